@@ -1,0 +1,3 @@
+from capbench.cli import main
+
+main()

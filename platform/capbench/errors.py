@@ -1,0 +1,40 @@
+"""The exceptions that capbench raises."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class CapbenchError(Exception):
+    """A run could not finish. The message is meant for the user; the command line exits with 1."""
+
+
+class InputError(CapbenchError, ValueError):
+    """A mistake in a scenario, an argument or a policy's name. The command line exits with 2."""
+
+
+class FieldError(InputError):
+    """A bad value whose key is known, so that a scenario can add the file and the line."""
+
+    def __init__(self, key: str, cause: str) -> None:
+        super().__init__(key, cause)
+        self.key = key
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return f"{self.key}: {self.cause}"
+
+
+class PolicyError(CapbenchError):
+    """A policy broke its contract, as with an illegal action, or failed `check_policy`."""
+
+
+class NotApplicable(Exception):
+    """Raised by a policy's constructor for a problem it cannot play. The trial is skipped."""
+
+
+def nearest(word: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown word: the closest known one, or all of them."""
+    choices = sorted(known)
+    if close := difflib.get_close_matches(word.lower(), choices, n=1):
+        return f"Did you mean {close[0]!r}?"
+    return f"Choose from: {', '.join(choices)}." if choices else "There are none."

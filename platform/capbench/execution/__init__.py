@@ -1,0 +1,1 @@
+"""Running trials in batches, in this process or on Ray."""

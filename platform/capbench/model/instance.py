@@ -1,0 +1,159 @@
+"""One bandit, hidden values included."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from capbench.errors import FieldError
+from capbench.model import curves as curve_arms
+from capbench.model import limits
+from capbench.model.arrays import Floats, Ints
+from capbench.model.problem import REWARDS, Problem
+from capbench.model.streams import NOISES
+from capbench.model.values import one_of, real, whole
+
+
+@dataclass(frozen=True, kw_only=True)
+class Instance:
+    """A bandit: arms given by `capacity` and `utility`, or by `curves`.
+
+    Attributes:
+        capacity: each arm's whole capacity m ≥ 1.
+        utility: each arm's mean reward μ for one play within its capacity.
+        curves: ``{name: {plays: mean reward}}``: 0 at no plays, linear between the points and
+            flat after the last.
+        plays: N, the most plays that one action may use.
+        cost: c, what one play costs.
+        sigma: the standard deviation of the noise. Leave it out with ``bernoulli`` noise.
+        reward: ``"additive"`` or ``"per-play"``.
+        noise: ``"gaussian"``, ``"uniform"``, ``"student-t"`` or ``"bernoulli"``.
+        assumed_sigma: what policies are told in place of `sigma`.
+    """
+
+    capacity: Sequence[int] | Ints | None = None
+    utility: Sequence[float] | Floats | None = None
+    curves: Mapping[str, Mapping[int, float]] | None = None
+    plays: int
+    cost: float = 0.0
+    sigma: float | None = None
+    reward: str = "additive"
+    noise: str = "gaussian"
+    assumed_sigma: float | None = None
+
+    def __post_init__(self) -> None:
+        checked = vars(self)
+        checked["plays"] = whole("plays", self.plays, 1, limits.PLAYS)
+        checked["cost"] = real("cost", self.cost, 0)
+        one_of("reward", self.reward, REWARDS)
+        one_of("noise", self.noise, NOISES)
+        if self.assumed_sigma is not None:
+            checked["assumed_sigma"] = real("assumed_sigma", self.assumed_sigma, 0)
+        if self.curves is None:
+            self._check_arms()
+        else:
+            self._check_curves()
+        if self.noise == "bernoulli":
+            self._check_bernoulli()
+        elif self.sigma is None:
+            raise FieldError("sigma", "is missing: give the noise's standard deviation")
+        else:
+            checked["sigma"] = real("sigma", self.sigma, 0)
+
+    def _check_arms(self) -> None:
+        capacity, utility = _listed("capacity", self.capacity), _listed("utility", self.utility)
+        if len(capacity) != len(utility):
+            raise FieldError(
+                "utility", f"has {len(utility)} values, but capacity has {len(capacity)}"
+            )
+        vars(self).update(
+            capacity=tuple([whole("capacity", m, 1, limits.PLAYS) for m in capacity]),
+            utility=tuple([real("utility", mu) for mu in utility]),
+        )
+
+    def _check_curves(self) -> None:
+        if self.capacity is not None or self.utility is not None:
+            raise FieldError("curves", "stands instead of capacity and utility: give one or other")
+        if self.reward != "additive":
+            raise FieldError("reward", "must be additive for arms given as curves")
+        curves = curve_arms.checked_curves(self.curves)
+        vars(self)["curves"] = {name: dict(curve) for name, curve in curves.items()}
+        curve_arms.check_size(self._points, self.plays)
+
+    def _check_bernoulli(self) -> None:
+        if self.reward != "per-play" or self.utility is None:
+            raise FieldError("noise", "bernoulli needs reward: per-play")
+        if not 0 <= min(self.utility) <= max(self.utility) <= 1:
+            raise FieldError("utility", "must lie from 0 to 1 with bernoulli noise")
+        if self.sigma not in (None, 0.5):
+            raise FieldError(
+                "sigma",
+                "has no effect with bernoulli noise: leave it out, and set assumed_sigma "
+                "to tell policies another value than 0.5",
+            )
+        vars(self)["sigma"] = 0.5
+
+    @property
+    def _points(self) -> tuple[curve_arms.Curve, ...]:
+        return tuple(tuple(curve.items()) for curve in (self.curves or {}).values())
+
+    @cached_property
+    def _solution(self) -> tuple[Floats, Ints, Floats]:
+        """The table of curves (empty without them), the best action and its mean rewards."""
+        if self.curves is not None:
+            means, best = curve_arms.solve(self._points, self.plays, self.cost)
+            return means, best, means[np.arange(self.arms), best]
+        utility = np.array(self.utility)
+        best = np.array(self.capacity, np.int64) * (utility > self.cost)
+        if best.sum() > self.plays:
+            order = np.argsort(-utility, kind="stable")
+            best[order] = np.diff(np.minimum(np.cumsum(best[order]), self.plays), prepend=0)
+        return np.empty((0, 0)), best, best * utility
+
+    @property
+    def arms(self) -> int:
+        """K, the number of arms."""
+        return len(self.curves or ()) if self.capacity is None else len(self.capacity)
+
+    @property
+    def scarce(self) -> bool:
+        """Whether the plays cover the total capacity; for curves, the fitted capacity."""
+        if self.capacity is None:
+            return self.plays >= curve_arms.fitted_total(self._points)
+        return self.plays >= sum(self.capacity)
+
+    @property
+    def best_action(self) -> Ints:
+        """An action with the highest expected value."""
+        return self._solution[1].copy()
+
+    @property
+    def best_value(self) -> float:
+        """The expected value of the best action in one round, net of cost."""
+        _, best, means = self._solution
+        return float((means - self.cost * best).sum())
+
+    def problem(self, horizon: int) -> Problem:
+        """What a policy is told about this instance."""
+        return Problem(
+            arms=self.arms,
+            plays=self.plays,
+            horizon=horizon,
+            cost=self.cost,
+            sigma=(self.sigma or 0.0) if self.assumed_sigma is None else self.assumed_sigma,
+            scarce=self.scarce,
+            reward=self.reward,
+        )
+
+
+def _listed(key: str, values: object) -> Sequence[object]:
+    if values is None:
+        raise FieldError(key, "is missing: give capacity and utility, or curves")
+    if hasattr(values, "tolist"):
+        values = values.tolist()
+    if isinstance(values, str) or not isinstance(values, Sequence):
+        raise FieldError(key, "must be a list with one value an arm")
+    if not 1 <= len(values) <= limits.ARMS:
+        raise FieldError(key, f"must have from 1 to {limits.ARMS:,} values, not {len(values):,}")
+    return values

@@ -1,0 +1,1 @@
+"""Finding, loading, versioning and checking policies."""

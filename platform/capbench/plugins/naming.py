@@ -1,0 +1,42 @@
+"""The call form of a policy's name: ``orch(estimator=tight)``."""
+
+import re
+from typing import Any
+
+from capbench.errors import InputError
+from capbench.scenario.reader import read_value
+
+# The parameters are the first bracket that opens with `key=` or is empty; a path may hold others.
+_CALL = re.compile(r"(?P<name>.+?)\s*\((?P<params>\s*(?:\w+\s*=.*)?)\)", re.DOTALL)
+_TOKEN = re.compile(r""""(?:[^"\\]|\\.)*"|'[^']*'|.""", re.DOTALL)
+
+
+def split_call(text: str) -> tuple[str, dict[str, Any]]:
+    """The name and the parameters."""
+    text = text.strip()
+    match = _CALL.fullmatch(text)
+    if match is None:
+        if "(" in text and not re.search(r"\.py(:[\w.]+)?$", text):
+            raise InputError(
+                f"cannot read {text!r}. Write parameters as name(key=value,key=value), "
+                "and in a YAML [list] put that in quotes"
+            )
+        return text, {}
+    parts, depth = [""], 0
+    for token in _TOKEN.findall(match["params"]):
+        depth += (token in "[{(") - (token in "]})")
+        if token == "," and depth == 0:
+            parts.append("")
+        else:
+            parts[-1] += {"(": "[", ")": "]"}.get(token, token)
+    params = {}
+    for part in filter(str.strip, parts):
+        key, equals, value = (piece.strip() for piece in part.partition("="))
+        if not equals or not key.isidentifier():
+            raise InputError(
+                f"{text}: {part.strip()!r} is not key=value. Write decimals with a point"
+            )
+        if key in params:
+            raise InputError(f"{text}: {key} is given twice")
+        params[key] = read_value(value)
+    return match["name"], params

@@ -1,0 +1,1 @@
+"""Playing one policy on one instance."""

@@ -1,0 +1,124 @@
+"""The private protocol of the built-in policies, and the compiled loop that runs them.
+
+A built-in is two `jit` functions over a `NamedTuple` of arrays and constants:
+
+    plan(state, action) -> bool     writes the next action; True if that action is final
+    learn(state, action, reward)    takes in a round
+
+They are called strictly in turn, `plan` first, and never again after a final action. The action
+that `learn` gets may differ from the plan: in a live system the caller decides. The types of a
+state's fields must not depend on the problem or the parameters.
+"""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from capbench.errors import InputError
+from capbench.model.arrays import Bools, Floats, Ints
+from capbench.model.policy import Policy
+from capbench.plugins import sources
+from capbench.simulation.compiling import Kernel, jit
+from capbench.simulation.ledger import Records, note_bounds, play
+
+__all__ = ["Bools", "CompiledPolicy", "Floats", "Ints", "Program", "jit"]
+
+GOING, SETTLED, ILLEGAL = range(3)
+
+# Bound anew for each policy's copy of `_loop`.
+plan: Callable[[Any, Ints], bool]
+learn: Callable[[Any, Ints, Floats], None]
+
+
+def _loop(
+    book: Records,
+    arms: Records,
+    curves: Floats,
+    marks: Records,
+    state: Any,
+    lower: Ints,
+    upper: Ints,
+    action: Ints,
+    reward: Floats,
+    noise: Floats,
+) -> int:
+    for row in range(len(noise)):
+        final = plan(state, action)  # noqa: F821
+        if not play(book, arms, curves, marks, action, noise, row, reward):
+            return ILLEGAL
+        if not final:
+            learn(state, action, reward)  # noqa: F821
+        if len(lower):
+            note_bounds(book, arms, marks, lower, upper)
+        if final:
+            return SETTLED
+    return GOING
+
+
+class Program:
+    """A policy's two functions, ready to be called from Python and in the compiled loop."""
+
+    def __init__(self, plan: Any, learn: Any) -> None:
+        module = sys.modules[plan.__module__]
+        root = sources.read_source(module.__name__, Path(module.__file__ or ""))
+        key = plan.__name__ + learn.__name__ + sources.digest(sources.with_local_imports(root))
+        self.plan = Kernel(plan.py_func, key)
+        self.learn = Kernel(learn.py_func, key)
+        self.loop = Kernel(_loop, key, {"plan": plan, "learn": learn})
+
+
+class CompiledPolicy(Policy):
+    """A built-in. Its constructor sets `_state`, and `_bounds` to two arrays inside that state."""
+
+    _program: ClassVar[Program]
+    _state: Any
+    _bounds: tuple[Ints, Ints] | None = None
+    _next: Ints | None = None
+    _final = False
+    _declared_settled: bool | None = None
+
+    def _planned(self) -> Ints:
+        if self._next is None:
+            self._next = np.zeros(self.problem.arms, np.int64)
+            self._final = bool(self._program.plan.call(self._state, self._next))
+        return self._next
+
+    @property
+    def settled(self) -> bool:
+        if self._declared_settled is not None:
+            return self._declared_settled
+        if type(self).select is not CompiledPolicy.select:
+            return False  # the promise is about our `select`, not a subclass's
+        self._planned()
+        return self._final
+
+    @settled.setter
+    def settled(self, value: bool) -> None:
+        self._declared_settled = value
+
+    def select(self) -> Ints:
+        return self._planned().copy()
+
+    def update(self, action: ArrayLike, reward: ArrayLike) -> None:
+        arms, most = self.problem.arms, self.problem.plays
+        given, rewards = np.asarray(action), np.array(reward, np.float64)
+        if given.shape != (arms,) or rewards.shape != (arms,):
+            raise InputError(
+                f"update() needs {arms} plays and {arms} rewards, "
+                f"not shapes {given.shape} and {rewards.shape}"
+            )
+        if not (given.min() >= 0 and given.max() <= most) or (given % 1).any():
+            raise InputError(f"update() needs whole plays from 0 to {most}, not {given.tolist()}")
+        if not np.isfinite(rewards).all():
+            raise InputError(f"update() needs finite rewards, not {rewards.tolist()}")
+        self._planned()
+        if not self._final:
+            self._program.learn.call(self._state, given.astype(np.int64), rewards)
+            self._next = None
+
+    def capacity_bounds(self) -> tuple[Ints, Ints] | None:
+        return None if self._bounds is None else (self._bounds[0].copy(), self._bounds[1].copy())

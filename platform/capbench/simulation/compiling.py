@@ -1,0 +1,67 @@
+"""Numba: functions for compiled code to call, and entry points that are cached on disk."""
+
+import hashlib
+import types
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+
+from capbench.folders import cache_folder
+from capbench.plugins import sources
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Compiled code allocates nothing, so it can do without Numba's reference counting, which would
+# otherwise cost more than the arithmetic of a round.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+# What is compiled in is what was imported, so these are read now and not when they are needed.
+_SIMULATOR = sources.digest(
+    sources.read_source(name, Path(__file__).with_name(name))
+    for name in ("compiling.py", "ledger.py", "compiled.py")
+)
+
+
+def jit(function: F) -> F:
+    """Compile a function for other compiled functions. It must not allocate arrays."""
+    return cast(F, numba.njit(**_OPTIONS)(function))
+
+
+class Kernel:
+    """A function that Python calls, compiled for the types of its first call and cached on disk.
+
+    Numba's cache notices edits only to the file that holds the function, and two processes that
+    add different signatures to one index can swap their code. So each kernel is cached under a
+    name of its own, made from all the source that goes into it and from its one signature.
+    """
+
+    def __init__(
+        self, function: Callable[..., Any], key: str = "", bound: Mapping[str, Any] | None = None
+    ) -> None:
+        """`bound` replaces globals of `function`, and `key` identifies their source."""
+        self._function = function
+        self._key = key
+        self._bound = bound or {}
+        self.call: Callable[..., Any] = self._first_call
+
+    def _first_call(self, *arguments: Any) -> Any:
+        signature = tuple(map(numba.typeof, arguments))
+        key = repr((_SIMULATOR, self._key, numba.__version__, [str(t) for t in signature]))
+        original = self._function
+        function = types.FunctionType(original.__code__, {**original.__globals__, **self._bound})
+        function.__qualname__ += "_" + hashlib.sha256(key.encode()).hexdigest()[:20]
+        dispatcher: Any = numba.njit(**_OPTIONS)(function)
+        config: Any = numba.config
+        callers_folder, config.CACHE_DIR = config.CACHE_DIR, str(cache_folder() / "numba")
+        try:
+            dispatcher.enable_caching()
+        except RuntimeError:
+            pass  # nowhere to write: compile in every process
+        finally:
+            config.CACHE_DIR = callers_folder
+        dispatcher.compile(signature)
+        dispatcher.disable_compile()
+        self.call = dispatcher
+        return dispatcher(*arguments)

@@ -1,0 +1,1 @@
+"""The built-in policies, one file an algorithm. They are found through entry points."""
