@@ -1,0 +1,163 @@
+"""From a scenario's `policies` and from `--policy` to versions of policies with labels."""
+
+import hashlib
+import inspect
+import itertools
+import json
+import math
+import pickle
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from capbench.errors import FieldError, InputError, NotApplicable
+from capbench.model import limits
+from capbench.model.policy import Policy
+from capbench.model.problem import Problem
+from capbench.model.streams import stream
+from capbench.plugins import parameters, registry
+from capbench.plugins.code import Code, by_value
+from capbench.plugins.naming import split_call
+from capbench.scenario.reader import Key
+from capbench.scenario.schema import Fault, PolicyKeys, ResourceKeys, validated
+
+# Built-ins are tried on this, so that a parameter out of range is found before anything starts.
+_ANY_PROBLEM = Problem(arms=1, plays=1, horizon=1, sigma=1.0, scarce=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Contender:
+    """One version of a policy under one label.
+
+    Attributes:
+        given: the parameters that were given, as plain data.
+        params: all parameters, defaults filled in, as plain data.
+        arguments: the given parameters as the constructor gets them, pickled.
+    """
+
+    label: str
+    labelled: bool
+    version: str
+    code: Code
+    summary: str
+    given: dict[str, Any]
+    params: dict[str, Any]
+    arguments: bytes
+    resources: ResourceKeys
+
+
+def summary_of(policy: type[Policy]) -> str:
+    """The first paragraph of a class's own docstring, on one line."""
+    return " ".join(inspect.cleandoc(policy.__doc__ or "").split("\n\n")[0].split())
+
+
+def contenders_of(item: Any, at: Key, folder: Path | None) -> list[Contender]:
+    """What one item of `policies` stands for: several contenders if it has a sweep."""
+    keys = validated(PolicyKeys, item if isinstance(item, dict) else {"name": item}, at)
+    name_at = (*at, "name") if isinstance(item, dict) else at
+    if not isinstance(keys.name, str | Path | type | Policy):
+        raise Fault(name_at, f"must name a policy, not {keys.name!r}")
+    try:
+        name, inline = split_call(keys.name) if isinstance(keys.name, str) else (keys.name, {})
+        code = registry.find(name, folder)  # type: ignore[arg-type]
+    except InputError as error:
+        raise Fault(name_at, str(error)) from None
+    for section, names, before in (
+        ("params", keys.params, inline),
+        ("sweep", keys.sweep, {**inline, **keys.params}),
+    ):
+        if twice := next((key for key in names if key in before), None):
+            raise Fault((*at, section, twice), "is given twice")
+    if math.prod(map(len, keys.sweep.values())) > limits.ENTRIES:
+        raise Fault((*at, "sweep"), f"makes more than {limits.ENTRIES:,} entries, the limit")
+
+    found = []
+    with code.loaded() as policy:
+        for values in itertools.product(*keys.sweep.values()):
+            swept = dict(zip(keys.sweep, values, strict=True))
+            try:
+                given = parameters.checked(policy, {**inline, **keys.params, **swept})
+                if code.built_in:
+                    with suppress(NotApplicable):
+                        policy(_ANY_PROBLEM, stream(0, "policy"), **given)
+            except FieldError as error:
+                section = "sweep" if error.key in swept else "params"
+                raise Fault((*at, section, error.key), error.cause) from None
+            except InputError as error:
+                raise Fault(at, str(error)) from None
+            found.append(_contender(keys, code, policy, given))
+    return found
+
+
+def _contender(
+    keys: PolicyKeys, code: Code, policy: type[Policy], given: dict[str, Any]
+) -> Contender:
+    params = parameters.with_defaults(policy, given)
+    identity = json.dumps([code.digest, params], sort_keys=True)
+    if keys.label is None:
+        label = parameters.call_form(code.name, given)
+    else:
+        label = parameters.call_form(keys.label, {key: given[key] for key in keys.sweep})
+    version = hashlib.sha256(identity.encode()).hexdigest()[:16]
+    return Contender(
+        label=label if len(label) <= 200 else f"{label[:180]}… {version[:8]})",
+        labelled=keys.label is not None,
+        version=version,
+        code=code,
+        summary=summary_of(policy),
+        given=parameters.plain(given),
+        params=params,
+        arguments=pickle.dumps(given) if _is_plain(given) else by_value(given),
+        resources=keys.resources,
+    )
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, dict | list | tuple):
+        return all(map(_is_plain, value.values() if isinstance(value, dict) else value))
+    return type(value) in (bool, int, float, str, type(None))
+
+
+def field_of(listed: Any, added: Sequence[Any], only: bool, folder: Path | None) -> list[Contender]:
+    """The policies of a scenario with those `added`. A text in `added` may be a scenario's label."""
+    items = [] if listed is None else listed if isinstance(listed, list) else [listed]
+    own: list[tuple[Key, Contender]] = []
+    for place, item in enumerate(items):
+        at = ("policies", place) if isinstance(listed, list) else ("policies",)
+        try:
+            own += [(at, contender) for contender in contenders_of(item, at, folder)]
+        except Fault:
+            if not only:  # with --only, a broken policy that is not asked for stops nothing
+                raise
+        if len(own) > limits.ENTRIES:
+            raise Fault(("policies",), f"makes more than {limits.ENTRIES:,} entries, the limit")
+    own = list(_told_apart(own))
+
+    field = [] if only else own.copy()
+    for item in added:
+        named = [contender for _, contender in own if contender.label == item]
+        for contender in named or contenders_of(item, ("--policy",), None):
+            if all((c.label, c.version) != (contender.label, contender.version) for _, c in field):
+                field.append((("--policy",), contender))
+    if not field:
+        raise Fault(("policies",), "is missing: list at least one, or give --policy")
+    labels: dict[str, Contender] = {}
+    for at, contender in _told_apart(field):
+        if contender.label in labels:
+            raise Fault(at, f"a second entry has the label {contender.label!r}. Give one a `label`")
+        labels[contender.label] = contender
+    return list(labels.values())
+
+
+def _told_apart(field: list[tuple[Key, Contender]]) -> Iterator[tuple[Key, Contender]]:
+    """Classes of one name from different modules get the module's name in their default label."""
+    modules: dict[str, set[str]] = {}
+    for _, contender in field:
+        modules.setdefault(contender.label, set()).add(contender.code.module)
+    for at, contender in field:
+        code = contender.code
+        if len(modules[contender.label]) > 1 and not contender.labelled and not code.built_in:
+            contender = replace(contender, label=f"{code.module}:{contender.label}")
+        yield at, contender

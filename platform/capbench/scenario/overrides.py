@@ -1,0 +1,81 @@
+"""Dotted keys, as `--set` and `sweep` use them."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from capbench.errors import FieldError, InputError, nearest
+from capbench.plugins.parameters import plain
+from capbench.scenario.reader import read_value
+from capbench.scenario.schema import InstanceKeys
+
+_DRAWS = ("integers", "choice", "uniform", "loguniform")
+SETTING_KEYS = (
+    "horizon",
+    *(f"instance.{name}" for name in InstanceKeys.model_fields),
+    "instance.plays.ratio",
+    *(f"instance.capacity.{kind}" for kind in _DRAWS[:2]),
+    *(f"instance.utility.{kind}" for kind in _DRAWS),
+)
+_OTHER_KEYS = ("name", "description", "seeds")
+
+
+def setting_key(key: object) -> str:
+    """The full form of a key that defines a setting: `sigma` is `instance.sigma`."""
+    for full in (str(key), f"instance.{key}"):
+        if full in SETTING_KEYS:
+            return full
+    short = [known.removeprefix("instance.") for known in SETTING_KEYS]
+    hint = nearest(str(key).removeprefix("instance."), short)
+    if str(key).startswith("instance."):
+        hint = hint.replace("mean '", "mean 'instance.").replace("instance.horizon", "horizon")
+    raise FieldError(str(key), f"is not a key of a setting. {hint}")
+
+
+def parse_overrides(given: Iterable[str] | Mapping[str, Any] | None) -> dict[str, Any]:
+    """`KEY=VALUE` texts, or a mapping, as full keys and their values."""
+    if isinstance(given, Mapping):
+        pairs = [(key, plain(value)) for key, value in given.items()]
+    else:
+        pairs = [_pair(text) for text in ([given] if isinstance(given, str) else given or ())]
+    overrides = {}
+    for key, value in pairs:
+        try:
+            if key.startswith("sweep."):
+                full = "sweep." + setting_key(key.removeprefix("sweep."))
+            else:
+                full = key if key in _OTHER_KEYS else setting_key(key)
+        except FieldError as error:
+            raise InputError(f"--set {error}") from None
+        if full in overrides:
+            raise InputError(f"--set {key}: is given twice")
+        overrides[full] = value
+    return overrides
+
+
+def _pair(text: str) -> tuple[str, Any]:
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not equals or not value:
+        raise InputError(f"--set {text}: write KEY=VALUE, as in --set instance.arms=10")
+    try:
+        return key, value if key in _OTHER_KEYS else read_value(value)
+    except InputError as error:
+        raise InputError(f"--set {text}: {error}") from None
+
+
+def overlap(key: str, other: str) -> bool:
+    """Whether two keys set the same thing, as `instance.plays` and `instance.plays.ratio` do."""
+    return key.split(".")[:2] == other.split(".")[:2]
+
+
+def apply(data: dict[str, Any], key: str, value: Any) -> None:
+    """Set a full key in a scenario's data. What `data` shares with others is left as it is."""
+    top, _, rest = key.partition(".")
+    if not rest:
+        data[top] = value
+        return
+    if top == "instance" and "." in rest:
+        rest, kind = rest.split(".")
+        value = {kind: value}
+    below = data.get(top) or {}
+    if isinstance(below, dict):  # otherwise the schema says what is wrong with it
+        data[top] = {**below, rest: value}

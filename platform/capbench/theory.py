@@ -1,0 +1,111 @@
+"""The bounds of "Multi-play Multi-armed Bandits with Scarce Shareable Arm Capacities".
+
+L is ln T, and S = Σ 2K·max(μ_k·m_k, N·c). The bounds on regret hold for additive rewards, scarce
+capacity and c < min μ. Each function raises `capbench.NotApplicable` where its theorem does not.
+"""
+
+import math
+
+import numpy as np
+
+from capbench.errors import NotApplicable
+from capbench.model import limits
+from capbench.model.arrays import Floats
+from capbench.model.instance import Instance
+from capbench.model.values import real, whole
+
+__all__ = ["theorem_1", "theorem_3", "theorem_4", "theorem_5", "theorem_6", "theorem_7"]
+
+
+def theorem_1(*, utility: float, sigma: float, delta: float) -> float:
+    """From below, the rounds to infer one capacity with error δ < ¼: (2σ²/μ²)·ln(1/(4δ))."""
+    if not (0 < real("delta", delta) < 0.25 and real("utility", utility) > 0):
+        raise NotApplicable("Theorem 1 needs 0 < δ < ¼ and μ > 0")
+    ratio = real("sigma", sigma, 0) / utility
+    return 2 * ratio * ratio * math.log(1 / (4 * delta))
+
+
+def theorem_3(instance: Instance, horizon: int) -> float:
+    """From below, any policy's regret on the worst instance of this size: σ·√(TK) / (64·e·√2).
+
+    It does not bind this particular instance.
+    """
+    _, _, sigma, _ = _terms(instance, horizon)
+    return sigma * math.sqrt(horizon * instance.arms) / (64 * math.e * math.sqrt(2))
+
+
+def theorem_4(instance: Instance, horizon: int) -> float:
+    """From below, a consistent policy's regret as T grows: L·Σ 2cσ²/μ_k².
+
+    It needs Gaussian noise with σ² ≤ ½. It is about the limit, and binds no single horizon.
+    """
+    _, mu, sigma, log_t = _terms(instance, horizon)
+    if instance.noise != "gaussian" or sigma > math.sqrt(0.5):
+        raise NotApplicable("Theorem 4 needs Gaussian noise with σ² ≤ ½")
+    return log_t * float(np.sum(2 * instance.cost * sigma**2 / mu**2))
+
+
+def theorem_5(instance: Instance, horizon: int) -> float:
+    """From above, the regret of ``pc-capul`` with δ = 2/T.
+
+    Σ_k [(Σ_i 2304σ²m_i²L/μ_i²)·(μ_k − c)·m_k + 1152σ²m_k²·L·c·N/μ_k²] + S
+    """
+    m, mu, sigma, log_t = _upper_terms(instance, horizon)
+    rounds = np.sum(2304 * sigma**2 * m**2 * log_t / mu**2)
+    return _with_rounds_of_ies(rounds, instance, horizon)
+
+
+def theorem_6(instance: Instance, horizon: int) -> float:
+    """From above, the regret of ``pc-capul`` with δ = 2/T, however small the utilities.
+
+    σ·√((9216M³ + 128KM + 1152M²N)·M·T·L) + S + Σ K·μ_k·m_k, as stated; its proof gives twice the
+    square-root term.
+    """
+    m, mu, sigma, log_t = _upper_terms(instance, horizon)
+    total, arms = float(m.sum()), instance.arms
+    size = 9216 * total**3 + 128 * arms * total + 1152 * total**2 * instance.plays
+    root = sigma * math.sqrt(size * total * horizon * log_t)
+    return root + _start(instance, m, mu) + float(np.sum(arms * mu * m))
+
+
+def theorem_7(instance: Instance, horizon: int) -> float:
+    """From above, the regret of ``pc-capul`` with δ = 2/T: the paper's refinement of Theorem 5.
+
+    Σ_k [((9216M² + 128K)σ²L/μ_k² + K)·(μ_k − c)·m_k + 1152σ²m_k²·L·c·N/μ_k²] + S
+    """
+    m, mu, sigma, log_t = _upper_terms(instance, horizon)
+    arms = instance.arms
+    rounds = (9216 * m.sum() ** 2 + 128 * arms) * sigma**2 * log_t / mu**2 + arms
+    return _with_rounds_of_ies(rounds, instance, horizon)
+
+
+def _terms(instance: Instance, horizon: int) -> tuple[Floats, Floats, float, float]:
+    """m, μ, σ and L, where the paper's model holds."""
+    log_t = math.log(whole("horizon", horizon, 1, limits.HORIZON))
+    if instance.utility is None or instance.reward != "additive" or not instance.scarce:
+        raise NotApplicable("the bounds need capacities, additive rewards and scarce capacity")
+    if instance.cost >= min(instance.utility):
+        raise NotApplicable("the bounds need a cost below every utility")
+    m, mu = np.array(instance.capacity, np.float64), np.array(instance.utility)
+    return m, mu, instance.sigma or 0.0, log_t
+
+
+def _upper_terms(instance: Instance, horizon: int) -> tuple[Floats, Floats, float, float]:
+    terms = _terms(instance, horizon)
+    if instance.noise == "student-t" or instance.assumed_sigma not in (None, instance.sigma):
+        raise NotApplicable("the upper bounds need sub-Gaussian noise whose σ the policy is told")
+    if horizon < 4:
+        raise NotApplicable("the upper bounds need δ = 2/T, which must be at most ½")
+    return terms
+
+
+def _start(instance: Instance, m: Floats, mu: Floats) -> float:
+    """S."""
+    return float(np.sum(2 * instance.arms * np.maximum(mu * m, instance.plays * instance.cost)))
+
+
+def _with_rounds_of_ies(rounds: Floats | float, instance: Instance, horizon: int) -> float:
+    """What Theorems 5 and 7 share, given their bound on each arm's individual explorations."""
+    m, mu, sigma, log_t = _terms(instance, horizon)
+    united = 1152 * sigma**2 * m**2 * log_t * instance.cost * instance.plays / mu**2
+    return float(np.sum(rounds * (mu - instance.cost) * m + united)) + _start(instance, m, mu)

@@ -1,0 +1,13 @@
+description: Figure 1, regret as the number of arms grows.
+horizon: 2000
+seeds: 20
+instance:
+  arms: 20
+  capacity: {integers: [10, 20]}
+  utility: {uniform: [1, 11]}
+  plays: {ratio: 1.1}
+  cost: 0.1
+  sigma: 0.5
+sweep:
+  instance.arms: [10, 20, 30, 40]
+policies: [cap-ts, pc-capul, pc-capul-old, orch, mp-se-sa, uniform]

@@ -1,0 +1,11 @@
+description: Figure 5, how fast each estimator's bounds close on one capacity.
+horizon: 2000
+seeds: 20
+instance:
+  capacity: [15]
+  utility: [6]  # the paper does not state it; this is the middle of its range
+  plays: 30
+  cost: 0.1
+  sigma: 0.5
+policies:
+  - {name: act-inf-cap, sweep: {estimator: [tight, wang]}}

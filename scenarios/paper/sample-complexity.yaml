@@ -1,0 +1,14 @@
+description: Rounds to infer one capacity, against its utility and its size, beside Theorem 1.
+horizon: 1e7  # the older estimator needs millions of rounds for a large capacity
+seeds: 20
+instance:
+  arms: 1
+  plays: {ratio: 2}
+  cost: 0.1
+  sigma: 0.5
+sweep:
+  instance.utility: [1, 2, 6]
+  instance.capacity: [15, 150, 1500]
+policies:
+  - {name: act-inf-cap, label: act-inf-cap-tight, params: {delta: 0.001, estimator: tight}}
+  - {name: act-inf-cap, label: act-inf-cap-wang, params: {delta: 0.001, estimator: wang}}
