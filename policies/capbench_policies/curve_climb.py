@@ -1,0 +1,116 @@
+"""A good action for piecewise-linear curves, in time that does not grow with the plays.
+
+Climbing takes, again and again, the step that gains most for each play, a step being any number
+of further plays on one arm. That finds the best action unless a step over a dip in a curve does
+not fit into the plays that are left. Then a second climb starts with that step taken.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from capbench import Problem
+from capbench.simulation.compiled import Floats, Ints, jit
+from capbench_policies.curve_beliefs import knot_above
+
+
+class Climb(NamedTuple):
+    """Curves to find an action for, and room to work in."""
+
+    knots: Ints
+    cost: float
+    heights: Floats  # by arm and knot
+    gain: Floats  # for each play of an arm's best step
+    target: Ints  # the arm's plays after that step
+    winners: Ints  # a tournament of the arms by gain: node 1 is the root, K + k the leaf of arm k
+    second: Ints
+
+
+def new_climb(problem: Problem, knots: Ints) -> Climb:
+    """Flat curves over `knots`, the last of which is all the plays."""
+    arms = problem.arms
+    return Climb(
+        knots=knots,
+        cost=problem.cost,
+        heights=np.zeros((arms, len(knots))),
+        gain=np.zeros(arms),
+        target=np.zeros(arms, np.int64),
+        winners=np.tile(np.arange(arms, dtype=np.int64), 2),
+        second=np.zeros(arms, np.int64),
+    )
+
+
+@jit
+def _height(c: Climb, arm: int, plays: int) -> float:
+    j = knot_above(c.knots, plays)
+    height: float = c.heights[arm, j]
+    if plays < c.knots[j]:
+        short = (c.knots[j] - plays) / (c.knots[j] - c.knots[j - 1])
+        height += short * (c.heights[arm, j - 1] - height)
+    return height
+
+
+@jit
+def value(c: Climb, action: Ints) -> float:
+    """What `action` is worth on the curves, net of cost."""
+    total = 0.0
+    for arm in range(len(action)):
+        total += _height(c, arm, action[arm]) - c.cost * action[arm]
+    return total
+
+
+@jit
+def _offer(c: Climb, arm: int, plays: int, most: int) -> None:
+    """Enter the arm's best step from `plays` to no more than `most` in the tournament."""
+    gain, target = c.cost, plays
+    if plays < most:
+        here = _height(c, arm, plays)
+        for j in range(knot_above(c.knots, plays + 1), len(c.knots)):
+            end = min(c.knots[j], most)
+            rise = (c.heights[arm, j] if end < most else _height(c, arm, end)) - here
+            if rise > gain * (end - plays):
+                gain, target = rise / (end - plays), end
+            if end == most:
+                break
+    c.gain[arm], c.target[arm] = gain if target > plays else -np.inf, target
+    node = (len(c.gain) + arm) // 2
+    while node:
+        one, other = c.winners[2 * node], c.winners[2 * node + 1]
+        c.winners[node] = one if c.gain[one] >= c.gain[other] else other
+        node //= 2
+
+
+@jit
+def _climb(c: Climb, action: Ints, first: int, head_start: int) -> tuple[int, int]:
+    """Climb from `head_start` plays on arm `first` and none elsewhere.
+
+    Returns the arm and the target of the first step that did not fit, or a target of 0.
+    """
+    total = c.knots[-1]
+    left, missed, missed_target = total - head_start, 0, 0
+    for arm in range(len(action)):
+        action[arm] = head_start if arm == first else 0
+        _offer(c, arm, action[arm], total)
+    while left:
+        arm = c.winners[1]
+        step = c.target[arm] - action[arm]
+        if step == 0:
+            break
+        if step <= left:
+            action[arm] += step
+            left -= step
+        elif missed_target == 0:
+            missed, missed_target = arm, c.target[arm]
+        _offer(c, arm, action[arm], action[arm] + left if missed_target else total)
+    return missed, missed_target
+
+
+@jit
+def choose(c: Climb, action: Ints) -> None:
+    """Write the better action of the two climbs."""
+    arm, target = _climb(c, action, 0, np.int64(0))
+    if target:
+        _climb(c, c.second, arm, target)
+        if value(c, c.second) > value(c, action):
+            for k in range(len(action)):
+                action[k] = c.second[k]

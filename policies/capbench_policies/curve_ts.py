@@ -1,0 +1,112 @@
+"""Thompson sampling over whole curves. `docs/curve-ts.md` describes it; it has no proven bound."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from capbench import Problem
+from capbench.simulation.compiled import CompiledPolicy, Floats, Ints, Program, jit
+from capbench_policies.curve_beliefs import Beliefs, draw, knot_above, new_beliefs, observe, refresh
+from capbench_policies.curve_climb import Climb, choose, new_climb, value
+
+HOLD = 64  # after t rounds an action is kept for at most 1 + t / HOLD
+FIRST_REVIEW = 4096  # the round that first asks whether to settle; then at every doubling
+REVIEW_DRAWS = 1000
+NEGLIGIBLE = 1e-4  # as a share of the value of a round
+
+ROUNDS, NEXT_DRAW, NEXT_REVIEW = range(3)
+
+
+class State(NamedTuple):
+    beliefs: Beliefs
+    climb: Climb
+    held: Ints
+    clock: Ints
+    rng: np.random.Generator
+
+
+@jit
+def _open(t: int, plays: int, action: Ints) -> None:
+    """An even split; with fewer plays than arms, one play each for the arms whose turn it is."""
+    arms = len(action)
+    for arm in range(arms):
+        action[arm] = plays // arms + ((arm - t * plays) % arms < plays % arms)
+
+
+@jit
+def _nothing_to_learn(state: State, action: Ints) -> bool:
+    """Write the best action for the mean curves. Would knowing the curves gain next to nothing?
+
+    The mean gain over draws estimates the value of perfect information, and no way of exploring
+    can gain more in a round than that.
+    """
+    climb = state.climb
+    draw(state.beliefs, state.rng, 0.0, climb.heights)
+    choose(climb, action)
+    allowance = REVIEW_DRAWS * NEGLIGIBLE * value(climb, action)
+    for _ in range(REVIEW_DRAWS):
+        draw(state.beliefs, state.rng, 1.0, climb.heights)
+        choose(climb, state.held)
+        allowance -= max(value(climb, state.held) - value(climb, action), 0.0)
+        if not allowance >= 0:
+            return False
+    return True
+
+
+@jit
+def _rounds_to_hold(state: State) -> int:
+    """Few enough that no arm's evidence at its present plays more than doubles."""
+    b = state.beliefs
+    rounds: int = 1 + state.clock[ROUNDS] // HOLD
+    for arm in range(len(state.held)):
+        if state.held[arm]:
+            rounds = min(rounds, 1 + int(b.gram[arm, knot_above(b.knots, state.held[arm]), 0]))
+    return rounds
+
+
+@jit
+def plan(state: State, action: Ints) -> bool:
+    clock, plays = state.clock, state.beliefs.knots[-1]
+    t = clock[ROUNDS]
+    if t <= (len(action) - 1) // plays:
+        _open(t, plays, action)
+        return False
+    if t >= clock[NEXT_DRAW]:
+        refresh(state.beliefs)
+        if t >= clock[NEXT_REVIEW]:
+            clock[NEXT_REVIEW] *= 2
+            if _nothing_to_learn(state, action):
+                return True
+        draw(state.beliefs, state.rng, 1.0, state.climb.heights)
+        choose(state.climb, state.held)
+        clock[NEXT_DRAW] = t + _rounds_to_hold(state)
+    for arm in range(len(action)):
+        action[arm] = state.held[arm]
+    return False
+
+
+@jit
+def learn(state: State, action: Ints, reward: Floats) -> None:
+    observe(state.beliefs, action, reward)
+    state.clock[ROUNDS] += 1
+
+
+class CurveTS(CompiledPolicy):
+    """Thompson sampling over curves of any shape (ours): for real servers.
+
+    It assumes neither a capacity nor that more plays give more, reports no capacity bounds and
+    has no parameters.
+    """
+
+    _program = Program(plan, learn)
+
+    def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
+        super().__init__(problem, rng)
+        beliefs = new_beliefs(problem)
+        self._state = State(
+            beliefs,
+            new_climb(problem, beliefs.knots),
+            np.zeros(problem.arms, np.int64),
+            np.array([0, 0, FIRST_REVIEW], np.int64),
+            rng,
+        )
