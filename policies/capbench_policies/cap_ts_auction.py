@@ -1,0 +1,81 @@
+"""How `cap-ts` shares out plays: each goes to the arm that expects the most from it."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from capbench.simulation.compiled import Ints, jit
+
+Records = Any
+
+BID = np.dtype(
+    [
+        ("claim", "i8"),  # this many plays are bid for at `urgency`, whatever they are worth
+        ("urgency", "f8"),
+        ("limit", "i8"),  # no more than this many are bid for
+        ("candidate", "i8"),  # the standing bid: up to which candidate, how many and at what value
+        ("plays", "i8"),
+        ("value", "f8"),
+    ]
+)
+
+
+@jit
+def _next_bid(arm: Any, bid: Any, held: int) -> None:
+    if held < bid.claim:
+        bid.plays, bid.value = bid.claim - held, bid.urgency
+        return
+    bid.plays, bid.value = 0, -math.inf
+    if arm.samples and held < bid.limit:
+        while bid.candidate <= arm.last and arm.candidates[bid.candidate].capacity <= held:
+            bid.candidate += 1
+        if bid.candidate <= arm.last:
+            candidate = arm.candidates[bid.candidate]
+            bid.plays, bid.value = min(candidate.capacity, bid.limit) - held, candidate.worth
+
+
+@jit
+def _sift(heap: Ints, bids: Records, i: int) -> None:
+    """Move the arm at `i` down the heap, whose top is the highest bid."""
+    arm = heap[i]
+    while 2 * i + 1 < len(heap):
+        child = 2 * i + 1
+        if child + 1 < len(heap) and bids[heap[child + 1]].value > bids[heap[child]].value:
+            child += 1
+        if bids[heap[child]].value <= bids[arm].value:
+            break
+        heap[i] = heap[child]
+        i = child
+    heap[i] = arm
+
+
+@jit
+def auction(
+    arms: Records, bids: Records, heap: Ints, plays: int, cost: float, action: Ints
+) -> tuple[float, float, int, float]:
+    """Write the action that serves the highest bids above `cost`, and return its prices.
+
+    They are what one more play would earn, what one fewer would lose, the arm that would lose it,
+    and the least that any other arm would lose. None is below `cost`.
+    """
+    for k in range(len(action)):
+        action[k], heap[k] = 0, k
+        bids[k].candidate = arms[k].first
+        _next_bid(arms[k], bids[k], 0)
+    for i in range(len(heap) // 2 - 1, -1, -1):
+        _sift(heap, bids, i)
+    lowest, marginal, second = math.inf, -1, math.inf
+    while plays and bids[heap[0]].value > cost:
+        k = heap[0]
+        if k != marginal:
+            marginal, second = k, lowest
+        lowest = bids[k].value
+        won = min(bids[k].plays, plays)
+        action[k] += won
+        plays -= won
+        _next_bid(arms[k], bids[k], action[k])
+        _sift(heap, bids, 0)
+    if plays:
+        return cost, cost, -1, cost
+    return max(bids[heap[0]].value, cost), lowest, marginal, second
