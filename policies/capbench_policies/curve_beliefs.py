@@ -125,8 +125,9 @@ def observe(b: Beliefs, action: Ints, reward: Floats) -> None:
 
 
 @jit
-def refresh(b: Beliefs) -> None:
-    """Work out the posterior of all that was observed: a banded Cholesky factor an arm."""
+def refresh(b: Beliefs, widening: float) -> None:
+    """Work out each arm's posterior, under a prior with `widening` times the deviation."""
+    trust = 1 / widening**2
     typical = b.peak.sum() / len(b.peak)
     for arm in range(len(b.peak)):
         # An arm that gave little may only have been overloaded, so the others set a floor.
@@ -139,15 +140,15 @@ def refresh(b: Beliefs) -> None:
         low, white = b.factor[arm], b.whitened[arm]
         for j in range(1, len(b.knots)):
             far = near = 0.0
-            shift = b.prior_shift[j] + weight * (b.moment[arm, j] / scale)
+            shift = trust * b.prior_shift[j] + weight * (b.moment[arm, j] / scale)
             if j > 2:
-                far = b.prior_precision[j, 2] / low[j - 2, 0]
+                far = trust * b.prior_precision[j, 2] / low[j - 2, 0]
                 shift -= far * white[j - 2]
             if j > 1:
-                near = b.prior_precision[j, 1] + weight * b.gram[arm, j, 1]
+                near = trust * b.prior_precision[j, 1] + weight * b.gram[arm, j, 1]
                 near = (near - far * low[j - 1, 1]) / low[j - 1, 0]
                 shift -= near * white[j - 1]
-            diagonal = b.prior_precision[j, 0] + weight * b.gram[arm, j, 0]
+            diagonal = trust * b.prior_precision[j, 0] + weight * b.gram[arm, j, 0]
             # Rounding could take the pivot to 0 after very many noiseless rewards between knots.
             pivot = math.sqrt(max(diagonal - near * near - far * far, 1e-13 * diagonal))
             low[j, 0], low[j, 1], low[j, 2] = pivot, near, far

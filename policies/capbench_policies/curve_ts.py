@@ -1,5 +1,6 @@
 """Thompson sampling over whole curves. `docs/curve-ts.md` describes it; it has no proven bound."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +11,15 @@ from capbench_policies.curve_beliefs import Beliefs, draw, knot_above, new_belie
 from capbench_policies.curve_climb import Climb, choose, new_climb, value
 
 HOLD = 64  # after t rounds an action is kept for at most 1 + t / HOLD
-FIRST_REVIEW = 4096  # the round that first asks whether to settle; then at every doubling
+LONGEST_HOLD = 256
+GROWTH = 0.25  # of the evidence, while one action is kept
+# A smooth prior learns fast but can rule out a sharp corner for good, so its deviation widens
+# with the root of t from round WIDEN_FROM on, up to WIDEST times.
+WIDEN_FROM = 2048
+WIDEST = 4.0
+FIRST_REVIEW = 65_536  # the round that first asks whether to settle; then at every doubling
 REVIEW_DRAWS = 1000
-NEGLIGIBLE = 1e-4  # as a share of the value of a round
+NEGLIGIBLE = 1e-5  # as a share of the value of a round
 
 ROUNDS, NEXT_DRAW, NEXT_REVIEW = range(3)
 
@@ -55,13 +62,15 @@ def _nothing_to_learn(state: State, action: Ints) -> bool:
 
 @jit
 def _rounds_to_hold(state: State) -> int:
-    """Few enough that no arm's evidence at its present plays more than doubles."""
+    """Few enough that the mean arm's evidence at its present plays grows by a small share."""
     b = state.beliefs
-    rounds: int = 1 + state.clock[ROUNDS] // HOLD
+    played, growth = 0, 0.0
     for arm in range(len(state.held)):
         if state.held[arm]:
-            rounds = min(rounds, 1 + int(b.gram[arm, knot_above(b.knots, state.held[arm]), 0]))
-    return rounds
+            played += 1
+            growth += 1 / (1 + b.gram[arm, knot_above(b.knots, state.held[arm]), 0])
+    most: int = min(state.clock[ROUNDS] // HOLD, LONGEST_HOLD - 1)
+    return 1 + (min(most, int(GROWTH * played / growth)) if played else most)
 
 
 @jit
@@ -72,7 +81,7 @@ def plan(state: State, action: Ints) -> bool:
         _open(t, plays, action)
         return False
     if t >= clock[NEXT_DRAW]:
-        refresh(state.beliefs)
+        refresh(state.beliefs, min(max(math.sqrt(t / WIDEN_FROM), 1.0), WIDEST))
         if t >= clock[NEXT_REVIEW]:
             clock[NEXT_REVIEW] *= 2
             if _nothing_to_learn(state, action):
