@@ -1,0 +1,204 @@
+"""Which settings, entries and seeds a leaderboard shows."""
+
+import difflib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from capbench_tracking.errors import QueryError
+from capbench_tracking.records import PolicyRecord, Request, Seeds, SettingRecord
+from capbench_tracking.store import parts
+from capbench_tracking.store.entry import Entry
+from capbench_tracking.store.experiment import Experiment
+from capbench_tracking.store.store import Store
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selection:
+    """Whose board, and what narrows or widens it."""
+
+    owner: str
+    policies: Sequence[str] = ()
+    seeds: Sequence[int] | None = None
+    everything: bool = False
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Row:
+    """An entry on a board. `name` is its label, with what tells it from others of that label."""
+
+    name: str
+    owner: str
+    policy: PolicyRecord
+    seeds: Seeds
+    trials: pd.DataFrame
+    entry: Entry | None
+
+    @cached_property
+    def problem(self) -> str | None:
+        """Why it cannot be ranked, if it cannot."""
+        counts, total = self.trials["status"].value_counts(), len(self.seeds)
+        words = {"failed": "failed", "timeout": "timed out", "skipped": "skipped"}
+        reasons = [f"{counts[s]:,} of {total:,} {w}" for s, w in words.items() if s in counts]
+        if len(self.trials) < total:
+            reasons.append(f"lacks {total - len(self.trials):,} of {total:,} seeds")
+        if not reasons:
+            return None
+        errors = self.trials["error"].dropna()
+        return ", ".join(reasons) + (f": {errors.iloc[0].splitlines()[0]}" if len(errors) else "")
+
+    def column(self, name: str) -> np.ndarray:
+        """A column of the trials as floats, NaN for empty."""
+        return np.asarray(self.trials[name].to_numpy(np.float64, na_value=np.nan))
+
+    def details(self, table: parts.Table) -> pd.DataFrame:
+        """The `rounds` or `arms` of those of its `ok` trials that have them."""
+        rows = self.entry.read(table) if self.entry else parts.merge(table, [])
+        return rows[rows["seed"].isin(self.trials["seed"][self.trials["status"] == "ok"])]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class SettingBoard:
+    scenario: str
+    setting: SettingRecord
+    seeds: Seeds
+    rows: list[Row] = field(default_factory=list)
+
+    @property
+    def title(self) -> str:
+        name = self.setting.name
+        return self.scenario if name == "default" else f"{self.scenario}: {name}"
+
+    @property
+    def ranked(self) -> list[Row]:
+        """The rows that have an `ok` trial for every seed."""
+        return [row for row in self.rows if row.problem is None]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Board:
+    """A scenario's leaderboards. `request` is the one that chose its settings and seeds."""
+
+    experiment: Experiment
+    request: Request
+    settings: list[SettingBoard]
+
+
+def read_boards(store: Store, scenarios: Sequence[str] | None, selection: Selection) -> list[Board]:
+    """The boards of some scenarios or suites by name; of all of them for None."""
+    stored = store.scenarios()
+    names = stored if scenarios is None else []
+    for wanted in scenarios or ():
+        suite = [name for name in stored if name.startswith(wanted.rstrip("/") + "/")]
+        names += [wanted] if wanted in stored else suite
+    found = (read_board(store.experiment(name), selection) for name in dict.fromkeys(names))
+    boards = [board for board in found if board is not None]
+    if not boards:
+        which = f" for {', '.join(scenarios)}" if scenarios else ""
+        project = f" in the project {store.location.project}" if store.location.project else ""
+        hint = f"Stored: {', '.join(stored)}." if stored else "Make some with `capbench run`."
+        raise QueryError(f"{store.location} has no results{which}{project}. {hint}")
+    return _only(boards, selection.policies) if selection.policies else boards
+
+
+def _only(boards: list[Board], policies: Sequence[str]) -> list[Board]:
+    rows = [row for board in boards for setting in board.settings for row in setting.rows]
+    known = sorted({name for row in rows for name in (row.name, row.policy.label)})
+    for policy in policies:
+        if policy not in known:
+            close = difflib.get_close_matches(policy, known, n=1)
+            hint = f"Did you mean {close[0]!r}?" if close else f"Labels: {', '.join(known)}."
+            raise QueryError(f"no entry has the label {policy!r}. {hint}")
+    narrowed = []
+    for board in boards:
+        settings = [
+            replace(s, rows=[r for r in s.rows if {r.name, r.policy.label} & set(policies)])
+            for s in board.settings
+        ]
+        narrowed.append(replace(board, settings=[s for s in settings if s.rows]))
+    return [board for board in narrowed if board.settings]
+
+
+def read_board(
+    experiment: Experiment, selection: Selection, request: Request | None = None
+) -> Board | None:
+    """The board of a request: by default the owner's latest, or anyone's if they have none."""
+    requests = experiment.requests()
+    if request is not None:
+        requests = [request, *(other for other in requests if other is not request)]
+    if not requests:
+        return None
+    latest = next((r for r in requests if r.owner == selection.owner), requests[0])
+    entries = experiment.entries()
+    asked: dict[str, list[Request]] = {}
+    for each in requests:
+        for setting in each.settings:
+            asked.setdefault(setting.id, []).append(each)
+
+    settings: dict[str, SettingBoard] = {}
+    for source in [latest, *(requests if selection.everything else [])]:
+        for setting in source.settings:
+            if setting.id in settings:
+                continue
+            seeds = source.seeds if selection.seeds is None else np.array(selection.seeds, np.int64)
+            if any(setting.name == other.setting.name for other in settings.values()):
+                setting = replace(setting, name=f"{setting.name} @{setting.id[:6]}")
+            shown = [
+                (owner, policy)
+                for owner, policy in _current(asked[setting.id], latest.owner, selection.everything)
+                # Deleting an entry in MLflow removes its row, unless it is still asked for.
+                if (setting.id, policy.version) in entries or policy in source.policies
+            ]
+            rows = []
+            for name, (owner, policy) in zip(_names(shown), shown, strict=True):
+                entry = entries.get((setting.id, policy.version))
+                trials = entry.read("trials") if entry else parts.merge("trials", [])
+                trials = trials[np.isin(trials["seed"], seeds)].reset_index(drop=True)
+                rows.append(
+                    Row(
+                        name=name,
+                        owner=owner,
+                        policy=policy,
+                        seeds=seeds,
+                        trials=trials,
+                        entry=entry,
+                    )
+                )
+            settings[setting.id] = SettingBoard(
+                scenario=experiment.scenario, setting=setting, seeds=seeds, rows=rows
+            )
+    return Board(experiment=experiment, request=latest, settings=list(settings.values()))
+
+
+def _current(
+    requests: list[Request], viewer: str, everything: bool
+) -> Iterator[tuple[str, PolicyRecord]]:
+    """Each owner's newest version of each label. A version that was relabelled drops its old one."""
+    labels: set[tuple[str, str]] = set()
+    versions: set[tuple[str, str]] = set()
+    rows: set[tuple[str, str]] = set()
+    for request in sorted(requests, key=lambda request: request.owner != viewer):
+        owner = request.owner
+        for policy in request.policies:
+            replaced = (owner, policy.label) in labels and not everything
+            relabelled = (owner, policy.version) in versions
+            if not (replaced or relabelled or (policy.label, policy.version) in rows):
+                rows.add((policy.label, policy.version))
+                yield owner, policy
+        labels.update((owner, policy.label) for policy in request.policies)
+        versions.update((owner, policy.version) for policy in request.policies)
+
+
+def _names(shown: list[tuple[str, PolicyRecord]]) -> Iterator[str]:
+    owners: dict[str, set[str]] = {}
+    for owner, policy in shown:
+        owners.setdefault(policy.label, set()).add(owner)
+    versions = Counter((owner, policy.label) for owner, policy in shown)
+    for owner, policy in shown:
+        by = f" ({owner})" if len(owners[policy.label]) > 1 else ""
+        version = f" @{policy.version[:6]}" if versions[owner, policy.label] > 1 else ""
+        yield policy.label + by + version

@@ -1,0 +1,121 @@
+"""Across settings: the overall table, and the comparison of two policies."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from capbench_tracking.boards import statistics
+from capbench_tracking.boards.board import Board, Row, SettingBoard
+from capbench_tracking.errors import QueryError
+
+
+@dataclass(frozen=True)
+class Overall:
+    """`table` has the columns ``policy, settings, mean_rank, wins, regret_ratio``."""
+
+    table: pd.DataFrame
+    notes: list[str]
+
+
+def _settings(boards: Sequence[Board]) -> list[SettingBoard]:
+    return [setting for board in boards for setting in board.settings]
+
+
+def overall(boards: Sequence[Board]) -> Overall:
+    """Policies over the settings on which all of them are ranked.
+
+    Policies ranked on the fewest settings are left out until the rest share at least half of the
+    settings that the best-covered one has: otherwise one guest would decide what is compared.
+    """
+    settings = _settings(boards)
+    ranked = [
+        (setting.setting.id, {row.name: row for row in setting.ranked}) for setting in settings
+    ]
+    coverage = Counter(name for _, name in {(key, name) for key, rows in ranked for name in rows})
+    names = sorted(coverage, key=lambda name: (-coverage[name], name))
+    while True:
+        # A setting that stands in two scenarios counts once.
+        shared = {key: rows for key, rows in reversed(ranked) if rows.keys() >= set(names)}
+        if not names or 2 * len(shared) >= coverage[names[0]]:
+            break
+        fewest = coverage[names[-1]]
+        names = [name for name in names if coverage[name] > fewest] or names[:-1]
+    if not names:
+        return Overall(pd.DataFrame(columns=_OVERALL), ["No policy is ranked on any setting."])
+
+    regrets = [
+        np.array([rows[name].column("regret") for name in names]) for rows in shared.values()
+    ]
+    ranks = np.array([statistics.ranks(regret) for regret in regrets])
+    means = np.array([regret.mean(axis=1) for regret in regrets])
+    positive = means[means.min(axis=1) > 0]
+    logs = np.log(positive / positive.min(axis=1, keepdims=True))
+    ratios = np.exp(logs.mean(axis=0)) if len(logs) else np.nan
+    columns = [names, len(shared), ranks.mean(axis=0), (ranks == 1).sum(axis=0), ratios]
+    table = pd.DataFrame(dict(zip(_OVERALL, columns, strict=True)))
+
+    notes = []
+    if len(shared) < (distinct := len({key for key, _ in ranked})):
+        notes.append(f"These policies are all ranked on {len(shared)} of {distinct} settings.")
+    if left_out := sorted({row.name for s in settings for row in s.rows} - set(names)):
+        notes.append(f"Left out, as ranked on too few of them: {', '.join(left_out)}.")
+    if zero := len(shared) - len(positive):
+        notes.append(
+            f"The ratio leaves out {zero} of the settings, where the leader has no regret."
+        )
+    return Overall(
+        table.sort_values(["mean_rank", "regret_ratio", "policy"], ignore_index=True), notes
+    )
+
+
+_OVERALL = ["policy", "settings", "mean_rank", "wins", "regret_ratio"]
+_COMPARISON = [
+    *("scenario", "setting", "setting_id", "a", "b", "seeds", "regret_a", "regret_b"),
+    *("difference", "difference_low", "difference_high", "p_value", "better", "note"),
+]
+
+
+def _row(setting: SettingBoard, name: str) -> Row | None:
+    rows = [row for row in setting.rows if row.name == name]
+    rows = rows or [row for row in setting.rows if row.policy.label == name]
+    if len(rows) > 1:
+        raise QueryError(
+            f"{name!r} could be {' or '.join(repr(row.name) for row in rows)}: name one"
+        )
+    return rows[0] if rows else None
+
+
+def compare(boards: Sequence[Board], a: str, b: str) -> pd.DataFrame:
+    """The paired difference A − B in regret, on each setting that has either."""
+    records = []
+    for setting in _settings(boards):
+        rows = [_row(setting, a), _row(setting, b)]
+        record = {"scenario": setting.scenario, "setting": setting.setting.name, "a": a, "b": b}
+        record["setting_id"] = setting.setting.id
+        problems = [
+            f"{name}: {row.problem if row else 'not run here'}"
+            for name, row in zip((a, b), rows, strict=True)
+            if row is None or row.problem
+        ]
+        if problems:
+            records += [{**record, "note": "; ".join(problems)}] * any(rows)
+            continue
+        first, second = (row.column("regret") for row in rows if row)
+        difference = statistics.differences(first, second)
+        mean, half = float(difference.mean()), float(statistics.half_width(difference))
+        p_value = float(statistics.p_values(difference))
+        figures = {
+            "seeds": len(difference),
+            "regret_a": first.mean(),
+            "regret_b": second.mean(),
+            "difference": mean,
+            "difference_low": mean - half,
+            "difference_high": mean + half,
+            "p_value": p_value if len(difference) > 1 else None,
+            "better": None if p_value > statistics.LEVEL else a if mean < 0 else b,
+        }
+        records.append({**record, **figures})
+    return pd.DataFrame(records, columns=_COMPARISON).astype({"seeds": "Int64"})

@@ -1,0 +1,100 @@
+"""Boards as DataFrames, with the columns that `export` and `leaderboard` promise."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, fields
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from capbench_tracking.boards.board import Board, Row, SettingBoard
+from capbench_tracking.boards.standings import Figures, standings
+from capbench_tracking.store.parts import COLUMNS, Table
+
+_IDENTITY = ["scenario", "setting", "setting_id", "policy", "version", "owner"]
+
+
+def _rows(boards: Sequence[Board]) -> Iterator[tuple[SettingBoard, Row]]:
+    return ((s, row) for board in boards for s in board.settings for row in s.rows)
+
+
+def _described(boards: Sequence[Board]) -> dict[Row, dict[str, Any]]:
+    """Each row's identity, swept values and parameters. A column holds numbers or text, not both."""
+    described = {}
+    for board, row in _rows(boards):
+        setting, policy = board.setting, row.policy
+        identity = [
+            board.scenario,
+            setting.name,
+            setting.id,
+            policy.label,
+            policy.version,
+            row.owner,
+        ]
+        described[row] = {
+            **dict(zip(_IDENTITY, identity, strict=True)),
+            **setting.swept,
+            **{f"params.{name}": value for name, value in policy.params.items()},
+        }
+    kinds: dict[str, set[type]] = {}
+    for values in described.values():
+        for key, value in values.items():
+            kinds.setdefault(key, set()).update([] if value is None else [type(value)])
+    for values in described.values():
+        for key, value in values.items():
+            mixed = not (kinds[key] <= {int, float} or kinds[key] == {bool})
+            if mixed and not isinstance(value, str | None):
+                values[key] = json.dumps(value, ensure_ascii=False)
+    return described
+
+
+def _frame(records: list[dict[str, Any]]) -> pd.DataFrame:
+    """Whole numbers stay whole beside empty cells."""
+    columns: dict[str, Any] = {}
+    for name in dict.fromkeys(key for record in records for key in record):
+        values = [record.get(name) for record in records]
+        given = [value for value in values if value is not None]
+        whole = given and all(type(v) is int and abs(v) < 2**63 for v in given)
+        columns[name] = pd.array(values, "Int64") if whole else values
+    return pd.DataFrame(columns)
+
+
+def _ordered(frame: pd.DataFrame, own: Sequence[str]) -> pd.DataFrame:
+    rest = [name for name in frame if name not in own and name not in _IDENTITY]
+    named = [name for name in rest if name.startswith(("params.", "diagnostics."))]
+    swept = [name for name in rest if name not in named]
+    named.sort(key=lambda name: (name.startswith("diagnostics."), name))
+    return frame[[*_IDENTITY, *swept, *own, *named]]
+
+
+def leaderboard_table(boards: Sequence[Board]) -> pd.DataFrame:
+    """One row an entry, setting by setting, in rank order."""
+    described = _described(boards)
+    records = [
+        {**described[standing.row], **asdict(standing.figures), **standing.diagnostics}
+        for board in boards
+        for setting in board.settings
+        for standing in standings(setting)
+    ]
+    own = [figure.name for figure in fields(Figures)]
+    kinds = dict.fromkeys(own[3:-1], np.float64) | {"rank": "Int64"}
+    return _ordered(_frame(records), own).astype(kinds)
+
+
+def table_of(boards: Sequence[Board], table: Table) -> pd.DataFrame:
+    """The trials, rounds or arms of every row."""
+    own = list(COLUMNS[table])
+    pieces = []
+    for board, row in _rows(boards):
+        piece = row.trials if table == "trials" else row.details(table)
+        if table == "arms":
+            names = dict(enumerate(board.setting.instance.get("curves", {})))
+            piece = piece.assign(name=piece["arm"].map(names).astype("string"))
+        pieces.append(piece.drop(columns="written"))
+    if table == "arms":
+        own.insert(2, "name")
+    described = _frame(list(_described(boards).values()))
+    repeated = described.take(np.repeat(np.arange(len(pieces)), list(map(len, pieces))))
+    rows = pd.concat(pieces, ignore_index=True)
+    return _ordered(pd.concat([repeated.reset_index(drop=True), rows], axis=1), own)

@@ -1,0 +1,47 @@
+"""DataFrames as CSV, JSON and Parquet, written in pieces so that large ones take little memory."""
+
+import json
+from collections.abc import Iterator
+from typing import Any, BinaryIO, Literal
+
+import pandas as pd
+
+DataFormat = Literal["csv", "json", "parquet"]
+
+_PIECE = 50_000
+_FORMULA = r"^(?=[=+\-@\t\r])"
+
+
+def _pieces(table: pd.DataFrame) -> Iterator[pd.DataFrame]:
+    return (table.iloc[start : start + _PIECE] for start in range(0, len(table) or 1, _PIECE))
+
+
+def plain_rows(table: pd.DataFrame) -> list[list[Any]]:
+    """The rows as Python values, with None for empty."""
+    return list(table.astype(object).where(table.notna(), None).to_numpy().tolist())
+
+
+def _as_text(table: pd.DataFrame) -> pd.DataFrame:
+    """A spreadsheet would run text that begins like a formula; an apostrophe keeps it text."""
+    table = table.copy()
+    for name in table.select_dtypes(exclude=["number", "bool", "boolean"]):
+        cells = table[name].astype("string[python]")
+        table[name] = cells.str.replace(_FORMULA, "'", regex=True)
+    return table
+
+
+def write_table(table: pd.DataFrame, form: DataFormat, output: BinaryIO) -> None:
+    """Write a table. Numbers keep every digit."""
+    if form == "parquet":
+        output.write(table.to_parquet(index=False))
+    elif form == "csv":
+        for place, piece in enumerate(_pieces(table)):
+            text = _as_text(piece).to_csv(index=False, header=not place, lineterminator="\n")
+            output.write(text.encode())
+    else:
+        output.write(b"[")
+        for place, piece in enumerate(_pieces(table)):
+            records = (dict(zip(table.columns, row, strict=True)) for row in plain_rows(piece))
+            lines = (json.dumps(record, ensure_ascii=False, allow_nan=False) for record in records)
+            output.write(("," * bool(place) + "\n" + ",\n".join(lines)).encode())
+        output.write(b"\n]\n")

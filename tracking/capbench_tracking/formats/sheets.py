@@ -1,0 +1,166 @@
+"""Leaderboards as cells of text, for every format that people read."""
+
+import math
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from capbench_tracking.boards.board import Board, SettingBoard
+from capbench_tracking.boards.overall import overall
+from capbench_tracking.boards.standings import Figures, standings
+
+DASH = "-"
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A table of plain text.
+
+    Attributes:
+        text_columns: the columns that are set flush left.
+        halves: the columns of two narrower tables, for where the whole does not fit.
+    """
+
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    notes: list[str] = field(default_factory=list)
+    text_columns: tuple[int, ...] = ()
+    halves: tuple[Sequence[int], ...] = ()
+
+
+def printable(text: str) -> str:
+    """Text with its control characters spelled out, so that it cannot steer a terminal."""
+    return "".join(
+        repr(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cs") and c not in "\n\t" else c
+        for c in text
+    )
+
+
+def number(value: Any) -> str:
+    """At least three significant digits, and all the whole ones."""
+    if pd.isna(value):
+        return DASH
+    size = abs(value)
+    if size >= 1e10 or 0 < size < 1e-3:
+        return f"{value:.2e}"
+    decimals = max(0, 2 - math.floor(math.log10(size))) if size else 0
+    return f"{value:,.{decimals}f}"
+
+
+def _percent(share: float | None, decimals: int) -> str:
+    """Only all is 100%, and only none is 0%."""
+    if share is None:
+        return DASH
+    step, shown = 10**-decimals, round(100 * share, decimals)
+    if shown == 100 and share < 1:
+        return f">{100 - step:.{decimals}f}%"
+    return f"<{step}%" if shown == 0 < share else f"{shown:.{decimals}f}%"
+
+
+def _round(median: float | None, horizon: int) -> str:
+    return f">{horizon}" if median is None else f"{median:.1f}".removesuffix(".0")
+
+
+def convergence(figures: Figures, horizon: int) -> str:
+    """The median convergence time, `>T` if it lies past the horizon, a dash with no bounds."""
+    return DASH if figures.converged is None else _round(figures.convergence_time, horizon)
+
+
+def _duration(seconds: float) -> str:
+    return f"{number(seconds)} s" if seconds >= 1 else f"{seconds * 1000:.3g} ms"
+
+
+def _interval(low: Any, high: Any) -> str:
+    return DASH if pd.isna(low) else f"{number(low)} to {number(high)}"
+
+
+def setting_sheet(board: SettingBoard) -> Sheet:
+    """One setting's leaderboard."""
+    horizon, seeds = board.setting.horizon, len(board.seeds)
+    header = ["rank", "policy", "regret", "95% interval", "ratio", "of best", "median", "worst"]
+    header += ["converged", "conv. time", "wrong", "time"]
+    rows, notes = [], []
+    for standing in standings(board):
+        figures, name = standing.figures, standing.row.name
+        if figures.rank is None:
+            rows.append([DASH, name, *[DASH] * (len(header) - 2)])
+            notes.append(f"{name} is not ranked: {str(figures.note)[:300]}")
+            continue
+        rows.append(
+            [
+                str(figures.rank),
+                name,
+                number(figures.regret),
+                _interval(figures.regret_low, figures.regret_high),
+                number(figures.ratio),
+                _percent(figures.share_of_best, 1),
+                number(figures.regret_median),
+                number(figures.regret_worst),
+                _percent(figures.converged, 0),
+                convergence(figures, horizon),
+                DASH if figures.wrong_capacities is None else f"{figures.wrong_capacities:.2g}",
+                _duration(figures.seconds or 0),
+            ]
+        )
+    ranks = [row[0] for row in rows if row[0] != DASH]
+    if seeds == 1:
+        notes.append("One seed gives no interval, and cannot separate policies.")
+    elif len(set(ranks)) < len(ranks):
+        notes.append("Entries share a rank where a paired test cannot separate them.")
+    title = f"{board.title} ({seeds:,} seed{'s' * (seeds > 1)}, horizon {horizon:,})"
+    return Sheet(title, header, rows, notes, (1,), (range(6), (0, 1, *range(6, 12))))
+
+
+def overall_sheet(boards: Sequence[Board]) -> Sheet:
+    """The table across settings."""
+    found = overall(boards)
+    rows = [
+        [
+            row.policy,
+            f"{row.mean_rank:.2f}",
+            f"{row.wins} of {row.settings}",
+            number(row.regret_ratio),
+        ]
+        for row in found.table.itertuples()
+    ]
+    header = ["policy", "mean rank", "wins", "regret ratio (geometric mean)"]
+    return Sheet("Overall", header, rows, found.notes, (0,))
+
+
+def leaderboard_sheets(boards: Sequence[Board]) -> list[Sheet]:
+    """Every setting's leaderboard, then the overall table if there are several."""
+    sheets = [setting_sheet(setting) for board in boards for setting in board.settings]
+    return sheets + [overall_sheet(boards)] if len(sheets) > 1 else sheets
+
+
+def comparison_sheet(table: pd.DataFrame) -> Sheet:
+    """The table of `compare`."""
+    a, b = table["a"].iloc[0], table["b"].iloc[0]
+    rows, notes = [], []
+    for row in table.itertuples():
+        setting = (
+            row.setting if table["scenario"].nunique() == 1 else f"{row.scenario}: {row.setting}"
+        )
+        verdict = "tie" if pd.isna(row.better) else "A" if row.better == a else "B"
+        if pd.notna(row.note):
+            verdict = DASH
+            notes.append(f"{setting}: {row.note[:300]}")
+        rows.append(
+            [
+                setting,
+                number(row.difference),
+                _interval(row.difference_low, row.difference_high),
+                verdict,
+                DASH if pd.isna(row.seeds) else f"{row.seeds:,}",
+                number(row.regret_a),
+                number(row.regret_b),
+                DASH if pd.isna(row.p_value) else f"{row.p_value:.2g}",
+            ]
+        )
+    header = ["setting", "A - B", "95% interval", "better", "seeds", "A", "B", "p"]
+    title = f"Paired difference in regret: A is {a}, B is {b}"
+    return Sheet(title, header, rows, notes, (0,), (range(4), (0, 4, 5, 6, 7)))

@@ -1,0 +1,140 @@
+"""Final regret and convergence time against a swept value, beside the bounds that speak of them."""
+
+from typing import Any, Literal
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from capbench_tracking.boards.board import Board, SettingBoard
+from capbench_tracking.boards.standings import Figures, standings
+from capbench_tracking.plots.over_time import Styles
+from capbench_tracking.plots.panels import add_legend, panels
+from capbench_tracking.plots.style import log_scale, plain_text, tick_label
+
+Measure = Literal["regret", "convergence_time"]
+
+
+def swept_keys(board: Board) -> list[str]:
+    """The keys that take more than one value."""
+    keys = dict.fromkeys(key for setting in board.request.settings for key in setting.swept)
+    return [k for k in keys if len({s.swept[k] for s in board.request.settings}) > 1]
+
+
+def _short(key: str) -> str:
+    return key.removeprefix("instance.")
+
+
+def _x_axis(axes: Axes, values: list[Any]) -> list[float]:
+    """Numbers stand at their values, anything else in its order."""
+    if any(isinstance(value, str) for value in values):
+        labels = [plain_text(str(value)[:24]) for value in values]
+        slant: Any = {"rotation": 25, "ha": "right"} if sum(map(len, labels)) > 40 else {}
+        axes.set_xticks(range(len(values)), labels, **slant)
+        return list(range(len(values)))
+    if min(values) > 0 and max(values) >= 15 * min(values):
+        log_scale(axes, "x", values)
+    if len(values) <= 8:
+        axes.set_xticks(values, [tick_label(value) for value in values])
+    return values
+
+
+def _regret(axes: Axes, x: list[float], figures: list[Figures | None], style: Any) -> list[float]:
+    mean, low, high = (
+        np.array([getattr(f, name, None) for f in figures], np.float64)
+        for name in ("regret", "regret_low", "regret_high")
+    )
+    axes.plot(x, mean, **style)
+    axes.vlines(x, low, high, color=style["color"], lw=1)
+    return list(mean[np.isfinite(mean)])
+
+
+def _convergence(
+    axes: Axes, x: list[float], figures: list[Figures | None], horizons: list[int], style: Any
+) -> tuple[list[float], bool]:
+    """A median past the horizon is drawn hollow at the horizon, and joined to no line."""
+    median = np.array([f and f.convergence_time for f in figures], np.float64)
+    late = np.isnan(median) & [f is not None for f in figures]
+    axes.plot(x, median, **style)
+    hollow = {**style, "linestyle": "", "markerfacecolor": "none", "markersize": 7}
+    axes.plot(np.array(x)[late], np.array(horizons)[late], **hollow)
+    return [*median[np.isfinite(median)], *np.array(horizons)[late]], bool(late.any())
+
+
+def _theory(
+    axes: Axes, x: list[float], settings: list[SettingBoard], measure: Measure
+) -> tuple[dict[str, Any], list[float]]:
+    bounds = [
+        {b.label: b.value for b in s.setting.bounds if b.measure == measure and b.value > 0}
+        for s in settings
+    ]
+    handles = {}
+    for place, label in enumerate(sorted({label for found in bounds for label in found})):
+        values = [found.get(label, np.nan) for found in bounds]
+        mark = "x+123"[place % 5]
+        handles[label] = axes.plot(x, values, color="#444444", lw=0.6, marker=mark, ms=6)[0]
+    return handles, [value for found in bounds for value in found.values()]
+
+
+def against(board: Board, key: str, measure: Measure, styles: Styles) -> Figure | None:
+    """One panel for each combination of the other swept keys."""
+    others = [other for other in swept_keys(board) if other != key]
+    requested = {setting.id for setting in board.request.settings}
+    groups: dict[str, list[SettingBoard]] = {}
+    for setting in board.settings:
+        if setting.setting.id in requested:
+            title = ", ".join(f"{_short(other)}={setting.setting.swept[other]}" for other in others)
+            groups.setdefault(title, []).append(setting)
+    needed = "regret" if measure == "regret" else "converged"
+    measured = {
+        setting: {
+            s.row.name: s.figures
+            for s in standings(setting)
+            if getattr(s.figures, needed) is not None
+        }
+        for settings in groups.values()
+        for setting in settings
+    }
+    if not any(measured.values()):
+        return None
+
+    what = (
+        "mean final regret with its 95% interval"
+        if measure == "regret"
+        else "median convergence time"
+    )
+    y_label = "regret" if measure == "regret" else "rounds"
+    figure, found = panels(f"{board.request.scenario}: {what}", list(groups), _short(key), y_label)
+    handles: dict[str, Any] = {}
+    notes: dict[str, Any] = {}
+    drawn: list[float] = []
+    for axes, settings in zip(found, groups.values(), strict=False):
+        if not any(isinstance(setting.setting.swept[key], str) for setting in settings):
+            settings.sort(key=lambda setting: setting.setting.swept[key])
+        x = _x_axis(axes, [setting.setting.swept[key] for setting in settings])
+        for name in dict.fromkeys(name for setting in settings for name in measured[setting]):
+            figures = [measured[setting].get(name) for setting in settings]
+            handles[name] = Line2D([], [], **styles[name])
+            if measure == "regret":
+                drawn += _regret(axes, x, figures, styles[name])
+                continue
+            horizons = [setting.setting.horizon for setting in settings]
+            values, late = _convergence(axes, x, figures, horizons, styles[name])
+            drawn += values
+            if late:
+                notes["hollow: past the horizon"] = Line2D(
+                    [], [], ls="", marker="o", c="k", mfc="none"
+                )
+        # Bounds on regret are statements about T, and elsewhere would only flatten the picture.
+        if measure == "convergence_time" or key == "horizon":
+            lines, values = _theory(axes, x, settings, measure)
+            notes |= lines
+            drawn += values
+    for axes in found:
+        log_scale(axes, "y", drawn)
+        if min(drawn, default=0) > 0:
+            margin = max(1.5, (max(drawn) / min(drawn)) ** 0.04)
+            axes.set_ylim(min(drawn) / margin, max(drawn) * margin)
+    add_legend(figure, handles | notes)
+    return figure

@@ -1,0 +1,86 @@
+"""Regret and capacity bounds against the round, one panel a setting."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from capbench_tracking.boards.board import Board, SettingBoard
+from capbench_tracking.boards.curves import Curve, curves_of
+from capbench_tracking.plots.panels import MOST_PANELS, add_legend, panels
+from capbench_tracking.plots.style import log_scale
+
+Styles = Mapping[str, Mapping[str, Any]]
+
+
+def _titles(settings: list[SettingBoard]) -> list[str]:
+    titles = []
+    for place, setting in enumerate(settings):
+        kept = len(curves_of(setting).seeds) if place < MOST_PANELS else 0
+        total = len(setting.seeds)
+        seeds = f"{total:,} seed{'s' * (total > 1)}"
+        seeds = seeds if kept == total else f"{kept:,} of {seeds}"
+        titles.append(
+            seeds if setting.setting.name == "default" else f"{setting.setting.name} ({seeds})"
+        )
+    return titles
+
+
+def _line(axes: Axes, curve: Curve, values: Any, styles: Styles, place: int) -> Any:
+    """Markers are staggered, so that lines which coincide can still be told apart."""
+    logs = np.log(curve.rounds)
+    marks = np.searchsorted(logs, logs[-1] * (np.arange(4) + (place % 6 + 0.5) / 6) / 4)
+    return axes.plot(curve.rounds, values, markevery=marks.tolist(), **styles[curve.row.name])[0]
+
+
+def regret_over_time(board: Board, styles: Styles) -> Figure | None:
+    """Mean cumulative regret with its 95% band."""
+    shown = [setting for setting in board.settings if setting.ranked]
+    if not any(curves_of(setting).curves for setting in shown[:MOST_PANELS]):
+        return None
+    heading = f"{board.request.scenario}: mean regret with its 95% band"
+    figure, found = panels(heading, _titles(shown), "round", "cumulative regret")
+    means = [c.regret for setting in shown[:MOST_PANELS] for c in curves_of(setting).curves]
+    values = np.concatenate(means)
+    # A policy that only starts without regret needs no room for 0 on the axis.
+    values = values if any(mean[-1] == 0 for mean in means) else values[values > 0]
+    handles = {}
+    for axes, setting in zip(found, shown, strict=False):
+        for place, curve in enumerate(curves_of(setting).curves):
+            mean, name = curve.regret, curve.row.name
+            handles[name] = _line(axes, curve, mean, styles, place)
+            low, high = np.maximum(mean - curve.band, 0), mean + curve.band
+            axes.fill_between(curve.rounds, low, high, color=styles[name]["color"], alpha=0.2, lw=0)
+        log_scale(axes, "x", [1, setting.setting.horizon])
+        log_scale(axes, "y", values)
+        if values.min() > 0:
+            axes.set_ylim(values.min() / 1.5, values.max() * 2)
+    add_legend(figure, handles)
+    return figure
+
+
+def _bounded(setting: SettingBoard) -> list[Curve]:
+    return [curve for curve in curves_of(setting).curves if np.isfinite(curve.upper).any()]
+
+
+def bounds_over_time(board: Board, styles: Styles) -> Figure | None:
+    """The lower and upper bounds, summed over arms, closing on the total capacity."""
+    shown = [setting for setting in board.settings[:MOST_PANELS] if _bounded(setting)]
+    if not shown:
+        return None
+    heading = f"{board.request.scenario}: mean lower and upper bounds on capacity"
+    figure, found = panels(heading, _titles(shown), "round", "capacity, summed over arms")
+    handles, truth = {}, {}
+    for axes, setting in zip(found, shown, strict=True):
+        curves = _bounded(setting)
+        for place, curve in enumerate(curves):
+            _line(axes, curve, curve.lower, styles, place)
+            handles[curve.row.name] = _line(axes, curve, curve.upper, styles, place)
+        if capacity := curves_of(setting).capacity:
+            truth["true capacity"] = axes.axhline(capacity, color="black", lw=0.7, zorder=1.9)
+        log_scale(axes, "x", [1, setting.setting.horizon])
+        log_scale(axes, "y", np.concatenate([(curve.lower, curve.upper) for curve in curves], None))
+    add_legend(figure, handles | truth)
+    return figure

@@ -1,0 +1,171 @@
+"""What MLflow's own pages show: metrics, nested trial runs, ranked views and a request's files.
+
+All of it is derived from the parts, and writing it again changes nothing.
+"""
+
+import hashlib
+import io
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from capbench_tracking.boards.board import Board, SettingBoard
+from capbench_tracking.boards.curves import Curve, curves_of
+from capbench_tracking.boards.standings import standings
+from capbench_tracking.boards.tables import leaderboard_table
+from capbench_tracking.formats.data import plain_rows, write_table
+from capbench_tracking.formats.report import report_page
+from capbench_tracking.formats.sheets import convergence
+from capbench_tracking.records import PolicyRecord, Seeds, SettingRecord, spans_of, spelled_seeds
+from capbench_tracking.store.entry import Entry
+from capbench_tracking.store.experiment import READY, Experiment, entry_params
+from capbench_tracking.store.runs import KIND, Run
+
+_CURVE_POINTS = 48  # MLflow takes over 0.1 ms a point, and its charts need no more
+_VIEW_ROWS = 400  # what fits in a tag
+_VIEW_METRICS = (
+    "rank",
+    "regret",
+    "regret_low",
+    "regret_high",
+    "ratio",
+    "share_of_best",
+    "converged",
+)
+
+
+def _curve_key(seeds: Seeds) -> str:
+    """MLflow cannot replace a curve. Naming the seeds also keeps unlike curves off one chart."""
+    if len(spans_of(seeds)) == 1:
+        return f"regret_curve/seeds_{seeds[0]}-{seeds[-1]}"
+    return f"regret_curve/{len(seeds)}_seeds_{hashlib.sha256(seeds.tobytes()).hexdigest()[:6]}"
+
+
+def _points(curve: Curve) -> list[tuple[int, float]]:
+    places = np.unique(np.linspace(0, len(curve.rounds) - 1, _CURVE_POINTS).round().astype(int))
+    return [(int(curve.rounds[place]), float(curve.regret[place])) for place in places]
+
+
+def view_name(setting: SettingBoard, owner: str) -> str:
+    """The name of an owner's saved view of a setting."""
+    return f"{setting.setting.id}-{hashlib.sha256(owner.encode()).hexdigest()[:6]}"
+
+
+def publish_board(board: Board) -> None:
+    """Give each entry the figures that it has on this board, and each setting a ranked view."""
+    for setting in board.settings:
+        found = curves_of(setting)
+        curves = {curve.row: {_curve_key(found.seeds): _points(curve)} for curve in found.curves}
+        ranked: dict[str, None] = {}
+        for standing in standings(setting):
+            row, figures = standing.row, standing.figures
+            if row.entry is None:
+                continue
+            names = [other.name for other in setting.rows if other.entry is row.entry]
+            tags = {"mlflow.runName": " = ".join(names)[:240], "setting": setting.setting.name}
+            tags["note"] = figures.note or ""
+            metrics: dict[str, Any] = {}
+            if figures.rank is not None:
+                ranked[row.entry.run.id] = None
+                metrics = {**asdict(figures), **standing.diagnostics, "note": None}
+                metrics |= {f"theory.{bound.key}": bound.value for bound in setting.setting.bounds}
+                tags["seeds"] = spelled_seeds(setting.seeds)
+                tags["convergence"] = convergence(figures, setting.setting.horizon)
+            params = entry_params(setting.setting, row.policy)
+            row.entry.run.log(params=params, metrics=metrics, tags=tags, curves=curves.get(row))
+        listed = ", ".join(f"'{run}'" for run in list(ranked)[:_VIEW_ROWS] or ["0"])
+        view = {
+            "searchFilter": f"attributes.run_id IN ({listed})",
+            "orderByKey": "metrics.`regret`",
+            "orderByAsc": True,
+            "selectedColumns": [
+                *(f"metrics.`{name}`" for name in _VIEW_METRICS),
+                *(f"tags.`{name}`" for name in ("convergence", "setting", "seeds")),
+            ],
+        }
+        name = view_name(setting, board.request.owner)
+        board.experiment.tag(f"mlflow.sharedViewState.{name}", json.dumps(view))
+
+
+def publish_request(run: Run, board: Board, pictures: Mapping[str, bytes]) -> None:
+    """Add the leaderboard, the plots and the report to a request's run."""
+    table = leaderboard_table([board])
+    csv = io.BytesIO()
+    write_table(table, "csv", csv)
+    # The form and the tag of `log_table`, which MLflow's pages show as a table.
+    logged = {"columns": list(table.columns), "data": plain_rows(table)}
+    run.put(
+        {
+            "leaderboard.json": json.dumps(logged).encode(),
+            "leaderboard.csv": csv.getvalue(),
+            "report.html": report_page([board], [pictures]).encode(),
+            **{f"plots/{name}.png": png for name, png in pictures.items()},
+        }
+    )
+    run.log(tags={"mlflow.loggedArtifacts": [{"path": "leaderboard.json", "type": "table"}]})
+
+
+def publish_trials(
+    experiment: Experiment,
+    entry: Entry,
+    setting: SettingRecord,
+    policy: PolicyRecord,
+    seeds: Seeds,
+    advance: Callable[[int], None],
+) -> None:
+    """Give each stored trial one run, nested in its entry."""
+    parent = entry.run
+    trials = entry.read("trials")
+    trials = trials[trials["seed"].isin(seeds)]
+    runs = _trial_runs(experiment, parent)
+    records = [dict(zip(trials.columns, row, strict=True)) for row in plain_rows(trials)]
+    stale = [
+        trial
+        for trial in records
+        if trial["seed"] not in runs or runs[trial["seed"]].tags.get(READY) != str(trial["written"])
+    ]
+    advance(len(seeds) - len(stale))
+    if not stale:
+        return
+    details = {table: _by_seed(entry.read(table), setting) for table in ("arms", "rounds")}
+    for trial in stale:
+        seed, status, error, written = map(trial.pop, ("seed", "status", "error", "written"))
+        tags = {KIND: "trial", "mlflow.parentRunId": parent.id, "capbench.seed": seed}
+        tags["mlflow.user"] = parent.tags.get("mlflow.user", "")
+        name = f"{policy.label[:200]}, seed {seed}"
+        run = runs.get(seed) or Run.create(experiment.connection, experiment.id, name, tags)
+        files = {f"{table}.csv": found[seed] for table, found in details.items() if seed in found}
+        run.put(files | ({"error.txt": error.encode()} if error else {}))
+        params = {**entry_params(setting, policy), "seed": seed}
+        run.log(params=params, metrics=trial, tags={"status": status, READY: str(written)})
+        run.finish("FINISHED" if status in ("ok", "skipped") else "FAILED")
+        advance(1)
+    _trial_runs(experiment, parent)
+
+
+def _by_seed(rows: pd.DataFrame, setting: SettingRecord) -> dict[int, bytes]:
+    """Each seed's rows as a CSV file."""
+    if "arm" in rows and (names := setting.instance.get("curves")):
+        rows.insert(2, "name", rows["arm"].map(dict(enumerate(names))))
+    files = {}
+    for seed, own in rows.drop(columns="written").groupby("seed"):
+        content = io.BytesIO()
+        write_table(own, "csv", content)
+        files[seed] = content.getvalue()
+    return files
+
+
+def _trial_runs(experiment: Experiment, parent: Run) -> dict[int, Run]:
+    """An entry's trial runs by seed. Where two writers each made one, the older is kept."""
+    runs: dict[int, Run] = {}
+    for run in experiment.runs(
+        f"tags.`mlflow.parentRunId` = '{parent.id}' AND tags.`{KIND}` = 'trial'"
+    ):
+        kept = runs.setdefault(int(run.tags["capbench.seed"]), run)
+        if kept is not run and run.status != "RUNNING":
+            run.delete()
+    return runs

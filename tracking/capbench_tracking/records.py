@@ -1,0 +1,108 @@
+"""A request as it is stored: who asked for which settings, policies and seeds."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, fields
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from capbench_tracking.errors import StoreError
+
+# The format of requests, parts and tags. A reader must open every format up to its own.
+FORMAT = 1
+
+Seeds = NDArray[np.int64]
+
+
+def check_format(found: object, what: str) -> None:
+    """Refuse what a later capbench wrote."""
+    if int(str(found)) > FORMAT:
+        raise StoreError(
+            f"{what} is in format {found}, and this capbench reads up to format {FORMAT}. "
+            "Upgrade capbench to open it"
+        )
+
+
+def spans_of(seeds: Sequence[int] | Seeds) -> list[list[int]]:
+    """Rising seeds as inclusive ranges."""
+    array = np.asarray(seeds, np.int64)
+    breaks = np.flatnonzero(np.diff(array) != 1)
+    return np.column_stack([array[np.r_[0, breaks + 1]], array[np.r_[breaks, -1]]]).tolist()  # type: ignore[no-any-return]
+
+
+def spelled_seeds(seeds: Sequence[int] | Seeds) -> str:
+    """Rising seeds as `--seeds` takes them."""
+    spans = spans_of(seeds)
+    return ",".join(str(a) if a == b and len(spans) > 1 else f"{a}..{b}" for a, b in spans)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bound:
+    """A theorem's value on a setting. `measure` is the column that it speaks of."""
+
+    key: str
+    label: str
+    measure: str
+    value: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class SettingRecord:
+    """`swept` has a number or a text for each swept key; `instance` is as in a scenario."""
+
+    id: str
+    name: str
+    horizon: int
+    swept: dict[str, Any]
+    instance: dict[str, Any]
+    bounds: list[Bound]
+
+
+@dataclass(frozen=True, kw_only=True)
+class PolicyRecord:
+    """A version of a policy under a label. `name` says where its code came from."""
+
+    label: str
+    version: str
+    name: str
+    summary: str
+    params: dict[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """One run of one scenario. Every policy is asked for on every setting."""
+
+    scenario: str
+    description: str
+    owner: str
+    spans: list[list[int]]
+    settings: list[SettingRecord]
+    policies: list[PolicyRecord]
+    provenance: dict[str, str]
+
+    @property
+    def seeds(self) -> Seeds:
+        return np.concatenate([a + np.arange(b - a + 1, dtype=np.int64) for a, b in self.spans])
+
+    def to_json(self) -> str:
+        return json.dumps({"format": FORMAT, **asdict(self)}, indent=1, allow_nan=False)
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> "Request":
+        data = json.loads(text)
+        check_format(data["format"], "a stored request")
+        settings = [
+            _made(SettingRecord, {**s, "bounds": [_made(Bound, b) for b in s["bounds"]]})
+            for s in data["settings"]
+        ]
+        policies = [_made(PolicyRecord, policy) for policy in data["policies"]]
+        request: Request = _made(cls, {**data, "settings": settings, "policies": policies})
+        return request
+
+
+def _made(record: Any, data: dict[str, Any]) -> Any:
+    """Keys that a later version adds within this format are passed over."""
+    return record(**{field.name: data[field.name] for field in fields(record)})

@@ -1,0 +1,141 @@
+"""Calls to MLflow: silent, patient with a server that is away, and clear when they fail."""
+
+import logging
+import os
+import re
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+
+from capbench_tracking.credentials import redacted
+from capbench_tracking.errors import QueryError, StoreError
+from capbench_tracking.store.location import Location
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+# Without these MLflow calls hosts of its own.
+OFFLINE = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
+_ENVIRONMENT = OFFLINE | {
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",  # we retry, and say so
+}
+_LOGGERS = ("mlflow", "alembic", "sqlalchemy.engine", "huey", "urllib3")
+_AWAY = re.compile(
+    r"database is locked|API request to|Max retries|timed? ?out|error code (429|5\d\d)"
+    r"|connection (refused|reset|aborted|broken|failed)|server closed|shutting down"
+    r"|starting up|terminating connection|\b5\d\d Server Error",
+    re.IGNORECASE,
+)
+_FULL = re.compile(r"No space left|disk is full|quota exceeded", re.IGNORECASE)
+
+
+@contextmanager
+def quiet_mlflow() -> Iterator[None]:
+    """Silence MLflow for one call, and leave the caller's environment and loggers as they were."""
+    wanted = {"MLFLOW_HTTP_REQUEST_TIMEOUT": os.environ.get("MLFLOW_HTTP_REQUEST_TIMEOUT", "30")}
+    before = {name: os.environ.get(name) for name in _ENVIRONMENT | wanted}
+    loggers = [logging.getLogger(name) for name in _LOGGERS]
+    states = [(logger.level, logger.handlers[:], logger.propagate) for logger in loggers]
+    os.environ.update(_ENVIRONMENT | wanted)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            import mlflow  # noqa: F401 (the first import sets these loggers up)
+
+            if not states[0][1]:
+                states[0] = (loggers[0].level, loggers[0].handlers[:], loggers[0].propagate)
+            for logger in loggers:
+                logger.handlers, logger.propagate = [logging.NullHandler()], False
+            yield
+    finally:
+        for logger, (level, handlers, propagate) in zip(loggers, states, strict=True):
+            logger.handlers, logger.propagate = handlers, propagate
+            if logger.level != level:
+                logger.setLevel(level)
+        for name, value in before.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value
+
+
+def _cause(error: BaseException) -> str:
+    text = str(error)
+    known = re.search(
+        r"Connection refused|Name or service not known|Temporary failure in name resolution"
+        r"|timed out|No space left on device|database or disk is full|Network is unreachable"
+        r"|file is not a database|error code 40[13]",
+        text,
+    )
+    if known and "error code" in known[0]:
+        return f"it refuses these credentials ({known[0]})"
+    return known[0] if known else redacted(" ".join(text.split()))[:400] or type(error).__name__
+
+
+class Connection:
+    """A client for one store. `notify` gets what the user should hear while they wait."""
+
+    def __init__(self, location: Location, notify: Callable[[str], None]) -> None:
+        self.location = location
+        self.notify = notify
+        self._patience = 0.0  # a store that was never there is not waited for
+        self.client: MlflowClient = self.call(self._open)
+        self.call(self.client.search_experiments, max_results=1)
+        try:
+            self._patience = float(os.environ.get("CAPBENCH_PATIENCE") or 600)
+        except ValueError:
+            raise QueryError("CAPBENCH_PATIENCE must be a number of seconds") from None
+
+    def _open(self) -> "MlflowClient":
+        from mlflow import MlflowClient
+
+        from capbench_tracking.store import database
+
+        if self.location.is_server:
+            return MlflowClient(self.location.uri)
+        return database.open_client(self.location)
+
+    def call(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Call MLflow. Repeating the call must do no harm, since an answer can get lost."""
+        since: float | None = None
+        while True:
+            try:
+                with quiet_mlflow():
+                    result = function(*args, **kwargs)
+            except (StoreError, QueryError):
+                raise
+            except Exception as error:
+                away = _AWAY.search(f"{error!r} {error}") and not _FULL.search(str(error))
+                now = time.monotonic()
+                waited = 0 if since is None else now - since
+                if not away or waited >= self._patience:
+                    tried = f", for {waited:.0f} s" if waited else ""
+                    # The chain is cut because MLflow's own message may quote credentials.
+                    raise StoreError(f"the store {self.location}: {_cause(error)}{tried}") from None
+                if since is None:
+                    since = now
+                    self.notify(
+                        f"The store does not answer ({_cause(error)}). "
+                        f"Waiting up to {self._patience:.0f} s."
+                    )
+                time.sleep(min(0.5 + waited / 4, 5))
+            else:
+                if since is not None:
+                    self.notify("The store is back.")
+                return result
+
+    def pages(self, search: Callable[..., Any], *args: Any, **kwargs: Any) -> list[Any]:
+        """Every result of a paged search."""
+        found: list[Any] = []
+        token = None
+        while True:
+            page = self.call(search, *args, page_token=token, **kwargs)
+            found += page
+            if not (token := page.token):
+                return found

@@ -1,0 +1,89 @@
+"""A store with no server: made safely, and mended when its folder has moved."""
+
+import os
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy
+from filelock import FileLock
+from mlflow import MlflowClient
+
+from capbench_tracking.store.location import Location, sqlite_uri
+
+# Tags an experiment whose artifacts lie beside the database, with their folder's name.
+FOLDER_TAG = "capbench.folder"
+_POSTGRES_LOCK = 0x63617062
+
+
+def artifact_folder(location: Location, name: str) -> str:
+    """The artifact location of an experiment in a store with no server."""
+    return (location.folder / "artifacts" / name).as_uri()
+
+
+def open_client(location: Location) -> MlflowClient:
+    """Open the database, making it if it is new. Two processes may do so at once."""
+    path = location.database
+    if path is None:
+        return _open_database_server(location.uri)
+    if not path.exists():
+        _create(path)
+    client = _fresh_client(location.uri)
+    _follow_move(location, path)
+    return client
+
+
+def _fresh_client(uri: str) -> MlflowClient:
+    """MLflow keeps connections by URI, and they would outlive a file that is replaced."""
+    client = MlflowClient(uri)
+    store: Any = client._tracking_client.store
+    store.engine.dispose()
+    return client
+
+
+def _create(path: Path) -> None:
+    """Build the file under another name, so that a kill never leaves half a schema."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(path.with_name(f".{path.name}.lock")):
+        if path.exists():
+            return
+        for leftover in path.parent.glob(".capbench-new-*"):
+            leftover.unlink()
+        draft = path.with_name(f".capbench-new-{os.urandom(6).hex()}")
+        _fresh_client(sqlite_uri(draft))
+        draft.rename(path)
+
+
+def _open_database_server(uri: str) -> MlflowClient:
+    if not uri.startswith("postgresql"):
+        return MlflowClient(uri)
+    engine = sqlalchemy.create_engine(uri, poolclass=sqlalchemy.NullPool)
+    with engine.connect() as connection:
+        connection.execute(
+            sqlalchemy.text("SELECT pg_advisory_lock(:key)"), {"key": _POSTGRES_LOCK}
+        )
+        connection.commit()
+        return MlflowClient(uri)
+
+
+def _follow_move(location: Location, path: Path) -> None:
+    """MLflow's artifact paths are absolute, so a copy would go on using the original's files."""
+    with closing(sqlite3.connect(path, timeout=60)) as database, database:
+        experiments = database.execute(
+            "SELECT experiment_id, artifact_location, value FROM experiments "
+            "JOIN experiment_tags USING (experiment_id) WHERE key = ?",
+            [FOLDER_TAG],
+        ).fetchall()
+        for experiment, stored, name in experiments:
+            here = artifact_folder(location, name)
+            if stored != here:
+                database.execute(
+                    "UPDATE runs SET artifact_uri = ? || '/' || run_uuid || '/artifacts' "
+                    "WHERE experiment_id = ?",
+                    [here, experiment],
+                )
+                database.execute(
+                    "UPDATE experiments SET artifact_location = ? WHERE experiment_id = ?",
+                    [here, experiment],
+                )

@@ -1,0 +1,83 @@
+"""Which store is meant, and whose results. Nothing here imports MLflow."""
+
+import getpass
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote, unquote
+
+from capbench_tracking import credentials
+from capbench_tracking.errors import QueryError
+
+RESULTS_FOLDER = Path("capbench-results")
+_DATABASE = "mlflow.db"
+_SQLITE = "sqlite:///"
+
+
+@dataclass(frozen=True, repr=False)
+class Location:
+    """A tracking URI, and the project within it (empty for none)."""
+
+    uri: str
+    project: str = ""
+
+    @classmethod
+    def of(cls, tracking_uri: str | Path | None = None, project: str | None = None) -> "Location":
+        """From the flags, else the environment, else the default. A plain path is a results folder."""
+        uri = str(tracking_uri or os.environ.get("MLFLOW_TRACKING_URI") or RESULTS_FOLDER).strip()
+        credentials.learn(uri)
+        project = (os.environ.get("CAPBENCH_PROJECT", "") if project is None else project).strip()
+        if len(project) > 200 or not project.isprintable():
+            raise QueryError("a project's name must be one line of at most 200 characters")
+        if uri.startswith("file:"):
+            raise QueryError(
+                "MLflow's file store is not supported. Give a folder's plain path, sqlite:///FILE "
+                "or a server's URL"
+            )
+        if re.fullmatch(r"([^/]*@)?[\w.-]+:\d+/?", uri):
+            shown = credentials.redacted(f"http://{uri}")
+            raise QueryError(f"the tracking URI lacks its scheme. Did you mean {shown}?")
+        if uri.startswith("sqlite:"):
+            path = Path(unquote(uri.removeprefix(_SQLITE)))
+            if not uri.startswith(_SQLITE) or path.name in ("", ":memory:"):
+                raise QueryError(f"{uri} names no file. Write sqlite:///FILE")
+        elif "://" in uri or uri == "databricks":
+            return cls(uri.rstrip("/"), project)
+        else:
+            path = Path(uri) if uri.endswith((".db", ".sqlite")) else Path(uri, _DATABASE)
+        return cls(sqlite_uri(path.expanduser().resolve()), project)
+
+    @property
+    def database(self) -> Path | None:
+        """The file of an SQLite store."""
+        return Path(unquote(self.uri[len(_SQLITE) :])) if self.uri.startswith(_SQLITE) else None
+
+    @property
+    def is_server(self) -> bool:
+        return self.uri.startswith(("http:", "https:", "databricks"))
+
+    @property
+    def folder(self) -> Path:
+        """Where plots go, and the artifacts of a store that has no server."""
+        return self.database.parent if self.database else RESULTS_FOLDER.resolve()
+
+    @property
+    def is_default(self) -> bool:
+        return self.uri == Location.of().uri
+
+    def __repr__(self) -> str:
+        return credentials.redacted(self.uri)
+
+
+def sqlite_uri(path: Path) -> str:
+    """The URI of a database file. SQLAlchemy would read `?` and `%` in a path as syntax."""
+    return _SQLITE + re.sub("[?%]", lambda match: quote(match[0]), path.as_posix())
+
+
+def current_owner() -> str:
+    """`CAPBENCH_OWNER`, else the login name."""
+    try:
+        return os.environ.get("CAPBENCH_OWNER", "").strip() or getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return f"uid-{os.getuid()}"

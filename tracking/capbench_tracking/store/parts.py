@@ -1,0 +1,89 @@
+"""The Parquet parts that are the record of an entry: their columns, and how they merge."""
+
+import io
+import time
+import uuid
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from capbench_tracking.records import FORMAT, check_format
+
+Table = Literal["trials", "rounds", "arms"]
+
+_INT, _FLOAT = pa.int64(), pa.float64()
+COLUMNS: dict[Table, dict[str, Any]] = {
+    "trials": {
+        "seed": _INT,
+        "status": pa.string(),
+        "regret": _FLOAT,
+        "converged": pa.bool_(),
+        "convergence_time": _INT,
+        "optimal_from": _INT,
+        "wrong_capacities": _INT,
+        "best_value": _FLOAT,
+        "seconds": _FLOAT,
+        "error": pa.string(),
+    },
+    "rounds": {"seed": _INT, "round": _INT, "regret": _FLOAT, "lower": _FLOAT, "upper": _FLOAT},
+    "arms": {
+        "seed": _INT,
+        "arm": _INT,
+        "capacity": _INT,
+        "utility": _FLOAT,
+        "best_plays": _INT,
+        "lower": _FLOAT,
+        "upper": _FLOAT,
+        "convergence_time": _INT,
+    },
+}
+
+_NULLABLE = {_INT: pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
+
+
+def encode(table: Table, columns: Mapping[str, Any]) -> tuple[str, bytes]:
+    """A new part's unique file name and its content. NaN and None are stored as empty."""
+    written = time.time_ns()
+    arrays = {
+        name: pa.array(values, from_pandas=True).cast(COLUMNS[table].get(name, _FLOAT))
+        for name, values in columns.items()
+    }
+    arrays["written"] = pa.array(np.full(len(columns["seed"]), written))
+    content = io.BytesIO()
+    data = pa.table(arrays, metadata={"capbench.format": str(FORMAT)})
+    pq.write_table(data, content, compression="zstd")
+    return f"{written}-{uuid.uuid4().hex[:12]}.parquet", content.getvalue()
+
+
+def decode(content: bytes, name: str) -> pa.Table | None:
+    """A part's rows, or None if it is cut short or damaged."""
+    try:
+        data = pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False)
+    except (pa.ArrowException, OSError):
+        return None
+    version = (data.schema.metadata or {}).get(b"capbench.format")
+    if version is None:
+        return None
+    check_format(version.decode(), f"the part {name}")
+    return data
+
+
+def merge(table: Table, parts: Sequence[pa.Table]) -> pd.DataFrame:
+    """One trial a seed, by rising seed: an `ok` one before any other, then the newest."""
+    empty = pa.schema({**COLUMNS[table], "written": _INT}).empty_table()
+    rows = pa.concat_tables([empty, *parts], promote_options="default")
+    frame = rows.to_pandas(types_mapper=_NULLABLE.get)
+    frame = frame.astype({"seed": np.int64, "written": np.int64})
+    keys = [frame["written"].to_numpy(), frame["seed"].to_numpy()]
+    if table == "trials":
+        keys.insert(1, (frame["status"] == "ok").to_numpy())
+        within = ["seed"]
+    else:
+        within = ["seed", "round" if table == "rounds" else "arm"]
+        keys.insert(1, frame[within[1]].to_numpy(np.int64))
+    frame = frame.take(np.lexsort(keys))
+    return frame[~frame.duplicated(within, keep="last")].reset_index(drop=True)

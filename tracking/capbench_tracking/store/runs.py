@@ -1,0 +1,130 @@
+"""One MLflow run: its values and its files."""
+
+import hashlib
+import json
+import math
+import re
+import tempfile
+import time
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from capbench_tracking.store.connection import Connection
+
+KIND = "capbench.kind"
+
+
+def safe_key(key: str) -> str:
+    """A key that MLflow accepts on every system. Keys that had to change stay distinct."""
+    safe = re.sub(r"[^\w.\- ]", "_", key)[:200]
+    return key if safe == key else f"{safe}_{hashlib.sha256(key.encode()).hexdigest()[:6]}"
+
+
+def _text(value: Any, most: int) -> str:
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    text = text.replace("\0", "\\0")
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+class Run:
+    """A run, with its tags and latest metrics as we last saw or wrote them."""
+
+    def __init__(self, connection: Connection, found: Any) -> None:
+        self._connection = connection
+        self._artifact_uri: str = found.info.artifact_uri
+        self.id: str = found.info.run_id
+        self.started: int = found.info.start_time
+        self.status: str = found.info.status
+        self.tags: dict[str, str] = dict(found.data.tags)
+        self.metrics: dict[str, float] = dict(found.data.metrics)
+        self._params = set(found.data.params)
+        self._repository: Any = None
+
+    @classmethod
+    def create(
+        cls,
+        connection: Connection,
+        experiment: str,
+        name: str,
+        tags: Mapping[str, Any],
+        started: int | None = None,
+    ) -> "Run":
+        """A new run. It is RUNNING until `finish`."""
+        texts = {key: _text(value, 5000) for key, value in tags.items()}
+        create = connection.client.create_run
+        return cls(connection, connection.call(create, experiment, started, texts, name[:240]))
+
+    def log(
+        self,
+        *,
+        params: Mapping[str, Any] | None = None,
+        metrics: Mapping[str, float | None] | None = None,
+        tags: Mapping[str, Any] | None = None,
+        curves: Mapping[str, Iterable[tuple[int, float]]] | None = None,
+    ) -> None:
+        """Log what has changed. An empty value gets no metric, and a curve is logged once."""
+        from mlflow.entities import Metric, Param, RunTag
+
+        now = int(time.time() * 1000)
+        new_params = {safe_key(k): _text(v, 6000) for k, v in (params or {}).items()}
+        new_tags = {key: _text(value, 5000) for key, value in (tags or {}).items()}
+        points = [
+            Metric(safe_key(key), float(value), now, 0)
+            for key, value in (metrics or {}).items()
+            if value is not None
+            and math.isfinite(value)
+            and self.metrics.get(safe_key(key)) != value
+        ]
+        for key, curve in (curves or {}).items():
+            if key not in self.metrics:
+                points += [Metric(key, value, now, step) for step, value in curve]
+        changed_params = [Param(k, v) for k, v in new_params.items() if k not in self._params]
+        changed_tags = [RunTag(k, v) for k, v in new_tags.items() if self.tags.get(k) != v]
+        if points or changed_params or changed_tags:
+            log_batch = self._connection.client.log_batch
+            self._connection.call(log_batch, self.id, points, changed_params, changed_tags, True)
+        self._params.update(new_params)
+        self.tags.update(new_tags)
+        self.metrics.update({point.key: point.value for point in points})
+
+    def finish(self, status: str = "FINISHED") -> None:
+        if self.status != status:
+            self._connection.call(self._connection.client.set_terminated, self.id, status)
+            self.status = status
+
+    def delete(self) -> None:
+        self._connection.call(self._connection.client.delete_run, self.id)
+
+    def _files(self) -> Any:
+        # The client's own repositories are cached by run id, which a copied store shares.
+        from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+        if self._repository is None:
+            uri = self._connection.location.uri
+            self._repository = get_artifact_repository(self._artifact_uri, tracking_uri=uri)
+        return self._repository
+
+    def put(self, files: Mapping[str, bytes]) -> None:
+        """Store files by path, one after the other."""
+
+        def upload(path: str, content: bytes) -> None:
+            folder, _, name = path.rpartition("/")
+            with tempfile.TemporaryDirectory(prefix="capbench-") as scratch:
+                Path(scratch, name).write_bytes(content)
+                self._files().log_artifact(str(Path(scratch, name)), folder or None)
+
+        for path, content in files.items():
+            self._connection.call(upload, path, content)
+
+    def paths(self, folder: str | None = None) -> list[str]:
+        """The files in a folder."""
+        listed = self._connection.call(lambda: self._files().list_artifacts(folder))
+        return [file.path for file in listed if not file.is_dir]
+
+    def get(self, path: str) -> bytes:
+        def download() -> bytes:
+            with tempfile.TemporaryDirectory(prefix="capbench-") as scratch:
+                return Path(self._files().download_artifacts(path, scratch)).read_bytes()
+
+        return self._connection.call(download)

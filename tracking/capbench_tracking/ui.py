@@ -1,0 +1,84 @@
+"""MLflow's pages for a store: a server on loopback, and links to the ranked views."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+import requests
+
+from capbench_tracking.boards.board import Board
+from capbench_tracking.credentials import redacted
+from capbench_tracking.errors import QueryError, StoreError
+from capbench_tracking.publishing import view_name
+from capbench_tracking.store.connection import OFFLINE
+from capbench_tracking.store.location import Location
+
+_HOST = "127.0.0.1"
+_USUAL_PORT = 5000
+_START_SECONDS = 180
+
+
+def links(boards: Sequence[Board], base: str) -> dict[str, str]:
+    """For each setting's title, the link to its ranked view."""
+    return {
+        setting.title: f"{base}/#/experiments/{board.experiment.id}/runs"
+        f"?viewStateShareKey={view_name(setting, board.request.owner)}&workflowType=machine_learning"
+        for board in boards
+        for setting in board.settings
+    }
+
+
+def _free_port(wanted: int | None) -> int:
+    for port in [_USUAL_PORT, 0] if wanted is None else [wanted]:
+        with socket.socket() as probe, suppress(OSError):
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            probe.bind((_HOST, port))
+            return int(probe.getsockname()[1])
+    raise QueryError(f"port {wanted} is in use. Leave --port out to get a free one")
+
+
+@contextmanager
+def serving(location: Location, port: int | None) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
+    """Run a server for a store that has none. Gives its URL, once it answers, and its process."""
+    port = _free_port(port)
+    url = f"http://{_HOST}:{port}"
+    environment = {
+        **{k: v for k, v in os.environ.items() if k != "MLFLOW_TRACKING_URI"},
+        **OFFLINE,
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # saves 2 GB and most of the start
+        "MLFLOW_BACKEND_STORE_URI": location.uri,  # a command line is there for all to read
+    }
+    command = [sys.executable, "-P", "-m", "mlflow", "server", "--workers", "1"]
+    command += ["--host", _HOST, "--port", str(port)]
+    with tempfile.TemporaryFile() as log, requests.Session() as session:
+        session.trust_env = False  # no proxy for loopback
+        server = subprocess.Popen(
+            command, env=environment, stdout=log, stderr=log, start_new_session=True
+        )
+        try:
+            deadline = time.monotonic() + _START_SECONDS
+            while not _answers(session, url):
+                if server.poll() is not None or time.monotonic() > deadline:
+                    log.seek(0)
+                    said = redacted(log.read().decode(errors="replace")[-1500:])
+                    raise StoreError(f"MLflow's server did not start:\n{said}")
+                time.sleep(0.2)
+            yield url, server
+        finally:
+            # It only reads and holds nothing to save, and its own children must go too.
+            with suppress(ProcessLookupError):
+                os.killpg(server.pid, signal.SIGKILL)
+            server.wait()
+
+
+def _answers(session: requests.Session, url: str) -> bool:
+    try:
+        return session.get(f"{url}/health", timeout=2).ok
+    except requests.RequestException:
+        return False
