@@ -20,7 +20,7 @@ from capbench_policies.cap_ts_posterior import (
     record,
 )
 
-TUNE = np.array([0.25, 0, 1, 4, 4, 1, 1, 1, 2, 0, 0, 0, 0, 0], float)
+TUNE = np.array([0.5, 2, 2, 4, 16, 2, 0.5, 1, 4, 1, 0.125, 0.5, 10, 1, 1, 2, 0, 0, 0], float)
 
 
 class State(NamedTuple):
@@ -45,42 +45,45 @@ class State(NamedTuple):
 
 @jit
 def _rounds_to_see(state: State, arm: Arm, plays: int, step: int) -> float:
-    signal = step * arm.candidates[REACH].utility / (max(plays, 1) if state.per_play else 1)
+    signal = step * arm.candidates[REACH].utility / (min(max(plays, 1), arm.levels[arm.size - 1].plays * math.exp(-arm.calm)) if state.per_play else 1.0)
     rounds = state.tune[8] * arm.variance / signal**2
     return rounds if rounds > 1 else 1.0
-
-
-@jit
-def _payoff(state: State, arm: Arm, held: int, i: int, price: float, left: float) -> float:
-    candidate = arm.candidates[i]
-    if candidate.capacity < held:
-        gain = candidate.at_most * price * state.tune[6]
-        loss = (arm.candidates[i + 1].worth if i < arm.last else 0.0) - price
-    else:
-        gain = (candidate.worth - candidate.at_least * price) * state.tune[7]
-        loss = price - candidate.worth
-    loss = max(loss, 1e-3 * abs(candidate.utility))
-    rounds = _rounds_to_see(state, arm, held, abs(candidate.capacity - held))
-    return float(gain * left / (loss * rounds))
 
 
 @jit
 def _nearest_test(
     state: State, arm: Arm, held: int, side: int, price: float, left: float
 ) -> tuple[int, float]:
-    for j in range(arm.last - arm.first + 1):
-        i = arm.first + j if side > 0 else arm.last - j
-        if (arm.candidates[i].capacity - held) * side > 0:
-            payoff = _payoff(state, arm, held, i, price, left)
-            if payoff > 1:
-                return i, payoff
-    return -1, 0.0
+    candidates = arm.candidates
+    best, most = -1, 1.0
+    gain = beyond = 0.0
+    i = arm.last if side > 0 else arm.first
+    while arm.first <= i <= arm.last and (candidates[i].capacity - held) * side > 0:
+        candidate = candidates[i]
+        step = abs(candidate.capacity - held)
+        tail = candidate.at_least if side > 0 else candidate.at_most
+        if side > 0:
+            gain += (tail - beyond) * step * max(candidate.utility - price, 0.0)
+            loss = price - candidate.worth
+        else:
+            gain += (tail - beyond) * step * price
+            loss = (candidates[i + 1].worth if i < arm.last else 0.0) - price
+        beyond = tail
+        rounds = _rounds_to_see(state, arm, held, step)
+        loss = max(loss, 1e-3 * abs(candidate.utility)) * step * rounds
+        payoff = gain * left / loss * state.tune[7]
+        if rounds <= state.tune[13] and side < 0:
+            payoff *= state.tune[12]
+        if payoff > most:
+            best, most = i, payoff
+        i -= side
+    return best, most
 
 
 @jit
 def _challenge(state: State, arm: Arm, bid: Any, held: int, price: float, left: float) -> bool:
     freedom = FREEDOM * arm.samples
-    for i in range(quantile(arm, 0.5), arm.first - 1, -1):
+    for i in range(quantile(arm, (0.5, state.rng.random(), 0.5 * state.rng.random())[int(state.tune[15])]), arm.first - 1, -1):
         candidate = arm.candidates[i]
         stake = left * candidate.at_most / arm.samples
         if candidate.capacity <= held or stake <= 1:
@@ -103,22 +106,25 @@ def _explore(state: State, k: int, gained: float, lost: float, left: float) -> b
     i = quantile(arm, state.rng.random())
     drawn = arm.candidates[i].capacity
     start = min(previous, held) if previous else held
-    if drawn < start and _payoff(state, arm, held, i, gained, left) > 1:
+    down, down_payoff = _nearest_test(state, arm, held, -1, gained, left)
+    if drawn < start and down >= 0:
         share = state.tune[5] * math.sqrt(gained / max(arm.candidates[i].utility, gained))
         far = start - drawn
         if state.tune[9]:
             far = min(far, start - arm.candidates[quantile(arm, 0.5)].capacity)
         bid.limit = max(start - max(1, int(share * far)), drawn)
+        if state.tune[14]:
+            bid.limit = min(bid.limit, arm.candidates[down].capacity)
         return True
-    if drawn <= held and previous != held:
+    fresh = not bid.tested if state.tune[16] else previous == held
+    if drawn <= held and not fresh:
         return False
     up, up_payoff = _nearest_test(state, arm, held, 1, lost, left)
-    down, down_payoff = _nearest_test(state, arm, held, -1, gained, left)
     if up >= 0 and (drawn > held or up_payoff >= down_payoff):
         bid.claim, bid.urgency = arm.candidates[up].capacity, arm.candidates[up].utility
         bid.urgency = max(bid.urgency, arm.candidates[arm.first].worth)
         return True
-    if down >= 0 and previous == held:
+    if down >= 0 and fresh:
         bid.limit = arm.candidates[down].capacity
         return True
     return False
@@ -136,6 +142,9 @@ def plan(state: State, action: Ints) -> bool:
             bids[k].claim = max(1, (state.plays + count - 1 - k) // count)
             bids[k].urgency = math.inf
             exploring = True
+        elif t == 1 and state.scarce and arms[k].candidates[REACH].utility > state.cost:
+            bids[k].claim = int(state.previous[k] * (1 - state.tune[10]))
+            bids[k].urgency = math.inf
     gained, lost, marginal, second = auction(
         arms, bids, state.heap, state.plays, state.cost, state.greedy
     )
@@ -144,7 +153,8 @@ def plan(state: State, action: Ints) -> bool:
     for k in range(count):
         action[k] = state.greedy[k]
         if arms[k].samples and not exploring:
-            testing |= _explore(state, k, gained, second if k == marginal else lost, left)
+            bids[k].tested = _explore(state, k, gained, second if k == marginal else lost, left)
+            testing |= bids[k].tested
             if action[k]:
                 patience = max(patience, _rounds_to_see(state, arms[k], action[k], 1))
     if testing:
@@ -169,16 +179,18 @@ def learn(state: State, action: Ints, reward: Floats) -> None:
         if action[k]:
             record(arm, action[k], reward[k])
             if arm.news >= 1 / 8:
-                fit(arm, state.per_play)
+                fit(arm, state.per_play, arm.variance)
         residual += arm.residual
         freedom += arm.freedom
     trust = 64 / (8 + freedom)
     variance = (trust * state.sigma**2 + residual) / (trust + freedom)
+    if state.per_play:
+        variance = max(variance, state.sigma**2)
     even, delta = state.plays / len(action), min(2 / state.horizon, 0.5)
     for k in range(len(action)):
         arm = arms[k]
         if arm.samples and (arm.news >= 1 / 8 or abs(variance - arm.variance) > variance / 8):
-            infer(arm, variance, max(even, 1.0), state.ceiling, 1e-6 * delta, state.tune)
+            infer(arm, variance, max(even, 1.0) * (1.0 if state.scarce else state.tune[1]), state.ceiling, 1e-6 * delta, state.tune)
             state.lower[k], state.upper[k] = credible_bounds(arm, delta / 2, state.ceiling)
 
 
@@ -208,6 +220,6 @@ class CapTS(CompiledPolicy):
             sigma=problem.sigma,
             scarce=problem.scarce,
             per_play=problem.reward == "per-play",
-            tune=TUNE,
+            tune=TUNE if problem.scarce else np.array([TUNE[11], *TUNE[1:]]),
         )
         self._bounds = self._state.lower, self._state.upper

@@ -12,19 +12,21 @@ Records = Any
 BID = np.dtype(
     [
         ("claim", "i8"),  # this many plays are bid for at `urgency`, whatever they are worth
+        ("tested", "?"),
         ("urgency", "f8"),
         ("limit", "i8"),  # no more than this many are bid for
         ("candidate", "i8"),  # the standing bid: up to which candidate, how many and at what value
         ("plays", "i8"),
         ("value", "f8"),
-    ]
+    ],
+    align=True,
 )
 
 
 @jit
 def _next_bid(arm: Any, bid: Any, held: int) -> None:
-    if held < bid.claim:
-        bid.plays, bid.value = bid.claim - held, bid.urgency
+    if held < min(bid.claim, bid.limit):
+        bid.plays, bid.value = min(bid.claim, bid.limit) - held, bid.urgency
         return
     bid.plays, bid.value = 0, -math.inf
     if arm.samples and held < bid.limit:

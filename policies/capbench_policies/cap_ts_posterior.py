@@ -40,6 +40,7 @@ ARM = np.dtype(
         ("residual", "f8"),  # the weighted sum of squares that it leaves
         ("freedom", "f8"),  # and the degrees of freedom of that sum
         ("variance", "f8"),  # of the noise, as the posterior assumed it
+        ("calm", "f8"),
         ("news", "f8"),  # how much the levels have changed since the posterior was computed
         ("first", "i8"),  # the candidates in use, which rise; `fitted` is at REACH
         ("last", "i8"),
@@ -117,20 +118,18 @@ def _regress(arm: Arm, capacity: int) -> tuple[float, float, float]:
 
 
 @jit
-def fit(arm: Arm, per_play: bool) -> None:
+def fit(arm: Arm, per_play: bool, variance: float) -> None:
     """Find the capacity with the least misfit, and what it leaves to noise.
 
     Between two levels it is v̂/μ̂, with μ̂ from the levels below and v̂ from those above. Outside
     the levels the misfit is constant.
     """
     levels = arm.levels
+    saturation = levels[arm.size - 1].plays * math.exp(-arm.calm) if per_play else 1.0
     scatter = weight_above = reward_above = 0.0
     for i in range(arm.size):
         level = levels[i]
-        # Per-play noise grows with the plays served, which the last fit estimates.
-        spread = min(level.plays, arm.fitted) ** 2 if per_play and arm.fitted else 1.0
-        if per_play and not arm.fitted:
-            spread = level.plays**2
+        spread = min(level.plays, saturation) ** 2
         level.weight = level.count / spread
         scatter += level.scatter / spread
         weight_above += level.weight
@@ -155,12 +154,15 @@ def fit(arm: Arm, per_play: bool) -> None:
     arm.fitted = best
     arm.residual = scatter + least
     arm.freedom = arm.samples - min(arm.size, 2)
+    if per_play and variance > 0:
+        calm = arm.calm - math.log((arm.residual / variance + 8) / (arm.freedom + 8)) / 2
+        arm.calm = min(max(calm, 0.0), math.log1p(arm.freedom / 8))
 
 
 @jit
 def prior_above(capacity: float, even: float, tune: Any) -> float:
     """The prior's P(m > capacity): ln(m / even split) has a density ∝ (WIDTH + |x|)⁻²."""
-    x = math.log(capacity / even) - tune[1]
+    x = math.log(capacity / even)
     tail = 0.5 * (tune[0] / (tune[0] + abs(x))) ** tune[2]
     return tail if x > 0 else 1 - tail
 
@@ -221,7 +223,7 @@ def infer(
     for i in range(arm.last, arm.first - 1, -1):
         candidate = candidates[i]
         at_least += candidate.at_most / total
-        worth += candidate.at_most / total * candidate.utility
+        worth += candidate.at_most / total * (candidate.utility + tune[6] * candidate.error)
         candidate.at_least, candidate.worth = at_least, worth
     for i in range(arm.first, arm.last + 1):
         at_most += candidates[i].at_most / total
