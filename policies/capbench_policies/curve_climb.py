@@ -108,7 +108,7 @@ def _climb(c: Climb, action: Ints, first: int, head_start: int) -> tuple[int, in
 @jit
 def choose(c: Climb, action: Ints) -> None:
     """Write the better action of the two climbs."""
-    arm, target = _climb(c, action, 0, np.int64(0))
+    arm, target = _climb(c, action, 0, 0)
     if target:
         _climb(c, c.second, arm, target)
         if value(c, c.second) > value(c, action):
