@@ -1,0 +1,184 @@
+"""The text of a scenario for fitted arms, with a comment on where each value comes from."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from capbench.errors import InputError
+from capbench.loadtest.fitting import Arm, Noise, rounded
+from capbench.loadtest.text import printable
+from capbench.model import limits
+from capbench.model.instance import Instance
+from capbench.notation import number_in
+from capbench.scenario.loading import Scenario, load_text
+from capbench.scenario.overrides import apply, overlap
+
+_MEASURED = ("instance.arms", "instance.capacity", "instance.utility", "instance.curves")
+_IDEALISED = (
+    "--model capacity idealises the arms: real curves bend and fall, so policies may rank "
+    "differently on your servers. The default, --model curves, replays the measurements"
+)
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A scenario that loads. `values` has a line for each value that the table's curves lack."""
+
+    text: str
+    values: list[str]
+    warnings: list[str]
+
+
+def draft_scenario(
+    arms: Sequence[Arm],
+    noise: Noise,
+    *,
+    model: str,
+    overrides: Mapping[str, Any],
+    heading: Sequence[str],
+    output: Path,
+) -> Draft:
+    """Write and check a scenario. `heading` is its first comment."""
+    _check_overrides(overrides)
+    capacities, utilities = [a.capacity for a in arms], [rounded(a.utility, 12) for a in arms]
+    curves = model == "curves"
+    given = (
+        {"curves": {arm.name: arm.curve for arm in arms}}
+        if curves
+        else {"capacity": capacities, "utility": utilities}
+    )
+    data: dict[str, Any] = {
+        "description": f"A load test, {'as measured' if curves else 'idealised'}.",
+        "horizon": 2000,
+        "seeds": 20,
+        "instance": {**given, "plays": {"ratio": 1.1}, "cost": 0, "sigma": noise.sigma},
+    }
+    origins = {
+        "horizon": "assumed: the number of rounds, each as long as one measurement",
+        "seeds": "assumed: the number of trials of each policy",
+        "instance.plays": "assumed: the load to spread, as a ratio to the total fitted capacity "
+        f"of {sum(capacities):,}",
+        "instance.cost": "assumed: a play costs nothing",
+        "instance.sigma": noise.origin,
+    }
+    warnings = [] if curves else [_IDEALISED]
+    heading = [*heading, *warnings]
+
+    # Loaded with the overrides apart, so that a message about one of them names its flag.
+    trial = _text({**data, "policies": ["uniform"]}, {}, arms, [])
+    settings = _loaded(trial, output, overrides).settings
+    for key, value in overrides.items():
+        apply(data, key, (number_in(value) or value) if key == "seeds" else value)
+        swept = key.startswith("sweep.")
+        short = ".".join(key.removeprefix("sweep.").split(".")[:2])
+        origins[short] = "replaced by the sweep" if swept else "given with --set"
+
+    plays = max(setting.family.instance(0).plays for setting in settings)
+    if plays < sum(capacities):
+        fitted = Instance(capacity=capacities, utility=utilities, plays=plays, sigma=0)
+        warnings.append(
+            f"{plays:,} plays do not cover the fitted capacities ({sum(capacities):,}): "
+            "fixed-at-fit fills the arms by falling utility, and pc-capul will be skipped"
+        )
+        capacities = fitted.best_action.tolist()
+    data["policies"] = [
+        "curve-ts",
+        "cap-ts",
+        "pc-capul",
+        "uniform",
+        {"name": "fixed", "label": "fixed-at-fit", "params": {"allocation": capacities}},
+    ]
+    text = _text(data, origins, arms, heading)
+    if len(text.encode()) > limits.FILE_BYTES:
+        raise InputError(
+            f"the scenario would pass {limits.FILE_BYTES:,} bytes, the limit. "
+            "Take fewer rows with --where"
+        )
+    _loaded(text, output, {})
+    flat = {**data, **{f"instance.{key}": value for key, value in data["instance"].items()}}
+    values = [
+        f"{key.removeprefix('instance.')}: {_flow(flat[key])} ({origin})"
+        for key, origin in origins.items()
+        if key in flat
+    ]
+    return Draft(text, values, warnings)
+
+
+def _loaded(text: str, output: Path, overrides: Mapping[str, Any]) -> Scenario:
+    try:
+        return load_text(text, str(output), overrides)
+    except InputError as error:  # its line is in a file that the user will never see
+        place = rf"^{re.escape(str(output))}:\d+: "
+        raise InputError(re.sub(place, "the scenario would not load: ", str(error))) from None
+
+
+def _check_overrides(overrides: Mapping[str, Any]) -> None:
+    for key in overrides:
+        if any(overlap(key.removeprefix("sweep."), measured) for measured in _MEASURED):
+            raise InputError(f"--set {key}: the arms come from the load test")
+        for other in overrides:
+            if other != key and overlap(key, other.removeprefix("sweep.")):
+                raise InputError(f"--set {key} and --set {other} set the same value")
+
+
+class _Dumper(yaml.SafeDumper):
+    """Quotes all but plain words, so that no reader of YAML takes a name for anything else."""
+
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        style = None if re.fullmatch("[a-z][a-z._-]*", text) else '"'
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+
+
+def _flow(value: Any) -> str:
+    """`value` as YAML on one line."""
+    text = yaml.dump(
+        [value],
+        Dumper=_Dumper,
+        default_flow_style=True,
+        allow_unicode=True,
+        sort_keys=False,
+        width=2**30,
+    )
+    return text.strip()[1:-1]
+
+
+def _text(
+    data: Mapping[str, Any], origins: Mapping[str, str], arms: Sequence[Arm], heading: Sequence[str]
+) -> str:
+    def line(indent: str, key: str, value: Any, full: str) -> str:
+        comment = f"  # {origins[full]}" if full in origins else ""
+        return f"{indent}{_flow(key)}: {_flow(value)}{comment}"
+
+    lines = [f"# {printable(text)}" for text in heading]
+    for key in ("name", "description", "horizon", "seeds"):
+        if key in data:
+            lines.append(line("", key, data[key], key))
+    lines.append("instance:")
+    instance = dict(data["instance"])
+    if curves := instance.pop("curves", None):
+        lines.append("  # Plays: mean reward. Assumed: linear in between, flat after the last.")
+        lines.append("  curves:")
+        for arm in arms:
+            lines += [f"    # {_fit(arm)}", line("    ", arm.name, curves[arm.name], "")]
+    else:
+        lines += [f"  # arm {k}, {printable(a.name)}: {_fit(a)}" for k, a in enumerate(arms)]
+    if "noise" not in instance:
+        lines.append("  # Assumed: Gaussian noise, with one sigma for all arms and loads.")
+    lines += [line("  ", key, value, f"instance.{key}") for key, value in instance.items()]
+    if "sweep" in data:
+        lines += ["sweep:", *(line("  ", key, value, "") for key, value in data["sweep"].items())]
+    lines.append("# The baselines to beat: uniform splits evenly; fixed-at-fit trusts the fit.")
+    lines += ["policies:", *(f"  - {_flow(policy)}" for policy in data["policies"])]
+    return "\n".join(lines) + "\n"
+
+
+def _fit(arm: Arm) -> str:
+    goodness = "" if arm.r_squared is None else f", R² {arm.r_squared:.3f}"
+    return f"fitted capacity {arm.capacity}, utility {arm.utility:.4g}{goodness}"

@@ -1,0 +1,113 @@
+"""The capacity model fitted to each arm, how far to trust it, and the noise."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from capbench.loadtest.measurements import Points
+from capbench.loadtest.text import quoted
+from capbench.model.curves import fit_capacity
+
+POOR_FIT = 0.9  # R²
+STILL_RISING = 0.1  # the gain for twice the plays, at the pace of the last step
+FALL = 0.2  # from the peak
+ASSUMED_NOISE = 0.05  # of the mean reward
+LARGE_NOISE = 0.25
+
+
+@dataclass(frozen=True)
+class Arm:
+    """An arm's measurements and the least-squares fit of utility × min(plays, capacity).
+
+    Attributes:
+        curve: the mean reward by rising plays, which is what is fitted.
+        r_squared: None where the means are all equal.
+    """
+
+    name: str
+    points: Points
+    curve: dict[int, float]
+    capacity: int
+    utility: float
+    r_squared: float | None
+
+
+class Noise(NamedTuple):
+    """σ, and where it comes from."""
+
+    sigma: float
+    origin: str
+    warnings: list[str]
+
+
+def rounded(value: float, digits: int) -> float:
+    """`value` to some significant digits."""
+    return float(f"{value:.{digits}g}")
+
+
+def fit_arm(name: str, points: Points) -> Arm:
+    """Fit the mean at each number of plays, so that repeats do not weigh a point more."""
+    curve = {
+        plays: rounded(math.fsum(rewards) / len(rewards), 12) for plays, rewards in points.items()
+    }
+    plays, means = np.array(list(curve)), np.array(list(curve.values()))
+    capacity, utility = fit_capacity(plays, means)
+    spread = math.hypot(*(means - means.mean())) if np.ptp(means) else 0.0
+    miss = math.hypot(*(means - utility * np.minimum(plays, capacity)))
+    r_squared = 1 - (miss / spread) ** 2 if spread else None
+    return Arm(name, points, curve, capacity, utility, r_squared)
+
+
+def doubts(arm: Arm) -> str | None:
+    """A warning, if the fit of `arm` should not be taken at its word."""
+    causes = list(_causes(arm))
+    return f"{quoted(arm.name)}: {'; '.join(causes)}" if causes else None
+
+
+def _causes(arm: Arm) -> Iterator[str]:
+    plays, means = list(arm.curve), list(arm.curve.values())
+    if min(min(rewards) for rewards in arm.points.values()) < 0:
+        yield "has a negative reward (does it mark a failed run?)"
+    if len(plays) < 3:
+        yield f"was measured at only {('one load', 'two loads')[len(plays) - 1]}, too few for a fit"
+        return
+    if arm.r_squared is not None and arm.r_squared < POOR_FIT:
+        yield f"poor fit (R² = {arm.r_squared:.3f})"
+    peak = max(means)
+    if peak <= 0:
+        yield "never gives a reward above 0"
+        return
+    lowest = min(means[means.index(peak) :])
+    if lowest < (1 - FALL) * peak:
+        yield f"falls by {1 - lowest / peak:.0%} under overload, which no capacity describes"
+    doublings = math.log2(plays[-1] / plays[-2])
+    rising = means[-1] == peak and peak > means[-2] * (1 + STILL_RISING) ** doublings
+    if rising or arm.capacity == plays[-1]:
+        yield f"never flattens up to {plays[-1]:,} plays, so the capacity may be higher"
+    if arm.capacity < plays[0]:
+        yield f"is already flat at {plays[0]:,} plays, so capacity and utility are unknown"
+
+
+def noise_of(arms: Sequence[Arm]) -> Noise:
+    """The pooled standard deviation of repeated measurements, else an assumed one."""
+    size = float(np.mean([abs(mean) for arm in arms for mean in arm.curve.values()]))
+    repeated = [rewards for arm in arms for rewards in arm.points.values() if len(rewards) > 1]
+    # Rows that agree to the last digit are copies more likely than measurements without noise.
+    if all(min(rewards) == max(rewards) for rewards in repeated):
+        cause = "the repeated rows are identical" if repeated else "no measurement is repeated"
+        origin = f"assumed: {ASSUMED_NOISE:.0%} of the mean reward, since {cause}"
+        return Noise(rounded(ASSUMED_NOISE * size, 3), origin, [])
+    deviations = np.concatenate([np.subtract(rewards, np.mean(rewards)) for rewards in repeated])
+    freedom = len(deviations) - len(repeated)
+    sigma = rounded(math.hypot(*deviations) / math.sqrt(freedom), 6)
+    warnings = []
+    if sigma > LARGE_NOISE * size:
+        warnings.append(
+            f"repeated measurements differ widely (σ = {sigma:g}, mean reward {size:.4g}). "
+            "If they are different deployments, add --arm-column or --where"
+        )
+    origin = f"measured: pooled over {len(deviations):,} repeated measurements"
+    return Noise(sigma, origin, warnings)
