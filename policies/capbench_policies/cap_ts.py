@@ -1,208 +1,178 @@
-"""`cap-ts`: posterior sampling of capacities. It is ours, and has no proven bound."""
+"""`cap-ts`: posterior sampling of capacities. It is ours, and has no proven bound.
+
+Each arm has a posterior (`cap_ts_posterior`). A round shares out the plays greedily by what they
+are expected to earn (`cap_ts_auction`), lets each arm change its bid to probe its capacity or its
+utility where that can pay (`cap_ts_probes`), and shares them out again.
+"""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from capbench import Problem
 from capbench.simulation.compiled import CompiledPolicy, Floats, Ints, Program, jit
-from capbench_policies.cap_ts_auction import BID, auction
+from capbench_policies.cap_ts_auction import BID, Prices, Records, auction
 from capbench_policies.cap_ts_posterior import (
     ARM,
-    FREEDOM,
     REACH,
-    Arm,
+    Prior,
     credible_bounds,
     fit,
     infer,
-    quantile,
     record,
 )
+from capbench_policies.cap_ts_probes import probe_capacity, probe_utility, rounds_to_see
 
-TUNE = np.array([0.5, 2, 2, 4, 16, 2, 0.5, 1, 4, 1, 0.125, 0.5, 10, 1, 1, 2, 0, 0, 0], float)
+_STALE = 1 / 8  # the relative change, in a level's samples or in σ², that renews a posterior
+_LEAST_QUIET = 32  # rounds without a probe before it settles
+
+# The two values of `State.clock`: the rounds played, and the last of them that was not greedy.
+_PLAYED, _PROBED = range(2)
 
 
 class State(NamedTuple):
-    arms: Any
-    bids: Any
+    arms: Records
+    bids: Records
     heap: Ints
     greedy: Ints
     previous: Ints
     lower: Ints
     upper: Ints
+    own_upper: Ints  # from the arm's posterior alone
     clock: Ints
     rng: np.random.Generator
+    prior: Prior
     plays: int
-    ceiling: int
     horizon: int
     cost: float
     sigma: float
     scarce: bool
     per_play: bool
-    tune: Floats
 
 
 @jit
-def _rounds_to_see(state: State, arm: Arm, plays: int, step: int) -> float:
-    signal = step * arm.candidates[REACH].utility / (min(max(plays, 1), arm.levels[arm.size - 1].plays * math.exp(-arm.calm)) if state.per_play else 1.0)
-    rounds = state.tune[8] * arm.variance / signal**2
-    return rounds if rounds > 1 else 1.0
+def _open_bids(state: State) -> bool:
+    """Set the bids for the greedy action. Returns whether every arm has been played."""
+    count, all_played = len(state.arms), True
+    # One reward says nothing about a capacity, and the even split may cover them all. So in the
+    # second round no arm that pays is outbid for much on the strength of the prior alone.
+    cautious = state.scarce and state.clock[_PLAYED] == 1
+    for k in range(count):
+        arm, bid = state.arms[k], state.bids[k]
+        bid.claim, bid.urgency, bid.limit = 0, math.inf, state.plays
+        if not arm.samples:
+            bid.claim = max(1, (state.plays + count - 1 - k) // count)  # its even share
+            all_played = False
+        elif cautious and arm.candidates[REACH].utility > state.cost:
+            bid.claim = state.previous[k] * 7 // 8
+    return all_played
 
 
 @jit
-def _nearest_test(
-    state: State, arm: Arm, held: int, side: int, price: float, left: float
-) -> tuple[int, float]:
-    candidates = arm.candidates
-    best, most = -1, 1.0
-    gain = beyond = 0.0
-    i = arm.last if side > 0 else arm.first
-    while arm.first <= i <= arm.last and (candidates[i].capacity - held) * side > 0:
-        candidate = candidates[i]
-        step = abs(candidate.capacity - held)
-        tail = candidate.at_least if side > 0 else candidate.at_most
-        if side > 0:
-            gain += (tail - beyond) * step * max(candidate.utility - price, 0.0)
-            loss = price - candidate.worth
-        else:
-            gain += (tail - beyond) * step * price
-            loss = (candidates[i + 1].worth if i < arm.last else 0.0) - price
-        beyond = tail
-        rounds = _rounds_to_see(state, arm, held, step)
-        loss = max(loss, 1e-3 * abs(candidate.utility)) * step * rounds
-        payoff = gain * left / loss * state.tune[7]
-        if rounds <= state.tune[13] and side < 0:
-            payoff *= state.tune[12]
-        if payoff > most:
-            best, most = i, payoff
-        i -= side
-    return best, most
+def _probe(state: State, prices: Prices) -> bool:
+    """Let each arm change its bid. Returns whether any did."""
+    played = state.clock[_PLAYED]
+    # A live caller that has passed the horizon is taken to go on for as long again.
+    left = float(state.horizon - played - 1 if played < state.horizon else played)
+    probing = False
+    for k in range(len(state.arms)):
+        arm, bid, held = state.arms[k], state.bids[k], state.greedy[k]
+        taken = prices.taken_elsewhere if k == prices.marginal else prices.taken
+        draw = state.rng.random()
+        if (held == 0 or not state.scarce) and probe_utility(arm, bid, held, draw, taken, left):
+            probing = True
+        elif held:
+            previous = state.previous[k]
+            probing |= probe_capacity(arm, bid, held, previous, draw, prices.freed, taken, left)
+    return probing
 
 
 @jit
-def _challenge(state: State, arm: Arm, bid: Any, held: int, price: float, left: float) -> bool:
-    freedom = FREEDOM * arm.samples
-    for i in range(quantile(arm, (0.5, state.rng.random(), 0.5 * state.rng.random())[int(state.tune[15])]), arm.first - 1, -1):
-        candidate = arm.candidates[i]
-        stake = left * candidate.at_most / arm.samples
-        if candidate.capacity <= held or stake <= 1:
-            break
-        errors = math.sqrt(freedom * math.expm1(2 * math.log(stake) / freedom))
-        hope = candidate.utility + errors * candidate.error
-        if hope > price:
-            bid.claim, bid.urgency = candidate.capacity, hope
-            return True
-    return False
-
-
-@jit
-def _explore(state: State, k: int, gained: float, lost: float, left: float) -> bool:
-    arm, bid, held, previous = state.arms[k], state.bids[k], state.greedy[k], state.previous[k]
-    if (held == 0 or not state.scarce) and _challenge(state, arm, bid, held, lost, left):
-        return True
-    if held == 0:
+def _has_settled(state: State, action: Ints) -> bool:
+    """Whether it has been greedy for half of its rounds, and long enough to see any one play."""
+    quiet = state.clock[_PLAYED] - state.clock[_PROBED]
+    if quiet < max(_LEAST_QUIET, state.clock[_PROBED]):
         return False
-    i = quantile(arm, state.rng.random())
-    drawn = arm.candidates[i].capacity
-    start = min(previous, held) if previous else held
-    down, down_payoff = _nearest_test(state, arm, held, -1, gained, left)
-    if drawn < start and down >= 0:
-        share = state.tune[5] * math.sqrt(gained / max(arm.candidates[i].utility, gained))
-        far = start - drawn
-        if state.tune[9]:
-            far = min(far, start - arm.candidates[quantile(arm, 0.5)].capacity)
-        bid.limit = max(start - max(1, int(share * far)), drawn)
-        if state.tune[14]:
-            bid.limit = min(bid.limit, arm.candidates[down].capacity)
-        return True
-    fresh = not bid.tested if state.tune[16] else previous == held
-    if drawn <= held and not fresh:
-        return False
-    up, up_payoff = _nearest_test(state, arm, held, 1, lost, left)
-    if up >= 0 and (drawn > held or up_payoff >= down_payoff):
-        bid.claim, bid.urgency = arm.candidates[up].capacity, arm.candidates[up].utility
-        bid.urgency = max(bid.urgency, arm.candidates[arm.first].worth)
-        return True
-    if down >= 0 and fresh:
-        bid.limit = arm.candidates[down].capacity
-        return True
-    return False
+    for k in range(len(action)):
+        if action[k] != state.greedy[k]:
+            return False
+        if action[k] and quiet < rounds_to_see(state.arms[k], action[k], 1):
+            return False
+    return True
 
 
 @jit
 def plan(state: State, action: Ints) -> bool:
-    arms, bids, count = state.arms, state.bids, len(action)
-    t = state.clock[0]
-    left = float(state.horizon - t - 1 if t < state.horizon else t)
-    exploring = False
-    for k in range(count):
-        bids[k].claim, bids[k].limit = 0, state.plays
-        if not arms[k].samples:
-            bids[k].claim = max(1, (state.plays + count - 1 - k) // count)
-            bids[k].urgency = math.inf
-            exploring = True
-        elif t == 1 and state.scarce and arms[k].candidates[REACH].utility > state.cost:
-            bids[k].claim = int(state.previous[k] * (1 - state.tune[10]))
-            bids[k].urgency = math.inf
-    gained, lost, marginal, second = auction(
-        arms, bids, state.heap, state.plays, state.cost, state.greedy
-    )
-    testing = False
-    patience = max(32.0, state.clock[1])
-    for k in range(count):
-        action[k] = state.greedy[k]
-        if arms[k].samples and not exploring:
-            bids[k].tested = _explore(state, k, gained, second if k == marginal else lost, left)
-            testing |= bids[k].tested
-            if action[k]:
-                patience = max(patience, _rounds_to_see(state, arms[k], action[k], 1))
-    if testing:
-        auction(arms, bids, state.heap, state.plays, state.cost, action)
-        for k in range(count):
-            exploring |= action[k] != state.greedy[k]
-    if exploring:
-        state.clock[1] = t + 1
-    return bool(t - state.clock[1] >= patience)
+    all_played = _open_bids(state)
+    prices = auction(state.arms, state.bids, state.heap, state.plays, state.cost, state.greedy)
+    if all_played and _probe(state, prices):
+        auction(state.arms, state.bids, state.heap, state.plays, state.cost, action)
+    else:
+        for k in range(len(action)):
+            action[k] = state.greedy[k]
+    return all_played and _has_settled(state, action)
+
+
+@jit
+def noise_variance(state: State) -> float:
+    """σ², from the residuals of all arms. The σ that it was told counts as 8 samples, and fades."""
+    residual = freedom = 0.0
+    for k in range(len(state.arms)):
+        residual += state.arms[k].residual
+        freedom += state.arms[k].freedom
+    trust = 64 / (8 + freedom)
+    variance = (trust * state.sigma**2 + residual) / (trust + freedom)
+    # Small per-play residuals may mean small capacities, which `fit` allows for arm by arm.
+    return max(variance, state.sigma**2) if state.per_play else variance
 
 
 @jit
 def learn(state: State, action: Ints, reward: Floats) -> None:
-    arms = state.arms
-    state.clock[0] += 1
-    residual = freedom = 0.0
+    state.clock[_PLAYED] += 1
     for k in range(len(action)):
-        arm = arms[k]
+        arm = state.arms[k]
         state.previous[k] = action[k]
-        if action[k] != state.greedy[k]:
-            state.clock[1] = state.clock[0]
+        if action[k] != state.greedy[k] or not arm.samples:
+            state.clock[_PROBED] = state.clock[_PLAYED]
         if action[k]:
             record(arm, action[k], reward[k])
-            if arm.news >= 1 / 8:
-                fit(arm, state.per_play, arm.variance)
-        residual += arm.residual
-        freedom += arm.freedom
-    trust = 64 / (8 + freedom)
-    variance = (trust * state.sigma**2 + residual) / (trust + freedom)
-    if state.per_play:
-        variance = max(variance, state.sigma**2)
-    even, delta = state.plays / len(action), min(2 / state.horizon, 0.5)
+            if arm.news >= _STALE:
+                fit(arm, state.per_play)
+
+    variance, delta = noise_variance(state), min(2 / state.horizon, 0.5)
     for k in range(len(action)):
-        arm = arms[k]
-        if arm.samples and (arm.news >= 1 / 8 or abs(variance - arm.variance) > variance / 8):
-            infer(arm, variance, max(even, 1.0) * (1.0 if state.scarce else state.tune[1]), state.ceiling, 1e-6 * delta, state.tune)
-            state.lower[k], state.upper[k] = credible_bounds(arm, delta / 2, state.ceiling)
+        arm = state.arms[k]
+        if arm.news >= _STALE:
+            arm.news = 0.0
+        elif not arm.samples or abs(variance - arm.variance) <= _STALE * variance:
+            continue
+        infer(arm, state.prior, variance, 1e-4 * delta)
+        state.lower[k], state.own_upper[k] = credible_bounds(arm, delta / 2)
+
+    # Scarce capacity is a promise that all capacities fit into the plays together.
+    spare = max(state.plays - state.lower.sum(), 0) if state.scarce else state.plays
+    for k in range(len(action)):
+        state.upper[k] = min(state.own_upper[k], state.lower[k] + spare)
 
 
 class CapTS(CompiledPolicy):
-    """Posterior sampling of capacities (ours): tests a capacity only while knowing it can pay."""
+    """Posterior sampling of capacities (ours): probes an arm only while what it learns can pay.
+
+    It plays scarce and abundant capacity under both reward models, estimates σ, and has no
+    parameters. Its bounds are credible intervals at the level 1 − min(2/T, ½): they may widen
+    again, and stay open on an arm whose capacity is not worth knowing. It has no proven bound.
+    """
 
     _program = Program(plan, learn)
 
     def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
         super().__init__(problem, rng)
-        arms = problem.arms
-        ceiling = problem.plays - arms + 1 if problem.scarce else problem.plays
+        arms, even = problem.arms, max(problem.plays / problem.arms, 1.0)
+        if problem.scarce:
+            prior = Prior(median=even, ceiling=problem.plays - arms + 1, censored=False)
+        else:  # the mean capacity is above the even split
+            prior = Prior(median=2 * even, ceiling=problem.plays, censored=True)
         self._state = State(
             arms=np.zeros(arms, ARM),
             bids=np.zeros(arms, BID),
@@ -210,16 +180,16 @@ class CapTS(CompiledPolicy):
             greedy=np.zeros(arms, np.int64),
             previous=np.zeros(arms, np.int64),
             lower=np.ones(arms, np.int64),
-            upper=np.full(arms, ceiling, np.int64),
+            upper=np.full(arms, prior.ceiling, np.int64),
+            own_upper=np.full(arms, prior.ceiling, np.int64),
             clock=np.zeros(2, np.int64),
             rng=rng,
+            prior=prior,
             plays=problem.plays,
-            ceiling=ceiling,
             horizon=problem.horizon,
             cost=problem.cost,
             sigma=problem.sigma,
             scarce=problem.scarce,
             per_play=problem.reward == "per-play",
-            tune=TUNE if problem.scarce else np.array([TUNE[11], *TUNE[1:]]),
         )
         self._bounds = self._state.lower, self._state.upper

@@ -1,32 +1,46 @@
-"""How `cap-ts` shares out plays: each goes to the arm that expects the most from it."""
+"""How `cap-ts` shares out plays: each goes to the arm that expects the most from it.
+
+An arm bids for all the plays up to its next candidate capacity at once, so the work depends on the
+number of candidates and not on N.
+"""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from capbench.simulation.compiled import Ints, jit
+from capbench_policies.cap_ts_posterior import Arm
 
-Records = Any
+Records = np.ndarray[Any, np.dtype[Any]]
+Bid = Any  # a record of `BID`
 
 BID = np.dtype(
     [
         ("claim", "i8"),  # this many plays are bid for at `urgency`, whatever they are worth
-        ("tested", "?"),
         ("urgency", "f8"),
         ("limit", "i8"),  # no more than this many are bid for
         ("candidate", "i8"),  # the standing bid: up to which candidate, how many and at what value
         ("plays", "i8"),
         ("value", "f8"),
-    ],
-    align=True,
+    ]
 )
 
 
+class Prices(NamedTuple):
+    """What plays are worth at the margin of an action. None is below the cost."""
+
+    freed: float  # what one more play would earn
+    taken: float  # what one play fewer would lose
+    marginal: int  # the arm that would lose it, or -1 if plays are left over
+    taken_elsewhere: float  # the least that any other arm would lose
+
+
 @jit
-def _next_bid(arm: Any, bid: Any, held: int) -> None:
-    if held < min(bid.claim, bid.limit):
-        bid.plays, bid.value = min(bid.claim, bid.limit) - held, bid.urgency
+def _next_bid(arm: Arm, bid: Bid, held: int) -> None:
+    claim = min(bid.claim, bid.limit)
+    if held < claim:
+        bid.plays, bid.value = claim - held, bid.urgency
         return
     bid.plays, bid.value = 0, -math.inf
     if arm.samples and held < bid.limit:
@@ -55,29 +69,25 @@ def _sift(heap: Ints, bids: Records, i: int) -> None:
 @jit
 def auction(
     arms: Records, bids: Records, heap: Ints, plays: int, cost: float, action: Ints
-) -> tuple[float, float, int, float]:
-    """Write the action that serves the highest bids above `cost`, and return its prices.
-
-    They are what one more play would earn, what one fewer would lose, the arm that would lose it,
-    and the least that any other arm would lose. None is below `cost`.
-    """
+) -> Prices:
+    """Write the action that serves the highest bids above `cost`. `heap` is scratch space."""
     for k in range(len(action)):
         action[k], heap[k] = 0, k
         bids[k].candidate = arms[k].first
         _next_bid(arms[k], bids[k], 0)
     for i in range(len(heap) // 2 - 1, -1, -1):
         _sift(heap, bids, i)
-    lowest, marginal, second = math.inf, -1, math.inf
+    taken, marginal, taken_elsewhere = math.inf, -1, math.inf
     while plays and bids[heap[0]].value > cost:
         k = heap[0]
         if k != marginal:
-            marginal, second = k, lowest
-        lowest = bids[k].value
+            marginal, taken_elsewhere = k, taken
+        taken = bids[k].value
         won = min(bids[k].plays, plays)
         action[k] += won
         plays -= won
         _next_bid(arms[k], bids[k], action[k])
         _sift(heap, bids, 0)
     if plays:
-        return cost, cost, -1, cost
-    return max(bids[heap[0]].value, cost), lowest, marginal, second
+        return Prices(cost, cost, -1, cost)
+    return Prices(max(bids[heap[0]].value, cost), taken, marginal, taken_elsewhere)

@@ -6,7 +6,7 @@ number of plays tried, and the posterior on a bounded grid, so that neither grow
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,11 +15,12 @@ from capbench.simulation.compiled import jit
 Arm = Any  # a record of `ARM`
 
 LEVELS = 24
-# Each step of the grid is 1 plus a quarter of its distance from the best fit, so that this many
-# steps either way cover the most plays that a problem may have.
+# A step of the grid is 1 plus a quarter of its distance from the best fit, so this many steps
+# either way cover the most plays that a problem may have.
 REACH = 72
-# The degrees of freedom that one sample adds to a conclusion drawn from it.
-FREEDOM = 4.0
+# The degrees of freedom that one sample adds to a conclusion drawn from it. A conclusion that
+# would hide reward is doubted for longer than one that would waste plays.
+WARY, TRUSTING = 4.0, 16.0
 
 LEVEL = np.dtype([(name, "f8") for name in ("plays", "count", "mean", "scatter", "weight")])
 CANDIDATE = np.dtype(
@@ -29,25 +30,44 @@ CANDIDATE = np.dtype(
         ("error", "f8"),  # the standard error of that
         ("at_most", "f8"),  # P(m ≤ capacity)
         ("at_least", "f8"),  # P(m ≥ capacity); kept apart, as either tail may be below rounding
-        ("worth", "f8"),  # E[μ·1(m ≥ capacity)]: what each play since the last candidate earns
+        ("worth", "f8"),  # E[(μ̂ + error)·1(m ≥ capacity)], for each play past the last candidate
     ]
 )
 ARM = np.dtype(
     [
         ("samples", "i8"),
         ("size", "i8"),  # the levels in use, which rise
+        ("news", "f8"),  # Σ 1/count over the samples since the last fit
         ("fitted", "i8"),  # the capacity with the least misfit
         ("residual", "f8"),  # the weighted sum of squares that it leaves
         ("freedom", "f8"),  # and the degrees of freedom of that sum
-        ("variance", "f8"),  # of the noise, as the posterior assumed it
-        ("calm", "f8"),
-        ("news", "f8"),  # how much the levels have changed since the posterior was computed
-        ("first", "i8"),  # the candidates in use, which rise; `fitted` is at REACH
+        ("variance", "f8"),  # σ², as the posterior assumed it
+        ("saturation", "f8"),  # a reward's deviation is σ·min(plays, saturation); 1 if additive
+        ("calm", "f8"),  # per-play only: ln(highest level / saturation)
+        ("first", "i8"),  # the candidates in use, which rise; the best fit is at REACH
         ("last", "i8"),
         ("levels", LEVEL, (LEVELS + 1,)),
         ("candidates", CANDIDATE, (2 * REACH + 1,)),
     ]
 )
+
+
+class Prior(NamedTuple):
+    """ln(m / median) is symmetric about 0, and beyond ±x with probability (1 + x)⁻³."""
+
+    median: float
+    ceiling: int  # the largest candidate
+    censored: bool  # whether a larger capacity is possible, and counts as the ceiling
+
+
+@jit
+def prior_above(prior: Prior, capacity: float) -> float:
+    """The prior's P(m > capacity)."""
+    if prior.censored and capacity > prior.ceiling:
+        return 0.0
+    x = math.log(capacity / prior.median)
+    tail = 0.5 / (1 + abs(x)) ** 3
+    return tail if x > 0 else 1 - tail
 
 
 @jit
@@ -89,10 +109,12 @@ def _merge(arm: Arm) -> None:
             pair, least = i, closeness
     kept, gone = levels[pair], levels[pair + 1]
     count = kept.count + gone.count
+    # Left to itself the gap between the two means would be lost from the estimate of σ².
+    served = min(gone.plays, arm.fitted) - min(kept.plays, arm.fitted)
+    gap = gone.mean - kept.mean - served * arm.candidates[REACH].utility
+    kept.scatter += gone.scatter + gap**2 * kept.count * gone.count / count
     kept.plays += (gone.plays - kept.plays) * gone.count / count
     kept.mean += (gone.mean - kept.mean) * gone.count / count
-    # The pooled level claims count − 1 degrees of freedom, one more than its parts had.
-    kept.scatter = (kept.scatter + gone.scatter) * (count - 1) / max(count - 2, 1)
     kept.count = count
     arm.size -= 1
     for i in range(pair + 1, arm.size):
@@ -110,7 +132,7 @@ def _regress(arm: Arm, capacity: int) -> tuple[float, float, float]:
         moment += level.weight * served * level.mean
         leverage += level.weight * served * served
     utility = moment / leverage
-    # A second pass, as the usual difference of sums loses a play in a million to rounding.
+    # A second pass, as the usual difference of sums loses one play in a million to rounding.
     for i in range(arm.size):
         level = levels[i]
         misfit += level.weight * (level.mean - min(level.plays, capacity) * utility) ** 2
@@ -118,24 +140,25 @@ def _regress(arm: Arm, capacity: int) -> tuple[float, float, float]:
 
 
 @jit
-def fit(arm: Arm, per_play: bool, variance: float) -> None:
+def fit(arm: Arm, per_play: bool) -> None:
     """Find the capacity with the least misfit, and what it leaves to noise.
 
     Between two levels it is v̂/μ̂, with μ̂ from the levels below and v̂ from those above. Outside
     the levels the misfit is constant.
     """
     levels = arm.levels
-    saturation = levels[arm.size - 1].plays * math.exp(-arm.calm) if per_play else 1.0
+    highest = levels[arm.size - 1].plays
+    arm.saturation = highest * math.exp(-arm.calm) if per_play else 1.0
     scatter = weight_above = reward_above = 0.0
     for i in range(arm.size):
         level = levels[i]
-        spread = min(level.plays, saturation) ** 2
+        spread = min(level.plays, arm.saturation) ** 2
         level.weight = level.count / spread
         scatter += level.scatter / spread
         weight_above += level.weight
         reward_above += level.weight * level.mean
 
-    best = math.ceil(levels[arm.size - 1].plays)
+    best = math.ceil(highest)
     least = _regress(arm, best)[2]
     moment = leverage = 0.0
     for i in range(arm.size - 1):
@@ -154,81 +177,77 @@ def fit(arm: Arm, per_play: bool, variance: float) -> None:
     arm.fitted = best
     arm.residual = scatter + least
     arm.freedom = arm.samples - min(arm.size, 2)
-    if per_play and variance > 0:
-        calm = arm.calm - math.log((arm.residual / variance + 8) / (arm.freedom + 8)) / 2
+
+    if per_play and arm.variance > 0:
+        # Per-play noise stops growing at the capacity, long before the means show where that is.
+        # So move the saturation to where the residual is as large as σ² says, but only as far as
+        # the samples justify: a few equal rewards are no proof of a quiet arm.
+        calm = arm.calm - math.log((arm.residual / arm.variance + 8) / (arm.freedom + 8)) / 2
         arm.calm = min(max(calm, 0.0), math.log1p(arm.freedom / 8))
 
 
 @jit
-def prior_above(capacity: float, even: float, tune: Any) -> float:
-    """The prior's P(m > capacity): ln(m / even split) has a density ∝ (WIDTH + |x|)⁻²."""
-    x = math.log(capacity / even)
-    tail = 0.5 * (tune[0] / (tune[0] + abs(x))) ** tune[2]
-    return tail if x > 0 else 1 - tail
-
-
-@jit
-def infer(
-    arm: Arm, variance: float, even: float, ceiling: int, negligible: float, tune: Any
-) -> None:
-    """Compute the posterior, outwards from the fitted capacity until it is `negligible`.
+def infer(arm: Arm, prior: Prior, variance: float, negligible: float) -> None:
+    """Compute the posterior, outwards from the fitted capacity until the rest is `negligible`.
 
     A candidate stands for the capacities nearer to it than to its neighbours. Its weight is
 
         prior · (1 + misfit above the least / (ν·σ²))^(−ν/2) / sqrt(1 + (μ̂ / error)²)
 
-    The second factor is the Gaussian likelihood with Student's tails. ν counts the samples on the
-    candidate's side of the fit, so that one outlier cannot rule a capacity out. The third is what
-    a scale-free prior on μ leaves.
+    The second factor is the Gaussian likelihood with Student's tails. ν grows with the samples on
+    the candidate's side of the fit, so that one outlier cannot rule a capacity out. The third is
+    what integrating over μ leaves, under a prior ∝ 1/|μ| that flattens within one error of 0.
     """
     candidates, levels = arm.candidates, arm.levels
-    centre = min(arm.fitted, ceiling)
+    centre = min(arm.fitted, prior.ceiling)
     utility, leverage, least = _regress(arm, centre)
-    # Without noise, rounding is the noise.
     arm.variance = variance
-    variance = max(variance, 1e-24 * utility**2 * leverage, 1e-300)
+    variance = max(variance, 1e-24 * utility**2 * leverage, 1e-300)  # rounding is noise too
     total = 0.0
     for side in (-1, 1):
         witnesses = 0.0
         for i in range(arm.size):
             if (levels[i].plays - centre) * side > 0:
                 witnesses += levels[i].count
-        freedom = tune[3 if side > 0 else 4] * max(witnesses, 1.0)
-        end = 1 if side < 0 else ceiling
+        freedom = (WARY if side > 0 else TRUSTING) * max(witnesses, 1.0)
+        end = prior.ceiling if side > 0 else 1
         i, capacity = REACH, centre
-        inner = prior_above(centre - side / 2, even, tune)
+        inner, evidence = prior_above(prior, centre - side / 2), 0.0
         while True:
             step = min(1 + abs(capacity - centre) // 4, abs(end - capacity))
-            outer = prior_above(capacity + side * (step // 2 + 0.5), even, tune)
+            outer = prior_above(prior, capacity + side * (step // 2 + 0.5))
             utility, leverage, misfit = _regress(arm, capacity)
-            excess = max(misfit - least, 0.0) / variance
-            likelihood = (1 + excess / freedom) ** (-freedom / 2)
-            weight = abs(outer - inner) * likelihood
-            weight /= math.sqrt(1 + utility**2 * leverage / variance)
+            likelihood = (1 + max(misfit - least, 0.0) / variance / freedom) ** (-freedom / 2)
+            mass = abs(outer - inner) * likelihood
+            evidence += mass
             candidate = candidates[i]
             candidate.capacity, candidate.utility = capacity, utility
             candidate.error = math.sqrt(variance / leverage)
-            candidate.at_most = weight
+            candidate.at_most = mass / math.sqrt(1 + utility**2 * leverage / variance)
             if side < 0 or i != REACH:
-                total += weight
-            if step == 0 or likelihood < negligible:
+                total += candidate.at_most
+            if step == 0 or likelihood < negligible * evidence:
                 break
             i, capacity, inner = i + side, capacity + side * step, outer
         if side < 0:
             arm.first = i
         else:
             arm.last = i
+    _accumulate(arm, total)
 
+
+@jit
+def _accumulate(arm: Arm, total: float) -> None:
+    """Turn the weights, which `at_most` holds so far, into the two tails and the worth."""
     at_least = worth = at_most = 0.0
     for i in range(arm.last, arm.first - 1, -1):
-        candidate = candidates[i]
+        candidate = arm.candidates[i]
         at_least += candidate.at_most / total
-        worth += candidate.at_most / total * (candidate.utility + tune[6] * candidate.error)
+        worth += candidate.at_most / total * (candidate.utility + candidate.error)
         candidate.at_least, candidate.worth = at_least, worth
     for i in range(arm.first, arm.last + 1):
-        at_most += candidates[i].at_most / total
-        candidates[i].at_most = at_most
-    arm.news = 0.0
+        at_most += arm.candidates[i].at_most / total
+        arm.candidates[i].at_most = at_most
 
 
 @jit
@@ -241,12 +260,12 @@ def quantile(arm: Arm, share: float) -> int:
 
 
 @jit
-def credible_bounds(arm: Arm, delta: float, ceiling: int) -> tuple[int, int]:
-    """Bounds that leave out a probability of at most δ on either side, rounded outwards."""
+def credible_bounds(arm: Arm, tail: float) -> tuple[int, int]:
+    """Bounds that leave out a probability of at most `tail` on either side, rounded outwards."""
     candidates = arm.candidates
-    low, high = quantile(arm, delta), arm.last
-    while high > low and candidates[high].at_least <= delta:
+    low, high = quantile(arm, tail), arm.last
+    while high > low and candidates[high].at_least <= tail:
         high -= 1
     lower = candidates[low - 1].capacity + 1 if low > arm.first else candidates[low].capacity
     upper = candidates[high + 1].capacity - 1 if high < arm.last else candidates[high].capacity
-    return lower, min(upper, ceiling)
+    return lower, upper

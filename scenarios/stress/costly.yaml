@@ -1,0 +1,11 @@
+description: Who gives up the arms whose utility is below the cost of a play?
+horizon: 2000
+seeds: 20
+instance:
+  arms: 20
+  capacity: {integers: [10, 20]}
+  utility: {uniform: [1, 11]}
+  plays: {ratio: 1.1}
+  cost: 3
+  sigma: 0.5
+policies: [cap-ts, curve-ts, pc-capul, pc-capul-old, orch, mp-se-sa, etc-ucb, uniform]

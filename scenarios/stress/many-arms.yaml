@@ -1,0 +1,11 @@
+description: Whose regret stays in proportion with 200 arms?
+horizon: 2000
+seeds: 20
+instance:
+  arms: 200
+  capacity: {integers: [10, 20]}
+  utility: {uniform: [1, 11]}
+  plays: {ratio: 1.1}
+  cost: 0.1
+  sigma: 0.5
+policies: [cap-ts, curve-ts, pc-capul, pc-capul-old, orch, mp-se-sa, etc-ucb, uniform]
