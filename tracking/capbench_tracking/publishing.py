@@ -11,7 +11,6 @@ from dataclasses import asdict
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from capbench_tracking.boards.board import Board, SettingBoard
 from capbench_tracking.boards.curves import Curve, curves_of
@@ -23,6 +22,7 @@ from capbench_tracking.formats.sheets import convergence
 from capbench_tracking.records import PolicyRecord, Seeds, SettingRecord, spans_of, spelled_seeds
 from capbench_tracking.store.entry import Entry
 from capbench_tracking.store.experiment import READY, Experiment, entry_params
+from capbench_tracking.store.parts import Table
 from capbench_tracking.store.runs import KIND, Run
 
 _CURVE_POINTS = 48  # MLflow takes over 0.1 ms a point, and its charts need no more
@@ -131,7 +131,8 @@ def publish_trials(
     advance(len(seeds) - len(stale))
     if not stale:
         return
-    details = {table: _by_seed(entry.read(table), setting) for table in ("arms", "rounds")}
+    wanted = [trial["seed"] for trial in stale]
+    details = {table: _by_seed(entry, table, wanted, setting) for table in ("arms", "rounds")}
     for trial in stale:
         seed, status, error, written = map(trial.pop, ("seed", "status", "error", "written"))
         tags = {KIND: "trial", "mlflow.parentRunId": parent.id, "capbench.seed": seed}
@@ -147,8 +148,12 @@ def publish_trials(
     _trial_runs(experiment, parent)
 
 
-def _by_seed(rows: pd.DataFrame, setting: SettingRecord) -> dict[int, bytes]:
+def _by_seed(
+    entry: Entry, table: Table, seeds: list[int], setting: SettingRecord
+) -> dict[int, bytes]:
     """Each seed's rows as a CSV file."""
+    rows = entry.read(table)
+    rows = rows[rows["seed"].isin(seeds)]
     if "arm" in rows and (names := setting.instance.get("curves")):
         rows.insert(2, "name", rows["arm"].map(dict(enumerate(names))))
     files = {}

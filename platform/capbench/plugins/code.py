@@ -5,7 +5,6 @@ import importlib
 import inspect
 import pickle
 import sys
-import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, replace
@@ -20,6 +19,7 @@ from capbench.plugins import sources
 from capbench.plugins.behaviour import behaviour, is_local
 from capbench.plugins.snapshot import Snapshot
 from capbench.plugins.sources import Source
+from capbench.simulation.failures import user_traceback
 
 
 @dataclass(frozen=True)
@@ -58,15 +58,9 @@ class Code:
                 yield reduce(getattr, self.qualname.split("."), module)  # type: ignore[misc, arg-type]
 
 
-def user_traceback(error: BaseException) -> str:
-    """The traceback of an error, without capbench's own frames above the user's."""
-    ours = str(Path(__file__).parents[1])
-    report = traceback.TracebackException.from_exception(error)
-    report.stack[:] = [
-        frame for frame in report.stack if not frame.filename.startswith((ours + "/", "<frozen"))
-    ]
-    report.__notes__ = None  # type: ignore[assignment]
-    return "".join(report.format()).rstrip()
+def summary_of(policy: type[Policy]) -> str:
+    """The first paragraph of a class's own docstring, on one line."""
+    return " ".join(inspect.cleandoc(policy.__doc__ or "").split("\n\n")[0].split())
 
 
 def from_file(path: Path, qualname: str | None) -> Code:

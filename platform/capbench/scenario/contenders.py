@@ -1,7 +1,6 @@
 """From a scenario's `policies` and from `--policy` to versions of policies with labels."""
 
 import hashlib
-import inspect
 import itertools
 import json
 import math
@@ -18,7 +17,7 @@ from capbench.model.policy import Policy
 from capbench.model.problem import Problem
 from capbench.model.streams import stream
 from capbench.plugins import parameters, registry
-from capbench.plugins.code import Code, by_value
+from capbench.plugins.code import Code, by_value, summary_of
 from capbench.plugins.naming import split_call
 from capbench.scenario.reader import Key
 from capbench.scenario.schema import Fault, PolicyKeys, ResourceKeys, validated
@@ -32,6 +31,8 @@ class Contender:
     """One version of a policy under one label.
 
     Attributes:
+        labelled: whether the user chose the label.
+        listed: whether it stands in the scenario's file.
         given: the parameters that were given, as plain data.
         params: all parameters, defaults filled in, as plain data.
         arguments: the given parameters as the constructor gets them, pickled.
@@ -39,6 +40,7 @@ class Contender:
 
     label: str
     labelled: bool
+    listed: bool = False
     version: str
     code: Code
     summary: str
@@ -46,11 +48,6 @@ class Contender:
     params: dict[str, Any]
     arguments: bytes
     resources: ResourceKeys
-
-
-def summary_of(policy: type[Policy]) -> str:
-    """The first paragraph of a class's own docstring, on one line."""
-    return " ".join(inspect.cleandoc(policy.__doc__ or "").split("\n\n")[0].split())
 
 
 def contenders_of(item: Any, at: Key, folder: Path | None) -> list[Contender]:
@@ -127,7 +124,7 @@ def field_of(listed: Any, added: Sequence[Any], only: bool, folder: Path | None)
     for place, item in enumerate(items):
         at = ("policies", place) if isinstance(listed, list) else ("policies",)
         try:
-            own += [(at, contender) for contender in contenders_of(item, at, folder)]
+            own += [(at, replace(c, listed=True)) for c in contenders_of(item, at, folder)]
         except Fault:
             if not only:  # with --only, a broken policy that is not asked for stops nothing
                 raise

@@ -27,6 +27,8 @@ class Scenario:
     contenders: list[Contender]
     seeds: Sequence[int]
     overrides: dict[str, Any]
+    only: bool
+    base: dict[str, Any]  # `horizon` and `instance` as the file gives them
 
     @property
     def trials(self) -> int:
@@ -106,6 +108,8 @@ def _load(document: Document, name: str, folder: Path, changes: Changes) -> Scen
             contenders=field_of(keys.policies, changes.policies, changes.only, folder),
             seeds=keys.seeds if changes.seeds is None else changes.seeds,
             overrides=overrides,
+            only=changes.only,
+            base={key: data[key] for key in ("horizon", "instance") if key in data},
         )
         _check_size(scenario)
     except Fault as fault:

@@ -1,12 +1,15 @@
 """Numba: functions for compiled code to call, and entry points that are cached on disk."""
 
 import hashlib
+import os
 import types
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.registry import cpu_target
 
 from capbench.folders import cache_folder
 from capbench.plugins import sources
@@ -48,20 +51,31 @@ class Kernel:
 
     def _first_call(self, *arguments: Any) -> Any:
         signature = tuple(map(numba.typeof, arguments))
-        key = repr((_SIMULATOR, self._key, numba.__version__, [str(t) for t in signature]))
-        original = self._function
-        function = types.FunctionType(original.__code__, {**original.__globals__, **self._bound})
-        function.__qualname__ += "_" + hashlib.sha256(key.encode()).hexdigest()[:20]
-        dispatcher: Any = numba.njit(**_OPTIONS)(function)
         config: Any = numba.config
-        callers_folder, config.CACHE_DIR = config.CACHE_DIR, str(cache_folder() / "numba")
-        try:
-            dispatcher.enable_caching()
-        except RuntimeError:
-            pass  # nowhere to write: compile in every process
-        finally:
-            config.CACHE_DIR = callers_folder
+        machine = (cpu_target.target_context.codegen().magic_tuple(), config.BOUNDSCHECK)
+        key = repr((_SIMULATOR, self._key, numba.__version__, machine, list(map(str, signature))))
+        original, anchor = self._function, _anchor()
+        code = original.__code__.replace(co_filename=anchor or original.__code__.co_filename)
+        function = types.FunctionType(code, {**original.__globals__, **self._bound})
+        function.__qualname__ += "_" + hashlib.sha256(key.encode()).hexdigest()[:20]
+        dispatcher: Any = numba.njit(cache=anchor is not None, **_OPTIONS)(function)
         dispatcher.compile(signature)
         dispatcher.disable_compile()
         self.call = dispatcher
         return dispatcher(*arguments)
+
+
+def _anchor() -> str | None:
+    """An empty file that kernels claim as their source, or None if there is nowhere to write.
+
+    Numba caches beside a function's source. So every copy of one code shares a cache, whether it
+    is installed or shipped to a node, and nothing is written into the installation.
+    """
+    path = cache_folder() / "numba" / "kernel.py"
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with suppress(FileExistsError):
+            path.open("x").close()
+    except OSError:
+        return None
+    return str(path) if os.access(path.parent, os.W_OK) else None

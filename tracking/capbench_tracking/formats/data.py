@@ -1,7 +1,9 @@
 """DataFrames as CSV, JSON and Parquet, written in pieces so that large ones take little memory."""
 
 import json
+import os
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, BinaryIO, Literal
 
 import pandas as pd
@@ -45,3 +47,17 @@ def write_table(table: pd.DataFrame, form: DataFormat, output: BinaryIO) -> None
             lines = (json.dumps(record, ensure_ascii=False, allow_nan=False) for record in records)
             output.write(("," * bool(place) + "\n" + ",\n".join(lines)).encode())
         output.write(b"\n]\n")
+
+
+def write_file(table: pd.DataFrame, form: DataFormat, path: Path) -> None:
+    """Write a table to a file. An earlier file of that name stays until the new one is whole."""
+    is_plain = not path.is_symlink() and (path.is_file() or not path.exists())
+    draft = path.with_name(f".{path.name[:200]}.{os.getpid()}") if is_plain else path
+    try:
+        with draft.open("wb") as output:
+            write_table(table, form, output)
+        if is_plain:
+            draft.replace(path)
+    finally:
+        if is_plain:
+            draft.unlink(missing_ok=True)

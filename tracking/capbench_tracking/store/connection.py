@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from capbench_tracking.credentials import redacted
 from capbench_tracking.errors import QueryError, StoreError
-from capbench_tracking.store.location import Location
+from capbench_tracking.store.location import Location, patience
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -84,13 +84,10 @@ class Connection:
     def __init__(self, location: Location, notify: Callable[[str], None]) -> None:
         self.location = location
         self.notify = notify
-        self._patience = 0.0  # a store that was never there is not waited for
+        self.patience = 0.0  # a store that was never there is not waited for
         self.client: MlflowClient = self.call(self._open)
         self.call(self.client.search_experiments, max_results=1)
-        try:
-            self._patience = float(os.environ.get("CAPBENCH_PATIENCE") or 600)
-        except ValueError:
-            raise QueryError("CAPBENCH_PATIENCE must be a number of seconds") from None
+        self.patience = patience()
 
     def _open(self) -> "MlflowClient":
         from mlflow import MlflowClient
@@ -114,7 +111,7 @@ class Connection:
                 away = _AWAY.search(f"{error!r} {error}") and not _FULL.search(str(error))
                 now = time.monotonic()
                 waited = 0 if since is None else now - since
-                if not away or waited >= self._patience:
+                if not away or waited >= self.patience:
                     tried = f", for {waited:.0f} s" if waited else ""
                     # The chain is cut because MLflow's own message may quote credentials.
                     raise StoreError(f"the store {self.location}: {_cause(error)}{tried}") from None
@@ -122,7 +119,7 @@ class Connection:
                     since = now
                     self.notify(
                         f"The store does not answer ({_cause(error)}). "
-                        f"Waiting up to {self._patience:.0f} s."
+                        f"Waiting up to {self.patience:.0f} s."
                     )
                 time.sleep(min(0.5 + waited / 4, 5))
             else:

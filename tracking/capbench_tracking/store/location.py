@@ -54,6 +54,11 @@ class Location:
         return Path(unquote(self.uri[len(_SQLITE) :])) if self.uri.startswith(_SQLITE) else None
 
     @property
+    def is_new(self) -> bool:
+        """Whether it is an SQLite store that has yet to be made."""
+        return self.database is not None and not self.database.exists()
+
+    @property
     def is_server(self) -> bool:
         return self.uri.startswith(("http:", "https:", "databricks"))
 
@@ -81,3 +86,11 @@ def current_owner() -> str:
         return os.environ.get("CAPBENCH_OWNER", "").strip() or getpass.getuser()
     except (KeyError, OSError):  # a container's user may have no name
         return f"uid-{os.getuid()}"
+
+
+def patience() -> float:
+    """The seconds to wait for a store that is away or a node to join: `CAPBENCH_PATIENCE`."""
+    try:
+        return float(os.environ.get("CAPBENCH_PATIENCE") or 600)
+    except ValueError:
+        raise QueryError("CAPBENCH_PATIENCE must be a number of seconds") from None

@@ -20,9 +20,9 @@ class Store:
     def __init__(
         self, location: Location, notify: Callable[[str], None], *, create: bool = False
     ) -> None:
-        if not create and location.database and not location.database.exists():
+        if not create and location.is_new:
             raise QueryError(
-                f"there are no results in {location.database.parent}. "
+                f"there are no results in {location.folder}. "
                 "Make some with `capbench run quickstart`, or give --tracking-uri"
             )
         self.location = location

@@ -1,0 +1,86 @@
+"""`capbench.run`."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from capbench.model.policy import Policy
+from capbench.results import Results, Seeds, public_errors
+from capbench.running import runner, summary
+from capbench.running.options import Options
+from capbench.running.order import order_of, scenarios_of
+from capbench.running.progress import Reporter
+from capbench_tracking.store.location import Location
+
+Named = str | Path | type[Policy] | Mapping[str, Any]
+
+
+def run(
+    scenarios: str | Path | Sequence[str | Path],
+    *,
+    policies: Named | Sequence[Named] = (),
+    only: bool = False,
+    seeds: Seeds | None = None,
+    set: Mapping[str, Any] | Sequence[str] | None = None,
+    backend: Literal["ray", "local"] = "ray",
+    address: str | None = None,
+    cpus: int | None = None,
+    timeout: float | None = None,
+    force: bool = False,
+    trial_runs: bool | None = None,
+    dry_run: bool = False,
+    debug: bool = False,
+    tracking_uri: str | Path | None = None,
+    project: str | None = None,
+) -> Results:
+    """Run scenarios, as ``capbench run`` does, and return their results.
+
+    It uses a Ray that you have started, and leaves it running; otherwise it starts its own and
+    stops it. A trial that fails is reported on standard error and in the results, and raises
+    nothing.
+
+    Args:
+        scenarios: files, folders or bundled names.
+        policies: more policies: classes, names, or mappings as in a scenario's ``policies``.
+        only: run just those.
+        seeds: a count, a list, or a text such as ``"1000..1199"``.
+        set: values to change, such as ``{"instance.arms": 10}``.
+        backend: ``"local"`` plays the trials in this process.
+        address: a Ray cluster; by default ``RAY_ADDRESS``.
+        cpus: the most CPUs to use at once.
+        timeout: the most seconds that one trial may run.
+        force: run stored trials again.
+        trial_runs: whether each trial gets an MLflow run; by default up to 100 seeds.
+        dry_run: print what would run. The results are empty.
+        debug: play here, store nothing, and open a debugger at a failure. The results are empty.
+        tracking_uri: the store; by default ``MLFLOW_TRACKING_URI``, else ``./capbench-results``.
+        project: keeps a group's experiments apart; by default ``CAPBENCH_PROJECT``.
+
+    Raises:
+        InputError: for a mistake in the input, before anything starts.
+        CapbenchError: if the run cannot finish. Running it again resumes.
+    """
+    options = Options(
+        backend="local" if debug else backend,
+        address=address,
+        cpus=cpus,
+        timeout=timeout,
+        force=force,
+        trial_runs=trial_runs,
+    )
+    loaded = scenarios_of(scenarios, policies, only, seeds, set)
+    if debug:
+        from capbench.running import debugging
+
+        debugging.debug(loaded)
+        return Results([])
+    reporter = Reporter(bar=backend != "local")
+    with public_errors():
+        order = order_of(loaded, Location.of(tracking_uri, project), options)
+        if dry_run:
+            print(runner.preview(order, reporter))
+            return Results([])
+        finished = runner.execute(order, reporter)
+    summary.save_plots(finished, order.location, reporter)
+    summary.report_failures(finished, reporter)
+    return Results(finished.boards)

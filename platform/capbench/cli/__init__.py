@@ -1,0 +1,55 @@
+"""The command line. Commands only parse, call and print, and import what they need when they run."""
+
+import typer
+
+import capbench
+from capbench.cli import clusters, fit, policies, results, running
+from capbench.status import exit_with_status
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for _command in (
+    running.run,
+    results.leaderboard,
+    results.compare,
+    results.export,
+    results.report,
+    results.ui,
+    running.scenarios,
+    running.validate,
+    policies.policies,
+    policies.new_policy,
+    policies.check_policy,
+    fit.fit,
+    clusters.submit,
+):
+    app.command()(_command)
+app.add_typer(clusters.jobs, name="jobs")
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"capbench {capbench.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _top(
+    version: bool = typer.Option(
+        False, "--version", callback=_show_version, help="Print the version."
+    ),
+) -> None:
+    """Benchmarks for multi-play bandits with shareable arm capacities.
+
+    Start with: capbench run quickstart
+    """
+
+
+def main() -> None:
+    """The `capbench` program."""
+    exit_with_status(lambda: app(prog_name="capbench"))

@@ -1,0 +1,134 @@
+"""`submit` and `jobs`."""
+
+import shlex
+import sys
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from capbench.cli import flags
+
+if TYPE_CHECKING:
+    from capbench.cluster.jobs import Jobs
+
+jobs = typer.Typer(no_args_is_help=True, help="List, follow and stop submitted jobs.")
+
+Address = Annotated[
+    str | None,
+    typer.Option(
+        metavar="URL",
+        help="The Ray dashboard. Default: RAY_API_SERVER_ADDRESS, else RAY_ADDRESS.",
+    ),
+]
+JobId = Annotated[str, typer.Argument(metavar="JOB")]
+
+
+def _cluster(address: str | None) -> "Jobs":
+    from capbench.cluster.jobs import Jobs
+
+    return Jobs(address)
+
+
+def _way_back(cluster: "Jobs", job: str) -> str:
+    where = f"{job} --address {shlex.quote(cluster.shown)}"
+    return f"Follow it: capbench jobs logs {where} --follow\nStop it: capbench jobs stop {where}"
+
+
+def _follow(cluster: "Jobs", job: str) -> None:
+    try:
+        status = cluster.follow(job, lambda text: print(text, end="", flush=True))
+    except KeyboardInterrupt:
+        print(f"\nDetached; the job goes on.\n{_way_back(cluster, job)}", file=sys.stderr)
+        raise
+    raise typer.Exit(status)
+
+
+def submit(
+    scenarios: flags.Scenarios,
+    address: Address = None,
+    wait: Annotated[bool, typer.Option(help="Follow the log, and exit as the job does.")] = True,
+    pip: Annotated[
+        list[str] | None,
+        typer.Option(metavar="REQUIREMENT", help="Install this for the job. Repeatable."),
+    ] = None,
+    policy: flags.Policies = None,
+    only: flags.Only = False,
+    seeds: flags.Seeds = None,
+    sets: flags.Sets = None,
+    backend: Annotated[
+        Literal["ray", "local"], typer.Option(help="local runs in the job's own process.")
+    ] = "ray",
+    cpus: flags.Cpus = None,
+    timeout: flags.Timeout = None,
+    force: flags.Force = False,
+    trial_runs: flags.TrialRuns = None,
+    dry_run: flags.DryRun = False,
+    tracking_uri: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL",
+            help="The MLflow server, as the cluster reaches it. Default: MLFLOW_TRACKING_URI "
+            "here, else on the cluster.",
+        ),
+    ] = None,
+    project: flags.Project = None,
+) -> None:
+    """Run scenarios as a job on a Ray cluster."""
+    from capbench.cluster.submission import submission_of
+    from capbench.running.options import Options
+    from capbench.running.order import scenarios_of
+
+    options = Options(
+        backend=backend, cpus=cpus, timeout=timeout, force=force, trial_runs=trial_runs
+    )
+    loaded = scenarios_of(scenarios, policy, only, seeds, sets)
+    submission = submission_of(loaded, options, tracking_uri, project, dry_run)
+    cluster = _cluster(address)
+    job = cluster.submit(submission, pip or [])
+    if not wait:
+        print(job)
+        print(_way_back(cluster, job), file=sys.stderr)
+        return
+    print(f"Submitted {job} to {cluster.shown}. Ctrl-C detaches.", file=sys.stderr)
+    _follow(cluster, job)
+
+
+@jobs.command("list")
+def list_jobs(address: Address = None) -> None:
+    """List the cluster's capbench jobs, oldest first."""
+    from rich.console import Console
+
+    from capbench_tracking.formats.sheets import Sheet
+    from capbench_tracking.formats.terminal import print_sheets
+
+    cluster = _cluster(address)
+    header = ["job", "status", "started", "owner", "scenarios"]
+    sheet = Sheet(f"Jobs on {cluster.shown}", header, cluster.rows(), text_columns=(0, 1, 2, 3, 4))
+    print_sheets([sheet], Console(highlight=False))
+
+
+@jobs.command()
+def status(job: JobId, address: Address = None) -> None:
+    """Print a job's status."""
+    print(_cluster(address).status(job))
+
+
+@jobs.command()
+def logs(
+    job: JobId,
+    address: Address = None,
+    follow: Annotated[
+        bool, typer.Option("--follow", "-f", help="Go on to its end, and exit as it does.")
+    ] = False,
+) -> None:
+    """Print a job's log."""
+    cluster = _cluster(address)
+    if follow:
+        _follow(cluster, job)
+    print(cluster.log(job), end="")
+
+
+@jobs.command()
+def stop(job: JobId, address: Address = None) -> None:
+    """Stop a job. What it has stored stays, and submitting it again resumes."""
+    print(_cluster(address).stop(job))

@@ -1,0 +1,177 @@
+"""`leaderboard`, `compare`, `export`, `report` and `ui`."""
+
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+import capbench
+from capbench.cli import flags
+from capbench.errors import CapbenchError, InputError
+
+if TYPE_CHECKING:
+    from capbench_tracking.formats.sheets import Sheet
+
+Form = Annotated[Literal["table", "csv", "json", "markdown", "latex"], typer.Option("--format")]
+
+
+def _load(
+    scenario: str | None,
+    policy: list[str] | None,
+    seeds: str | None,
+    everything: bool,
+    tracking_uri: str | None,
+    project: str | None,
+) -> "capbench.Results":
+    return capbench.load(
+        scenario,
+        policies=policy or (),
+        seeds=seeds,
+        all=everything,
+        tracking_uri=tracking_uri,
+        project=project,
+    )
+
+
+def _print(form: str, table: Any, sheets: "list[Sheet]") -> None:
+    from rich.console import Console
+
+    from capbench_tracking.formats import data, markup, terminal
+
+    if form == "table":
+        terminal.print_sheets(sheets, Console(highlight=False))
+    elif form in ("markdown", "latex"):
+        print((markup.as_latex if form == "latex" else markup.as_markdown)(sheets), end="")
+    else:
+        data.write_table(table, "csv" if form == "csv" else "json", sys.stdout.buffer)
+
+
+def leaderboard(
+    scenario: flags.Stored = None,
+    form: Form = "table",
+    overall: Annotated[
+        bool, typer.Option("--overall", help="Only the table across settings.")
+    ] = False,
+    policy: flags.Labels = None,
+    seeds: flags.Seeds = None,
+    everything: flags.All = False,
+    tracking_uri: flags.TrackingUri = None,
+    project: flags.Project = None,
+) -> None:
+    """Rank the stored results."""
+    from capbench_tracking.formats.sheets import leaderboard_sheets, overall_sheet
+
+    results = _load(scenario, policy, seeds, everything, tracking_uri, project)
+    if overall:
+        _print(form, results.overall(), [overall_sheet(results._boards)])
+    else:
+        _print(form, results.leaderboard(), leaderboard_sheets(results._boards))
+
+
+def compare(
+    a: Annotated[str, typer.Argument(metavar="A", help="A label.")],
+    b: Annotated[str, typer.Argument(metavar="B", help="Another label.")],
+    scenario: flags.Stored = None,
+    form: Form = "table",
+    policy: flags.Labels = None,
+    seeds: flags.Seeds = None,
+    everything: flags.All = False,
+    tracking_uri: flags.TrackingUri = None,
+    project: flags.Project = None,
+) -> None:
+    """Compare two policies seed by seed, on each setting."""
+    from capbench_tracking.formats.sheets import comparison_sheet
+
+    shown = policy and [*policy, a, b]
+    table = _load(scenario, shown, seeds, everything, tracking_uri, project).compare(a, b)
+    _print(form, table, [comparison_sheet(table)])
+
+
+def export(
+    scenario: flags.Stored = None,
+    table: Annotated[Literal["trials", "rounds", "arms"], typer.Option()] = "trials",
+    form: Annotated[
+        Literal["csv", "json", "parquet"] | None,
+        typer.Option("--format", help="Default: the file's ending, else csv."),
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", metavar="FILE", help="Default: print it.")
+    ] = None,
+    policy: flags.Labels = None,
+    seeds: flags.Seeds = None,
+    everything: flags.All = False,
+    tracking_uri: flags.TrackingUri = None,
+    project: flags.Project = None,
+) -> None:
+    """Write the stored trials, rounds or arms as a table."""
+    from capbench_tracking.formats.data import DataFormat, write_file, write_table
+
+    endings: dict[str, DataFormat] = {".json": "json", ".parquet": "parquet"}
+    form = form or endings.get(output.suffix.lower() if output else "", "csv")
+    if output is None and form == "parquet" and sys.stdout.isatty():
+        raise InputError("Parquet is not text: give -o FILE")
+    if output is not None and (output.is_dir() or not output.parent.is_dir()):
+        raise InputError(f"-o must name a file in a folder that exists, not {output}")
+    rows = getattr(_load(scenario, policy, seeds, everything, tracking_uri, project), table)
+    if output is None:
+        write_table(rows, form, sys.stdout.buffer)
+    else:
+        write_file(rows, form, output)
+        print(f"Wrote {len(rows):,} rows to {output}.", file=sys.stderr)
+
+
+def report(
+    scenario: flags.Stored = None,
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="FOLDER")] = Path("report"),
+    policy: flags.Labels = None,
+    seeds: flags.Seeds = None,
+    everything: flags.All = False,
+    tracking_uri: flags.TrackingUri = None,
+    project: flags.Project = None,
+) -> None:
+    """Write one HTML page, with its figures as PDF and PNG."""
+    from capbench_tracking.formats.report import write_report
+
+    if output.is_file():
+        raise InputError(f"-o must name a folder, and {output} is a file")
+    results = _load(scenario, policy, seeds, everything, tracking_uri, project)
+    print(write_report(results._boards, output))
+
+
+def ui(
+    scenario: flags.Stored = None,
+    port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help="Default: 5000, or any free one.")
+    ] = None,
+    browser: Annotated[bool, typer.Option(help="Open the first link in a browser.")] = True,
+    tracking_uri: flags.TrackingUri = None,
+    project: flags.Project = None,
+) -> None:
+    """Browse the ranked results in MLflow."""
+    import webbrowser
+
+    from capbench_tracking import publishing
+    from capbench_tracking import ui as pages
+    from capbench_tracking.store.location import Location
+
+    def show(base: str) -> None:
+        links = pages.links(boards, base)
+        print("\n".join(f"{title}\n  {link}" for title, link in links.items()), flush=True)
+        # Without a screen, Python would start a text browser in this terminal.
+        has_screen = sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ)
+        if browser and has_screen and sys.stdout.isatty():
+            webbrowser.open(next(iter(links.values())))
+
+    location = Location.of(tracking_uri, project)
+    boards = _load(scenario, None, None, False, tracking_uri, project)._boards
+    for board in boards:
+        publishing.publish_board(board)
+    if location.is_server:
+        show(repr(location).replace("***@", ""))
+        return
+    with pages.serving(location, port) as (url, server):
+        show(url)
+        print("Ctrl-C stops the server.", file=sys.stderr)
+        raise CapbenchError(f"MLflow's server ended with status {server.wait()}")

@@ -1,0 +1,43 @@
+"""The program of a submitted job. It runs on the head, from the submitter's copy of capbench."""
+
+import os
+import pickle
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+from rich.console import Console
+
+from capbench.cluster.submission import FILE, START_A_SERVER, Submission, server
+from capbench.errors import InputError
+from capbench.running import runner, summary
+from capbench.running.progress import Reporter
+from capbench.status import exit_with_status
+from capbench_tracking.errors import StoreError
+from capbench_tracking.formats.sheets import leaderboard_sheets
+from capbench_tracking.formats.terminal import print_sheets
+from capbench_tracking.store.store import Store
+
+
+def _run() -> None:
+    submission: Submission = pickle.loads(Path(FILE).read_bytes())
+    os.environ.update(submission.credentials)
+    order, reporter = submission.order, Reporter()
+    uri = order.location.uri or os.environ.get("MLFLOW_TRACKING_URI", "")
+    order = replace(order, location=server(uri, order.location.project))
+    try:
+        Store(order.location, reporter.warn)
+    except StoreError as error:
+        raise InputError(f"the cluster cannot use {error}. {START_A_SERVER}") from None
+    if submission.dry_run:
+        print(runner.preview(order, reporter))
+        return
+    finished = runner.execute(order, reporter)
+    summary.report_failures(finished, reporter)
+    reporter.say(f"The results, plots and report are in MLflow at {order.location}.")
+    print_sheets(leaderboard_sheets(finished.boards), Console(highlight=False))
+    sys.exit(1 if finished.failed else 0)
+
+
+if __name__ == "__main__":
+    exit_with_status(_run)

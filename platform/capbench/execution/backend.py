@@ -1,0 +1,42 @@
+"""What every back end is told, and what it offers."""
+
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from capbench.execution.work import Event, Work
+
+
+@dataclass(frozen=True, kw_only=True)
+class Orders:
+    """How work is to run on Ray.
+
+    Attributes:
+        site: how a sandbox is set up: its ``folder``, changes to its ``environment``, and either
+            its import ``path`` or an ``archive`` of code. ``id`` tells one run's from another's.
+        patience: the seconds to wait for a node that can meet a demand.
+    """
+
+    site: dict[str, Any]
+    embedded: bool
+    cpus: int | None
+    timeout: float | None
+    patience: float
+
+
+class Backend(Protocol):
+    """Somewhere to run trials."""
+
+    description: str
+
+    def start(self) -> None:
+        """Begin to get ready, without waiting. Calling it again does nothing."""
+
+    def check(self) -> None:
+        """Fail now, before anything is stored, if the user named a cluster that is not there."""
+
+    def run(self, works: Sequence[Work]) -> Generator[Event, None, None]:
+        """Run all the work."""
+
+    def close(self) -> None:
+        """Leave no process behind."""

@@ -1,0 +1,64 @@
+"""Playing a batch of seeds in this process. A trial's failure is its own."""
+
+import pickle
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+from capbench.errors import NotApplicable
+from capbench.execution.job import Job
+from capbench.execution.work import Outcome
+from capbench.model.policy import Policy
+from capbench.simulation.clock import CLOCK
+from capbench.simulation.failures import described, storable
+from capbench.simulation.simulator import run_trial
+
+
+def play(
+    job: Job, seeds: Sequence[int], budget: float, on_loaded: Callable[[], None] = lambda: None
+) -> Iterator[Outcome]:
+    """Play seeds in order, and stop early once they have taken `budget` seconds."""
+    with ExitStack() as stack:
+        try:
+            policy = stack.enter_context(job.code.loaded())
+            pickle.loads(job.arguments)
+        except (Exception, SystemExit) as error:
+            error.add_note("loading the policy")
+            hint = "\nA cluster's nodes need the libraries that it imports: see `submit --pip`."
+            text = described(error, None) + hint * isinstance(error, ImportError)
+            yield from (Outcome(seed, "failed", error=text) for seed in seeds)
+            return
+        job.setting.family.instance(seeds[0]).best_value  # noqa: B018 (solved off the clock)
+        on_loaded()
+        start = CLOCK.now()
+        for seed in seeds:
+            yield _outcome(job, policy, seed)
+            if CLOCK.now() - start > budget:
+                return
+
+
+def _outcome(job: Job, policy: type[Policy], seed: int) -> Outcome:
+    setting = job.setting
+    instance = setting.family.instance(seed)
+    # Unpickled for each trial: one that changes a list must not change it for the next.
+    params: dict[str, Any] = pickle.loads(job.arguments)
+    start = CLOCK.now()
+    try:
+        trial = run_trial(policy, params, instance, setting.horizon, seed)
+    except NotApplicable as reason:
+        return Outcome(seed, "skipped", error=storable(str(reason).strip() or "not applicable"))
+    except (Exception, SystemExit) as error:
+        return Outcome(seed, "failed", seconds=CLOCK.now() - start, error=described(error, policy))
+    return Outcome(
+        seed,
+        "ok",
+        trial.regret,
+        trial.converged,
+        trial.convergence_time,
+        trial.optimal_from,
+        trial.wrong_capacities,
+        instance.best_value,
+        trial.seconds,
+        diagnostics=trial.diagnostics,
+        details={"rounds": trial.rounds, "arms": trial.arms} if seed <= job.last_detailed else None,
+    )

@@ -1,0 +1,1 @@
+"""A run: from scenarios, through a back end, into the store."""

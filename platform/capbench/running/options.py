@@ -1,0 +1,63 @@
+"""The flags of a run that say where and how its trials are played."""
+
+import os
+import sys
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from capbench.errors import InputError
+from capbench.execution.backend import Backend, Orders
+from capbench.execution.local import CallersRay, ThisProcess
+from capbench.execution.own_driver import OwnDriver
+from capbench.model.values import one_of, real, whole
+from capbench_tracking.store.location import patience
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """None leaves a choice to the environment or the default."""
+
+    backend: str = "ray"
+    address: str | None = None
+    cpus: int | None = None
+    timeout: float | None = None
+    force: bool = False
+    trial_runs: bool | None = None
+
+    def __post_init__(self) -> None:
+        one_of("--backend", self.backend, ("ray", "local"))
+        if self.cpus is not None:
+            vars(self)["cpus"] = whole("--cpus", self.cpus, 1, 10**6)
+        if self.timeout is not None and real("--timeout", self.timeout) <= 0:
+            raise InputError("--timeout must be above 0 seconds")
+        if self.backend == "local" and self.timeout is not None:
+            raise InputError("--backend local runs in this process, and so takes no --timeout")
+        if self.backend == "local" and self.address:
+            raise InputError("--backend local runs in this process, and so takes no --address")
+
+
+def backend_for(options: Options, archive: Callable[[], bytes]) -> Backend:
+    """The back end that the options choose. `archive` makes the code that a cluster needs."""
+    if options.backend == "local":
+        return ThisProcess()
+    ray = sys.modules.get("ray")
+    callers = not options.address and ray is not None and ray.is_initialized()
+    address = (options.address or os.environ.get("RAY_ADDRESS", "")).strip()
+    address = "" if address == "local" else address
+    embedded = not callers and not address
+    site = {
+        "id": uuid.uuid4().hex,
+        "folder": os.getcwd(),
+        "environment": {},
+        "path": [os.path.abspath(entry) for entry in sys.path] if embedded else None,
+        "archive": None if embedded else archive(),
+    }
+    orders = Orders(
+        site=site,
+        embedded=embedded,
+        cpus=options.cpus,
+        timeout=options.timeout,
+        patience=patience(),
+    )
+    return CallersRay(orders) if callers else OwnDriver(address, orders)

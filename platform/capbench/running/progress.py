@@ -1,0 +1,133 @@
+"""What a user sees on standard error while a run goes on."""
+
+import re
+import sys
+import time
+from collections import Counter
+from collections.abc import Sequence
+from datetime import timedelta
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
+from rich.text import Text
+
+from capbench.execution.work import Batch
+from capbench_tracking.credentials import redacted
+from capbench_tracking.formats.sheets import printable
+
+_LINE_SECONDS = 15  # between progress lines where there is no terminal
+_MOST_ERRORS = 10  # shown for one policy
+_NUMBER = re.compile(r"-?\d[\d.e+-]*")
+
+
+class Reporter:
+    """A progress bar in a terminal, a line now and then elsewhere, and each distinct error once."""
+
+    def __init__(self, *, bar: bool = True) -> None:
+        self._console = Console(file=sys.stderr, highlight=False, soft_wrap=True)
+        self._may_draw = bar and (self._console.is_terminal or self._console.is_jupyter)
+        self._bar: Progress | None = None
+        self._said: dict[str, float] = {}
+        self._errors: set[tuple[str, str]] = set()
+        self._shown: Counter[str] = Counter()
+
+    def say(self, text: str, style: str = "") -> None:
+        self._console.print(Text(printable(redacted(text)), style))
+
+    def warn(self, text: str) -> None:
+        """Say something, unless it was said in the last minute."""
+        if time.monotonic() - self._said.get(text, -60) >= 60:
+            self._said[text] = time.monotonic()
+            self.say(text, "yellow")
+
+    def printed(self, text: str) -> None:
+        """Pass on what a policy printed."""
+        if text:
+            self._console.print(Text.from_ansi(redacted(text).removesuffix("\n")))
+
+    def failure(self, label: str, where: str, error: str) -> None:
+        """Errors that differ only in their numbers are the same error."""
+        first, *rest = error.splitlines()
+        frames = [line for line in rest if line.startswith("  File")]
+        key = (label, _NUMBER.sub("#", first.partition("[")[0]) + "".join(frames[-1:]))
+        if key in self._errors or self._shown[label] > _MOST_ERRORS:
+            return
+        self._errors.add(key)
+        self._shown[label] += 1
+        if self._shown[label] > _MOST_ERRORS:
+            self.say(f"{label} has more errors; `capbench export` lists them all.", "red")
+            return
+        self.say(f"{label} failed on {where}, {first}", "red")
+        if rest:
+            self.say("\n".join(rest))
+
+    def begin(self, what: str, total: int) -> None:
+        """Start counting something."""
+        self.end()
+        self._what, self._total, self._done = what, total, 0
+        self._began = self._last_line = time.monotonic()
+        if self._may_draw:
+            columns = (TextColumn(what), BarColumn(), MofNCompleteColumn())
+            left = TextColumn("{task.fields[left]}")
+            self._bar = Progress(*columns, left, console=self._console, transient=True)
+            self._task = self._bar.add_task(what, total=total, left="starting")
+            self._bar.start()
+
+    def advance(self, count: int, seconds_left: float | None = None) -> None:
+        """Count more. Without an estimate, all are taken to last equally long."""
+        self._done += count
+        now = time.monotonic()
+        if seconds_left is None and self._done:
+            seconds_left = (now - self._began) * (self._total / self._done - 1)
+        left = (
+            "starting" if seconds_left is None else f"{timedelta(seconds=round(seconds_left))} left"
+        )
+        if self._bar is not None:
+            self._bar.update(self._task, completed=self._done, left=left)
+        elif now - self._last_line >= _LINE_SECONDS:
+            self._last_line = now
+            self.say(f"{self._what} {self._done:,}/{self._total:,}, {left}")
+
+    def end(self) -> None:
+        if self._bar is not None:
+            self._bar.stop()
+            self._bar = None
+
+
+class Estimate:
+    """Time left, from each entry's own speed: policies differ a thousandfold."""
+
+    _OVERHEAD = 2e-4
+
+    def __init__(self, sizes: Sequence[int]) -> None:
+        self._left = list(sizes)
+        self._trials = [0] * len(sizes)
+        self._seconds = [0.0] * len(sizes)
+        self._unseen = sum(sizes)  # trials of entries whose speed is not known yet
+        self._ahead = 0.0
+        self._done = 0
+        self._worked = 0.0
+        self._first: tuple[float, float] | None = None
+
+    def _ahead_of(self, work: int) -> float:
+        return self._left[work] * self._seconds[work] / max(self._trials[work], 1)
+
+    def add(self, batch: Batch) -> None:
+        work, count = batch.work, len(batch.outcomes)
+        seconds = sum(outcome.seconds or 0 for outcome in batch.outcomes) + count * self._OVERHEAD
+        self._unseen -= 0 if self._trials[work] else self._left[work]
+        self._ahead -= self._ahead_of(work)
+        self._left[work] -= count
+        self._trials[work] += count
+        self._seconds[work] += seconds
+        self._ahead += self._ahead_of(work)
+        self._done += count
+        self._worked += seconds
+        self._first = self._first or (time.monotonic(), self._worked)
+
+    def seconds_left(self) -> float | None:
+        """The pace is measured from the first batch, which leaves start-up out."""
+        if self._first is None or self._worked == self._first[1]:
+            return None
+        pace = (time.monotonic() - self._first[0]) / (self._worked - self._first[1])
+        return max(0.0, pace * (self._ahead + self._unseen * self._worked / self._done))

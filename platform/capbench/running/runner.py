@@ -1,0 +1,157 @@
+"""A run from start to end: store the requests, play what is missing, publish the boards."""
+
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
+
+from capbench.execution.backend import Backend
+from capbench.execution.work import Batch
+from capbench.running import provenance
+from capbench.running.options import Options, backend_for
+from capbench.running.order import Order
+from capbench.running.plan import Plan
+from capbench.running.progress import Estimate, Reporter
+from capbench.running.writer import Target, tables_of, targets_of
+from capbench_tracking.boards.board import Board, Selection, read_board
+from capbench_tracking.errors import StoreError
+from capbench_tracking.store.experiment import Experiment
+from capbench_tracking.store.runs import Run
+from capbench_tracking.store.store import Store
+
+_TRIAL_RUN_SEEDS = 100
+
+
+@dataclass(frozen=True)
+class Finished:
+    """The boards of a run, each one's figures as PNG, and how many of its trials failed."""
+
+    boards: list[Board]
+    pictures: list[dict[str, bytes]]
+    failed: int
+
+
+@dataclass(frozen=True)
+class _Opened:
+    plan: Plan
+    experiment: Experiment
+    run: Run
+    targets: list[Target]
+
+
+def execute(order: Order, reporter: Reporter) -> Finished:
+    """Run the plans. Whatever stops it, every batch that came back is in the store."""
+    plans, location, options = order.plans, order.location, order.options
+    opened: list[_Opened] = []
+    try:
+        with closing(backend_for(options, order.archive)) as backend:
+            if options.force or location.is_new:
+                backend.start()  # there is sure to be work, so Ray starts while the store does
+            backend.check()
+            store = Store(location, reporter.warn, create=True)
+            experiments = [store.experiment(plan.scenario.name) for plan in plans]
+            for plan, experiment in zip(plans, experiments, strict=True):
+                opened.append(_open(plan, experiment, options, backend))
+            failed = _play(opened, backend, reporter)
+        return _publish(opened, options, reporter, failed)
+    except KeyboardInterrupt:
+        for each in opened:
+            each.experiment.connection.patience = 0
+            with suppress(StoreError):
+                each.experiment.close_leftovers()
+        raise
+    finally:
+        reporter.end()
+
+
+def _open(plan: Plan, experiment: Experiment, options: Options, backend: Backend) -> _Opened:
+    facts = {**provenance.versions(), **plan.request.provenance}
+    plan = replace(plan, request=replace(plan.request, provenance=facts))
+    experiment.requests()  # refuses a newer format before anything is added
+    targets = list(targets_of(plan, experiment.entries(), options.force))
+    if any(len(target.missing) for target in targets):
+        backend.start()
+    return _Opened(plan, experiment, experiment.add_request(plan.request, plan.files), targets)
+
+
+def _play(opened: list[_Opened], backend: Backend, reporter: Reporter) -> int:
+    todo = [(o.experiment, target) for o in opened for target in o.targets if len(target.missing)]
+    sizes = [len(target.missing) for _, target in todo]
+    stored = sum(each.plan.scenario.trials for each in opened) - sum(sizes)
+    if not todo:
+        reporter.say(f"Nothing to simulate: all {stored:,} trials are stored.")
+        return 0
+    already = f" ({stored:,} more are stored)" if stored else ""
+    count = f"{sum(sizes):,} trial{'s' * (sum(sizes) > 1)}"
+    reporter.say(f"Running {count} on {backend.description}{already}.")
+    reporter.begin("trials", sum(sizes))
+    estimate, failed = Estimate(sizes), 0
+    with closing(backend.run([target.work() for _, target in todo])) as events:
+        for event in events:
+            if isinstance(event, Batch):
+                failed += _store(*todo[event.work], event, reporter)
+                estimate.add(event)
+                reporter.advance(len(event.outcomes), estimate.seconds_left())
+            elif event is not None:
+                reporter.warn(event)
+    return failed
+
+
+def _store(experiment: Experiment, target: Target, batch: Batch, reporter: Reporter) -> int:
+    outcomes = [target.explained(outcome) for outcome in batch.outcomes]
+    reporter.printed(batch.printed)
+    wrong = [outcome for outcome in outcomes if outcome.went_wrong]
+    where = target.plan.scenario.name
+    where += "" if target.setting.name == "default" else f" ({target.setting.name})"
+    for outcome in wrong:
+        reporter.failure(target.contender.label, where, outcome.error or "")
+    target.open(experiment).add(tables_of(outcomes))
+    return len(wrong)
+
+
+def _publish(opened: list[_Opened], options: Options, reporter: Reporter, failed: int) -> Finished:
+    from capbench_tracking import publishing
+    from capbench_tracking.plots.figures import figures_of, rendered
+
+    def wants_trial_runs(plan: Plan) -> bool:
+        few = len(plan.scenario.seeds) <= _TRIAL_RUN_SEEDS
+        return few if options.trial_runs is None else options.trial_runs
+
+    boards, pictures = [], []
+    reporter.begin("leaderboards and plots", len(opened))
+    for each in opened:
+        request = each.plan.request
+        board = read_board(each.experiment, Selection(owner=request.owner), request)
+        assert board is not None
+        publishing.publish_board(board)
+        boards.append(board)
+        pictures.append({name: rendered(f, "png") for name, f in figures_of(board).items()})
+        publishing.publish_request(each.run, board, pictures[-1])
+        reporter.advance(1)
+
+    nested = [each for each in opened if wants_trial_runs(each.plan)]
+    reporter.begin("trial runs in MLflow", sum(each.plan.scenario.trials for each in nested))
+    for each in nested:
+        for target in each.targets:
+            records = target.setting_record, target.policy_record
+            entry, seeds = target.open(each.experiment), each.plan.request.seeds
+            publishing.publish_trials(each.experiment, entry, *records, seeds, reporter.advance)
+    for each in opened:
+        each.experiment.close_leftovers()
+    return Finished(boards, pictures, failed)
+
+
+def preview(order: Order, reporter: Reporter) -> str:
+    """What a run would do. It starts nothing and writes nothing."""
+    store = None if order.location.is_new else Store(order.location, reporter.warn)
+    known = store.scenarios() if store else []
+    lines, total = [], 0
+    for plan in order.plans:
+        name, seeds = plan.scenario.name, len(plan.scenario.seeds)
+        stored = store.experiment(name).entries() if store and name in known else {}
+        lines.append(name)
+        for target in targets_of(plan, stored, order.options.force):
+            total += len(target.missing)
+            lines.append(
+                f"  {target.setting.name}, {target.contender.label}: "
+                f"{len(target.missing):,} to run, {seeds - len(target.missing):,} stored"
+            )
+    return "\n".join([*lines, f"{total:,} trials would run."])

@@ -1,0 +1,43 @@
+"""A policy's failure as text for its author."""
+
+import inspect
+import traceback
+from pathlib import Path
+
+from capbench.errors import PolicyError
+from capbench.model.policy import Policy
+
+_LONGEST_ERROR = 20_000
+
+
+def user_traceback(error: BaseException) -> str:
+    """The traceback of an error, without capbench's own frames above the user's."""
+    ours = str(Path(__file__).parents[1])
+    report = traceback.TracebackException.from_exception(error)
+    report.stack[:] = [
+        frame for frame in report.stack if not frame.filename.startswith((ours + "/", "<frozen"))
+    ]
+    report.__notes__ = None  # type: ignore[assignment]
+    return "".join(report.format()).rstrip()
+
+
+def described(error: BaseException, policy: type[Policy] | None) -> str:
+    """One line with the seed, the round and the cause; then the way into the user's file."""
+    place = getattr(error, "__notes__", ["somewhere"])[-1]
+    if isinstance(error, PolicyError):
+        method = inspect.unwrap(getattr(policy, str(error).partition("()")[0], len))
+        code = getattr(method, "__code__", None)
+        where = (
+            code and f'\n  File "{code.co_filename}", line {code.co_firstlineno}, in {code.co_name}'
+        )
+        return storable(f"{place}: {error}{where or ''}")
+    lines = "".join(traceback.format_exception_only(error)).splitlines()
+    cause = next((line for line in lines if not line.startswith(" ")), "")
+    return storable(f"{place}: {cause[:500]}\n{user_traceback(error)}")
+
+
+def storable(text: str) -> str:
+    """Text that is short enough to keep for each trial, and valid UTF-8."""
+    if len(text) > _LONGEST_ERROR:
+        text = f"{text[: _LONGEST_ERROR // 2]}\n…\n{text[-_LONGEST_ERROR // 2 :]}"
+    return text.encode(errors="backslashreplace").decode()

@@ -1,0 +1,45 @@
+"""How a capbench program ends: a message in place of a traceback, and the exit status."""
+
+import os
+import signal
+import sys
+from collections.abc import Callable
+from typing import NoReturn
+
+from capbench.errors import CapbenchError, InputError
+from capbench_tracking.credentials import redacted
+from capbench_tracking.errors import QueryError, StoreError
+
+
+def _fail(error: BaseException, status: int) -> NoReturn:
+    print(f"error: {redacted(str(error))}", file=sys.stderr)
+    sys.exit(status)
+
+
+def exit_with_status(program: Callable[[], object]) -> None:
+    """2 for bad input, 1 if it could not finish, 130 after Ctrl-C and 143 after SIGTERM."""
+    terminated = False
+
+    def interrupt(number: int, frame: object) -> None:
+        nonlocal terminated
+        terminated = number != signal.SIGINT
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGINT, interrupt)
+    signal.signal(signal.SIGTERM, interrupt)
+    if signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:  # not under nohup
+        signal.signal(signal.SIGHUP, interrupt)
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        program()
+    except (InputError, QueryError) as error:
+        _fail(error, 2)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except (CapbenchError, StoreError, OSError) as error:
+        _fail(error, 1)
+    except (KeyboardInterrupt, SystemExit) as stop:
+        status = getattr(stop, "code", 130)
+        sys.exit(143 if terminated and status == 130 else status)
