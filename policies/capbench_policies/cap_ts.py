@@ -12,19 +12,28 @@ import numpy as np
 
 from capbench import Problem
 from capbench.simulation.compiled import CompiledPolicy, Floats, Ints, Program, jit
-from capbench_policies.cap_ts_auction import BID, Prices, Records, auction
+from capbench_policies.cap_ts_auction import BID, Prices, auction
 from capbench_policies.cap_ts_posterior import (
     ARM,
     REACH,
+    WARY,
     Prior,
+    Records,
     credible_bounds,
     fit,
     infer,
+    pooled_noise,
+    quantile,
     record,
 )
-from capbench_policies.cap_ts_probes import probe_capacity, probe_utility, rounds_to_see
+from capbench_policies.cap_ts_probes import (
+    errors_to_allow,
+    probe_capacity,
+    probe_utility,
+    rounds_to_see,
+)
 
-_STALE = 1 / 8  # the relative change, in a level's samples or in σ², that renews a posterior
+_STALE = 1 / 8  # the relative change, in a level's samples or in the noise, that renews a posterior
 _LEAST_QUIET = 32  # rounds without a probe before it settles
 
 # The two values of `State.clock`: the rounds played, and the last of them that was not greedy.
@@ -52,6 +61,13 @@ class State(NamedTuple):
 
 
 @jit
+def _rounds_left(state: State) -> float:
+    """The rounds after this one. A caller past the horizon is taken to go on for as long again."""
+    played = state.clock[_PLAYED]
+    return float(state.horizon - played - 1 if played < state.horizon else played)
+
+
+@jit
 def _open_bids(state: State) -> bool:
     """Set the bids for the greedy action. Returns whether every arm has been played."""
     count, all_played = len(state.arms), True
@@ -72,9 +88,7 @@ def _open_bids(state: State) -> bool:
 @jit
 def _probe(state: State, prices: Prices) -> bool:
     """Let each arm change its bid. Returns whether any did."""
-    played = state.clock[_PLAYED]
-    # A live caller that has passed the horizon is taken to go on for as long again.
-    left = float(state.horizon - played - 1 if played < state.horizon else played)
+    left = _rounds_left(state)
     probing = False
     for k in range(len(state.arms)):
         arm, bid, held = state.arms[k], state.bids[k], state.greedy[k]
@@ -90,15 +104,22 @@ def _probe(state: State, prices: Prices) -> bool:
 
 @jit
 def _has_settled(state: State, action: Ints) -> bool:
-    """Whether it has been greedy for half of its rounds, and long enough to see any one play."""
+    """Whether it has been greedy for half of its rounds, and has no more to learn by being so.
+
+    That takes rounds enough to see one play of each arm in use, and that each surely pays.
+    """
     quiet = state.clock[_PLAYED] - state.clock[_PROBED]
     if quiet < max(_LEAST_QUIET, state.clock[_PROBED]):
         return False
     for k in range(len(action)):
         if action[k] != state.greedy[k]:
             return False
-        if action[k] and quiet < rounds_to_see(state.arms[k], action[k], 1):
-            return False
+        if action[k]:
+            arm = state.arms[k]
+            median = arm.candidates[quantile(arm, 0.5)]
+            least = median.utility - errors_to_allow(arm, _rounds_left(state)) * median.error
+            if quiet < rounds_to_see(arm, action[k], 1) or least < state.cost:
+                return False
     return True
 
 
@@ -115,19 +136,6 @@ def plan(state: State, action: Ints) -> bool:
 
 
 @jit
-def noise_variance(state: State) -> float:
-    """σ², from the residuals of all arms. The σ that it was told counts as 8 samples, and fades."""
-    residual = freedom = 0.0
-    for k in range(len(state.arms)):
-        residual += state.arms[k].residual
-        freedom += state.arms[k].freedom
-    trust = 64 / (8 + freedom)
-    variance = (trust * state.sigma**2 + residual) / (trust + freedom)
-    # Small per-play residuals may mean small capacities, which `fit` allows for arm by arm.
-    return max(variance, state.sigma**2) if state.per_play else variance
-
-
-@jit
 def learn(state: State, action: Ints, reward: Floats) -> None:
     state.clock[_PLAYED] += 1
     for k in range(len(action)):
@@ -140,14 +148,19 @@ def learn(state: State, action: Ints, reward: Floats) -> None:
             if arm.news >= _STALE:
                 fit(arm, state.per_play)
 
-    variance, delta = noise_variance(state), min(2 / state.horizon, 0.5)
+    variance, tails = pooled_noise(state.arms, state.sigma, state.per_play)
+    delta = min(2 / state.horizon, 0.5)
     for k in range(len(action)):
         arm = state.arms[k]
+        # Overrating a capacity underrates μ. That hides reward unless the arm is played anyway.
+        trust = tails if state.scarce and state.greedy[k] else WARY
         if arm.news >= _STALE:
             arm.news = 0.0
-        elif not arm.samples or abs(variance - arm.variance) <= _STALE * variance:
+        elif not arm.samples or (
+            abs(variance - arm.variance) <= _STALE * variance and trust >= arm.trust * (1 - _STALE)
+        ):
             continue
-        infer(arm, state.prior, variance, 1e-4 * delta)
+        infer(arm, state.prior, variance, trust, 1e-4 * delta)
         state.lower[k], state.own_upper[k] = credible_bounds(arm, delta / 2)
 
     # Scarce capacity is a promise that all capacities fit into the plays together.

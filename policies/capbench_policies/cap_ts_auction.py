@@ -10,9 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from capbench.simulation.compiled import Ints, jit
-from capbench_policies.cap_ts_posterior import Arm
+from capbench_policies.cap_ts_posterior import Arm, Records
 
-Records = np.ndarray[Any, np.dtype[Any]]
 Bid = Any  # a record of `BID`
 
 BID = np.dtype(

@@ -12,6 +12,7 @@ import numpy as np
 
 from capbench.simulation.compiled import jit
 
+Records = np.ndarray[Any, np.dtype[Any]]
 Arm = Any  # a record of `ARM`
 
 LEVELS = 24
@@ -19,7 +20,7 @@ LEVELS = 24
 # either way cover the most plays that a problem may have.
 REACH = 72
 # The degrees of freedom that one sample adds to a conclusion drawn from it. A conclusion that
-# would hide reward is doubted for longer than one that would waste plays.
+# would hide reward always gets the fewest; one that would waste plays gets up to the most.
 WARY, TRUSTING = 4.0, 16.0
 
 LEVEL = np.dtype([(name, "f8") for name in ("plays", "count", "mean", "scatter", "weight")])
@@ -41,7 +42,11 @@ ARM = np.dtype(
         ("fitted", "i8"),  # the capacity with the least misfit
         ("residual", "f8"),  # the weighted sum of squares that it leaves
         ("freedom", "f8"),  # and the degrees of freedom of that sum
+        ("repeats", "f8"),  # the samples that met an earlier one in their level
+        ("squares", "f8"),  # Σd² over them, d being the standardised gap to the level's mean
+        ("spikes", "f8"),  # sqrt(Σd⁴)
         ("variance", "f8"),  # σ², as the posterior assumed it
+        ("trust", "f8"),  # likewise, the degrees of freedom that a sample below the fit adds
         ("saturation", "f8"),  # a reward's deviation is σ·min(plays, saturation); 1 if additive
         ("calm", "f8"),  # per-play only: ln(highest level / saturation)
         ("first", "i8"),  # the candidates in use, which rise; the best fit is at REACH
@@ -88,6 +93,11 @@ def record(arm: Arm, plays: int, reward: float) -> None:
     surprise = reward - level.mean
     level.mean += surprise / level.count
     level.scatter += surprise * (reward - level.mean)
+    if level.count > 1:
+        square = surprise * (reward - level.mean) / min(plays, arm.saturation) ** 2
+        arm.repeats += 1
+        arm.squares += square
+        arm.spikes = math.hypot(arm.spikes, square)
     arm.samples += 1
     arm.news += 1 / level.count
     if arm.size > LEVELS:
@@ -140,6 +150,17 @@ def _regress(arm: Arm, capacity: int) -> tuple[float, float, float]:
 
 
 @jit
+def _witnesses(arm: Arm, capacity: int, utility: float, misfit: float) -> float:
+    """How many samples a misfit rests on: 1 / Σ of the squares of their shares in it."""
+    concentration = 0.0
+    for i in range(arm.size):
+        level = arm.levels[i]
+        part = level.weight * (level.mean - min(level.plays, capacity) * utility) ** 2
+        concentration += (part / misfit) ** 2 / level.count
+    return 1 / concentration
+
+
+@jit
 def fit(arm: Arm, per_play: bool) -> None:
     """Find the capacity with the least misfit, and what it leaves to noise.
 
@@ -155,6 +176,10 @@ def fit(arm: Arm, per_play: bool) -> None:
         spread = min(level.plays, arm.saturation) ** 2
         level.weight = level.count / spread
         scatter += level.scatter / spread
+        # The mean of a level that holds an outlier is only as good as its own scatter says.
+        usual = 4 * arm.variance * spread * level.count
+        if level.scatter > usual > 0:
+            level.weight *= usual / level.scatter
         weight_above += level.weight
         reward_above += level.weight * level.mean
 
@@ -180,36 +205,60 @@ def fit(arm: Arm, per_play: bool) -> None:
 
     if per_play and arm.variance > 0:
         # Per-play noise stops growing at the capacity, long before the means show where that is.
-        # So move the saturation to where the residual is as large as σ² says, but only as far as
-        # the samples justify: a few equal rewards are no proof of a quiet arm.
-        calm = arm.calm - math.log((arm.residual / arm.variance + 8) / (arm.freedom + 8)) / 2
+        # So move the saturation to where the residual is half of what σ² says, to be safe, and
+        # only as far as the samples justify: a few equal rewards are no proof of a quiet arm.
+        calm = arm.calm - math.log((2 * arm.residual / arm.variance + 8) / (arm.freedom + 8)) / 2
         arm.calm = min(max(calm, 0.0), math.log1p(arm.freedom / 8))
 
 
 @jit
-def infer(arm: Arm, prior: Prior, variance: float, negligible: float) -> None:
+def pooled_noise(arms: Records, sigma: float, per_play: bool) -> tuple[float, float]:
+    """The noise's variance and its degrees of freedom, from the residuals of all arms.
+
+    The σ that the policy was told counts as 8 samples at first, and fades. The degrees of freedom
+    are those of Student's distribution with the same excess kurtosis κ, 4 + 6/κ.
+    """
+    residual = freedom = repeats = squares = 0.0
+    for k in range(len(arms)):
+        arm = arms[k]
+        residual += arm.residual
+        freedom += arm.freedom
+        repeats += arm.repeats
+        squares += arm.squares
+    told = 64 / (8 + freedom)
+    variance = (told * sigma**2 + residual) / (told + freedom)
+    if per_play:  # small residuals may mean small capacities, which `fit` allows for arm by arm
+        variance = max(variance, sigma**2)
+    excess = -3.0
+    if squares > 0:
+        for k in range(len(arms)):
+            excess += repeats * (arms[k].spikes / squares) ** 2
+    return variance, min(WARY + 6 / excess, TRUSTING) if excess > 0 else TRUSTING
+
+
+@jit
+def infer(arm: Arm, prior: Prior, variance: float, trust: float, negligible: float) -> None:
     """Compute the posterior, outwards from the fitted capacity until the rest is `negligible`.
 
     A candidate stands for the capacities nearer to it than to its neighbours. Its weight is
 
         prior · (1 + misfit above the least / (ν·σ²))^(−ν/2) / sqrt(1 + (μ̂ / error)²)
 
-    The second factor is the Gaussian likelihood with Student's tails. ν grows with the samples on
-    the candidate's side of the fit, so that one outlier cannot rule a capacity out. The third is
-    what integrating over μ leaves, under a prior ∝ 1/|μ| that flattens within one error of 0.
+    The second factor is the Gaussian likelihood with Student's tails. ν grows with the samples that
+    speak against the candidate, so that one outlier cannot rule it out. The third is what
+    integrating over μ leaves, under a prior ∝ 1/|μ| that flattens within one error of 0.
     """
     candidates, levels = arm.candidates, arm.levels
     centre = min(arm.fitted, prior.ceiling)
     utility, leverage, least = _regress(arm, centre)
-    arm.variance = variance
+    arm.variance, arm.trust = variance, trust
     variance = max(variance, 1e-24 * utility**2 * leverage, 1e-300)  # rounding is noise too
     total = 0.0
     for side in (-1, 1):
-        witnesses = 0.0
+        beyond = 0.0
         for i in range(arm.size):
             if (levels[i].plays - centre) * side > 0:
-                witnesses += levels[i].count
-        freedom = (WARY if side > 0 else TRUSTING) * max(witnesses, 1.0)
+                beyond += levels[i].count
         end = prior.ceiling if side > 0 else 1
         i, capacity = REACH, centre
         inner, evidence = prior_above(prior, centre - side / 2), 0.0
@@ -217,7 +266,11 @@ def infer(arm: Arm, prior: Prior, variance: float, negligible: float) -> None:
             step = min(1 + abs(capacity - centre) // 4, abs(end - capacity))
             outer = prior_above(prior, capacity + side * (step // 2 + 0.5))
             utility, leverage, misfit = _regress(arm, capacity)
-            likelihood = (1 + max(misfit - least, 0.0) / variance / freedom) ** (-freedom / 2)
+            likelihood = 1.0
+            if misfit > least:
+                witnesses = max(min(beyond, _witnesses(arm, capacity, utility, misfit)), 1.0)
+                freedom = witnesses * (WARY if side > 0 else trust)
+                likelihood = (1 + (misfit - least) / variance / freedom) ** (-freedom / 2)
             mass = abs(outer - inner) * likelihood
             evidence += mass
             candidate = candidates[i]

@@ -30,6 +30,16 @@ def rounds_to_see(arm: Arm, held: int, step: int) -> float:
 
 
 @jit
+def errors_to_allow(arm: Arm, rounds: float) -> float:
+    """How many standard errors μ̂ may be off, if `rounds` depend on it.
+
+    It is sqrt(2·ln(rounds / samples)), widened by Student's tails while samples are few.
+    """
+    freedom = WARY * arm.samples
+    return math.sqrt(freedom * math.expm1(2 * math.log(max(rounds / arm.samples, 1.0)) / freedom))
+
+
+@jit
 def best_probe(arm: Arm, held: int, side: int, price: float, left: float) -> tuple[int, float]:
     """The candidate on one `side` of `held` that is best to play, and its payoff; -1 if none pays.
 
@@ -119,17 +129,15 @@ def probe_utility(arm: Arm, bid: Bid, held: int, draw: float, price: float, left
     """Claim plays for an arm that the greedy action cuts short, if its μ may yet beat `price`.
 
     The candidates tried run down from the lower half's quantile `draw`, as a smaller capacity
-    explains the same rewards with a larger μ. Each hopes for an upper confidence bound with
-    Student's tails, at the level samples / (left · P(m ≤ candidate)).
+    explains the same rewards with a larger μ. Each hopes for an upper confidence bound on its μ,
+    which is the wider the likelier the candidate is.
     """
-    freedom = WARY * arm.samples
     for i in range(quantile(arm, draw / 2), arm.first - 1, -1):
         candidate = arm.candidates[i]
-        stake = left * candidate.at_most / arm.samples
-        if candidate.capacity <= held or stake <= 1:
+        rounds = left * candidate.at_most
+        if candidate.capacity <= held or rounds <= arm.samples:
             break
-        errors = math.sqrt(freedom * math.expm1(2 * math.log(stake) / freedom))
-        hope = candidate.utility + errors * candidate.error
+        hope = candidate.utility + errors_to_allow(arm, rounds) * candidate.error
         if hope > price:
             bid.claim, bid.urgency = candidate.capacity, hope
             return True
