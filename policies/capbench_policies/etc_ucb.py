@@ -25,7 +25,7 @@ class State(NamedTuple):
     everyone: Bools
     open_arms: Bools  # as of the start of the pair of sweeps
     ue_is_next: Bools  # one value
-    index: Floats
+    optimism: Floats
 
 
 @jit
@@ -46,8 +46,8 @@ def plan(state: State, action: Ints) -> bool:
     log_t = math.log(e.rounds[0] + 1)
     for k in range(len(action)):
         bonus = 2 * e.sigma * math.sqrt(2 * log_t / e.ies[k]) if e.ies[k] else 0.0
-        state.index[k] = e.unit_utility[k] + bonus
-    sort_falling(e.order, state.index)
+        state.optimism[k] = e.unit_utility[k] + bonus
+    sort_falling(e.order, state.optimism)
     clear(action)
     fill(e.order, state.everyone, e.lower, e.plays, action)
     return all_resolved(e, state.everyone)
@@ -85,6 +85,6 @@ class EtcUcb(CompiledPolicy):
             everyone=np.ones(arms, bool),
             open_arms=np.zeros(arms, bool),
             ue_is_next=np.zeros(1, bool),
-            index=np.zeros(arms),
+            optimism=np.zeros(arms),
         )
         self._bounds = estimates.lower, estimates.upper

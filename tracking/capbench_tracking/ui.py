@@ -28,7 +28,8 @@ def links(boards: Sequence[Board], base: str) -> dict[str, str]:
     """For each setting's title, the link to its ranked view."""
     return {
         setting.title: f"{base}/#/experiments/{board.experiment.id}/runs"
-        f"?viewStateShareKey={view_name(setting, board.request.owner)}&workflowType=machine_learning"
+        f"?viewStateShareKey={view_name(setting, board.request.owner)}"
+        "&workflowType=machine_learning"
         for board in boards
         for setting in board.settings
     }

@@ -1,4 +1,4 @@
-"""The command line. Commands only parse, call and print, and import what they need when they run."""
+"""The command line. Commands only parse, call and print, and import their needs as they run."""
 
 import typer
 

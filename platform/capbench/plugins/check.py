@@ -3,6 +3,7 @@
 import copy
 import random
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -111,14 +112,14 @@ class _Examination:
         return trial
 
     def examine(self, corner: Corner) -> None:
+        np.random.random(), random.random()  # away from any state that seeding would restore
         shared = _global_random_state()
         first = self.watched(corner, 0)
         if first is None:
             return
         self.played.append(corner)
-        self.watched(corner, 1)
-        again = self.watched(corner, 0)
-        if again is None or not np.array_equal(first.actions, again.actions):  # type: ignore[arg-type]
+        second, _, third = (self.watched(corner, seed) for seed in (0, 1, 0))
+        if not _actions(first) == _actions(second) == _actions(third):
             cause = "two trials with one seed played different actions"
         elif shared != _global_random_state():
             cause = "it drew from, or seeded, a global random generator"
@@ -142,6 +143,20 @@ class _Examination:
         return f"{each * 1e6:,.1f} µs a round with K = {corner.instance.arms}"
 
 
+def _actions(trial: Trial | None) -> bytes | None:
+    return None if trial is None or trial.actions is None else trial.actions.tobytes()
+
+
+@contextmanager
+def _callers_random_state_kept() -> Iterator[None]:
+    plain, numpys = random.getstate(), np.random.get_state()
+    try:
+        yield
+    finally:
+        random.setstate(plain)
+        np.random.set_state(numpys)
+
+
 def _global_random_state() -> object:
     state: Any = np.random.get_state()
     return random.getstate(), state[1].tobytes(), state[2:]
@@ -157,7 +172,7 @@ def _corners(params: Mapping[str, Any]) -> Iterator[Corner]:
 
 def findings(policy: str | type[Policy], params: Mapping[str, Any] | None) -> list[Finding]:
     """The verdict of every check."""
-    with opened(policy, params) as (found, checked):
+    with opened(policy, params) as (found, checked), _callers_random_state_kept():
         examination = _Examination(found, checked)
         corners = list(_corners(checked))
         for corner in corners:

@@ -55,7 +55,7 @@ class Code:
                 yield pickle.loads(self.pickled)
             else:
                 module = importlib.import_module(self.module)
-                yield reduce(getattr, self.qualname.split("."), module)  # type: ignore[misc, arg-type]
+                yield reduce(getattr, self.qualname.split("."), module)  # type: ignore[misc]
 
 
 def summary_of(policy: type[Policy]) -> str:

@@ -18,7 +18,7 @@ def _rendered(template: str, **names: str) -> str:
     text = (
         resources.files(__package__).joinpath("templates", f"{template}.jinja").read_text("utf-8")
     )
-    return jinja2.Template(text, keep_trailing_newline=True).render(**names)
+    return str(jinja2.Template(text, keep_trailing_newline=True).render(**names))
 
 
 def _names(given: str) -> tuple[str, str, str]:

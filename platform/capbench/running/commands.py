@@ -52,7 +52,8 @@ def replay(scenario: Scenario, setting: Setting, contender: Contender) -> str:
         return f"{shlex.join([*words, *_sets(values)])} {flags}"
     params = f', "params": {contender.given}' if contender.given else ""
     return (
-        f'capbench.run({scenario.reference!r}, policies=[{{"name": {contender.code.name}{params}}}], '
+        f"capbench.run({scenario.reference!r}, "
+        f'policies=[{{"name": {contender.code.name}{params}}}], '
         f"only=True, seeds=[<seed>], set={values}, debug=True)"
     )
 

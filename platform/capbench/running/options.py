@@ -46,7 +46,7 @@ def backend_for(options: Options, archive: Callable[[], bytes]) -> Backend:
     address = (options.address or os.environ.get("RAY_ADDRESS", "")).strip()
     address = "" if address == "local" else address
     embedded = not callers and not address
-    site = {
+    site: dict[str, object] = {
         "id": uuid.uuid4().hex,
         "folder": os.getcwd(),
         "environment": {},

@@ -118,7 +118,7 @@ def _is_plain(value: Any) -> bool:
 
 
 def field_of(listed: Any, added: Sequence[Any], only: bool, folder: Path | None) -> list[Contender]:
-    """The policies of a scenario with those `added`. A text in `added` may be a scenario's label."""
+    """The policies of a scenario with those `added`. A text there may be one of its labels."""
     items = [] if listed is None else listed if isinstance(listed, list) else [listed]
     own: list[tuple[Key, Contender]] = []
     for place, item in enumerate(items):

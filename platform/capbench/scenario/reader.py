@@ -6,6 +6,7 @@ apply before anything large is made.
 """
 
 import codecs
+import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -143,6 +144,9 @@ class _Builder:
     def error(self, event: Any, key: Key, cause: str) -> InputError:
         return self._document.error_at(event.start_mark.line + 1, key, cause)
 
+    def _until(self, end: type) -> Iterator[Any]:
+        return itertools.takewhile(lambda event: not isinstance(event, end), self._events)
+
     def _count(self, event: Any, key: Key, size: int, height: int) -> None:
         self._values += size
         self._deepest = max(self._deepest, len(key) + height)
@@ -182,11 +186,11 @@ class _Builder:
     def _list(self, key: Key) -> list[Any]:
         items: list[Any] = []
         tight, spaced, start = None, False, None
-        while not isinstance(event := next(self._events), yaml.SequenceEndEvent):
+        for event in self._until(yaml.SequenceEndEvent):
             place = (*key, len(items))
             self._document.lines[place] = event.start_mark.line + 1
             items.append(self.value(event, place))
-            if start is not None and isinstance(event, yaml.ScalarEvent):
+            if start is not None:
                 between = self._text[start : event.start_mark.index]
                 spaced |= between.startswith(", ")
                 if between == "," and all(type(item) is int for item in items[-2:]):
@@ -205,8 +209,8 @@ class _Builder:
         own: dict[Any, Any] = {}
         merged: dict[Any, Any] = {}
         lines: dict[Any, int] = {}
-        while not isinstance(event := next(self._events), yaml.MappingEndEvent):
-            if not isinstance(event, yaml.ScalarEvent):
+        for event in self._until(yaml.MappingEndEvent):
+            if not hasattr(event, "value"):
                 raise self.error(event, key, "a key must be a word or a number")
             name = self._scalar(event, key, as_text=key[-1:] == ("curves",))
             place = (*key, name)
@@ -218,7 +222,7 @@ class _Builder:
             start = event.start_mark.index
             if value is None and re.fullmatch(r"\d,\d", self._text[start - 2 : start + 1]):
                 raise self.error(event, key, "has a comma in a number. Write decimals with a point")
-            if name != "<<":
+            if name != "<<" or event.style:
                 own[name] = value
                 continue
             for other in reversed(value if isinstance(value, list) else [value]):

@@ -172,7 +172,7 @@ class _Keys(BaseModel):
         for key, value in data.items():
             if key not in cls.model_fields:
                 spaced = value is None and ":" in str(key)
-                hint = "A colon needs a space after it." if spaced else None
+                hint = "A colon needs a space after it." if spaced else ""
                 raise FieldError(
                     str(key), f"is not a key here. {hint or nearest(str(key), cls.model_fields)}"
                 )

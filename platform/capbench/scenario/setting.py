@@ -117,7 +117,7 @@ class Family:
             "arms": self.arms,
             "capacity": self.capacity and self.capacity.written(),
             "utility": self.utility and self.utility.written(),
-            "curves": self.curves and {name: dict(curve) for name, curve in self.curves.items()},
+            "curves": {name: dict(curve) for name, curve in (self.curves or {}).items()} or None,
             "plays": {"ratio": self.ratio} if self.plays is None else self.plays,
             "cost": self.cost,
             "sigma": sigma,

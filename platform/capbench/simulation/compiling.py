@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
 from capbench.folders import cache_folder
@@ -50,6 +51,11 @@ class Kernel:
         self.call: Callable[..., Any] = self._first_call
 
     def _first_call(self, *arguments: Any) -> Any:
+        with global_compiler_lock:  # all of this counts as compilation, not as a trial's time
+            self.call = self._compiled(arguments)
+        return self.call(*arguments)
+
+    def _compiled(self, arguments: tuple[Any, ...]) -> Any:
         signature = tuple(map(numba.typeof, arguments))
         config: Any = numba.config
         machine = (cpu_target.target_context.codegen().magic_tuple(), config.BOUNDSCHECK)
@@ -61,8 +67,7 @@ class Kernel:
         dispatcher: Any = numba.njit(cache=anchor is not None, **_OPTIONS)(function)
         dispatcher.compile(signature)
         dispatcher.disable_compile()
-        self.call = dispatcher
-        return dispatcher(*arguments)
+        return dispatcher
 
 
 def _anchor() -> str | None:

@@ -17,7 +17,7 @@ def user_traceback(error: BaseException) -> str:
     report.stack[:] = [
         frame for frame in report.stack if not frame.filename.startswith((ours + "/", "<frozen"))
     ]
-    report.__notes__ = None  # type: ignore[assignment]
+    report.__notes__ = None
     return "".join(report.format()).rstrip()
 
 

@@ -84,7 +84,7 @@ def open_ledger(instance: Instance, horizon: int) -> Ledger:
     if instance.noise == "bernoulli":
         model = BERNOULLI
     fixed = (instance.plays, instance.cost, instance.sigma, model, arms["best"].sum())
-    book = np.array([fixed + (0,) * (len(BOOK) - len(fixed))], BOOK)
+    book = np.array([fixed + (0,) * (len(BOOK.names or ()) - len(fixed))], BOOK)
     return Ledger(book, arms, curves, np.frombuffer(bytearray(_blank_marks(horizon)), MARK))
 
 

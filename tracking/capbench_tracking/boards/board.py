@@ -177,7 +177,7 @@ def read_board(
 def _current(
     requests: list[Request], viewer: str, everything: bool
 ) -> Iterator[tuple[str, PolicyRecord]]:
-    """Each owner's newest version of each label. A version that was relabelled drops its old one."""
+    """Each owner's newest version of each label. A relabelled version drops its old label."""
     labels: set[tuple[str, str]] = set()
     versions: set[tuple[str, str]] = set()
     rows: set[tuple[str, str]] = set()

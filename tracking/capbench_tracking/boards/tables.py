@@ -20,7 +20,7 @@ def _rows(boards: Sequence[Board]) -> Iterator[tuple[SettingBoard, Row]]:
 
 
 def _described(boards: Sequence[Board]) -> dict[Row, dict[str, Any]]:
-    """Each row's identity, swept values and parameters. A column holds numbers or text, not both."""
+    """Each row's identity, swept values and parameters. No column mixes numbers and text."""
     described = {}
     for board, row in _rows(boards):
         setting, policy = board.setting, row.policy

@@ -54,7 +54,7 @@ def as_markdown(sheets: Sequence[Sheet]) -> str:
 
 
 def _latex_character(character: str) -> str:
-    _, *marks = unicodedata.normalize("NFD", character)
+    marks = unicodedata.normalize("NFD", character)[1:]
     accented = ord(character) < 0x180 and len(marks) == 1 and marks[0] in _ACCENTS
     if character in _LATEX or character.isascii() or character in "ßøØæÆłŁ" or accented:
         return _LATEX.get(character, character)

@@ -134,7 +134,7 @@ def overall_sheet(boards: Sequence[Board]) -> Sheet:
 def leaderboard_sheets(boards: Sequence[Board]) -> list[Sheet]:
     """Every setting's leaderboard, then the overall table if there are several."""
     sheets = [setting_sheet(setting) for board in boards for setting in board.settings]
-    return sheets + [overall_sheet(boards)] if len(sheets) > 1 else sheets
+    return [*sheets, overall_sheet(boards)] if len(sheets) > 1 else sheets
 
 
 def comparison_sheet(table: pd.DataFrame) -> Sheet:

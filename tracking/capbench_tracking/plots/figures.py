@@ -31,7 +31,7 @@ def _tag(text: str) -> str:
 
 def _arm_curves(board: Board) -> Figure | None:
     """The arms that are given as curves, by name."""
-    distinct = {}
+    distinct: dict[str, tuple[str, dict[str, dict[str, float]]]] = {}
     for setting in board.settings:
         if curves := setting.setting.instance.get("curves"):
             distinct.setdefault(repr(curves), (setting.setting.name, curves))

@@ -36,7 +36,7 @@ def _x_axis(axes: Axes, values: list[Any]) -> list[float]:
     if min(values) > 0 and max(values) >= 15 * min(values):
         log_scale(axes, "x", values)
     if len(values) <= 8:
-        axes.set_xticks(values, [tick_label(value) for value in values])
+        axes.set_xticks(values, [tick_label(value, max(values)) for value in values])
     return values
 
 

@@ -52,9 +52,9 @@ _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 def line_styles(names: Iterable[str]) -> dict[str, dict[str, Any]]:
-    """Each name's colour, dash and marker. They depend on the name alone, unless two would clash."""
+    """Each name's colour, dash and marker. They depend on the name alone, unless two clash."""
     names = sorted(set(names), key=lambda name: (name not in _BUILT_IN, name))
-    taken = {place[:2] for place in _BUILT_IN.values()}
+    taken: set[tuple[int, ...]] = {place[:2] for place in _BUILT_IN.values()}
     chosen: dict[str, tuple[int, ...]] = {}
     for name in names:
         if name in _BUILT_IN:
@@ -116,9 +116,9 @@ def house_style() -> Iterator[None]:
         yield
 
 
-def tick_label(value: float, position: object = None) -> str:
-    """A number for an axis: 500, 2,000, 10⁶ or 2×10⁶."""
-    if value == 0 or 1e-3 <= abs(value) < 1e5:
+def tick_label(value: float, largest: float) -> str:
+    """A number for an axis that reaches `largest`: 2,000 on a short one, 2×10³ on a long one."""
+    if value in (0, 1, 10) or (abs(value) >= 1e-3 and largest < 1e6):
         return f"{value:,.6g}"
     digits, exponent = f"{value:.2e}".split("e")
     power = "10" + str(int(exponent)).translate(_SUPERSCRIPTS)
@@ -142,5 +142,5 @@ def log_scale(axes: Axes, which: str, values: Any) -> None:
         set_scale("log")
         narrow = positive.max() < 50 * positive.min()
         axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if narrow else (1,), numticks=9))
-    axis.set_major_formatter(ticker.FuncFormatter(tick_label))
+    axis.set_major_formatter(ticker.FuncFormatter(lambda tick, _: tick_label(tick, positive.max())))
     axis.set_minor_locator(ticker.NullLocator())

@@ -24,7 +24,7 @@ class Location:
 
     @classmethod
     def of(cls, tracking_uri: str | Path | None = None, project: str | None = None) -> "Location":
-        """From the flags, else the environment, else the default. A plain path is a results folder."""
+        """From the flags, else the environment, else the default. A plain path is a folder."""
         uri = str(tracking_uri or os.environ.get("MLFLOW_TRACKING_URI") or RESULTS_FOLDER).strip()
         credentials.learn(uri)
         project = (os.environ.get("CAPBENCH_PROJECT", "") if project is None else project).strip()

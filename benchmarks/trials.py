@@ -1,0 +1,110 @@
+"""Benchmarks of one trial, in this process."""
+
+from collections.abc import Iterator
+
+import numba
+import numpy as np
+from plain_pc_capul import plain_trial
+from timing import Row, fastest
+
+import capbench
+from capbench.model.streams import stream
+from capbench.scenario.loading import Changes, load_all
+
+HORIZON = 2000
+
+
+def instances(count: int, **changes: object) -> list[capbench.Instance]:
+    """The first instances of `quickstart`."""
+    overrides = {f"instance.{key}": value for key, value in changes.items()}
+    family = load_all(["quickstart"], Changes(overrides=overrides))[0].settings[0].family
+    return [family.instance(seed) for seed in range(count)]
+
+
+def simulating(policy, found, horizon=HORIZON):
+    return lambda: [
+        capbench.simulate(policy, instance, horizon=horizon, seed=seed)
+        for seed, instance in enumerate(found)
+    ]
+
+
+def plainly(found):
+    return lambda: [
+        plain_trial(i.capacity, i.utility, i.plays, i.cost, i.sigma, HORIZON, stream(seed, "noise"))
+        for seed, i in enumerate(found)
+    ]
+
+
+@numba.njit
+def _draw(rng, rounds, arms):
+    total = 0.0
+    for _ in range(rounds * arms):
+        total += rng.standard_normal()
+    return total
+
+
+def drawing(rounds: int):
+    rng = np.random.default_rng(0)
+    return lambda: _draw(rng, rounds, 20)
+
+
+def plain_seconds() -> float:
+    """One default trial as a plain loop."""
+    return fastest(plainly(instances(20)), repeats=3)[0] / 20
+
+
+def whole_trials() -> Iterator[Row]:
+    found = instances(20)
+    ours, plain = simulating("pc-capul", found), plainly(found)
+    assert np.allclose([trial.regret for trial in ours()], plain())
+    ours, plain = fastest(ours, plain)
+    yield Row("a default `pc-capul` trial through `simulate`", ours / 20, plain / 20, 60, True)
+    ours, noise = fastest(simulating("cap-ts", found), drawing(20 * HORIZON))
+    yield Row("a default `cap-ts` trial", ours / 20, noise / 20, 25)
+
+
+def rounds() -> Iterator[Row]:
+    # With σ = 50 no arm closes, so every round does all its work.
+    found = instances(5, sigma=50)
+    for policy in ("pc-capul", "pc-capul-old", "orch", "mp-se-sa", "etc-ucb"):
+        program = simulating(policy, found)
+        assert not any(trial.converged for trial in program())
+        ours, noise = fastest(program, drawing(5 * HORIZON))
+        yield Row(f"a round of `{policy}`", ours / 5 / HORIZON, noise / 5 / HORIZON, 15)
+
+
+class Idle(capbench.Policy):
+    def __init__(self, problem, rng):
+        super().__init__(problem, rng)
+        self.action = np.full(problem.arms, problem.plays // problem.arms)
+
+    def select(self):
+        return self.action
+
+    def update(self, action, reward):
+        pass
+
+
+def overhead() -> Iterator[Row]:
+    found, count = instances(1), 20_000
+    m, mu, a = np.array(found[0].capacity), np.array(found[0].utility), np.full(20, 16)
+    rng, sigma = np.random.default_rng(0), 0.5
+
+    def one_line():
+        for _ in range(count):
+            np.minimum(a, m) * mu + sigma * rng.standard_normal(20)
+
+    ours, line = fastest(simulating(Idle, found, count), one_line)
+    yield Row("our overhead a round around a Python policy", ours / count, line / count, 2)
+
+
+def scaling() -> Iterator[Row]:
+    usual, wide = instances(3), instances(3, arms=200)
+    for policy in ("pc-capul-old", "orch", "mp-se-sa", "cap-ts"):
+        base, long, many = fastest(
+            simulating(policy, usual),
+            simulating(policy, usual, 10 * HORIZON),
+            simulating(policy, wide),
+        )
+        yield Row(f"10 times the horizon, `{policy}`", long / 3, base / 3, 12)
+        yield Row(f"10 times the arms, `{policy}`", many / 3, base / 3, 12)

@@ -1,0 +1,205 @@
+"""A head and a worker node on loopback, with a real `mlflow server`."""
+
+import json
+import os
+import re
+import signal
+from pathlib import Path
+
+import pytest
+
+import capbench
+from commands import (
+    QUICK,
+    Program,
+    all_runs,
+    mlflow_client,
+    numbers,
+    plugin,
+    scenario,
+    until,
+    write,
+)
+from ray_cluster import RayCluster, free_port
+from tracking_server import TrackingServer
+
+# Says where it ran. While the file `hold` exists it waits there, so a test can act in mid-run.
+WHERE = """
+self.diagnostics = lambda: {{os.environ.get("TEST_NODE", "here"): 1}}
+open(os.path.join({folder!r}, "on-" + os.environ.get("TEST_NODE", "here")), "w").close()
+while os.path.exists(os.path.join({folder!r}, "hold")): time.sleep(0.05)
+self.level = amount.N
+"""
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory, empty_store):
+    server = TrackingServer(tmp_path_factory.mktemp("server"), empty_store)
+    server.start()
+    yield server
+    server.kill()
+
+
+@pytest.fixture(scope="module")
+def cluster(server):
+    cluster = RayCluster()
+    try:
+        server.wait()
+        yield cluster
+    finally:
+        cluster.close()
+
+
+@pytest.fixture
+def lab(cluster, server, tmp_path, monkeypatch):
+    """Starts capbench as a member of a lab would, in a project of this test's own."""
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", server.url)
+    monkeypatch.setenv("CAPBENCH_PROJECT", tmp_path.name)
+    plugin(top="import amount", init=WHERE.format(folder=str(tmp_path)))
+    write("amount.py", "N = 1")
+    scenario("[pc-capul, mine.py]")
+    return lambda *arguments, **changes: Program(*arguments, **cluster.client | changes)
+
+
+def local_numbers():
+    project = f"{os.environ['CAPBENCH_PROJECT']}, local"
+    return numbers(
+        capbench.run("tiny.yaml", backend="local", trial_runs=False, project=project).trials
+    )
+
+
+def test_a_job_runs_the_submitters_code_on_both_nodes(lab, cluster, server):
+    secret = server.url.replace("://", "://me:s3cret-word@")
+    submit = ["submit", "tiny.yaml", "--address", cluster.dashboard, "--tracking-uri", secret]
+    hold = write("hold", "")
+    write("private-notes.txt", "not for the cluster")
+    job = lab(*submit, MLFLOW_TRACKING_TOKEN="an0ther-secret")
+    until(lambda: (Path("on-head").exists() and Path("on-w0").exists()) or job.process.poll())
+    hold.unlink()
+    done = job.wait()
+    assert re.search(r"Mine .* ms\n$", done.out)
+    results = capbench.load()
+    assert {"diagnostics.head", "diagnostics.w0"} <= set(results.trials)
+    assert set(results.trials["owner"]) == {"tester"}
+    first = numbers(results.trials)
+    assert first == local_numbers()
+
+    write("amount.py", "N = 2")
+    assert "Running 4 trials" in lab(*submit).wait().out
+    assert first != numbers(capbench.load().trials) == local_numbers()
+
+    assert not list(cluster.folder.rglob("private-notes.txt"))
+    with mlflow_client(server.url) as client:
+        seen = [repr(done), repr(all_runs(client))]
+    files = [*server.folder.rglob("*"), *cluster.folder.glob("*/session_2*/logs/**/*")]
+    seen += [path.read_text(errors="replace") for path in files if path.is_file()]
+    assert not [text for text in seen if "s3cret-word" in text or "an0ther-secret" in text]
+
+
+def test_ctrl_c_detaches_and_jobs_can_be_listed_read_and_stopped(lab, cluster):
+    at = ["--address", cluster.dashboard]
+    write("hold", "")
+    follower = lab("submit", "tiny.yaml", *at)
+    until(lambda: any(Path().glob("on-*")))
+    follower.process.send_signal(signal.SIGINT)
+    job = re.search(r"capbench jobs logs (\S+) --address", follower.wait(130).err)[1]
+    assert lab("jobs", "status", job, *at).wait().out == "RUNNING\n"
+    assert re.search(rf"{job} +RUNNING .* tester +tiny", lab("jobs", "list", *at).wait().out)
+    assert lab("jobs", "stop", job, *at).wait().out == "STOPPED\n"
+    assert "Running 8 trials on the Ray cluster" in lab("jobs", "logs", job, *at, "-f").wait(1).out
+    assert "there is no job nope" in lab("jobs", "status", "nope", *at).wait(2).err
+
+
+def test_a_job_with_nowhere_to_put_its_results_is_refused(lab, cluster):
+    submit = ["submit", "tiny.yaml", "--address", cluster.dashboard]
+    uris = ["", f"http://127.0.0.1:{free_port()}", "sqlite:///mlflow.db"]
+    for program in [lab(*submit, MLFLOW_TRACKING_URI=uri) for uri in uris]:
+        assert "mlflow server --backend-store-uri" in repr(program.wait(2))
+    assert not list(Path().glob("on-*"))
+
+
+def test_a_wrong_address_or_token_gets_one_line(lab, cluster):
+    nobody, wrong = f"127.0.0.1:{free_port()}", {"RAY_AUTH_TOKEN": "0" * 64}
+    cases = [
+        (lab("submit", "tiny.yaml", "--address", f"http://{nobody}"), "Connection refused"),
+        (lab("run", "tiny.yaml", "--address", nobody), "Connection refused"),
+        (lab("submit", "tiny.yaml", "--address", cluster.dashboard, **wrong), "refuses the token"),
+        (lab("run", "tiny.yaml", "--address", cluster.address, **wrong), "refuses the token"),
+    ]
+    for program, cause in cases:
+        (line,) = program.wait(1).err.splitlines()
+        assert cause in line
+
+
+def test_a_package_travels_with_its_data_and_a_failure_sets_the_status(lab, cluster):
+    read = "self.level = int(resources.files('pack').joinpath('level.txt').read_text())"
+    read += "\nself.diagnostics = lambda: {'level': self.level}"
+    plugin("away/pack/__init__.py", top="from importlib import resources", init=read, name="Packed")
+    write("away/pack/level.txt", "2")
+    plugin("away/fails.py", select="1 / 0")
+    flags = ["--only", "--policy", "pack:Packed", "--policy", "fails.py", "--no-trial-runs"]
+    job = lab("submit", "../tiny.yaml", *flags, "--address", cluster.dashboard, cwd="away")
+    until(lambda: "Submitted" in job.said)
+    Path("away").rename("gone")  # the nodes share this disk, and must not need it
+    assert "1 / 0" in job.wait(1).out
+    assert capbench.load(policies="Packed").trials["diagnostics.level"].tolist() == [2] * 4
+
+
+def test_two_owners_keep_their_own_rows_and_boards(lab, cli, monkeypatch):
+    def run(owner, amount, *flags):
+        monkeypatch.setenv("CAPBENCH_OWNER", owner)
+        write("amount.py", f"N = {amount}")
+        cli("run", scenario("[uniform, mine.py]"), *QUICK, *flags)
+
+    def board(owner, **options):
+        monkeypatch.setenv("CAPBENCH_OWNER", owner)
+        rows = capbench.load(**options).leaderboard()
+        return sorted(zip(rows["setting"], rows["policy"], rows["owner"], strict=True))
+
+    run("one", 1)
+    run("two", 2)
+    run("two", 2, "--set", "cost=0.3")
+    run("three", 3, "--project", "apart")
+    both = [("default", "Mine", "one"), ("default", "Mine", "two"), ("default", "uniform", "one")]
+    assert board("one") == both
+    assert all(name in cli("leaderboard").out for name in ("Mine (one)", "Mine (two)"))
+    assert board("two") == [("cost=0.3", "Mine", "two"), ("cost=0.3", "uniform", "two")]
+    assert {owner for *_, owner in board("one", project="apart", all=True)} == {"three"}
+
+
+def test_a_run_waits_for_a_server_that_is_away_and_stops_if_it_stays_away(lab, server):
+    hold = write("hold", "")
+    flags = ["run", "tiny.yaml", "--only", "--policy", "mine.py", *QUICK]
+    patient = lab(*flags)
+    until(Path("on-here").exists)
+    Path("on-here").unlink()
+    hasty = lab(*flags, "--project", "hasty", CAPBENCH_PATIENCE="1")
+    until(Path("on-here").exists)
+    server.kill()
+    hold.unlink()
+    until(lambda: "The store does not answer" in patient.said)
+    error = hasty.wait(1).err
+    server.start()
+    assert "Connection refused, for " in error.splitlines()[-1]
+    assert "The store is back" in patient.wait().err
+    resumed = capbench.run(
+        "tiny.yaml", policies="mine.py", only=True, backend="local", project="hasty"
+    )
+    assert numbers(capbench.load().trials) == numbers(resumed.trials)
+
+
+def test_a_lost_node_loses_no_trial_and_a_node_that_joins_gets_work(lab, cluster, server):
+    scenario("[mine.py, {name: uniform, resources: {cpus: 2}}]")
+    hold = write("hold", "")
+    run = lab("run", "tiny.yaml", "--address", cluster.address, "--no-trial-runs")
+    until(
+        lambda: (Path("on-w0").exists() and "a task needs 2 CPUs" in run.said) or run.process.poll()
+    )
+    cluster.order("kill")
+    cluster.order(json.dumps({"num_cpus": 3}))
+    until(Path("on-w1").exists)
+    hold.unlink()
+    assert "its trials will run again" in run.wait().err
+    trials = capbench.load().trials
+    assert "diagnostics.w0" not in trials and "diagnostics.w1" in trials
+    assert numbers(trials) == local_numbers()

@@ -1,0 +1,47 @@
+"""Random small instances for property tests, and brute force to check them against."""
+
+import itertools
+
+from hypothesis import strategies as st
+
+from capbench import Instance
+
+LITERATURE = ["pc-capul", "pc-capul-old", "act-inf-cap", "orch", "mp-se-sa", "etc-ucb"]
+BUILT_INS = [*LITERATURE, "cap-ts", "curve-ts", "uniform"]
+
+
+@st.composite
+def instances(draw, most_arms=3, most_plays=9):
+    arms = draw(st.integers(1, most_arms))
+    noise = draw(st.sampled_from(["gaussian", "uniform", "student-t", "bernoulli"]))
+    coins = noise == "bernoulli"
+    utilities = st.integers(0, 10) if coins else st.integers(-5, 50)
+    return Instance(
+        capacity=draw(st.lists(st.integers(1, 4), min_size=arms, max_size=arms)),
+        utility=[draw(utilities) / 10 for _ in range(arms)],
+        plays=draw(st.integers(1, most_plays)),
+        cost=draw(st.sampled_from([0, 0.1, 0.7])),
+        sigma=None if coins else draw(st.sampled_from([0, 0.2, 2])),
+        assumed_sigma=draw(st.sampled_from([None, None, 0.02])),
+        noise=noise,
+        reward="per-play" if coins else draw(st.sampled_from(["additive", "per-play"])),
+    )
+
+
+def mean_reward(instance, arm, plays):
+    if instance.curves is None:
+        return min(plays, instance.capacity[arm]) * instance.utility[arm]
+    points = [(0, 0.0), *sorted(list(instance.curves.values())[arm].items())]
+    for (a, low), (b, high) in itertools.pairwise(points):
+        if plays <= b:
+            return low + (high - low) * (plays - a) / (b - a)
+    return points[-1][1]
+
+
+def value(instance, action):
+    return sum(mean_reward(instance, k, a) - instance.cost * a for k, a in enumerate(action))
+
+
+def best_value(instance):
+    actions = itertools.product(range(instance.plays + 1), repeat=instance.arms)
+    return max(value(instance, action) for action in actions if sum(action) <= instance.plays)

@@ -1,0 +1,49 @@
+"""`make test-postgres`: the store on a real PostgreSQL, started on loopback."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+import capbench
+from commands import Program, all_runs, mlflow_client, numbers, scenario
+from ray_cluster import free_port
+
+pytestmark = pytest.mark.postgres
+
+
+@pytest.fixture
+def postgres():
+    initdb = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
+    folder, port = Path(tempfile.mkdtemp(dir="/tmp")), free_port()
+    (folder / "password").write_text("s3cret-word")
+    user = "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
+    if user:
+        shutil.chown(folder, user)
+
+    def run(program, *arguments):
+        command = [Path(initdb).with_name(program), "-D", folder / "data", *arguments]
+        subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+
+    run("initdb", "-U", "lab", "-A", "scram-sha-256", "-E", "UTF8", "--pwfile", "password")
+    run("pg_ctl", "-w", "-l", "log", "-o", f"-h 127.0.0.1 -p {port} -k {folder}", "start")
+    yield f"postgresql+psycopg://lab:s3cret-word@127.0.0.1:{port}/postgres"
+    run("pg_ctl", "-m", "immediate", "stop")
+    shutil.rmtree(folder)
+
+
+def test_the_store_works_on_postgresql(postgres, cli):
+    scenario("""[pc-capul, {name: uniform, label: "it's 策略"}]""")
+    both = [Program("run", "tiny.yaml", "--tracking-uri", postgres) for _ in range(2)]
+    assert not any("s3cret" in repr(program.wait()) for program in both)
+    assert "Nothing to simulate" in cli("run", "tiny.yaml", "--tracking-uri", postgres).err
+    on_sqlite = capbench.run("tiny.yaml", backend="local", tracking_uri="elsewhere")
+    assert numbers(capbench.load(tracking_uri=postgres).trials) == numbers(on_sqlite.trials)
+    with mlflow_client(postgres) as client:
+        assert len(all_runs(client, "trial")) == 8
+        assert "s3cret" not in repr(all_runs(client))
+    files = filter(Path.is_file, Path("capbench-results").rglob("*"))
+    assert not any(b"s3cret" in path.read_bytes() for path in files)

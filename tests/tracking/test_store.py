@@ -1,0 +1,123 @@
+import hashlib
+import json
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pyarrow.parquet as pq
+import pytest
+
+import capbench
+from capbench_tracking.credentials import redacted
+from commands import QUICK, ROOT, Program, all_runs, mlflow_client, numbers, scenario
+from made_up import put
+
+
+def contents(folder):
+    files = filter(Path.is_file, Path(folder).rglob("*"))
+    return {path: hashlib.sha256(path.read_bytes()).digest() for path in files}
+
+
+def test_a_copied_or_moved_folder_resumes_without_touching_the_original(cli, store):
+    cli("run", scenario("uniform"), *QUICK)
+    before = contents(store)
+    shutil.copytree(store, "a cöpy 50%?")
+    elsewhere = ["--tracking-uri", "a cöpy 50%?"]
+    assert "Running 2 trials" in cli("run", "tiny.yaml", "--seeds", 6, *QUICK, *elsewhere).err
+    assert contents(store) == before
+    shutil.rmtree(store)
+    Path("a cöpy 50%?").rename(store)
+    assert len(capbench.load().trials) == 6
+
+
+def test_after_deleting_in_mlflow_the_board_opens_and_a_rerun_works(cli, store):
+    table = cli("run", scenario(), *QUICK).out
+    first = numbers(capbench.load().trials)
+    with mlflow_client() as client:
+        entry = next(run for run in all_runs(client, "entry") if run.info.run_name == "uniform")
+        client.delete_run(entry.info.run_id)
+    assert "uniform is not ranked: lacks 4 of 4" in cli("leaderboard").out
+    assert "Running 4 trials" in cli("run", "tiny.yaml", *QUICK).err
+    with mlflow_client() as client:
+        client.delete_experiment(entry.info.experiment_id)
+    assert "has no results" in cli("leaderboard", status=2).err
+    assert cli("run", "tiny.yaml", *QUICK).out[:200] == table[:200]
+    assert numbers(capbench.load().trials) == first
+
+
+@pytest.mark.parametrize("where", ["experiment", "request", "part"])
+def test_a_newer_format_is_refused(cli, store, where):
+    experiment = put({"x": {"a": [1] * 4}})
+    if where == "experiment":
+        experiment.tag("capbench.format", "2")
+    elif where == "request":
+        path = next(store.rglob("request.json"))
+        path.write_text(json.dumps({"format": 2}))
+    else:
+        path = next(store.rglob("*.parquet"))
+        pq.write_table(pq.read_table(path).replace_schema_metadata({"capbench.format": "2"}), path)
+    assert "is in format 2" in cli("leaderboard", status=1).err
+
+
+def test_a_part_that_is_cut_short_is_passed_over_and_run_again(cli, store):
+    cli("run", scenario("uniform"), *QUICK)
+    part = next(store.rglob("trials/*.parquet"))
+    part.write_bytes(part.read_bytes()[:100])
+    assert "damaged part" in cli("leaderboard").err
+    assert "Running 4 trials" in cli("run", "tiny.yaml", *QUICK).err
+
+
+def test_a_store_of_format_1_opens_whole(cli, tmp_path):
+    """The fixture was written by capbench 0.1.0. Never write it again: add another beside it."""
+    fixture = ROOT / "tests" / "fixtures" / "format-1"
+    shutil.unpack_archive(fixture / "store.tar.xz", tmp_path, filter="data")
+    results = capbench.load(all=True)
+    for table in ("trials", "rounds", "arms"):
+        expected = pd.read_parquet(fixture / f"{table}.parquet")
+        found = getattr(results, table)[expected.columns]
+        pd.testing.assert_frame_equal(found, expected, check_dtype=False)
+    expected = json.loads((fixture / "leaderboard.json").read_text())
+    found = cli("leaderboard", "--all", "--format", "json").json()
+    for new, old in zip(found, expected, strict=True):
+        assert {key: new[key] for key in old} == pytest.approx(old)
+    cli("report")
+    assert (
+        "Running 2 trials"
+        in cli(
+            "run", "fixture.yaml", "--only", "--policy", "mine.py", "--seeds", "9..9", *QUICK
+        ).err
+    )
+
+
+def test_runs_started_at_once_on_a_new_store_count_nothing_twice():
+    scenario("uniform"), scenario("uniform", path="other.yaml")
+    names = ["tiny.yaml", "tiny.yaml", "other.yaml"]
+    for program in [Program("run", name, "--backend", "local") for name in names]:
+        program.wait()
+    board = capbench.load().leaderboard()
+    assert board[["scenario", "seeds"]].to_numpy().tolist() == [["other", 4], ["tiny", 4]]
+    with mlflow_client() as client:
+        assert len(all_runs(client, "trial")) == 8
+        assert {run.info.status for run in all_runs(client)} == {"FINISHED"}
+
+
+def test_credentials_are_redacted(monkeypatch):
+    monkeypatch.setenv("SOME_API_KEY", "hunter2hunter2")
+    monkeypatch.setenv("MAX_TOKENS", "100000")
+    text = "postgresql://me:p@ss@db/x?password=abc&a=1 hunter2hunter2 100000 me@example.org"
+    assert redacted(text) == "postgresql://***@db/x?password=***&a=1 *** 100000 me@example.org"
+
+
+@pytest.mark.parametrize(
+    ("uri", "status", "message"),
+    [
+        ("file:///tmp/mlruns", 2, "file store is not supported"),
+        ("localhost:5000", 2, "Did you mean http://localhost:5000"),
+        ("http://me:s3cret-word@127.0.0.1:1", 1, "http://***@127.0.0.1:1: Connection refused"),
+        ("sqlite:///tiny.yaml", 1, "file is not a database"),
+    ],
+)
+def test_a_store_that_cannot_be_used_gets_one_line(cli, uri, status, message):
+    error = cli("run", scenario(), *QUICK, "--tracking-uri", uri, status=status).err
+    assert message in error
+    assert error.count("\n") == 1
