@@ -28,7 +28,7 @@ test-postgres: $(VENV)/.installed-dev
 test-lowest:
 	$(PYTHON) -m venv .venv-lowest
 	.venv-lowest/bin/python -m pip install --quiet uv
-	.venv-lowest/bin/uv pip install --quiet --python .venv-lowest --resolution lowest-direct -e '.[dev]'
+	.venv-lowest/bin/uv pip install --quiet --compile-bytecode --python .venv-lowest --resolution lowest-direct -e '.[dev]'
 	.venv-lowest/bin/pytest
 
 $(BIN)/python:

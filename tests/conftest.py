@@ -1,5 +1,6 @@
 """Every test runs in an empty folder, with a private home, behind a hook that guards loopback."""
 
+import gc
 import os
 import runpy
 import shutil
@@ -102,6 +103,7 @@ def cli(capfd, monkeypatch):
             with pytest.raises(SystemExit) as stop:
                 main()
         finally:
+            gc.unfreeze()
             for number, handler in handlers.items():
                 signal.signal(number, handler)
         sys.stdout.flush()

@@ -9,3 +9,9 @@ import platformdirs
 def cache_folder() -> Path:
     """The folder for compiled code: `CAPBENCH_CACHE`, else the user's cache folder."""
     return Path(os.environ.get("CAPBENCH_CACHE") or platformdirs.user_cache_dir("capbench"))
+
+
+def keep_matplotlib_in_cache() -> None:
+    """Importing Matplotlib would make a folder in the user's home. Our plots use none of it."""
+    if not os.environ.get("MPLCONFIGDIR"):
+        os.environ["MPLCONFIGDIR"] = str(cache_folder() / "matplotlib")

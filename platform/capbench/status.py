@@ -1,5 +1,6 @@
 """How a capbench program ends: a message in place of a traceback, and the exit status."""
 
+import gc
 import os
 import signal
 import sys
@@ -31,6 +32,7 @@ def exit_with_status(program: Callable[[], object]) -> None:
         signal.signal(signal.SIGHUP, interrupt)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    gc.set_threshold(100_000)  # collecting is a third of the time that MLflow takes to import
     try:
         program()
     except (InputError, QueryError) as error:
@@ -43,3 +45,5 @@ def exit_with_status(program: Callable[[], object]) -> None:
     except (KeyboardInterrupt, SystemExit) as stop:
         status = getattr(stop, "code", 130)
         sys.exit(143 if terminated and status == 130 else status)
+    finally:
+        gc.freeze()  # and most of the time that Python takes to exit

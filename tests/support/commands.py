@@ -96,7 +96,7 @@ def numbers(trials):
 
 def users_environment(**changes):
     """MLflow keeps quiet where it sees a test or CI, which would hide what a user gets."""
-    hidden = ("PYTEST_CURRENT_TEST", "CI", "GITHUB_ACTIONS")
+    hidden = ("PYTEST_CURRENT_TEST", "CI", "GITHUB_ACTIONS", "PYTHONDONTWRITEBYTECODE")
     return {**{k: v for k, v in os.environ.items() if k not in hidden}, **changes}
 
 

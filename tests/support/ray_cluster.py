@@ -27,7 +27,11 @@ class RayCluster:
             write(self.folder / "bare" / package / "__init__.py", "raise ImportError('not here')")
         settings = embedded_environment(self.folder)
         self.client = {k: v for k, v in settings.items() if k.startswith("RAY_")}
+        (self.folder / "ray").mkdir()
         settings |= {
+            "RAY_TMPDIR": str(self.folder),
+            # Such a head sends one report even with statistics off.
+            "RAY_USAGE_STATS_REPORT_URL": f"http://127.0.0.1:{free_port()}",
             "PYTHONPATH": f"{os.environ['PYTHONPATH']}{os.pathsep}{self.folder / 'bare'}",
             "CAPBENCH_OWNER": "the-cluster",
             "RAY_health_check_initial_delay_ms": "0",

@@ -4,6 +4,7 @@ import typer
 
 import capbench
 from capbench.cli import clusters, fit, policies, results, running
+from capbench.folders import keep_matplotlib_in_cache
 from capbench.status import exit_with_status
 
 app = typer.Typer(
@@ -52,4 +53,5 @@ def _top(
 
 def main() -> None:
     """The `capbench` program."""
+    keep_matplotlib_in_cache()
     exit_with_status(lambda: app(prog_name="capbench"))

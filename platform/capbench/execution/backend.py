@@ -1,10 +1,10 @@
 """What every back end is told, and what it offers."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from capbench.execution.work import Event, Work
+from capbench.execution.work import Events, Work
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,14 +29,11 @@ class Backend(Protocol):
 
     description: str
 
-    def start(self) -> None:
-        """Begin to get ready, without waiting. Calling it again does nothing."""
-
     def check(self) -> None:
         """Fail now, before anything is stored, if the user named a cluster that is not there."""
 
-    def run(self, works: Sequence[Work]) -> Generator[Event, None, None]:
-        """Run all the work."""
+    def run(self, works: Sequence[Work]) -> Events:
+        """Run all the work. It may begin before the first event is asked for."""
 
     def close(self) -> None:
         """Leave no process behind."""

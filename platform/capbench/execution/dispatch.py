@@ -2,7 +2,7 @@
 
 import pickle
 import time
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,12 +13,12 @@ from capbench.errors import CapbenchError
 from capbench.execution import supervisor
 from capbench.execution.backend import Orders
 from capbench.execution.backlog import Backlog, Task, batch_seconds
-from capbench.execution.work import Event, Needs, Outcome, Work
+from capbench.execution.work import Event, Events, Needs, Outcome, Work
 
 _SPARE_TASKS = 4  # pending beyond twice what fits: what an autoscaler sees in an empty cluster
 
 
-def dispatch(works: Sequence[Work], orders: Orders) -> Generator[Event, None, None]:
+def dispatch(works: Sequence[Work], orders: Orders) -> Events:
     """Run all the work. Closing the generator cancels what is in flight."""
     cloudpickle.register_pickle_by_value(supervisor)
     dispatcher = _Dispatcher(works, orders)

@@ -71,7 +71,8 @@ def main(channel_fd: int) -> NoReturn:
 
         outbox.put(("ready", None))
         for event in dispatch(inbox.get(), orders):
-            outbox.put(("event", event))
+            if event is not None:
+                outbox.put(("event", event))
         if address:
             ray.shutdown()
         outbox.put(("done", None))

@@ -2,18 +2,15 @@
 
 import pickle
 import sys
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 from contextlib import redirect_stdout
 
 from capbench.execution.backend import Orders
 from capbench.execution.backlog import Backlog, batch_seconds
-from capbench.execution.work import Event, Work
+from capbench.execution.work import Events, Work
 
 
 class _AlwaysReady:
-    def start(self) -> None:
-        pass
-
     def check(self) -> None:
         pass
 
@@ -26,7 +23,7 @@ class ThisProcess(_AlwaysReady):
 
     description = "this process"
 
-    def run(self, works: Sequence[Work]) -> Generator[Event, None, None]:
+    def run(self, works: Sequence[Work]) -> Events:
         from capbench.execution.playing import play
 
         backlog = Backlog(works)
@@ -46,7 +43,7 @@ class CallersRay(_AlwaysReady):
     def __init__(self, orders: Orders) -> None:
         self._orders = orders
 
-    def run(self, works: Sequence[Work]) -> Generator[Event, None, None]:
+    def run(self, works: Sequence[Work]) -> Events:
         from capbench.execution.dispatch import dispatch
 
         return dispatch(works, self._orders)

@@ -10,7 +10,7 @@ import shutil
 import socket
 import subprocess
 import sys
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from multiprocessing.connection import Connection
@@ -20,7 +20,7 @@ from urllib.parse import urlsplit
 from capbench.errors import CapbenchError, InputError
 from capbench.execution import silent_ray
 from capbench.execution.backend import Orders
-from capbench.execution.work import Event, Work
+from capbench.execution.work import Events, Work
 
 _START = (
     "import sys; sys.path[:] = sys.argv[2:]; from capbench.execution.driver import main; "
@@ -41,7 +41,7 @@ class OwnDriver:
         self._process: subprocess.Popen[bytes] | None = None
         self._ready = False
 
-    def start(self) -> None:
+    def _start(self) -> None:
         if self._process is not None:
             return
         _probe(self._address)
@@ -72,19 +72,23 @@ class OwnDriver:
 
     def check(self) -> None:
         if self._address:
+            self._start()
             self._wait_until_ready()
 
     def _wait_until_ready(self) -> None:
-        self.start()
         if not self._ready:
             if self._address and not self._channel.poll(_CONNECT_SECONDS):
                 raise CapbenchError(f"{self.description} does not answer. Is that its GCS port?")
             self._receive()
             self._ready = True
 
-    def run(self, works: Sequence[Work]) -> Generator[Event, None, None]:
-        self._wait_until_ready()
+    def run(self, works: Sequence[Work]) -> Events:
+        self._start()
         self._send(works)
+        return self._events()
+
+    def _events(self) -> Events:
+        self._wait_until_ready()
         while (message := self._receive())[0] == "event":
             yield message[1]
 

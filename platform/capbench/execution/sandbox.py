@@ -2,6 +2,7 @@
 
 import ctypes
 import faulthandler
+import gc
 import os
 import pickle
 import signal
@@ -24,8 +25,12 @@ def main(channel_fd: int, trace_fd: int) -> None:
     faulthandler.enable(trace_fd, all_threads=False)
     faulthandler.register(signal.SIGUSR1, trace_fd, all_threads=False)
 
+    gc.disable()  # collecting would take a third of the time of these imports
     from capbench.execution.playing import play
     from capbench.simulation.clock import CLOCK
+
+    gc.freeze()
+    gc.enable()
 
     channel = Connection(channel_fd)
 

@@ -1,6 +1,6 @@
 """What is sent to be run, and what comes back."""
 
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -67,3 +67,5 @@ class Batch(NamedTuple):
 
 Event = Batch | str | None
 """What a back end yields: a batch, a notice for the user, or None while there is no news."""
+
+Events = Generator[Event, None, None]

@@ -4,7 +4,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 
 from capbench.execution.backend import Backend
-from capbench.execution.work import Batch
+from capbench.execution.work import Batch, Events
 from capbench.running import provenance
 from capbench.running.options import Options, backend_for
 from capbench.running.order import Order
@@ -38,19 +38,26 @@ class _Opened:
 
 
 def execute(order: Order, reporter: Reporter) -> Finished:
-    """Run the plans. Whatever stops it, every batch that came back is in the store."""
-    plans, location, options = order.plans, order.location, order.options
+    """Run an order. Whatever stops it, every batch that came back is in the store."""
+    options, plans = order.options, list(map(_with_versions, order.plans))
     opened: list[_Opened] = []
     try:
         with closing(backend_for(options, order.archive)) as backend:
-            if options.force or location.is_new:
-                backend.start()  # there is sure to be work, so Ray starts while the store does
             backend.check()
-            store = Store(location, reporter.warn, create=True)
+            targets = [list(targets_of(plan)) for plan in plans]
+            # Where no stored trial can count, the trials start while the store is still opening.
+            starts_over = options.force or order.location.is_new
+            events = backend.run([t.work() for ts in targets for t in ts]) if starts_over else None
+            store = Store(order.location, reporter.warn, create=True)
             experiments = [store.experiment(plan.scenario.name) for plan in plans]
-            for plan, experiment in zip(plans, experiments, strict=True):
-                opened.append(_open(plan, experiment, options, backend))
-            failed = _play(opened, backend, reporter)
+            for plan, experiment, own in zip(plans, experiments, targets, strict=True):
+                experiment.requests()  # refuses a newer format before anything is added
+                stored = experiment.entries()
+                for target in own:
+                    target.find_in(stored, resume=not starts_over)
+                run = experiment.add_request(plan.request, plan.files)
+                opened.append(_Opened(plan, experiment, run, own))
+            failed = _play(opened, backend, events, reporter)
         return _publish(opened, options, reporter, failed)
     except KeyboardInterrupt:
         for each in opened:
@@ -62,17 +69,14 @@ def execute(order: Order, reporter: Reporter) -> Finished:
         reporter.end()
 
 
-def _open(plan: Plan, experiment: Experiment, options: Options, backend: Backend) -> _Opened:
+def _with_versions(plan: Plan) -> Plan:
     facts = {**provenance.versions(), **plan.request.provenance}
-    plan = replace(plan, request=replace(plan.request, provenance=facts))
-    experiment.requests()  # refuses a newer format before anything is added
-    targets = list(targets_of(plan, experiment.entries(), options.force))
-    if any(len(target.missing) for target in targets):
-        backend.start()
-    return _Opened(plan, experiment, experiment.add_request(plan.request, plan.files), targets)
+    return replace(plan, request=replace(plan.request, provenance=facts))
 
 
-def _play(opened: list[_Opened], backend: Backend, reporter: Reporter) -> int:
+def _play(
+    opened: list[_Opened], backend: Backend, started: Events | None, reporter: Reporter
+) -> int:
     todo = [(o.experiment, target) for o in opened for target in o.targets if len(target.missing)]
     sizes = [len(target.missing) for _, target in todo]
     stored = sum(each.plan.scenario.trials for each in opened) - sum(sizes)
@@ -84,7 +88,7 @@ def _play(opened: list[_Opened], backend: Backend, reporter: Reporter) -> int:
     reporter.say(f"Running {count} on {backend.description}{already}.")
     reporter.begin("trials", sum(sizes))
     estimate, failed = Estimate(sizes), 0
-    with closing(backend.run([target.work() for _, target in todo])) as events:
+    with closing(started or backend.run([target.work() for _, target in todo])) as events:
         for event in events:
             if isinstance(event, Batch):
                 failed += _store(*todo[event.work], event, reporter)
@@ -148,7 +152,8 @@ def preview(order: Order, reporter: Reporter) -> str:
         name, seeds = plan.scenario.name, len(plan.scenario.seeds)
         stored = store.experiment(name).entries() if store and name in known else {}
         lines.append(name)
-        for target in targets_of(plan, stored, order.options.force):
+        for target in targets_of(plan):
+            target.find_in(stored, resume=not order.options.force)
             total += len(target.missing)
             lines.append(
                 f"  {target.setting.name}, {target.contender.label}: "

@@ -30,9 +30,18 @@ class Target:
     contender: Contender
     setting_record: SettingRecord
     policy_record: PolicyRecord
-    entry: Entry | None
     missing: Seeds
-    has_succeeded: bool
+    entry: Entry | None = None
+    has_succeeded: bool = False
+
+    def find_in(self, stored: Mapping[EntryKey, Entry], *, resume: bool) -> None:
+        """Take up the stored entry, if there is one. To `resume` is to count its trials as done."""
+        self.entry = stored.get((self.setting.id, self.contender.version))
+        if self.entry is not None and resume and self.contender.code.has_source:
+            trials = self.entry.read("trials")
+            done = trials["seed"][trials["status"].isin(["ok", "skipped"])]
+            self.missing = self.missing[~np.isin(self.missing, done)]
+            self.has_succeeded = bool((trials["status"] == "ok").any())
 
     def open(self, experiment: Experiment) -> Entry:
         """The entry in the store, made if it is new."""
@@ -71,7 +80,7 @@ class Target:
         return outcome._replace(error=redacted(error))
 
 
-def targets_of(plan: Plan, stored: Mapping[EntryKey, Entry], force: bool) -> Iterator[Target]:
+def targets_of(plan: Plan) -> Iterator[Target]:
     """Each entry of a request once, however many labels it has."""
     scenario, request, seeds = plan.scenario, plan.request, plan.request.seeds
     policies = {
@@ -80,22 +89,13 @@ def targets_of(plan: Plan, stored: Mapping[EntryKey, Entry], force: bool) -> Ite
     }
     for setting, setting_record in zip(scenario.settings, request.settings, strict=True):
         for contender, policy_record in policies.values():
-            entry = stored.get((setting.id, contender.version))
-            missing, has_succeeded = seeds, False
-            if entry is not None and not force and contender.code.has_source:
-                trials = entry.read("trials")
-                done = trials["seed"][trials["status"].isin(["ok", "skipped"])]
-                missing = seeds[~np.isin(seeds, done)]
-                has_succeeded = bool((trials["status"] == "ok").any())
             yield Target(
                 plan=plan,
                 setting=setting,
                 contender=contender,
                 setting_record=setting_record,
                 policy_record=policy_record,
-                entry=entry,
-                missing=missing,
-                has_succeeded=has_succeeded,
+                missing=seeds,
             )
 
 

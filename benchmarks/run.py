@@ -1,0 +1,29 @@
+"""`make bench`: every measurement beside its baseline. Name some to run only those."""
+
+import os
+import platform
+import sys
+
+import runs
+import trials
+from timing import Row
+
+BENCHMARKS = [
+    *(trials.whole_trials, trials.rounds, trials.overhead, trials.scaling),
+    *(runs.two_cores, runs.start_up, runs.many_seeds, runs.writer),
+]
+
+if __name__ == "__main__":
+    by_name = {benchmark.__name__: benchmark for benchmark in BENCHMARKS}
+    if unknown := set(sys.argv[1:]) - set(by_name):
+        sys.exit(f"There is no {unknown.pop()}. Choose from: {', '.join(by_name)}")
+    print(f"{os.cpu_count()} CPUs, {platform.machine()}, Python {platform.python_version()}\n")
+    print("| work | measured | baseline | ratio | target |\n|---|--:|--:|--:|---|")
+    remarks = []
+    for name in sys.argv[1:] or by_name:
+        for result in by_name[name]():
+            if isinstance(result, Row):
+                print(result, flush=True)
+            else:
+                remarks.append(result)
+    print("", *remarks, sep="\n")

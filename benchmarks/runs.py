@@ -1,0 +1,165 @@
+"""Benchmarks of whole runs, each a process of its own in an empty folder."""
+
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import chdir
+from pathlib import Path
+
+import numpy as np
+from timing import Row, fastest, spelled
+from trials import plain_seconds
+
+from capbench.execution.silent_ray import embedded_environment
+from capbench.execution.work import Outcome
+from capbench.running.writer import tables_of
+from capbench_tracking.records import PolicyRecord, Request, SettingRecord
+from capbench_tracking.store.connection import OFFLINE
+from capbench_tracking.store.location import Location
+from capbench_tracking.store.store import Store
+from capbench_tracking.ui import serving
+
+CAPBENCH = [sys.executable, "-m", "capbench"]
+PC_CAPUL = [*CAPBENCH, "run", "quickstart", "--only", "--policy", "pc-capul", "--cpus", "2"]
+
+BARE = """
+import os, mlflow, ray
+ray.init(include_dashboard=False, _temp_dir=os.environ["HOME"])
+mlflow.MlflowClient("sqlite:///mlflow.db").create_experiment("e")
+ray.shutdown()
+"""
+BUSY = """
+import time, capbench
+class Busy(capbench.Policy):
+    def select(self):
+        sum(i * i for i in range(3000))
+        return [1] * self.problem.arms
+    def update(self, action, reward):
+        pass
+    def diagnostics(self):
+        return {"ended": time.time()}
+"""
+
+
+def timed(command: list[str], folder: str, **environment: str) -> tuple[float, int]:
+    """The seconds that a command takes, and the most bytes that it holds."""
+    usual = {k: v for k, v in os.environ.items() if not k.startswith(("MLFLOW_", "RAY_"))}
+    start = time.perf_counter()
+    with tempfile.TemporaryFile("w+") as log:
+        process = subprocess.Popen(
+            command, cwd=folder, env=usual | environment, stdout=log, stderr=log
+        )
+        _, status, usage = os.wait4(process.pid, 0)
+        log.seek(0)
+        assert status == 0, log.read()
+    return time.perf_counter() - start, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def fresh(command: list[str]) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        return timed(command, folder)[0]
+
+
+def start_up() -> Iterator[Row | str]:
+    def bare():
+        with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+            quiet = embedded_environment(Path(folder)) | OFFLINE
+            timed([sys.executable, "-c", BARE], folder, **quiet)
+
+    ours, theirs = fastest(lambda: fresh([*CAPBENCH, "run", "quickstart"]), bare, repeats=3)
+    yield Row("`capbench run quickstart`", ours, theirs, 1.3)
+    commands = (["--help"], ["validate", "quickstart"])
+    times = fastest(*(lambda words=words: fresh(CAPBENCH + words) for words in commands))
+    yield f"`--help` takes {spelled(times[0])}, and `validate quickstart` {spelled(times[1])}."
+
+
+def _busy_loops(processes: int) -> float:
+    loop = [
+        sys.executable,
+        "-c",
+        f"for _ in range({40_000 // processes}): sum(i*i for i in range(3000))",
+    ]
+    start = time.perf_counter()
+    for process in [subprocess.Popen(loop) for _ in range(processes)]:
+        process.wait()
+    return time.perf_counter() - start
+
+
+def two_cores() -> Iterator[Row | str]:
+    import capbench
+
+    def span(cpus: int) -> float:
+        """From the start of the first trial to the end of the last."""
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "busy.py").write_text(BUSY)
+            flags = ["--policy", "busy.py", "--seeds", "80", "--cpus", str(cpus), "--no-trial-runs"]
+            # The store is made first, so that the run does not share the cores with that.
+            store = Path(folder, "capbench-results")
+            Store(Location.of(store), print, create=True)
+            timed([*CAPBENCH, "run", "quickstart", "--only", *flags], folder)
+            trials = capbench.load(tracking_uri=store).trials
+        ended = trials["diagnostics.ended"]
+        return ended.max() - (ended - trials["seconds"]).min()
+
+    yield Row("a CPU-bound plugin on 2 cores", span(2), span(1), 1.8, True)
+    yield f"The plugin's loop alone, in two bare processes, is {_busy_loops(1) / _busy_loops(2):.2f}× faster."
+
+
+def many_seeds() -> Iterator[Row | str]:
+    plain = plain_seconds()
+    some = fresh([*PC_CAPUL, "--seeds", "100000"])
+    yield Row("100,000 `pc-capul` trials, stored, on 2 cores", some, 100_000 * plain, 60, True)
+    with tempfile.TemporaryDirectory() as folder:
+        seconds, memory = timed([*PC_CAPUL, "--seeds", "1000000"], folder)
+        board, board_memory = timed([*CAPBENCH, "leaderboard"], folder)
+    yield Row("10 times the seeds", seconds, some, 12)
+    yield (
+        f"A million trials peak at {memory / 1e9:.2f} GB in the driver; their leaderboard opens in "
+        f"{spelled(board)} with {board_memory / 1e9:.2f} GB."
+    )
+
+
+def _batches_a_second(location: Location, size: int, detailed: bool) -> float:
+    setting = SettingRecord(id="s", name="s", horizon=2000, swept={}, instance={}, bounds=[])
+    policy = PolicyRecord(label="p", version="v", name="p", summary="", params={})
+    request = Request(
+        scenario="s", description="", owner="o", spans=[], settings=[], policies=[], provenance={}
+    )
+    experiment = Store(location, print, create=True).experiment("s")
+    entry = experiment.add_entry(request, setting, policy, {})
+    rng = np.random.default_rng(0)
+    rounds = {"round": np.arange(256), **{k: rng.random(256) for k in ("regret", "lower", "upper")}}
+    details = {"rounds": rounds, "arms": {"arm": np.arange(20), "utility": rng.random(20)}}
+    batch = [
+        Outcome(s, "ok", rng.random(), True, 7, 7, 0, rng.random(), rng.random(), None, {}, None)
+        for s in range(size)
+    ]
+    if detailed:
+        batch = [outcome._replace(details=details) for outcome in batch]
+    sent = pickle.dumps(batch)
+
+    def write():
+        for _ in range(10):
+            entry.add(tables_of(pickle.loads(sent)))
+
+    return 10 / fastest(write, repeats=3)[0]
+
+
+def writer() -> Iterator[str]:
+    def rates(name: str, location: Location) -> str:
+        fast = 3000 * _batches_a_second(location, 3000, False)
+        slow = _batches_a_second(location, 1, True)
+        return (
+            f"On {name} the writer takes {fast:,.0f} trials a second in batches of 3,000, "
+            f"and {slow:,.0f} one at a time with their rounds and arms."
+        )
+
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        location = Location.of(folder)
+        yield rates("SQLite", location)
+        with serving(location, None) as (url, _):
+            yield rates("a server on loopback", Location.of(url, "served"))
