@@ -6,18 +6,15 @@ from dataclasses import dataclass, replace
 from capbench.execution.backend import Backend
 from capbench.execution.work import Batch, Events
 from capbench.running import provenance
-from capbench.running.options import Options, backend_for
+from capbench.running.options import backend_for
 from capbench.running.order import Order
 from capbench.running.plan import Plan
 from capbench.running.progress import Estimate, Reporter
-from capbench.running.writer import Target, tables_of, targets_of
-from capbench_tracking.boards.board import Board, Selection, read_board
+from capbench.running.writer import OpenRequest, Target, tables_of, targets_of
+from capbench_tracking.boards.board import Board
 from capbench_tracking.errors import StoreError
 from capbench_tracking.store.experiment import Experiment
-from capbench_tracking.store.runs import Run
 from capbench_tracking.store.store import Store
-
-_TRIAL_RUN_SEEDS = 100
 
 
 @dataclass(frozen=True)
@@ -29,18 +26,10 @@ class Finished:
     failed: int
 
 
-@dataclass(frozen=True)
-class _Opened:
-    plan: Plan
-    experiment: Experiment
-    run: Run
-    targets: list[Target]
-
-
 def execute(order: Order, reporter: Reporter) -> Finished:
     """Run an order. Whatever stops it, every batch that came back is in the store."""
     options, plans = order.options, list(map(_with_versions, order.plans))
-    opened: list[_Opened] = []
+    opened: list[OpenRequest] = []
     try:
         with closing(backend_for(options, order.archive)) as backend:
             backend.check()
@@ -56,9 +45,12 @@ def execute(order: Order, reporter: Reporter) -> Finished:
                 for target in own:
                     target.find_in(stored, resume=not starts_over)
                 run = experiment.add_request(plan.request, plan.files)
-                opened.append(_Opened(plan, experiment, run, own))
+                opened.append(OpenRequest(plan, experiment, run, own))
+            # Matplotlib loads now, while a Ray that is still starting would keep us waiting.
+            from capbench.running.wrapping_up import publish
+
             failed = _play(opened, backend, events, reporter)
-        return _publish(opened, options, reporter, failed)
+        return Finished(*publish(opened, options, reporter), failed)
     except KeyboardInterrupt:
         for each in opened:
             each.experiment.connection.patience = 0
@@ -75,7 +67,7 @@ def _with_versions(plan: Plan) -> Plan:
 
 
 def _play(
-    opened: list[_Opened], backend: Backend, started: Events | None, reporter: Reporter
+    opened: list[OpenRequest], backend: Backend, started: Events | None, reporter: Reporter
 ) -> int:
     todo = [(o.experiment, target) for o in opened for target in o.targets if len(target.missing)]
     sizes = [len(target.missing) for _, target in todo]
@@ -109,38 +101,6 @@ def _store(experiment: Experiment, target: Target, batch: Batch, reporter: Repor
         reporter.failure(target.contender.label, where, outcome.error or "")
     target.open(experiment).add(tables_of(outcomes))
     return len(wrong)
-
-
-def _publish(opened: list[_Opened], options: Options, reporter: Reporter, failed: int) -> Finished:
-    from capbench_tracking import publishing
-    from capbench_tracking.plots.figures import figures_of, rendered
-
-    def wants_trial_runs(plan: Plan) -> bool:
-        few = len(plan.scenario.seeds) <= _TRIAL_RUN_SEEDS
-        return few if options.trial_runs is None else options.trial_runs
-
-    boards, pictures = [], []
-    reporter.begin("leaderboards and plots", len(opened))
-    for each in opened:
-        request = each.plan.request
-        board = read_board(each.experiment, Selection(owner=request.owner), request)
-        assert board is not None
-        publishing.publish_board(board)
-        boards.append(board)
-        pictures.append({name: rendered(f, "png") for name, f in figures_of(board).items()})
-        publishing.publish_request(each.run, board, pictures[-1])
-        reporter.advance(1)
-
-    nested = [each for each in opened if wants_trial_runs(each.plan)]
-    reporter.begin("trial runs in MLflow", sum(each.plan.scenario.trials for each in nested))
-    for each in nested:
-        for target in each.targets:
-            records = target.setting_record, target.policy_record
-            entry, seeds = target.open(each.experiment), each.plan.request.seeds
-            publishing.publish_trials(each.experiment, entry, *records, seeds, reporter.advance)
-    for each in opened:
-        each.experiment.close_leftovers()
-    return Finished(boards, pictures, failed)
 
 
 def preview(order: Order, reporter: Reporter) -> str:

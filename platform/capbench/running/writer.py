@@ -17,6 +17,7 @@ from capbench_tracking.records import PolicyRecord, Seeds, SettingRecord
 from capbench_tracking.store.entry import Entry
 from capbench_tracking.store.experiment import EntryKey, Experiment
 from capbench_tracking.store.parts import COLUMNS, Table
+from capbench_tracking.store.runs import Run
 
 _DETAILED_SEEDS = 1_000
 
@@ -78,6 +79,16 @@ class Target:
                 f"\nReplay it under a debugger:\n  {replay.replace('<seed>', str(outcome.seed))}"
             )
         return outcome._replace(error=redacted(error))
+
+
+@dataclass(frozen=True)
+class OpenRequest:
+    """A request that is in the store, with the entries that it asks for."""
+
+    plan: Plan
+    experiment: Experiment
+    run: Run
+    targets: list[Target]
 
 
 def targets_of(plan: Plan) -> Iterator[Target]:

@@ -25,11 +25,12 @@ def plain_rows(table: pd.DataFrame) -> list[list[Any]]:
 
 def _as_text(table: pd.DataFrame) -> pd.DataFrame:
     """A spreadsheet would run text that begins like a formula; an apostrophe keeps it text."""
-    table = table.copy()
-    for name in table.select_dtypes(exclude=["number", "bool", "boolean"]):
-        cells = table[name].astype("string[python]")
-        table[name] = cells.str.replace(_FORMULA, "'", regex=True)
-    return table
+    texts = {
+        name: table[name].astype("string[python]").str.replace(_FORMULA, "'", regex=True)
+        for name, dtype in table.dtypes.items()
+        if dtype.kind not in "biuf"
+    }
+    return table.assign(**texts) if texts else table
 
 
 def write_table(table: pd.DataFrame, form: DataFormat, output: BinaryIO) -> None:

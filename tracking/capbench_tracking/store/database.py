@@ -39,7 +39,15 @@ def _fresh_client(uri: str) -> MlflowClient:
     client = MlflowClient(uri)
     store: Any = client._tracking_client.store
     store.engine.dispose()
+    if not sqlalchemy.event.contains(store.engine, "connect", _keep_journal):
+        sqlalchemy.event.listen(store.engine, "connect", _keep_journal)
     return client
+
+
+def _keep_journal(database: sqlite3.Connection, record: object) -> None:
+    """As safe as deleting it after every commit, and faster. WAL would not be safe on NFS."""
+    if database.execute("PRAGMA journal_mode").fetchone() == ("delete",):
+        database.execute("PRAGMA journal_mode = PERSIST")
 
 
 def _create(path: Path) -> None:
