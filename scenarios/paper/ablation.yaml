@@ -10,8 +10,14 @@ instance:
   sigma: 0.5
 policies:
   - cap-ts
-  - {name: pc-capul, sweep: {estimator: [tight, wang], priority: [best-first, as-printed]}}
-  - {name: orch, sweep: {estimator: [tight, wang]}}
-  - {name: mp-se-sa, sweep: {estimator: [tight, wang]}}
-  - {name: etc-ucb, sweep: {estimator: [tight, wang]}}
+  - pc-capul
+  - pc-capul(priority=as-printed)
+  - pc-capul-old  # pc-capul with the estimator wang
+  - pc-capul-old(priority=as-printed)
+  - orch  # these three default to wang
+  - mp-se-sa
+  - etc-ucb
+  - orch(estimator=tight)
+  - mp-se-sa(estimator=tight)
+  - etc-ucb(estimator=tight)
   - uniform

@@ -8,4 +8,5 @@ instance:
   cost: 0.1
   sigma: 0.5
 policies:
-  - {name: act-inf-cap, sweep: {estimator: [tight, wang]}}
+  - act-inf-cap
+  - act-inf-cap(estimator=wang)

@@ -10,5 +10,5 @@ sweep:
   instance.utility: [1, 2, 6]
   instance.capacity: [15, 150, 1500]
 policies:
-  - {name: act-inf-cap, label: act-inf-cap-tight, params: {delta: 0.001, estimator: tight}}
-  - {name: act-inf-cap, label: act-inf-cap-wang, params: {delta: 0.001, estimator: wang}}
+  - {name: act-inf-cap, label: act-inf-cap, params: {delta: 0.001}}
+  - {name: act-inf-cap, label: act-inf-cap(estimator=wang), params: {delta: 0.001, estimator: wang}}

@@ -249,9 +249,9 @@ def test_policy_adds_one_and_only_keeps_just_those():
         scenario = load_all(["paper/sample-complexity"], Changes(policies=policies, only=only))[0]
         return [contender.label for contender in scenario.contenders]
 
-    assert labels("uniform", "Uniform") == ["act-inf-cap-tight", "act-inf-cap-wang", "uniform"]
-    assert labels("act-inf-cap-wang", "orch(delta=.1)", only=True) == [
-        "act-inf-cap-wang",
+    assert labels("uniform", "Uniform") == ["act-inf-cap", "act-inf-cap(estimator=wang)", "uniform"]
+    assert labels("act-inf-cap", "orch(delta=.1)", only=True) == [
+        "act-inf-cap",
         "orch(delta=0.1)",
     ]
     with pytest.raises(InputError, match="--only needs"):

@@ -66,14 +66,19 @@ def _theory(
     axes: Axes, x: list[float], settings: list[SettingBoard], measure: Measure
 ) -> tuple[dict[str, Any], list[float]]:
     bounds = [
-        {b.label: b.value for b in s.setting.bounds if b.measure == measure and b.value > 0}
+        {
+            (b.key, b.label): b.value
+            for b in s.setting.bounds
+            if b.measure == measure and b.value > 0
+        }
         for s in settings
     ]
     handles = {}
-    for place, label in enumerate(sorted({label for found in bounds for label in found})):
-        values = [found.get(label, np.nan) for found in bounds]
-        mark = "x+123"[place % 5]
-        handles[label] = axes.plot(x, values, color="#444444", lw=0.6, marker=mark, ms=6)[0]
+    for key, label in sorted({bound for found in bounds for bound in found}):
+        values = [found.get((key, label), np.nan) for found in bounds]
+        number = f"${key.rpartition('_')[2]}$"  # each line is marked with its theorem's number
+        style: Any = {"color": "#aaaaaa", "lw": 0.8, "ms": 7, "mfc": "#222222", "mew": 0}
+        handles[label] = axes.plot(x, values, marker=number, **style)[0]
     return handles, [value for found in bounds for value in found.values()]
 
 

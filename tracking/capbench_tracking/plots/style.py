@@ -27,8 +27,8 @@ _DASHES: tuple[Any, ...] = (
     (3, 1.2, 1, 1.2, 1, 1.2),
     (10, 2),
     (10, 1.5, 3, 1.5),
-    (1, 3),
-    (4, 4),
+    (2, 1, 2, 1, 6, 1),
+    (4, 3),
 )
 _MARKERS = "os^DvP*X<>"
 # Places in those three lists. In grey, the dash and the marker still tell policies apart.
@@ -64,6 +64,8 @@ def line_styles(names: Iterable[str]) -> dict[str, dict[str, Any]]:
             tuple(byte % 10 for byte in hashlib.sha256(f"{attempt} {name}".encode()).digest()[:3])
             for attempt in range(50)
         ]
+        if base := _BUILT_IN.get(name.partition("(")[0]):  # a variant keeps its policy's colour
+            offers[:0] = [(base[0], dash, base[2]) for _, dash, _ in offers]
         free = [offer for offer in offers if offer[:2] not in taken]
         distinct = (o for o in free if all(o[1:] != other[1:] for other in chosen.values()))
         chosen[name] = next(itertools.chain(distinct, free, offers))
@@ -118,7 +120,7 @@ def house_style() -> Iterator[None]:
 
 def tick_label(value: float, largest: float) -> str:
     """A number for an axis that reaches `largest`: 2,000 on a short one, 2×10³ on a long one."""
-    if value in (0, 1, 10) or (abs(value) >= 1e-3 and largest < 1e6):
+    if value in (0, 1, 10) or (abs(value) >= 1e-3 and largest < 1e5):
         return f"{value:,.6g}"
     digits, exponent = f"{value:.2e}".split("e")
     power = "10" + str(int(exponent)).translate(_SUPERSCRIPTS)

@@ -1,0 +1,74 @@
+"""The docs' examples run as written. A `text` block is one that cannot run in a test."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+import capbench
+from capbench.model import limits
+from commands import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(python|sh|yaml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
+)
+def test_the_examples_run(page, cli, store, monkeypatch):
+    """A block that begins with a file's name in a comment is saved as that file."""
+    from capbench.running import options
+
+    # Other tests cover Ray and the trials' own runs, which would add ten seconds to each example.
+    quick = options.Options.__post_init__
+    monkeypatch.setattr(
+        options.Options,
+        "__post_init__",
+        lambda self: quick(self) or vars(self).update(backend="local", trial_runs=False),
+    )
+    shutil.copytree(ROOT / "examples", "examples")
+    namespace = {"__name__": "example"}
+    for language, text in BLOCK.findall(page.read_text()):
+        if name := re.match(r"# (\S+\.(?:py|yaml))\n", text):
+            Path(name[1]).write_text(text)
+            cli("validate" if language == "yaml" else "check-policy", name[1])
+        elif language == "python":
+            exec(text, namespace)
+        else:
+            assert language == "sh"
+            for line in text.replace("\\\n", " ").splitlines():
+                if line.startswith("capbench "):
+                    words = shlex.split(line, comments=True)
+                    cli(*words[1:])
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+def test_the_readme_lists_every_page_and_the_docs_every_public_name_and_limit():
+    assert all(f"(docs/{page.name})" in PAGES[0].read_text() for page in PAGES[1:])
+    reference = (ROOT / "docs" / "python.md").read_text()
+    for name in capbench.__all__:
+        assert getattr(capbench, name).__doc__ and f"`{name}" in reference
+    stated = (ROOT / "docs" / "scenarios.md").read_text()
+    for name in (
+        "ARMS",
+        "PLAYS",
+        "FILE_BYTES",
+        "NESTING",
+        "VALUES",
+        "SETTINGS",
+        "ENTRIES",
+        "TRIALS",
+    ):
+        assert f"| {getattr(limits, name):,}" in stated
