@@ -84,9 +84,21 @@ def test_a_store_of_format_1_opens_whole(cli, tmp_path):
     assert (
         "Running 2 trials"
         in cli(
-            "run", "fixture.yaml", "--only", "--policy", "mine.py", "--seeds", "9..9", *QUICK
+            "run", "fixture.yaml", "--only", "--policy", "uniform", "--seeds", "9..9", *QUICK
         ).err
     )
+
+
+def test_a_database_of_an_older_mlflow_is_upgraded_and_a_copy_kept(store):
+    from alembic import command
+    from mlflow.store.db.utils import _get_alembic_config
+
+    put({"x": {"a": [1, 2, 3, 4]}})
+    command.downgrade(_get_alembic_config(f"sqlite:///{store}/mlflow.db"), "-1")
+    # MLflow checks a schema once a process.
+    shutil.copytree(store, "older")
+    assert capbench.load(tracking_uri="older").trials["regret"].tolist() == [1, 2, 3, 4]
+    assert list(Path("older").glob("mlflow.db.before-mlflow-*"))
 
 
 def test_runs_started_at_once_on_a_new_store_count_nothing_twice():

@@ -39,7 +39,7 @@ _VIEW_METRICS = (
 
 
 def _curve_key(seeds: Seeds) -> str:
-    """MLflow cannot replace a curve. Naming the seeds also keeps unlike curves off one chart."""
+    """Naming the seeds keeps curves over different seeds off one chart."""
     if len(spans_of(seeds)) == 1:
         return f"regret_curve/seeds_{seeds[0]}-{seeds[-1]}"
     return f"regret_curve/{len(seeds)}_seeds_{hashlib.sha256(seeds.tobytes()).hexdigest()[:6]}"

@@ -139,4 +139,7 @@ def _exit_status(job: str, info: Any) -> int:
         return 0
     if info.driver_exit_code in (1, 2) and info.status.value == "FAILED":
         return int(info.driver_exit_code)  # its log says why
-    raise CapbenchError(f"the job {job} is {info.status.value}: {(info.message or '')[-1500:]}")
+    message = info.message or ""
+    # Of a failed `--pip`, Ray reports its own traceback too.
+    cause = " ".join(re.findall(r"(?m)^\s*ERROR: (.*)", message)) or message[-1500:]
+    raise CapbenchError(f"the job {job} is {info.status.value}: {cause}")

@@ -9,6 +9,9 @@ from pathlib import Path
 import pytest
 
 import capbench
+from capbench.cluster.submission import submission_of
+from capbench.running.options import Options
+from capbench.scenario.loading import Changes, load_all
 from commands import (
     QUICK,
     Program,
@@ -42,7 +45,7 @@ def server(tmp_path_factory, empty_store):
 
 @pytest.fixture(scope="module")
 def cluster(server):
-    cluster = RayCluster()
+    cluster = RayCluster(MLFLOW_TRACKING_URI=server.url)
     try:
         server.wait()
         yield cluster
@@ -85,7 +88,7 @@ def test_a_job_runs_the_submitters_code_on_both_nodes(lab, cluster, server):
     assert first == local_numbers()
 
     write("amount.py", "N = 2")
-    assert "Running 4 trials" in lab(*submit).wait().out
+    assert "Running 4 trials" in lab(*submit[:4], MLFLOW_TRACKING_URI="").wait().out  # its own
     assert first != numbers(capbench.load().trials) == local_numbers()
 
     assert not list(cluster.folder.rglob("private-notes.txt"))
@@ -110,11 +113,18 @@ def test_ctrl_c_detaches_and_jobs_can_be_listed_read_and_stopped(lab, cluster):
     assert "there is no job nope" in lab("jobs", "status", "nope", *at).wait(2).err
 
 
-def test_a_job_with_nowhere_to_put_its_results_is_refused(lab, cluster):
+def test_a_job_with_nowhere_to_put_its_results_is_refused(lab, cluster, monkeypatch):
+    monkeypatch.delenv("MLFLOW_TRACKING_URI")
     submit = ["submit", "tiny.yaml", "--address", cluster.dashboard]
-    uris = ["", f"http://127.0.0.1:{free_port()}", "sqlite:///mlflow.db"]
+    uris = [f"http://127.0.0.1:{free_port()}", "sqlite:///mlflow.db"]
     for program in [lab(*submit, MLFLOW_TRACKING_URI=uri) for uri in uris]:
         assert "mlflow server --backend-store-uri" in repr(program.wait(2))
+    # What the job's program does on a cluster that names no server.
+    submission_of(load_all(["tiny.yaml"], Changes()), Options(), None, None, False).write(
+        Path("job")
+    )
+    nameless = Program("-m", "capbench.cluster.entrypoint", python=True, cwd="job")
+    assert "no tracking server is named" in nameless.wait(2).err
     assert not list(Path().glob("on-*"))
 
 

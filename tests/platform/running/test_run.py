@@ -168,6 +168,27 @@ def test_editing_a_plugin_reruns_it_alone_and_reverting_reruns_nothing(cli, stor
     assert capbench.load().leaderboard()["rank"].tolist() == [1, 2, 2]
 
 
+def test_force_replaces_the_numbers_and_gives_a_changed_curve_a_new_key(cli, store):
+    plugin(init="self.level = int(open('level').read())")
+    for level in "12":
+        write("level", level)
+        cli("run", scenario("mine.py"), "--force", *QUICK)
+    with mlflow_client() as client:
+        metrics = all_runs(client, "entry")[0].data.metrics
+    assert metrics["regret"] == capbench.load().leaderboard()["regret"].item()
+    assert metrics["regret_curve/seeds_0-3_v2"] == pytest.approx(metrics["regret"])
+    assert metrics["regret_curve/seeds_0-3"] > metrics["regret"]
+
+
+def test_a_terminal_gets_a_progress_bar_with_the_time_left(cli, store, monkeypatch):
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    assert re.search(
+        r"trials .*━.* 8/8.* 0:00:00 left",
+        cli("run", scenario(), *QUICK).err.replace("\x1b[32m", ""),
+    )
+
+
 def test_editing_a_scenario_never_mixes_old_and_new_results(cli, store):
     cli("run", scenario("uniform"), *QUICK)
     old = capbench.load().trials

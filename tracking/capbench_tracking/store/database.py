@@ -6,9 +6,11 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+import mlflow
 import sqlalchemy
-from filelock import FileLock
+from filelock import BaseFileLock, FileLock
 from mlflow import MlflowClient
+from mlflow.exceptions import MlflowException
 
 from capbench_tracking.store.location import Location, sqlite_uri
 
@@ -29,7 +31,13 @@ def open_client(location: Location) -> MlflowClient:
         return _open_database_server(location.uri)
     if not path.exists():
         _create(path)
-    client = _fresh_client(location.uri)
+    try:
+        client = _fresh_client(location.uri)
+    except MlflowException as error:
+        if "out-of-date database schema" not in str(error) or not _is_all_ours(path):
+            raise
+        _upgrade(path)
+        client = _fresh_client(location.uri)
     _follow_move(location, path)
     return client
 
@@ -53,7 +61,7 @@ def _keep_journal(database: sqlite3.Connection, record: object) -> None:
 def _create(path: Path) -> None:
     """Build the file under another name, so that a kill never leaves half a schema."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(path.with_name(f".{path.name}.lock")):
+    with _lock(path):
         if path.exists():
             return
         for leftover in path.parent.glob(".capbench-new-*"):
@@ -61,6 +69,30 @@ def _create(path: Path) -> None:
         draft = path.with_name(f".capbench-new-{os.urandom(6).hex()}")
         _fresh_client(sqlite_uri(draft))
         draft.rename(path)
+
+
+def _lock(path: Path) -> BaseFileLock:
+    return FileLock(path.with_name(f".{path.name}.lock"))
+
+
+def _is_all_ours(path: Path) -> bool:
+    """A database with anyone else's experiments may still be in use by their older MLflow."""
+    with closing(sqlite3.connect(path, timeout=60)) as database:
+        query = "SELECT 1 FROM runs WHERE experiment_id NOT IN "
+        query += "(SELECT experiment_id FROM experiment_tags WHERE key = ?)"
+        return database.execute(query, [FOLDER_TAG]).fetchone() is None
+
+
+def _upgrade(path: Path) -> None:
+    """Bring a database of an older MLflow up to this one's schema, and keep a copy as it was."""
+    from mlflow.store.db.utils import _upgrade_db
+
+    backup = path.with_name(f"{path.name}.before-mlflow-{mlflow.__version__}")
+    with _lock(path):
+        if not backup.exists():
+            with closing(sqlite3.connect(path)) as old, closing(sqlite3.connect(backup)) as copy:
+                old.backup(copy)
+        _upgrade_db(sqlalchemy.create_engine(sqlite_uri(path), poolclass=sqlalchemy.NullPool))
 
 
 def _open_database_server(uri: str) -> MlflowClient:

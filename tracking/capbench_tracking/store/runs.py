@@ -1,12 +1,13 @@
 """One MLflow run: its values and its files."""
 
 import hashlib
+import itertools
 import json
 import math
 import re
 import tempfile
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -61,7 +62,7 @@ class Run:
         params: Mapping[str, Any] | None = None,
         metrics: Mapping[str, float | None] | None = None,
         tags: Mapping[str, Any] | None = None,
-        curves: Mapping[str, Iterable[tuple[int, float]]] | None = None,
+        curves: Mapping[str, Sequence[tuple[int, float]]] | None = None,
     ) -> None:
         """Log what has changed. An empty value gets no metric, and a curve is logged once."""
         from mlflow.entities import Metric, Param, RunTag
@@ -77,8 +78,11 @@ class Run:
             and self.metrics.get(safe_key(key)) != value
         ]
         for key, curve in (curves or {}).items():
-            if key not in self.metrics:
-                points += [Metric(key, value, now, step) for step, value in curve]
+            # MLflow cannot replace a curve, so one that `--force` has changed gets a new key.
+            keys = (f"{key}_v{n}" if n > 1 else key for n in itertools.count(1))
+            free = next(k for k in keys if self.metrics.get(k) in (None, curve[-1][1]))
+            if free not in self.metrics:
+                points += [Metric(free, value, now, step) for step, value in curve]
         changed_params = [Param(k, v) for k, v in new_params.items() if k not in self._params]
         changed_tags = [RunTag(k, v) for k, v in new_tags.items() if self.tags.get(k) != v]
         if points or changed_params or changed_tags:
