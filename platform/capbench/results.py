@@ -131,15 +131,17 @@ def load(
         InputError: if there are no such results.
         CapbenchError: if the store cannot be read.
     """
+    files = [] if scenario is None else catalog.local_files(scenario)
     selection = Selection(
         owner=current_owner(),
         policies=[policies] if isinstance(policies, str) else list(policies),
         seeds=None if seeds is None else parse_seeds(seeds),
         everything=all,
+        files=[str(path.resolve()) for path in files],
     )
     with public_errors():
         store = Store(Location.of(tracking_uri, project), Reporter().warn)
         names = None if scenario is None else [str(scenario)]
         if scenario is not None and str(scenario) not in store.scenarios():
-            names = [name_of(path) for path in catalog.local_files(scenario)] or names
+            names = [name_of(path) for path in files] or names
         return Results(read_boards(store, names, selection))

@@ -107,6 +107,12 @@ def test_the_overall_table(cli):
     assert "The ratio leaves out 1" in table
 
 
+def test_the_overall_table_says_when_a_label_stands_for_two_versions(cli):
+    put({"x": {"a": [1] * 4}}, scenario="one")
+    put({"y": {"a": [1] * 4}}, scenario="two", versions={"a": "edited"})
+    assert "Not the same version on every setting: a." in cli("leaderboard").out
+
+
 def test_compare_gives_the_paired_difference(cli):
     put({"x": {"a": [11, 22, 33, 44], "b": [10, 20, 30, 40]}, "y": {"a": [1] * 4, "b": ["failed"]}})
     x, y = cli("compare", "a", "b", "--format", "json").json()

@@ -65,7 +65,10 @@ def leaderboard(
 
     results = _load(scenario, policy, seeds, everything, tracking_uri, project)
     if overall:
-        _print(form, results.overall(), [overall_sheet(results._boards)])
+        sheet = overall_sheet(results._boards)
+        _print(form, results.overall(), [sheet])
+        for note in sheet.notes if form in ("csv", "json") else ():
+            print(note, file=sys.stderr)
     else:
         _print(form, results.leaderboard(), leaderboard_sheets(results._boards))
 
@@ -108,8 +111,15 @@ def export(
     """Write the stored trials, rounds or arms as a table."""
     from capbench_tracking.formats.data import DataFormat, write_file, write_table
 
-    endings: dict[str, DataFormat] = {".json": "json", ".parquet": "parquet"}
-    form = form or endings.get(output.suffix.lower() if output else "", "csv")
+    endings: dict[str, DataFormat] = {
+        "": "csv",
+        ".csv": "csv",
+        ".json": "json",
+        ".parquet": "parquet",
+    }
+    form = form or endings.get(output.suffix.lower() if output else "")
+    if form is None:
+        raise InputError(f"cannot tell the format of {output}. Give --format csv, json or parquet")
     if output is None and form == "parquet" and sys.stdout.isatty():
         raise InputError("Parquet is not text: give -o FILE")
     if output is not None and (output.is_dir() or not output.parent.is_dir()):

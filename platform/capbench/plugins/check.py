@@ -15,6 +15,7 @@ from capbench.model.policy import Policy
 from capbench.model.problem import Problem
 from capbench.plugins.corners import CORNERS, Corner
 from capbench.plugins.direct import opened
+from capbench.plugins.parameters import construct
 from capbench.simulation.failures import described
 from capbench.simulation.legality import checked_bounds
 from capbench.simulation.simulator import run_trial
@@ -91,7 +92,7 @@ class _Examination:
         self.played: list[Corner] = []
 
     def _make(self, problem: Problem, rng: np.random.Generator) -> Policy:
-        return self._policy(problem, rng, **copy.deepcopy(self._params))
+        return construct(self._policy, problem, rng, copy.deepcopy(self._params))
 
     def watched(self, corner: Corner, seed: int) -> Trial | None:
         """A traced trial, or None if the policy declines or fails. Faults are kept by check."""

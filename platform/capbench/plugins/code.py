@@ -10,13 +10,13 @@ from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, replace
 from functools import reduce
 from pathlib import Path
-
-import cloudpickle
+from types import ModuleType
 
 from capbench.errors import InputError, nearest
 from capbench.model.policy import Policy
 from capbench.plugins import sources
-from capbench.plugins.behaviour import behaviour, is_local
+from capbench.plugins.behaviour import behaviour, local_modules
+from capbench.plugins.pickling import by_value
 from capbench.plugins.snapshot import Snapshot
 from capbench.plugins.sources import Source
 from capbench.simulation.failures import user_traceback
@@ -78,6 +78,9 @@ def from_file(path: Path, qualname: str | None) -> Code:
             folders.append(folders[-1].parent)
     if len(folders) == 1 and not _may_be_called(path.stem, path):
         root = replace(root, name=f"capbench_plugin_{sources.digest([root], root.name)[:12]}")
+    # A file may also import a package that it lies in by that package's name.
+    tops = {name.partition(".")[0] for name in sources.imported_names(root.text)}
+    folders += [parent.parent for parent in path.parents if parent.name in tops - {""}]
     code = _from_source(root, folders, qualname, str(path))
     return replace(code, reference=f"{path}:{code.qualname}")
 
@@ -104,7 +107,7 @@ def from_module(module: str, qualname: str, folders: Sequence[Path] = ()) -> Cod
 
 
 def _from_source(root: Source, folders: Sequence[Path], qualname: str | None, shown: str) -> Code:
-    found = sources.with_local_imports(root, folders)
+    found = _with_imports_as_they_run(root, folders, shown)
     code = Code("", "", root.name, "", "", _snapshot(found))
     qualname, policy = _class_in(code, qualname, shown)
     inherited = _installed_bases(policy, found)
@@ -114,6 +117,42 @@ def _from_source(root: Source, folders: Sequence[Path], qualname: str | None, sh
         qualname=qualname,
         digest=_hash(sources.digest([*found, *inherited], root.name), qualname),
     )
+
+
+# For each snapshot, the local modules that its import loaded although its text did not show them.
+_UNFORESEEN: dict[Snapshot, dict[str, Path]] = {}
+
+
+def _with_imports_as_they_run(root: Source, folders: Sequence[Path], shown: str) -> list[Source]:
+    """Importing finds what reading misses: modules behind `sys.path.insert` or a computed name."""
+    found = {source.name: source for source in sources.with_local_imports(root, folders)}
+    snapshot = _snapshot(list(found.values()))
+    if snapshot.sources and snapshot not in _UNFORESEEN:
+        before = set(sys.modules)
+        try:
+            _imported(snapshot, root.name, shown)
+        finally:
+            new = local_modules().keys() - before
+            modules = {name: sys.modules.pop(name) for name in new}
+        _UNFORESEEN[snapshot] = {name: Path(str(m.__file__)) for name, m in modules.items()}
+    unforeseen = [
+        sources.read_source(name, path)
+        for name, path in _UNFORESEEN.get(snapshot, {}).items()
+        if path.is_file()
+    ]
+    if unforeseen or snapshot.added_folders:
+        for start in [*unforeseen, root]:
+            for source in sources.with_local_imports(start, [*folders, *snapshot.added_folders]):
+                found.setdefault(source.name, source)
+    return list(found.values())
+
+
+def _imported(snapshot: Snapshot, module: str, shown: str) -> ModuleType:
+    try:
+        with snapshot.active(), redirect_stdout(sys.stderr):
+            return importlib.import_module(module)
+    except (Exception, SystemExit) as error:
+        raise InputError(f"{shown} could not be imported:\n{user_traceback(error)}") from error
 
 
 def _snapshot(found: Sequence[Source]) -> Snapshot:
@@ -136,11 +175,7 @@ def _hash(*parts: str) -> str:
 
 
 def _class_in(code: Code, qualname: str | None, shown: str) -> tuple[str, type[Policy]]:
-    try:
-        with code.snapshot.active(), redirect_stdout(sys.stderr):
-            module = importlib.import_module(code.module)
-    except (Exception, SystemExit) as error:
-        raise InputError(f"{shown} could not be imported:\n{user_traceback(error)}") from error
+    module = _imported(code.snapshot, code.module, shown)
     own = {
         name: value
         for name, value in vars(module).items()
@@ -208,29 +243,3 @@ def from_class(policy: type[Policy]) -> Code:
         pickled=by_value(policy),
         has_source=path is not None,
     )
-
-
-def by_value(thing: object) -> bytes:
-    """Pickle something with all the user's code that it refers to."""
-    theirs = cloudpickle.list_registry_pickle_by_value()
-    local = [
-        module
-        for name, module in list(sys.modules.items())
-        if name != "__main__"
-        and name not in theirs
-        and inspect.ismodule(module)
-        and vars(module).get("__name__") == name
-        and is_local(name)
-    ]
-    for module in local:
-        cloudpickle.register_pickle_by_value(module)
-    try:
-        return bytes(cloudpickle.dumps(thing))
-    except Exception as error:
-        raise InputError(
-            f"{getattr(thing, '__name__', thing)} cannot be sent to a worker ({error}). "
-            "Put it in a file of its own and name it as file.py:Class"
-        ) from error
-    finally:
-        for module in local:
-            cloudpickle.unregister_pickle_by_value(module)

@@ -83,4 +83,4 @@ def make_policy(
         raise InputError(f"problem must be a capbench.Problem, not {type(problem).__name__}")
     rng = stream(whole("seed", seed, 0, limits.SEED), "policy")
     with opened(policy, params, stay=True) as (found, checked):
-        return found(problem, rng, **checked)
+        return parameters.construct(found, problem, rng, checked)

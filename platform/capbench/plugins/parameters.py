@@ -1,6 +1,7 @@
 """A policy's parameters: read from its constructor, and checked against it."""
 
 import collections.abc
+import copy
 import inspect
 import json
 import math
@@ -13,8 +14,11 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
+
 from capbench.errors import FieldError, InputError, nearest
 from capbench.model.policy import Policy
+from capbench.model.problem import Problem
 from capbench.notation import comma_hint, number_in
 from capbench.plugins.behaviour import behaviour
 
@@ -100,7 +104,7 @@ def _declares(policy: type[Policy], name: str) -> bool:
 
 def _converted(value: Any, kind: Any) -> Any:
     """`value` as `kind`. The ValueError says what was wanted."""
-    if type(value).__module__ == "numpy":
+    if isinstance(value, np.ndarray | np.generic):
         value = value.tolist() if value.ndim == 0 or _is_list(kind) else value
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if origin in (typing.Union, types.UnionType):
@@ -162,6 +166,23 @@ def _single(value: Any, kind: Any) -> Any:
     return value
 
 
+@lru_cache(maxsize=256)
+def _mutable_defaults(policy: type[Policy]) -> dict[str, Any]:
+    return {
+        name: parameter.default
+        for name, parameter in signature(policy).parameters.items()
+        if isinstance(parameter.default, list | dict | set | np.ndarray) and _declares(policy, name)
+    }
+
+
+def construct(
+    policy: type[Policy], problem: Problem, rng: np.random.Generator, params: Mapping[str, Any]
+) -> Policy:
+    """A policy object. It gets its own copy of a default that it could change for later trials."""
+    defaults = _mutable_defaults(policy)
+    return policy(problem, rng, **({**copy.deepcopy(defaults), **params} if defaults else params))
+
+
 def with_defaults(policy: type[Policy], params: Mapping[str, Any]) -> dict[str, Any]:
     """Every parameter's value as plain data, for the version and for the tables."""
     filled = {}
@@ -176,7 +197,7 @@ def with_defaults(policy: type[Policy], params: Mapping[str, Any]) -> dict[str, 
 
 def plain(value: Any) -> Any:
     """A value as JSON can hold it. Anything else becomes its name and a hash of it."""
-    if hasattr(value, "tolist") and type(value).__module__ == "numpy":
+    if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, float) and not math.isfinite(value):
         return str(value)

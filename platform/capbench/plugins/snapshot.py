@@ -9,10 +9,11 @@ import importlib.util
 import linecache
 import sys
 import types
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from capbench.plugins.sources import Source
 
@@ -42,8 +43,35 @@ def _path_here(source: Source) -> Path:
     return path
 
 
-# The modules that each snapshot has loaded in this process.
-_LOADED: dict["Snapshot", dict[str, types.ModuleType]] = {}
+@dataclass
+class _Loaded:
+    """What a snapshot has made in this process: its modules, and its additions to `sys.path`."""
+
+    modules: dict[str, types.ModuleType] = field(default_factory=dict)
+    folders: list[str] = field(default_factory=list)
+
+
+_LOADED: dict["Snapshot", _Loaded] = {}
+
+
+@contextmanager
+def _numba_cache_off(names: Sequence[str]) -> Iterator[None]:
+    """Numba's cache misses edits to other files, and would run old code under a new version."""
+    from numba.core.dispatcher import Dispatcher
+    from numba.np.ufunc.ufuncbuilder import UFuncDispatcher
+
+    def unless_ours(enable: Callable[[Any], None]) -> Callable[[Any], None]:
+        return lambda self: None if self.py_func.__module__ in names else enable(self)
+
+    kinds: list[Any] = [Dispatcher, UFuncDispatcher]
+    originals = {kind: kind.enable_caching for kind in kinds}
+    for kind, original in originals.items():
+        kind.enable_caching = unless_ours(original)
+    try:
+        yield
+    finally:
+        for kind, original in originals.items():
+            kind.enable_caching = original
 
 
 @dataclass(frozen=True)
@@ -78,17 +106,34 @@ class Snapshot:
         Two plugins can so each have a module of one name. With `stay`, modules that replaced
         nothing remain importable, for a policy object that outlives the call.
         """
-        names = [source.name for source in self.sources]
-        hidden = {name: sys.modules.pop(name) for name in names if name in sys.modules}
-        sys.modules.update(_LOADED.get(self, {}))
-        sys.meta_path.insert(0, self)
-        try:
+        if not self.sources:
             yield
+            return
+        names = [source.name for source in self.sources]
+        loaded = _LOADED.setdefault(self, _Loaded())
+        hidden = {name: sys.modules.pop(name) for name in names if name in sys.modules}
+        callers_path = sys.path.copy()
+        sys.modules.update(loaded.modules)
+        sys.path += [folder for folder in loaded.folders if folder not in sys.path]
+        sys.meta_path.insert(0, self)
+        uses_numba = any(b"numba" in source.text for source in self.sources)
+        try:
+            with _numba_cache_off(names) if uses_numba else nullcontext():
+                yield
         finally:
             sys.meta_path.remove(self)
-            _LOADED[self] = {name: sys.modules.pop(name) for name in names if name in sys.modules}
+            loaded.modules = {name: sys.modules.pop(name) for name in names if name in sys.modules}
+            added = (folder for folder in sys.path if folder not in callers_path)
+            loaded.folders = list(dict.fromkeys([*loaded.folders, *added]))
             if stay:
-                sys.modules.update(_LOADED[self])
+                sys.modules.update(loaded.modules)
                 if self not in sys.meta_path:
                     sys.meta_path.append(self)
+            else:
+                sys.path[:] = callers_path
             sys.modules.update(hidden)
+
+    @property
+    def added_folders(self) -> list[Path]:
+        """The folders that these modules have put on the import path when they ran."""
+        return [Path(folder).resolve() for folder in _LOADED.get(self, _Loaded()).folders]

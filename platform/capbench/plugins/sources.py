@@ -50,6 +50,7 @@ def _library_folders() -> tuple[Path, ...]:
     return tuple(Path(folder).resolve() for folder in folders)
 
 
+@cache
 def is_installed(path: Path) -> bool:
     """Whether a file belongs to Python or an installed library, and so is not local."""
     path = path.resolve()

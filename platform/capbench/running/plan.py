@@ -60,7 +60,7 @@ def plan_of(scenario: Scenario, owner: str, origin: Mapping[str, str]) -> Plan:
         spans=spans_of(scenario.seeds),
         settings=[_setting_record(scenario, setting) for setting in scenario.settings],
         policies=[_policy_record(contender) for contender in scenario.contenders],
-        provenance={**origin, "reproduce": reproduce},
+        provenance={**origin, "scenario": scenario.source, "reproduce": reproduce},
     )
     return Plan(
         scenario=scenario,

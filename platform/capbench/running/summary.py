@@ -51,3 +51,11 @@ def report_failures(finished: Finished, reporter: Reporter) -> None:
     if finished.failed:
         count = f"{finished.failed:,} trial{'s' * (finished.failed > 1)}"
         reporter.say(f"{count} failed or timed out. The same command tries them again.", "red")
+    rows = (row for board in finished.boards for s in board.settings for row in s.rows)
+    if finished.failed > sum(
+        row.trials["status"].isin(["failed", "timeout"]).sum() for row in rows
+    ):
+        reporter.warn(
+            "Some of them had succeeded before, and the leaderboard still shows those earlier "
+            "results. Delete the entry in MLflow to be rid of them."
+        )

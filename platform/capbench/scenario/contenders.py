@@ -17,8 +17,9 @@ from capbench.model.policy import Policy
 from capbench.model.problem import Problem
 from capbench.model.streams import stream
 from capbench.plugins import parameters, registry
-from capbench.plugins.code import Code, by_value, summary_of
+from capbench.plugins.code import Code, summary_of
 from capbench.plugins.naming import split_call
+from capbench.plugins.pickling import by_value
 from capbench.scenario.reader import Key
 from capbench.scenario.schema import Fault, PolicyKeys, ResourceKeys, validated
 

@@ -18,10 +18,14 @@ from capbench.scenario.sweep import settings_of
 
 @dataclass(frozen=True, kw_only=True)
 class Scenario:
-    """Settings × contenders × seeds. `reference` is how a command line names the scenario."""
+    """Settings × contenders × seeds.
+
+    `reference` is how a command line names it, and `source` its bundled name or absolute path.
+    """
 
     name: str
     reference: str
+    source: str
     description: str
     settings: list[Setting]
     contenders: list[Contender]
@@ -68,7 +72,7 @@ def load_file(path: Path, changes: Changes) -> Scenario:
     """The scenario in a file."""
     bundled = catalog.bundled_name(path)
     scenario = _load(read_file(path), bundled or path.stem, path.parent, changes)
-    return replace(scenario, reference=bundled) if bundled else scenario
+    return replace(scenario, reference=bundled, source=bundled) if bundled else scenario
 
 
 def load_text(text: str, source: str, overrides: Mapping[str, Any] | None = None) -> Scenario:
@@ -103,6 +107,7 @@ def _load(document: Document, name: str, folder: Path, changes: Changes) -> Scen
         scenario = Scenario(
             name=keys.name or name,
             reference=document.source,
+            source=str(Path(document.source).resolve()),
             description=keys.description,
             settings=settings_of(data, keys.sweep, overrides),
             contenders=field_of(keys.policies, changes.policies, changes.only, folder),

@@ -11,6 +11,7 @@ from capbench.model.arrays import Floats, Ints
 from capbench.model.instance import Instance
 from capbench.model.policy import Policy
 from capbench.model.streams import draw_noise, stream
+from capbench.plugins.parameters import construct
 from capbench.simulation import compiled
 from capbench.simulation.clock import CLOCK
 from capbench.simulation.ledger import NOTE_BOUNDS, PLAY, Ledger, open_ledger, repeat_to_horizon
@@ -47,7 +48,7 @@ def run_trial(
     ledger = open_ledger(instance, horizon)
     noise = _noise_blocks(instance, horizon, seed)
     try:
-        policy = policy_class(problem, stream(seed, "policy"), **params)
+        policy = construct(policy_class, problem, stream(seed, "policy"), params)
     except BaseException as error:
         error.add_note(f"seed {seed}, in the constructor")
         raise

@@ -52,6 +52,52 @@ def test_an_edit_to_anything_that_it_imports_changes_the_version_and_the_play():
     assert found[0] == found[2] != found[1]
 
 
+@pytest.mark.parametrize(
+    "top",
+    [
+        "sys.path.insert(0, os.path.dirname(__file__) + '/../lib'); from amount import N",
+        "sys.path.append('lib'); N = __import__('amo' + 'unt').N",
+        "sys.path.append('lib'); import numba, amount; N = numba.njit(cache=True)(lambda: amount.N)()",
+    ],
+)
+def test_an_edit_counts_however_the_module_is_reached(top):
+    plugin("policies/mine.py", top=top, select="return [N]")
+    path, found = sys.path.copy(), []
+    for amount in (2, 3, 2):
+        write("lib/amount.py", f"N = {amount}")
+        found.append(version("policies/mine.py"))
+        assert plays("policies/mine.py") == amount
+    assert found[0] == found[2] != found[1]
+    assert (sys.path, "amount" in sys.modules) == (path, False)
+
+
+def test_a_default_that_a_trial_changes_is_whole_for_the_next():
+    text = plugin(init="seen.append(1); self.level = len(seen)").read_text()
+    write("mine.py", text.replace("level: int = 1", "level=1, seen=[], how=np.mean"))
+    before = version("mine.py")
+    assert [plays("mine.py"), plays("mine.py"), version("mine.py")] == [1, 1, before]
+
+
+def test_all_that_a_class_reaches_counts_and_travels(importable):
+    write("mine.py", "N = 1")
+    settings, cell = importable("mine"), {}
+    text = """
+import functools, capbench
+def read(module): return module.N + read.extra
+@functools.lru_cache
+def cached(n): return n if n < 2 else cached(n - 1)
+class Cell(capbench.Policy):
+    def select(self): return [read(settings) + cached(3)]
+    def update(self, action, reward): pass
+"""
+    exec(text, cell)
+    cell["Cell"].__module__, cell["settings"], found = "notebook", settings, {}
+    for settings.N, cell["read"].extra in ((1, 0), (2, 0), (2, 1)):
+        with registry.find(cell["Cell"]).loaded() as policy:
+            found[version(cell["Cell"])] = plays(policy)
+    assert list(found.values()) == [2, 3, 4]
+
+
 def test_two_plugins_may_each_have_a_module_of_one_name():
     for folder, amount in (("a", 2), ("b", 5)):
         plugin(f"{folder}/mine.py", top="import settings", select="return [settings.N]")
@@ -64,7 +110,8 @@ def test_a_file_in_a_package_may_import_its_neighbours():
     write("pack/__init__.py", "")
     write("pack/settings.py", "N = 4")
     plugin("pack/mine.py", top="from .settings import N", select="return [N]")
-    assert plays("pack/mine.py") == plays("pack.mine:Mine") == 4
+    plugin("pack/absolute.py", top="from pack.settings import N", select="return [N]")
+    assert plays("pack/mine.py") == plays("pack.mine:Mine") == plays("pack/absolute.py") == 4
 
 
 def test_a_file_named_like_a_library_hides_nothing():

@@ -180,6 +180,24 @@ def test_force_replaces_the_numbers_and_gives_a_changed_curve_a_new_key(cli, sto
     assert metrics["regret_curve/seeds_0-3"] > metrics["regret"]
 
 
+def test_a_forced_trial_that_fails_keeps_its_earlier_result_and_says_so(cli, store):
+    plugin(init="self.level = int(open('level').read())")
+    write("level", "1")
+    cli("run", scenario("mine.py"), *QUICK)
+    write("level", "99")
+    assert "those earlier results" in cli("run", "tiny.yaml", "--force", *QUICK, status=1).err
+
+
+def test_two_files_of_one_name_each_give_their_own_board(cli, store):
+    for folder, cost in (("cheap", 0), ("dear", 1)):
+        cli("run", scenario("uniform", f"sweep: {{cost: [{cost}]}}", f"{folder}/s.yaml"), *QUICK)
+    names = [
+        capbench.load(given).leaderboard()["setting"].item() for given in ("cheap/s.yaml", "s")
+    ]
+    assert names == ["cost=0", "cost=1"]
+    assert "Give --format" in cli("export", "-o", "trials.xlsx", status=2).err
+
+
 def test_a_terminal_gets_a_progress_bar_with_the_time_left(cli, store, monkeypatch):
     monkeypatch.setenv("TTY_COMPATIBLE", "1")
     monkeypatch.setenv("TERM", "xterm")

@@ -19,12 +19,16 @@ from capbench_tracking.store.store import Store
 
 @dataclass(frozen=True, kw_only=True)
 class Selection:
-    """Whose board, and what narrows or widens it."""
+    """Whose board, and what narrows or widens it.
+
+    Two files may share a scenario's name, so requests made from `files` come before others.
+    """
 
     owner: str
     policies: Sequence[str] = ()
     seeds: Sequence[int] | None = None
     everything: bool = False
+    files: Sequence[str] = ()
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -132,7 +136,13 @@ def read_board(
         requests = [request, *(other for other in requests if other is not request)]
     if not requests:
         return None
-    latest = next((r for r in requests if r.owner == selection.owner), requests[0])
+    latest = min(
+        requests,
+        key=lambda r: (
+            r.provenance.get("scenario") not in selection.files,
+            r.owner != selection.owner,
+        ),
+    )
     entries = experiment.entries()
     asked: dict[str, list[Request]] = {}
     for each in requests:

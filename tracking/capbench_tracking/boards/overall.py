@@ -62,6 +62,8 @@ def overall(boards: Sequence[Board]) -> Overall:
         notes.append(f"These policies are all ranked on {len(shared)} of {distinct} settings.")
     if left_out := sorted({row.name for s in settings for row in s.rows} - set(names)):
         notes.append(f"Left out, as ranked on too few of them: {', '.join(left_out)}.")
+    if mixed := [n for n in names if len({rows[n].policy.version for rows in shared.values()}) > 1]:
+        notes.append(f"Not the same version on every setting: {', '.join(mixed)}.")
     if zero := len(shared) - len(positive):
         notes.append(
             f"The ratio leaves out {zero} of the settings, where the leader has no regret."

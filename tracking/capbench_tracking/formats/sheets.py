@@ -40,12 +40,12 @@ def printable(text: str) -> str:
     )
 
 
-def number(value: Any) -> str:
+def number(value: Any, longest: float = 1e10) -> str:
     """At least three significant digits, and all the whole ones."""
     if pd.isna(value):
         return DASH
     size = abs(value)
-    if size >= 1e10 or 0 < size < 1e-3:
+    if size >= longest or 0 < size < 1e-3:
         return f"{value:.2e}"
     decimals = max(0, 2 - math.floor(math.log10(size))) if size else 0
     return f"{value:,.{decimals}f}"
@@ -55,6 +55,8 @@ def _percent(share: float | None, decimals: int) -> str:
     """Only all is 100%, and only none is 0%."""
     if share is None:
         return DASH
+    if share < -9.99:  # plays that cost far more than they earn
+        return "<-999%"
     step, shown = 10**-decimals, round(100 * share, decimals)
     if shown == 100 and share < 1:
         return f">{100 - step:.{decimals}f}%"
@@ -96,7 +98,7 @@ def setting_sheet(board: SettingBoard) -> Sheet:
                 name,
                 number(figures.regret),
                 _interval(figures.regret_low, figures.regret_high),
-                number(figures.ratio),
+                number(figures.ratio, 1e6),
                 _percent(figures.share_of_best, 1),
                 number(figures.regret_median),
                 number(figures.regret_worst),
