@@ -106,7 +106,8 @@ def two_cores() -> Iterator[Row | str]:
         return ended.max() - (ended - trials["seconds"]).min()
 
     yield Row("a CPU-bound plugin on 2 cores", span(2), span(1), 1.8, True)
-    yield f"The plugin's loop alone, in two bare processes, is {_busy_loops(1) / _busy_loops(2):.2f}× faster."
+    ceiling = _busy_loops(1) / _busy_loops(2)
+    yield f"The plugin's loop alone, in two bare processes, is {ceiling:.2f}× faster."
 
 
 def many_seeds() -> Iterator[Row | str]:

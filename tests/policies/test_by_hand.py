@@ -85,7 +85,7 @@ def test_orch_tries_an_arm_that_is_left_out_in_half_of_the_rounds():
 
 @pytest.mark.parametrize("policy", ["mp-se-sa", "etc-ucb"])
 def test_sweeps_with_scarce_capacity(policy):
-    # One IE sweep; then a UE sweep of 6 plays an arm, best first, the 2 spare going by fill(μ̂, lower).
+    # One IE sweep; then a UE sweep of 6 plays an arm, best first, and the 2 spare by fill.
     actions, trial = played(policy, 5, **THREE)
     assert actions == [(1, 1, 1), (1, 6, 1), (0, 2, 6), (6, 2, 0), (2, 3, 1)]
     assert trial.convergence_time == 4
@@ -95,9 +95,9 @@ ABUNDANT = {"capacity": [1, 2, 1], "utility": [1, 3, 2], "plays": 2}
 
 
 def test_mp_se_sa_eliminates():
-    # Pass 1: g = (1, 1, 0), so Y = {0}. Its IE sweep takes two rounds; g is then (0, 1, 1), and with
-    # σ = 0 the first arm goes, leaving no UE. Pass 2 has Y = {1}: an IE, then a UE that closes it at 2.
-    # Pass 3 leaves the third arm out: an IE sweep, and it goes too.
+    # Pass 1: g = (1, 1, 0), so Y = {0}. Its IE sweep takes two rounds; g is then (0, 1, 1), and
+    # with σ = 0 the first arm goes, leaving no UE. Pass 2 has Y = {1}: an IE, then a UE that closes
+    # it at 2. Pass 3 leaves the third arm out: an IE sweep, and it goes too.
     actions, _ = played("mp-se-sa", 7, **ABUNDANT)
     assert actions == [(1, 1, 0), (0, 1, 1), (0, 1, 1), (0, 2, 0), (0, 1, 1), (0, 2, 0), (0, 2, 0)]
 

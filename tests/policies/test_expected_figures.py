@@ -1,4 +1,4 @@
-"""Figures on which two independent implementations of the algorithms agree: mean ± standard error."""
+"""Figures on which two independent implementations agree: mean ± standard error."""
 
 import numpy as np
 import pytest

@@ -128,7 +128,7 @@ def test_the_table_fits_80_columns_and_is_plain_in_a_pipe(cli, monkeypatch):
     put(
         {
             "x": {
-                "a-long-label(" + "parameter=1," * 9 + ")": [1.2e9, 2e9, 3e9, 4e9],
+                "a-long-label(" + "parameter=1," * 9 + ")": [6.2e8, 7e8, 8e8, 9e8],
                 "b": [1, 2, 3, 5],
             }
         }
@@ -139,7 +139,7 @@ def test_the_table_fits_80_columns_and_is_plain_in_a_pipe(cli, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     narrow = cli("leaderboard").out
     assert max(map(len, narrow.splitlines())) <= 80
-    assert "2,550,000,000" in narrow and "…" not in narrow
+    assert "755,000,000" in narrow and "…" not in narrow
 
 
 def test_without_results_there_is_a_message(cli):

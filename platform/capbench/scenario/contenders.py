@@ -85,8 +85,8 @@ def contenders_of(item: Any, at: Key, folder: Path | None) -> list[Contender]:
                 raise Fault((*at, section, error.key), error.cause) from None
             except InputError as error:
                 raise Fault(at, str(error)) from None
-            found.append(_contender(keys, code, policy, given))
-    return found
+            found.append(given)
+    return [_contender(keys, code, policy, given) for given in found]
 
 
 def _contender(
@@ -99,6 +99,8 @@ def _contender(
     else:
         label = parameters.call_form(keys.label, {key: given[key] for key in keys.sweep})
     version = hashlib.sha256(identity.encode()).hexdigest()[:16]
+    # A parameter such as a member of the plugin's own enum must be the one that its class sees.
+    importable = [] if code.pickled else [source.name for source in code.snapshot.sources]
     return Contender(
         label=label if len(label) <= 200 else f"{label[:180]}… {version[:8]})",
         labelled=keys.label is not None,
@@ -107,7 +109,7 @@ def _contender(
         summary=summary_of(policy),
         given=parameters.plain(given),
         params=params,
-        arguments=pickle.dumps(given) if _is_plain(given) else by_value(given),
+        arguments=pickle.dumps(given) if _is_plain(given) else by_value(given, importable),
         resources=keys.resources,
     )
 

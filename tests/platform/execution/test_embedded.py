@@ -44,7 +44,7 @@ def test_every_back_end_gives_identical_numbers(store):
 def test_it_is_silent_stays_on_loopback_and_leaves_nothing_behind(tmp_path):
     home, scratch = tmp_path / "home", Path(os.environ["HOME"]).parent / "t"
     home.mkdir(), scratch.mkdir()
-    init = f"""
+    init = """
 print("my own print", os.environ["HOME"], os.environ["OMP_NUM_THREADS"])
 open("started", "w").close()
 while not os.path.exists("seen"): time.sleep(0.05)
@@ -76,7 +76,7 @@ def test_a_trial_that_hangs_or_dies_takes_no_other_with_it(cli, store):
         17: "os.kill(os.getpid(), 9)",
         19: "np.ones(2**50)",
         21: "sys.exit(0)",
-        23: "import signal; signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals()); 9**9**9",
+        23: "import signal as s; s.pthread_sigmask(s.SIG_BLOCK, s.valid_signals()); 9**9**9",
     }
     select = "\n".join(f"if self.draw == {draw_of(s)}:\n    {fate}" for s, fate in fates.items())
     plugin(select=select)
@@ -186,9 +186,9 @@ class InScript(capbench.Policy):
 cell = {"__name__": "notebook", "InScript": InScript}
 exec("class InCell(InScript): pass", cell)
 
-def run(**options):
+def run():
     policies = [InScript, cell["InCell"]]
-    trials = capbench.run("tiny.yaml", policies=policies, only=True, trial_runs=False, **options).trials
+    trials = capbench.run("tiny.yaml", policies=policies, only=True, trial_runs=False).trials
     print(set(trials["diagnostics.plays"]), os.getpid() in set(trials["diagnostics.pid"]))
 
 if len(sys.argv) > 2:

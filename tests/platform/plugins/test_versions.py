@@ -56,8 +56,9 @@ def test_an_edit_to_anything_that_it_imports_changes_the_version_and_the_play():
     "top",
     [
         "sys.path.insert(0, os.path.dirname(__file__) + '/../lib'); from amount import N",
-        "sys.path.append('lib'); N = __import__('amo' + 'unt').N",
-        "sys.path.append('lib'); import numba, amount; N = numba.njit(cache=True)(lambda: amount.N)()",
+        "sys.path.append(os.path.abspath('lib')); N = __import__('amo' + 'unt').N",
+        "sys.path.append(os.path.abspath('lib')); import numba, amount\n"
+        "N = numba.njit(cache=True)(lambda: amount.N)()",
     ],
 )
 def test_an_edit_counts_however_the_module_is_reached(top):
@@ -96,6 +97,21 @@ class Cell(capbench.Policy):
         with registry.find(cell["Cell"]).loaded() as policy:
             found[version(cell["Cell"])] = plays(policy)
     assert list(found.values()) == [2, 3, 4]
+
+
+@pytest.mark.parametrize("patched", [False, True])
+def test_a_parameter_from_the_plugins_own_module_is_the_one_that_it_compares(importable, patched):
+    top = "import enum; Mode = enum.Enum('Mode', 'A B'); N = 1"
+    text = plugin(top=top, select="return [N + (self.level is Mode.B)]").read_text()
+    write("mine.py", text.replace("level: int = 1", "level=Mode.A"))
+    module = importable("mine")
+    module.N += patched
+    (contender,) = contenders_of(
+        {"name": module.Mine, "params": {"level": module.Mode.B}}, (), None
+    )
+    with contender.code.loaded() as policy:
+        trial = simulate(policy, ONE, horizon=1, params=pickle.loads(contender.arguments))
+    assert 9 - trial.regret == 2 + patched
 
 
 def test_two_plugins_may_each_have_a_module_of_one_name():

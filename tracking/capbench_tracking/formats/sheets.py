@@ -40,7 +40,7 @@ def printable(text: str) -> str:
     )
 
 
-def number(value: Any, longest: float = 1e10) -> str:
+def number(value: Any, longest: float = 1e9) -> str:
     """At least three significant digits, and all the whole ones."""
     if pd.isna(value):
         return DASH
