@@ -14,6 +14,7 @@ import numpy as np
 from timing import Row, fastest, spelled
 from trials import plain_seconds
 
+import capbench
 from capbench.execution.silent_ray import embedded_environment
 from capbench.execution.work import Outcome
 from capbench.running.writer import tables_of
@@ -77,21 +78,7 @@ def start_up() -> Iterator[Row | str]:
     yield f"`--help` takes {spelled(times[0])}, and `validate quickstart` {spelled(times[1])}."
 
 
-def _busy_loops(processes: int) -> float:
-    loop = [
-        sys.executable,
-        "-c",
-        f"for _ in range({40_000 // processes}): sum(i*i for i in range(3000))",
-    ]
-    start = time.perf_counter()
-    for process in [subprocess.Popen(loop) for _ in range(processes)]:
-        process.wait()
-    return time.perf_counter() - start
-
-
-def two_cores() -> Iterator[Row | str]:
-    import capbench
-
+def two_cores() -> Iterator[Row]:
     def span(cpus: int) -> float:
         """From the start of the first trial to the end of the last."""
         with tempfile.TemporaryDirectory() as folder:
@@ -106,8 +93,6 @@ def two_cores() -> Iterator[Row | str]:
         return ended.max() - (ended - trials["seconds"]).min()
 
     yield Row("a CPU-bound plugin on 2 cores", span(2), span(1), 1.8, True)
-    ceiling = _busy_loops(1) / _busy_loops(2)
-    yield f"The plugin's loop alone, in two bare processes, is {ceiling:.2f}× faster."
 
 
 def many_seeds() -> Iterator[Row | str]:

@@ -41,11 +41,11 @@ def from_entry_point(point: metadata.EntryPoint) -> Code:
     """The code behind an entry point."""
     if not _MODULE.fullmatch(point.value.replace(" ", "")):
         raise InputError(f"the entry point {point.name} must be module:Class, not {point.value}")
-    load = _built_in if point.module.startswith("capbench_policies.") else from_module
-    return replace(load(point.module, point.attr), name=point.name, reference=point.name)
+    return replace(from_module(point.module, point.attr), name=point.name, reference=point.name)
 
 
-_built_in = cache(from_module)
+# A built-in is imported once, so its code cannot change. Any other is read anew each time.
+_built_in = cache(from_entry_point)
 
 
 def find(policy: str | Path | type[Policy], folder: Path | None = None) -> Code:
@@ -75,4 +75,5 @@ def find(policy: str | Path | type[Policy], folder: Path | None = None) -> Code:
     if len(points) > 1:
         both = " and ".join(f"{point.value} (from {provider(point)})" for point in points)
         raise InputError(f"the name {name!r} is taken by {both}. Name one as module:Class.")
-    return from_entry_point(points[0])
+    is_ours = points[0].value.startswith("capbench_policies.")
+    return (_built_in if is_ours else from_entry_point)(points[0])

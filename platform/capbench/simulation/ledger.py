@@ -170,19 +170,23 @@ def note_bounds(books: Records, arms: Records, marks: Records, lower: Ints, uppe
             mark["upper"] += upper[k]
 
 
-def repeat_to_horizon(ledger: Ledger) -> None:
+def _repeat_to_horizon(books: Records, arms: Records, marks: Records) -> None:
     """The closed form: the last action, and the last bounds, hold for all remaining rounds."""
-    book = ledger.book[0]
-    rest = ledger.marks[book["mark"] :]
-    if not len(rest):
-        return
-    rest["regret"] = book["banked"] + book["gap"] * (rest["round"] + book["streak"] - book["round"])
-    if book["bounded"]:
-        rest["lower"] = ledger.arms["lower"].sum(dtype=np.float64)
-        rest["upper"] = ledger.arms["upper"].sum(dtype=np.float64)
-    if book["gap"] > 0:
-        book["last_miss"] = rest["round"][-1]
+    book = books[0]
+    lower = upper = 0.0
+    for k in range(len(arms)):
+        lower += arms[k]["lower"]
+        upper += arms[k]["upper"]
+    for row in range(book["mark"], len(marks)):
+        mark = marks[row]
+        streak = book["streak"] + mark["round"] - book["round"]
+        mark["regret"] = book["banked"] + book["gap"] * streak
+        if book["bounded"]:
+            mark["lower"], mark["upper"] = lower, upper
+        if book["gap"] > 0:
+            book["last_miss"] = mark["round"]
 
 
+REPEAT_TO_HORIZON = Kernel(_repeat_to_horizon)
 PLAY = Kernel(play.py_func)  # type: ignore[attr-defined]
 NOTE_BOUNDS = Kernel(note_bounds.py_func)  # type: ignore[attr-defined]

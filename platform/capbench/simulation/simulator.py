@@ -14,7 +14,7 @@ from capbench.model.streams import draw_noise, stream
 from capbench.plugins.parameters import construct
 from capbench.simulation import compiled
 from capbench.simulation.clock import CLOCK
-from capbench.simulation.ledger import NOTE_BOUNDS, PLAY, Ledger, open_ledger, repeat_to_horizon
+from capbench.simulation.ledger import NOTE_BOUNDS, PLAY, REPEAT_TO_HORIZON, Ledger, open_ledger
 from capbench.simulation.legality import checked_bounds, checked_diagnostics, illegal, whole_numbers
 from capbench.simulation.trial import Trial, close_ledger
 
@@ -56,7 +56,7 @@ def run_trial(
         _run_compiled(policy, ledger, noise, seed)
     else:
         _step(policy, ledger, noise, seed, actions, rewards)
-    repeat_to_horizon(ledger)
+    REPEAT_TO_HORIZON.call(ledger.book, ledger.arms, ledger.marks)
     try:
         diagnostics = checked_diagnostics(policy.diagnostics())
     except BaseException as error:
