@@ -74,7 +74,7 @@ def run(
 
         debugging.debug(loaded)
         return Results([])
-    reporter = Reporter(bar=backend != "local")
+    reporter = Reporter()
     with public_errors():
         order = order_of(loaded, Location.of(tracking_uri, project), options)
         if dry_run:

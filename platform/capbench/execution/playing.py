@@ -1,6 +1,7 @@
 """Playing a batch of seeds in this process. A trial's failure is its own."""
 
 import pickle
+from bdb import BdbQuit
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import Any
@@ -47,6 +48,8 @@ def _outcome(job: Job, policy: type[Policy], seed: int) -> Outcome:
         trial = run_trial(policy, params, instance, setting.horizon, seed)
     except NotApplicable as reason:
         return Outcome(seed, "skipped", error=storable(str(reason).strip() or "not applicable"))
+    except BdbQuit:
+        raise KeyboardInterrupt from None  # quitting a debugger stops the run
     except (Exception, SystemExit) as error:
         return Outcome(seed, "failed", seconds=CLOCK.now() - start, error=described(error, policy))
     return Outcome(

@@ -16,6 +16,7 @@ from capbench_tracking.credentials import redacted
 from capbench_tracking.formats.sheets import printable
 
 _LINE_SECONDS = 15  # between progress lines where there is no terminal
+_FRAME_SECONDS = 0.1
 _MOST_ERRORS = 10  # shown for one policy
 _NUMBER = re.compile(r"-?\d[\d.e+-]*")
 
@@ -23,9 +24,9 @@ _NUMBER = re.compile(r"-?\d[\d.e+-]*")
 class Reporter:
     """A progress bar in a terminal, a line now and then elsewhere, and each distinct error once."""
 
-    def __init__(self, *, bar: bool = True) -> None:
+    def __init__(self) -> None:
         self._console = Console(file=sys.stderr, highlight=False, soft_wrap=True)
-        self._may_draw = bar and (self._console.is_terminal or self._console.is_jupyter)
+        self._may_draw = self._console.is_terminal or self._console.is_jupyter
         self._bar: Progress | None = None
         self._said: dict[str, float] = {}
         self._errors: set[tuple[str, str]] = set()
@@ -69,7 +70,10 @@ class Reporter:
         if self._may_draw:
             columns = (TextColumn(what), BarColumn(), MofNCompleteColumn())
             left = TextColumn("{task.fields[left]}")
-            self._bar = Progress(*columns, left, console=self._console, transient=True)
+            # Drawn only when there is news: a thread that redraws would talk over a debugger.
+            self._bar = Progress(
+                *columns, left, console=self._console, transient=True, auto_refresh=False
+            )
             self._task = self._bar.add_task(what, total=total, left="starting")
             self._bar.start()
 
@@ -83,7 +87,9 @@ class Reporter:
             "starting" if seconds_left is None else f"{timedelta(seconds=round(seconds_left))} left"
         )
         if self._bar is not None:
-            self._bar.update(self._task, completed=self._done, left=left)
+            redraw = now - self._last_line >= _FRAME_SECONDS or self._done == self._total
+            self._last_line = now if redraw else self._last_line
+            self._bar.update(self._task, completed=self._done, left=left, refresh=redraw)
         elif now - self._last_line >= _LINE_SECONDS:
             self._last_line = now
             self.say(f"{self._what} {self._done:,}/{self._total:,}, {left}")

@@ -198,6 +198,14 @@ def test_a_run_waits_for_a_server_that_is_away_and_stops_if_it_stays_away(lab, s
     assert numbers(capbench.load().trials) == numbers(resumed.trials)
 
 
+def test_cpus_is_the_most_that_a_run_uses_at_once(lab, cluster):
+    plugin(init="time.sleep(0.5); self.diagnostics = lambda: {'ended': time.time()}")
+    flags = ["--only", "--policy", "mine.py", "--seeds", 6, "--no-trial-runs", "--cpus", 1]
+    lab("run", "tiny.yaml", "--address", cluster.address, *flags).wait()
+    ends = capbench.load().trials["diagnostics.ended"].sort_values()
+    assert len(ends) == 6 and ends.diff().min() >= 0.5
+
+
 def test_a_lost_node_loses_no_trial_and_a_node_that_joins_gets_work(lab, cluster, server):
     scenario("[mine.py, {name: uniform, resources: {cpus: 2}}]")
     hold = write("hold", "")

@@ -240,6 +240,11 @@ def test_a_failure_is_shown_once_and_can_be_replayed(cli, store, monkeypatch):
     assert ran(cli("run", "tiny.yaml", "--policy", "mine.py(level=2)", *QUICK, status=1)) == 3
 
 
+def test_quitting_at_a_breakpoint_stops_the_run(cli, store):
+    plugin(select="import bdb; raise bdb.BdbQuit")
+    assert "failed" not in cli("run", scenario("mine.py"), *QUICK, status=130).err
+
+
 def test_a_skipped_trial_is_no_failure_and_is_not_run_again(cli, store):
     done = cli("run", scenario(), "--set", "plays=4", *QUICK)
     assert "pc-capul is not ranked: 4 of 4 skipped: needs scarce capacity" in done.out
