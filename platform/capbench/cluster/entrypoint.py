@@ -3,9 +3,11 @@
 import os
 import pickle
 import sys
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+import psutil
 from rich.console import Console
 
 from capbench.cluster.submission import FILE, START_A_SERVER, Submission, server
@@ -19,9 +21,24 @@ from capbench_tracking.formats.terminal import print_sheets
 from capbench_tracking.store.store import Store
 
 
+def _own_cluster() -> str | None:
+    """The address that the raylet above this job uses.
+
+    Ray guesses a job's RAY_ADDRESS from the machine's processes, and may pick another Ray there.
+    """
+    with suppress(psutil.Error):
+        for parent in psutil.Process().parents():
+            if parent.name() == "raylet":
+                flags = dict(word.partition("=")[::2] for word in parent.cmdline())
+                return flags.get("--gcs-address")
+    return None
+
+
 def _run() -> None:
     submission: Submission = pickle.loads(Path(FILE).read_bytes())
     os.environ.update(submission.credentials)
+    if address := _own_cluster():
+        os.environ["RAY_ADDRESS"] = address
     order, reporter = submission.order, Reporter()
     uri = order.location.uri or os.environ.get("MLFLOW_TRACKING_URI", "")
     order = replace(order, location=server(uri, order.location.project))
