@@ -119,7 +119,10 @@ def read_text(text: str, source: str) -> Document:
 def _syntax_error(document: Document, text: str, error: yaml.MarkedYAMLError) -> InputError:
     line = error.problem_mark.line if error.problem_mark else 0
     cause = f"not valid YAML: {error.problem}."
-    if "\t" in "".join(text.split("\n")[line : line + 1]):
+    content = "".join(text.split("\n")[line : line + 1])
+    if content.startswith("```"):
+        cause = "this is a Markdown fence, not YAML. Remove the lines that begin with ```."
+    elif "\t" in content:
         cause = "YAML does not allow tabs here. Replace them with spaces."
     elif error.context_mark and re.search("flow|quoted", error.context or ""):
         line = error.context_mark.line

@@ -145,6 +145,7 @@ def test_set_reads_numbers_as_a_file_does(text):
         ("policies:", "---\npolicies:", r"11: a file holds one scenario"),
         (CLEAN, "", r"1: is empty"),
         (CLEAN, "# nothing\n", r"1: is empty"),
+        (CLEAN, f"```yaml\n{CLEAN}```\n", r"1: this is a Markdown fence"),
         (CLEAN, "- 1\n", r"1: must be a mapping"),
         ("0.001}}", "0.001}, resources: {memory: lots}}", r"11: .*resources.memory: .*4GB"),
     ],
