@@ -73,8 +73,6 @@ class _Dispatcher:
             ready, _ = ray.wait(list(self.in_flight), timeout=0.5)
             for reference in ready:
                 yield from self._collect(reference)
-            if not ready:
-                yield None
 
     def _tasks(self, needs: Needs) -> dict[Any, Task]:
         return {r: t for r, t in self.in_flight.items() if self._works[t.work].needs == needs}

@@ -71,8 +71,7 @@ def main(channel_fd: int) -> NoReturn:
 
         outbox.put(("ready", None))
         for event in dispatch(inbox.get(), orders):
-            if event is not None:
-                outbox.put(("event", event))
+            outbox.put(("event", event))
         if address:
             ray.shutdown()
         outbox.put(("done", None))

@@ -65,7 +65,7 @@ class Batch(NamedTuple):
     printed: str = ""
 
 
-Event = Batch | str | None
-"""What a back end yields: a batch, a notice for the user, or None while there is no news."""
+Event = Batch | str
+"""What a back end yields: a batch, or a notice for the user."""
 
 Events = Generator[Event, None, None]

@@ -86,7 +86,7 @@ def _play(
                 failed += _store(*todo[event.work], event, reporter)
                 estimate.add(event)
                 reporter.advance(len(event.outcomes), estimate.seconds_left())
-            elif event is not None:
+            else:
                 reporter.warn(event)
     return failed
 
