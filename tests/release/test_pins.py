@@ -1,0 +1,68 @@
+"""Each JSON file here holds what a release gave. Later releases may add to it, and change nothing.
+
+Never write one again. docs/development.md says how to add the next.
+"""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import observed
+
+RELEASES = sorted(Path(__file__).parent.glob("*.json"))
+
+
+@pytest.fixture(params=RELEASES, ids=lambda path: path.stem)
+def pins(request):
+    return json.loads(request.param.read_text("utf-8"))
+
+
+def pinned_part(now, then):
+    return {key: now.get(key, "is gone") for key in then}
+
+
+def test_bundled_settings_keep_their_ids(pins):
+    assert pinned_part(observed.settings(), pins["settings"]) == pins["settings"]
+
+
+@pytest.mark.parametrize("policy", observed.POLICIES)
+def test_built_ins_keep_their_numbers_to_the_last_bit(pins, policy):
+    then = pins["numbers"][policy]
+    assert pinned_part(observed.numbers(policy), then) == then
+
+
+def test_public_names_keep_their_parameters(pins):
+    now = observed.signatures()
+    assert not pins["signatures"].keys() - now.keys()
+    for name, then in pins["signatures"].items():
+        if then is None:
+            continue
+        assert [parameter for parameter in now[name] if parameter in then] == then, name
+        added = [parameter for parameter in now[name] if parameter not in then]
+        assert all(kind == "KEYWORD_ONLY" and value != "required" for _, kind, value in added), name
+
+
+def test_commands_keep_their_flags(pins):
+    commands = observed.commands()
+    for command, flags in pins["commands"].items():
+        for flag, then in flags.items():
+            now, where = commands[command][flag], (command, flag)
+            assert now["takes a value"] == then["takes a value"], where
+            assert now["default"] == then["default"], where
+            assert then["required"] or not now["required"], where
+            assert now["repeats"] or not then["repeats"], where
+            assert not now["choices"] or {*now["choices"]} >= {*then["choices"]} != set(), where
+        assert not [f for f, now in commands[command].items() if now["required"] and f not in flags]
+
+
+def test_scenarios_keep_their_keys(pins):
+    now = observed.keys()
+    for level, then in pins["keys"].items():
+        assert set(now[level]) >= set(then)
+
+
+def test_tables_keep_their_columns_in_order(pins, store):
+    now = observed.columns()
+    for table, then in pins["columns"].items():
+        assert [column for column in now[table] if column in then] == then
