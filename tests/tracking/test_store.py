@@ -1,5 +1,7 @@
 import hashlib
 import json
+import re
+import runpy
 import shutil
 from pathlib import Path
 
@@ -8,9 +10,12 @@ import pyarrow.parquet as pq
 import pytest
 
 import capbench
+from capbench_tracking import records
 from capbench_tracking.credentials import redacted
-from commands import QUICK, ROOT, Program, all_runs, mlflow_client, numbers, scenario
+from commands import QUICK, ROOT, Program, all_runs, mlflow_client, numbers, scenario, write
 from made_up import put
+
+FORMAT_1 = ROOT / "tests" / "fixtures" / "format-1"
 
 
 def contents(folder):
@@ -69,14 +74,13 @@ def test_a_part_that_is_cut_short_is_passed_over_and_run_again(cli, store):
 
 def test_a_store_of_format_1_opens_whole(cli, tmp_path):
     """The fixture was written by capbench 0.1.0. Never write it again: add another beside it."""
-    fixture = ROOT / "tests" / "fixtures" / "format-1"
-    shutil.unpack_archive(fixture / "store.tar.xz", tmp_path, filter="data")
+    shutil.unpack_archive(FORMAT_1 / "store.tar.xz", tmp_path, filter="data")
     results = capbench.load(all=True)
     for table in ("trials", "rounds", "arms"):
-        expected = pd.read_parquet(fixture / f"{table}.parquet")
+        expected = pd.read_parquet(FORMAT_1 / f"{table}.parquet")
         found = getattr(results, table)[expected.columns]
         pd.testing.assert_frame_equal(found, expected, check_dtype=False)
-    expected = json.loads((fixture / "leaderboard.json").read_text())
+    expected = json.loads((FORMAT_1 / "leaderboard.json").read_text())
     found = cli("leaderboard", "--all", "--format", "json").json()
     for new, old in zip(found, expected, strict=True):
         assert {key: new[key] for key in old} == pytest.approx(old)
@@ -87,6 +91,23 @@ def test_a_store_of_format_1_opens_whole(cli, tmp_path):
             "run", "fixture.yaml", "--only", "--policy", "uniform", "--seeds", "9..9", *QUICK
         ).err
     )
+
+
+def test_a_stored_request_opens_after_a_later_release_has_added_fields(tmp_path):
+    later = Path(records.__file__).read_text()
+    later = later.replace("frozen=True, kw_only=True)", "frozen=True, kw_only=True)  # record")
+    later, count = re.subn(r"(?s)(# record.*?\"\"\"\n\n)", r"\1    added: int = 7\n", later)
+    shutil.unpack_archive(FORMAT_1 / "store.tar.xz", tmp_path, filter="data")
+    texts = (path.read_text() for path in tmp_path.rglob("request.json"))
+    stored = next(text for text in texts if "theorem" in text)
+    write("later.py", later)
+    request = runpy.run_path("later.py")["Request"].from_json(stored)
+    bounds = [bound for setting in request.settings for bound in setting.bounds]
+    parts = [request, request.settings[0], bounds[0], request.policies[0]]
+    assert [part.added for part in parts] == [7] * count
+    # And this release passes over what the later one wrote.
+    again = records.Request.from_json(request.to_json())
+    assert again == records.Request.from_json(stored)
 
 
 def test_a_database_of_an_older_mlflow_is_upgraded_and_a_copy_kept(store):

@@ -1,12 +1,16 @@
-"""A request as it is stored: who asked for which settings, policies and seeds."""
+"""A request as it is stored: who asked for which settings, policies and seeds.
+
+A field that is added after a release needs a default, or that release's requests would not open.
+"""
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import TypeAdapter
 
 from capbench_tracking.errors import StoreError
 
@@ -92,17 +96,10 @@ class Request:
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "Request":
+        """Keys that a later release adds are passed over, and those it lacks get their defaults."""
         data = json.loads(text)
         check_format(data["format"], "a stored request")
-        settings = [
-            _made(SettingRecord, {**s, "bounds": [_made(Bound, b) for b in s["bounds"]]})
-            for s in data["settings"]
-        ]
-        policies = [_made(PolicyRecord, policy) for policy in data["policies"]]
-        request: Request = _made(cls, {**data, "settings": settings, "policies": policies})
-        return request
+        return _REQUESTS.validate_python(data)
 
 
-def _made(record: Any, data: dict[str, Any]) -> Any:
-    """Keys that a later version adds within this format are passed over."""
-    return record(**{field.name: data[field.name] for field in fields(record)})
+_REQUESTS = TypeAdapter(Request)
