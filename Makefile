@@ -1,9 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 PARALLEL ?= -n 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo install test lint bench test-postgres test-lowest
+.PHONY: demo install test lint bench test-postgres test-lowest constraints
 
 demo: install
 	$(BIN)/capbench run quickstart
@@ -23,7 +24,7 @@ bench: install
 	$(BIN)/python benchmarks/run.py
 
 test-postgres: $(VENV)/.installed-dev
-	$(BIN)/python -m pip install --quiet -e '.[postgres]'
+	$(INSTALL) -e '.[postgres]'
 	$(BIN)/pytest -m postgres
 
 test-lowest:
@@ -32,15 +33,21 @@ test-lowest:
 	.venv-lowest/bin/uv pip install --quiet --compile-bytecode --python .venv-lowest --resolution lowest-direct -e '.[dev]'
 	.venv-lowest/bin/pytest $(PARALLEL)
 
+# Pins the newest versions that fit pyproject.toml, for every platform. Run the tests afterwards.
+constraints: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv pip compile --quiet --upgrade --universal --python-version 3.11 --all-extras \
+		--no-header --no-annotate pyproject.toml --output-file constraints.txt
+
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "capbench needs Python 3.11 or later: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.installed: pyproject.toml | $(BIN)/python
+$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing capbench into $(VENV); the first time takes a few minutes."
-	$(BIN)/python -m pip install --quiet -e .
+	$(INSTALL) -e .
 	@touch $@
 
-$(VENV)/.installed-dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet -e '.[dev]'
+$(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) -e '.[dev]'
 	@touch $@ $(VENV)/.installed

@@ -30,20 +30,20 @@ available_node_types:
       BlockDeviceMappings:
         - {DeviceName: /dev/sda1, Ebs: {VolumeSize: 200}}
 
-# Every node gets your token. Make it first: ray get-auth-token --generate
+# Run `ray up` in this file's folder. Every node gets the tested versions, and your token.
+# Make that first: ray get-auth-token --generate
 file_mounts:
   ~/.ray/auth_token: ~/.ray/auth_token
+  ~/capbench/pyproject.toml: pyproject.toml
+  ~/capbench/constraints.txt: constraints.txt
 
 # capbench's dependencies only: each job brings capbench itself.
 setup_commands:
   - test -x ~/env/bin/ray || (python3 -m venv ~/bootstrap && ~/bootstrap/bin/pip install uv && ~/bootstrap/bin/uv venv --allow-existing --seed --python 3.11 ~/env)
   - grep -q /env/bin ~/.bashrc || echo 'export PATH="$HOME/env/bin:$PATH"' >> ~/.bashrc
   - >-
-    ~/env/bin/pip install boto3
-    cloudpickle==3.1.3 filelock==4.7.0 jinja2==3.1.6 matplotlib==3.11.2 mlflow==3.18.2
-    numba==0.68.1 numpy==2.4.6 pandas==3.1.2 platformdirs==4.16.0 psutil==7.2.2 pyarrow==26.0.1
-    pydantic==2.14.4 pyyaml==6.0.5 'ray[default]==2.61.0' requests==2.34.2 rich==15.0.0
-    scipy==1.17.1 sqlalchemy==2.1.10 typer==0.29.5
+    ~/bootstrap/bin/uv pip install --compile-bytecode --python ~/env --extra aws
+    --requirements ~/capbench/pyproject.toml --constraints ~/capbench/constraints.txt
 
 head_setup_commands: []
 worker_setup_commands: []

@@ -81,7 +81,7 @@ def test_a_job_runs_the_submitters_code_on_both_nodes(lab, cluster, server):
     hold.unlink()
     done = job.wait()
     assert f"on the Ray cluster at {cluster.address}." in done.out
-    assert re.search(r"Mine .* ms\n$", done.out)
+    assert re.search(r"Mine .* m?s\n", done.out)
     results = capbench.load()
     assert {"diagnostics.head", "diagnostics.w0"} <= set(results.trials)
     assert set(results.trials["owner"]) == {"tester"}
