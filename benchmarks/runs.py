@@ -15,9 +15,9 @@ from timing import Row, fastest, spelled
 from trials import plain_seconds
 
 import capbench
-from capbench.execution.silent_ray import embedded_environment
-from capbench.execution.work import Outcome
-from capbench.running.writer import tables_of
+from capbench.backends.ray.silence import embedded_environment
+from capbench.backends.work import Outcome
+from capbench.runs.targets import tables_of
 from capbench_tracking.records import PolicyRecord, Request, SettingRecord
 from capbench_tracking.store.connection import OFFLINE
 from capbench_tracking.store.location import Location

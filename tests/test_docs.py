@@ -20,7 +20,7 @@ BLOCK = re.compile(r"^```(python|sh|yaml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 )
 def test_the_examples_run(page, cli, store, monkeypatch):
     """A block that begins with a file's name in a comment is saved as that file."""
-    from capbench.running import options
+    from capbench.runs import options
 
     # Other tests cover Ray and the trials' own runs, which would add ten seconds to each example.
     quick = options.Options.__post_init__

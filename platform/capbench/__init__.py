@@ -8,54 +8,38 @@ from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
 
-__all__ = [
-    "CapbenchError",
-    "InputError",
-    "Instance",
-    "NotApplicable",
-    "Policy",
-    "PolicyError",
-    "Problem",
-    "Results",
-    "Trial",
-    "check_policy",
-    "load",
-    "make_policy",
-    "run",
-    "simulate",
-    "theory",
-]
-
 # Loaded on first use, so that `capbench --help` pays for neither NumPy nor MLflow.
-_HOMES = {
-    "CapbenchError": "errors",
-    "InputError": "errors",
-    "NotApplicable": "errors",
-    "PolicyError": "errors",
-    "Instance": "model.instance",
-    "Policy": "model.policy",
-    "Problem": "model.problem",
-    "Trial": "simulation.trial",
-    "simulate": "plugins.direct",
-    "make_policy": "plugins.direct",
-    "check_policy": "plugins.check",
-    "Results": "results",
-    "load": "results",
-    "run": "api",
+_MODULES = {
+    "api": ["run"],
+    "authoring.check": ["check_policy"],
+    "direct": ["make_policy", "simulate"],
+    "errors": ["CapbenchError", "InputError", "NotApplicable", "PolicyError"],
+    "model.instance": ["Instance"],
+    "model.policy": ["Policy"],
+    "model.problem": ["Problem"],
+    "results": ["Results", "load"],
+    "simulation.trial": ["Trial"],
 }
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
 
 if TYPE_CHECKING:
-    from capbench import theory
-    from capbench.api import run
-    from capbench.errors import CapbenchError, InputError, NotApplicable, PolicyError
-    from capbench.model.instance import Instance
-    from capbench.model.policy import Policy
-    from capbench.model.problem import Problem
-    from capbench.plugins.check import check_policy
-    from capbench.plugins.direct import make_policy, simulate
-    from capbench.results import Results, load
-    from capbench.simulation.trial import Trial
+    from capbench import theory as theory
+    from capbench.api import run as run
+    from capbench.authoring.check import check_policy as check_policy
+    from capbench.direct import make_policy as make_policy
+    from capbench.direct import simulate as simulate
+    from capbench.errors import CapbenchError as CapbenchError
+    from capbench.errors import InputError as InputError
+    from capbench.errors import NotApplicable as NotApplicable
+    from capbench.errors import PolicyError as PolicyError
+    from capbench.model.instance import Instance as Instance
+    from capbench.model.policy import Policy as Policy
+    from capbench.model.problem import Problem as Problem
+    from capbench.results import Results as Results
+    from capbench.results import load as load
+    from capbench.simulation.trial import Trial as Trial
 else:
+    __all__ = sorted([*_HOMES, "theory"])
 
     def __getattr__(name: str) -> Any:
         if name == "theory":

@@ -6,10 +6,9 @@ from typing import Any, Literal
 
 from capbench.model.policy import Policy
 from capbench.results import Results, Seeds, public_errors
-from capbench.running import runner, summary
-from capbench.running.options import Options
-from capbench.running.order import order_of, scenarios_of
-from capbench.running.progress import Reporter
+from capbench.runs import debugging, runner
+from capbench.runs.options import Options
+from capbench.runs.order import order_of, scenarios_of
 from capbench_tracking.store.location import Location
 
 Named = str | Path | type[Policy] | Mapping[str, Any]
@@ -67,20 +66,12 @@ def run(
         timeout=timeout,
         force=force,
         trial_runs=trial_runs,
+        dry_run=dry_run,
     )
     loaded = scenarios_of(scenarios, policies, only, seeds, set)
     if debug:
-        from capbench.running import debugging
-
         debugging.debug(loaded)
         return Results([])
-    reporter = Reporter()
     with public_errors():
         order = order_of(loaded, Location.of(tracking_uri, project), options)
-        if dry_run:
-            print(runner.preview(order, reporter))
-            return Results([])
-        finished = runner.execute(order, reporter)
-    summary.save_plots(finished, order.location, reporter)
-    summary.report_failures(finished, reporter)
-    return Results(finished.boards)
+        return Results(runner.carry_out(order).boards)

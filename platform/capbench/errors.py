@@ -1,7 +1,9 @@
 """The exceptions that capbench raises."""
 
 import difflib
+import traceback
 from collections.abc import Iterable
+from pathlib import Path
 
 
 class CapbenchError(Exception):
@@ -38,3 +40,14 @@ def nearest(word: str, known: Iterable[str]) -> str:
     if close := difflib.get_close_matches(word.lower(), choices, n=1):
         return f"Did you mean {close[0]!r}?"
     return f"Choose from: {', '.join(choices)}." if choices else "There are none."
+
+
+def user_traceback(error: BaseException) -> str:
+    """The traceback of an error, without capbench's own frames above the user's."""
+    ours = str(Path(__file__).parent)
+    report = traceback.TracebackException.from_exception(error)
+    report.stack[:] = [
+        frame for frame in report.stack if not frame.filename.startswith((ours + "/", "<frozen"))
+    ]
+    report.__notes__ = None
+    return "".join(report.format()).rstrip()

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from capbench.console import Reporter
 from capbench.errors import CapbenchError, InputError, nearest
-from capbench.running.progress import Reporter
+from capbench.parsing.seeds import parse_seeds
 from capbench.scenario import catalog
 from capbench.scenario.loading import name_of
-from capbench.scenario.seeds import parse_seeds
 from capbench_tracking.boards import overall, tables
 from capbench_tracking.boards.board import Board, Selection, read_boards
 from capbench_tracking.errors import QueryError, StoreError
@@ -72,16 +72,6 @@ class Results:
 
     def compare(self, a: str, b: str) -> pd.DataFrame:
         """The paired difference in regret between two labels, A − B, on each setting."""
-        known = {
-            name
-            for board in self._boards
-            for setting in board.settings
-            for row in setting.rows
-            for name in (row.name, row.policy.label)
-        }
-        for name in (a, b):
-            if name not in known:
-                raise InputError(f"no entry has the label {name!r}. {nearest(name, known)}")
         with public_errors():
             return overall.compare(self._boards, a, b)
 

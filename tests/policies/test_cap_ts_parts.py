@@ -8,7 +8,7 @@ import pytest
 
 from capbench import Problem, make_policy
 from capbench.model import limits
-from capbench.simulation.compiling import Kernel
+from capbench.simulation.kernels import Kernel
 from capbench_policies import cap_ts, cap_ts_auction, cap_ts_posterior, cap_ts_probes
 from capbench_policies.cap_ts_posterior import ARM, LEVELS, REACH, Prior
 from capbench_policies.cap_ts_probes import DOWN, UP

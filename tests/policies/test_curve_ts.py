@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from capbench import Instance, Problem, make_policy, simulate
-from capbench.simulation.compiling import Kernel
+from capbench.simulation.kernels import Kernel
 from capbench_policies import curve_beliefs, curve_climb
 from capbench_policies.curve_ts import FIRST_REVIEW
 

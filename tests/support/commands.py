@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import textwrap
@@ -37,6 +38,11 @@ class Done:
     status: int
     out: str
     err: str
+
+    @property
+    def notices(self):
+        """Standard error without the lines of progress, which only a slow machine gets."""
+        return re.sub(r"(?m)^.*(, starting|:\d\d left)\n", "", self.err)
 
     def json(self):
         return json.loads(self.out)

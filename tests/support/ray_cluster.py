@@ -19,7 +19,7 @@ class RayCluster:
     """Its nodes cannot import capbench: they must get it from whoever submits."""
 
     def __init__(self, **environment):
-        from capbench.execution.silent_ray import embedded_environment, private_folder
+        from capbench.backends.ray.silence import embedded_environment, private_folder
         from commands import users_environment, write
 
         self.folder = private_folder()
@@ -63,7 +63,7 @@ class RayCluster:
         return self._answer()
 
     def close(self):
-        from capbench.execution.silent_ray import end_session
+        from capbench.backends.ray.silence import end_session
 
         end_session(self._process.pid)
         self._process.communicate()

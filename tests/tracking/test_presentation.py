@@ -191,7 +191,7 @@ def test_the_link_from_ui_lands_on_a_ranked_table(browser):
             places = "links => links.map(a => [a.getBoundingClientRect().top, a.textContent])"
             return [name for _, name in sorted(names.evaluate_all(places))]
 
-        until(lambda: len(shown()) == len(LABELS), 60)
+        until(lambda: len(shown()) == len(LABELS))
         assert shown() == LABELS[::-1]
         assert {"rank", "regret", "regret_high"} <= set(
             page.locator(".ag-header").inner_text().split()
@@ -199,4 +199,4 @@ def test_the_link_from_ui_lands_on_a_ranked_table(browser):
     finally:
         ui.process.send_signal(signal.SIGINT)
         ui.wait(130)
-    until(lambda: not ui.family(), 5)
+    until(lambda: not ui.family())

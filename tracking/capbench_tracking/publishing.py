@@ -15,7 +15,7 @@ import numpy as np
 from capbench_tracking.boards.board import Board, SettingBoard
 from capbench_tracking.boards.curves import Curve, curves_of
 from capbench_tracking.boards.standings import standings
-from capbench_tracking.boards.tables import leaderboard_table
+from capbench_tracking.boards.tables import leaderboard_table, with_arm_names
 from capbench_tracking.formats.data import plain_rows, write_table
 from capbench_tracking.formats.report import report_page
 from capbench_tracking.formats.sheets import convergence
@@ -154,8 +154,8 @@ def _by_seed(
     """Each seed's rows as a CSV file."""
     rows = entry.read(table)
     rows = rows[rows["seed"].isin(seeds)]
-    if "arm" in rows and (names := setting.instance.get("curves")):
-        rows.insert(2, "name", rows["arm"].map(dict(enumerate(names))))
+    if table == "arms" and "curves" in setting.instance:
+        rows = with_arm_names(rows, setting)
     files = {}
     for seed, own in rows.drop(columns="written").groupby("seed"):
         content = io.BytesIO()

@@ -3,7 +3,7 @@
 import typer
 
 import capbench
-from capbench.cli import clusters, fit, policies, results, running
+from capbench.cli import clusters, fit, policies, results, runs
 from capbench.folders import keep_matplotlib_in_cache
 from capbench.status import exit_with_status
 
@@ -15,14 +15,14 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for _command in (
-    running.run,
+    runs.run,
     results.leaderboard,
     results.compare,
     results.export,
     results.report,
     results.ui,
-    running.scenarios,
-    running.validate,
+    runs.scenarios,
+    runs.validate,
     policies.policies,
     policies.new_policy,
     policies.check_policy,

@@ -9,7 +9,7 @@ import typer
 from capbench.cli import flags
 
 if TYPE_CHECKING:
-    from capbench.cluster.jobs import Jobs
+    from capbench.cluster.dashboard import Dashboard
 
 jobs = typer.Typer(no_args_is_help=True, help="List, follow and stop submitted jobs.")
 
@@ -23,18 +23,18 @@ Address = Annotated[
 JobId = Annotated[str, typer.Argument(metavar="JOB")]
 
 
-def _cluster(address: str | None) -> "Jobs":
-    from capbench.cluster.jobs import Jobs
+def _cluster(address: str | None) -> "Dashboard":
+    from capbench.cluster.dashboard import Dashboard
 
-    return Jobs(address)
+    return Dashboard(address)
 
 
-def _way_back(cluster: "Jobs", job: str) -> str:
+def _way_back(cluster: "Dashboard", job: str) -> str:
     where = f"{job} --address {shlex.quote(cluster.shown)}"
     return f"Follow it: capbench jobs logs {where} --follow\nStop it: capbench jobs stop {where}"
 
 
-def _follow(cluster: "Jobs", job: str) -> None:
+def _follow(cluster: "Dashboard", job: str) -> None:
     try:
         status = cluster.follow(job, lambda text: print(text, end="", flush=True))
     except KeyboardInterrupt:
@@ -75,14 +75,19 @@ def submit(
 ) -> None:
     """Run scenarios as a job on a Ray cluster."""
     from capbench.cluster.submission import submission_of
-    from capbench.running.options import Options
-    from capbench.running.order import scenarios_of
+    from capbench.runs.options import Options
+    from capbench.runs.order import scenarios_of
 
     options = Options(
-        backend=backend, cpus=cpus, timeout=timeout, force=force, trial_runs=trial_runs
+        backend=backend,
+        cpus=cpus,
+        timeout=timeout,
+        force=force,
+        trial_runs=trial_runs,
+        dry_run=dry_run,
     )
     loaded = scenarios_of(scenarios, policy, only, seeds, sets)
-    submission = submission_of(loaded, options, tracking_uri, project, dry_run)
+    submission = submission_of(loaded, options, tracking_uri, project)
     cluster = _cluster(address)
     job = cluster.submit(submission, pip or [])
     if not wait:
@@ -96,15 +101,13 @@ def submit(
 @jobs.command("list")
 def list_jobs(address: Address = None) -> None:
     """List the cluster's capbench jobs, oldest first."""
-    from rich.console import Console
-
     from capbench_tracking.formats.sheets import Sheet
     from capbench_tracking.formats.terminal import print_sheets
 
     cluster = _cluster(address)
     header = ["job", "status", "started", "owner", "scenarios"]
-    sheet = Sheet(f"Jobs on {cluster.shown}", header, cluster.rows(), text_columns=(0, 1, 2, 3, 4))
-    print_sheets([sheet], Console(highlight=False))
+    sheet = Sheet(f"Jobs on {cluster.shown}", header, cluster.rows(), text_columns=header)
+    print_sheets([sheet])
 
 
 @jobs.command()

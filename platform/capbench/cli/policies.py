@@ -10,7 +10,7 @@ def policies() -> None:
     """List the installed policies and their parameters."""
     import shutil
 
-    from capbench.plugins.listing import listing
+    from capbench.authoring.listing import listing
 
     print(listing(shutil.get_terminal_size().columns))
 
@@ -22,7 +22,7 @@ def new_policy(
     ] = False,
 ) -> None:
     """Write a working policy to start from."""
-    from capbench.plugins import scaffold
+    from capbench.authoring import scaffold
 
     print(scaffold.write(Path(name), package=package))
 
@@ -36,7 +36,7 @@ def check_policy(
     import sys
     from contextlib import redirect_stdout
 
-    from capbench.plugins.check import findings
+    from capbench.authoring.check import findings
 
     with redirect_stdout(sys.stderr):
         found = findings(policy, None)

@@ -17,31 +17,24 @@ if TYPE_CHECKING:
 Form = Annotated[Literal["table", "csv", "json", "markdown", "latex"], typer.Option("--format")]
 
 
-def _load(
-    scenario: str | None,
-    policy: list[str] | None,
-    seeds: str | None,
-    everything: bool,
-    tracking_uri: str | None,
-    project: str | None,
-) -> "capbench.Results":
+def _load(context: typer.Context, *more: str) -> "capbench.Results":
+    """The results that a command's flags select."""
+    given = context.params
     return capbench.load(
-        scenario,
-        policies=policy or (),
-        seeds=seeds,
-        all=everything,
-        tracking_uri=tracking_uri,
-        project=project,
+        given["scenario"],
+        policies=[*given["policy"], *more] if given.get("policy") else (),
+        seeds=given.get("seeds"),
+        all=given.get("everything", False),
+        tracking_uri=given["tracking_uri"],
+        project=given["project"],
     )
 
 
 def _print(form: str, table: Any, sheets: "list[Sheet]") -> None:
-    from rich.console import Console
-
     from capbench_tracking.formats import data, markup, terminal
 
     if form == "table":
-        terminal.print_sheets(sheets, Console(highlight=False))
+        terminal.print_sheets(sheets)
     elif form in ("markdown", "latex"):
         print((markup.as_latex if form == "latex" else markup.as_markdown)(sheets), end="")
     else:
@@ -49,6 +42,7 @@ def _print(form: str, table: Any, sheets: "list[Sheet]") -> None:
 
 
 def leaderboard(
+    context: typer.Context,
     scenario: flags.Stored = None,
     form: Form = "table",
     overall: Annotated[
@@ -61,19 +55,21 @@ def leaderboard(
     project: flags.Project = None,
 ) -> None:
     """Rank the stored results."""
+    from capbench_tracking.boards.overall import overall as across
     from capbench_tracking.formats.sheets import leaderboard_sheets, overall_sheet
 
-    results = _load(scenario, policy, seeds, everything, tracking_uri, project)
+    results = _load(context)
     if overall:
-        sheet = overall_sheet(results._boards)
-        _print(form, results.overall(), [sheet])
-        for note in sheet.notes if form in ("csv", "json") else ():
+        found = across(results._boards)
+        _print(form, found.table, [overall_sheet(found)])
+        for note in found.notes if form in ("csv", "json") else ():
             print(note, file=sys.stderr)
     else:
         _print(form, results.leaderboard(), leaderboard_sheets(results._boards))
 
 
 def compare(
+    context: typer.Context,
     a: Annotated[str, typer.Argument(metavar="A", help="A label.")],
     b: Annotated[str, typer.Argument(metavar="B", help="Another label.")],
     scenario: flags.Stored = None,
@@ -87,12 +83,12 @@ def compare(
     """Compare two policies seed by seed, on each setting."""
     from capbench_tracking.formats.sheets import comparison_sheet
 
-    shown = policy and [*policy, a, b]
-    table = _load(scenario, shown, seeds, everything, tracking_uri, project).compare(a, b)
+    table = _load(context, a, b).compare(a, b)
     _print(form, table, [comparison_sheet(table)])
 
 
 def export(
+    context: typer.Context,
     scenario: flags.Stored = None,
     table: Annotated[Literal["trials", "rounds", "arms"], typer.Option()] = "trials",
     form: Annotated[
@@ -124,7 +120,7 @@ def export(
         raise InputError("Parquet is not text: give -o FILE")
     if output is not None and (output.is_dir() or not output.parent.is_dir()):
         raise InputError(f"-o must name a file in a folder that exists, not {output}")
-    rows = getattr(_load(scenario, policy, seeds, everything, tracking_uri, project), table)
+    rows = getattr(_load(context), table)
     if output is None:
         write_table(rows, form, sys.stdout.buffer)
     else:
@@ -133,6 +129,7 @@ def export(
 
 
 def report(
+    context: typer.Context,
     scenario: flags.Stored = None,
     output: Annotated[Path, typer.Option("-o", "--output", metavar="FOLDER")] = Path("report"),
     policy: flags.Labels = None,
@@ -146,11 +143,12 @@ def report(
 
     if output.is_file():
         raise InputError(f"-o must name a folder, and {output} is a file")
-    results = _load(scenario, policy, seeds, everything, tracking_uri, project)
+    results = _load(context)
     print(write_report(results._boards, output))
 
 
 def ui(
+    context: typer.Context,
     scenario: flags.Stored = None,
     port: Annotated[
         int | None, typer.Option(min=1, max=65535, help="Default: 5000, or any free one.")
@@ -175,7 +173,7 @@ def ui(
             webbrowser.open(next(iter(links.values())))
 
     location = Location.of(tracking_uri, project)
-    boards = _load(scenario, None, None, False, tracking_uri, project)._boards
+    boards = _load(context)._boards
     for board in boards:
         publishing.publish_board(board)
     if location.is_server:

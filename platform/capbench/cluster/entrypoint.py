@@ -8,12 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 
 import psutil
-from rich.console import Console
 
 from capbench.cluster.submission import FILE, START_A_SERVER, Submission, server
+from capbench.console import Reporter
 from capbench.errors import InputError
-from capbench.running import runner, summary
-from capbench.running.progress import Reporter
+from capbench.runs import runner
 from capbench.status import exit_with_status
 from capbench_tracking.errors import StoreError
 from capbench_tracking.formats.sheets import leaderboard_sheets
@@ -46,13 +45,10 @@ def _run() -> None:
         Store(order.location, reporter.warn)
     except StoreError as error:
         raise InputError(f"the cluster cannot use {error}. {START_A_SERVER}") from None
-    if submission.dry_run:
-        print(runner.preview(order, reporter))
-        return
-    finished = runner.execute(order, reporter)
-    summary.report_failures(finished, reporter)
-    reporter.say(f"The results, plots and report are in MLflow at {order.location}.")
-    print_sheets(leaderboard_sheets(finished.boards), Console(highlight=False))
+    finished = runner.carry_out(order)
+    if not order.options.dry_run:
+        reporter.say(f"The results, plots and report are in MLflow at {order.location}.")
+        print_sheets(leaderboard_sheets(finished.boards))
     sys.exit(1 if finished.failed else 0)
 
 

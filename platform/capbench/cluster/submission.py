@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from capbench.errors import InputError
-from capbench.running.options import Options
-from capbench.running.order import Order, order_of
+from capbench.runs.options import Options
+from capbench.runs.order import Order, order_of
 from capbench.scenario.loading import Scenario
 from capbench_tracking.store.location import Location
 
@@ -34,7 +34,6 @@ class Submission:
 
     order: Order
     credentials: dict[str, str]
-    dry_run: bool
 
     def write(self, folder: Path) -> None:
         """Lay out the job's working folder: the code, and this."""
@@ -52,15 +51,11 @@ def server(tracking_uri: str, project: str | None) -> Location:
 
 
 def submission_of(
-    scenarios: Sequence[Scenario],
-    options: Options,
-    tracking_uri: str | None,
-    project: str | None,
-    dry_run: bool,
+    scenarios: Sequence[Scenario], options: Options, tracking_uri: str | None, project: str | None
 ) -> Submission:
     """Resolve here all that the cluster could not: policies, versions, the owner, provenance."""
     uri = tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")
     location = server(uri, project) if uri else replace(Location.of(None, project), uri="")
     credentials = {name: os.environ[name] for name in _CREDENTIALS if name in os.environ}
     order = order_of(scenarios, location, options)
-    return Submission(replace(order, shipped=order.archive()), credentials, dry_run)
+    return Submission(replace(order, shipped=order.archive()), credentials)

@@ -13,7 +13,7 @@ from capbench.loadtest.fitting import Arm, Noise, rounded
 from capbench.loadtest.text import printable
 from capbench.model import limits
 from capbench.model.instance import Instance
-from capbench.notation import number_in
+from capbench.parsing.notation import number_in
 from capbench.scenario.loading import Scenario, load_text
 from capbench.scenario.overrides import apply, overlap
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from capbench.errors import InputError, nearest
 from capbench.loadtest.text import folded, listed, printable, quoted, tidy
-from capbench.scenario.reader import decoded
+from capbench.parsing.text import bytes_of, decoded
 
 MOST_BYTES = 2**26
 _HEADER_WITHIN = 1000  # rows
@@ -81,17 +81,9 @@ def _names(row: Row) -> list[str]:
 
 
 def _text_of(path: Path) -> str:
-    source = printable(str(path))
-    try:
-        with path.open("rb") as file:
-            data = file.read(MOST_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"{source}: cannot be read: {error.strerror}") from None
-    if len(data) > MOST_BYTES:
-        raise InputError(f"{source}: is larger than {MOST_BYTES:,} bytes, the limit")
-    text = decoded(data).rstrip("\x1a\0")
-    if data.startswith(_BINARY) or "\0" in text:
-        raise InputError(f"{source}: is not text. Save or export the table as CSV")
+    data = bytes_of(path, MOST_BYTES)
+    if data.startswith(_BINARY) or "\0" in (text := decoded(data, path).rstrip("\x1a\0")):
+        raise InputError(f"{printable(str(path))}: is not text. Save or export the table as CSV")
     return text
 
 

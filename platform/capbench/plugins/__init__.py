@@ -1,1 +1,1 @@
-"""Finding, loading, versioning and checking policies."""
+"""From the name of a plugin to its code and its checked parameters."""

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from capbench.errors import InputError, nearest
 from capbench.model.policy import Policy
-from capbench.plugins.code import Code, checked_class, from_class, from_file, from_module
+from capbench.plugins.finding import checked_class, from_class, from_file, from_module
+from capbench.versioning.code import Code
 
 GROUP = "capbench.policies"
 

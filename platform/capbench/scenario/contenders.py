@@ -1,6 +1,5 @@
 """From a scenario's `policies` and from `--policy` to versions of policies with labels."""
 
-import hashlib
 import itertools
 import json
 import math
@@ -16,12 +15,13 @@ from capbench.model import limits
 from capbench.model.policy import Policy
 from capbench.model.problem import Problem
 from capbench.model.streams import stream
+from capbench.parsing.calls import call_form, split_call
+from capbench.parsing.reader import Key
 from capbench.plugins import parameters, registry
-from capbench.plugins.code import Code, summary_of
-from capbench.plugins.naming import split_call
-from capbench.plugins.pickling import by_value
-from capbench.scenario.reader import Key
+from capbench.plugins.finding import summary_of
 from capbench.scenario.schema import Fault, PolicyKeys, ResourceKeys, validated
+from capbench.versioning.code import Code, hashed
+from capbench.versioning.pickling import by_value
 
 # Built-ins are tried on this, so that a parameter out of range is found before anything starts.
 _ANY_PROBLEM = Problem(arms=1, plays=1, horizon=1, sigma=1.0, scarce=True)
@@ -94,11 +94,11 @@ def _contender(
 ) -> Contender:
     params = parameters.with_defaults(policy, given)
     identity = json.dumps([code.digest, params], sort_keys=True)
+    version, shown = hashed(identity)[:16], parameters.plain(given)
     if keys.label is None:
-        label = parameters.call_form(code.name, given)
+        label = call_form(code.name, shown)
     else:
-        label = parameters.call_form(keys.label, {key: given[key] for key in keys.sweep})
-    version = hashlib.sha256(identity.encode()).hexdigest()[:16]
+        label = call_form(keys.label, {key: shown[key] for key in keys.sweep})
     # A parameter such as a member of the plugin's own enum must be the one that its class sees.
     importable = [] if code.pickled else [source.name for source in code.snapshot.sources]
     return Contender(
@@ -107,7 +107,7 @@ def _contender(
         version=version,
         code=code,
         summary=summary_of(policy),
-        given=parameters.plain(given),
+        given=shown,
         params=params,
         arguments=pickle.dumps(given) if _is_plain(given) else by_value(given, importable),
         resources=keys.resources,

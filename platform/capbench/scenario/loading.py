@@ -7,10 +7,10 @@ from typing import Any
 
 from capbench.errors import InputError
 from capbench.model import limits
+from capbench.parsing.reader import Document, dotted, read_file, read_text
 from capbench.scenario import catalog
 from capbench.scenario.contenders import Contender, field_of
 from capbench.scenario.overrides import apply, overlap
-from capbench.scenario.reader import Document, dotted, read_file, read_text
 from capbench.scenario.schema import Fault, ScenarioKeys, validated
 from capbench.scenario.setting import Setting
 from capbench.scenario.sweep import settings_of

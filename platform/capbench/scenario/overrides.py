@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from capbench.errors import FieldError, InputError, nearest
+from capbench.parsing.reader import read_value
 from capbench.plugins.parameters import plain
-from capbench.scenario.reader import read_value
 from capbench.scenario.schema import InstanceKeys
 
 _DRAWS = ("integers", "choice", "uniform", "loguniform")

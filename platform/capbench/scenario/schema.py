@@ -5,7 +5,15 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, PlainValidator, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    ByteSize,
+    ConfigDict,
+    PlainValidator,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
 
 from capbench.errors import FieldError, nearest
 from capbench.model import limits
@@ -13,13 +21,10 @@ from capbench.model.curves import Curve, checked_curves
 from capbench.model.problem import REWARDS
 from capbench.model.streams import NOISES
 from capbench.model.values import one_of, real, whole
-from capbench.notation import comma_hint, number_in
-from capbench.scenario.reader import Key
-from capbench.scenario.seeds import parse_seeds
+from capbench.parsing.notation import comma_hint, number_in
+from capbench.parsing.reader import Key
+from capbench.parsing.seeds import parse_seeds
 from capbench.scenario.setting import Draw, Family
-
-_BYTES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
-_BYTES |= {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
 
 
 class Fault(Exception):
@@ -134,10 +139,12 @@ def _plays(value: Any) -> int | float:
 
 
 def _memory(value: Any) -> int:
-    match = re.fullmatch(r"(\d+(?:\.\d+)?) *((?:[kmgt]i?)?)b?", str(value).lower())
-    if match is None:
-        raise FieldError("", f"must be a size such as 4GB or 512MiB, not {value!r}")
-    return int(float(match[1]) * _BYTES[match[2]])
+    try:
+        return int(
+            TypeAdapter(ByteSize).validate_python(f"{str(value).lower().removesuffix('b')}b")
+        )
+    except ValidationError:
+        raise FieldError("", f"must be a size such as 4GB or 512MiB, not {value!r}") from None
 
 
 def _mapping(value: Any) -> dict[Any, Any]:
@@ -220,20 +227,14 @@ class InstanceKeys(_Keys):
             Draw("list", (given,) * arms) if isinstance(given, int | float) else given
             for given in (self.capacity, self.utility)
         )
-        return Family(
-            arms=arms,
-            capacity=capacity,
-            utility=utility,
-            curves=self.curves,
-            plays=self.plays if isinstance(self.plays, int) else None,
-            ratio=self.plays if isinstance(self.plays, float) else None,
-            cost=self.cost,
-            sigma=self.sigma,
-            reward=self.reward,
-            noise=self.noise,
-            assumed_sigma=self.assumed_sigma,
-            seed=self.seed,
-        )
+        ratio = self.plays if isinstance(self.plays, float) else None
+        drawn: dict[str, Any] = {
+            "arms": arms,
+            "capacity": capacity,
+            "utility": utility,
+            "ratio": ratio,
+        }
+        return Family(**{**dict(self), **drawn, "plays": None if ratio else self.plays})
 
     @model_validator(mode="after")
     def _every_draw_is_an_instance(self) -> Self:

@@ -8,10 +8,10 @@ from typing import Any
 
 from capbench.errors import FieldError
 from capbench.model import limits
-from capbench.notation import number_in
-from capbench.plugins.parameters import spelled
+from capbench.parsing.calls import spelled
+from capbench.parsing.notation import number_in
+from capbench.parsing.reader import Key
 from capbench.scenario.overrides import SETTING_KEYS, apply, overlap, setting_key
-from capbench.scenario.reader import Key
 from capbench.scenario.schema import Fault, SettingKeys, validated
 from capbench.scenario.setting import Setting
 

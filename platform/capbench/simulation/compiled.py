@@ -21,9 +21,9 @@ from numpy.typing import ArrayLike
 from capbench.errors import InputError
 from capbench.model.arrays import Bools, Floats, Ints
 from capbench.model.policy import Policy
-from capbench.plugins import sources
-from capbench.simulation.compiling import Kernel, jit
+from capbench.simulation.kernels import Kernel, jit
 from capbench.simulation.ledger import Records, note_bounds, play
+from capbench.versioning import sources
 
 __all__ = ["Bools", "CompiledPolicy", "Floats", "Ints", "Program", "jit"]
 

@@ -2,23 +2,11 @@
 
 import inspect
 import traceback
-from pathlib import Path
 
-from capbench.errors import PolicyError
+from capbench.errors import PolicyError, user_traceback
 from capbench.model.policy import Policy
 
 _LONGEST_ERROR = 20_000
-
-
-def user_traceback(error: BaseException) -> str:
-    """The traceback of an error, without capbench's own frames above the user's."""
-    ours = str(Path(__file__).parents[1])
-    report = traceback.TracebackException.from_exception(error)
-    report.stack[:] = [
-        frame for frame in report.stack if not frame.filename.startswith((ours + "/", "<frozen"))
-    ]
-    report.__notes__ = None
-    return "".join(report.format()).rstrip()
 
 
 def described(error: BaseException, policy: type[Policy] | None) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 
 from capbench.model.arrays import Floats, Ints
 from capbench.model.instance import Instance
-from capbench.simulation.compiling import Kernel, jit
+from capbench.simulation.kernels import Kernel, jit
 
 Records = np.ndarray[Any, np.dtype[Any]]
 
@@ -83,8 +83,9 @@ def open_ledger(instance: Instance, horizon: int) -> Ledger:
     model = ADDITIVE if instance.reward == "additive" else PER_PLAY
     if instance.noise == "bernoulli":
         model = BERNOULLI
-    fixed = (instance.plays, instance.cost, instance.sigma, model, arms["best"].sum())
-    book = np.array([fixed + (0,) * (len(BOOK.names or ()) - len(fixed))], BOOK)
+    book = np.zeros(1, BOOK)
+    book["plays"], book["cost"], book["sigma"] = instance.plays, instance.cost, instance.sigma
+    book["model"], book["best_plays"] = model, arms["best"].sum()
     return Ledger(book, arms, curves, np.frombuffer(bytearray(_blank_marks(horizon)), MARK))
 
 

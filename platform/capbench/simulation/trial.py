@@ -66,7 +66,7 @@ class Trial:
 def close_ledger(ledger: Ledger, instance: Instance, **rest: Any) -> Trial:
     """The trial that a finished ledger describes."""
     book, arms = ledger.book[0], ledger.arms
-    horizon, regret, _, _ = ledger.marks[-1].item()
+    horizon, regret = int(ledger.marks["round"][-1]), float(ledger.marks["regret"][-1])
     converged = convergence_time = wrong = None
     if book["bounded"] and instance.capacity is not None:
         since = arms["since"].tolist()

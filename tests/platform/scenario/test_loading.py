@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 
 from capbench import InputError
+from capbench.parsing.seeds import parse_seeds
 from capbench.scenario.catalog import bundled
 from capbench.scenario.loading import Changes, load_all, load_text
 from capbench.scenario.overrides import parse_overrides
-from capbench.scenario.seeds import parse_seeds
 from commands import plugin, write
 
 CLEAN = """\
@@ -72,6 +72,8 @@ def test_other_ways_to_type_it_mean_the_same(old, new):
         CLEAN.replace("\n", "\r").encode(),
         CLEAN.replace("\n", "\r\n").encode("utf-16"),
         CLEAN.encode("utf-16-be"),
+        CLEAN.encode("utf-16-le"),
+        CLEAN.encode("utf-32"),
         f"# café\n{CLEAN}".encode("cp1252"),
     ],
 )
@@ -81,6 +83,14 @@ def test_other_ways_to_save_it_mean_the_same(content):
     (scenario,) = load_all(["mes scénarios"], Changes())
     assert scenario.name == "été 1"
     assert meaning(scenario) == meaning(load_text(CLEAN, "s.yaml"))
+
+
+def test_a_file_that_is_not_unicode_is_never_read_without_a_word(caplog):
+    text = f"description: café σ\n{CLEAN}".encode()
+    for content, said in ((text, ""), (text + b"# it\x92s", "s.yaml was read as cp1252")):
+        Path("s.yaml").write_bytes(content)
+        (scenario,) = load_all(["s.yaml"], Changes())
+        assert said in caplog.text and (scenario.description == "café σ") == (not caplog.text)
 
 
 @pytest.mark.parametrize(

@@ -2,9 +2,11 @@
 
 import difflib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -15,6 +17,8 @@ from capbench_tracking.store import parts
 from capbench_tracking.store.entry import Entry
 from capbench_tracking.store.experiment import Experiment
 from capbench_tracking.store.store import Store
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +35,7 @@ class Selection:
     files: Sequence[str] = ()
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Row:
     """An entry on a board. `name` is its label, with what tells it from others of that label."""
 
@@ -54,6 +58,11 @@ class Row:
             return None
         errors = self.trials["error"].dropna()
         return ", ".join(reasons) + (f": {errors.iloc[0].splitlines()[0]}" if len(errors) else "")
+
+    @property
+    def failures(self) -> pd.DataFrame:
+        """The trials that failed or timed out."""
+        return self.trials[self.trials["status"].isin(["failed", "timeout"])]
 
     def column(self, name: str) -> np.ndarray:
         """A column of the trials as floats, NaN for empty."""
@@ -92,6 +101,12 @@ class Board:
     settings: list[SettingBoard]
 
 
+def once(work: Callable[[SettingBoard], T]) -> Callable[[SettingBoard], T]:
+    """Keep what `work` makes of a setting's board for as long as that board lives."""
+    known: WeakKeyDictionary[SettingBoard, T] = WeakKeyDictionary()
+    return lambda board: known[board] if board in known else known.setdefault(board, work(board))
+
+
 def read_boards(store: Store, scenarios: Sequence[str] | None, selection: Selection) -> list[Board]:
     """The boards of some scenarios or suites by name; of all of them for None."""
     stored = store.scenarios()
@@ -109,7 +124,8 @@ def read_boards(store: Store, scenarios: Sequence[str] | None, selection: Select
     return _only(boards, selection.policies) if selection.policies else boards
 
 
-def _only(boards: list[Board], policies: Sequence[str]) -> list[Board]:
+def check_labels(boards: Sequence[Board], policies: Sequence[str]) -> None:
+    """Refuse a name that no row has."""
     rows = [row for board in boards for setting in board.settings for row in setting.rows]
     known = sorted({name for row in rows for name in (row.name, row.policy.label)})
     for policy in policies:
@@ -117,6 +133,10 @@ def _only(boards: list[Board], policies: Sequence[str]) -> list[Board]:
             close = difflib.get_close_matches(policy, known, n=1)
             hint = f"Did you mean {close[0]!r}?" if close else f"Labels: {', '.join(known)}."
             raise QueryError(f"no entry has the label {policy!r}. {hint}")
+
+
+def _only(boards: list[Board], policies: Sequence[str]) -> list[Board]:
+    check_labels(boards, policies)
     narrowed = []
     for board in boards:
         settings = [
@@ -168,16 +188,7 @@ def read_board(
                 entry = entries.get((setting.id, policy.version))
                 trials = entry.read("trials") if entry else parts.merge("trials", [])
                 trials = trials[np.isin(trials["seed"], seeds)].reset_index(drop=True)
-                rows.append(
-                    Row(
-                        name=name,
-                        owner=owner,
-                        policy=policy,
-                        seeds=seeds,
-                        trials=trials,
-                        entry=entry,
-                    )
-                )
+                rows.append(Row(name, owner, policy, seeds, trials, entry))
             settings[setting.id] = SettingBoard(
                 scenario=experiment.scenario, setting=setting, seeds=seeds, rows=rows
             )

@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 from functools import reduce
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from capbench_tracking.boards.board import Row, SettingBoard
+from capbench_tracking.boards.board import Row, SettingBoard, once
 from capbench_tracking.boards.standings import standings
 from capbench_tracking.boards.statistics import Floats, half_width
 from capbench_tracking.records import Seeds
@@ -33,17 +32,9 @@ class Curves:
     capacity: float | None  # the mean total capacity
 
 
-_KNOWN: WeakKeyDictionary[SettingBoard, Curves] = WeakKeyDictionary()
-
-
+@once
 def curves_of(board: SettingBoard) -> Curves:
     """Over the seeds whose rounds every ranked entry has kept."""
-    if board not in _KNOWN:
-        _KNOWN[board] = _read(board)
-    return _KNOWN[board]
-
-
-def _read(board: SettingBoard) -> Curves:
     rows = [standing.row for standing in standings(board) if standing.figures.rank]
     tables = [row.details("rounds") for row in rows]
     seeds = reduce(np.intersect1d, [table["seed"].unique() for table in tables], board.seeds)

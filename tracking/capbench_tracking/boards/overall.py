@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from capbench_tracking.boards import statistics
-from capbench_tracking.boards.board import Board, Row, SettingBoard
+from capbench_tracking.boards.board import Board, Row, SettingBoard, check_labels
 from capbench_tracking.errors import QueryError
 
 
@@ -54,8 +54,9 @@ def overall(boards: Sequence[Board]) -> Overall:
     positive = means[means.min(axis=1) > 0]
     logs = np.log(positive / positive.min(axis=1, keepdims=True))
     ratios = np.exp(logs.mean(axis=0)) if len(logs) else np.nan
-    columns = [names, len(shared), ranks.mean(axis=0), (ranks == 1).sum(axis=0), ratios]
-    table = pd.DataFrame(dict(zip(_OVERALL, columns, strict=True)))
+    table = pd.DataFrame({"policy": names, "settings": len(shared)}).assign(
+        mean_rank=ranks.mean(axis=0), wins=(ranks == 1).sum(axis=0), regret_ratio=ratios
+    )
 
     notes = []
     if len(shared) < (distinct := len({key for key, _ in ranked})):
@@ -92,6 +93,7 @@ def _row(setting: SettingBoard, name: str) -> Row | None:
 
 def compare(boards: Sequence[Board], a: str, b: str) -> pd.DataFrame:
     """The paired difference A − B in regret, on each setting that has either."""
+    check_labels(boards, [a, b])
     records = []
     for setting in _settings(boards):
         rows = [_row(setting, a), _row(setting, b)]

@@ -1,12 +1,11 @@
 """A setting's leaderboard: each row's figures and rank."""
 
 from dataclasses import dataclass, field
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from capbench_tracking.boards import statistics
-from capbench_tracking.boards.board import Row, SettingBoard
+from capbench_tracking.boards.board import Row, SettingBoard, once
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,14 +37,10 @@ class Standing:
     diagnostics: dict[str, float] = field(default_factory=dict)
 
 
-_KNOWN: WeakKeyDictionary[SettingBoard, list[Standing]] = WeakKeyDictionary()
-
-
+@once
 def standings(board: SettingBoard) -> list[Standing]:
     """The ranked rows by mean regret, then the others."""
-    if board not in _KNOWN:
-        _KNOWN[board] = _ranked(board) + [_unranked(row) for row in board.rows if row.problem]
-    return _KNOWN[board]
+    return _ranked(board) + [_unranked(row) for row in board.rows if row.problem]
 
 
 def _ranked(board: SettingBoard) -> list[Standing]:
@@ -85,8 +80,5 @@ def _ranked(board: SettingBoard) -> list[Standing]:
 
 
 def _unranked(row: Row) -> Standing:
-    status = row.trials["status"]
-    failed = int(status.isin(["failed", "timeout"]).sum())
-    return Standing(
-        row, Figures(seeds=int((status == "ok").sum()), failed=failed, note=row.problem)
-    )
+    seeds = int((row.trials["status"] == "ok").sum())
+    return Standing(row, Figures(seeds=seeds, failed=len(row.failures), note=row.problem))

@@ -10,6 +10,7 @@ import pandas as pd
 
 from capbench_tracking.boards.board import Board, Row, SettingBoard
 from capbench_tracking.boards.standings import Figures, standings
+from capbench_tracking.records import SettingRecord
 from capbench_tracking.store.parts import COLUMNS, Table
 
 _IDENTITY = ["scenario", "setting", "setting_id", "policy", "version", "owner"]
@@ -24,16 +25,13 @@ def _described(boards: Sequence[Board]) -> dict[Row, dict[str, Any]]:
     described = {}
     for board, row in _rows(boards):
         setting, policy = board.setting, row.policy
-        identity = [
-            board.scenario,
-            setting.name,
-            setting.id,
-            policy.label,
-            policy.version,
-            row.owner,
-        ]
         described[row] = {
-            **dict(zip(_IDENTITY, identity, strict=True)),
+            "scenario": board.scenario,
+            "setting": setting.name,
+            "setting_id": setting.id,
+            "policy": policy.label,
+            "version": policy.version,
+            "owner": row.owner,
             **setting.swept,
             **{f"params.{name}": value for name, value in policy.params.items()},
         }
@@ -78,8 +76,17 @@ def leaderboard_table(boards: Sequence[Board]) -> pd.DataFrame:
         for standing in standings(setting)
     ]
     own = [figure.name for figure in fields(Figures)]
-    kinds = dict.fromkeys(own[3:-1], np.float64) | {"rank": "Int64"}
+    floats = [figure.name for figure in fields(Figures) if figure.type == float | None]
+    kinds = dict.fromkeys(floats, np.float64) | {"rank": "Int64"}
     return _ordered(_frame(records), own).astype(kinds)
+
+
+def with_arm_names(arms: pd.DataFrame, setting: SettingRecord) -> pd.DataFrame:
+    """Rows of the arms table with the column `name`, which only curves fill."""
+    named = arms.copy()
+    names = arms["arm"].map(dict(enumerate(setting.instance.get("curves", {}))))
+    named.insert(arms.columns.get_loc("arm") + 1, "name", names.astype("string"))
+    return named
 
 
 def table_of(boards: Sequence[Board], table: Table) -> pd.DataFrame:
@@ -89,11 +96,10 @@ def table_of(boards: Sequence[Board], table: Table) -> pd.DataFrame:
     for board, row in _rows(boards):
         piece = row.trials if table == "trials" else row.details(table)
         if table == "arms":
-            names = dict(enumerate(board.setting.instance.get("curves", {})))
-            piece = piece.assign(name=piece["arm"].map(names).astype("string"))
+            piece = with_arm_names(piece, board.setting)
         pieces.append(piece.drop(columns="written"))
     if table == "arms":
-        own.insert(2, "name")
+        own.insert(own.index("arm") + 1, "name")
     described = _frame(list(_described(boards).values()))
     repeated = described.take(np.repeat(np.arange(len(pieces)), list(map(len, pieces))))
     rows = pd.concat(pieces, ignore_index=True)

@@ -9,25 +9,23 @@ from typing import Any
 import jinja2
 
 from capbench_tracking.boards.board import Board
+from capbench_tracking.boards.overall import overall
 from capbench_tracking.formats.sheets import number, overall_sheet, printable, setting_sheet
 from capbench_tracking.plots.figures import figures_of, file_name, rendered
 
 
 def _failures(board: Board) -> list[dict[str, Any]]:
     """For each entry, its first failed trial and how many there are."""
-    failures = []
-    for setting in board.settings:
-        for row in setting.rows:
-            failed = row.trials[row.trials["status"].isin(["failed", "timeout"])]
-            if len(failed):
-                failures.append(
-                    {
-                        "where": f"{row.name} on {setting.setting.name}",
-                        "count": len(failed),
-                        "error": printable(failed["error"].iloc[0]),
-                    }
-                )
-    return failures
+    return [
+        {
+            "where": f"{row.name} on {s.setting.name}",
+            "count": len(errors),
+            "error": printable(errors[0]),
+        }
+        for s in board.settings
+        for row in s.rows
+        if (errors := row.failures["error"].tolist())
+    ]
 
 
 def _section(board: Board, pictures: Mapping[str, bytes]) -> dict[str, Any]:
@@ -51,7 +49,7 @@ def report_page(boards: Sequence[Board], pictures: Sequence[Mapping[str, bytes]]
     several = sum(len(board.settings) for board in boards) > 1
     return environment.from_string(template).render(
         title=names[0] if len(names) == 1 else (len(suites) == 1 and suites.pop()) or "Results",
-        overall=overall_sheet(boards) if several else None,
+        overall=overall_sheet(overall(boards)) if several else None,
         sections=[_section(*pair) for pair in zip(boards, pictures, strict=True)],
     )
 

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from capbench_tracking.boards.board import Board, SettingBoard
-from capbench_tracking.boards.overall import overall
+from capbench_tracking.boards.overall import Overall, overall
 from capbench_tracking.boards.standings import Figures, standings
 
 DASH = "-"
@@ -17,7 +17,7 @@ DASH = "-"
 
 @dataclass(frozen=True)
 class Sheet:
-    """A table of plain text.
+    """A table of plain text. A row has its cells by the names in `header`, and lacks the empty.
 
     Attributes:
         text_columns: the columns that are set flush left.
@@ -25,11 +25,14 @@ class Sheet:
     """
 
     title: str
-    header: list[str]
-    rows: list[list[str]]
+    header: Sequence[str]
+    rows: list[dict[str, str]]
     notes: list[str] = field(default_factory=list)
-    text_columns: tuple[int, ...] = ()
-    halves: tuple[Sequence[int], ...] = ()
+    text_columns: Sequence[str] = ()
+    halves: tuple[Sequence[str], ...] = ()
+
+    def cells(self, columns: Sequence[str]) -> list[list[str]]:
+        return [[row.get(name, DASH) for name in columns] for row in self.rows]
 
 
 def printable(text: str) -> str:
@@ -80,63 +83,61 @@ def _interval(low: Any, high: Any) -> str:
     return DASH if pd.isna(low) else f"{number(low)} to {number(high)}"
 
 
+def _figure_cells(figures: Figures, horizon: int) -> dict[str, str]:
+    return {
+        "rank": str(figures.rank),
+        "regret": number(figures.regret),
+        "95% interval": _interval(figures.regret_low, figures.regret_high),
+        "ratio": number(figures.ratio, 1e6),
+        "of best": _percent(figures.share_of_best, 1),
+        "median": number(figures.regret_median),
+        "worst": number(figures.regret_worst),
+        "converged": _percent(figures.converged, 0),
+        "conv. time": convergence(figures, horizon),
+        "wrong": DASH if figures.wrong_capacities is None else f"{figures.wrong_capacities:.2g}",
+        "time": _duration(figures.seconds or 0),
+    }
+
+
 def setting_sheet(board: SettingBoard) -> Sheet:
     """One setting's leaderboard."""
     horizon, seeds = board.setting.horizon, len(board.seeds)
-    header = ["rank", "policy", "regret", "95% interval", "ratio", "of best", "median", "worst"]
-    header += ["converged", "conv. time", "wrong", "time"]
     rows, notes = [], []
     for standing in standings(board):
         figures, name = standing.figures, standing.row.name
+        rows.append({"policy": name, **(_figure_cells(figures, horizon) if figures.rank else {})})
         if figures.rank is None:
-            rows.append([DASH, name, *[DASH] * (len(header) - 2)])
             notes.append(f"{name} is not ranked: {str(figures.note)[:300]}")
-            continue
-        rows.append(
-            [
-                str(figures.rank),
-                name,
-                number(figures.regret),
-                _interval(figures.regret_low, figures.regret_high),
-                number(figures.ratio, 1e6),
-                _percent(figures.share_of_best, 1),
-                number(figures.regret_median),
-                number(figures.regret_worst),
-                _percent(figures.converged, 0),
-                convergence(figures, horizon),
-                DASH if figures.wrong_capacities is None else f"{figures.wrong_capacities:.2g}",
-                _duration(figures.seconds or 0),
-            ]
-        )
-    ranks = [row[0] for row in rows if row[0] != DASH]
+    ranks = [row["rank"] for row in rows if "rank" in row]
     if seeds == 1:
         notes.append("One seed gives no interval, and cannot separate policies.")
     elif len(set(ranks)) < len(ranks):
         notes.append("Entries share a rank where a paired test cannot separate them.")
     title = f"{board.title} ({seeds:,} seed{'s' * (seeds > 1)}, horizon {horizon:,})"
-    return Sheet(title, header, rows, notes, (1,), (range(6), (0, 1, *range(6, 12))))
+    main = ["rank", "policy", "regret", "95% interval", "ratio", "of best"]
+    more = ["median", "worst", "converged", "conv. time", "wrong", "time"]
+    return Sheet(title, main + more, rows, notes, ["policy"], (main, ["rank", "policy", *more]))
 
 
-def overall_sheet(boards: Sequence[Board]) -> Sheet:
+def overall_sheet(found: Overall) -> Sheet:
     """The table across settings."""
-    found = overall(boards)
+    ratio = "regret ratio (geometric mean)"
     rows = [
-        [
-            row.policy,
-            f"{row.mean_rank:.2f}",
-            f"{row.wins} of {row.settings}",
-            number(row.regret_ratio),
-        ]
+        {
+            "policy": row.policy,
+            "mean rank": f"{row.mean_rank:.2f}",
+            "wins": f"{row.wins} of {row.settings}",
+            ratio: number(row.regret_ratio),
+        }
         for row in found.table.itertuples()
     ]
-    header = ["policy", "mean rank", "wins", "regret ratio (geometric mean)"]
-    return Sheet("Overall", header, rows, found.notes, (0,))
+    return Sheet("Overall", ["policy", "mean rank", "wins", ratio], rows, found.notes, ["policy"])
 
 
 def leaderboard_sheets(boards: Sequence[Board]) -> list[Sheet]:
     """Every setting's leaderboard, then the overall table if there are several."""
     sheets = [setting_sheet(setting) for board in boards for setting in board.settings]
-    return [*sheets, overall_sheet(boards)] if len(sheets) > 1 else sheets
+    return [*sheets, overall_sheet(overall(boards))] if len(sheets) > 1 else sheets
 
 
 def comparison_sheet(table: pd.DataFrame) -> Sheet:
@@ -147,22 +148,19 @@ def comparison_sheet(table: pd.DataFrame) -> Sheet:
         setting = (
             row.setting if table["scenario"].nunique() == 1 else f"{row.scenario}: {row.setting}"
         )
-        verdict = "tie" if pd.isna(row.better) else "A" if row.better == a else "B"
+        rows.append({"setting": setting})
         if pd.notna(row.note):
-            verdict = DASH
             notes.append(f"{setting}: {row.note[:300]}")
-        rows.append(
-            [
-                setting,
-                number(row.difference),
-                _interval(row.difference_low, row.difference_high),
-                verdict,
-                DASH if pd.isna(row.seeds) else f"{row.seeds:,}",
-                number(row.regret_a),
-                number(row.regret_b),
-                DASH if pd.isna(row.p_value) else f"{row.p_value:.2g}",
-            ]
-        )
-    header = ["setting", "A - B", "95% interval", "better", "seeds", "A", "B", "p"]
+            continue
+        rows[-1] |= {
+            "A - B": number(row.difference),
+            "95% interval": _interval(row.difference_low, row.difference_high),
+            "better": "tie" if pd.isna(row.better) else "A" if row.better == a else "B",
+            "seeds": f"{row.seeds:,}",
+            "A": number(row.regret_a),
+            "B": number(row.regret_b),
+            "p": DASH if pd.isna(row.p_value) else f"{row.p_value:.2g}",
+        }
+    main, more = ["setting", "A - B", "95% interval", "better"], ["seeds", "A", "B", "p"]
     title = f"Paired difference in regret: A is {a}, B is {b}"
-    return Sheet(title, header, rows, notes, (0,), (range(4), (0, 4, 5, 6, 7)))
+    return Sheet(title, main + more, rows, notes, ["setting"], (main, ["setting", *more]))

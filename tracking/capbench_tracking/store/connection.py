@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
+from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_exponential
+
 from capbench_tracking.credentials import redacted
 from capbench_tracking.errors import QueryError, StoreError
 from capbench_tracking.store.location import Location, patience
@@ -34,6 +36,10 @@ _AWAY = re.compile(
     re.IGNORECASE,
 )
 _FULL = re.compile(r"No space left|disk is full|quota exceeded", re.IGNORECASE)
+_AWAY_NOW = retry_if_exception(
+    lambda e: bool(_AWAY.search(f"{e!r} {e}") and not _FULL.search(str(e)))
+)
+_PAUSES = wait_exponential(0.5, max=5)
 
 
 @contextmanager
@@ -100,32 +106,29 @@ class Connection:
 
     def call(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Call MLflow. Repeating the call must do no harm, since an answer can get lost."""
-        since: float | None = None
-        while True:
-            try:
-                with quiet_mlflow():
-                    result = function(*args, **kwargs)
-            except (StoreError, QueryError):
-                raise
-            except Exception as error:
-                away = _AWAY.search(f"{error!r} {error}") and not _FULL.search(str(error))
-                now = time.monotonic()
-                waited = 0 if since is None else now - since
-                if not away or waited >= self.patience:
-                    tried = f", for {waited:.0f} s" if waited else ""
-                    # The chain is cut because MLflow's own message may quote credentials.
-                    raise StoreError(f"the store {self.location}: {_cause(error)}{tried}") from None
-                if since is None:
-                    since = now
-                    self.notify(
-                        f"The store does not answer ({_cause(error)}). "
-                        f"Waiting up to {self.patience:.0f} s."
-                    )
-                time.sleep(min(0.5 + waited / 4, 5))
-            else:
-                if since is not None:
-                    self.notify("The store is back.")
-                return result
+        began = time.monotonic()
+        retrying = Retrying(retry=_AWAY_NOW, wait=_PAUSES, before_sleep=self._tell, reraise=True)
+        retrying.stop = stop_after_delay(self.patience)
+        try:
+            result = retrying(quiet_mlflow()(function), *args, **kwargs)
+        except (StoreError, QueryError):
+            raise
+        except Exception as error:
+            tried = (
+                f", for {time.monotonic() - began:.0f} s" if retrying.statistics["idle_for"] else ""
+            )
+            # The chain is cut because MLflow's own message may quote credentials.
+            raise StoreError(f"the store {self.location}: {_cause(error)}{tried}") from None
+        if retrying.statistics["idle_for"]:
+            self.notify("The store is back.")
+        return result
+
+    def _tell(self, state: Any) -> None:
+        if state.attempt_number == 1:
+            cause = _cause(state.outcome.exception())
+            self.notify(
+                f"The store does not answer ({cause}). Waiting up to {self.patience:.0f} s."
+            )
 
     def pages(self, search: Callable[..., Any], *args: Any, **kwargs: Any) -> list[Any]:
         """Every result of a paged search."""

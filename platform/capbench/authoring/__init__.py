@@ -1,0 +1,1 @@
+"""Help for those who write plugins: scaffolds, checks and the listing."""

@@ -1,0 +1,171 @@
+"""Checking that a policy keeps its contract: one function for each rule."""
+
+import copy
+import random
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from capbench.authoring.corners import CORNERS, Corner
+from capbench.direct import opened
+from capbench.errors import NotApplicable, PolicyError
+from capbench.model.instance import Instance
+from capbench.model.policy import Policy
+from capbench.model.problem import Problem
+from capbench.plugins.parameters import maker
+from capbench.simulation.failures import described
+from capbench.simulation.legality import checked_bounds
+from capbench.simulation.simulator import Maker, run_trial
+
+
+class Finding(NamedTuple):
+    """The verdict of one check. A failure's `detail` says what to change."""
+
+    check: str
+    passed: bool
+    detail: str
+
+    def __str__(self) -> str:
+        detail = self.detail.replace("\n", "\n      ")
+        return f"{'ok  ' if self.passed else 'FAIL'}  {self.check}: {detail}"
+
+
+class _Witness(Policy):
+    """Plays a policy to the horizon whatever it promises, and keeps all that it said."""
+
+    def __init__(self, make: Maker, corner: Corner, seed: int) -> None:
+        def watched(problem: Problem, rng: np.random.Generator) -> Policy:
+            self.problem, self._policy = problem, make(problem, rng)
+            return self
+
+        self.promises: list[bool] = []
+        self.actions: list[list[int]] = []
+        self.bounds: list[Any] = []
+        run_trial(watched, corner.instance, corner.horizon, seed)
+
+    def select(self) -> Any:
+        self.promises.append(self._policy.settled)
+        return self._policy.select()
+
+    def update(self, action: Any, reward: Any) -> None:
+        self.actions.append(action.tolist())
+        self._policy.update(action, reward)
+        self.bounds.append(copy.deepcopy(self._policy.capacity_bounds()))
+
+    def diagnostics(self) -> Mapping[str, float]:
+        return self._policy.diagnostics()
+
+
+def _broken_promise(seen: _Witness) -> str | None:
+    first = next((t for t, settled in enumerate(seen.promises) if settled), len(seen.actions))
+    for t, action in enumerate(seen.actions[first:], first):
+        if action != seen.actions[first]:
+            return (
+                f"it was settled in round {first + 1} and played {seen.actions[first]}, but in "
+                f"round {t + 1} it plays {action}. Set `settled` only once select() can never "
+                "change, or the regret will be wrong"
+            )
+    return None
+
+
+def _malformed_bounds(seen: _Witness) -> str | None:
+    advice = "Return two arrays of whole numbers with 0 ≤ lower ≤ upper, or None"
+    for t, bounds in ((t, b) for t, b in enumerate(seen.bounds, 1) if b is not None):
+        try:
+            lower, upper = checked_bounds(bounds, seen.problem.arms)
+        except PolicyError as error:
+            return f"round {t}: {error}. {advice}"
+        for arm in np.flatnonzero((lower < 0) | (lower > upper)):
+            return f"round {t}: arm {arm} has the bounds {lower[arm]} and {upper[arm]}. {advice}"
+    return None
+
+
+def _other_randomness(repeats: list[_Witness], state_before: object) -> str | None:
+    if any(seen.actions != repeats[0].actions for seen in repeats):
+        cause = "two trials with one seed played different actions"
+    elif state_before != _global_random_state():
+        cause = "it drew from, or seeded, a global random generator"
+    else:
+        return None
+    return (
+        f"{cause}. Draw only from self.rng, not from `random`, `np.random` or a generator of "
+        "your own, and keep no state in the class or the module"
+    )
+
+
+def _global_random_state() -> object:
+    state: Any = np.random.get_state()
+    return random.getstate(), state[1].tobytes(), state[2:]
+
+
+def _corners(params: Mapping[str, Any]) -> Iterator[Corner]:
+    """The corners, and one for each list among the parameters, which may give a value an arm."""
+    yield from CORNERS
+    for arms in {len(value) for value in params.values() if isinstance(value, list | tuple)} - {0}:
+        instance = Instance(capacity=[3] * arms, utility=[2.0] * arms, plays=10**5, sigma=0.5)
+        yield Corner("as many arms as a parameter lists", instance, 50)
+
+
+def _examined(policy: type[Policy], params: Mapping[str, Any]) -> list[Finding]:
+    def make(problem: Problem, rng: np.random.Generator) -> Policy:
+        return maker(policy, copy.deepcopy(params))(problem, rng)
+
+    corners, seconds, faults = list(_corners(params)), {}, dict[str, str]()
+    for corner in corners:
+        np.random.random(), random.random()  # away from any state that seeding would restore
+        state, found = _global_random_state(), {}
+        try:
+            first, again, other, last = (_Witness(make, corner, seed) for seed in (0, 0, 1, 0))
+            found["seed"] = _other_randomness([first, again, last], state)
+            found["bounds"] = _malformed_bounds(first) or _malformed_bounds(other)
+            found["settled"] = _broken_promise(first) or _broken_promise(other)
+            trial = run_trial(make, corner.instance, corner.horizon, 0)
+            seconds[corner.name] = corner.instance.arms, trial.seconds / corner.horizon
+        except NotApplicable:
+            pass
+        except (Exception, SystemExit) as error:
+            found["actions"] = (
+                f"{described(error, policy)}\nMake it play this case, or raise "
+                "capbench.NotApplicable in the constructor to skip such problems"
+            )
+        where = f"with {corner.name} ({corner.problem})"
+        faults = {check: f"{where}, {fault}" for check, fault in found.items() if fault} | faults
+    if not seconds:
+        declined = "it declined every instance. Raise NotApplicable only where it cannot play"
+        return [Finding("actions", False, faults.get("actions", declined))]
+    arms, each = max(seconds.values(), key=lambda timed: timed[0])
+    rest = ", and it declines the rest" if len(seconds) < len(corners) else ""
+    passes = {
+        "actions": f"legal on {len(seconds)} of {len(corners)} corner instances{rest}",
+        "seed": "the same seed gives the same actions",
+        "bounds": "well formed wherever it reports any",
+        "settled": "its action never changed once it was settled",
+        "time": f"{each * 1e6:,.1f} µs a round with K = {arms}",
+    }
+    return [Finding(name, name not in faults, faults.get(name, ok)) for name, ok in passes.items()]
+
+
+def findings(policy: str | type[Policy], params: Mapping[str, Any] | None) -> list[Finding]:
+    """The verdict of every check. The caller's global random generators are left as they were."""
+    plain, numpys = random.getstate(), np.random.get_state()
+    try:
+        with opened(policy, params) as (found, checked):
+            return _examined(found, checked)
+    finally:
+        random.setstate(plain)
+        np.random.set_state(numpys)
+
+
+def check_policy(policy: str | type[Policy], *, params: Mapping[str, Any] | None = None) -> None:
+    """Check a policy as ``capbench check-policy`` does; made to be called from a test.
+
+    It must play legally on corner instances, give the same actions for the same seed, report
+    well-formed bounds, and keep its action once it is settled.
+
+    Raises:
+        PolicyError: listing each failure and what to change.
+    """
+    __tracebackhide__ = True
+    if failures := [finding for finding in findings(policy, params) if not finding.passed]:
+        raise PolicyError("\n".join(map(str, failures)))

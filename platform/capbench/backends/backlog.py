@@ -1,0 +1,151 @@
+"""The trials still to run: how they are cut into batches, retried and given up."""
+
+import math
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from capbench.backends.work import Batch, Needs, Outcome, Work
+
+_MOST_SEEDS = 20_000
+_TRIAL_OVERHEAD = 1e-4  # seconds around a trial that its own time does not show
+_MOST_LOSSES = 4
+
+# An entry with no success is given up after this many failures that cost this many seconds.
+_FAILURES, _WASTED_SECONDS = 5, 10.0
+_CHEAP_FAILURES = 500
+
+
+class Task(NamedTuple):
+    """A batch to play. `losses` counts the workers that have died under its seeds."""
+
+    work: int
+    seeds: list[int]
+    losses: int = 0
+    alone: bool = False
+
+
+@dataclass
+class _Progress:
+    succeeded: bool
+    taken: int = 0
+    returned: deque[Task] = field(default_factory=deque)
+    trials: int = 0
+    seconds: float = 0.0
+    failures: int = 0
+
+
+def batch_seconds(slots: int) -> float:
+    """How long a batch should take: little to lose, yet few enough for the one writer."""
+    return min(max(1.0, slots / 20), 30.0)
+
+
+class Backlog:
+    """Entries take turns, so that each shows its speed, and its bugs, early."""
+
+    def __init__(self, works: Sequence[Work]) -> None:
+        self._works = works
+        self._progress = [_Progress(work.has_succeeded) for work in works]
+        self._turns: dict[Needs, deque[int]] = {}
+        for index, work in enumerate(works):
+            self._turns.setdefault(work.needs, deque()).append(index)
+        self._hopeless: set[str] = set()
+
+    def waiting(self) -> list[Needs]:
+        """The needs of the entries that have seeds to hand out."""
+        return [needs for needs, turns in self._turns.items() if turns]
+
+    def take(self, needs: Needs, slots: int) -> Task:
+        """The next batch with these needs, for a cluster that runs `slots` of them at once."""
+        index = self._turns[needs].popleft()
+        work, progress = self._works[index], self._progress[index]
+        if progress.returned:
+            task = progress.returned.popleft()
+        else:
+            end = progress.taken + self._size(index, slots)
+            task = Task(index, [int(seed) for seed in work.seeds[progress.taken : end]])
+            progress.taken += len(task.seeds)
+        self._queue(index)
+        return task
+
+    def _size(self, index: int, slots: int) -> int:
+        work, progress = self._works[index], self._progress[index]
+        if not progress.trials:
+            return 32 if work.built_in else 1
+        each = progress.seconds / progress.trials + _TRIAL_OVERHEAD
+        if not progress.succeeded and progress.failures:
+            return max(1, min(progress.failures, int(1 / each)))
+        target = batch_seconds(slots) / each
+        # Towards the end batches shrink, so that no worker is left alone with a long one.
+        share = max((len(work.seeds) - progress.taken) / (2 * slots), target / 5)
+        return math.ceil(min(target, share, _MOST_SEEDS))
+
+    def _queue(self, index: int) -> None:
+        work, progress = self._works[index], self._progress[index]
+        if progress.returned or progress.taken < len(work.seeds):
+            self._turns[work.needs].append(index)
+
+    def _give_back(self, task: Task) -> None:
+        work, progress = self._works[task.work], self._progress[task.work]
+        was_queued = progress.returned or progress.taken < len(work.seeds)
+        progress.returned.append(task)
+        if not was_queued:
+            self._queue(task.work)
+
+    def finish(self, task: Task, outcomes: list[Outcome], printed: str = "") -> Iterator[Batch]:
+        """Take in the outcomes of a task's first seeds. Yields all that is now to be stored."""
+        progress = self._progress[task.work]
+        rest = task.seeds[len(outcomes) :]
+        step = max(len(outcomes), math.ceil(len(rest) / 8), 1)
+        for start in range(0, len(rest), step):
+            self._give_back(Task(task.work, rest[start : start + step]))
+        progress.trials += len(outcomes)
+        progress.seconds += sum(outcome.seconds or 0 for outcome in outcomes)
+        progress.failures += sum(outcome.went_wrong for outcome in outcomes)
+        progress.succeeded |= any(outcome.status == "ok" for outcome in outcomes)
+        yield Batch(task.work, outcomes, printed)
+
+        version = self._works[task.work].version
+        least = 2 if version in self._hopeless else _FAILURES
+        costly = progress.seconds >= _WASTED_SECONDS * least / _FAILURES
+        if not progress.succeeded and progress.failures >= (least if costly else _CHEAP_FAILURES):
+            self._hopeless.add(version)
+            reason = f"not run: {progress.failures} trials of this entry failed, and none succeeded"
+            yield from self._abandon(task.work, reason)
+
+    def lose(self, task: Task, cause: str, *, memory: bool = False) -> Iterator[Batch]:
+        """A task's worker died. Halving finds a seed that is to blame, and spares the others.
+
+        Out of memory, Ray may kill a bystander; so a seed is blamed only once it has run alone.
+        """
+        if len(task.seeds) > 1:
+            middle = len(task.seeds) // 2
+            self._give_back(Task(task.work, task.seeds[:middle]))
+            self._give_back(Task(task.work, task.seeds[middle:]))
+        elif task.losses + 1 < _MOST_LOSSES and not (memory and task.alone):
+            self._give_back(task._replace(losses=task.losses + 1, alone=memory))
+        else:
+            seed = task.seeds[0]
+            lost = Outcome(seed, "failed", error=f"seed {seed}: {cause}")
+            self._progress[task.work].seconds += _WASTED_SECONDS / _FAILURES
+            yield from self.finish(task, [lost])
+
+    def refuse(self, needs: Needs, tasks: Sequence[Task], reason: str) -> Iterator[Batch]:
+        """Fail all trials with these needs, those of `tasks` included."""
+        for task in tasks:
+            self._give_back(task)
+        for index in list(self._turns[needs]):
+            yield from self._abandon(index, reason)
+
+    def _abandon(self, index: int, reason: str) -> Iterator[Batch]:
+        work, progress = self._works[index], self._progress[index]
+        seeds = [seed for task in progress.returned for seed in task.seeds]
+        seeds += map(int, work.seeds[progress.taken :])
+        if seeds:
+            progress.returned.clear()
+            progress.taken = len(work.seeds)
+            self._turns[work.needs].remove(index)
+        for start in range(0, len(seeds), _MOST_SEEDS):
+            chunk = seeds[start : start + _MOST_SEEDS]
+            yield Batch(index, [Outcome(seed, "failed", error=reason) for seed in chunk])

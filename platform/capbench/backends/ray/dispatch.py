@@ -1,0 +1,156 @@
+"""Feeding a backlog to a Ray that this process is connected to."""
+
+import pickle
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import ray
+from ray import cloudpickle, exceptions
+
+from capbench.backends.backend import RaySetup
+from capbench.backends.backlog import Backlog, Task, batch_seconds
+from capbench.backends.ray import supervisor
+from capbench.backends.work import Event, Events, Needs, Outcome, Work
+from capbench.errors import CapbenchError
+
+_SPARE_TASKS = 4  # pending beyond twice what fits: what an autoscaler sees in an empty cluster
+
+
+@dataclass
+class _Cluster:
+    """The resources of each live node."""
+
+    nodes: list[dict[str, float]]
+
+    def slots(self, needs: Needs) -> int:
+        """How many tasks with these needs run at once."""
+        wanted = {"CPU": needs.cpus, "GPU": needs.gpus, "memory": needs.memory}
+        return sum(
+            int(min(node.get(name, 0) / amount for name, amount in wanted.items() if amount))
+            for node in self.nodes
+        )
+
+    def whole_node(self, needs: Needs) -> int:
+        """The CPUs of the largest node that meets the needs."""
+        fitting = [node["CPU"] for node in self.nodes if _Cluster([node]).slots(needs)]
+        return int(max(fitting, default=needs.cpus))
+
+
+class Dispatcher:
+    """It serves a driver of our own, or is itself the back end for a Ray that the caller keeps."""
+
+    description = "the Ray that this program started"
+
+    def __init__(self, setup: RaySetup) -> None:
+        self._setup = setup
+        self._site = ray.put(setup.site)
+        # We retry, not Ray: it would run a batch again past a trial that kills its worker.
+        self._task: Any = ray.remote(max_retries=0)(supervisor.run_batch)
+        self._cluster = _Cluster([])
+        cloudpickle.register_pickle_by_value(supervisor)
+
+    def close(self) -> None:
+        cloudpickle.unregister_pickle_by_value(supervisor)
+
+    def run(self, works: Sequence[Work]) -> Events:
+        """Closing the generator cancels what is in flight."""
+        self._works, self._backlog = works, Backlog(works)
+        self._in_flight: dict[Any, Task] = {}
+        self._unmet: dict[Needs, float] = {}
+        try:
+            yield from self._events()
+        finally:
+            for reference in self._in_flight:
+                ray.cancel(reference, force=True)
+
+    def _events(self) -> Iterator[Event]:
+        surveyed = 0.0
+        while self._in_flight or self._backlog.waiting():
+            if time.monotonic() - surveyed > 1:
+                self._cluster = _Cluster([n["Resources"] for n in ray.nodes() if n["Alive"]])
+                surveyed = time.monotonic()
+                yield from self._report_unmet()
+            self._submit()
+            ready, _ = ray.wait(list(self._in_flight), timeout=0.5)
+            for reference in ready:
+                yield from self._collect(reference)
+
+    def _tasks(self, needs: Needs) -> dict[Any, Task]:
+        return {r: t for r, t in self._in_flight.items() if self._works[t.work].needs == needs}
+
+    def _report_unmet(self) -> Iterator[Event]:
+        setup = self._setup
+        flying = (self._works[task.work].needs for task in self._in_flight.values())
+        for needs in {*self._backlog.waiting(), *flying}:
+            too_many = setup.cpus is not None and needs.cpus > setup.cpus
+            if self._cluster.slots(needs) and not too_many:
+                self._unmet.pop(needs, None)
+                continue
+            cause = f"--cpus is {setup.cpus}" if too_many else "no node has that"
+            cause = f"a task needs {needs}, and {cause}"
+            patience = 0 if too_many or setup.embedded else setup.patience
+            if needs not in self._unmet and patience:
+                yield f"Waiting up to {patience:.0f} s for a node to join: {cause}."
+            if time.monotonic() - self._unmet.setdefault(needs, time.monotonic()) >= patience:
+                tasks = self._tasks(needs)
+                for reference in tasks:
+                    ray.cancel(reference, force=True)
+                    del self._in_flight[reference]
+                yield from self._backlog.refuse(needs, list(tasks.values()), f"not run: {cause}")
+
+    def _submit(self) -> None:
+        # An embedded Ray has only the CPUs that we may use, so tasks can queue in it.
+        most = None if self._setup.embedded else self._setup.cpus
+        for needs in self._backlog.waiting():
+            slots = self._cluster.slots(needs)
+            room = 2 * slots + _SPARE_TASKS * (not self._setup.embedded) - len(self._tasks(needs))
+            if most is not None:
+                flying = [self._works[task.work].needs for task in self._in_flight.values()]
+                used = sum(n.cpus for n in flying if n == needs or n not in self._unmet)
+                room = min(room, (most - used) // needs.cpus)
+                slots = min(slots, most // needs.cpus)
+            while room > 0 and needs in self._backlog.waiting():
+                self._start(self._backlog.take(needs, max(slots, 1)), needs, slots)
+                room -= 1
+
+    def _start(self, task: Task, needs: Needs, slots: int) -> None:
+        reference = self._task.options(
+            num_cpus=self._cluster.whole_node(needs) if task.alone else needs.cpus,
+            num_gpus=needs.gpus,
+            memory=needs.memory or None,
+        ).remote(
+            self._site,
+            self._works[task.work].recipe,
+            task.seeds,
+            2 * batch_seconds(slots),
+            self._setup.timeout,
+            needs.cpus,
+        )
+        self._in_flight[reference] = task
+
+    def _collect(self, reference: Any) -> Iterator[Event]:
+        task = self._in_flight.pop(reference)
+        try:
+            results, printed = ray.get(reference)
+        except exceptions.OutOfMemoryError:
+            yield from self._backlog.lose(task, "it ran out of memory", memory=True)
+        except exceptions.RayTaskError as error:
+            raise CapbenchError(f"a task failed on a worker: {error.cause}") from None
+        except exceptions.RuntimeEnvSetupError as error:
+            raise CapbenchError(f"a node could not set up the job: {error}") from None
+        except exceptions.RayError as error:
+            yield "A worker or its node was lost; its trials will run again."
+            cause = f"its worker died every time that it ran ({type(error).__name__})"
+            yield from self._backlog.lose(task, cause)
+        else:
+            outcomes = [_outcome(*pair) for pair in zip(task.seeds, results, strict=False)]
+            yield from self._backlog.finish(task, outcomes, printed)
+
+
+def _outcome(seed: int, result: Any) -> Outcome:
+    if isinstance(result, bytes):
+        return Outcome(**pickle.loads(result))
+    status, seconds, error = result
+    return Outcome(seed, status, seconds=seconds, error=f"seed {seed}: {error}")

@@ -1,0 +1,83 @@
+"""The program that is Ray's driver for a run. `own_driver` starts it and talks to it."""
+
+import os
+import queue
+import shutil
+import sys
+import threading
+import traceback
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from typing import Any, NoReturn
+
+from capbench.backends.ray.silence import end_session
+from capbench.errors import CapbenchError
+
+_UNWRITTEN_BATCHES = 8
+_OBJECT_STORE_BYTES = 256 * 2**20
+
+
+def _connect(address: str, cpus: int | None, folder: str) -> None:
+    import ray
+
+    if address:
+        ray.init(address, log_to_driver=False)
+        return
+    from ray._private.node import Node
+
+    # The API server serves nothing that we use, and takes most of Ray's time to start.
+    Node.start_api_server = lambda *args, **kwargs: None  # type: ignore[method-assign]
+    ray.init(
+        "local",
+        num_cpus=cpus,
+        include_dashboard=False,
+        log_to_driver=False,
+        object_store_memory=_OBJECT_STORE_BYTES,
+        _temp_dir=folder,
+    )
+
+
+def main(channel_fd: int) -> NoReturn:
+    """Connect and say `ready`; then send the events of each list of work, until `done`."""
+    os.set_inheritable(channel_fd, False)
+    channel = Connection(channel_fd)
+    address, setup, folder = channel.recv()
+    inbox: queue.Queue[Any] = queue.Queue()
+    outbox: queue.Queue[tuple[str, Any]] = queue.Queue(_UNWRITTEN_BATCHES)
+
+    def listen() -> NoReturn:
+        # The channel closes however the run ends, `kill -9` included.
+        with suppress(EOFError, OSError):
+            while True:
+                inbox.put(channel.recv())
+        end_session(os.getpid())
+        shutil.rmtree(folder, ignore_errors=True)
+        os.killpg(0, 9)
+        os._exit(0)
+
+    def send() -> None:
+        with suppress(OSError):
+            while True:
+                channel.send(outbox.get())
+
+    listener = threading.Thread(target=listen, daemon=True)
+    listener.start()
+    threading.Thread(target=send, daemon=True).start()
+    try:
+        _connect(address, setup.cpus, folder)
+        from capbench.backends.ray.dispatch import Dispatcher
+
+        dispatcher = Dispatcher(setup)
+        outbox.put(("ready", None))
+        while works := inbox.get():
+            for event in dispatcher.run(works):
+                outbox.put(("event", event))
+            outbox.put(("done", None))
+        sys.modules["ray"].shutdown()
+        outbox.put(("left", None))
+    except Exception as error:
+        traceback.print_exc()
+        name = "" if isinstance(error, CapbenchError) else f"{type(error).__name__}: "
+        outbox.put(("error", f"{name}{error}"))
+    listener.join()
+    sys.exit()

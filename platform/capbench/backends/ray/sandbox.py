@@ -1,0 +1,48 @@
+"""The process in which a Ray worker has trials played. `supervisor` starts and watches it."""
+
+import ctypes
+import faulthandler
+import gc
+import os
+import pickle
+import signal
+import sys
+import time
+from contextlib import suppress
+from multiprocessing.connection import Connection
+
+_IDLE_SECONDS = 20  # a Ray that the caller keeps must not keep us
+_PR_SET_PDEATHSIG = 1
+
+
+def main(channel_fd: int, trace_fd: int) -> None:
+    """Serve batches until the worker goes away or has none for a while."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        with suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
+            score.write("1000")  # out of memory, the kernel takes the trial and not the worker
+    os.set_inheritable(channel_fd, False)
+    faulthandler.enable(trace_fd, all_threads=False)
+    faulthandler.register(signal.SIGUSR1, trace_fd, all_threads=False)
+
+    gc.disable()  # collecting would take a third of the time of these imports
+    from capbench.backends.playing import play
+    from capbench.simulation.clock import CLOCK
+
+    gc.freeze()
+    gc.enable()
+
+    channel = Connection(channel_fd)
+
+    def tell(kind: str, body: object = None) -> None:
+        channel.send((kind, time.monotonic(), body))
+
+    CLOCK.on_compile = lambda compiling: tell("pause" if compiling else "resume")
+    with suppress(EOFError, ConnectionError):
+        while channel.poll(_IDLE_SECONDS):
+            recipe, seeds, budget = channel.recv()
+            tell("accepted")
+            for outcome in play(pickle.loads(recipe), seeds, budget, lambda: tell("loaded")):
+                tell("trial", pickle.dumps(outcome._asdict()))
+            tell("done")
+    os._exit(0)  # a policy's threads must not keep us either

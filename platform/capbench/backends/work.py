@@ -1,0 +1,75 @@
+"""What is sent to be run, and what comes back."""
+
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from capbench.parsing.notation import counted
+
+
+class Needs(NamedTuple):
+    """What one task reserves. Memory is in bytes."""
+
+    cpus: int = 1
+    gpus: float = 0
+    memory: int = 0
+
+    def __str__(self) -> str:
+        parts = [counted(self.cpus, "CPU")]
+        if self.gpus:
+            parts.append(counted(self.gpus, "GPU"))
+        if self.memory:
+            parts.append(f"{self.memory / 1e9:.3g} GB of memory")
+        return " and ".join(parts)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Work:
+    """The trials of one entry that are not stored yet.
+
+    Attributes:
+        recipe: a pickled `Recipe`, which only the process that plays opens.
+        has_succeeded: whether the entry has an `ok` trial already.
+    """
+
+    recipe: bytes
+    seeds: Sequence[int]
+    needs: Needs
+    version: str
+    built_in: bool
+    has_succeeded: bool
+
+
+class Outcome(NamedTuple):
+    """A row of the trials table, with the trial's rounds and arms if they are kept."""
+
+    seed: int
+    status: str
+    regret: float | None = None
+    converged: bool | None = None
+    convergence_time: int | None = None
+    optimal_from: int | None = None
+    wrong_capacities: int | None = None
+    best_value: float | None = None
+    seconds: float | None = None
+    error: str | None = None
+    diagnostics: dict[str, float] | None = None
+    details: dict[str, dict[str, Any]] | None = None
+
+    @property
+    def went_wrong(self) -> bool:
+        return self.status in ("failed", "timeout")
+
+
+class Batch(NamedTuple):
+    """Finished trials of the work at index `work`, and what the policy printed meanwhile."""
+
+    work: int
+    outcomes: list[Outcome]
+    printed: str = ""
+
+
+Event = Batch | str
+"""What a back end yields: a batch, or a notice for the user."""
+
+Events = Generator[Event, None, None]

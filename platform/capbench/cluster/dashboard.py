@@ -1,0 +1,145 @@
+"""A cluster's capbench jobs, through Ray's Jobs API."""
+
+import logging
+import os
+import re
+import secrets
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import requests
+from tenacity import Retrying, retry_if_not_exception_type, stop_after_delay, wait_fixed
+
+from capbench.backends.ray.own_driver import WRONG_TOKEN
+from capbench.backends.ray.silence import QUIET
+from capbench.errors import CapbenchError, InputError
+from capbench_tracking.credentials import redacted
+
+if TYPE_CHECKING:
+    from capbench.cluster.submission import Submission
+
+_ANSWER_SECONDS = 5
+_AWAY_SECONDS = 60
+_RAYS_OWN_LINES = re.compile(r"\A(.*(Runtime env is setting up|Running entrypoint for job).*\n)+")
+
+
+class Dashboard:
+    """Every failure to talk to the cluster becomes a message of one line."""
+
+    def __init__(self, address: str | None) -> None:
+        given = address or os.environ.get("RAY_API_SERVER_ADDRESS") or os.environ.get("RAY_ADDRESS")
+        if not given or not given.startswith(("http://", "https://")):
+            raise InputError(
+                "--address must be the URL of the cluster's dashboard, such as "
+                f"http://127.0.0.1:8265{f', not {given}' if given else ''}"
+            )
+        url = given.rstrip("/")
+        self.shown = redacted(url)
+        # Ray's client has no time limit of its own.
+        self._call(requests.get, f"{url}/api/version", timeout=_ANSWER_SECONDS)
+
+        # Ray's client lets these two outrank its argument.
+        os.environ.update(QUIET, RAY_API_SERVER_ADDRESS=url, RAY_ADDRESS=url)
+        from ray.job_submission import JobSubmissionClient
+
+        logging.disable(logging.WARNING)  # it narrates every upload
+        self._client = self._call(JobSubmissionClient, url)
+
+    def _call(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        try:
+            return function(*args, **kwargs)
+        except Exception as error:
+            text = " ".join(str(error).split())
+            if re.search(r"(?i)authenticat|unauthorized|forbidden|status code 40[13]", text):
+                raise CapbenchError(f"the cluster at {self.shown} {WRONG_TOKEN}") from None
+            if missing := re.search(r"Job (\S+) does not exist", text):
+                raise InputError(
+                    f"there is no job {missing[1]}. See `capbench jobs list`"
+                ) from None
+            known = re.search(r"Connection refused|timed out|Name or service not known", text)
+            if known or isinstance(error, OSError):
+                cause = known[0] if known else text[:200]
+                raise CapbenchError(f"no Ray dashboard at {self.shown}: {cause}") from None
+            raise CapbenchError(f"the cluster at {self.shown}: {text[:300]}") from None
+
+    def submit(self, submission: "Submission", pip: Sequence[str]) -> str:
+        """Upload and start a job. Gives its id."""
+        plans = submission.order.plans
+        with tempfile.TemporaryDirectory(prefix="capbench-") as folder:
+            submission.write(Path(folder))
+            job: str = self._call(
+                self._client.submit_job,
+                submission_id=f"capbench-{secrets.token_hex(4)}",
+                entrypoint="python -u -m capbench.cluster.entrypoint",
+                runtime_env={"working_dir": folder, **({"pip": list(pip)} if pip else {})},
+                metadata={
+                    "capbench.owner": plans[0].request.owner,
+                    "capbench.scenarios": ", ".join(plan.scenario.name for plan in plans),
+                },
+            )
+        return job
+
+    def rows(self) -> list[dict[str, str]]:
+        """Each job's id, status, start, owner and scenarios."""
+        found = self._call(self._client.list_jobs)
+        ours = [j for j in found if j.submission_id and "capbench.owner" in (j.metadata or {})]
+        return [
+            {
+                "job": job.submission_id,
+                "status": job.status.value,
+                "started": f"{datetime.fromtimestamp(job.start_time / 1000):%m-%d %H:%M}",
+                "owner": job.metadata["capbench.owner"],
+                "scenarios": job.metadata["capbench.scenarios"],
+            }
+            for job in sorted(ours, key=lambda job: job.start_time)
+        ]
+
+    def status(self, job: str) -> str:
+        """PENDING, RUNNING, SUCCEEDED, FAILED or STOPPED."""
+        return str(self._call(self._client.get_job_status, job).value)
+
+    def log(self, job: str) -> str:
+        """What the job has printed so far."""
+        return _RAYS_OWN_LINES.sub("", self._call(self._client.get_job_logs, job))
+
+    def stop(self, job: str) -> str:
+        """Stop a job, and give its status once it has ended."""
+        self._call(self._client.stop_job, job)
+        deadline = time.monotonic() + _AWAY_SECONDS
+        while self.status(job) in ("PENDING", "RUNNING") and time.monotonic() < deadline:
+            time.sleep(0.3)
+        return self.status(job)
+
+    def follow(self, job: str, write: Callable[[str], None]) -> int:
+        """Pass the log on until the job ends, and give its exit status."""
+        shown, began = 0, time.monotonic()
+        patiently = Retrying(
+            retry=retry_if_not_exception_type((InputError, KeyboardInterrupt)),
+            stop=stop_after_delay(_AWAY_SECONDS),
+            wait=wait_fixed(1),
+            reraise=True,
+        )
+        while True:
+            info = patiently(self._call, self._client.get_job_info, job)
+            log = patiently(self.log, job)
+            end = len(log) if info.status.is_terminal() else log.rfind("\n") + 1
+            write(log[shown:end])
+            shown = max(shown, end)
+            if info.status.is_terminal():
+                return _exit_status(job, info)
+            time.sleep(min(0.3 + (time.monotonic() - began) / 60, 5))
+
+
+def _exit_status(job: str, info: Any) -> int:
+    if info.status.value == "SUCCEEDED":
+        return 0
+    if info.driver_exit_code in (1, 2) and info.status.value == "FAILED":
+        return int(info.driver_exit_code)  # its log says why
+    message = info.message or ""
+    # Of a failed `--pip`, Ray reports its own traceback too.
+    cause = " ".join(re.findall(r"(?m)^\s*ERROR: (.*)", message)) or message[-1500:]
+    raise CapbenchError(f"the job {job} is {info.status.value}: {cause}")

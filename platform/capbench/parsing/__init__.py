@@ -1,0 +1,1 @@
+"""Text as people type and save it: encodings, numbers, YAML, seeds and the call form."""

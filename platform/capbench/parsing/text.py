@@ -1,0 +1,37 @@
+"""A user's file as text."""
+
+import io
+import logging
+from pathlib import Path
+
+import charset_normalizer
+
+from capbench.errors import InputError
+
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_ANY_MESS = 10.0  # tables and YAML are mostly symbols, which the library would take for no text
+
+
+def bytes_of(path: Path, most_bytes: int) -> bytes:
+    """The content of a file that is within its limit."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(most_bytes + 1)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
+    if len(data) > most_bytes:
+        raise InputError(f"{path}: is larger than {most_bytes:,} bytes, the limit")
+    return data
+
+
+def decoded(data: bytes, path: Path) -> str:
+    """The text of a file's content, with `\\n` for every line end."""
+    read = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=_ANY_MESS).best()
+    if read is None:
+        raise InputError(f"{path}: is not text in UTF-8, UTF-16, UTF-32 or Windows-1252")
+    if read.encoding != "utf_8" and not read.bom:
+        logging.getLogger(__name__).warning(
+            f"warning: {path} was read as {read.encoding}. If its accents come out wrong, "
+            "save it again as UTF-8 with a byte-order mark."
+        )
+    return io.StringIO(str(read), newline=None).read()

@@ -1,0 +1,64 @@
+"""Commands that a user can paste: to reproduce a request, or to replay one trial."""
+
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from capbench.parsing.calls import call_form, spelled
+from capbench.scenario.contenders import Contender
+from capbench.scenario.loading import Scenario
+from capbench.scenario.overrides import SETTING_KEYS
+from capbench.scenario.setting import Setting
+from capbench_tracking.records import spelled_seeds
+from capbench_tracking.store.location import Location
+
+
+def from_here(path: str) -> str:
+    """How a command in the current folder names a file."""
+    return path.removeprefix(f"{Path.cwd()}/")
+
+
+def _policy(contender: Contender) -> str:
+    named = call_form(from_here(contender.code.reference), contender.given)
+    return contender.label if contender.listed else named
+
+
+def _sets(values: Mapping[str, Any]) -> list[str]:
+    typed = {k: v if k in ("name", "description") else spelled(v) for k, v in values.items()}
+    return [part for key, value in typed.items() for part in ("--set", f"{key}={value}")]
+
+
+def reproduce(scenario: Scenario, command: str) -> str:
+    """A command for the same trials. Only its own program can name a class from a script."""
+    if not all(contender.code.reference for contender in scenario.contenders):
+        return command
+    words = ["capbench", "run", scenario.reference, "--seeds", spelled_seeds(scenario.seeds)]
+    words += _sets({key: value for key, value in scenario.overrides.items() if key != "seeds"})
+    words += ["--only"] * scenario.only
+    for contender in scenario.contenders:
+        if scenario.only or not contender.listed:
+            words += ["--policy", _policy(contender)]
+    return shlex.join(words)
+
+
+def replay(scenario: Scenario, setting: Setting, contender: Contender) -> str:
+    """What replays one trial under a debugger, with `<seed>` to fill in."""
+    values = {key: value for key, value in setting.swept.items() if key in SETTING_KEYS}
+    if contender.code.reference:
+        words = ["capbench", "run", scenario.reference, "--only", "--policy", _policy(contender)]
+        flags = "--seeds <seed>..<seed> --backend local --debug"
+        return f"{shlex.join([*words, *_sets(values)])} {flags}"
+    params = f', "params": {contender.given}' if contender.given else ""
+    return (
+        f"capbench.run({scenario.reference!r}, "
+        f'policies=[{{"name": {contender.code.name}{params}}}], '
+        f"only=True, seeds=[<seed>], set={values}, debug=True)"
+    )
+
+
+def store_flags(location: Location) -> str:
+    """The flags that another command needs to find this store, each after a space."""
+    words = [] if location.is_default else ["--tracking-uri", repr(location)]
+    words += ["--project", location.project] if location.project else []
+    return "".join(f" {shlex.quote(word)}" for word in words)

@@ -1,0 +1,54 @@
+"""Playing some entries' missing trials on an open back end, and storing them as they come."""
+
+from collections.abc import Sequence
+from contextlib import closing
+
+from capbench.backends.backend import Backend
+from capbench.backends.work import Batch
+from capbench.console import Reporter
+from capbench.parsing.notation import counted
+from capbench.runs.estimate import Estimate
+from capbench.runs.targets import Target
+
+
+class Evaluation:
+    """The trials may start as soon as this is made. A back end takes any number, in turn."""
+
+    def __init__(self, backend: Backend, targets: Sequence[Target]) -> None:
+        self._backend = backend
+        self._todo = [target for target in targets if len(target.missing)]
+        self._stored = sum(len(t.plan.scenario.seeds) - len(t.missing) for t in targets)
+        self._events = backend.run([t.work() for t in self._todo]) if self._todo else None
+
+    def store(self, reporter: Reporter) -> int:
+        """Store every batch. Gives the number of trials that failed."""
+        if self._events is None:
+            reporter.say(f"Nothing to simulate: all {self._stored:,} trials are stored.")
+            return 0
+        sizes = [len(target.missing) for target in self._todo]
+        already = f" ({self._stored:,} more are stored)" if self._stored else ""
+        count = counted(sum(sizes), "trial")
+        reporter.say(f"Running {count} on {self._backend.description}{already}.")
+        reporter.begin("trials", sum(sizes))
+        estimate, failed = Estimate(sizes), 0
+        with closing(self._events):
+            for event in self._events:
+                if isinstance(event, Batch):
+                    failed += _store(self._todo[event.work], event, reporter)
+                    estimate.add(event)
+                    reporter.advance(len(event.outcomes), estimate.seconds_left())
+                else:
+                    reporter.warn(event)
+        return failed
+
+
+def _store(target: Target, batch: Batch, reporter: Reporter) -> int:
+    outcomes = [target.explained(outcome) for outcome in batch.outcomes]
+    reporter.printed(batch.printed)
+    wrong = [outcome for outcome in outcomes if outcome.went_wrong]
+    where = target.plan.scenario.name
+    where += "" if target.setting.name == "default" else f" ({target.setting.name})"
+    for outcome in wrong:
+        reporter.failure(target.contender.label, where, outcome.error or "")
+    target.add(outcomes)
+    return len(wrong)

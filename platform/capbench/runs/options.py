@@ -1,0 +1,70 @@
+"""The flags of a run that say where and how its trials are played."""
+
+import os
+import sys
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from capbench.backends.backend import Backend, RaySetup
+from capbench.backends.local import ThisProcess
+from capbench.backends.ray.own_driver import OwnDriver
+from capbench.errors import InputError
+from capbench.model.values import one_of, real, whole
+from capbench_tracking.store.location import patience
+
+_TRIAL_RUN_SEEDS = 100
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """None leaves a choice to the environment or the default."""
+
+    backend: str = "ray"
+    address: str | None = None
+    cpus: int | None = None
+    timeout: float | None = None
+    force: bool = False
+    trial_runs: bool | None = None
+    dry_run: bool = False
+
+    def __post_init__(self) -> None:
+        one_of("--backend", self.backend, ("ray", "local"))
+        if self.cpus is not None:
+            vars(self)["cpus"] = whole("--cpus", self.cpus, 1, 10**6)
+        if self.timeout is not None and real("--timeout", self.timeout) <= 0:
+            raise InputError("--timeout must be above 0 seconds")
+        if self.backend == "local" and self.timeout is not None:
+            raise InputError("--backend local runs in this process, and so takes no --timeout")
+        if self.backend == "local" and self.address:
+            raise InputError("--backend local runs in this process, and so takes no --address")
+
+    def wants_trial_runs(self, seeds: int) -> bool:
+        return seeds <= _TRIAL_RUN_SEEDS if self.trial_runs is None else self.trial_runs
+
+
+def open_backend(options: Options, archive: Callable[[], bytes]) -> Backend:
+    """The back end that the options choose. `archive` makes the code that a cluster needs.
+
+    A cluster that is not there fails now, before anything is stored.
+    """
+    if options.backend == "local":
+        return ThisProcess()
+    ray = sys.modules.get("ray")
+    callers = not options.address and ray is not None and ray.is_initialized()
+    address = (options.address or os.environ.get("RAY_ADDRESS", "")).strip()
+    address = "" if address == "local" else address
+    embedded = not callers and not address
+    site: dict[str, object] = {
+        "id": uuid.uuid4().hex,
+        "folder": os.getcwd(),
+        "environment": {},
+        "path": [os.path.abspath(entry) for entry in sys.path] if embedded else None,
+        "archive": None if embedded else archive(),
+    }
+    setup = RaySetup(site, embedded, options.cpus, options.timeout, patience())
+    if not callers:
+        return OwnDriver(address, setup)
+    from capbench.backends.ray.dispatch import Dispatcher
+
+    return Dispatcher(setup)

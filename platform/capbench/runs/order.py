@@ -1,0 +1,55 @@
+"""All that one run is asked to do, resolved where the command is typed."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from capbench.backends.ray.shipping import archive_of
+from capbench.errors import InputError
+from capbench.parsing.seeds import parse_seeds
+from capbench.runs import provenance
+from capbench.runs.options import Options
+from capbench.runs.plan import Plan, plan_of
+from capbench.scenario.loading import Changes, Scenario, load_all
+from capbench.scenario.overrides import parse_overrides
+from capbench_tracking.store.location import Location, current_owner
+
+
+@dataclass(frozen=True)
+class Order:
+    """`shipped` is the archive of code, once it has been made on the submitter's machine."""
+
+    plans: list[Plan]
+    location: Location
+    options: Options
+    shipped: bytes | None = None
+
+    def archive(self) -> bytes:
+        """The code that a cluster's nodes need."""
+        codes = (c.code for plan in self.plans for c in plan.scenario.contenders)
+        return self.shipped or archive_of(codes)
+
+
+def scenarios_of(given: Any, policies: Any, only: bool, seeds: Any, sets: Any) -> list[Scenario]:
+    """The scenarios of a run, from its arguments as the command line or Python gives them."""
+    names = _several(given)
+    if not names or not all(isinstance(name, str | Path) for name in names):
+        raise InputError("name at least one scenario: a file, a folder or a bundled name")
+    changes = Changes(
+        policies=[dict(p) if isinstance(p, Mapping) else p for p in _several(policies or ())],
+        only=only,
+        seeds=None if seeds is None else parse_seeds(seeds),
+        overrides=parse_overrides(sets),
+    )
+    return load_all(names, changes)
+
+
+def _several(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, Sequence) and not isinstance(given, str) else [given]
+
+
+def order_of(scenarios: Sequence[Scenario], location: Location, options: Options) -> Order:
+    """The order for some scenarios, in the name of the current owner."""
+    origin, owner = provenance.origin(), current_owner()
+    return Order([plan_of(scenario, owner, origin) for scenario in scenarios], location, options)

@@ -1,0 +1,62 @@
+"""After the last trial: the boards, their plots, and what MLflow's pages show."""
+
+import re
+from pathlib import Path
+
+from capbench.console import Reporter
+from capbench.runs.order import Order
+from capbench.runs.targets import OpenRequest
+from capbench_tracking import publishing
+from capbench_tracking.boards.board import Board, Selection, read_board
+from capbench_tracking.plots.figures import NAME_PATTERN, figures_of, file_name, rendered
+from capbench_tracking.store.location import Location
+
+
+def publish(
+    opened: list[OpenRequest], order: Order, reporter: Reporter
+) -> tuple[list[Board], list[Path]]:
+    """Gives each request's board, and the file of its first plot."""
+    boards, plots = [], []
+    reporter.begin("leaderboards and plots", len(opened))
+    for each in opened:
+        request = each.plan.request
+        board = read_board(each.experiment, Selection(owner=request.owner), request)
+        assert board is not None
+        publishing.publish_board(board)
+        boards.append(board)
+        pictures = {name: rendered(figure, "png") for name, figure in figures_of(board).items()}
+        publishing.publish_request(each.run, board, pictures)
+        plots += _save_plots(request.scenario, pictures, order.location, reporter)[:1]
+        reporter.advance(1)
+
+    nested = [
+        each for each in opened if order.options.wants_trial_runs(len(each.plan.scenario.seeds))
+    ]
+    reporter.begin("trial runs in MLflow", sum(each.plan.scenario.trials for each in nested))
+    for each in nested:
+        for target in each.targets:
+            assert target.entry is not None
+            records = target.setting_record, target.policy_record, each.plan.request.seeds
+            publishing.publish_trials(each.experiment, target.entry, *records, reporter.advance)
+    for each in opened:
+        each.experiment.close_leftovers()
+    return boards, plots
+
+
+def _save_plots(
+    scenario: str, pictures: dict[str, bytes], location: Location, reporter: Reporter
+) -> list[Path]:
+    """Write a board's figures in place of its earlier ones."""
+    names = filter(None, [location.project, scenario])
+    folder = location.folder.joinpath("plots", *map(file_name, names))
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for old in folder.glob("*.png"):
+            if re.fullmatch(NAME_PATTERN, old.stem) and old.stem not in pictures:
+                old.unlink(missing_ok=True)
+        for name, png in pictures.items():
+            (folder / f"{name}.png").write_bytes(png)
+    except OSError as error:
+        reporter.warn(f"The plots are in MLflow, but not in {folder}: {error.strerror}")
+        return []
+    return [folder / f"{name}.png" for name in pictures]

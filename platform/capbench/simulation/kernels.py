@@ -1,0 +1,86 @@
+"""Numba: functions for compiled code to call, and entry points that are cached on disk."""
+
+import hashlib
+import os
+import types
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
+
+from capbench.folders import cache_folder
+from capbench.versioning import sources
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Compiled code allocates nothing, so it can do without Numba's reference counting, which would
+# otherwise cost more than the arithmetic of a round.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+# What is compiled in is what was imported, so these are read now and not when they are needed.
+_SIMULATOR = sources.digest(
+    sources.read_source(name, Path(__file__).with_name(name))
+    for name in ("kernels.py", "ledger.py", "compiled.py")
+)
+
+
+def jit(function: F) -> F:
+    """Compile a function for other compiled functions. It must not allocate arrays."""
+    return cast(F, numba.njit(**_OPTIONS)(function))
+
+
+class Kernel:
+    """A function that Python calls, compiled for the types of its first call and cached on disk.
+
+    Numba's cache notices edits only to the file that holds the function, and two processes that
+    add different signatures to one index can swap their code. So each kernel is cached under a
+    name of its own, made from all the source that goes into it and from its one signature.
+    """
+
+    def __init__(
+        self, function: Callable[..., Any], key: str = "", bound: Mapping[str, Any] | None = None
+    ) -> None:
+        """`bound` replaces globals of `function`, and `key` identifies their source."""
+        self._function = function
+        self._key = key
+        self._bound = bound or {}
+        self.call: Callable[..., Any] = self._first_call
+
+    def _first_call(self, *arguments: Any) -> Any:
+        with global_compiler_lock:  # all of this counts as compilation, not as a trial's time
+            self.call = self._compiled(arguments)
+        return self.call(*arguments)
+
+    def _compiled(self, arguments: tuple[Any, ...]) -> Any:
+        signature = tuple(map(numba.typeof, arguments))
+        config: Any = numba.config
+        machine = (cpu_target.target_context.codegen().magic_tuple(), config.BOUNDSCHECK)
+        key = repr((_SIMULATOR, self._key, numba.__version__, machine, list(map(str, signature))))
+        original, anchor = self._function, _anchor()
+        code = original.__code__.replace(co_filename=anchor or original.__code__.co_filename)
+        function = types.FunctionType(code, {**original.__globals__, **self._bound})
+        function.__qualname__ += "_" + hashlib.sha256(key.encode()).hexdigest()[:20]
+        dispatcher: Any = numba.njit(cache=anchor is not None, **_OPTIONS)(function)
+        dispatcher.compile(signature)
+        dispatcher.disable_compile()
+        return dispatcher
+
+
+def _anchor() -> str | None:
+    """An empty file that kernels claim as their source, or None if there is nowhere to write.
+
+    Numba caches beside a function's source. So every copy of one code shares a cache, whether it
+    is installed or shipped to a node, and nothing is written into the installation.
+    """
+    path = cache_folder() / "numba" / "kernel.py"
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with suppress(FileExistsError):
+            path.open("x").close()
+    except OSError:
+        return None
+    return str(path) if os.access(path.parent, os.W_OK) else None

@@ -1,0 +1,138 @@
+"""A plugin's source as it was hashed, importable in any process.
+
+Trials run the snapshot, never the files. So an edit in the middle of a run, a stale import in a
+notebook or an old copy on a node cannot put one code's numbers under another's version.
+"""
+
+import importlib.machinery
+import importlib.util
+import linecache
+import sys
+import types
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from capbench.versioning.sources import Source
+
+
+class _Loader(importlib.machinery.SourceFileLoader):
+    def __init__(self, source: Source, path: str) -> None:
+        super().__init__(source.name, path)
+        self._source = source
+
+    def get_code(self, fullname: str | None) -> types.CodeType:
+        # Tracebacks and debuggers name the user's file, and show these lines even where it is not.
+        path, text = self._source.path, self._source.text
+        code = compile(text, path, "exec", dont_inherit=True)
+        lines = importlib.util.decode_source(text).splitlines(keepends=True)
+        linecache.cache[path] = (len(text), None, lines, path)
+        return code
+
+
+def _path_here(source: Source) -> Path:
+    """Where a module's data files are: beside the user's file, or in the package as shipped."""
+    path = Path(source.path)
+    if not path.exists():
+        for folder in sys.path:
+            if (shipped := Path(folder, source.relative_path)).exists():
+                return shipped
+    return path
+
+
+@dataclass
+class _Loaded:
+    """What a snapshot has made in this process: its modules, and its additions to `sys.path`."""
+
+    modules: dict[str, types.ModuleType] = field(default_factory=dict)
+    folders: list[str] = field(default_factory=list)
+
+
+_LOADED: dict["Snapshot", _Loaded] = {}
+
+
+@contextmanager
+def _numba_cache_off(names: Sequence[str]) -> Iterator[None]:
+    """Numba's cache misses edits to other files, and would run old code under a new version."""
+    from numba.core.dispatcher import Dispatcher
+    from numba.np.ufunc.ufuncbuilder import UFuncDispatcher
+
+    def unless_ours(enable: Callable[[Any], None]) -> Callable[[Any], None]:
+        return lambda self: None if self.py_func.__module__ in names else enable(self)
+
+    kinds: list[Any] = [Dispatcher, UFuncDispatcher]
+    originals = {kind: kind.enable_caching for kind in kinds}
+    for kind, original in originals.items():
+        kind.enable_caching = unless_ours(original)
+    try:
+        yield
+    finally:
+        for kind, original in originals.items():
+            kind.enable_caching = original
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """Modules to import from memory."""
+
+    sources: tuple[Source, ...] = ()
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: object = None
+    ) -> importlib.machinery.ModuleSpec | None:
+        """The hook for `sys.meta_path`."""
+        source = next((source for source in self.sources if source.name == name), None)
+        if source is None:
+            return None
+        here = Source(name, str(_path_here(source)), b"")
+        if here.folder == Path(here.path):
+            namespace = importlib.machinery.ModuleSpec(name, None, is_package=True)
+            namespace.submodule_search_locations = [here.path]
+            return namespace
+        return importlib.util.spec_from_file_location(
+            name,
+            here.path,
+            loader=_Loader(source, here.path),
+            submodule_search_locations=[str(here.folder)] if here.folder else None,
+        )
+
+    @contextmanager
+    def active(self, *, stay: bool = False) -> Iterator[None]:
+        """Let these modules stand in for any of their names, then put the caller's back.
+
+        Two plugins can so each have a module of one name. With `stay`, modules that replaced
+        nothing remain importable, for a policy object that outlives the call.
+        """
+        if not self.sources:
+            yield
+            return
+        names = [source.name for source in self.sources]
+        loaded = _LOADED.setdefault(self, _Loaded())
+        hidden = {name: sys.modules.pop(name) for name in names if name in sys.modules}
+        callers_path = sys.path.copy()
+        sys.modules.update(loaded.modules)
+        sys.path += [folder for folder in loaded.folders if folder not in sys.path]
+        sys.meta_path.insert(0, self)
+        uses_numba = any(b"numba" in source.text for source in self.sources)
+        try:
+            with _numba_cache_off(names) if uses_numba else nullcontext():
+                yield
+        finally:
+            sys.meta_path.remove(self)
+            loaded.modules = {name: sys.modules.pop(name) for name in names if name in sys.modules}
+            added = (folder for folder in sys.path if folder not in callers_path)
+            loaded.folders = list(dict.fromkeys([*loaded.folders, *added]))
+            if stay:
+                sys.modules.update(loaded.modules)
+                if self not in sys.meta_path:
+                    sys.meta_path.append(self)
+            else:
+                sys.path[:] = callers_path
+            sys.modules.update(hidden)
+
+    @property
+    def added_folders(self) -> list[Path]:
+        """The folders that these modules have put on the import path when they ran."""
+        return [Path(folder).resolve() for folder in _LOADED.get(self, _Loaded()).folders]

@@ -1,0 +1,272 @@
+"""The Ray that a run starts by itself."""
+
+import os
+import shutil
+import signal
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+import capbench
+from capbench.console import Reporter
+from capbench.runs.evaluation import Evaluation
+from capbench.runs.options import Options, open_backend
+from capbench.runs.order import order_of, scenarios_of
+from capbench.runs.targets import open_request, targets_of
+from capbench_tracking.store.location import Location
+from capbench_tracking.store.store import Store
+from commands import (
+    QUICK,
+    Program,
+    all_runs,
+    draw_of,
+    mlflow_client,
+    numbers,
+    plugin,
+    scenario,
+    until,
+    write,
+)
+
+STEPPED = "from capbench_policies.orch import Orch\nclass Stepped(Orch): pass\n"
+
+
+def test_every_back_end_gives_identical_numbers(store):
+    write("lab/stepped.py", STEPPED)
+    path = scenario("[orch, cap-ts, stepped.py]", path="lab/s.yaml")
+    found = []
+    for name, options in {
+        "local": {"backend": "local"},
+        "one": {"cpus": 1},
+        "two": {"cpus": 2},
+    }.items():
+        results = capbench.run(path, seeds=70, trial_runs=False, project=name, **options)
+        found.append((numbers(results.trials), results.rounds.to_csv(), results.arms.to_csv()))
+    assert found[0] == found[1] == found[2]
+    regrets = results.trials.pivot(index="seed", columns="policy", values="regret")
+    assert regrets["Stepped"].tolist() == regrets["orch"].tolist()
+
+
+def test_one_back_end_evaluates_any_number_of_times_and_nothing_is_published(store):
+    plugin(init="self.diagnostics = lambda: {'pid': os.getpid()}")
+    scenario("mine.py")
+    options, reporter = Options(cpus=1), Reporter()
+    with closing(open_backend(options, bytes)) as backend:
+        for level in (0, 1, 2):
+            loaded = scenarios_of("tiny.yaml", f"mine.py(level={level})", True, None, None)
+            (plan,) = order_of(loaded, Location.of(), options).plans
+            opened = open_request(
+                Store(Location.of(), print), plan, [*targets_of(plan)], resume=True
+            )
+            assert Evaluation(backend, opened.targets).store(reporter) == 0
+    trials = capbench.load().trials
+    assert (len(trials), trials["diagnostics.pid"].nunique()) == (12, 1)
+    assert not list(store.rglob("*.png"))
+
+
+def test_it_is_silent_stays_on_loopback_and_leaves_nothing_behind(tmp_path):
+    home, scratch = tmp_path / "home", Path(os.environ["HOME"]).parent / "t"
+    home.mkdir(), scratch.mkdir()
+    init = """
+print("my own print", os.environ["HOME"], os.environ["OMP_NUM_THREADS"])
+open("started", "w").close()
+while not os.path.exists("seen"): time.sleep(0.05)
+"""
+    plugin(init=init)
+    places = {"HOME": str(home), "TMPDIR": str(scratch), "MPLCONFIGDIR": ""}
+    run = Program("run", scenario("[pc-capul, mine.py]"), "--seeds", 1, **places)
+    until(Path("started").exists)
+    family = run.family()
+    names = {process.name() for process in family}
+    listeners = [c for p in family for c in p.net_connections() if c.status in ("LISTEN", "NONE")]
+    Path("seen").touch()
+    done = run.wait()
+    assert {"raylet", "gcs_server"} <= names
+    assert {c.laddr.ip.removeprefix("::ffff:") for c in listeners} <= {"127.0.0.1", "::1"}
+    said = done.notices.splitlines()
+    assert said == ["Running 2 trials on an embedded Ray.", f"my own print {home} 1"]
+    assert done.out.startswith("tiny (1 seed")
+    assert run.family() == []
+    assert set(os.listdir(home)) <= {".cache"}
+    assert os.listdir(scratch) == []
+
+
+def test_a_trial_that_hangs_or_dies_takes_no_other_with_it(cli, store):
+    fates = {
+        11: "while True: pass",
+        13: "os._exit(3)",
+        15: "import ctypes; ctypes.string_at(0)",
+        17: "os.kill(os.getpid(), 9)",
+        19: "np.ones(2**50)",
+        21: "sys.exit(0)",
+        23: "import signal as s; s.pthread_sigmask(s.SIG_BLOCK, s.valid_signals()); 9**9**9",
+    }
+    select = "\n".join(f"if self.draw == {draw_of(s)}:\n    {fate}" for s, fate in fates.items())
+    plugin(select=select)
+    # The time limit is for running: not for this import, nor for compiling.
+    slow_start = "time.sleep(0 if 'pytest' in sys.modules else 2.5)"
+    slow_start += "\nfrom numba.core.compiler_lock import global_compiler_lock as compiling"
+    init = f"if self.draw == {draw_of(0)}:\n    with compiling: time.sleep(2.5)"
+    plugin("slow.py", top=slow_start, init=init, name="Slow")
+    flags = ["--seeds", 30, "--timeout", 2, "--no-trial-runs"]
+    done = cli("run", scenario("[mine.py, slow.py]"), *flags, status=1)
+    trials = capbench.load().trials
+    assert len(trials) == 60
+    bad = trials[trials["status"] != "ok"].set_index("seed")
+    assert set(bad["policy"]) == {"Mine"}
+    assert bad["status"].to_dict() == {s: "timeout" if s in (11, 23) else "failed" for s in fates}
+    causes = [
+        "time limit of 2 s",
+        "status 3",
+        "Segmentation",
+        "memory",
+        "MemoryError",
+        "SystemExit",
+    ]
+    assert all(cause in error for cause, error in zip(causes, bad["error"], strict=False))
+    assert all('mine.py", line' in bad.loc[seed, "error"] for seed in (11, 15))
+    assert "--seeds 13..13" in done.err
+
+
+def test_hopeless_work_does_not_hold_the_run_up(cli, store):
+    plugin(select="time.sleep(600)")
+    policies = "[uniform, mine.py, {name: orch, resources: {gpus: 64}}]"
+    done = cli("run", scenario(policies), "--seeds", 500, "--timeout", 2, status=1)
+    assert "a task needs 1 CPU and 64 GPUs, and no node has that" in done.err
+    statuses = capbench.load().trials.groupby(["policy", "status"]).size()
+    assert statuses["uniform", "ok"] == statuses["orch", "failed"] == statuses["Mine"].sum() == 500
+    assert 5 <= statuses["Mine", "timeout"] <= 6 + 2 * os.cpu_count()
+
+
+# With PASSING set, trials are slow enough for small batches, and all but those wait for a file.
+GATED = """
+if "PASSING" in os.environ:
+    time.sleep(0.5)
+    while str(self.draw) not in os.environ["PASSING"] and not os.path.exists("open"):
+        time.sleep(0.05)
+"""
+KILLED_AT_THE_FOURTH_TRIAL_RUN = """
+def count(event, arguments, seen=[]):
+    if event == "shutil.copyfile" and str(arguments[1]).endswith("arms.csv"):
+        seen.append(1)
+        if len(seen) == 4:
+            os.kill(os.getpid(), 9)
+if "KILL" in os.environ:
+    sys.addaudithook(count)
+"""
+
+
+def draws_below(seed):
+    return str(list(map(draw_of, range(seed))))
+
+
+def test_a_run_that_is_stopped_or_killed_resumes_to_the_same_numbers(cli, store):
+    plugin(
+        init=GATED,
+        top=KILLED_AT_THE_FOURTH_TRIAL_RUN,
+        select="return self.rng.integers(0, 3, 3)",
+    )
+    flags = ["run", scenario("[mine.py]"), "--seeds", 40, "--cpus", 2]
+    stored = 0
+    stops = [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)]
+    for turn, (number, status) in enumerate(stops, 1):
+        parts = len(list(store.rglob("trials/*.parquet")))
+        run = Program(*flags, PASSING=draws_below(10 * turn))
+        until(lambda parts=parts: len(list(store.rglob("trials/*.parquet"))) > parts)
+        run.process.send_signal(number)
+        assert "Traceback" not in run.wait(status).err
+        until(lambda run=run: not run.family(), 120 if number == signal.SIGKILL else 0)
+        (row,) = cli("leaderboard", "--format", "json").json()
+        assert stored < row["seeds"] < 40
+        stored = row["seeds"]
+
+    # Killed again while it writes the trials' own runs.
+    run = Program(*flags, "--backend", "local", KILL="yes")
+    assert f"Running {40 - stored} trials" in run.wait(-9).err
+    cli(*flags)
+    cli(*flags[:-2], *QUICK, "--project", "unbroken")
+    assert numbers(capbench.load().trials) == numbers(capbench.load(project="unbroken").trials)
+    with mlflow_client() as client:
+        assert "RUNNING" not in {run.info.status for run in all_runs(client)}
+        assert len(all_runs(client, "trial")) == 40
+
+
+def test_ctrl_c_while_ray_starts_leaves_no_process():
+    plugin(select="time.sleep(600)")
+    run = Program("run", scenario("[uniform, mine.py]"))
+    until(lambda: len(run.family()) > 2)
+    run.process.send_signal(signal.SIGINT)
+    assert run.wait(130).notices.strip() in ("", "Running 8 trials on an embedded Ray.")
+    assert run.family() == []
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="limits a running process")
+def test_when_the_disk_takes_no_more_the_run_stops_and_a_rerun_resumes(cli, store):
+    import resource
+
+    plugin(init=GATED)
+    run = Program("run", scenario("mine.py"), "--seeds", 30, "--cpus", 2, PASSING=draws_below(1))
+    until(lambda: any(store.rglob("trials/*.parquet")))
+    resource.prlimit(run.process.pid, resource.RLIMIT_FSIZE, (1000, 1000))
+    write("open", "")
+    error = run.wait(1).err
+    assert "File too large" in error and "Traceback" not in error
+    assert run.family() == []
+    assert "more are stored" in cli("run", "tiny.yaml", "--seeds", 30, *QUICK).err
+    assert capbench.load().trials["status"].tolist() == ["ok"] * 30
+
+
+SCRIPT = """
+import os, sys
+import capbench
+import amounts
+
+FROM_ARGUMENT = int(sys.argv[1])
+
+class InScript(capbench.Policy):
+    def select(self):
+        import lazily
+        return [amounts.first(), lazily.SECOND, FROM_ARGUMENT]
+    def update(self, action, reward):
+        self.diagnostics = lambda: {"plays": action.sum(), "pid": os.getpid()}
+
+cell = {"__name__": "notebook", "InScript": InScript}
+exec("class InCell(InScript): pass", cell)
+
+def run():
+    policies = [InScript, cell["InCell"]]
+    trials = capbench.run("tiny.yaml", policies=policies, only=True, trial_runs=False).trials
+    print(set(trials["diagnostics.plays"]), os.getpid() in set(trials["diagnostics.pid"]))
+
+if len(sys.argv) > 2:
+    import ray
+    ray.init(num_cpus=1, include_dashboard=False, log_to_driver=False, _temp_dir=os.environ["HOME"])
+    run()
+    run()
+    print(ray.get(ray.remote(lambda: "still running").remote()))
+else:
+    run()
+"""
+
+
+def test_classes_from_a_script_or_a_cell_run_on_workers_of_any_ray(store):
+    from capbench.backends.ray.silence import embedded_environment, private_folder
+
+    scenario()
+    write("code/amounts.py", "def first(): return 1")
+    write("code/lazily.py", "SECOND = 2")
+    script = write("code/script.py", SCRIPT)
+    assert Program(script, 1, python=True).wait().out == "{4.0} False\n"
+
+    folder = private_folder()
+    program = Program(script, 2, "own ray", python=True, **embedded_environment(folder))
+    done = program.wait()
+    for process in program.family():
+        process.kill()
+    shutil.rmtree(folder, ignore_errors=True)
+    assert done.out == "{5.0} False\n{5.0} False\nstill running\n"
+    # The class with no source file is run again; the script's is not.
+    assert "Running 8 trials on the Ray that this program started." in done.err
+    assert "Running 4 trials on the Ray that this program started (4 more are stored)." in done.err
