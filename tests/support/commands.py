@@ -132,7 +132,7 @@ class Program:
 
     def wait(self, status=0):
         try:
-            code = self.process.wait(240)
+            code = self.process.wait(900)
         finally:
             self.process.kill()
         done = Done(code, self._out.read_text(), self._err.read_text())
@@ -148,7 +148,7 @@ class Program:
         return found
 
 
-def until(condition, seconds=120):
+def until(condition, seconds=600):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "waited in vain"

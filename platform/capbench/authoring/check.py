@@ -42,7 +42,7 @@ class _Witness(Policy):
         self.promises: list[bool] = []
         self.actions: list[list[int]] = []
         self.bounds: list[Any] = []
-        run_trial(watched, corner.instance, corner.horizon, seed)
+        self.trial = run_trial(watched, corner.instance, corner.horizon, seed)
 
     def select(self) -> Any:
         self.promises.append(self._policy.settled)
@@ -120,7 +120,11 @@ def _examined(policy: type[Policy], params: Mapping[str, Any]) -> list[Finding]:
             found["seed"] = _other_randomness([first, again, last], state)
             found["bounds"] = _malformed_bounds(first) or _malformed_bounds(other)
             found["settled"] = _broken_promise(first) or _broken_promise(other)
-            trial = run_trial(make, corner.instance, corner.horizon, 0)
+            trial = (
+                first.trial
+                if found["bounds"]
+                else run_trial(make, corner.instance, corner.horizon, 0)
+            )
             seconds[corner.name] = corner.instance.arms, trial.seconds / corner.horizon
         except NotApplicable:
             pass

@@ -147,11 +147,11 @@ if "PASSING" in os.environ:
     while str(self.draw) not in os.environ["PASSING"] and not os.path.exists("open"):
         time.sleep(0.05)
 """
-KILLED_AT_THE_FOURTH_TRIAL_RUN = """
+KILLED_AMONG_TRIAL_RUNS = """
 def count(event, arguments, seen=[]):
-    if event == "shutil.copyfile" and str(arguments[1]).endswith("arms.csv"):
+    if event == "open" and str(arguments[0]).endswith("arms.csv") and "w" in str(arguments[1]):
         seen.append(1)
-        if len(seen) == 4:
+        if len(seen) == 8:
             os.kill(os.getpid(), 9)
 if "KILL" in os.environ:
     sys.addaudithook(count)
@@ -165,7 +165,7 @@ def draws_below(seed):
 def test_a_run_that_is_stopped_or_killed_resumes_to_the_same_numbers(cli, store):
     plugin(
         init=GATED,
-        top=KILLED_AT_THE_FOURTH_TRIAL_RUN,
+        top=KILLED_AMONG_TRIAL_RUNS,
         select="return self.rng.integers(0, 3, 3)",
     )
     flags = ["run", scenario("[mine.py]"), "--seeds", 40, "--cpus", 2]
