@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 PARALLEL ?= -n 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo install test lint bench test-postgres test-lowest constraints
+.PHONY: demo install test test-slow lint bench test-postgres test-lowest constraints
 
 demo: install
 	$(BIN)/capbench run quickstart
@@ -13,6 +13,9 @@ install: $(VENV)/.installed
 
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest $(PARALLEL)
+
+test-slow: $(VENV)/.installed-dev
+	$(BIN)/pytest $(PARALLEL) -m slow
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
@@ -31,7 +34,7 @@ test-lowest:
 	$(PYTHON) -m venv .venv-lowest
 	.venv-lowest/bin/python -m pip install --quiet uv
 	.venv-lowest/bin/uv pip install --quiet --compile-bytecode --python .venv-lowest --resolution lowest-direct -e '.[dev]'
-	.venv-lowest/bin/pytest $(PARALLEL)
+	.venv-lowest/bin/pytest $(PARALLEL) -m 'not postgres'
 
 # Pins the newest versions that fit pyproject.toml, for every platform. Run the tests afterwards.
 constraints: | $(BIN)/python

@@ -7,6 +7,8 @@ import sys
 import sysconfig
 from pathlib import Path
 
+import pytest
+
 from commands import ROOT, users_environment, write
 
 PIP = [sys.executable, "-m", "pip", "--quiet"]
@@ -35,6 +37,7 @@ def installed(name, what):
     return python.with_name("capbench")
 
 
+@pytest.mark.slow
 def test_quickstart_runs_from_a_wheel_and_from_a_git_url():
     for name in ("platform", "policies", "tracking", "scenarios"):
         shutil.copytree(ROOT / name, f"source/{name}", symlinks=True)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
+from capbench.errors import called_from_python
 from capbench.model.policy import Policy
 from capbench.results import Results, Seeds, public_errors
 from capbench.runs import debugging, runner
@@ -14,6 +15,7 @@ from capbench_tracking.store.location import Location
 Named = str | Path | type[Policy] | Mapping[str, Any]
 
 
+@called_from_python()
 def run(
     scenarios: str | Path | Sequence[str | Path],
     *,

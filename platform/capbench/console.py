@@ -19,6 +19,11 @@ _MOST_ERRORS = 10  # shown for one policy
 _NUMBER = re.compile(r"-?\d[\d.e+-]*")
 
 
+def _left(seconds: float) -> str:
+    years = seconds / (365 * 86_400)
+    return f"{years:,.0f} years left" if years > 2 else f"{timedelta(seconds=round(seconds))} left"
+
+
 class Reporter:
     """A progress bar in a terminal, a line now and then elsewhere, and each distinct error once."""
 
@@ -67,7 +72,7 @@ class Reporter:
         self._began = self._last_line = time.monotonic()
         if self._may_draw:
             columns = (TextColumn(what), BarColumn(), MofNCompleteColumn())
-            left = TextColumn("{task.fields[left]}")
+            left = TextColumn("{task.fields[left]}", markup=False)
             # Drawn only when there is news: a thread that redraws would talk over a debugger.
             self._bar = Progress(
                 *columns, left, console=self._console, transient=True, auto_refresh=False
@@ -81,9 +86,14 @@ class Reporter:
         now = time.monotonic()
         if seconds_left is None and self._done:
             seconds_left = (now - self._began) * (self._total / self._done - 1)
-        left = (
-            "starting" if seconds_left is None else f"{timedelta(seconds=round(seconds_left))} left"
-        )
+        self._show("starting" if seconds_left is None else _left(seconds_left), now)
+
+    def long_trial(self, where: str, seconds_left: float | None) -> None:
+        """Say how far one trial is, while no batch comes back."""
+        left = "standing still" if seconds_left is None else _left(seconds_left)
+        self._show(f"{printable(where)}, {left}", time.monotonic())
+
+    def _show(self, left: str, now: float) -> None:
         if self._bar is not None:
             redraw = now - self._last_line >= _FRAME_SECONDS or self._done == self._total
             self._last_line = now if redraw else self._last_line

@@ -22,14 +22,14 @@ from capbench.simulation.trial import Trial
 def opened(
     policy: str | type[Policy], params: Mapping[str, Any] | None, *, stay: bool = False
 ) -> Iterator[tuple[type[Policy], dict[str, Any]]]:
-    """A policy's class and its checked parameters."""
+    """A policy's class and the parameters that it is given."""
     if isinstance(policy, str):
         name, inline = split_call(policy)
         with registry.find(name).loaded(stay=stay) as found:
-            yield found, parameters.checked(found, {**inline, **(params or {})})
+            yield found, {**inline, **(params or {})}
     else:
         found = checked_class(policy)
-        yield found, parameters.checked(found, params or {})
+        yield found, dict(params or {})
 
 
 def simulate(
@@ -59,8 +59,8 @@ def simulate(
     if not isinstance(instance, Instance):
         raise InputError(f"instance must be a capbench.Instance, not {type(instance).__name__}")
     seed = whole("seed", seed, 0, limits.SEED)
-    with opened(policy, params) as (found, checked):
-        return run_trial(parameters.maker(found, checked), instance, horizon, seed, trace)
+    with opened(policy, params) as (found, given):
+        return run_trial(parameters.maker(found, given), instance, horizon, seed, trace)
 
 
 def make_policy(
@@ -82,5 +82,5 @@ def make_policy(
     if not isinstance(problem, Problem):
         raise InputError(f"problem must be a capbench.Problem, not {type(problem).__name__}")
     rng = stream(whole("seed", seed, 0, limits.SEED), "policy")
-    with opened(policy, params, stay=True) as (found, checked):
-        return parameters.maker(found, checked)(problem, rng)
+    with opened(policy, params, stay=True) as (found, given):
+        return parameters.maker(found, given)(problem, rng)

@@ -2,7 +2,9 @@
 
 import difflib
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 
@@ -51,3 +53,23 @@ def user_traceback(error: BaseException) -> str:
     ]
     report.__notes__ = None
     return "".join(report.format()).rstrip()
+
+
+_KEYWORDS = ContextVar("keywords", default=False)
+
+
+@contextmanager
+def called_from_python() -> Iterator[None]:
+    """Within this, messages name keywords in place of flags."""
+    token = _KEYWORDS.set(True)
+    try:
+        yield
+    finally:
+        _KEYWORDS.reset(token)
+
+
+def argument(flag: str) -> str:
+    """How a message names an argument: as `--policy`, or as `policies` for a call from Python."""
+    if not _KEYWORDS.get():
+        return flag
+    return "policies" if flag == "--policy" else flag.removeprefix("--").replace("-", "_")

@@ -30,11 +30,17 @@ def exit_with_status(program: Callable[[], object]) -> None:
     signal.signal(signal.SIGTERM, interrupt)
     if signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:  # not under nohup
         signal.signal(signal.SIGHUP, interrupt)
+    for name in ("stdin", "stdout", "stderr"):
+        if getattr(sys, name) is None:  # closed; in this order, each gets its own number back
+            setattr(sys, name, open(os.devnull, "r" if name == "stdin" else "w"))  # noqa: SIM115
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     gc.set_threshold(100_000)  # collecting is a third of the time that MLflow takes to import
     try:
-        program()
+        try:
+            program()
+        finally:
+            sys.stdout.flush()  # here, where a reader that has gone gives no traceback
     except (InputError, QueryError) as error:
         _fail(error, 2)
     except BrokenPipeError:

@@ -35,6 +35,9 @@ from capbench_policies.cap_ts_probes import (
 
 _STALE = 1 / 8  # the relative change, in a level's samples or in the noise, that renews a posterior
 _LEAST_QUIET = 32  # rounds without a probe before it settles
+# Above this median the prior all but rules out a small capacity. An arm that loses money at its
+# highest load may well have one, so its prior then gives 1 the odds that the second median would.
+_VAST_MEDIAN, _MODEST_MEDIAN = 1000, 100
 
 # The two values of `State.clock`: the rounds played, and the last of them that was not greedy.
 _PLAYED, _PROBED = range(2)
@@ -52,6 +55,7 @@ class State(NamedTuple):
     clock: Ints
     rng: np.random.Generator
     prior: Prior
+    modest: Prior  # for an arm that loses money at its highest load
     plays: int
     horizon: int
     cost: float
@@ -160,7 +164,9 @@ def learn(state: State, action: Ints, reward: Floats) -> None:
             abs(variance - arm.variance) <= _STALE * variance and trust >= arm.trust * (1 - _STALE)
         ):
             continue
-        infer(arm, state.prior, variance, trust, 1e-4 * delta)
+        highest = arm.levels[arm.size - 1]
+        prior = state.prior if highest.mean >= state.cost * highest.plays else state.modest
+        infer(arm, prior, variance, trust, 1e-4 * delta)
         state.lower[k], state.own_upper[k] = credible_bounds(arm, delta / 2)
 
     # Scarce capacity is a promise that all capacities fit into the plays together.
@@ -186,6 +192,7 @@ class CapTS(CompiledPolicy):
             prior = Prior(median=even, ceiling=problem.plays - arms + 1, censored=False)
         else:  # the mean capacity is above the even split
             prior = Prior(median=2 * even, ceiling=problem.plays, censored=True)
+        shrink = math.log(_MODEST_MEDIAN, prior.median) if prior.median > _VAST_MEDIAN else 1.0
         self._state = State(
             arms=np.zeros(arms, ARM),
             bids=np.zeros(arms, BID),
@@ -198,6 +205,7 @@ class CapTS(CompiledPolicy):
             clock=np.zeros(2, np.int64),
             rng=rng,
             prior=prior,
+            modest=prior._replace(shrink=shrink),
             plays=problem.plays,
             horizon=problem.horizon,
             cost=problem.cost,

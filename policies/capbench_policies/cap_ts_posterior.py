@@ -58,11 +58,12 @@ ARM = np.dtype(
 
 
 class Prior(NamedTuple):
-    """ln(m / median) is symmetric about 0, and beyond ±x with probability (1 + x)⁻³."""
+    """ln(m / median) is as often below 0 as above, and beyond ±x with probability (1 + x)⁻³."""
 
     median: float
     ceiling: int  # the largest candidate
     censored: bool  # whether a larger capacity is possible, and counts as the ceiling
+    shrink: float = 1.0  # multiplies x below the median
 
 
 @jit
@@ -71,7 +72,7 @@ def prior_above(prior: Prior, capacity: float) -> float:
     if prior.censored and capacity > prior.ceiling:
         return 0.0
     x = math.log(capacity / prior.median)
-    tail = 0.5 / (1 + abs(x)) ** 3
+    tail = 0.5 / (1 + (x if x > 0 else -x * prior.shrink)) ** 3
     return tail if x > 0 else 1 - tail
 
 

@@ -231,3 +231,13 @@ def test_it_goes_on_learning_past_the_horizon():
     instance = arms([12, 3, 30], [2.0, 5.0, 1.0], 60, cost=0.5)
     policy = make_policy("cap-ts", instance.problem(3))
     assert drive(policy, instance, 500, np.random.default_rng(0))[-1].tolist() == [12, 3, 30]
+
+
+@pytest.mark.parametrize("plays", [10**5, 10**6, 10**7])
+@pytest.mark.parametrize("utility", [[4, 2, 6], [1, 0.6, 2]])
+def test_vastly_more_plays_than_capacity_rule_out_no_capacity(plays, utility):
+    instance = Instance(capacity=[3, 5, 4], utility=utility, plays=plays, cost=0.1, sigma=0.5)
+    trials = [simulate("cap-ts", instance, horizon=2000, seed=seed) for seed in range(30)]
+    assert [trial.wrong_capacities for trial in trials] == [0] * 30
+    # The first round's even split costs 0.1 a play. Giving up an arm would cost 5,000 or more.
+    assert np.mean([trial.regret for trial in trials]) - 0.1 * plays < 1000

@@ -42,7 +42,7 @@ class Done:
     @property
     def notices(self):
         """Standard error without the lines of progress, which only a slow machine gets."""
-        return re.sub(r"(?m)^.*(, starting|:\d\d left)\n", "", self.err)
+        return re.sub(r"(?m)^.*(, starting|, standing still| left)\n", "", self.err)
 
     def json(self):
         return json.loads(self.out)

@@ -4,11 +4,14 @@ import os
 import shutil
 import subprocess
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 import capbench
+from capbench_tracking.store.location import Location
+from capbench_tracking.store.store import Store
 from commands import Program, all_runs, mlflow_client, numbers, scenario
 from ray_cluster import free_port
 
@@ -30,12 +33,14 @@ def postgres():
 
     run("initdb", "-U", "lab", "-A", "scram-sha-256", "-E", "UTF8", "--pwfile", "password")
     run("pg_ctl", "-w", "-l", "log", "-o", f"-h 127.0.0.1 -p {port} -k {folder}", "start")
-    yield f"postgresql+psycopg://lab:s3cret-word@127.0.0.1:{port}/postgres"
+    restart = partial(run, "pg_ctl", "-w", "-l", "log", "-m", "immediate", "restart")
+    yield f"postgresql+psycopg://lab:s3cret-word@127.0.0.1:{port}/postgres", restart
     run("pg_ctl", "-m", "immediate", "stop")
     shutil.rmtree(folder)
 
 
 def test_the_store_works_on_postgresql(postgres, cli):
+    postgres, _ = postgres
     scenario("""[pc-capul, {name: uniform, label: "it's 策略"}]""")
     both = [Program("run", "tiny.yaml", "--tracking-uri", postgres) for _ in range(2)]
     assert not any("s3cret" in repr(program.wait()) for program in both)
@@ -47,3 +52,21 @@ def test_the_store_works_on_postgresql(postgres, cli):
         assert "s3cret" not in repr(all_runs(client))
     files = filter(Path.is_file, Path("capbench-results").rglob("*"))
     assert not any(b"s3cret" in path.read_bytes() for path in files)
+
+
+def test_a_dropped_connection_is_made_again(postgres):
+    uri, restart = postgres
+    said = []
+    store = Store(Location.of(uri), said.append, create=True)
+    experiment = store.experiment("s")
+    engine = experiment.connection.client._tracking_client.store.engine
+    held, calls = engine.connect(), []
+
+    def query():
+        calls.append(1)
+        with held if len(calls) == 1 else engine.connect() as connection:
+            return connection.exec_driver_sql("SELECT 7").scalar()
+
+    restart()
+    assert experiment.connection.call(query) == 7
+    assert said[-1] == "The store is back."

@@ -12,6 +12,7 @@ import pytest
 import capbench
 from capbench_tracking import records
 from capbench_tracking.credentials import redacted
+from capbench_tracking.store.parts import checksum
 from commands import QUICK, ROOT, Program, all_runs, mlflow_client, numbers, scenario, write
 from made_up import put
 
@@ -58,9 +59,12 @@ def test_a_newer_format_is_refused(cli, store, where):
     elif where == "request":
         path = next(store.rglob("request.json"))
         path.write_text(json.dumps({"format": 2}))
+        (run,) = experiment.runs("tags.`capbench.kind` = 'request'")
+        run.log(tags={"capbench.checksum": checksum(path.read_bytes())})
     else:
         path = next(store.rglob("*.parquet"))
         pq.write_table(pq.read_table(path).replace_schema_metadata({"capbench.format": "2"}), path)
+        path.rename(path.with_stem(f"1-0_3-{checksum(path.read_bytes())}"))
     assert "is in format 2" in cli("leaderboard", status=1).err
 
 

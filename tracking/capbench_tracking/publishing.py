@@ -65,7 +65,7 @@ def publish_board(board: Board) -> None:
             row, figures = standing.row, standing.figures
             if row.entry is None:
                 continue
-            names = [other.name for other in setting.rows if other.entry is row.entry]
+            names = [other.title for other in setting.rows if other.entry is row.entry]
             tags = {"mlflow.runName": " = ".join(names)[:240], "setting": setting.setting.name}
             tags["note"] = figures.note or ""
             metrics: dict[str, Any] = {}
@@ -165,12 +165,13 @@ def _by_seed(
 
 
 def _trial_runs(experiment: Experiment, parent: Run) -> dict[int, Run]:
-    """An entry's trial runs by seed. Where two writers each made one, the older is kept."""
-    runs: dict[int, Run] = {}
-    for run in experiment.runs(
+    """An entry's trial runs by seed. Where two writers each made one, a whole one is kept."""
+    found = experiment.runs(
         f"tags.`mlflow.parentRunId` = '{parent.id}' AND tags.`{KIND}` = 'trial'"
-    ):
+    )
+    runs: dict[int, Run] = {}
+    for run in sorted(found, key=lambda run: READY not in run.tags):
         kept = runs.setdefault(int(run.tags["capbench.seed"]), run)
-        if kept is not run and run.status != "RUNNING":
+        if kept is not run and READY in run.tags and run.status != "RUNNING":
             run.delete()
     return runs

@@ -3,9 +3,10 @@
 A field that is added after a release needs a default, or that release's requests would not open.
 """
 
+import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -66,13 +67,37 @@ class SettingRecord:
 
 @dataclass(frozen=True, kw_only=True)
 class PolicyRecord:
-    """A version of a policy under a label. `name` says where its code came from."""
+    """A version of a policy under a label. `name` says where its code came from.
+
+    Attributes:
+        origin: the same for all versions of one policy, from whatever folder it was named.
+        source: the hash of its source.
+        files: the hash of each file that its parameters name, by its path.
+    """
 
     label: str
     version: str
     name: str
     summary: str
     params: dict[str, Any]
+    origin: str = ""
+    source: str = ""
+    files: dict[str, str] = field(default_factory=dict)
+
+    def is_one_policy_with(self, other: "PolicyRecord") -> bool:
+        return (
+            self.origin == other.origin if self.origin and other.origin else self.name == other.name
+        )
+
+    def has_code_of(self, other: "PolicyRecord") -> bool:
+        """Whether both ran the same source and files, as far as their records tell."""
+        if not other.source:
+            return True
+        if not self.source:  # the first release kept only this hash of source and parameters
+            identity = json.dumps([other.source, self.params], sort_keys=True)
+            return hashlib.sha256(identity.encode()).hexdigest()[:16] == self.version
+        same_files = all(other.files.get(path, own) == own for path, own in self.files.items())
+        return self.source == other.source and same_files
 
 
 @dataclass(frozen=True, kw_only=True)

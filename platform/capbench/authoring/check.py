@@ -13,10 +13,11 @@ from capbench.errors import NotApplicable, PolicyError
 from capbench.model.instance import Instance
 from capbench.model.policy import Policy
 from capbench.model.problem import Problem
-from capbench.plugins.parameters import maker
+from capbench.plugins.parameters import maker, signature
 from capbench.simulation.failures import described
 from capbench.simulation.legality import checked_bounds
 from capbench.simulation.simulator import Maker, run_trial
+from capbench.versioning.surroundings import random_state_kept
 
 
 class Finding(NamedTuple):
@@ -152,13 +153,8 @@ def _examined(policy: type[Policy], params: Mapping[str, Any]) -> list[Finding]:
 
 def findings(policy: str | type[Policy], params: Mapping[str, Any] | None) -> list[Finding]:
     """The verdict of every check. The caller's global random generators are left as they were."""
-    plain, numpys = random.getstate(), np.random.get_state()
-    try:
-        with opened(policy, params) as (found, checked):
-            return _examined(found, checked)
-    finally:
-        random.setstate(plain)
-        np.random.set_state(numpys)
+    with opened(policy, params) as (found, given), random_state_kept():
+        return _examined(found, signature(found).checked(given))
 
 
 def check_policy(policy: str | type[Policy], *, params: Mapping[str, Any] | None = None) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from capbench.backends.work import Events, Work
+from capbench.backends.work import Events, Watcher, Work
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Backend(Protocol):
 
     description: str
 
-    def run(self, works: Sequence[Work]) -> Events:
+    def run(self, works: Sequence[Work], watch: Watcher = ...) -> Events:
         """Run all the work. It may begin before the first event is asked for."""
 
     def close(self) -> None:

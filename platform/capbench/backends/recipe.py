@@ -2,15 +2,14 @@
 
 from dataclasses import dataclass
 
+from capbench.plugins.configured import Plugin
 from capbench.scenario.setting import Setting
-from capbench.versioning.code import Code
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """`arguments` are the pickled parameters. Seeds up to `last_detailed` keep rounds and arms."""
+    """Seeds up to `last_detailed` keep their rounds and arms."""
 
-    code: Code
-    arguments: bytes
+    policy: Plugin
     setting: Setting
     last_detailed: int

@@ -1,6 +1,6 @@
 """What is sent to be run, and what comes back."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -29,10 +29,14 @@ class Work:
 
     Attributes:
         recipe: a pickled `Recipe`, which only the process that plays opens.
+        data: for each plugin of the recipe, the zip of the files that its parameters name.
+        process: trials may share a process only if this is the same.
         has_succeeded: whether the entry has an `ok` trial already.
     """
 
     recipe: bytes
+    data: Sequence[bytes] = ()
+    process: str = ""
     seeds: Sequence[int]
     needs: Needs
     version: str
@@ -68,6 +72,17 @@ class Batch(NamedTuple):
     outcomes: list[Outcome]
     printed: str = ""
 
+
+class Status(NamedTuple):
+    """The round that a long trial had come to at some moment, on the clock of its machine."""
+
+    work: int
+    seed: int
+    round: int
+    moment: float
+
+
+Watcher = Callable[[Status], object]
 
 Event = Batch | str
 """What a back end yields: a batch, or a notice for the user."""

@@ -4,6 +4,7 @@ import typer
 
 import capbench
 from capbench.cli import clusters, fit, policies, results, runs
+from capbench.cli.strict import StrictCommand
 from capbench.folders import keep_matplotlib_in_cache
 from capbench.status import exit_with_status
 
@@ -29,7 +30,7 @@ for _command in (
     fit.fit,
     clusters.submit,
 ):
-    app.command()(_command)
+    app.command(cls=StrictCommand)(_command)
 app.add_typer(clusters.jobs, name="jobs")
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from capbench.cli import flags
+from capbench.cli.strict import StrictCommand
 
 if TYPE_CHECKING:
     from capbench.cluster.dashboard import Dashboard
@@ -98,7 +99,7 @@ def submit(
     _follow(cluster, job)
 
 
-@jobs.command("list")
+@jobs.command("list", cls=StrictCommand)
 def list_jobs(address: Address = None) -> None:
     """List the cluster's capbench jobs, oldest first."""
     from capbench_tracking.formats.sheets import Sheet
@@ -110,13 +111,13 @@ def list_jobs(address: Address = None) -> None:
     print_sheets([sheet])
 
 
-@jobs.command()
+@jobs.command(cls=StrictCommand)
 def status(job: JobId, address: Address = None) -> None:
     """Print a job's status."""
     print(_cluster(address).status(job))
 
 
-@jobs.command()
+@jobs.command(cls=StrictCommand)
 def logs(
     job: JobId,
     address: Address = None,
@@ -131,7 +132,7 @@ def logs(
     print(cluster.log(job), end="")
 
 
-@jobs.command()
+@jobs.command(cls=StrictCommand)
 def stop(job: JobId, address: Address = None) -> None:
     """Stop a job. What it has stored stays, and submitting it again resumes."""
     print(_cluster(address).stop(job))

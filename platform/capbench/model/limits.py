@@ -9,6 +9,7 @@ CURVE_WORK = 2 * 10**9  # steps of the dynamic programme for the best action on 
 CURVE_VALUES = 2 * 10**7  # arms × plays that it tabulates
 TRACE_VALUES = 5 * 10**7  # rounds × arms
 FILE_BYTES = 2**20
+SHIPPED_BYTES = 10**8  # of a package, and of the files that one plugin's parameters name
 NESTING = 20
 VALUES = 200_000  # in a scenario, with every alias expanded
 SETTINGS = 1_000

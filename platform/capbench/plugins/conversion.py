@@ -2,11 +2,15 @@
 
 import math
 import operator
+import os
 import re
 import types
 import typing
 from collections.abc import Callable
-from functools import reduce
+from contextlib import suppress
+from enum import Enum
+from functools import cache, partial, reduce
+from pathlib import Path, PosixPath, PurePath
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -15,6 +19,7 @@ from pydantic import BeforeValidator, ConfigDict, Strict, TypeAdapter, Validatio
 from capbench.parsing.notation import comma_hint, number_in
 
 _CONFIG = ConfigDict(arbitrary_types_allowed=True)
+_PATHS = (Path, PurePath, PosixPath, os.PathLike)
 _TRUTHS = {"yes": True, "on": True, "true": True, "no": False, "off": False, "false": False}
 _WANTED = {
     "int": "a whole number",
@@ -22,6 +27,7 @@ _WANTED = {
     "bool": "true or false",
     "string": "text (put it in quotes)",
     "none": "null",
+    "path": "a path",
     **dict.fromkeys(["list", "tuple", "sequence"], "a list"),
 }
 
@@ -48,46 +54,93 @@ _AS_TYPED = {
 }
 
 
+def _member(kind: type[Enum], value: Any) -> Any:
+    """By value, else by name. A member of another copy of the enum goes by its name too."""
+    word = value.name if isinstance(value, Enum) else str(value)
+    by_value = [m for m in kind if m.value in (value, _number(value)) or str(m.value) == word]
+    by_name = [member for member in kind if member.name.lower() == word.lower()]
+    return next(iter(by_name if isinstance(value, Enum) else by_value or by_name), value)
+
+
+def _array(kind: Any, value: Any) -> Any:
+    """An array of numbers, of the type that an annotation such as `NDArray[np.int64]` names."""
+    named = re.findall(r"numpy\.(\w+)", repr(kind))
+    dtype = next((name for name in named if name in np.sctypeDict and name[-1] != "g"), None)
+    with suppress(ValueError, TypeError, OverflowError):
+        array = np.array(value)
+        if array.ndim and array.dtype.kind in "biuf" and not np.isnan(array).any():
+            exact = array.astype(dtype) if dtype else array
+            if exact.dtype.kind == "f" or np.array_equal(exact, array):
+                return exact
+    raise ValueError(f"a list of {'whole ' if 'int' in (dtype or '') else ''}numbers")
+
+
 def _forgiving(kind: Any) -> Any:
-    """`kind`, reading its numbers and truth values as a scenario does."""
+    """`kind`, reading its values as a scenario gives them."""
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if origin in (typing.Union, types.UnionType):
         return reduce(operator.or_, map(_forgiving, arguments))
+    if getattr(origin or kind, "__name__", "").lower() == "ndarray":
+        return Annotated[Any, BeforeValidator(partial(_array, kind))]
     if arguments and getattr(origin, "__module__", "") in ("builtins", "collections.abc"):
         return kind if origin in (type, Callable) else origin[tuple(map(_forgiving, arguments))]
-    return _AS_TYPED.get(kind, kind)
+    if isinstance(kind, type) and issubclass(kind, Enum):
+        return Annotated[kind, BeforeValidator(partial(_member, kind))]
+    if isinstance(kind, type) and issubclass(kind, np.floating | np.integer):
+        return _AS_TYPED[float if issubclass(kind, np.floating) else int]
+    return Path if (origin or kind) in _PATHS else _AS_TYPED.get(kind, kind)
 
 
 def converter(kind: Any) -> Callable[[Any], Any]:
     """What converts a value to `kind`. Its ValueError says what was wanted."""
     if isinstance(kind, Like):
-        return lambda value: _like(kind.default, value)
-    try:
-        exact, forgiving = (TypeAdapter(k, config=_CONFIG) for k in (kind, _forgiving(kind)))
+        return partial(_like, kind.default)
+    return (_cached if kind in (Any, int, float, bool, str) else _converter)(kind)
+
+
+def _converter(kind: Any) -> Callable[[Any], Any]:
+    try:  # as a list's item, since a dataclass by itself would refuse our configuration
+        kinds: list[Any] = [types.GenericAlias(list, (k,)) for k in (kind, _forgiving(kind))]
+        exact, forgiving = (TypeAdapter[Any](each, config=_CONFIG) for each in kinds)
     except Exception:  # such as a protocol, which cannot be checked while a program runs
         return converter(Any)
-    keeps_arrays = kind is Any or "ndarray" in repr(kind)
+    options = (kind, *typing.get_args(kind))
+    keeps_arrays = kind is Any or "ndarray" in repr(kind).lower()
+    takes_paths = any(option in _PATHS for option in options)
 
     def convert(value: Any) -> Any:
         if isinstance(value, np.generic) or (isinstance(value, np.ndarray) and not keeps_arrays):
             value = value.tolist()
         if isinstance(value, float) and math.isnan(value):
             raise ValueError("a number")
+        if takes_paths and isinstance(value, str) and os.path.exists(value):
+            value = Path(value)  # also for `str | Path`, or the content would not count
+        if not isinstance(value, Enum) and any(_is_twin(type(value), other) for other in options):
+            return value
+        with suppress(ValidationError):
+            return exact.validate_python([value], strict=True)[0]
         try:
-            return exact.validate_python(value, strict=True)
-        except ValidationError:
-            try:
-                return forgiving.validate_python(value)
-            except ValidationError as error:
-                raise ValueError(" or ".join(dict.fromkeys(map(_wanted, error.errors())))) from None
+            return forgiving.validate_python([value])[0]
+        except ValidationError as error:
+            raise ValueError(" or ".join(dict.fromkeys(map(_wanted, error.errors())))) from None
 
     return convert
 
 
+_cached = cache(_converter)
+
+
+def _is_twin(one: type, other: Any) -> bool:
+    """Whether they are one class, imported once by the caller and once from a snapshot."""
+    return one is not other and repr(one) == repr(other)
+
+
 def _wanted(error: Any) -> str:
     wanted = _WANTED.get(error["type"].partition("_")[0])
-    wanted = wanted or re.sub("^Input should be ", "", error["msg"])
-    in_list = any(isinstance(part, int) for part in error["loc"])
+    wanted = wanted or re.sub("^(Input should be|Value error,) ", "", error["msg"])
+    if error["type"] in ("missing", "too_long", "unexpected_keyword_argument"):
+        return f"of the declared form ({error['msg'].lower()}: {error['loc'][-1]})"
+    in_list = any(isinstance(part, int) for part in error["loc"][1:])
     return f"a list with each item {wanted}" if in_list else wanted
 
 

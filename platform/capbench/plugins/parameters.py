@@ -1,18 +1,20 @@
-"""A policy's parameters: read from its constructor, and checked against it."""
+"""A plugin's parameters: read from its constructor, and checked against it."""
 
 import copy
 import inspect
 import math
 import types
-import typing
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, partial
+from enum import Enum
+from functools import cache, cached_property, partial
+from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
 
 from capbench.errors import FieldError, InputError, nearest
+from capbench.model import limits
 from capbench.model.policy import Policy
 from capbench.parsing.notation import comma_hint
 from capbench.plugins.conversion import Like, converter
@@ -31,21 +33,70 @@ class Parameter:
     def convert(self) -> Callable[[Any], Any]:
         return converter(self.kind)
 
+    @cached_property
+    def usual(self) -> Any:
+        """The default, as the type that is declared where it can be one."""
+        try:
+            return self.convert(self.default)
+        except ValueError:
+            return self.default
 
-class Signature(typing.NamedTuple):
+
+@dataclass
+class Signature:
+    name: str
     parameters: dict[str, Parameter]
     takes_any: bool  # it has **kwargs that no built-in base accounts for
 
+    def checked(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The given parameters, converted to the types that are declared."""
+        known, params = self.parameters, {}
+        for name, value in given.items():
+            if name not in known and not (self.takes_any and isinstance(name, str)):
+                hint = nearest(str(name), known) if known else "It has none."
+                raise FieldError(str(name), f"is not a parameter of {self.name}. {hint}")
+            parameter = known.get(name) or Parameter(REQUIRED, Any, own=False)
+            try:
+                is_default = value is None and parameter.default is None
+                params[name] = None if is_default else parameter.convert(value)
+            except (ValueError, OverflowError) as error:
+                cause = f"must be {error}, not {value!r}{comma_hint(value)}"
+                raise FieldError(name, cause) from None
+        for name, parameter in known.items():
+            if parameter.default is REQUIRED and name not in params and parameter.own:
+                raise InputError(f"{self.name} needs the parameter {name!r}")
+        return params
 
-@lru_cache(maxsize=256)
+    def filled(self, params: Mapping[str, Any]) -> dict[str, Any]:
+        """Checked parameters with the defaults of the rest."""
+        usual = {name: p.usual for name, p in self.parameters.items() if p.default is not REQUIRED}
+        return {**usual, **params}
+
+    def passed(self, params: Mapping[str, Any]) -> dict[str, Any]:
+        """Checked parameters with a copy of each default that a trial could change."""
+        changeable = {
+            name: copy.deepcopy(p.default)
+            for name, p in self.parameters.items()
+            if p.own and isinstance(p.default, list | dict | set | np.ndarray)
+        }
+        return {**changeable, **params}
+
+
 def signature(policy: type[Policy]) -> Signature:
-    """The parameters of a constructor, with those that its ``**kwargs`` pass on to a base."""
+    """The parameters of a constructor, with those that its ``**kwargs`` pass on to a base.
+
+    Only a built-in's are cached, since IPython's `%autoreload` changes a class in place.
+    """
+    return (_cached if policy.__module__.startswith("capbench_policies.") else _read)(policy)
+
+
+def _read(policy: type[Policy]) -> Signature:
     found: dict[str, Parameter] = {}
     for base in policy.__mro__:
         if "__init__" not in vars(base):
             continue
         if base in (Policy, object):
-            return Signature(found, takes_any=policy.__init__ is not Policy.__init__)
+            return Signature(policy.__name__, found, policy.__init__ is not Policy.__init__)
         constructor = vars(base)["__init__"]
         declared = inspect.signature(constructor)
         try:
@@ -61,73 +112,47 @@ def signature(policy: type[Policy]) -> Signature:
                 found.setdefault(name, Parameter(p.default, _kind(p, constructor), own))
         if not passes_on:
             break
-    return Signature(found, takes_any=False)
+    return Signature(policy.__name__, found, takes_any=False)
+
+
+_cached = cache(_read)
 
 
 def _kind(parameter: inspect.Parameter, constructor: Any) -> Any:
-    annotation = parameter.annotation
+    annotation, default = parameter.annotation, parameter.default
     if isinstance(annotation, str):
-        try:
-            annotation = eval(annotation, getattr(constructor, "__globals__", {}))
+        try:  # Path is supplied since linters move its import under TYPE_CHECKING
+            annotation = eval(annotation, {"Path": Path, **getattr(constructor, "__globals__", {})})
         except Exception:
             annotation = REQUIRED  # imported for type checkers only
     if annotation is not REQUIRED:
         return annotation
-    if isinstance(parameter.default, bool):
-        return bool  # so that "no" means False
-    return Like(parameter.default) if isinstance(parameter.default, int | float) else Any
+    if isinstance(default, bool | Enum | np.ndarray | Path):
+        return Path if isinstance(default, Path) else type(default)
+    return Like(default) if isinstance(default, int | float) else Any
 
 
-def checked(policy: type[Policy], given: Mapping[str, Any]) -> dict[str, Any]:
-    """The given parameters, converted to the types that the constructor declares."""
-    known, takes_any = signature(policy)
-    params = {}
-    for name, value in given.items():
-        if name not in known and not (takes_any and isinstance(name, str)):
-            hint = nearest(str(name), known) if known else "It has none."
-            raise FieldError(str(name), f"is not a parameter of {policy.__name__}. {hint}")
-        try:
-            params[name] = (known[name].convert if name in known else converter(Any))(value)
-        except (ValueError, OverflowError) as error:
-            raise FieldError(name, f"must be {error}, not {value!r}{comma_hint(value)}") from None
-    for name, parameter in known.items():
-        if parameter.default is REQUIRED and name not in params and parameter.own:
-            raise InputError(f"{policy.__name__} needs the parameter {name!r}")
-    return params
+def maker(policy: type[Policy], given: Mapping[str, Any]) -> Callable[..., Policy]:
+    """What makes one policy object, given its problem and its generator."""
+    known = signature(policy)
+    return partial(policy, **known.passed(known.checked(given)))
 
 
-def maker(policy: type[Policy], params: Mapping[str, Any]) -> Callable[..., Policy]:
-    """What makes one policy object. It gets its own copy of a default that it could change."""
-    defaults = {
-        name: copy.deepcopy(parameter.default)
-        for name, parameter in signature(policy).parameters.items()
-        if parameter.own and isinstance(parameter.default, list | dict | set | np.ndarray)
-    }
-    return partial(policy, **{**defaults, **params})
+def plain(value: Any, *, exact: bool = False) -> Any:
+    """A value as JSON can hold it. Anything else becomes its name and a hash of it.
 
-
-def with_defaults(policy: type[Policy], params: Mapping[str, Any]) -> dict[str, Any]:
-    """Every parameter's value as plain data, for the version and for the tables."""
-    filled = {}
-    for name, parameter in signature(policy).parameters.items():
-        if parameter.default is not REQUIRED:
-            try:
-                filled[name] = parameter.convert(parameter.default)
-            except ValueError:
-                filled[name] = parameter.default
-    return {name: plain(value) for name, value in {**filled, **params}.items()}
-
-
-def plain(value: Any) -> Any:
-    """A value as JSON can hold it. Anything else becomes its name and a hash of it."""
-    if isinstance(value, np.ndarray | np.generic):
+    With `exact`, a member of an enum differs from its value.
+    """
+    if isinstance(value, Enum):
+        return f"<{value!r}>" if exact else plain(value.value)
+    if isinstance(value, np.ndarray | np.generic) or type(value).__name__ in ("Series", "Index"):
         value = value.tolist()
-    if isinstance(value, float) and not math.isfinite(value):
+    if isinstance(value, PurePath) or (isinstance(value, float) and not math.isfinite(value)):
         return str(value)
     if type(value) in (bool, int, float, str, types.NoneType):
         return value
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
+    if isinstance(value, list | tuple) or (isinstance(value, range) and not value[limits.VALUES :]):
+        return [plain(item, exact=exact) for item in value]
     if isinstance(value, Mapping):
-        return {str(key): plain(item) for key, item in value.items()}
+        return {str(key): plain(item, exact=exact) for key, item in value.items()}
     return f"<{getattr(value, '__name__', type(value).__name__)} {behaviour(value)[:12]}>"

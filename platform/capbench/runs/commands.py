@@ -20,7 +20,7 @@ def from_here(path: str) -> str:
 
 
 def _policy(contender: Contender) -> str:
-    named = call_form(from_here(contender.code.reference), contender.given)
+    named = call_form(from_here(contender.code.reference), contender.plugin.given)
     return contender.label if contender.listed else named
 
 
@@ -49,7 +49,7 @@ def replay(scenario: Scenario, setting: Setting, contender: Contender) -> str:
         words = ["capbench", "run", scenario.reference, "--only", "--policy", _policy(contender)]
         flags = "--seeds <seed>..<seed> --backend local --debug"
         return f"{shlex.join([*words, *_sets(values)])} {flags}"
-    params = f', "params": {contender.given}' if contender.given else ""
+    params = f', "params": {contender.plugin.given}' if contender.plugin.given else ""
     return (
         f"capbench.run({scenario.reference!r}, "
         f'policies=[{{"name": {contender.code.name}{params}}}], '

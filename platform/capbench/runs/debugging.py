@@ -1,13 +1,12 @@
 """Replaying trials in this process, with a debugger at the first failure. Nothing is stored."""
 
 import pdb
-import pickle
 import sys
 from bdb import BdbQuit
 from collections.abc import Sequence
 
+from capbench.backends.ray.supervisor import unpack
 from capbench.errors import NotApplicable
-from capbench.plugins.parameters import maker
 from capbench.scenario.loading import Scenario
 from capbench.simulation.failures import described
 from capbench.simulation.simulator import run_trial
@@ -17,10 +16,9 @@ def debug(scenarios: Sequence[Scenario]) -> bool:
     """Whether all trials passed. Ctrl-C opens the debugger too, where a policy hangs."""
     entries = [(s, at, c) for s in scenarios for at in s.settings for c in s.contenders]
     for scenario, setting, contender in entries:
-        with contender.code.loaded() as policy:
+        with contender.plugin.loaded(unpack(contender.plugin.data.archive)) as (policy, make):
             for seed in scenario.seeds:
                 title = f"{contender.label} on {setting.name}, seed {seed}"
-                make = maker(policy, pickle.loads(contender.arguments))
                 instance = setting.family.instance(seed)
                 try:
                     print(f"{title}: {run_trial(make, instance, setting.horizon, seed)}")

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from capbench.backends.backend import Backend, RaySetup
 from capbench.backends.local import ThisProcess
 from capbench.backends.ray.own_driver import OwnDriver
-from capbench.errors import InputError
+from capbench.errors import InputError, argument
 from capbench.model.values import one_of, real, whole
 from capbench_tracking.store.location import patience
 
@@ -29,15 +29,17 @@ class Options:
     dry_run: bool = False
 
     def __post_init__(self) -> None:
-        one_of("--backend", self.backend, ("ray", "local"))
+        one_of(argument("--backend"), self.backend, ("ray", "local"))
         if self.cpus is not None:
-            vars(self)["cpus"] = whole("--cpus", self.cpus, 1, 10**6)
-        if self.timeout is not None and real("--timeout", self.timeout) <= 0:
-            raise InputError("--timeout must be above 0 seconds")
-        if self.backend == "local" and self.timeout is not None:
-            raise InputError("--backend local runs in this process, and so takes no --timeout")
-        if self.backend == "local" and self.address:
-            raise InputError("--backend local runs in this process, and so takes no --address")
+            vars(self)["cpus"] = whole(argument("--cpus"), self.cpus, 1, 10**6)
+        if self.timeout is not None and real(argument("--timeout"), self.timeout) <= 0:
+            raise InputError(f"{argument('--timeout')} must be above 0 seconds")
+        for flag, value in (("--timeout", self.timeout), ("--address", self.address)):
+            if self.backend == "local" and value:
+                raise InputError(
+                    f"{argument('--backend')} local runs in this process, "
+                    f"and so takes no {argument(flag)}"
+                )
 
     def wants_trial_runs(self, seeds: int) -> bool:
         return seeds <= _TRIAL_RUN_SEEDS if self.trial_runs is None else self.trial_runs

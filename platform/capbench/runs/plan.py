@@ -88,8 +88,11 @@ def _policy_record(contender: Contender) -> PolicyRecord:
         label=contender.label,
         version=contender.version,
         name=commands.from_here(contender.code.reference) or contender.code.name,
-        summary=contender.summary,
-        params=contender.params,
+        summary=contender.plugin.summary,
+        params=contender.plugin.params,
+        origin=contender.code.reference or f"{contender.code.module}:{contender.code.qualname}",
+        source=contender.code.digest,
+        files={str(file.path): file.digest for file in contender.plugin.data.files.values()},
     )
 
 
@@ -115,7 +118,9 @@ def _bounds(scenario: Scenario, setting: Setting) -> Iterator[Bound]:
 
     # Theorem 1 speaks of one arm at one δ, so it needs the policies to agree on that.
     usual = min(2 / setting.horizon, 0.5)
-    deltas = {c.params["delta"] or usual for c in scenario.contenders if _has_delta(c)} or {usual}
+    deltas = {c.plugin.params["delta"] or usual for c in scenario.contenders if _has_delta(c)} or {
+        usual
+    }
     first = instances[0]
     if first.arms == 1 and first.reward == "additive" and first.utility and len(deltas) == 1:
         (delta,) = deltas
@@ -130,7 +135,7 @@ def _bounds(scenario: Scenario, setting: Setting) -> Iterator[Bound]:
 
 
 def _has_delta(contender: Contender) -> bool:
-    return contender.code.built_in and "delta" in contender.params
+    return contender.code.built_in and "delta" in contender.plugin.params
 
 
 def _resolved(scenario: Scenario) -> str:
@@ -144,7 +149,7 @@ def _resolved(scenario: Scenario) -> str:
         {
             "name": commands.from_here(contender.code.reference) or contender.code.name,
             "label": contender.label,
-            "params": contender.params,
+            "params": contender.plugin.params,
             "resources": contender.resources.model_dump(exclude_defaults=True),
         }
         for contender in scenario.contenders

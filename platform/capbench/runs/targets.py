@@ -38,14 +38,31 @@ class Target:
     entry: Entry | None = None
     has_succeeded: bool = False
 
+    @property
+    def _last_detailed(self) -> int:
+        return self.plan.scenario.seeds[:_DETAILED_SEEDS][-1]
+
+    @property
+    def plugins(self) -> tuple[str, ...]:
+        """The versions of the users' code that its trials run."""
+        return () if self.contender.code.built_in else (self.contender.version,)
+
     def find_in(self, stored: Mapping[EntryKey, Entry], *, resume: bool) -> None:
         """Take up the stored entry, if there is one. To `resume` is to count its trials as done."""
         self.entry = stored.get((self.setting.id, self.contender.version))
         if self.entry is not None and resume and self.contender.code.has_source:
             trials = self.entry.read("trials")
             done = trials["seed"][trials["status"].isin(["ok", "skipped"])]
+            done = np.setdiff1d(done, self._without_details(self.entry, trials))
             self.missing = self.missing[~np.isin(self.missing, done)]
             self.has_succeeded = bool((trials["status"] == "ok").any())
+
+    def _without_details(self, entry: Entry, trials: Any) -> Seeds:
+        """The seeds whose rounds or arms are wanted and not there, as after damage."""
+        wanted = trials["seed"][(trials["status"] == "ok") & trials["seed"].isin(self.missing)]
+        wanted = wanted[wanted <= self._last_detailed]
+        for_plots = (entry.read(table)["seed"].unique() for table in ("rounds", "arms"))
+        return np.setdiff1d(wanted, np.intersect1d(*for_plots) if len(wanted) else [])
 
     def add(self, outcomes: list[Outcome]) -> None:
         """Store a batch, in a new entry if there is none."""
@@ -56,13 +73,14 @@ class Target:
         self.entry.add(tables_of(outcomes))
 
     def work(self) -> Work:
-        contender, seeds = self.contender, self.plan.scenario.seeds
-        last_detailed = seeds[:_DETAILED_SEEDS][-1]
+        contender, last_detailed = self.contender, self._last_detailed
         resources = contender.resources
         return Work(
-            recipe=pickle.dumps(
-                Recipe(contender.code, contender.arguments, self.setting, last_detailed)
-            ),
+            recipe=pickle.dumps(Recipe(contender.plugin.bare(), self.setting, last_detailed)),
+            data=[contender.plugin.data.archive],
+            process=""
+            if contender.code.built_in
+            else contender.code.digest + contender.code.reference,
             seeds=self.missing,  # type: ignore[arg-type]
             needs=Needs(resources.cpus, resources.gpus, resources.memory),
             version=contender.version,

@@ -1,30 +1,21 @@
 """From a scenario's `policies` and from `--policy` to versions of policies with labels."""
 
 import itertools
-import json
 import math
-import pickle
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from capbench.errors import FieldError, InputError, NotApplicable
+from capbench.errors import FieldError, InputError, argument
 from capbench.model import limits
 from capbench.model.policy import Policy
-from capbench.model.problem import Problem
-from capbench.model.streams import stream
 from capbench.parsing.calls import call_form, split_call
 from capbench.parsing.reader import Key
-from capbench.plugins import parameters, registry
-from capbench.plugins.finding import summary_of
+from capbench.plugins import registry
+from capbench.plugins.configured import Plugin, configured
 from capbench.scenario.schema import Fault, PolicyKeys, ResourceKeys, validated
-from capbench.versioning.code import Code, hashed
-from capbench.versioning.pickling import by_value
-
-# Built-ins are tried on this, so that a parameter out of range is found before anything starts.
-_ANY_PROBLEM = Problem(arms=1, plays=1, horizon=1, sigma=1.0, scarce=True)
+from capbench.versioning.code import Code
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,21 +25,21 @@ class Contender:
     Attributes:
         labelled: whether the user chose the label.
         listed: whether it stands in the scenario's file.
-        given: the parameters that were given, as plain data.
-        params: all parameters, defaults filled in, as plain data.
-        arguments: the given parameters as the constructor gets them, pickled.
     """
 
     label: str
     labelled: bool
     listed: bool = False
-    version: str
-    code: Code
-    summary: str
-    given: dict[str, Any]
-    params: dict[str, Any]
-    arguments: bytes
+    plugin: Plugin
     resources: ResourceKeys
+
+    @property
+    def version(self) -> str:
+        return self.plugin.version
+
+    @property
+    def code(self) -> Code:
+        return self.plugin.code
 
 
 def contenders_of(item: Any, at: Key, folder: Path | None) -> list[Contender]:
@@ -71,53 +62,28 @@ def contenders_of(item: Any, at: Key, folder: Path | None) -> list[Contender]:
     if math.prod(map(len, keys.sweep.values())) > limits.ENTRIES:
         raise Fault((*at, "sweep"), f"makes more than {limits.ENTRIES:,} entries, the limit")
 
-    found = []
-    with code.loaded() as policy:
-        for values in itertools.product(*keys.sweep.values()):
-            swept = dict(zip(keys.sweep, values, strict=True))
-            try:
-                given = parameters.checked(policy, {**inline, **keys.params, **swept})
-                if code.built_in:
-                    with suppress(NotApplicable):
-                        policy(_ANY_PROBLEM, stream(0, "policy"), **given)
-            except FieldError as error:
-                section = "sweep" if error.key in swept else "params"
-                raise Fault((*at, section, error.key), error.cause) from None
-            except InputError as error:
-                raise Fault(at, str(error)) from None
-            found.append(given)
-    return [_contender(keys, code, policy, given) for given in found]
+    points = itertools.product(*keys.sweep.values())
+    grid = [{**inline, **keys.params, **dict(zip(keys.sweep, p, strict=True))} for p in points]
+    try:
+        return [_contender(keys, plugin) for plugin in configured(code, grid, folder)]
+    except FieldError as error:
+        section = "sweep" if error.key in keys.sweep else "params"
+        raise Fault((*at, section, error.key), error.cause) from None
+    except InputError as error:
+        raise Fault(at, str(error)) from None
 
 
-def _contender(
-    keys: PolicyKeys, code: Code, policy: type[Policy], given: dict[str, Any]
-) -> Contender:
-    params = parameters.with_defaults(policy, given)
-    identity = json.dumps([code.digest, params], sort_keys=True)
-    version, shown = hashed(identity)[:16], parameters.plain(given)
+def _contender(keys: PolicyKeys, plugin: Plugin) -> Contender:
     if keys.label is None:
-        label = call_form(code.name, shown)
+        label = call_form(plugin.code.name, plugin.given)
     else:
-        label = call_form(keys.label, {key: shown[key] for key in keys.sweep})
-    # A parameter such as a member of the plugin's own enum must be the one that its class sees.
-    importable = [] if code.pickled else [source.name for source in code.snapshot.sources]
+        label = call_form(keys.label, {key: plugin.given[key] for key in keys.sweep})
     return Contender(
-        label=label if len(label) <= 200 else f"{label[:180]}… {version[:8]})",
+        label=label if len(label) <= 200 else f"{label[:180]}… {plugin.version[:8]})",
         labelled=keys.label is not None,
-        version=version,
-        code=code,
-        summary=summary_of(policy),
-        given=shown,
-        params=params,
-        arguments=pickle.dumps(given) if _is_plain(given) else by_value(given, importable),
+        plugin=plugin,
         resources=keys.resources,
     )
-
-
-def _is_plain(value: Any) -> bool:
-    if isinstance(value, dict | list | tuple):
-        return all(map(_is_plain, value.values() if isinstance(value, dict) else value))
-    return type(value) in (bool, int, float, str, type(None))
 
 
 def field_of(listed: Any, added: Sequence[Any], only: bool, folder: Path | None) -> list[Contender]:
@@ -142,7 +108,7 @@ def field_of(listed: Any, added: Sequence[Any], only: bool, folder: Path | None)
             if all((c.label, c.version) != (contender.label, contender.version) for _, c in field):
                 field.append((("--policy",), contender))
     if not field:
-        raise Fault(("policies",), "is missing: list at least one, or give --policy")
+        raise Fault(("policies",), f"is missing: list at least one, or give {argument('--policy')}")
     labels: dict[str, Contender] = {}
     for at, contender in _told_apart(field):
         if contender.label in labels:

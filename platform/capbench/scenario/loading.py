@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from capbench.errors import InputError
+from capbench.errors import InputError, argument
 from capbench.model import limits
 from capbench.parsing.reader import Document, dotted, read_file, read_text
 from capbench.scenario import catalog
@@ -52,7 +52,9 @@ class Changes:
 def load_all(given: Sequence[str | Path], changes: Changes) -> list[Scenario]:
     """The scenarios of files, folders and bundled names."""
     if changes.only and not changes.policies:
-        raise InputError("--only needs at least one --policy")
+        raise InputError(
+            f"{argument('--only')} needs at least one policy from {argument('--policy')}"
+        )
     files = {path.resolve(): path for name in given for path in catalog.find_files(name)}
     scenarios: dict[str, Scenario] = {}
     for path in files.values():
@@ -120,11 +122,12 @@ def _load(document: Document, name: str, folder: Path, changes: Changes) -> Scen
     except Fault as fault:
         at = dotted(fault.key)
         if at.startswith("--policy"):
-            raise InputError(f"{at.replace('.params.', ' ')}: {fault.cause}") from None
+            below = at.removeprefix("--policy").replace(".params.", " ")
+            raise InputError(f"{argument('--policy')}{below}: {fault.cause}") from None
         plain_key = ".".join(part for part in fault.key if isinstance(part, str))
         for key in overrides:
             if plain_key.startswith(key) if key.startswith("sweep.") else overlap(key, plain_key):
-                raise InputError(f"--set {key}: {fault.cause}") from None
+                raise InputError(f"{argument('--set')} {key}: {fault.cause}") from None
         raise document.error(fault.key, fault.cause) from None
     return scenario
 

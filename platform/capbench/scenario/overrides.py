@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from capbench.errors import FieldError, InputError, nearest
+from capbench.errors import FieldError, InputError, argument, nearest
 from capbench.parsing.reader import read_value
 from capbench.plugins.parameters import plain
 from capbench.scenario.schema import InstanceKeys
@@ -45,9 +45,9 @@ def parse_overrides(given: Iterable[str] | Mapping[str, Any] | None) -> dict[str
             else:
                 full = key if key in _OTHER_KEYS else setting_key(key)
         except FieldError as error:
-            raise InputError(f"--set {error}") from None
+            raise InputError(f"{argument('--set')} {error}") from None
         if full in overrides:
-            raise InputError(f"--set {key}: is given twice")
+            raise InputError(f"{argument('--set')} {key}: is given twice")
         overrides[full] = value
     return overrides
 
@@ -55,11 +55,11 @@ def parse_overrides(given: Iterable[str] | Mapping[str, Any] | None) -> dict[str
 def _pair(text: str) -> tuple[str, Any]:
     key, equals, value = (part.strip() for part in text.partition("="))
     if not equals or not value:
-        raise InputError(f"--set {text}: write KEY=VALUE, as in --set instance.arms=10")
+        raise InputError(f"{argument('--set')} {text}: write KEY=VALUE, as in instance.arms=10")
     try:
         return key, value if key in _OTHER_KEYS else read_value(value)
     except InputError as error:
-        raise InputError(f"--set {text}: {error}") from None
+        raise InputError(f"{argument('--set')} {text}: {error}") from None
 
 
 def overlap(key: str, other: str) -> bool:

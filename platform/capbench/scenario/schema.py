@@ -154,10 +154,15 @@ def _mapping(value: Any) -> dict[Any, Any]:
 
 
 def _sweep(value: Any) -> dict[Any, list[Any]]:
+    sweep = {}
     for key, values in _mapping(value).items():
-        if not isinstance(values, list) or not values:
+        values = values.tolist() if hasattr(values, "tolist") else values  # an array or a Series
+        if not isinstance(values, list | tuple | range) or not values:
             raise FieldError(str(key), "must be a list of the values to try, as in [10, 20]")
-    return _mapping(value)
+        if values[limits.ENTRIES :]:
+            raise FieldError(str(key), f"has more than {limits.ENTRIES:,} values, the limit")
+        sweep[key] = list(values)
+    return sweep
 
 
 Amount = Annotated[float, PlainValidator(_amount)]

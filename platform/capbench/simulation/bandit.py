@@ -11,6 +11,7 @@ from capbench.model.arrays import Floats, Ints
 from capbench.model.instance import Instance
 from capbench.model.streams import draw_noise, stream
 from capbench.simulation import compiled
+from capbench.simulation.clock import CLOCK, ROUND
 from capbench.simulation.ledger import NOTE_BOUNDS, PLAY, REPEAT_TO_HORIZON, open_ledger
 from capbench.simulation.legality import checked_bounds, illegal
 from capbench.simulation.trial import Trial, close_ledger
@@ -61,10 +62,10 @@ class Bandit:
         arguments = (*self._ledger, policy._state, *(policy._bounds or _NO_BOUNDS), action, reward)
         for block in self._blocks:
             outcome = policy._program.loop.call(*arguments, block)
+            self.round = CLOCK.position[ROUND] = int(self._ledger.book["round"][0])
             if outcome == compiled.SETTLED:
                 return
             if outcome == compiled.ILLEGAL:
-                self.round = int(self._ledger.book["round"][0])
                 raise illegal(action, self.problem.plays)
 
     def finish(self, **rest: Any) -> Trial:

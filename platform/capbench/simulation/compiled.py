@@ -2,7 +2,7 @@
 
 A built-in is two `jit` functions over a `NamedTuple` of arrays and constants:
 
-    plan(state, action) -> bool     writes the next action; True if that action is final
+    plan(state, action) -> bool     writes the next action over zeros; True if that action is final
     learn(state, action, reward)    takes in a round
 
 They are called strictly in turn, `plan` first, and never again after a final action. The action
@@ -12,7 +12,6 @@ state's fields must not depend on the problem or the parameters.
 
 import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -24,6 +23,8 @@ from capbench.model.policy import Policy
 from capbench.simulation.kernels import Kernel, jit
 from capbench.simulation.ledger import Records, note_bounds, play
 from capbench.versioning import sources
+from capbench.versioning.behaviour import behaviour
+from capbench.versioning.snapshot import sources_as_run
 
 __all__ = ["Bools", "CompiledPolicy", "Floats", "Ints", "Program", "jit"]
 
@@ -47,6 +48,8 @@ def _loop(
     noise: Floats,
 ) -> int:
     for row in range(len(noise)):
+        for k in range(len(action)):
+            action[k] = 0
         final = plan(state, action)  # noqa: F821
         if not play(book, arms, curves, marks, action, noise, row, reward):
             return ILLEGAL
@@ -63,9 +66,8 @@ class Program:
     """A policy's two functions, ready to be called from Python and in the compiled loop."""
 
     def __init__(self, plan: Any, learn: Any) -> None:
-        module = sys.modules[plan.__module__]
-        root = sources.read_source(module.__name__, Path(module.__file__ or ""))
-        key = plan.__name__ + learn.__name__ + sources.digest(sources.with_local_imports(root))
+        source = sources.digest(sources_as_run(sys.modules[plan.__module__]))
+        key = source + behaviour((plan.py_func, learn.py_func))  # with the constants that they read
         self.plan = Kernel(plan.py_func, key)
         self.learn = Kernel(learn.py_func, key)
         self.loop = Kernel(_loop, key, {"plan": plan, "learn": learn})

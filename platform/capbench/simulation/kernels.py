@@ -3,8 +3,8 @@
 import hashlib
 import os
 import types
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -28,9 +28,21 @@ _SIMULATOR = sources.digest(
 )
 
 
+@contextmanager
+def _jit_enabled() -> Iterator[None]:
+    """NUMBA_DISABLE_JIT is for debugging a user's own code. Ours does not run uncompiled."""
+    config: Any = numba.config
+    disabled, config.DISABLE_JIT = config.DISABLE_JIT, 0
+    try:
+        yield
+    finally:
+        config.DISABLE_JIT = disabled
+
+
 def jit(function: F) -> F:
     """Compile a function for other compiled functions. It must not allocate arrays."""
-    return cast(F, numba.njit(**_OPTIONS)(function))
+    with _jit_enabled():
+        return cast(F, numba.njit(**_OPTIONS)(function))
 
 
 class Kernel:
@@ -51,7 +63,8 @@ class Kernel:
         self.call: Callable[..., Any] = self._first_call
 
     def _first_call(self, *arguments: Any) -> Any:
-        with global_compiler_lock:  # all of this counts as compilation, not as a trial's time
+        # All of this counts as compilation, not as a trial's time.
+        with global_compiler_lock, _jit_enabled():
             self.call = self._compiled(arguments)
         return self.call(*arguments)
 
@@ -65,7 +78,11 @@ class Kernel:
         function = types.FunctionType(code, {**original.__globals__, **self._bound})
         function.__qualname__ += "_" + hashlib.sha256(key.encode()).hexdigest()[:20]
         dispatcher: Any = numba.njit(cache=anchor is not None, **_OPTIONS)(function)
-        dispatcher.compile(signature)
+        try:
+            dispatcher.compile(signature)
+        except Exception:  # a cached file may be damaged, as by a power cut
+            dispatcher._cache.flush()
+            dispatcher.compile(signature)
         dispatcher.disable_compile()
         return dispatcher
 

@@ -10,7 +10,7 @@ from capbench.model.policy import Policy
 from capbench.model.problem import Problem
 from capbench.model.streams import stream
 from capbench.simulation.bandit import Bandit
-from capbench.simulation.clock import CLOCK
+from capbench.simulation.clock import CLOCK, ROUND, SEED
 from capbench.simulation.compiled import CompiledPolicy
 from capbench.simulation.legality import checked_diagnostics, whole_numbers
 from capbench.simulation.trial import Trial
@@ -23,6 +23,7 @@ def run_trial(
 ) -> Trial:
     """Play a trial. What the policy raises is raised here, with a note of the seed and round."""
     start = CLOCK.now()
+    CLOCK.position[SEED], CLOCK.position[ROUND] = seed, 0
     bandit = Bandit(instance, horizon, seed, trace)
     try:
         policy = make(bandit.problem, stream(seed, "policy"))
@@ -55,9 +56,10 @@ def _placed(error: BaseException, place: str) -> BaseException:
 
 
 def _step(policy: Policy, bandit: Bandit, seed: int) -> None:
-    arms = bandit.problem.arms
+    arms, position = bandit.problem.arms, CLOCK.position
     has_bounds = getattr(policy.capacity_bounds, "__func__", None) is not Policy.capacity_bounds
     for t in range(1, bandit.problem.horizon + 1):
+        position[ROUND] = t
         try:
             settled = policy.settled
             if settled and callable(settled):

@@ -8,7 +8,7 @@ from typing import Any
 import cloudpickle
 
 from capbench.errors import InputError
-from capbench.versioning.behaviour import is_local, local_modules
+from capbench.versioning.behaviour import behaviour, is_local, local_modules
 
 _CACHED_FUNCTION = type(functools.cache(len))
 
@@ -26,8 +26,9 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if isinstance(thing, type) and isinstance(reduced, tuple) and len(reduced) > 2:
             # Loaded in this process under its own tracking id, the copy would overwrite the
             # user's class, whose methods would then never again see their globals change.
+            # And a class that has changed must not inherit what its last copy had.
             make, (*head, tracking_id, extra), *state = reduced
-            return (make, (*head, f"capbench-{tracking_id}", extra), *state)
+            return (make, (*head, f"capbench-{tracking_id}-{behaviour(thing)}", extra), *state)
         return reduced
 
 

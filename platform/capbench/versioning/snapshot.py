@@ -15,13 +15,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from capbench.versioning.sources import Source
+from capbench.versioning import surroundings
+from capbench.versioning.sources import Source, read_source, with_local_imports
 
 
 class _Loader(importlib.machinery.SourceFileLoader):
-    def __init__(self, source: Source, path: str) -> None:
+    def __init__(self, source: Source, path: str, snapshot: "Snapshot") -> None:
         super().__init__(source.name, path)
         self._source = source
+        self.snapshot = snapshot
 
     def get_code(self, fullname: str | None) -> types.CodeType:
         # Tracebacks and debuggers name the user's file, and show these lines even where it is not.
@@ -44,10 +46,11 @@ def _path_here(source: Source) -> Path:
 
 @dataclass
 class _Loaded:
-    """What a snapshot has made in this process: its modules, and its additions to `sys.path`."""
+    """What a snapshot has made in this process: modules, additions to `sys.path`, surroundings."""
 
     modules: dict[str, types.ModuleType] = field(default_factory=dict)
     folders: list[str] = field(default_factory=list)
+    changes: dict[str, Any] = field(default_factory=dict)
 
 
 _LOADED: dict["Snapshot", _Loaded] = {}
@@ -94,7 +97,7 @@ class Snapshot:
         return importlib.util.spec_from_file_location(
             name,
             here.path,
-            loader=_Loader(source, here.path),
+            loader=_Loader(source, here.path, self),
             submodule_search_locations=[str(here.folder)] if here.folder else None,
         )
 
@@ -102,8 +105,9 @@ class Snapshot:
     def active(self, *, stay: bool = False) -> Iterator[None]:
         """Let these modules stand in for any of their names, then put the caller's back.
 
-        Two plugins can so each have a module of one name. With `stay`, modules that replaced
-        nothing remain importable, for a policy object that outlives the call.
+        Two plugins can so each have a module of one name, and neither meets what the other's
+        import did to the process. With `stay`, modules that replaced nothing remain importable,
+        for a policy object that outlives the call.
         """
         if not self.sources:
             yield
@@ -111,7 +115,8 @@ class Snapshot:
         names = [source.name for source in self.sources]
         loaded = _LOADED.setdefault(self, _Loaded())
         hidden = {name: sys.modules.pop(name) for name in names if name in sys.modules}
-        callers_path = sys.path.copy()
+        callers_path, before = sys.path.copy(), surroundings.current()
+        surroundings.apply(loaded.changes)
         sys.modules.update(loaded.modules)
         sys.path += [folder for folder in loaded.folders if folder not in sys.path]
         sys.meta_path.insert(0, self)
@@ -121,6 +126,8 @@ class Snapshot:
                 yield
         finally:
             sys.meta_path.remove(self)
+            if not loaded.modules:
+                loaded.changes = dict(surroundings.changes(before, surroundings.current()))
             loaded.modules = {name: sys.modules.pop(name) for name in names if name in sys.modules}
             added = (folder for folder in sys.path if folder not in callers_path)
             loaded.folders = list(dict.fromkeys([*loaded.folders, *added]))
@@ -130,9 +137,19 @@ class Snapshot:
                     sys.meta_path.append(self)
             else:
                 sys.path[:] = callers_path
+                surroundings.restore(before)
             sys.modules.update(hidden)
 
     @property
     def added_folders(self) -> list[Path]:
         """The folders that these modules have put on the import path when they ran."""
         return [Path(folder).resolve() for folder in _LOADED.get(self, _Loaded()).folders]
+
+
+def sources_as_run(module: types.ModuleType) -> list[Source]:
+    """A module with all that it imports: from its snapshot if it has one, else from the disk."""
+    if not isinstance(module.__loader__, _Loader):
+        return list(with_local_imports(read_source(module.__name__, Path(module.__file__ or ""))))
+    own = {source.name: source for source in module.__loader__.snapshot.sources}
+    reached = {source.name: source for root in own.values() for source in with_local_imports(root)}
+    return list((reached | own).values())

@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
 
+_NO_DATA = ("__pycache__", "capbench-results")
+
 
 @dataclass(frozen=True)
 class Source:
@@ -151,3 +153,14 @@ def with_local_imports(root: Source, folders: Sequence[Path] = ()) -> tuple[Sour
                     found[name] = read_source(name, path)
                     waiting.append(found[name])
     return tuple(found.values())
+
+
+def files_below(folder: Path) -> Iterator[Path]:
+    """A folder's files, without hidden ones, caches, stores and virtual environments."""
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith(".") or path.name in _NO_DATA or (path / "pyvenv.cfg").exists():
+            continue
+        if path.is_file():
+            yield path
+        elif path.is_dir() and not path.is_symlink():
+            yield from files_below(path)

@@ -1,6 +1,7 @@
 """The Ray that a run starts by itself."""
 
 import os
+import re
 import shutil
 import signal
 import sys
@@ -33,6 +34,7 @@ from commands import (
 STEPPED = "from capbench_policies.orch import Orch\nclass Stepped(Orch): pass\n"
 
 
+@pytest.mark.slow
 def test_every_back_end_gives_identical_numbers(store):
     write("lab/stepped.py", STEPPED)
     path = scenario("[orch, cap-ts, stepped.py]", path="lab/s.yaml")
@@ -127,9 +129,11 @@ def test_a_trial_that_hangs_or_dies_takes_no_other_with_it(cli, store):
     ]
     assert all(cause in error for cause, error in zip(causes, bad["error"], strict=False))
     assert all('mine.py", line' in bad.loc[seed, "error"] for seed in (11, 15))
+    assert bad.loc[11, "error"].startswith("seed 11, round 1: ")
     assert "--seeds 13..13" in done.err
 
 
+@pytest.mark.slow
 def test_hopeless_work_does_not_hold_the_run_up(cli, store):
     plugin(select="time.sleep(600)")
     policies = "[uniform, mine.py, {name: orch, resources: {gpus: 64}}]"
@@ -162,6 +166,7 @@ def draws_below(seed):
     return str(list(map(draw_of, range(seed))))
 
 
+@pytest.mark.slow
 def test_a_run_that_is_stopped_or_killed_resumes_to_the_same_numbers(cli, store):
     plugin(
         init=GATED,
@@ -193,6 +198,7 @@ def test_a_run_that_is_stopped_or_killed_resumes_to_the_same_numbers(cli, store)
         assert len(all_runs(client, "trial")) == 40
 
 
+@pytest.mark.slow
 def test_ctrl_c_while_ray_starts_leaves_no_process():
     plugin(select="time.sleep(600)")
     run = Program("run", scenario("[uniform, mine.py]"))
@@ -203,6 +209,7 @@ def test_ctrl_c_while_ray_starts_leaves_no_process():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="limits a running process")
+@pytest.mark.slow
 def test_when_the_disk_takes_no_more_the_run_stops_and_a_rerun_resumes(cli, store):
     import resource
 
@@ -251,6 +258,7 @@ else:
 """
 
 
+@pytest.mark.slow
 def test_classes_from_a_script_or_a_cell_run_on_workers_of_any_ray(store):
     from capbench.backends.ray.silence import embedded_environment, private_folder
 
@@ -270,3 +278,36 @@ def test_classes_from_a_script_or_a_cell_run_on_workers_of_any_ray(store):
     # The class with no source file is run again; the script's is not.
     assert "Running 8 trials on the Ray that this program started." in done.err
     assert "Running 4 trials on the Ray that this program started (4 more are stored)." in done.err
+
+
+@pytest.mark.slow
+def test_nothing_that_a_plugin_does_to_its_process_reaches_another(store):
+    write("level", "1"), write("elsewhere/level", "0")
+    vandal = "os.chdir('elsewhere'); np.seterr(all='raise'); np.kept = 5"
+    plugin("a.py", top="import builtins; builtins.extra = 1", init=vandal, name="A")
+    read = "self.level = int(open('level').read()) + getattr(np, 'kept', 0); np.float64(1) / 0"
+    plugin(
+        "b.py",
+        top="import builtins",
+        init=read + "; assert not hasattr(builtins, 'extra')",
+        name="B",
+    )
+    for name in "cdef":  # more plugins than a worker keeps sandboxes
+        plugin(f"{name}.py", top=f"# {name}", init=read, name=name.upper())
+    path = scenario(str([f"{name}.py" for name in "abcdef"]))
+    trials = capbench.run(path, cpus=1, seeds=2, trial_runs=False).trials
+    assert set(trials["status"]) == {"ok"}
+    assert trials.groupby("seed")["regret"].nunique().tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("backend", ["ray", "local"])
+@pytest.mark.slow
+def test_a_long_trial_reports_its_round_and_the_time_left_in_a_log(store, backend):
+    flags = ["--set", "horizon=1e12", "--set", "plays=4", "--seeds", 1, "--backend", backend]
+    run = Program("run", scenario("orch"), *flags)
+    line = r"orch, seed 0: round [\d,]+ of 1,000,000,000,000, .*\d.* left"
+    try:
+        until(lambda: re.search(line, run.said) or run.process.poll())
+    finally:
+        run.process.send_signal(signal.SIGINT)
+    assert re.search(line, run.wait(130).err)

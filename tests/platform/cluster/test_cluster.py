@@ -26,6 +26,8 @@ from commands import (
 from ray_cluster import RayCluster, free_port
 from tracking_server import TrackingServer
 
+pytestmark = pytest.mark.slow
+
 # Says where it ran. While the file `hold` exists it waits there, so a test can act in mid-run.
 WHERE = """
 self.diagnostics = lambda: {{os.environ.get("TEST_NODE", "here"): 1}}
@@ -140,18 +142,24 @@ def test_a_wrong_address_or_token_gets_one_line(lab, cluster):
         assert cause in line
 
 
-def test_a_package_travels_with_its_data_and_a_failure_sets_the_status(lab, cluster):
+def test_a_package_and_a_path_travel_with_their_data_and_a_failure_sets_the_status(lab, cluster):
     read = "self.level = int(resources.files('pack').joinpath('level.txt').read_text())"
     read += "\nself.diagnostics = lambda: {'level': self.level}"
     plugin("away/pack/__init__.py", top="from importlib import resources", init=read, name="Packed")
     write("away/pack/level.txt", "2")
     plugin("away/fails.py", select="1 / 0")
+    reads = plugin("away/reads.py", init="self.level = int(level.read_text())", name="Reads")
+    reads.write_text("from pathlib import Path\n" + reads.read_text().replace("int = 1", "Path"))
+    write("away/weights.txt", "2")
     flags = ["--only", "--policy", "pack:Packed", "--policy", "fails.py", "--no-trial-runs"]
+    flags += ["--policy", "reads.py(level=weights.txt)"]
     job = lab("submit", "../tiny.yaml", *flags, "--address", cluster.dashboard, cwd="away")
     until(lambda: "Submitted" in job.said)
     Path("away").rename("gone")  # the nodes share this disk, and must not need it
     assert "1 / 0" in job.wait(1).out
     assert capbench.load(policies="Packed").trials["diagnostics.level"].tolist() == [2] * 4
+    board = capbench.load().leaderboard().set_index("policy")
+    assert board.loc["Reads(level=weights.txt)", "regret"] == board.loc["Packed", "regret"]
 
 
 def test_two_owners_keep_their_own_rows_and_boards(lab, cli, monkeypatch):

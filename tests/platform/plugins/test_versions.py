@@ -110,7 +110,7 @@ def test_a_parameter_from_the_plugins_own_module_is_the_one_that_it_compares(imp
         {"name": module.Mine, "params": {"level": module.Mode.B}}, (), None
     )
     with contender.code.loaded() as policy:
-        trial = simulate(policy, ONE, horizon=1, params=pickle.loads(contender.arguments))
+        trial = simulate(policy, ONE, horizon=1, params=pickle.loads(contender.plugin.arguments))
     assert 9 - trial.regret == 2 + patched
 
 

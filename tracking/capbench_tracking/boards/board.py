@@ -2,7 +2,7 @@
 
 import difflib
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeVar
@@ -19,6 +19,7 @@ from capbench_tracking.store.experiment import Experiment
 from capbench_tracking.store.store import Store
 
 T = TypeVar("T")
+OLD_CODE = " (old code)"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +46,17 @@ class Row:
     seeds: Seeds
     trials: pd.DataFrame
     entry: Entry | None
+    outdated: bool  # whether its policy has been run with other code since
+
+    @property
+    def title(self) -> str:
+        """Its name as people read it."""
+        return self.name + OLD_CODE if self.outdated else self.name
+
+    @property
+    def names(self) -> set[str]:
+        """All that a user may call it."""
+        return {self.name, self.title, self.policy.label}
 
     @cached_property
     def problem(self) -> str | None:
@@ -127,7 +139,7 @@ def read_boards(store: Store, scenarios: Sequence[str] | None, selection: Select
 def check_labels(boards: Sequence[Board], policies: Sequence[str]) -> None:
     """Refuse a name that no row has."""
     rows = [row for board in boards for setting in board.settings for row in setting.rows]
-    known = sorted({name for row in rows for name in (row.name, row.policy.label)})
+    known = sorted({name for row in rows for name in row.names})
     for policy in policies:
         if policy not in known:
             close = difflib.get_close_matches(policy, known, n=1)
@@ -140,8 +152,7 @@ def _only(boards: list[Board], policies: Sequence[str]) -> list[Board]:
     narrowed = []
     for board in boards:
         settings = [
-            replace(s, rows=[r for r in s.rows if {r.name, r.policy.label} & set(policies)])
-            for s in board.settings
+            replace(s, rows=[r for r in s.rows if r.names & set(policies)]) for s in board.settings
         ]
         narrowed.append(replace(board, settings=[s for s in settings if s.rows]))
     return [board for board in narrowed if board.settings]
@@ -169,6 +180,15 @@ def read_board(
         for setting in each.settings:
             asked.setdefault(setting.id, []).append(each)
 
+    def is_outdated(owner: str, policy: PolicyRecord) -> bool:
+        key = owner, policy.version, policy.origin
+        if key not in known:
+            known[key] = _is_outdated(
+                policy, (r for r in requests if r.owner in (owner, latest.owner))
+            )
+        return known[key]
+
+    known: dict[tuple[str, str, str], bool] = {}
     settings: dict[str, SettingBoard] = {}
     for source in [latest, *(requests if selection.everything else [])]:
         for setting in source.settings:
@@ -188,11 +208,20 @@ def read_board(
                 entry = entries.get((setting.id, policy.version))
                 trials = entry.read("trials") if entry else parts.merge("trials", [])
                 trials = trials[np.isin(trials["seed"], seeds)].reset_index(drop=True)
-                rows.append(Row(name, owner, policy, seeds, trials, entry))
+                outdated = is_outdated(owner, policy)
+                rows.append(Row(name, owner, policy, seeds, trials, entry, outdated))
             settings[setting.id] = SettingBoard(
                 scenario=experiment.scenario, setting=setting, seeds=seeds, rows=rows
             )
     return Board(experiment=experiment, request=latest, settings=list(settings.values()))
+
+
+def _is_outdated(policy: PolicyRecord, requests: Iterable[Request]) -> bool:
+    """Whether the newest request that has the same policy has it with other code."""
+    for request in requests:
+        if newest := [other for other in request.policies if policy.is_one_policy_with(other)]:
+            return not any(policy.has_code_of(other) for other in newest)
+    return False
 
 
 def _current(

@@ -1,7 +1,6 @@
 """Regret and bounds over time, averaged over seeds."""
 
 from dataclasses import dataclass
-from functools import reduce
 
 import numpy as np
 
@@ -34,14 +33,19 @@ class Curves:
 
 @once
 def curves_of(board: SettingBoard) -> Curves:
-    """Over the seeds whose rounds every ranked entry has kept."""
-    rows = [standing.row for standing in standings(board) if standing.figures.rank]
-    tables = [row.details("rounds") for row in rows]
-    seeds = reduce(np.intersect1d, [table["seed"].unique() for table in tables], board.seeds)
-    if not rows or not len(seeds):
+    """Over the seeds whose rounds the ranked entries have kept. One that has none is left out."""
+    tables = {s.row: s.row.details("rounds") for s in standings(board) if s.figures.rank}
+    kept = {row: table["seed"].unique() for row, table in tables.items()}
+    seeds = board.seeds
+    for row in sorted(kept, key=lambda row: -len(kept[row])):
+        if len(shared := np.intersect1d(seeds, kept[row])):
+            seeds = shared
+        else:
+            del tables[row]
+    if not tables:
         return Curves(seeds[:0], [], None)
     curves = []
-    for row, table in zip(rows, tables, strict=True):
+    for row, table in tables.items():
         table = table[table["seed"].isin(seeds)]
         rounds, regret, lower, upper = (
             table[name].to_numpy(np.float64).reshape(len(seeds), -1)
@@ -49,6 +53,8 @@ def curves_of(board: SettingBoard) -> Curves:
         )
         means = (values.mean(axis=0) for values in (lower, upper))
         curves.append(Curve(row, rounds[0], regret.mean(axis=0), half_width(regret), *means))
-    arms = rows[0].details("arms")
-    capacity = float(arms["capacity"][arms["seed"].isin(seeds)].sum()) / len(seeds)
-    return Curves(seeds, curves, capacity or None)
+    for arms in (row.details("arms") for row in tables):
+        if np.isin(seeds, arms["seed"]).all():
+            capacity = float(arms["capacity"][arms["seed"].isin(seeds)].sum()) / len(seeds)
+            return Curves(seeds, curves, capacity or None)
+    return Curves(seeds, curves, None)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from capbench_tracking.errors import QueryError
 
 @dataclass(frozen=True)
 class Overall:
-    """`table` has the columns ``policy, settings, mean_rank, wins, regret_ratio``."""
+    """`table` has the columns ``policy, settings, mean_rank, wins, regret_ratio, outdated``."""
 
     table: pd.DataFrame
     notes: list[str]
@@ -57,6 +58,7 @@ def overall(boards: Sequence[Board]) -> Overall:
     table = pd.DataFrame({"policy": names, "settings": len(shared)}).assign(
         mean_rank=ranks.mean(axis=0), wins=(ranks == 1).sum(axis=0), regret_ratio=ratios
     )
+    table["outdated"] = [any(rows[name].outdated for rows in shared.values()) for name in names]
 
     notes = []
     if len(shared) < (distinct := len({key for key, _ in ranked})):
@@ -74,15 +76,16 @@ def overall(boards: Sequence[Board]) -> Overall:
     )
 
 
-_OVERALL = ["policy", "settings", "mean_rank", "wins", "regret_ratio"]
+_OVERALL = ["policy", "settings", "mean_rank", "wins", "regret_ratio", "outdated"]
 _COMPARISON = [
     *("scenario", "setting", "setting_id", "a", "b", "seeds", "regret_a", "regret_b"),
     *("difference", "difference_low", "difference_high", "p_value", "better", "note"),
+    *("outdated_a", "outdated_b"),
 ]
 
 
 def _row(setting: SettingBoard, name: str) -> Row | None:
-    rows = [row for row in setting.rows if row.name == name]
+    rows = [row for row in setting.rows if name in (row.name, row.title)]
     rows = rows or [row for row in setting.rows if row.policy.label == name]
     if len(rows) > 1:
         raise QueryError(
@@ -97,8 +100,14 @@ def compare(boards: Sequence[Board], a: str, b: str) -> pd.DataFrame:
     records = []
     for setting in _settings(boards):
         rows = [_row(setting, a), _row(setting, b)]
-        record = {"scenario": setting.scenario, "setting": setting.setting.name, "a": a, "b": b}
+        record: dict[str, Any] = {
+            "scenario": setting.scenario,
+            "setting": setting.setting.name,
+            "a": a,
+            "b": b,
+        }
         record["setting_id"] = setting.setting.id
+        record["outdated_a"], record["outdated_b"] = (bool(row and row.outdated) for row in rows)
         problems = [
             f"{name}: {row.problem if row else 'not run here'}"
             for name, row in zip((a, b), rows, strict=True)

@@ -32,6 +32,7 @@ def _described(boards: Sequence[Board]) -> dict[Row, dict[str, Any]]:
             "policy": policy.label,
             "version": policy.version,
             "owner": row.owner,
+            "outdated": row.outdated,
             **setting.swept,
             **{f"params.{name}": value for name, value in policy.params.items()},
         }
@@ -59,11 +60,11 @@ def _frame(records: list[dict[str, Any]]) -> pd.DataFrame:
 
 
 def _ordered(frame: pd.DataFrame, own: Sequence[str]) -> pd.DataFrame:
-    rest = [name for name in frame if name not in own and name not in _IDENTITY]
+    rest = [name for name in frame if name not in (*own, *_IDENTITY, "outdated")]
     named = [name for name in rest if name.startswith(("params.", "diagnostics."))]
     swept = [name for name in rest if name not in named]
     named.sort(key=lambda name: (name.startswith("diagnostics."), name))
-    return frame[[*_IDENTITY, *swept, *own, *named]]
+    return frame[[*_IDENTITY, *swept, *own, *named, "outdated"]]
 
 
 def leaderboard_table(boards: Sequence[Board]) -> pd.DataFrame:

@@ -18,7 +18,7 @@ def _failures(board: Board) -> list[dict[str, Any]]:
     """For each entry, its first failed trial and how many there are."""
     return [
         {
-            "where": f"{row.name} on {s.setting.name}",
+            "where": f"{row.title} on {s.setting.name}",
             "count": len(errors),
             "error": printable(errors[0]),
         }
@@ -29,7 +29,7 @@ def _failures(board: Board) -> list[dict[str, Any]]:
 
 
 def _section(board: Board, pictures: Mapping[str, bytes]) -> dict[str, Any]:
-    rows = {(row.name, row.policy.version): row for s in board.settings for row in s.rows}
+    rows = {(row.title, row.policy.version): row for s in board.settings for row in s.rows}
     return {
         "request": board.request,
         "settings": [(setting.setting, setting_sheet(setting)) for setting in board.settings],

@@ -8,11 +8,12 @@ from typing import Any
 
 import pandas as pd
 
-from capbench_tracking.boards.board import Board, SettingBoard
+from capbench_tracking.boards.board import OLD_CODE, Board, SettingBoard
 from capbench_tracking.boards.overall import Overall, overall
 from capbench_tracking.boards.standings import Figures, standings
 
 DASH = "-"
+_OLD_CODE_NOTE = "Old code: that policy has been edited since. Run the row again to compare fairly."
 
 
 @dataclass(frozen=True)
@@ -104,10 +105,12 @@ def setting_sheet(board: SettingBoard) -> Sheet:
     horizon, seeds = board.setting.horizon, len(board.seeds)
     rows, notes = [], []
     for standing in standings(board):
-        figures, name = standing.figures, standing.row.name
+        figures, name = standing.figures, standing.row.title
         rows.append({"policy": name, **(_figure_cells(figures, horizon) if figures.rank else {})})
         if figures.rank is None:
             notes.append(f"{name} is not ranked: {str(figures.note)[:300]}")
+    if any(row.outdated for row in board.rows):
+        notes.append(_OLD_CODE_NOTE)
     ranks = [row["rank"] for row in rows if "rank" in row]
     if seeds == 1:
         notes.append("One seed gives no interval, and cannot separate policies.")
@@ -124,7 +127,7 @@ def overall_sheet(found: Overall) -> Sheet:
     ratio = "regret ratio (geometric mean)"
     rows = [
         {
-            "policy": row.policy,
+            "policy": row.policy + OLD_CODE if row.outdated else row.policy,
             "mean rank": f"{row.mean_rank:.2f}",
             "wins": f"{row.wins} of {row.settings}",
             ratio: number(row.regret_ratio),
@@ -162,5 +165,8 @@ def comparison_sheet(table: pd.DataFrame) -> Sheet:
             "p": DASH if pd.isna(row.p_value) else f"{row.p_value:.2g}",
         }
     main, more = ["setting", "A - B", "95% interval", "better"], ["seeds", "A", "B", "p"]
+    a, b = (
+        n + OLD_CODE if table[f"outdated_{side}"].any() else n for side, n in (("a", a), ("b", b))
+    )
     title = f"Paired difference in regret: A is {a}, B is {b}"
     return Sheet(title, main + more, rows, notes, ["setting"], (main, ["setting", *more]))

@@ -1,1 +1,14 @@
-"""Figures."""
+"""Figures. They use none of Matplotlib's back ends."""
+
+import os
+import sys
+from contextlib import suppress
+
+# Matplotlib cannot be imported if MPLBACKEND names what is not installed, as a notebook's may.
+if "matplotlib" not in sys.modules and (_wanted := os.environ.pop("MPLBACKEND", None)):
+    try:
+        import matplotlib
+    finally:
+        os.environ["MPLBACKEND"] = _wanted
+    with suppress(ValueError):
+        matplotlib.rcParams["backend"] = _wanted

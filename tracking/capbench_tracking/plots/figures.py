@@ -51,7 +51,7 @@ def _arm_curves(board: Board) -> Figure | None:
 
 
 def _makers(board: Board) -> dict[str, Callable[[], Figure | None]]:
-    styles = line_styles(row.name for setting in board.settings for row in setting.rows)
+    styles = line_styles(row.title for setting in board.settings for row in setting.rows)
     makers = {"regret": partial(regret_over_time, board, styles)}
     for key in swept_keys(board):
         short = key.removeprefix("instance.")

@@ -94,7 +94,7 @@ def against(board: Board, key: str, measure: Measure, styles: Styles) -> Figure 
     needed = "regret" if measure == "regret" else "converged"
     measured = {
         setting: {
-            s.row.name: s.figures
+            s.row.title: s.figures
             for s in standings(setting)
             if getattr(s.figures, needed) is not None
         }

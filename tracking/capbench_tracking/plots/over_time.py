@@ -22,6 +22,8 @@ def _titles(settings: list[SettingBoard]) -> list[str]:
         total = len(setting.seeds)
         seeds = f"{total:,} seed{'s' * (total > 1)}"
         seeds = seeds if kept == total else f"{kept:,} of {seeds}"
+        if kept and (lacking := len(setting.ranked) - len(curves_of(setting).curves)):
+            seeds += f"; no rounds are stored for {lacking} of the entries"
         titles.append(
             seeds if setting.setting.name == "default" else f"{setting.setting.name} ({seeds})"
         )
@@ -32,7 +34,7 @@ def _line(axes: Axes, curve: Curve, values: Any, styles: Styles, place: int) -> 
     """Markers are staggered, so that lines which coincide can still be told apart."""
     logs = np.log(curve.rounds)
     marks = np.searchsorted(logs, logs[-1] * (np.arange(4) + (place % 6 + 0.5) / 6) / 4)
-    return axes.plot(curve.rounds, values, markevery=marks.tolist(), **styles[curve.row.name])[0]
+    return axes.plot(curve.rounds, values, markevery=marks.tolist(), **styles[curve.row.title])[0]
 
 
 def regret_over_time(board: Board, styles: Styles) -> Figure | None:
@@ -49,7 +51,7 @@ def regret_over_time(board: Board, styles: Styles) -> Figure | None:
     handles = {}
     for axes, setting in zip(found, shown, strict=False):
         for place, curve in enumerate(curves_of(setting).curves):
-            mean, name = curve.regret, curve.row.name
+            mean, name = curve.regret, curve.row.title
             handles[name] = _line(axes, curve, mean, styles, place)
             low, high = np.maximum(mean - curve.band, 0), mean + curve.band
             axes.fill_between(curve.rounds, low, high, color=styles[name]["color"], alpha=0.2, lw=0)
@@ -77,7 +79,7 @@ def bounds_over_time(board: Board, styles: Styles) -> Figure | None:
         curves = _bounded(setting)
         for place, curve in enumerate(curves):
             _line(axes, curve, curve.lower, styles, place)
-            handles[curve.row.name] = _line(axes, curve, curve.upper, styles, place)
+            handles[curve.row.title] = _line(axes, curve, curve.upper, styles, place)
         if capacity := curves_of(setting).capacity:
             truth["true capacity"] = axes.axhline(capacity, color="black", lw=0.7, zorder=1.9)
         log_scale(axes, "x", [1, setting.setting.horizon])

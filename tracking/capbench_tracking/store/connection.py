@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -11,9 +10,9 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_exponential
 
-from capbench_tracking.credentials import redacted
 from capbench_tracking.errors import QueryError, StoreError
 from capbench_tracking.store.location import Location, patience
+from capbench_tracking.store.trouble import cause_of, is_away
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -29,16 +28,7 @@ _ENVIRONMENT = OFFLINE | {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",  # we retry, and say so
 }
 _LOGGERS = ("mlflow", "alembic", "sqlalchemy.engine", "huey", "urllib3")
-_AWAY = re.compile(
-    r"database is locked|API request to|Max retries|timed? ?out|error code (429|5\d\d)"
-    r"|connection (refused|reset|aborted|broken|failed)|server closed|shutting down"
-    r"|starting up|terminating connection|\b5\d\d Server Error",
-    re.IGNORECASE,
-)
-_FULL = re.compile(r"No space left|disk is full|quota exceeded", re.IGNORECASE)
-_AWAY_NOW = retry_if_exception(
-    lambda e: bool(_AWAY.search(f"{e!r} {e}") and not _FULL.search(str(e)))
-)
+_AWAY = retry_if_exception(is_away)
 _PAUSES = wait_exponential(0.5, max=5)
 
 
@@ -71,19 +61,6 @@ def quiet_mlflow() -> Iterator[None]:
                 os.environ[name] = value
 
 
-def _cause(error: BaseException) -> str:
-    text = str(error)
-    known = re.search(
-        r"Connection refused|Name or service not known|Temporary failure in name resolution"
-        r"|timed out|No space left on device|database or disk is full|Network is unreachable"
-        r"|file is not a database|error code 40[13]",
-        text,
-    )
-    if known and "error code" in known[0]:
-        return f"it refuses these credentials ({known[0]})"
-    return known[0] if known else redacted(" ".join(text.split()))[:400] or type(error).__name__
-
-
 class Connection:
     """A client for one store. `notify` gets what the user should hear while they wait."""
 
@@ -107,7 +84,7 @@ class Connection:
     def call(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Call MLflow. Repeating the call must do no harm, since an answer can get lost."""
         began = time.monotonic()
-        retrying = Retrying(retry=_AWAY_NOW, wait=_PAUSES, before_sleep=self._tell, reraise=True)
+        retrying = Retrying(retry=_AWAY, wait=_PAUSES, before_sleep=self._tell, reraise=True)
         retrying.stop = stop_after_delay(self.patience)
         try:
             result = retrying(quiet_mlflow()(function), *args, **kwargs)
@@ -118,14 +95,14 @@ class Connection:
                 f", for {time.monotonic() - began:.0f} s" if retrying.statistics["idle_for"] else ""
             )
             # The chain is cut because MLflow's own message may quote credentials.
-            raise StoreError(f"the store {self.location}: {_cause(error)}{tried}") from None
+            raise StoreError(f"the store {self.location}: {cause_of(error)}{tried}") from None
         if retrying.statistics["idle_for"]:
             self.notify("The store is back.")
         return result
 
     def _tell(self, state: Any) -> None:
         if state.attempt_number == 1:
-            cause = _cause(state.outcome.exception())
+            cause = cause_of(state.outcome.exception())
             self.notify(
                 f"The store does not answer ({cause}). Waiting up to {self.patience:.0f} s."
             )

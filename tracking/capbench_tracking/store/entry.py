@@ -34,14 +34,21 @@ class Entry:
     def read(self, table: Table) -> pd.DataFrame:
         """All that is stored now, merged."""
         known = self._parts if table == "trials" else {}
-        found = []
+        found, damaged = [], []
         for run in self.runs:
-            for path in run.paths(table):
-                if not path.endswith(".parquet"):
-                    continue
+            for path in filter(lambda path: path.endswith(".parquet"), run.paths(table)):
                 if path not in known:
-                    known[path] = parts.decode(run.get(path), path)
-                    if known[path] is None:
-                        self._notify(f"Passing over the damaged part {path} of run {run.id}.")
-                found.append(known[path])
-        return parts.merge(table, [part for part in found if part is not None])
+                    known[path] = parts.decode(table, run.get(path), path)
+                if known[path] is None:
+                    damaged.append((run, path))
+                else:
+                    found.append(known[path])
+        rows = parts.merge(table, found)
+        for run, path in damaged:
+            if name := parts.name_of(path):
+                # It may have replaced these rows, as `--force` does, so they cannot stand for it.
+                within = rows["seed"].between(name.first, name.last)
+                rows = rows[~within | (rows["written"] > name.written)].reset_index(drop=True)
+            if not name or not {name.first, name.last} <= set(rows["seed"].unique()):
+                self._notify(f"Passing over the damaged part {path} of run {run.id}.")
+        return rows

@@ -2,14 +2,17 @@
 
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from capbench_tracking.records import PolicyRecord, Request, SettingRecord
 from capbench_tracking.store.connection import Connection
 from capbench_tracking.store.entry import Entry
+from capbench_tracking.store.parts import checksum
 from capbench_tracking.store.runs import KIND, Run
 
 _SETTING, _VERSION = "capbench.setting_id", "capbench.version"
+_CHECKSUM = "capbench.checksum"
 READY = "capbench.ready"  # the last thing written to a new request or trial run
 
 EntryKey = tuple[str, str]
@@ -37,7 +40,7 @@ class Experiment:
         self.scenario = scenario
         self._tags: dict[str, str] = dict(found.tags)
         self._entries: dict[EntryKey, Entry] = {}
-        self._requests: dict[str, Request] = {}
+        self._requests: dict[str, Request | None] = {}
 
     def runs(self, where: str) -> list[Run]:
         """The runs that match a filter, oldest first."""
@@ -58,15 +61,27 @@ class Experiment:
         runs = self._request_runs()
         for run in runs:
             if run.id not in self._requests:
-                self._requests[run.id] = Request.from_json(run.get("request.json"))
-        return [self._requests[run.id] for run in reversed(runs)]
+                self._requests[run.id] = self._read_request(run)
+        return [request for run in reversed(runs) if (request := self._requests[run.id])]
+
+    def _read_request(self, run: Run) -> Request | None:
+        content = run.get("request.json")
+        with suppress(ValueError, LookupError, TypeError):
+            if run.tags.get(_CHECKSUM) in (None, checksum(content)):  # the first release had none
+                return Request.from_json(content)
+        self.connection.notify(
+            f"Passing over the damaged request.json of run {run.id}, in {self.scenario}."
+        )
+        return None
 
     def add_request(self, request: Request, files: Mapping[str, bytes]) -> Run:
         """Store a request. It is the newest even if this machine's clock is behind another's."""
         started = max([int(time.time() * 1000), *(r.started + 1 for r in self._request_runs())])
+        content = request.to_json().encode()
         tags = {KIND: "request", "mlflow.user": request.owner, **_provenance(request)}
+        tags[_CHECKSUM] = checksum(content)
         run = Run.create(self.connection, self.id, f"request by {request.owner}", tags, started)
-        run.put({"request.json": request.to_json().encode(), **files})
+        run.put({"request.json": content, **files})
         run.log(
             params={
                 "settings": [setting.name for setting in request.settings],

@@ -1,10 +1,11 @@
 """The Parquet parts that are the record of an entry: their columns, and how they merge."""
 
+import hashlib
 import io
+import re
 import time
-import uuid
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -56,19 +57,46 @@ def encode(table: Table, columns: Mapping[str, Any]) -> tuple[str, bytes]:
     content = io.BytesIO()
     data = pa.table(arrays, metadata={"capbench.format": str(FORMAT)})
     pq.write_table(data, content, compression="zstd")
-    return f"{written}-{uuid.uuid4().hex[:12]}.parquet", content.getvalue()
+    span = f"{np.min(columns['seed'])}_{np.max(columns['seed'])}"
+    return f"{written}-{span}-{checksum(content.getvalue())}.parquet", content.getvalue()
 
 
-def decode(content: bytes, name: str) -> pa.Table | None:
+def checksum(content: bytes) -> str:
+    """What tells whether a file is still as it was written."""
+    return hashlib.sha256(content).hexdigest()[:32]
+
+
+class Name(NamedTuple):
+    """What a part's file name says: when it was written, its least and greatest seed, its hash."""
+
+    written: int
+    first: int
+    last: int
+    checksum: str
+
+
+def name_of(path: str) -> Name | None:
+    """None for a part of the first release, whose name says only when it was written."""
+    match = re.search(r"(\d+)-(\d+)_(\d+)-(\w+)\.parquet$", path)
+    return match and Name(int(match[1]), int(match[2]), int(match[3]), match[4])
+
+
+def decode(table: Table, content: bytes, path: str) -> pa.Table | None:
     """A part's rows, or None if it is cut short or damaged."""
+    if (name := name_of(path)) and name.checksum != checksum(content):
+        return None
     try:
         data = pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False)
-    except (pa.ArrowException, OSError):
+        check_format(data.schema.metadata[b"capbench.format"].decode(), f"the part {path}")
+        if name is None:  # with no checksum, all we can do is see that it is a part at all
+            data.validate(full=True)
+            types = {name: data.schema.field(name).type for name in data.column_names}
+            wanted = {**COLUMNS[table], "written": _INT}
+            if types != dict.fromkeys(types, _FLOAT) | wanted or data["seed"].null_count:
+                return None
+            merge(table, [data])
+    except (pa.ArrowException, OSError, ValueError, LookupError, TypeError):
         return None
-    version = (data.schema.metadata or {}).get(b"capbench.format")
-    if version is None:
-        return None
-    check_format(version.decode(), f"the part {name}")
     return data
 
 

@@ -7,13 +7,14 @@ import math
 import re
 import tempfile
 import time
+import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from capbench_tracking.store.connection import Connection
 
-KIND = "capbench.kind"
+KIND, _TOKEN = "capbench.kind", "capbench.token"
 
 
 def safe_key(key: str) -> str:
@@ -53,8 +54,18 @@ class Run:
     ) -> "Run":
         """A new run. It is RUNNING until `finish`."""
         texts = {key: _text(value, 5000) for key, value in tags.items()}
-        create = connection.client.create_run
-        return cls(connection, connection.call(create, experiment, started, texts, name[:240]))
+        client, token = connection.client, uuid.uuid4().hex
+        attempts = itertools.count()
+
+        def create() -> Any:
+            # If the reply to an earlier attempt was lost, the run is there already.
+            made = next(attempts) and client.search_runs(
+                [experiment], f"tags.`{_TOKEN}` = '{token}'"
+            )
+            tagged = {**texts, _TOKEN: token}
+            return made[0] if made else client.create_run(experiment, started, tagged, name[:240])
+
+        return cls(connection, connection.call(create))
 
     def log(
         self,
@@ -127,8 +138,16 @@ class Run:
         return [file.path for file in listed if not file.is_dir]
 
     def get(self, path: str) -> bytes:
+        """A file's content. One that is missing counts as empty."""
+
         def download() -> bytes:
             with tempfile.TemporaryDirectory(prefix="capbench-") as scratch:
-                return Path(self._files().download_artifacts(path, scratch)).read_bytes()
+                try:
+                    return Path(self._files().download_artifacts(path, scratch)).read_bytes()
+                except Exception:
+                    listed = self._files().list_artifacts(path.rpartition("/")[0] or None)
+                    if any(file.path == path for file in listed):
+                        raise
+                    return b""
 
         return self._connection.call(download)

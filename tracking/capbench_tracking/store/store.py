@@ -23,7 +23,7 @@ class Store:
         if not create and location.is_new:
             raise QueryError(
                 f"there are no results in {location.folder}. "
-                "Make some with `capbench run quickstart`, or give --tracking-uri"
+                "Make some with `capbench run quickstart`, or name another store"
             )
         self.location = location
         self._connection = Connection(location, notify)

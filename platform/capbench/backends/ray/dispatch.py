@@ -1,18 +1,23 @@
 """Feeding a backlog to a Ray that this process is connected to."""
 
+import json
 import pickle
 import time
+import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import ray
 from ray import cloudpickle, exceptions
+from ray.experimental.internal_kv import _internal_kv_del, _internal_kv_get
 
 from capbench.backends.backend import RaySetup
 from capbench.backends.backlog import Backlog, Task, batch_seconds
 from capbench.backends.ray import supervisor
-from capbench.backends.work import Event, Events, Needs, Outcome, Work
+from capbench.backends.ray.supervisor import STATUS_SECONDS
+from capbench.backends.work import Event, Events, Needs, Outcome, Status, Watcher, Work
 from capbench.errors import CapbenchError
 
 _SPARE_TASKS = 4  # pending beyond twice what fits: what an autoscaler sees in an empty cluster
@@ -49,14 +54,16 @@ class Dispatcher:
         # We retry, not Ray: it would run a batch again past a trial that kills its worker.
         self._task: Any = ray.remote(max_retries=0)(supervisor.run_batch)
         self._cluster = _Cluster([])
+        self._put = cache(ray.put)
         cloudpickle.register_pickle_by_value(supervisor)
 
     def close(self) -> None:
         cloudpickle.unregister_pickle_by_value(supervisor)
 
-    def run(self, works: Sequence[Work]) -> Events:
+    def run(self, works: Sequence[Work], watch: Watcher = lambda status: None) -> Events:
         """Closing the generator cancels what is in flight."""
-        self._works, self._backlog = works, Backlog(works)
+        self._works, self._backlog, self._watch = works, Backlog(works), watch
+        self._statuses: dict[Any, tuple[bytes, float]] = {}  # each task's key, and its start
         self._in_flight: dict[Any, Task] = {}
         self._unmet: dict[Needs, float] = {}
         try:
@@ -72,6 +79,7 @@ class Dispatcher:
                 self._cluster = _Cluster([n["Resources"] for n in ray.nodes() if n["Alive"]])
                 surveyed = time.monotonic()
                 yield from self._report_unmet()
+                self._report_long_trials()
             self._submit()
             ready, _ = ray.wait(list(self._in_flight), timeout=0.5)
             for reference in ready:
@@ -88,7 +96,7 @@ class Dispatcher:
             if self._cluster.slots(needs) and not too_many:
                 self._unmet.pop(needs, None)
                 continue
-            cause = f"--cpus is {setup.cpus}" if too_many else "no node has that"
+            cause = f"the run may use only {setup.cpus}" if too_many else "no node has that"
             cause = f"a task needs {needs}, and {cause}"
             patience = 0 if too_many or setup.embedded else setup.patience
             if needs not in self._unmet and patience:
@@ -99,6 +107,12 @@ class Dispatcher:
                     ray.cancel(reference, force=True)
                     del self._in_flight[reference]
                 yield from self._backlog.refuse(needs, list(tasks.values()), f"not run: {cause}")
+
+    def _report_long_trials(self) -> None:
+        for reference, task in self._in_flight.items():
+            key, began = self._statuses[reference]
+            if time.monotonic() - began > STATUS_SECONDS and (found := _internal_kv_get(key)):
+                self._watch(Status(task.work, *json.loads(found)))
 
     def _submit(self) -> None:
         # An embedded Ray has only the CPUs that we may use, so tasks can queue in it.
@@ -116,22 +130,20 @@ class Dispatcher:
                 room -= 1
 
     def _start(self, task: Task, needs: Needs, slots: int) -> None:
+        work, key = self._works[task.work], f"capbench/{uuid.uuid4()}".encode()
+        batch = {"seeds": task.seeds, "budget": 2 * batch_seconds(slots), "threads": needs.cpus}
+        rest = {"timeout": self._setup.timeout, "process": work.process, "status": key}
         reference = self._task.options(
             num_cpus=self._cluster.whole_node(needs) if task.alone else needs.cpus,
             num_gpus=needs.gpus,
             memory=needs.memory or None,
-        ).remote(
-            self._site,
-            self._works[task.work].recipe,
-            task.seeds,
-            2 * batch_seconds(slots),
-            self._setup.timeout,
-            needs.cpus,
-        )
-        self._in_flight[reference] = task
+        ).remote(self._site, batch | rest, work.recipe, *(d and self._put(d) for d in work.data))
+        self._in_flight[reference], self._statuses[reference] = task, (key, time.monotonic())
 
     def _collect(self, reference: Any) -> Iterator[Event]:
-        task = self._in_flight.pop(reference)
+        task, (key, began) = self._in_flight.pop(reference), self._statuses.pop(reference)
+        if time.monotonic() - began > STATUS_SECONDS:
+            _internal_kv_del(key)
         try:
             results, printed = ray.get(reference)
         except exceptions.OutOfMemoryError:
@@ -152,5 +164,6 @@ class Dispatcher:
 def _outcome(seed: int, result: Any) -> Outcome:
     if isinstance(result, bytes):
         return Outcome(**pickle.loads(result))
-    status, seconds, error = result
-    return Outcome(seed, status, seconds=seconds, error=f"seed {seed}: {error}")
+    status, seconds, reached, error = result
+    where = f"seed {seed}, round {reached}" if reached else f"seed {seed}"
+    return Outcome(seed, status, seconds=seconds, error=f"{where}: {error}")

@@ -70,7 +70,7 @@ def main(channel_fd: int) -> NoReturn:
         dispatcher = Dispatcher(setup)
         outbox.put(("ready", None))
         while works := inbox.get():
-            for event in dispatcher.run(works):
+            for event in dispatcher.run(works, lambda status: outbox.put(("status", status))):
                 outbox.put(("event", event))
             outbox.put(("done", None))
         sys.modules["ray"].shutdown()

@@ -21,8 +21,8 @@ from urllib.parse import urlsplit
 import capbench
 from capbench.backends.backend import RaySetup
 from capbench.backends.ray import silence
-from capbench.backends.work import Events, Work
-from capbench.errors import CapbenchError, InputError
+from capbench.backends.work import Events, Watcher, Work
+from capbench.errors import CapbenchError, InputError, argument
 from capbench.parsing.notation import counted
 
 _START = (
@@ -87,18 +87,21 @@ class OwnDriver:
             self._receive()
             self._ready = True
 
-    def run(self, works: Sequence[Work]) -> Events:
+    def run(self, works: Sequence[Work], watch: Watcher = lambda status: None) -> Events:
         if self._busy:  # with work whose events nobody took
             self.close()
         self._start()
         self._send(works)
         self._busy = True
-        return self._events()
+        return self._events(watch)
 
-    def _events(self) -> Events:
+    def _events(self, watch: Watcher) -> Events:
         self._wait_until_ready()
-        while (message := self._receive())[0] == "event":
-            yield message[1]
+        while (message := self._receive())[0] != "done":
+            if message[0] == "status":
+                watch(message[1])
+            else:
+                yield message[1]
         self._busy = False
 
     def _send(self, message: object) -> None:
@@ -144,7 +147,9 @@ def _probe(address: str) -> None:
     except ValueError:
         host = port = None
     if not host or not port:
-        raise InputError(f"--address must be HOST:PORT, ray://HOST:PORT or auto, not {address!r}")
+        raise InputError(
+            f"{argument('--address')} must be HOST:PORT, ray://HOST:PORT or auto, not {address!r}"
+        )
     try:
         socket.create_connection((host, port), timeout=5).close()
     except OSError as error:

@@ -3,6 +3,7 @@
 import ctypes
 import faulthandler
 import gc
+import mmap
 import os
 import pickle
 import signal
@@ -15,7 +16,7 @@ _IDLE_SECONDS = 20  # a Ray that the caller keeps must not keep us
 _PR_SET_PDEATHSIG = 1
 
 
-def main(channel_fd: int, trace_fd: int) -> None:
+def main(channel_fd: int, trace_fd: int, position_fd: int) -> None:
     """Serve batches until the worker goes away or has none for a while."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
@@ -32,6 +33,7 @@ def main(channel_fd: int, trace_fd: int) -> None:
     gc.freeze()
     gc.enable()
 
+    CLOCK.position = memoryview(mmap.mmap(position_fd, 0)).cast("q")
     channel = Connection(channel_fd)
 
     def tell(kind: str, body: object = None) -> None:
@@ -40,9 +42,9 @@ def main(channel_fd: int, trace_fd: int) -> None:
     CLOCK.on_compile = lambda compiling: tell("pause" if compiling else "resume")
     with suppress(EOFError, ConnectionError):
         while channel.poll(_IDLE_SECONDS):
-            recipe, seeds, budget = channel.recv()
+            recipe, data, seeds, budget = channel.recv()
             tell("accepted")
-            for outcome in play(pickle.loads(recipe), seeds, budget, lambda: tell("loaded")):
+            for outcome in play(pickle.loads(recipe), data, seeds, budget, lambda: tell("loaded")):
                 tell("trial", pickle.dumps(outcome._asdict()))
             tell("done")
     os._exit(0)  # a policy's threads must not keep us either

@@ -2,26 +2,16 @@
 
 import io
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from importlib.util import find_spec
 from pathlib import Path
 
 from capbench.errors import InputError
+from capbench.model.limits import SHIPPED_BYTES
 from capbench.versioning.code import Code
+from capbench.versioning.sources import files_below
 
 _OURS = ("capbench", "capbench_policies", "capbench_tracking")
-_NEVER = ("__pycache__", "capbench-results")
-_MOST_BYTES = 100 * 10**6
-
-
-def _files(package: Path) -> Iterator[Path]:
-    for path in sorted(package.iterdir()):
-        if path.name.startswith(".") or path.name in _NEVER or (path / "pyvenv.cfg").exists():
-            continue
-        if path.is_file():
-            yield path
-        elif path.is_dir() and not path.is_symlink():
-            yield from _files(path)
 
 
 def _packages(codes: Iterable[Code]) -> dict[str, Path]:
@@ -41,12 +31,12 @@ def archive_of(codes: Iterable[Code]) -> bytes:
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
         for name, folder in _packages(codes).items():
-            files = list(_files(folder))
+            files = list(files_below(folder))
             if any(path.suffix in (".so", ".pyd") for path in files):
                 continue  # built for this machine; the nodes must have it installed
-            if sum(path.stat().st_size for path in files) > _MOST_BYTES:
+            if sum(path.stat().st_size for path in files) > SHIPPED_BYTES:
                 raise InputError(
-                    f"the package {name} is over {_MOST_BYTES // 10**6} MB, too large to ship. "
+                    f"the package {name} is over {SHIPPED_BYTES // 10**6} MB, too large to ship. "
                     "Name its policy as a file, and put its data on the nodes"
                 )
             for path in files:

@@ -1,18 +1,20 @@
 """The Ray task: has a batch played in a sandbox process, and outlives whatever happens there.
 
-Ray cannot limit a task's time, nor say which seed of a batch killed a worker. The sandbox stays
-between batches, so a policy is imported and compiled once a worker.
+Ray cannot limit a task's time, nor say which seed of a batch killed a worker. Each plugin has
+a sandbox of its own, which stays between batches, so it is imported and compiled once a worker.
 
-This module travels to the workers by value and imports only the standard library: capbench need
-not be installed on a node.
+This module travels to the workers by value and imports only Ray and the standard library:
+capbench need not be installed on a node.
 """
 
 import hashlib
 import io
+import json
+import math
 import os
-import shutil
 import signal
 import socket
+import struct
 import subprocess
 import sys
 import tempfile
@@ -20,35 +22,44 @@ import time
 import zipfile
 from contextlib import suppress
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import IO, Any
 
 _THREAD_LIMITS = ("OMP", "OPENBLAS", "MKL", "NUMEXPR", "NUMBA")
+_MOST_SANDBOXES = 4
+STATUS_SECONDS = 3  # between reports on a long trial
 _MOST_PRINTED = 2**20
 _START = (
-    "import sys; sys.path[:] = sys.argv[3:]; from capbench.backends.ray.sandbox import main; "
-    "main(int(sys.argv[1]), int(sys.argv[2]))"
+    "import sys; sys.path[:] = sys.argv[4:]; from capbench.backends.ray.sandbox import main; "
+    "main(*map(int, sys.argv[1:4]))"
 )
 
 _running: dict[str, "_Sandbox"] = {}
 
 
-def _unpack(archive: bytes) -> str:
-    """The folder that holds the submitter's code, named for its content."""
+def unpack(archive: bytes) -> str:
+    """The folder that holds a zip of the submitter's code or data, named for its content."""
+    if not archive:
+        return ""
     cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     root = os.path.join(os.environ.get("CAPBENCH_CACHE") or os.path.join(cache, "capbench"), "code")
-    folder = os.path.join(root, hashlib.sha256(archive).hexdigest()[:24])
-    if os.path.isdir(folder):
-        return folder
-    try:
-        os.makedirs(root, exist_ok=True)
-        draft = tempfile.mkdtemp(dir=root)
-    except OSError:
-        folder = draft = tempfile.mkdtemp(prefix="capbench-")
-    zipfile.ZipFile(io.BytesIO(archive)).extractall(draft)
-    try:
-        os.rename(draft, folder)
-    except OSError:  # another worker was first
-        shutil.rmtree(draft)
+    with zipfile.ZipFile(io.BytesIO(archive)) as members:
+        name = hashlib.sha256(archive).hexdigest()[:24]
+        try:
+            return _extracted(members, os.path.join(root, name))
+        except OSError:
+            return _extracted(members, os.path.join(tempfile.mkdtemp(prefix="capbench-"), name))
+
+
+def _extracted(members: zipfile.ZipFile, folder: str) -> str:
+    """Files that are missing or differ, as after a power cut or a plugin's writing, are renewed."""
+    for member in members.infolist():
+        path, content = Path(folder, member.filename), members.read(member)
+        (path if member.is_dir() else path.parent).mkdir(parents=True, exist_ok=True)
+        if not member.is_dir() and not (path.is_file() and path.read_bytes() == content):
+            draft = path.with_name(f".{os.urandom(6).hex()}")
+            draft.write_bytes(content)
+            draft.replace(path)
     return folder
 
 
@@ -64,15 +75,17 @@ def _drain(file: IO[bytes]) -> str:
 
 class _Sandbox:
     def __init__(self, site: dict[str, Any], threads: int) -> None:
-        path = site["path"] or [_unpack(site["archive"]), *sys.path]
+        path = site["path"] or [unpack(site["archive"]), *sys.path]
         environment = {**os.environ, **site["environment"], "PYTHONIOENCODING": "utf-8:replace"}
         environment |= {f"{name}_NUM_THREADS": str(threads) for name in _THREAD_LIMITS}
         environment |= {"VECLIB_MAXIMUM_THREADS": str(threads), "PYTHONBREAKPOINT": "0"}
         self.printed = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
         self.trace = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
+        self.position = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        self.position.truncate(16)
         ours, theirs = socket.socketpair()
         with theirs:
-            shared = [theirs.fileno(), self.trace.fileno()]
+            shared = [theirs.fileno(), self.trace.fileno(), self.position.fileno()]
             self.process = subprocess.Popen(
                 [sys.executable, "-u", "-P", "-c", _START, *map(str, shared), *path],
                 stdin=subprocess.DEVNULL,
@@ -84,6 +97,10 @@ class _Sandbox:
                 process_group=0,
             )
         self.channel = Connection(ours.detach())
+
+    def where(self) -> tuple[int, int]:
+        """The seed and the round that it is at."""
+        return struct.unpack("2q", os.pread(self.position.fileno(), 16, 0))
 
     def receive(self, deadline: float) -> tuple[str, float, Any]:
         """The next message, or `late` at the deadline, or `dead`."""
@@ -121,59 +138,69 @@ class _Sandbox:
 
 
 def run_batch(
-    site: dict[str, Any],
-    recipe: bytes,
-    seeds: list[int],
-    budget: float,
-    timeout: float | None,
-    threads: int,
+    site: dict[str, Any], batch: dict[str, Any], recipe: bytes, *data: bytes
 ) -> tuple[list[Any], str]:
     """The first seeds' results and what they printed. The batch ends with a trial that dies.
 
-    A result is a pickled outcome, or (status, seconds, error) for a trial that died.
+    A result is a pickled outcome, or (status, seconds, round, error) for a trial that died.
     """
-    key = repr((site["id"], threads, os.environ.get("CUDA_VISIBLE_DEVICES")))
-    for other in [other for other in _running if other != key]:
+    place = repr((site["id"], batch["threads"], os.environ.get("CUDA_VISIBLE_DEVICES")))
+    key = place + batch["process"]
+    for other in [other for other in _running if not other.startswith(place)]:
         _running.pop(other).end()
+    if key not in _running and len(_running) >= _MOST_SANDBOXES:
+        _running.popitem()[1].end()  # entries take turns, so the last is needed again last
+    message = (recipe, list(map(unpack, data)), batch["seeds"], batch["budget"])
     while True:
         is_new = key not in _running
-        sandbox = _running.pop(key, None) or _Sandbox(site, threads)
+        sandbox = _running.pop(key, None) or _Sandbox(site, batch["threads"])
         with suppress(OSError):
-            sandbox.channel.send((recipe, seeds, budget))
-        if sandbox.receive(float("inf"))[0] == "accepted":
+            sandbox.channel.send(message)
+        if sandbox.receive(math.inf)[0] == "accepted":
             break
         sandbox.end()  # it may have left for want of work
         if is_new:
             raise RuntimeError(f"capbench cannot start on this node:\n{_drain(sandbox.printed)}")
     try:
-        results, alive = _watch(sandbox, timeout)
+        results, alive = _watch(sandbox, batch["timeout"] or math.inf, batch["status"])
     except BaseException:
         sandbox.end()
         raise
     if alive:
         _running[key] = sandbox
-    return results[: len(seeds)], _drain(sandbox.printed)
+    return results[: len(batch["seeds"])], _drain(sandbox.printed)
 
 
-def _watch(sandbox: _Sandbox, timeout: float | None) -> tuple[list[Any], bool]:
+def _report(key: bytes, sandbox: _Sandbox) -> None:
+    from ray.experimental.internal_kv import _internal_kv_put
+
+    with suppress(Exception):  # no trial should be lost for want of a progress line
+        _internal_kv_put(key, json.dumps([*sandbox.where(), time.monotonic()]).encode())
+
+
+def _watch(sandbox: _Sandbox, limit: float, status: bytes) -> tuple[list[Any], bool]:
     results: list[Any] = []
-    limit = timeout or float("inf")
     start: float | None = None  # of the trial, moved on by the time spent compiling
     paused: float | None = None
     while True:
-        timed = start is not None and paused is None
-        kind, now, body = sandbox.receive((start or 0) + limit if timed else float("inf"))
+        deadline = math.inf if start is None or paused is not None else start + limit
+        kind, now, body = sandbox.receive(min(deadline, time.monotonic() + STATUS_SECONDS))
         if kind == "done":
             return results, True
-        if kind == "late":
+        if kind == "late" and now < deadline:
+            if start is not None:
+                _report(status, sandbox)
+        elif kind == "late":
             error = f"passed the time limit of {limit:g} s{sandbox.end(hung=True)}"
-            return [*results, ("timeout", limit, error)], False
-        if kind == "dead":
-            return [*results, ("failed", now - (start or now), sandbox.end())], False
-        if kind == "pause":
+            return [*results, ("timeout", limit, sandbox.where()[1], error)], False
+        elif kind == "dead":
+            reached = 0 if start is None else sandbox.where()[1]
+            return [*results, ("failed", now - (start or now), reached, sandbox.end())], False
+        elif kind == "pause":
             paused = now
         elif kind == "resume":
             start, paused = start and start + now - (paused or now), None
         else:
             start = now
-            results += [body] * (kind == "trial")
+            if kind == "trial":
+                results.append(body)

@@ -1,0 +1,102 @@
+"""A plugin with its parameters: all that fixes what it does, and all that a worker needs."""
+
+import copy
+import json
+import pickle
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from capbench.errors import NotApplicable
+from capbench.model.problem import Problem
+from capbench.model.streams import stream
+from capbench.plugins import parameters
+from capbench.plugins.files import Data, data_of, map_paths, paths_in
+from capbench.plugins.finding import summary_of
+from capbench.versioning.code import Code, hashed
+from capbench.versioning.pickling import by_value
+
+# Built-ins are tried on this, so that a parameter out of range is found before anything starts.
+_ANY_PROBLEM = Problem(arms=1, plays=1, horizon=1, sigma=1.0, scarce=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plugin:
+    """One version of a plugin.
+
+    Attributes:
+        given: the parameters that were given, as plain data.
+        params: all parameters, defaults filled in, as plain data.
+        arguments: the given parameters as they were given, pickled.
+    """
+
+    code: Code
+    version: str
+    summary: str
+    given: dict[str, Any]
+    params: dict[str, Any]
+    arguments: bytes
+    data: Data
+
+    def bare(self) -> "Plugin":
+        """Without the content of its files, which travels apart so as to travel once."""
+        return replace(self, data=Data(self.data.files))
+
+    @contextmanager
+    def loaded(self, unpacked: str) -> Iterator[tuple[Any, Callable[..., Any]]]:
+        """Its class, and what calls that with the parameters. `unpacked` holds its files."""
+        with self.code.loaded() as found:
+            known = parameters.signature(found)
+            params = known.checked(pickle.loads(self.arguments))
+            params = known.passed(params) | {
+                name: map_paths(value, lambda path: self.data.files[str(path)].here(unpacked))
+                for name, value in known.filled(params).items()
+                if paths_in(value)
+            }
+            # Copied for each call: a trial that changes a list must not change it for the next.
+            yield found, lambda *leading: found(*leading, **(params and copy.deepcopy(params)))
+
+
+def configured(code: Code, grid: Sequence[Mapping[str, Any]], folder: Path | None) -> list[Plugin]:
+    """The versions of some code, one for each set of parameters, which it checks."""
+    # A parameter such as a member of the plugin's own enum must be the one that its class sees.
+    importable = [] if code.pickled else [source.name for source in code.snapshot.sources]
+    pickled = [pickle.dumps(g) if _is_plain(g) else by_value(g, importable) for g in grid]
+    here = Path.cwd()
+    read = cache(lambda paths: data_of(paths, [here, here / (folder or "")]))
+    with code.loaded() as found:
+        known, plugins = parameters.signature(found), []
+        for arguments in pickled:
+            given = known.checked(pickle.loads(arguments))
+            if code.built_in:
+                with suppress(NotApplicable):
+                    found(_ANY_PROBLEM, stream(0, "policy"), **given)
+            filled = known.filled(given)
+            data = read(paths_in(filled))
+            plugins.append(
+                Plugin(
+                    code=code,
+                    version=_version(code, filled, data),
+                    summary=summary_of(found),
+                    given=parameters.plain(given),
+                    params=parameters.plain(filled),
+                    arguments=arguments,
+                    data=data,
+                )
+            )
+    return plugins
+
+
+def _version(code: Code, params: Mapping[str, Any], data: Data) -> str:
+    by_content = map_paths(params, lambda path: f"<file {data.files[str(path)].digest or path}>")
+    identity = [code.digest, parameters.plain(by_content, exact=True)]
+    return hashed(json.dumps(identity, sort_keys=True))[:16]
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, dict | list | tuple):
+        return all(map(_is_plain, value.values() if isinstance(value, dict) else value))
+    return type(value) in (bool, int, float, str, type(None))

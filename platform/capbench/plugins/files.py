@@ -1,0 +1,122 @@
+"""The files that a plugin's parameters name: part of its version, and shipped with it."""
+
+import hashlib
+import io
+import logging
+import os
+import zipfile
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from capbench.errors import CapbenchError, InputError
+from capbench.model import limits
+from capbench.versioning.sources import files_below
+
+
+def map_paths(value: Any, change: Callable[[Path], Any]) -> Any:
+    """`value` with every path in it changed, also within lists and mappings."""
+    if isinstance(value, Path):
+        return change(value)
+    if type(value) in (list, tuple, set, frozenset):
+        return type(value)(map_paths(item, change) for item in value)
+    if type(value) is dict:
+        return {key: map_paths(item, change) for key, item in value.items()}
+    return value
+
+
+def paths_in(value: Any) -> tuple[Path, ...]:
+    """Every path in a value, each once."""
+    found: dict[Path, None] = {}
+    map_paths(value, found.setdefault)
+    return tuple(found)
+
+
+@dataclass(frozen=True)
+class DataFile:
+    """A file or a folder as it was hashed. `digest` is empty if there was none."""
+
+    path: Path
+    digest: str
+    shipped: bool
+
+    def here(self, unpacked: str) -> Path:
+        """Where this process finds that content."""
+        if self.shipped:
+            return Path(unpacked, self.digest, self.path.name)
+        if self.digest and (not self.path.exists() or _digest_now(self.path) != self.digest):
+            raise CapbenchError(
+                f"{self.path} is too large to ship, and here it is missing or differs from "
+                "the one that the run began with"
+            )
+        return self.path
+
+
+@dataclass(frozen=True)
+class Data:
+    """Files by the path that was typed, and a zip of those that travel."""
+
+    files: Mapping[str, DataFile] = field(default_factory=dict)
+    archive: bytes = b""
+
+
+def _members(path: Path) -> Iterator[tuple[str, Path]]:
+    for file in files_below(path) if path.is_dir() else [path]:
+        yield file.relative_to(path.parent).as_posix(), file
+
+
+def _combined(digests: Mapping[str, bytes]) -> str:
+    return hashlib.sha256(repr(sorted(digests.items())).encode()).hexdigest()[:16]
+
+
+def _digest(path: Path) -> str:
+    digests = {}
+    for name, file in _members(path):
+        with file.open("rb") as content:
+            digests[name] = hashlib.file_digest(content, "sha256").digest()
+    return _combined(digests)
+
+
+_KNOWN: dict[tuple[Any, ...], str] = {}
+
+
+def _digest_now(path: Path) -> str:
+    """A large file is read again only when its time or size has changed."""
+    stats = ((file, file.stat()) for _, file in _members(path))
+    key = tuple((file, stat.st_mtime_ns, stat.st_size) for file, stat in stats)
+    return _KNOWN.get(key) or _KNOWN.setdefault(key, _digest(path))
+
+
+def data_of(paths: tuple[Path, ...], folders: list[Path]) -> Data:
+    """Read some paths. A relative one is looked for in `folders`."""
+    files, content, room = {}, io.BytesIO(), limits.SHIPPED_BYTES
+    with zipfile.ZipFile(content, "w") as archive:
+        for typed in paths:
+            places = [base / typed.expanduser() for base in folders]
+            path = Path(os.path.abspath(next((p for p in places if p.exists()), places[0])))
+            if not (path.is_file() or path.is_dir()):
+                logging.getLogger(__name__).warning(
+                    f"warning: there is no file or folder {typed} here, so its content is no part "
+                    "of the version."
+                )
+                files[str(typed)] = DataFile(path, "", shipped=False)
+                continue
+            try:
+                size = sum(file.stat().st_size for _, file in _members(path))
+                digest = _pack(path, archive) if size <= room else _digest(path)
+            except OSError as error:
+                raise InputError(f"{typed}: cannot be read: {error.strerror}") from None
+            files[str(typed)] = DataFile(path, digest, shipped=size <= room)
+            room -= size if size <= room else 0
+    return Data(files, content.getvalue() if archive.filelist else b"")
+
+
+def _pack(path: Path, archive: zipfile.ZipFile) -> str:
+    """Each file is read once, so that what travels is what was hashed."""
+    contents = {name: file.read_bytes() for name, file in _members(path)}
+    digest = _combined({name: hashlib.sha256(data).digest() for name, data in contents.items()})
+    for name, data in (contents or {f"{path.name}/": b""}).items():
+        if f"{digest}/{name}" not in archive.NameToInfo:
+            archive.writestr(zipfile.ZipInfo(f"{digest}/{name}"), data)
+    return digest

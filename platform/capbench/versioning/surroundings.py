@@ -1,0 +1,68 @@
+"""What a plugin can change in its process that we can put back."""
+
+import os
+import random
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+Surroundings = Mapping[str, Any]
+"""Values by aspect, and each environment variable as `$NAME`."""
+
+
+def _set_filters(filters: list[Any]) -> None:
+    warnings.resetwarnings()
+    warnings.filters[:] = filters  # type: ignore[index]
+
+
+_ASPECTS: dict[str, tuple[Callable[[], Any], Callable[[Any], object]]] = {
+    "folder": (os.getcwd, os.chdir),
+    "floating-point errors": (np.geterr, lambda modes: np.seterr(**modes)),
+    "warnings": (lambda: list(warnings.filters), _set_filters),
+    "recursion": (sys.getrecursionlimit, sys.setrecursionlimit),
+}
+
+
+def current() -> Surroundings:
+    """The surroundings as they are now."""
+    variables = {f"${name}": value for name, value in os.environ.items()}
+    return variables | {name: read() for name, (read, _) in _ASPECTS.items()}
+
+
+def changes(old: Surroundings, new: Surroundings) -> Surroundings:
+    """What turns `old` into `new`. None unsets a variable."""
+    return {name: new.get(name) for name in {*old, *new} if old.get(name) != new.get(name)}
+
+
+def apply(wanted: Surroundings) -> None:
+    """Make some changes."""
+    for name, value in wanted.items():
+        if name in _ASPECTS:
+            _ASPECTS[name][1](value)
+        elif value is None:
+            os.environ.pop(name[1:], None)
+        else:
+            os.environ[name[1:]] = value
+
+
+def restore(before: Surroundings) -> None:
+    """Undo all changes since `before`."""
+    if (now := current()) != before:
+        apply(changes(now, before))
+
+
+@contextmanager
+def random_state_kept() -> Iterator[None]:
+    """Leave the global generators as they were. Within the block they start afresh."""
+    plain, numpys = random.getstate(), np.random.get_state()
+    random.seed()
+    np.random.seed()
+    try:
+        yield
+    finally:
+        random.setstate(plain)
+        np.random.set_state(numpys)
