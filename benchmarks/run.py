@@ -9,7 +9,7 @@ import trials
 from timing import Row
 
 BENCHMARKS = [
-    *(trials.whole_trials, trials.rounds, trials.overhead, trials.scaling),
+    *(trials.whole_trials, trials.rounds, trials.overhead, trials.scaling, trials.changes),
     *(runs.two_cores, runs.start_up, runs.many_seeds, runs.writer),
 ]
 

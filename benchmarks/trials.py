@@ -1,6 +1,7 @@
 """Benchmarks of one trial, in this process."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numba
 import numpy as np
@@ -108,3 +109,32 @@ def scaling() -> Iterator[Row]:
         )
         yield Row(f"10 times the horizon, `{policy}`", long / 3, base / 3, 12)
         yield Row(f"10 times the arms, `{policy}`", many / 3, base / 3, 12)
+
+
+def changes() -> Iterator[Row]:
+    """Each change gives an arm the value that it had, so that both sides play the same rounds."""
+    curves = capbench.instance_of("llm-serving/curves")
+    curves = replace(curves, curves=dict(list(curves.curves.items())[:8]), plays=160, sigma=1000)
+    for arms, static, policies in (
+        ("capacities", instances(1, sigma=50)[0], ("pc-capul", "orch", "cap-ts")),
+        ("8 curves", curves, ("orch", "curve-ts")),
+    ):
+        rounds = range(251, HORIZON, 250)
+        same = [
+            {"scale": 1} if static.curves else {"capacity": m} for m in static.capacity or rounds
+        ]
+        listed = [{"at": at, "arm": k, **same[k]} for k, at in enumerate(rounds)]
+        for policy in policies:
+            # New objects, as each seed has, so that nothing is cached between trials.
+            ours, theirs = (
+                lambda listed=listed, p=policy, i=static: [
+                    capbench.simulate(
+                        p, replace(i, changes=listed), horizon=HORIZON, seed=seed
+                    ).regret
+                    for seed in range(5)
+                ]
+                for listed in (listed, ())
+            )
+            assert np.allclose(ours(), theirs())
+            times = [seconds / 5 / HORIZON for seconds in fastest(ours, theirs, repeats=15)]
+            yield Row(f"a round of `{policy}` on {arms}, with a change every 250", *times, 1.3)

@@ -34,7 +34,15 @@ def test_the_examples_run(page, cli, store, monkeypatch):
     for language, text in BLOCK.findall(page.read_text()):
         if name := re.match(r"# (\S+\.(?:py|yaml))\n", text):
             Path(name[1]).write_text(text)
-            cli("validate" if language == "yaml" else "check-policy", name[1])
+            if language == "yaml":
+                cli("validate", name[1])
+            elif (
+                "horizon" not in text.partition("def ")[2].partition(")")[0]
+                and "(trace" not in text
+            ):
+                cli("check-policy", name[1])
+            elif "(trace" not in text:  # a metric is checked by the scenario that names it
+                cli("check-environment", name[1], "--horizon", 50)
         elif language == "python":
             exec(text, namespace)
         else:
@@ -70,5 +78,8 @@ def test_the_readme_lists_every_page_and_the_docs_every_public_name_and_limit():
         "SETTINGS",
         "ENTRIES",
         "TRIALS",
+        "CHANGES",
+        "METRICS",
+        "TRACE_VALUES",
     ):
         assert f"| {getattr(limits, name):,}" in stated

@@ -11,12 +11,16 @@ __version__ = "0.1.0"
 # Loaded on first use, so that `capbench --help` pays for neither NumPy nor MLflow.
 _MODULES = {
     "api": ["run"],
-    "authoring.check": ["check_policy"],
+    "authoring.check_environment": ["check_environment"],
+    "authoring.check_policy": ["check_policy"],
     "direct": ["make_policy", "simulate"],
-    "errors": ["CapbenchError", "InputError", "NotApplicable", "PolicyError"],
+    "errors": ["CapbenchError", "InputError", "NotApplicable", "PluginError", "PolicyError"],
     "model.instance": ["Instance"],
     "model.policy": ["Policy"],
     "model.problem": ["Problem"],
+    "model.environment": ["Environment", "Step"],
+    "model.trace": ["Trace"],
+    "worlds": ["instance_of"],
     "results": ["Results", "load"],
     "simulation.trial": ["Trial"],
 }
@@ -25,19 +29,25 @@ _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 if TYPE_CHECKING:
     from capbench import theory as theory
     from capbench.api import run as run
-    from capbench.authoring.check import check_policy as check_policy
+    from capbench.authoring.check_environment import check_environment as check_environment
+    from capbench.authoring.check_policy import check_policy as check_policy
     from capbench.direct import make_policy as make_policy
     from capbench.direct import simulate as simulate
     from capbench.errors import CapbenchError as CapbenchError
     from capbench.errors import InputError as InputError
     from capbench.errors import NotApplicable as NotApplicable
+    from capbench.errors import PluginError as PluginError
     from capbench.errors import PolicyError as PolicyError
+    from capbench.model.environment import Environment as Environment
+    from capbench.model.environment import Step as Step
     from capbench.model.instance import Instance as Instance
     from capbench.model.policy import Policy as Policy
     from capbench.model.problem import Problem as Problem
+    from capbench.model.trace import Trace as Trace
     from capbench.results import Results as Results
     from capbench.results import load as load
     from capbench.simulation.trial import Trial as Trial
+    from capbench.worlds import instance_of as instance_of
 else:
     __all__ = sorted([*_HOMES, "theory"])
 

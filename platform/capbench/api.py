@@ -12,12 +12,13 @@ from capbench.runs.options import Options
 from capbench.runs.order import order_of, scenarios_of
 from capbench_tracking.store.location import Location
 
+Scenario = str | Path | Mapping[str, Any]
 Named = str | Path | type[Policy] | Mapping[str, Any]
 
 
 @called_from_python()
 def run(
-    scenarios: str | Path | Sequence[str | Path],
+    scenarios: Scenario | Sequence[Scenario],
     *,
     policies: Named | Sequence[Named] = (),
     only: bool = False,
@@ -41,7 +42,7 @@ def run(
     nothing.
 
     Args:
-        scenarios: files, folders or bundled names.
+        scenarios: files, folders, bundled names, or mappings with the keys of a file.
         policies: more policies: classes, names, or mappings as in a scenario's ``policies``.
         only: run just those.
         seeds: a count, a list, or a text such as ``"1000..1199"``.

@@ -1,66 +1,89 @@
-"""Using one policy in this process, with no Ray and no MLflow."""
+"""Using one policy or one world in this process, with no Ray and no MLflow."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
 
 from capbench.errors import InputError
 from capbench.model import limits
+from capbench.model.environment import Environment
 from capbench.model.instance import Instance
 from capbench.model.policy import Policy
 from capbench.model.problem import Problem
 from capbench.model.streams import stream
 from capbench.model.values import whole
 from capbench.parsing.calls import split_call
-from capbench.plugins import parameters, registry
-from capbench.plugins.finding import checked_class
-from capbench.simulation.simulator import run_trial
+from capbench.plugins import registry
+from capbench.plugins.kinds import ENVIRONMENT, POLICY, Kind
+from capbench.plugins.parameters import maker
+from capbench.simulation.bandit import Keep
+from capbench.simulation.simulator import World, Worlds, run_trial, worlds_of
 from capbench.simulation.trial import Trial
 
 
 @contextmanager
 def opened(
-    policy: str | type[Policy], params: Mapping[str, Any] | None, *, stay: bool = False
-) -> Iterator[tuple[type[Policy], dict[str, Any]]]:
-    """A policy's class and the parameters that it is given."""
-    if isinstance(policy, str):
-        name, inline = split_call(policy)
-        with registry.find(name).loaded(stay=stay) as found:
+    kind: Kind, plugin: Any, params: Mapping[str, Any] | None, *, stay: bool = False
+) -> Iterator[tuple[Any, dict[str, Any]]]:
+    """A plugin's class or function, and the parameters that it is given."""
+    if isinstance(plugin, str | Path):
+        name, inline = split_call(str(plugin))
+        with registry.find(name, None, kind).loaded(stay=stay) as found:
             yield found, {**inline, **(params or {})}
     else:
-        found = checked_class(policy)
-        yield found, dict(params or {})
+        yield kind.checked(plugin), dict(params or {})
+
+
+@contextmanager
+def opened_worlds(given: Any, horizon: int) -> Iterator[Worlds]:
+    """The worlds of an environment, named in any way that a scenario's `environment` takes."""
+    keys = given if isinstance(given, Mapping) else {"name": given}
+    if "name" not in keys or keys.keys() - {"name", "params"}:
+        raise InputError("a mapping for an environment must have `name`, and may have `params`")
+    with opened(ENVIRONMENT, keys["name"], keys.get("params")) as (found, params):
+        horizon = whole("horizon", horizon, 1, limits.HORIZON)
+        yield worlds_of(found, maker(ENVIRONMENT, found, params), horizon)
 
 
 def simulate(
     policy: str | type[Policy],
-    instance: Instance,
+    instance: Instance | Environment | Callable[..., Any] | str | Mapping[str, Any],
     *,
     horizon: int,
     seed: int = 0,
     params: Mapping[str, Any] | None = None,
     trace: bool = False,
 ) -> Trial:
-    """Play one policy on one instance.
+    """Play one policy on one instance or environment.
 
     Args:
         policy: a class, or any name that ``--policy`` takes.
-        instance: the bandit.
+        instance: an `Instance`; or an environment as a class, a function, a name, a mapping with
+            ``name`` and ``params``, or an object that has not been played.
         horizon: the number of rounds.
-        seed: fixes the noise and the policy's random stream, as in a run.
+        seed: fixes the noise and the random streams of the policy and the environment, as in a run.
         params: the policy's parameters.
         trace: also keep every round's action and rewards. The numbers stay the same.
 
     Raises:
-        InputError: for an unknown policy or a bad parameter.
+        InputError: for an unknown plugin or a bad parameter.
         NotApplicable: if the policy cannot play this instance.
-        PolicyError: for an illegal action. What the policy itself raises passes through.
+        PluginError: for an illegal action (a `PolicyError`) or an environment's nonsense. What a
+            plugin itself raises passes through.
     """
-    if not isinstance(instance, Instance):
-        raise InputError(f"instance must be a capbench.Instance, not {type(instance).__name__}")
-    seed = whole("seed", seed, 0, limits.SEED)
-    with opened(policy, params) as (found, given):
-        return run_trial(parameters.maker(found, given), instance, horizon, seed, trace)
+    seed, keep = whole("seed", seed, 0, limits.SEED), Keep.ROUNDS if trace else Keep.NOTHING
+    with ExitStack() as stack:
+        worlds: World | Worlds
+        if isinstance(instance, World):
+            worlds = instance
+        elif callable(instance) or isinstance(instance, str | Path | Mapping):
+            worlds = stack.enter_context(opened_worlds(instance, horizon))
+        else:
+            kind = type(instance).__name__
+            raise InputError(f"instance must be a capbench.Instance or an environment, not {kind}")
+        found, given = stack.enter_context(opened(POLICY, policy, params))
+        return run_trial(maker(POLICY, found, given), worlds, horizon, seed, keep)
 
 
 def make_policy(
@@ -82,5 +105,6 @@ def make_policy(
     if not isinstance(problem, Problem):
         raise InputError(f"problem must be a capbench.Problem, not {type(problem).__name__}")
     rng = stream(whole("seed", seed, 0, limits.SEED), "policy")
-    with opened(policy, params, stay=True) as (found, given):
-        return parameters.maker(found, given)(problem, rng)
+    with opened(POLICY, policy, params, stay=True) as (found, given):
+        made: Policy = maker(POLICY, found, given)(problem, rng)
+        return made

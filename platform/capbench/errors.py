@@ -28,7 +28,11 @@ class FieldError(InputError):
         return f"{self.key}: {self.cause}"
 
 
-class PolicyError(CapbenchError):
+class PluginError(CapbenchError):
+    """A plugin broke its contract, as an environment does with a reward of the wrong shape."""
+
+
+class PolicyError(PluginError):
     """A policy broke its contract, as with an illegal action, or failed `check_policy`."""
 
 

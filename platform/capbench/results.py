@@ -71,14 +71,15 @@ class Results:
         return overall.overall(self._boards).table
 
     def compare(self, a: str, b: str) -> pd.DataFrame:
-        """The paired difference in regret between two labels, A − B, on each setting."""
+        """The paired difference A − B between two labels, on each setting."""
         with public_errors():
             return overall.compare(self._boards, a, b)
 
     def plot(self, name: str = "regret", *, scenario: str | None = None) -> "Figure":
-        """A figure: ``regret``, ``bounds``, ``arms``, ``regret-by-KEY`` or ``convergence-by-KEY``.
+        """A figure by its name. `scenario` chooses among several; by default it is the first.
 
-        `scenario` chooses among several; by default it is the first.
+        The names are ``regret``, ``share``, ``bounds``, ``arms``, ``regret-by-KEY`` and
+        ``convergence-by-KEY``; if loaded with a `metric`, also ``metric`` and ``metric-by-KEY``.
         """
         from capbench_tracking.plots.figures import figures_of
 
@@ -104,6 +105,7 @@ def load(
     policies: str | Sequence[str] = (),
     seeds: Seeds | None = None,
     all: bool = False,
+    metric: str = "regret",
     tracking_uri: str | Path | None = None,
     project: str | None = None,
 ) -> Results:
@@ -114,6 +116,7 @@ def load(
         policies: show only these labels.
         seeds: show these seeds instead of those of your latest request.
         all: add every other setting and version.
+        metric: the column to rank, compare and plot by.
         tracking_uri: the store; by default ``MLFLOW_TRACKING_URI``, else ``./capbench-results``.
         project: by default ``CAPBENCH_PROJECT``.
 
@@ -127,6 +130,7 @@ def load(
         policies=[policies] if isinstance(policies, str) else list(policies),
         seeds=None if seeds is None else parse_seeds(seeds),
         everything=all,
+        metric=metric,
         files=[str(path.resolve()) for path in files],
     )
     with public_errors():

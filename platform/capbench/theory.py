@@ -82,12 +82,16 @@ def theorem_7(instance: Instance, horizon: int) -> float:
 def _terms(instance: Instance, horizon: int) -> tuple[Floats, Floats, float, float]:
     """m, μ, σ and L, where the paper's model holds."""
     log_t = math.log(whole("horizon", horizon, 1, limits.HORIZON))
+    if not isinstance(instance, Instance):
+        raise NotApplicable("the bounds need a capbench.Instance")
     if instance.utility is None or instance.reward != "additive" or not instance.scarce:
         raise NotApplicable("the bounds need capacities, additive rewards and scarce capacity")
+    if not instance._is_static or not isinstance(instance.sigma, float):
+        raise NotApplicable("the bounds need arms and plays that never change, and one σ for all")
     if instance.cost >= min(instance.utility):
         raise NotApplicable("the bounds need a cost below every utility")
     m, mu = np.array(instance.capacity, np.float64), np.array(instance.utility)
-    return m, mu, instance.sigma or 0.0, log_t
+    return m, mu, instance.sigma, log_t
 
 
 def _upper_terms(instance: Instance, horizon: int) -> tuple[Floats, Floats, float, float]:

@@ -5,6 +5,7 @@ import itertools
 from hypothesis import strategies as st
 
 from capbench import Instance
+from capbench.plugins import registry
 
 LITERATURE = ["pc-capul", "pc-capul-old", "act-inf-cap", "orch", "mp-se-sa", "etc-ucb"]
 BUILT_INS = [*LITERATURE, "cap-ts", "curve-ts", "uniform"]
@@ -45,3 +46,9 @@ def value(instance, action):
 def best_value(instance):
     actions = itertools.product(range(instance.plays + 1), repeat=instance.arms)
     return max(value(instance, action) for action in actions if sum(action) <= instance.plays)
+
+
+def stepped(name):
+    """A subclass of a built-in, which the simulator steps from Python."""
+    with registry.find(name).loaded() as policy:
+        return type("Stepped", (policy,), {})

@@ -111,13 +111,14 @@ def test_a_damaged_table_costs_only_its_own_line_and_its_trials_run_again(cli, s
     assert "damaged" not in cli("export", "--table", table).err
 
 
-def test_a_result_that_force_replaced_does_not_come_back_when_its_successor_is_damaged(cli, store):
+@pytest.mark.parametrize("harm", [Path.unlink, lambda path: path.write_text("")])
+def test_a_result_that_force_replaced_does_not_come_back_after_damage(cli, store, harm):
     plugin(init="self.level = int(open('level').read())")
     for level in "12":
         write("level", level)
         cli("run", scenario("mine.py"), "--seeds", 1, "--force", *QUICK)
     regret = capbench.load().trials["regret"].item()
-    max(store.rglob("trials/*.parquet")).write_bytes(b"")
+    harm(max(store.rglob("trials/*.parquet")))
     assert "lacks 1 of 1 seeds" in cli("leaderboard").out
     cli("run", "tiny.yaml", "--seeds", 1, *QUICK)
     assert capbench.load().trials["regret"].item() == regret

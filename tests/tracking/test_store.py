@@ -100,7 +100,7 @@ def test_a_store_of_format_1_opens_whole(cli, tmp_path):
 def test_a_stored_request_opens_after_a_later_release_has_added_fields(tmp_path):
     later = Path(records.__file__).read_text()
     later = later.replace("frozen=True, kw_only=True)", "frozen=True, kw_only=True)  # record")
-    later, count = re.subn(r"(?s)(# record.*?\"\"\"\n\n)", r"\1    added: int = 7\n", later)
+    later = re.sub(r"(?s)(# record.*?\"\"\"\n\n)", r"\1    added: int = 7\n", later)
     shutil.unpack_archive(FORMAT_1 / "store.tar.xz", tmp_path, filter="data")
     texts = (path.read_text() for path in tmp_path.rglob("request.json"))
     stored = next(text for text in texts if "theorem" in text)
@@ -108,7 +108,7 @@ def test_a_stored_request_opens_after_a_later_release_has_added_fields(tmp_path)
     request = runpy.run_path("later.py")["Request"].from_json(stored)
     bounds = [bound for setting in request.settings for bound in setting.bounds]
     parts = [request, request.settings[0], bounds[0], request.policies[0]]
-    assert [part.added for part in parts] == [7] * count
+    assert [part.added for part in parts] == [7] * 4
     # And this release passes over what the later one wrote.
     again = records.Request.from_json(request.to_json())
     assert again == records.Request.from_json(stored)

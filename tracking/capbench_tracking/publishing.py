@@ -19,7 +19,14 @@ from capbench_tracking.boards.tables import leaderboard_table, with_arm_names
 from capbench_tracking.formats.data import plain_rows, write_table
 from capbench_tracking.formats.report import report_page
 from capbench_tracking.formats.sheets import convergence
-from capbench_tracking.records import PolicyRecord, Seeds, SettingRecord, spans_of, spelled_seeds
+from capbench_tracking.records import (
+    PolicyRecord,
+    Request,
+    Seeds,
+    SettingRecord,
+    spans_of,
+    spelled_seeds,
+)
 from capbench_tracking.store.entry import Entry
 from capbench_tracking.store.experiment import READY, Experiment, entry_params
 from capbench_tracking.store.parts import Table
@@ -71,7 +78,7 @@ def publish_board(board: Board) -> None:
             metrics: dict[str, Any] = {}
             if figures.rank is not None:
                 ranked[row.entry.run.id] = None
-                metrics = {**asdict(figures), **standing.diagnostics, "note": None}
+                metrics = {**asdict(figures), **standing.means, "note": None}
                 metrics |= {f"theory.{bound.key}": bound.value for bound in setting.setting.bounds}
                 tags["seeds"] = spelled_seeds(setting.seeds)
                 tags["convergence"] = convergence(figures, setting.setting.horizon)
@@ -114,13 +121,15 @@ def publish_trials(
     entry: Entry,
     setting: SettingRecord,
     policy: PolicyRecord,
-    seeds: Seeds,
+    request: Request,
     advance: Callable[[int], None],
 ) -> None:
     """Give each stored trial one run, nested in its entry."""
     parent = entry.run
     trials = entry.read("trials")
-    trials = trials[trials["seed"].isin(seeds)]
+    trials = trials[trials["seed"].isin(seeds := request.seeds)]
+    measured = entry.measured(trials, request.metrics)
+    trials = trials.assign(**{column: found["value"] for column, found in measured.items()})
     runs = _trial_runs(experiment, parent)
     records = [dict(zip(trials.columns, row, strict=True)) for row in plain_rows(trials)]
     stale = [

@@ -55,7 +55,10 @@ class Bound:
 
 @dataclass(frozen=True, kw_only=True)
 class SettingRecord:
-    """`swept` has a number or a text for each swept key; `instance` is as in a scenario."""
+    """`swept` has a number or a text for each swept key; `instance` is as in a scenario.
+
+    With an `environment`, which has a name, parameters and a version, `instance` is empty.
+    """
 
     id: str
     name: str
@@ -63,6 +66,16 @@ class SettingRecord:
     swept: dict[str, Any]
     instance: dict[str, Any]
     bounds: list[Bound]
+    environment: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def values(self) -> dict[str, Any]:
+        """All that defines it but the horizon, by the keys of a sweep."""
+        world = {f"instance.{key}": value for key, value in self.instance.items()}
+        if self.environment:
+            world = {"environment": self.environment["name"]}
+            world |= {f"environment.{k}": v for k, v in self.environment["params"].items()}
+        return world
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,6 +86,7 @@ class PolicyRecord:
         origin: the same for all versions of one policy, from whatever folder it was named.
         source: the hash of its source.
         files: the hash of each file that its parameters name, by its path.
+        converts: whether a parameter is an array, an enum or a path.
     """
 
     label: str
@@ -83,6 +97,7 @@ class PolicyRecord:
     origin: str = ""
     source: str = ""
     files: dict[str, str] = field(default_factory=dict)
+    converts: bool = False
 
     def is_one_policy_with(self, other: "PolicyRecord") -> bool:
         return (
@@ -93,11 +108,27 @@ class PolicyRecord:
         """Whether both ran the same source and files, as far as their records tell."""
         if not other.source:
             return True
+        if not self.source and other.converts:
+            return False  # the first release handed it lists and text in their place
         if not self.source:  # the first release kept only this hash of source and parameters
             identity = json.dumps([other.source, self.params], sort_keys=True)
             return hashlib.sha256(identity.encode()).hexdigest()[:16] == self.version
         same_files = all(other.files.get(path, own) == own for path, own in self.files.items())
         return self.source == other.source and same_files
+
+
+@dataclass(frozen=True, kw_only=True)
+class MetricRecord:
+    """A version of a metric under a label. `better` is ``lower`` or ``higher``."""
+
+    label: str
+    version: str
+    better: str
+    summary: str
+
+    @property
+    def column(self) -> str:
+        return f"metrics.{self.label}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,6 +142,7 @@ class Request:
     settings: list[SettingRecord]
     policies: list[PolicyRecord]
     provenance: dict[str, str]
+    metrics: list[MetricRecord] = field(default_factory=list)
 
     @property
     def seeds(self) -> Seeds:

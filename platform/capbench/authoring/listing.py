@@ -1,4 +1,4 @@
-"""The installed policies, described."""
+"""The installed plugins, described."""
 
 import textwrap
 from collections.abc import Iterator
@@ -8,12 +8,13 @@ from capbench.errors import InputError
 from capbench.parsing.calls import spelled
 from capbench.plugins import parameters, registry
 from capbench.plugins.finding import summary_of
+from capbench.plugins.kinds import Kind
 
 
-def _described(point: EntryPoint) -> Iterator[str]:
+def _described(kind: Kind, point: EntryPoint) -> Iterator[str]:
     try:
-        with registry.from_entry_point(point).loaded() as policy:
-            summary, known = summary_of(policy), parameters.signature(policy).parameters
+        with registry.from_entry_point(kind, point).loaded() as plugin:
+            summary, known = summary_of(plugin), parameters.signature(kind, plugin).parameters
     except InputError as error:
         yield f"broken: {str(error).splitlines()[-1]}"
         return
@@ -27,12 +28,15 @@ def _described(point: EntryPoint) -> Iterator[str]:
     yield f"parameters: {', '.join(listed) or 'none'}"
 
 
-def listing(width: int) -> str:
-    """Each policy's name, source, summary and parameters. A broken one stops nothing."""
+def listing(kind: Kind, width: int) -> str:
+    """Each one's name, source, summary and parameters. A broken one stops nothing."""
     lines = []
-    for _, points in sorted(registry.installed().items()):
+    for _, points in sorted(registry.installed(kind).items()):
         for point in points:
-            details = [*_described(point), f"source: {point.value} ({registry.provider(point)})"]
+            details = [
+                *_described(kind, point),
+                f"source: {point.value} ({registry.provider(point)})",
+            ]
             if len(points) > 1:
                 details.append("another plugin has this name too: use module:Class")
             lines.append(point.name)

@@ -2,15 +2,15 @@
 
 from bdb import BdbQuit
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 
-from capbench.backends.recipe import Recipe
-from capbench.backends.work import Outcome
+from capbench.backends.recipe import Loaded, Recipe
+from capbench.backends.work import Measured, Outcome
 from capbench.errors import NotApplicable
-from capbench.model.policy import Policy
 from capbench.simulation.clock import CLOCK
 from capbench.simulation.failures import described, storable
-from capbench.simulation.simulator import Maker, run_trial
+from capbench.simulation.legality import checked_metric
+from capbench.simulation.trial import Trial, trace_of
 from capbench.versioning import surroundings
 
 
@@ -27,45 +27,57 @@ def play(
     """
     with ExitStack() as stack:
         try:
-            policy, make = stack.enter_context(recipe.policy.loaded(data[0]))
+            loaded = stack.enter_context(recipe.loaded(data))
         except (Exception, SystemExit) as error:
-            error.add_note("loading the policy")
-            hint = "\nA cluster's nodes need the libraries that it imports: see `submit --pip`."
-            text = described(error, None) + hint * isinstance(error, ImportError)
+            error.add_note("loading its code")
+            text = described(error, None)
+            if isinstance(error, ImportError):
+                text += (
+                    "\nA cluster's nodes need the libraries that it imports: see `submit --pip`."
+                )
             yield from (Outcome(seed, "failed", error=text) for seed in seeds)
             return
-        recipe.setting.family.instance(seeds[0]).best_value  # noqa: B018 (solved off the clock)
+        theirs = tuple(plugin.code for plugin in recipe.plugins if not plugin.code.built_in)
+        next_trial = stack.enter_context(surroundings.own(theirs)) if theirs else nullcontext
         on_loaded()
-        start, before = CLOCK.now(), surroundings.current()
+        start = CLOCK.now()
         for seed in seeds:
             try:
-                outcome = _outcome(recipe, policy, make, seed)
-            finally:
-                if not recipe.policy.code.built_in:
-                    surroundings.restore(before)
+                with next_trial():
+                    outcome = _outcome(loaded, seed, seed <= recipe.last_detailed)
+            except BdbQuit:
+                raise KeyboardInterrupt from None  # quitting a debugger stops the run
             yield outcome
             if CLOCK.now() - start > budget:
                 return
 
 
-def _outcome(recipe: Recipe, policy: type[Policy], make: Maker, seed: int) -> Outcome:
-    setting = recipe.setting
-    instance = setting.family.instance(seed)
+def _outcome(loaded: Loaded, seed: int, detailed: bool) -> Outcome:
     start = CLOCK.now()
     try:
-        trial = run_trial(make, instance, setting.horizon, seed)
+        trial = loaded.trial(seed)
     except NotApplicable as reason:
         return Outcome(seed, "skipped", error=storable(str(reason).strip() or "not applicable"))
     except BdbQuit:
-        raise KeyboardInterrupt from None  # quitting a debugger stops the run
+        raise
     except (Exception, SystemExit) as error:
-        return Outcome(seed, "failed", seconds=CLOCK.now() - start, error=described(error, policy))
+        text = described(error, loaded.policy)
+        return Outcome(seed, "failed", seconds=CLOCK.now() - start, error=text)
     return Outcome(
         seed=seed,
         status="ok",
-        best_value=instance.best_value,
-        details={"rounds": trial.rounds, "arms": trial.arms}
-        if seed <= recipe.last_detailed
-        else None,
+        metrics={version: _measured(loaded, version, trial, seed) for version in loaded.metrics},
+        details={"rounds": trial.rounds, "arms": trial.arms} if detailed else None,
         **{name: value for name, value in vars(trial).items() if name in Outcome._fields},
     )
+
+
+def _measured(loaded: Loaded, version: str, trial: Trial, seed: int) -> Measured:
+    """A metric that fails costs only its own value."""
+    try:
+        return Measured(checked_metric(loaded.metrics[version](trace_of(trial))))
+    except BdbQuit:
+        raise
+    except (Exception, SystemExit) as error:
+        error.add_note(f"seed {seed}")
+        return Measured(None, described(error, None))

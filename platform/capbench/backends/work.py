@@ -44,6 +44,13 @@ class Work:
     has_succeeded: bool
 
 
+class Measured(NamedTuple):
+    """A metric's value, which may be empty, or why it failed."""
+
+    value: float | None
+    error: str | None = None
+
+
 class Outcome(NamedTuple):
     """A row of the trials table, with the trial's rounds and arms if they are kept."""
 
@@ -59,6 +66,8 @@ class Outcome(NamedTuple):
     error: str | None = None
     diagnostics: dict[str, float] | None = None
     details: dict[str, dict[str, Any]] | None = None
+    recovery_time: float | None = None
+    metrics: dict[str, Measured] | None = None  # by version
 
     @property
     def went_wrong(self) -> bool:

@@ -3,7 +3,7 @@
 import typer
 
 import capbench
-from capbench.cli import clusters, fit, policies, results, runs
+from capbench.cli import clusters, fit, plugins, results, runs
 from capbench.cli.strict import StrictCommand
 from capbench.folders import keep_matplotlib_in_cache
 from capbench.status import exit_with_status
@@ -24,9 +24,13 @@ for _command in (
     results.ui,
     runs.scenarios,
     runs.validate,
-    policies.policies,
-    policies.new_policy,
-    policies.check_policy,
+    plugins.policies,
+    plugins.new_policy,
+    plugins.check_policy,
+    plugins.environments,
+    plugins.new_environment,
+    plugins.check_environment,
+    plugins.metrics,
     fit.fit,
     clusters.submit,
 ):

@@ -52,3 +52,6 @@ Labels = Annotated[
     list[str] | None, Option("--policy", metavar="LABEL", help="Show only this. Repeatable.")
 ]
 All = Annotated[bool, Option("--all", help="Add every other setting and version.")]
+Metric = Annotated[
+    str, Option(metavar="COLUMN", help="Rank by this measured column, such as convergence_time.")
+]

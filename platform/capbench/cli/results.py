@@ -25,6 +25,7 @@ def _load(context: typer.Context, *more: str) -> "capbench.Results":
         policies=[*given["policy"], *more] if given.get("policy") else (),
         seeds=given.get("seeds"),
         all=given.get("everything", False),
+        metric=given.get("metric", "regret"),
         tracking_uri=given["tracking_uri"],
         project=given["project"],
     )
@@ -51,6 +52,7 @@ def leaderboard(
     policy: flags.Labels = None,
     seeds: flags.Seeds = None,
     everything: flags.All = False,
+    metric: flags.Metric = "regret",
     tracking_uri: flags.TrackingUri = None,
     project: flags.Project = None,
 ) -> None:
@@ -77,6 +79,7 @@ def compare(
     policy: flags.Labels = None,
     seeds: flags.Seeds = None,
     everything: flags.All = False,
+    metric: flags.Metric = "regret",
     tracking_uri: flags.TrackingUri = None,
     project: flags.Project = None,
 ) -> None:
@@ -135,6 +138,7 @@ def report(
     policy: flags.Labels = None,
     seeds: flags.Seeds = None,
     everything: flags.All = False,
+    metric: flags.Metric = "regret",
     tracking_uri: flags.TrackingUri = None,
     project: flags.Project = None,
 ) -> None:

@@ -16,6 +16,7 @@ from capbench.model.instance import Instance
 from capbench.parsing.notation import number_in
 from capbench.scenario.loading import Scenario, load_text
 from capbench.scenario.overrides import apply, overlap
+from capbench.scenario.setting import Family
 
 _MEASURED = ("instance.arms", "instance.capacity", "instance.utility", "instance.curves")
 _IDEALISED = (
@@ -77,7 +78,7 @@ def draft_scenario(
         short = ".".join(key.removeprefix("sweep.").split(".")[:2])
         origins[short] = "replaced by the sweep" if swept else "given with --set"
 
-    plays = max(setting.family.instance(0).plays for setting in settings)
+    plays = max(s.family.instance(0).plays for s in settings if isinstance(s.family, Family))
     if plays < sum(capacities):
         fitted = Instance(capacity=capacities, utility=utilities, plays=plays, sigma=0)
         warnings.append(

@@ -65,19 +65,18 @@ def fit_capacity(plays: ArrayLike, rewards: ArrayLike) -> CapacityFit:
 
 
 @lru_cache(maxsize=64)
-def fitted_total(curves: tuple[Curve, ...]) -> int:
-    """M for curves: the sum of their fitted capacities."""
-    return sum(fit_capacity(*zip(*curve, strict=True)).capacity for curve in curves)
+def fitted(curves: tuple[Curve, ...]) -> tuple[int, ...]:
+    """Each curve's fitted capacity."""
+    return tuple(fit_capacity(*zip(*curve, strict=True)).capacity for curve in curves)
 
 
-def check_size(curves: tuple[Curve, ...], plays: int) -> None:
+def check_size(reach: list[int], plays: int) -> None:
     """Refuse curves whose best action would take too long or too much memory to find."""
-    reach = [min(plays, curve[-1][0]) for curve in curves]
     budget = min(plays, sum(reach))
-    if budget * sum(reach) > limits.CURVE_WORK or budget * len(curves) > limits.CURVE_VALUES:
+    if budget * sum(reach) > limits.CURVE_WORK or budget * len(reach) > limits.CURVE_VALUES:
         raise FieldError(
             "curves",
-            f"{len(curves):,} curves with {plays:,} plays are too many to find the best action; "
+            f"{len(reach):,} curves with {plays:,} plays are too many to find the best action; "
             "count plays in larger units",
         )
 

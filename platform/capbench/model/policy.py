@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -40,6 +41,9 @@ class Policy(ABC):
     @abstractmethod
     def update(self, action: Ints, reward: Floats) -> None:
         """Learn from each arm's plays and reward, before cost. Both arrays are yours to keep."""
+
+    def observe(self, info: Mapping[str, Any]) -> None:  # noqa: B027 (it is optional)
+        """Hear what the world has to say before `select`. Under demand that is ``{"plays": n}``."""
 
     def capacity_bounds(self) -> tuple[ArrayLike, ArrayLike] | None:
         """Whole lower and upper bounds on each arm's capacity, or None to report none."""

@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-from typing import Literal
 
 import numpy as np
 
@@ -11,13 +10,11 @@ from capbench.model.arrays import Floats
 NOISES = ("gaussian", "uniform", "student-t", "bernoulli")
 
 
-def stream(
-    seed: int, purpose: Literal["capacity", "utility", "noise", "policy"]
-) -> np.random.Generator:
+def stream(seed: int, purpose: str) -> np.random.Generator:
     """The generator of `seed` for one purpose.
 
     The seed is hashed because a generator shows what it was seeded with, and a policy's generator
-    must not lead to the other three.
+    must not lead to the others.
     """
     digest = hashlib.sha256(f"capbench/{purpose}/{seed}".encode()).digest()
     return np.random.Generator(np.random.PCG64(np.frombuffer(digest, "<u4", count=4)))

@@ -26,12 +26,18 @@ def bytes_of(path: Path, most_bytes: int) -> bytes:
 
 def decoded(data: bytes, path: Path) -> str:
     """The text of a file's content, with `\\n` for every line end."""
-    read = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=_ANY_MESS).best()
+    readings = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=_ANY_MESS)
+    # The library ranks by looks, and would take a lone € in UTF-8 for three letters of Windows.
+    read = min(
+        readings,
+        key=lambda r: "utf_8" not in r.could_be_from_charset or "\0" in str(r)[:9],
+        default=None,
+    )
     if read is None:
         raise InputError(f"{path}: is not text in UTF-8, UTF-16, UTF-32 or Windows-1252")
-    if read.encoding != "utf_8" and not read.bom:
+    if "utf_8" not in read.could_be_from_charset and not read.bom:
         logging.getLogger(__name__).warning(
             f"warning: {path} was read as {read.encoding}. If its accents come out wrong, "
-            "save it again as UTF-8 with a byte-order mark."
+            "save it again as UTF-8."
         )
     return io.StringIO(str(read), newline=None).read()

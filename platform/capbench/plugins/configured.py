@@ -3,6 +3,7 @@
 import copy
 import json
 import pickle
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -16,6 +17,7 @@ from capbench.model.streams import stream
 from capbench.plugins import parameters
 from capbench.plugins.files import Data, data_of, map_paths, paths_in
 from capbench.plugins.finding import summary_of
+from capbench.plugins.kinds import METRIC, POLICY, Kind
 from capbench.versioning.code import Code, hashed
 from capbench.versioning.pickling import by_value
 
@@ -31,8 +33,10 @@ class Plugin:
         given: the parameters that were given, as plain data.
         params: all parameters, defaults filled in, as plain data.
         arguments: the given parameters as they were given, pickled.
+        converts: whether a parameter is an array, an enum or a path.
     """
 
+    kind: Kind
     code: Code
     version: str
     summary: str
@@ -40,27 +44,35 @@ class Plugin:
     params: dict[str, Any]
     arguments: bytes
     data: Data
+    converts: bool
 
     def bare(self) -> "Plugin":
         """Without the content of its files, which travels apart so as to travel once."""
         return replace(self, data=Data(self.data.files))
 
     @contextmanager
-    def loaded(self, unpacked: str) -> Iterator[tuple[Any, Callable[..., Any]]]:
-        """Its class, and what calls that with the parameters. `unpacked` holds its files."""
-        with self.code.loaded() as found:
-            known = parameters.signature(found)
+    def loaded(
+        self, unpacked: str, *, stay: bool = False
+    ) -> Iterator[tuple[Any, Callable[..., Any]]]:
+        """Its class or function, and what calls it with the parameters and `unpacked` files."""
+        with self.code.loaded(stay=stay) as found:
+            known = parameters.signature(self.kind, found)
             params = known.checked(pickle.loads(self.arguments))
-            params = known.passed(params) | {
-                name: map_paths(value, lambda path: self.data.files[str(path)].here(unpacked))
-                for name, value in known.filled(params).items()
-                if paths_in(value)
-            }
-            # Copied for each call: a trial that changes a list must not change it for the next.
-            yield found, lambda *leading: found(*leading, **(params and copy.deepcopy(params)))
+            with_paths = {k: v for k, v in known.filled(params).items() if paths_in(v)}
+            params = known.passed(params)
+
+            def call(*leading: Any) -> Any:
+                # Copied for each call: a trial that changes a list must not change it for the next.
+                # And files are looked at again, so that none that has changed is read.
+                found_here = map_paths(with_paths, lambda p: self.data.files[str(p)].here(unpacked))
+                return found(*leading, **(params and copy.deepcopy(params)) | found_here)
+
+            yield found, call
 
 
-def configured(code: Code, grid: Sequence[Mapping[str, Any]], folder: Path | None) -> list[Plugin]:
+def configured(
+    kind: Kind, code: Code, grid: Sequence[Mapping[str, Any]], folder: Path | None
+) -> list[Plugin]:
     """The versions of some code, one for each set of parameters, which it checks."""
     # A parameter such as a member of the plugin's own enum must be the one that its class sees.
     importable = [] if code.pickled else [source.name for source in code.snapshot.sources]
@@ -68,26 +80,38 @@ def configured(code: Code, grid: Sequence[Mapping[str, Any]], folder: Path | Non
     here = Path.cwd()
     read = cache(lambda paths: data_of(paths, [here, here / (folder or "")]))
     with code.loaded() as found:
-        known, plugins = parameters.signature(found), []
+        known, plugins = parameters.signature(kind, found), []
         for arguments in pickled:
-            given = known.checked(pickle.loads(arguments))
-            if code.built_in:
+            typed = pickle.loads(arguments)
+            given = known.checked(typed)
+            if code.built_in and kind is not METRIC:
+                rng = stream(0, "policy")
                 with suppress(NotApplicable):
-                    found(_ANY_PROBLEM, stream(0, "policy"), **given)
+                    found(*((_ANY_PROBLEM, rng) if kind is POLICY else (rng, 1)), **given)
             filled = known.filled(given)
             data = read(paths_in(filled))
             plugins.append(
                 Plugin(
+                    kind=kind,
                     code=code,
                     version=_version(code, filled, data),
                     summary=summary_of(found),
-                    given=parameters.plain(given),
-                    params=parameters.plain(filled),
+                    given=_shown(given, typed),
+                    params=_shown(filled, typed),
                     arguments=arguments,
                     data=data,
+                    converts=bool(data.files)
+                    or parameters.plain(filled) != parameters.plain(filled, exact=True),
                 )
             )
     return plugins
+
+
+def _shown(params: Mapping[str, Any], typed: Mapping[str, Any]) -> dict[str, Any]:
+    """Plain data that reads back the same: what was typed, where a value has no plain form."""
+    shown = {name: parameters.plain(value) for name, value in params.items()}
+    opaque = [name for name in typed if re.search(r"<\w+ [0-9a-f]{12}>", repr(shown[name]))]
+    return shown | {name: parameters.plain(typed[name]) for name in opaque}
 
 
 def _version(code: Code, params: Mapping[str, Any], data: Data) -> str:

@@ -6,7 +6,7 @@ import os
 import re
 import types
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from enum import Enum
 from functools import cache, partial, reduce
@@ -14,9 +14,17 @@ from pathlib import Path, PosixPath, PurePath
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
-from pydantic import BeforeValidator, ConfigDict, Strict, TypeAdapter, ValidationError
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Strict,
+    TypeAdapter,
+    ValidationError,
+)
 
 from capbench.parsing.notation import comma_hint, number_in
+from capbench.plugins.files import NamedFile
 
 _CONFIG = ConfigDict(arbitrary_types_allowed=True)
 _PATHS = (Path, PurePath, PosixPath, os.PathLike)
@@ -62,33 +70,67 @@ def _member(kind: type[Enum], value: Any) -> Any:
     return next(iter(by_name if isinstance(value, Enum) else by_value or by_name), value)
 
 
-def _array(kind: Any, value: Any) -> Any:
-    """An array of numbers, of the type that an annotation such as `NDArray[np.int64]` names."""
-    named = re.findall(r"numpy\.(\w+)", repr(kind))
-    dtype = next((name for name in named if name in np.sctypeDict and name[-1] != "g"), None)
-    with suppress(ValueError, TypeError, OverflowError):
+def _array(dtype: Any, value: Any) -> Any:
+    """An array of numbers. Unless a type is named they are floats, which hold any fraction."""
+    with suppress(ValueError, TypeError, OverflowError), np.errstate(all="ignore"):
         array = np.array(value)
+        if array.dtype.kind in "UO":
+            array = np.array(
+                np.vectorize(_number, otypes=[object])(np.array(value, object)).tolist()
+            )
         if array.ndim and array.dtype.kind in "biuf" and not np.isnan(array).any():
-            exact = array.astype(dtype) if dtype else array
-            if exact.dtype.kind == "f" or np.array_equal(exact, array):
+            exact = array.astype(dtype)
+            whole = exact.dtype.kind != "f"
+            if (
+                np.array_equal(exact, array)
+                if whole
+                else np.array_equal(np.isinf(exact), np.isinf(array))
+            ):
                 return exact
-    raise ValueError(f"a list of {'whole ' if 'int' in (dtype or '') else ''}numbers")
+    raise ValueError(f"a list of {'numbers' if np.dtype(dtype).kind == 'f' else 'whole numbers'}")
 
 
-def _forgiving(kind: Any) -> Any:
-    """`kind`, reading its values as a scenario gives them."""
+def _dtype(kind: Any) -> str:
+    """The type that an annotation such as `NDArray[np.int64]` names."""
+    names = re.findall(r"numpy\.(\w+)", repr(kind))
+    named = (name for name in names if re.fullmatch(r"(u?int|float)\d+|bool", name))
+    return next(named, "int64" if any("integer" in name for name in names) else "float64")
+
+
+def _path_if_there(value: Any) -> Any:
+    return NamedFile(value) if isinstance(value, str) and value and os.path.isfile(value) else value
+
+
+def _forgiving(kind: Any, *, exact: bool = False) -> Any:
+    """`kind`, reading its values as a scenario gives them. `exact` only mends its form."""
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    below = [
+        _forgiving(argument, exact=exact)
+        for argument in arguments[: 1 if origin is Annotated else None]
+    ]
+    if origin is Annotated:
+        return Annotated[below[0], *arguments[1:]]
     if origin in (typing.Union, types.UnionType):
-        return reduce(operator.or_, map(_forgiving, arguments))
-    if getattr(origin or kind, "__name__", "").lower() == "ndarray":
-        return Annotated[Any, BeforeValidator(partial(_array, kind))]
+        either = reduce(operator.or_, below)
+        takes_text_too = str in arguments and any(
+            (typing.get_origin(a) or a) in _PATHS for a in arguments
+        )
+        return Annotated[either, AfterValidator(_path_if_there)] if takes_text_too else either
+    if (origin or kind) in (Iterable, Collection):  # pydantic would give an iterator, good once
+        return types.GenericAlias(list, (below[0] if below else Any,))
     if arguments and getattr(origin, "__module__", "") in ("builtins", "collections.abc"):
-        return kind if origin in (type, Callable) else origin[tuple(map(_forgiving, arguments))]
+        return kind if origin in (type, Callable) else origin[tuple(below)]
+    if (origin or kind) in _PATHS:
+        return Path
+    if exact:
+        return kind
+    if getattr(origin or kind, "__name__", "").lower() == "ndarray":
+        return Annotated[Any, BeforeValidator(partial(_array, _dtype(kind)))]
     if isinstance(kind, type) and issubclass(kind, Enum):
         return Annotated[kind, BeforeValidator(partial(_member, kind))]
     if isinstance(kind, type) and issubclass(kind, np.floating | np.integer):
         return _AS_TYPED[float if issubclass(kind, np.floating) else int]
-    return Path if (origin or kind) in _PATHS else _AS_TYPED.get(kind, kind)
+    return _AS_TYPED.get(kind, kind) if isinstance(kind, type) else kind
 
 
 def converter(kind: Any) -> Callable[[Any], Any]:
@@ -99,22 +141,25 @@ def converter(kind: Any) -> Callable[[Any], Any]:
 
 
 def _converter(kind: Any) -> Callable[[Any], Any]:
+    if "ArrayLike" in repr(kind) or "_SupportsArray" in repr(kind):
+        return converter(Any)
+    if typing.is_typeddict(kind):
+        return partial(_typed_dict, kind)
     try:  # as a list's item, since a dataclass by itself would refuse our configuration
-        kinds: list[Any] = [types.GenericAlias(list, (k,)) for k in (kind, _forgiving(kind))]
+        kinds: list[Any] = [
+            types.GenericAlias(list, (_forgiving(kind, exact=e),)) for e in (True, False)
+        ]
         exact, forgiving = (TypeAdapter[Any](each, config=_CONFIG) for each in kinds)
     except Exception:  # such as a protocol, which cannot be checked while a program runs
         return converter(Any)
     options = (kind, *typing.get_args(kind))
     keeps_arrays = kind is Any or "ndarray" in repr(kind).lower()
-    takes_paths = any(option in _PATHS for option in options)
 
     def convert(value: Any) -> Any:
         if isinstance(value, np.generic) or (isinstance(value, np.ndarray) and not keeps_arrays):
             value = value.tolist()
         if isinstance(value, float) and math.isnan(value):
             raise ValueError("a number")
-        if takes_paths and isinstance(value, str) and os.path.exists(value):
-            value = Path(value)  # also for `str | Path`, or the content would not count
         if not isinstance(value, Enum) and any(_is_twin(type(value), other) for other in options):
             return value
         with suppress(ValidationError):
@@ -122,12 +167,20 @@ def _converter(kind: Any) -> Callable[[Any], Any]:
         try:
             return forgiving.validate_python([value])[0]
         except ValidationError as error:
-            raise ValueError(" or ".join(dict.fromkeys(map(_wanted, error.errors())))) from None
+            wanted = [*map(_wanted, error.errors()), *(["null"] if type(None) in options else [])]
+            raise ValueError(" or ".join(dict.fromkeys(wanted))) from None
 
     return convert
 
 
 _cached = cache(_converter)
+
+
+def _typed_dict(kind: Any, value: Any) -> Any:
+    hints = typing.get_type_hints(kind)
+    if not isinstance(value, dict) or not kind.__required_keys__ <= value.keys() <= hints.keys():
+        raise ValueError(f"a mapping with the keys {', '.join(hints)}")
+    return {key: converter(hints[key])(item) for key, item in value.items()}
 
 
 def _is_twin(one: type, other: Any) -> bool:

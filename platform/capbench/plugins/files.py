@@ -1,29 +1,48 @@
 """The files that a plugin's parameters name: part of its version, and shipped with it."""
 
+import copy
 import hashlib
 import io
 import logging
 import os
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, is_dataclass
 from pathlib import Path
 from typing import Any
 
 from capbench.errors import CapbenchError, InputError
 from capbench.model import limits
-from capbench.versioning.sources import files_below
+from capbench.versioning.sources import NO_DATA
+
+
+class NamedFile(str):
+    """Text that names a file, given where either text or a path is taken. It stays text."""
 
 
 def map_paths(value: Any, change: Callable[[Path], Any]) -> Any:
-    """`value` with every path in it changed, also within lists and mappings."""
+    """`value` with every path in it changed, also within lists, mappings and records."""
     if isinstance(value, Path):
         return change(value)
+    if isinstance(value, NamedFile):
+        changed = change(Path(value))
+        return str(value if changed == Path(value).absolute() else changed)
     if type(value) in (list, tuple, set, frozenset):
         return type(value)(map_paths(item, change) for item in value)
     if type(value) is dict:
         return {key: map_paths(item, change) for key, item in value.items()}
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        return type(value)(*(map_paths(item, change) for item in value))
+    if is_record(value) and paths_in(vars(value)):
+        value = copy.copy(value)
+        vars(value).update(map_paths(vars(value), change))
     return value
+
+
+def is_record(value: Any) -> bool:
+    """Whether it is an object of a dataclass or of a pydantic model."""
+    declared = is_dataclass(value) or hasattr(value, "__pydantic_fields_set__")
+    return declared and not isinstance(value, type) and hasattr(value, "__dict__")
 
 
 def paths_in(value: Any) -> tuple[Path, ...]:
@@ -42,15 +61,15 @@ class DataFile:
     shipped: bool
 
     def here(self, unpacked: str) -> Path:
-        """Where this process finds that content."""
+        """Where this process finds that content: in its place, among its neighbours, if it can."""
+        if not self.digest or (self.path.exists() and _digest_now(self.path) == self.digest):
+            return self.path
         if self.shipped:
             return Path(unpacked, self.digest, self.path.name)
-        if self.digest and (not self.path.exists() or _digest_now(self.path) != self.digest):
-            raise CapbenchError(
-                f"{self.path} is too large to ship, and here it is missing or differs from "
-                "the one that the run began with"
-            )
-        return self.path
+        raise CapbenchError(
+            f"{self.path} is too large to ship, and here it is missing or differs from "
+            "the one that the run began with"
+        )
 
 
 @dataclass(frozen=True)
@@ -62,7 +81,15 @@ class Data:
 
 
 def _members(path: Path) -> Iterator[tuple[str, Path]]:
-    for file in files_below(path) if path.is_dir() else [path]:
+    files = [path] if path.is_file() else []
+    seen = set()
+    for folder, below, names in os.walk(path, followlinks=True):
+        seen.add(os.path.realpath(folder))
+        below[:] = [
+            n for n in below if n not in NO_DATA and os.path.realpath(Path(folder, n)) not in seen
+        ]
+        files += filter(Path.is_file, (Path(folder, name) for name in names))
+    for file in sorted(files):
         yield file.relative_to(path.parent).as_posix(), file
 
 

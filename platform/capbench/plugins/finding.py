@@ -1,4 +1,4 @@
-"""The code of a policy that is given as a file, a module or a class."""
+"""The code of a plugin that is given as a file, a module, a class or a function."""
 
 import inspect
 import sys
@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
 from pathlib import Path
+from typing import Any
 
 from capbench.errors import InputError, nearest
-from capbench.model.policy import Policy
+from capbench.plugins.kinds import ENVIRONMENT, METRIC, Kind
 from capbench.versioning import sources
 from capbench.versioning.behaviour import behaviour
 from capbench.versioning.code import Code, hashed, imported, snapshot_of, with_imports_as_they_run
@@ -17,17 +18,17 @@ from capbench.versioning.snapshot import Snapshot
 from capbench.versioning.sources import Source
 
 
-def summary_of(policy: type[Policy]) -> str:
-    """The first paragraph of a class's own docstring, on one line."""
-    return " ".join(inspect.cleandoc(policy.__doc__ or "").split("\n\n")[0].split())
+def summary_of(plugin: Any) -> str:
+    """The first paragraph of a plugin's own docstring, on one line."""
+    return " ".join(inspect.cleandoc(plugin.__doc__ or "").split("\n\n")[0].split())
 
 
-def from_file(path: Path, qualname: str | None) -> Code:
-    """The policy in a file; with no `qualname`, its only one."""
+def from_file(kind: Kind, path: Path, qualname: str | None) -> Code:
+    """The plugin in a file; with no `qualname`, its only one."""
     if not path.is_file():
         others = [other.name for other in path.parent.glob("*.py")]
         hint = f" {nearest(path.name, others)}" if others else ""
-        raise InputError(f"there is no policy file {path}.{hint}")
+        raise InputError(f"there is no {kind.noun} file {path}.{hint}")
     path = path.resolve()
     root = sources.read_source(path.stem, path)
     folders = [path.parent]
@@ -40,7 +41,7 @@ def from_file(path: Path, qualname: str | None) -> Code:
     # A file may also import a package that it lies in by that package's name.
     tops = {name.partition(".")[0] for name in sources.imported_names(root.text)}
     folders += [parent.parent for parent in path.parents if parent.name in tops - {""}]
-    code = _from_source(root, folders, qualname, str(path))
+    code = _from_source(kind, root, folders, qualname, str(path))
     return replace(code, reference=f"{path}:{code.qualname}")
 
 
@@ -53,89 +54,85 @@ def _may_be_called(name: str, path: Path) -> bool:
     )
 
 
-def from_module(module: str, qualname: str, folders: Sequence[Path] = ()) -> Code:
-    """The policy in a module that is installed, or lies in one of `folders`."""
+def from_module(kind: Kind, module: str, qualname: str, folders: Sequence[Path] = ()) -> Code:
+    """The plugin in a module that is installed, or lies in one of `folders`."""
     reference = f"{module}:{qualname}"
     if path := dict(sources.locate(module, folders)).get(module):
-        code = _from_source(sources.read_source(module, path), folders, qualname, module)
+        code = _from_source(kind, sources.read_source(module, path), folders, qualname, module)
         return replace(code, reference=reference)
     # A compiled extension, or nothing at all: the import says which.
-    _class_in(Snapshot(), module, qualname, module)
+    _found_in(kind, Snapshot(), module, qualname, module)
     return Code(qualname, reference, module, qualname, reference, Snapshot(), has_source=False)
 
 
-def _from_source(root: Source, folders: Sequence[Path], qualname: str | None, shown: str) -> Code:
+def _from_source(
+    kind: Kind, root: Source, folders: Sequence[Path], qualname: str | None, shown: str
+) -> Code:
     found = with_imports_as_they_run(root, folders, shown)
     snapshot = snapshot_of(found)
-    qualname, policy = _class_in(snapshot, root.name, qualname, shown)
-    digest = hashed(sources.digest([*found, *_installed_bases(policy, found)], root.name), qualname)
-    return Code(policy.__name__, "", root.name, qualname, digest, snapshot)
+    qualname, plugin = _found_in(kind, snapshot, root.name, qualname, shown)
+    digest = _digest(kind, [*found, *_installed_bases(kind, plugin, found)], root.name)
+    return Code(plugin.__name__, "", root.name, qualname, hashed(digest, qualname), snapshot)
 
 
-def _installed_bases(policy: type, found: Sequence[Source]) -> Iterator[Source]:
-    """The source of another installed plugin that `policy` builds on."""
+def _digest(kind: Kind, found: Sequence[Source], root: str) -> str:
+    """A metric may stand in an environment's file, and editing it must keep the setting."""
+    counted = sources.without_unused(found, METRIC.leading[0]) if kind is ENVIRONMENT else found
+    return sources.digest(counted, root)
+
+
+def _installed_bases(kind: Kind, plugin: Any, found: Sequence[Source]) -> Iterator[Source]:
+    """The source of another installed plugin that a class builds on."""
     known = {source.name for source in found}
-    for base in policy.__mro__[1:]:
+    for base in getattr(plugin, "__mro__", ())[1:]:
         name = base.__module__
-        if issubclass(base, Policy) and name not in known and not name.startswith("capbench."):
+        if kind.is_class(base) and name not in known and not name.startswith("capbench."):
             path = dict(sources.locate(name)).get(name)
             if path and sources.is_installed(path):
                 yield from sources.with_local_imports(sources.read_source(name, path))
 
 
-def _class_in(
-    snapshot: Snapshot, name: str, qualname: str | None, shown: str
-) -> tuple[str, type[Policy]]:
-    module = imported(snapshot, name, shown)
+def _found_in(
+    kind: Kind, snapshot: Snapshot, module_name: str, qualname: str | None, shown: str
+) -> tuple[str, Any]:
+    module = imported(snapshot, module_name, shown)
     own = {
         name: value
         for name, value in vars(module).items()
-        if isinstance(value, type)
-        and issubclass(value, Policy)
-        and value.__module__ == module.__name__
-        and value.__name__ == name
+        if kind.looks_like(value) and (value.__module__, value.__name__) == (module_name, name)
     }
     if qualname is None:
         complete = [name for name, value in own.items() if not inspect.isabstract(value)]
         names = complete or list(own)
         if not names:
-            raise InputError(f"{shown} defines no subclass of capbench.Policy")
+            raise InputError(f"{shown} defines no {kind.form}")
         if len(names) > 1:
             raise InputError(
-                f"{shown} defines several policies ({', '.join(names)}). "
+                f"{shown} defines several {kind.plural} ({', '.join(names)}). "
                 f"Name one, as in {Path(shown).name}:{names[0]}"
             )
         qualname = names[0]
     try:
-        policy = reduce(getattr, qualname.split("."), module)
+        plugin = reduce(getattr, qualname.split("."), module)
     except AttributeError:
-        raise InputError(f"{shown} has no class {qualname!r}. {nearest(qualname, own)}") from None
-    return qualname, checked_class(policy)
+        raise InputError(
+            f"{shown} has no {kind.noun} {qualname!r}. {nearest(qualname, own)}"
+        ) from None
+    return qualname, kind.checked(plugin)
 
 
-def checked_class(policy: object) -> type[Policy]:
-    """`policy`, if it is a complete subclass of `Policy`."""
-    if isinstance(policy, Policy):
-        raise InputError(f"give the class {type(policy).__name__}, not an object of it")
-    if not (isinstance(policy, type) and issubclass(policy, Policy)):
-        raise InputError(f"{policy!r} is not a subclass of capbench.Policy")
-    if missing := sorted(policy.__abstractmethods__):
-        raise InputError(f"{policy.__name__} must define {' and '.join(missing)}")
-    return policy
-
-
-def from_class(policy: type[Policy]) -> Code:
-    """The policy that a class object is now, whatever its file says."""
-    name, qualname = policy.__module__, policy.__qualname__
+def from_object(kind: Kind, plugin: Any) -> Code:
+    """The plugin that a class or a function is now, whatever its file says."""
+    name, qualname = plugin.__module__, plugin.__qualname__
     file = getattr(sys.modules.get(name), "__file__", None)
     path = Path(file).resolve() if file and file.endswith(".py") and Path(file).is_file() else None
     if path and name != "__main__" and "<locals>" not in qualname:
         try:
             top = path.parents[name.count(".") + (path.name == "__init__.py")]
-            code = from_module(name, qualname, [] if sources.is_installed(path) else [top])
+            code = from_module(kind, name, qualname, [] if sources.is_installed(path) else [top])
             with code.loaded() as on_disk:
                 fresh = behaviour(on_disk)
-            if fresh == behaviour(policy):
+            if fresh == behaviour(plugin):
                 by_file = "." not in name and not sources.is_installed(path)
                 return replace(code, reference=f"{path}:{qualname}") if by_file else code
         except (InputError, IndexError):
@@ -145,12 +142,12 @@ def from_class(policy: type[Policy]) -> Code:
     if path:
         found = sources.with_local_imports(sources.read_source(name, path), [path.parent])
     return Code(
-        name=policy.__name__,
+        name=plugin.__name__,
         reference="",
         module=name,
         qualname=qualname,
-        digest=hashed(sources.digest(found, name), behaviour(policy)),
+        digest=hashed(_digest(kind, found, name), behaviour(plugin)),
         snapshot=snapshot_of([source for source in found if source.name != "__main__"]),
-        pickled=by_value(policy),
+        pickled=by_value(plugin),
         has_source=path is not None,
     )

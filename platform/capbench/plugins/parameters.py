@@ -15,9 +15,10 @@ import numpy as np
 
 from capbench.errors import FieldError, InputError, nearest
 from capbench.model import limits
-from capbench.model.policy import Policy
 from capbench.parsing.notation import comma_hint
 from capbench.plugins.conversion import Like, converter
+from capbench.plugins.files import NamedFile
+from capbench.plugins.kinds import Kind
 from capbench.versioning.behaviour import behaviour
 
 REQUIRED = inspect.Parameter.empty
@@ -40,6 +41,14 @@ class Parameter:
             return self.convert(self.default)
         except ValueError:
             return self.default
+
+    @cached_property
+    def is_mistyped(self) -> bool:
+        """Whether its default, such as `mode: Mode = "low"`, is not yet what the version says."""
+        is_simple = (
+            self.default is REQUIRED or type(self.default) is self.kind or self.default is None
+        )
+        return not is_simple and repr(self.usual) != repr(self.default)
 
 
 @dataclass
@@ -73,46 +82,46 @@ class Signature:
         return {**usual, **params}
 
     def passed(self, params: Mapping[str, Any]) -> dict[str, Any]:
-        """Checked parameters with a copy of each default that a trial could change."""
-        changeable = {
-            name: copy.deepcopy(p.default)
+        """Checked parameters with each default that is mistyped, or that a trial could change."""
+        defaults = {
+            name: copy.deepcopy(p.usual)
             for name, p in self.parameters.items()
-            if p.own and isinstance(p.default, list | dict | set | np.ndarray)
+            if p.own and (isinstance(p.default, list | dict | set | np.ndarray) or p.is_mistyped)
         }
-        return {**changeable, **params}
+        return {**defaults, **params}
 
 
-def signature(policy: type[Policy]) -> Signature:
-    """The parameters of a constructor, with those that its ``**kwargs`` pass on to a base.
+def signature(kind: Kind, plugin: Any) -> Signature:
+    """The parameters of a function or a constructor, with those that ``**kwargs`` pass to a base.
 
     Only a built-in's are cached, since IPython's `%autoreload` changes a class in place.
     """
-    return (_cached if policy.__module__.startswith("capbench_policies.") else _read)(policy)
+    return (_cached if plugin.__module__.startswith("capbench_policies.") else _read)(kind, plugin)
 
 
-def _read(policy: type[Policy]) -> Signature:
+def _read(kind: Kind, plugin: Any) -> Signature:
+    functions, leading = [plugin], kind.leading
+    if isinstance(plugin, type):
+        bases = (base for base in plugin.__mro__ if base not in (kind.base, object))
+        functions = [vars(base)["__init__"] for base in bases if "__init__" in vars(base)]
+        leading = ("self", *leading)
     found: dict[str, Parameter] = {}
-    for base in policy.__mro__:
-        if "__init__" not in vars(base):
-            continue
-        if base in (Policy, object):
-            return Signature(policy.__name__, found, policy.__init__ is not Policy.__init__)
-        constructor = vars(base)["__init__"]
-        declared = inspect.signature(constructor)
+    passes_on = False
+    for function in functions:
+        declared, passes_on = inspect.signature(function), False
         try:
-            bound = declared.bind_partial("self", "problem", "rng").arguments
+            bound = declared.bind_partial(*leading).arguments
         except TypeError:
-            raise InputError(
-                f"{policy.__name__}.__init__ must begin (self, problem, rng), not {declared}"
-            ) from None
-        passes_on, own = False, constructor is policy.__init__
+            name = f"{plugin.__name__}.__init__" if isinstance(plugin, type) else plugin.__name__
+            raise InputError(f"{name} must begin ({', '.join(leading)}), not {declared}") from None
         for name, p in declared.parameters.items():
             passes_on |= p.kind is p.VAR_KEYWORD
             if name not in bound and p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL):
-                found.setdefault(name, Parameter(p.default, _kind(p, constructor), own))
+                own = function is functions[0]
+                found.setdefault(name, Parameter(p.default, _kind(p, function), own))
         if not passes_on:
             break
-    return Signature(policy.__name__, found, takes_any=False)
+    return Signature(plugin.__name__, found, takes_any=passes_on)
 
 
 _cached = cache(_read)
@@ -127,27 +136,35 @@ def _kind(parameter: inspect.Parameter, constructor: Any) -> Any:
             annotation = REQUIRED  # imported for type checkers only
     if annotation is not REQUIRED:
         return annotation
-    if isinstance(default, bool | Enum | np.ndarray | Path):
-        return Path if isinstance(default, Path) else type(default)
+    if isinstance(default, bool):
+        return bool
+    if isinstance(default, np.ndarray) and default.dtype.kind in "biuf":
+        return types.GenericAlias(np.ndarray, (Any, np.dtype[default.dtype.type])) | None  # type: ignore[name-defined]
+    if isinstance(default, Enum | Path):
+        return (Path if isinstance(default, Path) else type(default)) | None
     return Like(default) if isinstance(default, int | float) else Any
 
 
-def maker(policy: type[Policy], given: Mapping[str, Any]) -> Callable[..., Policy]:
-    """What makes one policy object, given its problem and its generator."""
-    known = signature(policy)
-    return partial(policy, **known.passed(known.checked(given)))
+def maker(kind: Kind, plugin: Any, given: Mapping[str, Any]) -> Callable[..., Any]:
+    """What calls a plugin once with its parameters, given its leading arguments."""
+    known = signature(kind, plugin)
+    return partial(plugin, **known.passed(known.checked(given)))
 
 
 def plain(value: Any, *, exact: bool = False) -> Any:
     """A value as JSON can hold it. Anything else becomes its name and a hash of it.
 
-    With `exact`, a member of an enum differs from its value.
+    With `exact`, a member of an enum differs from its value, and an array from a list.
     """
     if isinstance(value, Enum):
         return f"<{value!r}>" if exact else plain(value.value)
+    if isinstance(value, np.ndarray) and exact:
+        return {"<array>": value.dtype.name, "values": plain(value.tolist())}
     if isinstance(value, np.ndarray | np.generic) or type(value).__name__ in ("Series", "Index"):
         value = value.tolist()
-    if isinstance(value, PurePath) or (isinstance(value, float) and not math.isfinite(value)):
+    if isinstance(value, PurePath | NamedFile) or (
+        isinstance(value, float) and not math.isfinite(value)
+    ):
         return str(value)
     if type(value) in (bool, int, float, str, types.NoneType):
         return value

@@ -1,17 +1,16 @@
-"""From a policy's name to its code: entry points, modules, files and classes."""
+"""From a plugin's name to its code: entry points, modules, files and classes."""
 
 import re
 from dataclasses import replace
 from functools import cache
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 from capbench.errors import InputError, nearest
-from capbench.model.policy import Policy
-from capbench.plugins.finding import checked_class, from_class, from_file, from_module
+from capbench.plugins.finding import from_file, from_module, from_object
+from capbench.plugins.kinds import POLICY, Kind
 from capbench.versioning.code import Code
-
-GROUP = "capbench.policies"
 
 _FILE = re.compile(r"(?P<path>.+\.py)(?::(?P<qualname>[\w.]+))?", re.DOTALL)
 _MODULE = re.compile(r"(?P<module>[\w.]+):(?P<qualname>[\w.]+)")
@@ -23,10 +22,10 @@ def canonical(name: str) -> str:
 
 
 @cache
-def installed() -> dict[str, list[metadata.EntryPoint]]:
+def installed(kind: Kind = POLICY) -> dict[str, list[metadata.EntryPoint]]:
     """The entry points by canonical name. Nothing is imported."""
     found: dict[str, list[metadata.EntryPoint]] = {}
-    for point in metadata.entry_points(group=GROUP):
+    for point in metadata.entry_points(group=kind.group):
         same_name = found.setdefault(canonical(point.name), [])
         if all(other.value != point.value for other in same_name):
             same_name.append(point)
@@ -38,43 +37,45 @@ def provider(point: metadata.EntryPoint) -> str:
     return f"{point.dist.name} {point.dist.version}" if point.dist else "an unknown package"
 
 
-def from_entry_point(point: metadata.EntryPoint) -> Code:
+def from_entry_point(kind: Kind, point: metadata.EntryPoint) -> Code:
     """The code behind an entry point."""
     if not _MODULE.fullmatch(point.value.replace(" ", "")):
         raise InputError(f"the entry point {point.name} must be module:Class, not {point.value}")
-    return replace(from_module(point.module, point.attr), name=point.name, reference=point.name)
+    return replace(
+        from_module(kind, point.module, point.attr), name=point.name, reference=point.name
+    )
 
 
 # A built-in is imported once, so its code cannot change. Any other is read anew each time.
 _built_in = cache(from_entry_point)
 
 
-def find(policy: str | Path | type[Policy], folder: Path | None = None) -> Code:
-    """The code of a policy. A relative path or a local module is looked for in `folder`."""
-    if not isinstance(policy, str | Path):
-        policy = checked_class(policy)
-        target = f"{policy.__module__}:{policy.__qualname__}"
-        code = from_class(policy)
-        names = [ps[0].name for ps in installed().values() if [p.value for p in ps] == [target]]
+def find(plugin: Any, folder: Path | None = None, kind: Kind = POLICY) -> Code:
+    """The code of a plugin. A relative path or a local module is looked for in `folder`."""
+    if not isinstance(plugin, str | Path):
+        target = f"{kind.checked(plugin).__module__}:{plugin.__qualname__}"
+        code = from_object(kind, plugin)
+        names = [ps[0].name for ps in installed(kind).values() if [p.value for p in ps] == [target]]
         return (
             replace(code, name=names[0], reference=names[0]) if names and code.reference else code
         )
-    name = str(policy).strip()
+    name = str(plugin).strip()
     if match := _FILE.fullmatch(name):
-        return from_file((folder or Path()) / Path(match["path"]).expanduser(), match["qualname"])
+        path = (folder or Path()) / Path(match["path"]).expanduser()
+        return from_file(kind, path, match["qualname"])
     if match := _MODULE.fullmatch(name):
         folders = [Path.cwd()] if folder is None else [folder.resolve(), Path.cwd()]
-        return from_module(match["module"], match["qualname"], folders)
-    if canonical(name) not in installed():
+        return from_module(kind, match["module"], match["qualname"], folders)
+    if canonical(name) not in installed(kind):
         installed.cache_clear()  # it may have been installed since we looked
-    points = installed().get(canonical(name))
+    points = installed(kind).get(canonical(name))
     if not points:
         raise InputError(
-            f"there is no policy {name!r}. {nearest(canonical(name), installed())} "
-            "Name one of your own as file.py:Class."
+            f"there is no {kind.noun} {name!r}. {nearest(canonical(name), installed(kind))} "
+            f"Name one of your own as file.py:{'Class' if kind.base else 'function'}."
         )
     if len(points) > 1:
         both = " and ".join(f"{point.value} (from {provider(point)})" for point in points)
         raise InputError(f"the name {name!r} is taken by {both}. Name one as module:Class.")
     is_ours = points[0].value.startswith("capbench_policies.")
-    return (_built_in if is_ours else from_entry_point)(points[0])
+    return (_built_in if is_ours else from_entry_point)(kind, points[0])

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from capbench.parsing.calls import call_form, spelled
+from capbench.plugins.parameters import plain
 from capbench.scenario.contenders import Contender
 from capbench.scenario.loading import Scenario
-from capbench.scenario.overrides import SETTING_KEYS
+from capbench.scenario.overrides import is_setting_key
 from capbench.scenario.setting import Setting
 from capbench_tracking.records import spelled_seeds
 from capbench_tracking.store.location import Location
@@ -25,13 +26,13 @@ def _policy(contender: Contender) -> str:
 
 
 def _sets(values: Mapping[str, Any]) -> list[str]:
-    typed = {k: v if k in ("name", "description") else spelled(v) for k, v in values.items()}
+    typed = {k: v if k in ("name", "description") else spelled(plain(v)) for k, v in values.items()}
     return [part for key, value in typed.items() for part in ("--set", f"{key}={value}")]
 
 
 def reproduce(scenario: Scenario, command: str) -> str:
     """A command for the same trials. Only its own program can name a class from a script."""
-    if not all(contender.code.reference for contender in scenario.contenders):
+    if not scenario.reference or not all(plugin.code.reference for plugin in scenario.plugins):
         return command
     words = ["capbench", "run", scenario.reference, "--seeds", spelled_seeds(scenario.seeds)]
     words += _sets({key: value for key, value in scenario.overrides.items() if key != "seeds"})
@@ -44,17 +45,19 @@ def reproduce(scenario: Scenario, command: str) -> str:
 
 def replay(scenario: Scenario, setting: Setting, contender: Contender) -> str:
     """What replays one trial under a debugger, with `<seed>` to fill in."""
-    values = {key: value for key, value in setting.swept.items() if key in SETTING_KEYS}
-    if contender.code.reference:
+    values = {key: value for key, value in setting.swept.items() if is_setting_key(key)}
+    values |= {key: value for key, value in scenario.overrides.items() if key == "metrics"}
+    plugins = [contender.plugin, *setting.plugins, *(metric.plugin for metric in scenario.metrics)]
+    if scenario.reference and all(plugin.code.reference for plugin in plugins):
         words = ["capbench", "run", scenario.reference, "--only", "--policy", _policy(contender)]
         flags = "--seeds <seed>..<seed> --backend local --debug"
         return f"{shlex.join([*words, *_sets(values)])} {flags}"
     params = f', "params": {contender.plugin.given}' if contender.plugin.given else ""
-    return (
-        f"capbench.run({scenario.reference!r}, "
-        f'policies=[{{"name": {contender.code.name}{params}}}], '
-        f"only=True, seeds=[<seed>], set={values}, debug=True)"
-    )
+    policy = f'{{"name": {contender.code.name}{params}}}'
+    policy = repr(_policy(contender)) if contender.code.reference else policy
+    where = repr(scenario.reference) if scenario.reference else "scenario"
+    rest = f"only=True, seeds=[<seed>], set={values}, debug=True"
+    return f"capbench.run({where}, policies=[{policy}], {rest})"
 
 
 def store_flags(location: Location) -> str:

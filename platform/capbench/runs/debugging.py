@@ -6,28 +6,36 @@ from bdb import BdbQuit
 from collections.abc import Sequence
 
 from capbench.backends.ray.supervisor import unpack
+from capbench.backends.recipe import Recipe
 from capbench.errors import NotApplicable
 from capbench.scenario.loading import Scenario
 from capbench.simulation.failures import described
-from capbench.simulation.simulator import run_trial
+from capbench.simulation.legality import checked_metric
+from capbench.simulation.trial import trace_of
 
 
 def debug(scenarios: Sequence[Scenario]) -> bool:
-    """Whether all trials passed. Ctrl-C opens the debugger too, where a policy hangs."""
+    """Whether all trials passed. Ctrl-C opens the debugger too, where a plugin hangs."""
     entries = [(s, at, c) for s in scenarios for at in s.settings for c in s.contenders]
     for scenario, setting, contender in entries:
-        with contender.plugin.loaded(unpack(contender.plugin.data.archive)) as (policy, make):
+        recipe = Recipe(contender.plugin, setting, [m.plugin for m in scenario.metrics], 0)
+        with recipe.loaded([unpack(plugin.data.archive) for plugin in recipe.plugins]) as loaded:
             for seed in scenario.seeds:
                 title = f"{contender.label} on {setting.name}, seed {seed}"
-                instance = setting.family.instance(seed)
                 try:
-                    print(f"{title}: {run_trial(make, instance, setting.horizon, seed)}")
+                    trial = loaded.trial(seed)
+                    print(f"{title}: {trial}")
+                    for metric in scenario.metrics:
+                        value = loaded.metrics[metric.plugin.version](trace_of(trial))
+                        print(f"  {metric.label}: {checked_metric(value)}")
                 except NotApplicable as reason:
                     print(f"{title}: skipped: {reason}")
                 except BdbQuit:
                     return False
                 except BaseException as error:
-                    print(f"{contender.label}, {described(error, policy)}", file=sys.stderr)
+                    if not hasattr(error, "__notes__"):
+                        error.add_note(f"seed {seed}, in a metric")
+                    print(f"{contender.label}, {described(error, loaded.policy)}", file=sys.stderr)
                     pdb.post_mortem(error.__traceback__)
                     return False
     return True

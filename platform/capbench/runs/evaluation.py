@@ -1,5 +1,6 @@
 """Playing some entries' missing trials on an open back end, and storing them as they come."""
 
+import itertools
 from collections.abc import Sequence
 from contextlib import closing
 
@@ -73,5 +74,10 @@ def _store(target: Target, batch: Batch, reporter: Reporter) -> int:
     where += "" if target.setting.name == "default" else f" ({target.setting.name})"
     for outcome in wrong:
         reporter.failure(target.contender.label, where, outcome.error or "")
+    unmeasured = set()
+    for metric, outcome in itertools.product(target.plan.scenario.metrics, outcomes):
+        if outcome.metrics and (error := outcome.metrics[metric.plugin.version].error):
+            reporter.failure(f"The metric {metric.label}", where, error)
+            unmeasured.add(outcome.seed)
     target.add(outcomes)
-    return len(wrong)
+    return len(wrong) + len(unmeasured)

@@ -27,15 +27,17 @@ class Order:
 
     def archive(self) -> bytes:
         """The code that a cluster's nodes need."""
-        codes = (c.code for plan in self.plans for c in plan.scenario.contenders)
+        codes = (plugin.code for plan in self.plans for plugin in plan.scenario.plugins)
         return self.shipped or archive_of(codes)
 
 
 def scenarios_of(given: Any, policies: Any, only: bool, seeds: Any, sets: Any) -> list[Scenario]:
     """The scenarios of a run, from its arguments as the command line or Python gives them."""
     names = _several(given)
-    if not names or not all(isinstance(name, str | Path) for name in names):
-        raise InputError("name at least one scenario: a file, a folder or a bundled name")
+    if not names or not all(isinstance(name, str | Path | Mapping) for name in names):
+        raise InputError(
+            "name at least one scenario: a file, a folder, a bundled name or a mapping"
+        )
     changes = Changes(
         policies=[dict(p) if isinstance(p, Mapping) else p for p in _several(policies or ())],
         only=only,

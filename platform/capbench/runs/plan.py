@@ -1,24 +1,31 @@
 """A scenario as a request: the records and files that the store keeps of it."""
 
-from collections.abc import Callable, Iterator, Mapping
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import numpy as np
 import yaml
 
 from capbench import theory
 from capbench.errors import NotApplicable
 from capbench.model.instance import Instance
+from capbench.plugins.configured import Plugin
+from capbench.plugins.parameters import plain
 from capbench.runs import commands
 from capbench.scenario.contenders import Contender
 from capbench.scenario.loading import Scenario
-from capbench.scenario.setting import Setting
+from capbench.scenario.setting import Family, Setting
 from capbench.scenario.sweep import readable
+from capbench.versioning.code import Code
 from capbench_tracking.credentials import redacted
 from capbench_tracking.records import (
     Bound,
+    MetricRecord,
     PolicyRecord,
     Request,
     SettingRecord,
@@ -26,6 +33,7 @@ from capbench_tracking.records import (
     spelled_seeds,
 )
 
+_SOURCE_FOLDERS = {"policy": "source", "environment": "environment", "metric": "metrics"}
 _BOUND_SEEDS = 100
 _REGRET_BOUNDS: dict[Callable[[Instance, int], float], str] = {
     theory.theorem_3: "Theorem 3: lower bound, on the worst instance only",
@@ -59,12 +67,21 @@ def plan_of(scenario: Scenario, owner: str, origin: Mapping[str, str]) -> Plan:
         spans=spans_of(scenario.seeds),
         settings=[_setting_record(scenario, setting) for setting in scenario.settings],
         policies=[_policy_record(contender) for contender in scenario.contenders],
+        metrics=[
+            MetricRecord(
+                label=m.label, version=m.plugin.version, better=m.better, summary=m.plugin.summary
+            )
+            for m in scenario.metrics
+        ],
         provenance={**origin, "scenario": scenario.source, "reproduce": reproduce},
     )
     return Plan(
         scenario=scenario,
         request=request,
-        files={"scenario.yaml": _resolved(scenario).encode()},
+        files={
+            "scenario.yaml": _resolved(scenario).encode(),
+            **source_files(metric.plugin for metric in scenario.metrics),
+        },
         replays={
             (setting.id, contender.label): commands.replay(scenario, setting, contender)
             for setting in scenario.settings
@@ -73,51 +90,77 @@ def plan_of(scenario: Scenario, owner: str, origin: Mapping[str, str]) -> Plan:
     )
 
 
-def source_files(contender: Contender) -> dict[str, bytes]:
-    """A plugin's modules, by their paths as artifacts."""
+def source_files(plugins: Iterable[Plugin]) -> dict[str, bytes]:
+    """The plugins' modules, by their paths as artifacts."""
     return {
-        f"source/{source.relative_path}": redacted(text).encode(errors="surrogateescape")
-        for source in contender.code.snapshot.sources
+        f"{_SOURCE_FOLDERS[plugin.kind.noun]}/{source.relative_path}": redacted(text).encode(
+            errors="surrogateescape"
+        )
+        for plugin in plugins
+        for source in plugin.code.snapshot.sources
         if source.path.endswith(".py")
         for text in [source.text.decode(errors="surrogateescape")]
     }
+
+
+def _named(plugin: Plugin) -> dict[str, Any]:
+    """As a scenario in the current folder would give it."""
+    name = commands.from_here(plugin.code.reference) or plugin.code.name
+    return {"name": name, "params": plugin.params}
+
+
+def _origin(code: Code) -> str:
+    """A module's name and its class's, which stay when a file is moved or named another way."""
+    is_file = ".py:" in code.reference
+    module = (
+        Path(code.reference.rpartition(":")[0]).stem if is_file else code.module.rpartition(".")[2]
+    )
+    return f"{module}:{code.qualname}"
 
 
 def _policy_record(contender: Contender) -> PolicyRecord:
     return PolicyRecord(
         label=contender.label,
         version=contender.version,
-        name=commands.from_here(contender.code.reference) or contender.code.name,
+        name=_named(contender.plugin)["name"],
         summary=contender.plugin.summary,
         params=contender.plugin.params,
-        origin=contender.code.reference or f"{contender.code.module}:{contender.code.qualname}",
+        origin=_origin(contender.code),
         source=contender.code.digest,
+        converts=contender.plugin.converts,
         files={str(file.path): file.digest for file in contender.plugin.data.files.values()},
     )
 
 
 def _setting_record(scenario: Scenario, setting: Setting) -> SettingRecord:
+    family, world = setting.family, dict[str, Any](instance={}, bounds=[])
+    if isinstance(family, Plugin):
+        world["environment"] = {**_named(family), "version": family.version}
+    else:
+        bounds = _bounds(scenario, family, setting.horizon)
+        world = {"instance": family.written(), "bounds": [b for b in bounds if b.value < math.inf]}
     return SettingRecord(
         id=setting.id,
         name=setting.name,
         horizon=setting.horizon,
         swept={key: readable(value) for key, value in setting.swept.items()},
-        instance=setting.family.written(),
-        bounds=[bound for bound in _bounds(scenario, setting) if bound.value < float("inf")],
+        **world,
     )
 
 
-def _bounds(scenario: Scenario, setting: Setting) -> Iterator[Bound]:
+def _bounds(scenario: Scenario, family: Family, horizon: int) -> Iterator[Bound]:
     """Each theorem that applies to all of the first instances, as its mean over them."""
-    seeds = scenario.seeds[: 1 if setting.family.is_fixed else _BOUND_SEEDS]
-    instances = [setting.family.instance(seed) for seed in seeds]
+    if family.changes is not None or family.demand is not None:
+        return
+    seeds = scenario.seeds[: 1 if family.is_fixed else _BOUND_SEEDS]
+    instances = [family.instance(seed) for seed in seeds]
     for theorem, label in _REGRET_BOUNDS.items():
         with suppress(NotApplicable, OverflowError):
-            value = fmean(theorem(instance, setting.horizon) for instance in instances)
+            value = fmean(theorem(instance, horizon) for instance in instances)
             yield Bound(key=theorem.__name__, label=label, measure="regret", value=value)
 
     # Theorem 1 speaks of one arm at one δ, so it needs the policies to agree on that.
-    usual = min(2 / setting.horizon, 0.5)
+    usual = min(2 / horizon, 0.5)
     deltas = {c.plugin.params["delta"] or usual for c in scenario.contenders if _has_delta(c)} or {
         usual
     }
@@ -126,7 +169,7 @@ def _bounds(scenario: Scenario, setting: Setting) -> Iterator[Bound]:
         (delta,) = deltas
         with suppress(NotApplicable):
             value = fmean(
-                theory.theorem_1(utility=mu, sigma=first.sigma or 0, delta=delta)
+                theory.theorem_1(utility=mu, sigma=float(np.max(first.sigma or 0)), delta=delta)
                 for instance in instances
                 for mu in instance.utility or ()
             )
@@ -143,23 +186,32 @@ def _resolved(scenario: Scenario) -> str:
     sweep: dict[str, list[Any]] = {}
     for setting in scenario.settings:
         for key, value in setting.swept.items():
-            if value not in sweep.setdefault(key, []):
-                sweep[key].append(value)
+            if plain(value) not in sweep.setdefault(key, []):
+                sweep[key].append(plain(value))
+    world = {**plain(scenario.base), "sweep": sweep}
+    is_grid = all(len(s.swept) == len(sweep) for s in scenario.settings)
+    if not is_grid or math.prod(map(len, sweep.values())) != len(scenario.settings):
+        world = {**plain(scenario.base), "settings": [plain(s.swept) for s in scenario.settings]}
+    if any(setting.plugins for setting in scenario.settings):
+        rows = [
+            {"horizon": s.horizon, "environment": _named(*s.plugins)} for s in scenario.settings
+        ]
+        world = rows[0] if len(rows) == 1 else {"settings": rows}
     policies = [
         {
-            "name": commands.from_here(contender.code.reference) or contender.code.name,
-            "label": contender.label,
-            "params": contender.plugin.params,
-            "resources": contender.resources.model_dump(exclude_defaults=True),
+            **_named(c.plugin),
+            "label": c.label,
+            "resources": c.resources.model_dump(exclude_defaults=True),
         }
-        for contender in scenario.contenders
+        for c in scenario.contenders
     ]
+    metrics = [{**_named(m.plugin), "label": m.label, "better": m.better} for m in scenario.metrics]
     data = {
         "name": scenario.name,
         "description": scenario.description,
         "seeds": spelled_seeds(scenario.seeds),
-        **scenario.base,
-        "sweep": sweep,
+        **world,
         "policies": policies,
+        **({"metrics": metrics} if metrics else {}),
     }
     return yaml.safe_dump(data, sort_keys=False, allow_unicode=True, default_flow_style=None)

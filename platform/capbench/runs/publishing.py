@@ -36,7 +36,7 @@ def publish(
     for each in nested:
         for target in each.targets:
             assert target.entry is not None
-            records = target.setting_record, target.policy_record, each.plan.request.seeds
+            records = target.setting_record, target.policy_record, each.plan.request
             publishing.publish_trials(each.experiment, target.entry, *records, reporter.advance)
     for each in opened:
         each.experiment.close_leftovers()

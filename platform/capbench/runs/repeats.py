@@ -13,20 +13,29 @@ _SECONDS, _SHARE = 1.0, 0.05  # the repeats may take that long, and that share o
 _FIGURES = attrgetter("regret", "convergence_time", "optimal_from", "wrong_capacities")
 
 
+def _versions(target: Target) -> tuple[str, ...]:
+    return tuple(plugin.version for plugin in target.plugins)
+
+
+def _names(target: Target) -> str:
+    label, plugins = target.contender.label, target.plugins
+    return " or ".join(label if p is target.contender.plugin else p.code.name for p in plugins)
+
+
 class Repeats:
     """Keeps a trial of each version that had no stored result before."""
 
     def __init__(self, targets: Sequence[Target]) -> None:
-        self._proven = {target.plugins for target in targets if target.has_succeeded}
+        self._proven = {_versions(target) for target in targets if target.has_succeeded}
         self._chosen: dict[tuple[str, ...], tuple[Target, Outcome]] = {}
         self._seconds = 0.0
 
     def add(self, target: Target, outcomes: Sequence[Outcome]) -> None:
         done = [outcome for outcome in outcomes if outcome.status == "ok"]
         self._seconds += sum(outcome.seconds or 0 for outcome in done)
-        if done and target.plugins and target.plugins not in self._proven:
+        if done and target.plugins and _versions(target) not in self._proven:
             # The latest, since a generator that is seeded on import gives the first trial twice.
-            self._chosen[target.plugins] = target, done[-1]._replace(details=None)
+            self._chosen[_versions(target)] = target, done[-1]._replace(details=None)
 
     def warnings(self, backend: Backend) -> Iterator[str]:
         """Play the cheapest again, and name each that gives another result."""
@@ -44,8 +53,8 @@ class Repeats:
                 if _FIGURES(again) != _FIGURES(first):
                     then = again.status if again.regret is None else f"{again.regret:,.10g}"
                     yield (
-                        f"{target.contender.label} is not reproducible: seed {first.seed} gave the "
+                        f"{_names(target)} is not reproducible: seed {first.seed} gave the "
                         f"regret {first.regret:,.10g}, and played again, {then}. Draw only from "
                         "the `rng` that is handed in, and keep no state between trials. "
-                        "`capbench check-policy` helps to find the cause."
+                        f"`capbench check-{target.plugins[0].kind.noun}` helps to find the cause."
                     )

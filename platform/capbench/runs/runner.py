@@ -62,7 +62,7 @@ def _report_failures(finished: Finished, reporter: Reporter) -> None:
         count = counted(finished.failed, "trial")
         reporter.say(f"{count} failed or timed out. The same command tries them again.", "red")
     rows = (row for board in finished.boards for s in board.settings for row in s.rows)
-    if finished.failed > sum(len(row.failures) for row in rows):
+    if finished.failed > sum(len(row.failures) + row.metric_failures for row in rows):
         reporter.warn(
             "Some of them had succeeded before, and the leaderboard still shows those earlier "
             "results. Delete the entry in MLflow to be rid of them."

@@ -3,12 +3,14 @@
 import pickle
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from capbench.backends.recipe import Recipe
-from capbench.backends.work import Needs, Outcome, Work
+from capbench.backends.work import Measured, Needs, Outcome, Work
+from capbench.plugins.configured import Plugin
 from capbench.runs import provenance
 from capbench.runs.plan import Plan, source_files
 from capbench.scenario.contenders import Contender
@@ -37,22 +39,33 @@ class Target:
     experiment: Experiment | None = None
     entry: Entry | None = None
     has_succeeded: bool = False
+    replaces: bool = False  # whether its trials take the place of stored ones
 
     @property
     def _last_detailed(self) -> int:
         return self.plan.scenario.seeds[:_DETAILED_SEEDS][-1]
 
+    @cached_property
+    def recipe(self) -> Recipe:
+        metrics = {metric.plugin.version: metric.plugin for metric in self.plan.scenario.metrics}
+        return Recipe(self.contender.plugin, self.setting, [*metrics.values()], self._last_detailed)
+
     @property
-    def plugins(self) -> tuple[str, ...]:
-        """The versions of the users' code that its trials run."""
-        return () if self.contender.code.built_in else (self.contender.version,)
+    def plugins(self) -> tuple[Plugin, ...]:
+        """The users' own code that decides its regret."""
+        playing = (self.contender.plugin, *self.setting.plugins)
+        return tuple(plugin for plugin in playing if not plugin.code.built_in)
 
     def find_in(self, stored: Mapping[EntryKey, Entry], *, resume: bool) -> None:
         """Take up the stored entry, if there is one. To `resume` is to count its trials as done."""
         self.entry = stored.get((self.setting.id, self.contender.version))
-        if self.entry is not None and resume and self.contender.code.has_source:
+        resume = resume and all(plugin.code.has_source for plugin in self.recipe.plugins)
+        self.replaces = self.entry is not None and not resume
+        if self.entry is not None and resume:
             trials = self.entry.read("trials")
             done = trials["seed"][trials["status"].isin(["ok", "skipped"])]
+            for measured in self.entry.measured(trials, self.plan.request.metrics).values():
+                done = np.setdiff1d(done, trials["seed"][measured["error"].notna()])
             done = np.setdiff1d(done, self._without_details(self.entry, trials))
             self.missing = self.missing[~np.isin(self.missing, done)]
             self.has_succeeded = bool((trials["status"] == "ok").any())
@@ -69,36 +82,41 @@ class Target:
         if self.entry is None:
             assert self.experiment is not None
             records = self.plan.request, self.setting_record, self.policy_record
-            self.entry = self.experiment.add_entry(*records, source_files(self.contender))
-        self.entry.add(tables_of(outcomes))
+            self.entry = self.experiment.add_entry(
+                *records, source_files([self.contender.plugin, *self.setting.plugins])
+            )
+        self.entry.add(tables_of(outcomes), replacing=self.replaces)
 
     def work(self) -> Work:
-        contender, last_detailed = self.contender, self._last_detailed
-        resources = contender.resources
+        contender, plugins = self.contender, self.recipe.plugins
+        resources, theirs = contender.resources, [p.code for p in plugins if not p.code.built_in]
         return Work(
-            recipe=pickle.dumps(Recipe(contender.plugin.bare(), self.setting, last_detailed)),
-            data=[contender.plugin.data.archive],
-            process=""
-            if contender.code.built_in
-            else contender.code.digest + contender.code.reference,
+            recipe=pickle.dumps(self.recipe.bare()),
+            data=[plugin.data.archive for plugin in plugins],
+            process=repr([(code.digest, code.reference) for code in theirs]),
             seeds=self.missing,  # type: ignore[arg-type]
             needs=Needs(resources.cpus, resources.gpus, resources.memory),
             version=contender.version,
-            built_in=contender.code.built_in,
+            built_in=not theirs and not self.setting.plugins,
             has_succeeded=self.has_succeeded,
         )
 
     def explained(self, outcome: Outcome) -> Outcome:
         """An outcome whose error holds no credentials, and says how to replay the trial."""
-        error = outcome.error
-        if error is None or error.startswith("not run:"):
+        replay = self.plan.replays[self.setting.id, self.contender.label]
+
+        def replayable(error: str) -> str:
+            command = replay.replace("<seed>", str(outcome.seed))
+            return redacted(f"{error}\nReplay it under a debugger:\n  {command}")
+
+        if failed := {v: m.error for v, m in (outcome.metrics or {}).items() if m.error}:
+            errors = {version: Measured(None, replayable(text)) for version, text in failed.items()}
+            return outcome._replace(metrics={**(outcome.metrics or {}), **errors})
+        if outcome.error is None or outcome.error.startswith("not run:"):
             return outcome
-        if outcome.went_wrong:
-            replay = self.plan.replays[self.setting.id, self.contender.label]
-            error += (
-                f"\nReplay it under a debugger:\n  {replay.replace('<seed>', str(outcome.seed))}"
-            )
-        return outcome._replace(error=redacted(error))
+        return outcome._replace(
+            error=(replayable if outcome.went_wrong else redacted)(outcome.error)
+        )
 
 
 @dataclass(frozen=True)
@@ -143,10 +161,26 @@ def tables_of(outcomes: list[Outcome]) -> dict[Table, dict[str, Any]]:
     for name in sorted(set().union(*reported)):
         trials[f"diagnostics.{name}"] = [diagnostics.get(name) for diagnostics in reported]
     tables: dict[Table, dict[str, Any]] = {"trials": trials}
+    measured = [
+        {"seed": outcome.seed, "metric": version, "regret": outcome.regret, **found._asdict()}
+        for outcome in outcomes
+        for version, found in (outcome.metrics or {}).items()
+    ]
+    if measured:
+        tables["metrics"] = {name: [row[name] for row in measured] for name in COLUMNS["metrics"]}
     detailed = {outcome.seed: outcome.details for outcome in outcomes if outcome.details}
     for table in ("rounds", "arms") if detailed else ():
         pieces = [details[table] for details in detailed.values()]
-        columns = {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
-        rows = len(next(iter(pieces[0].values())))
+        # An environment may give some seeds more arms, or more columns, than others.
+        rows = [len(next(iter(piece.values()))) for piece in pieces]
+        columns = {
+            name: np.concatenate(
+                [
+                    p[name] if name in p else np.full(n, np.nan)
+                    for p, n in zip(pieces, rows, strict=True)
+                ]
+            )
+            for name in max(pieces, key=len)
+        }
         tables[table] = {"seed": np.repeat(list(detailed), rows), **columns}
     return tables

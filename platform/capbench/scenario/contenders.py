@@ -1,20 +1,17 @@
 """From a scenario's `policies` and from `--policy` to versions of policies with labels."""
 
-import itertools
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from capbench.errors import FieldError, InputError, argument
+from capbench.errors import argument
 from capbench.model import limits
-from capbench.model.policy import Policy
-from capbench.parsing.calls import call_form, split_call
 from capbench.parsing.reader import Key
-from capbench.plugins import registry
-from capbench.plugins.configured import Plugin, configured
-from capbench.scenario.schema import Fault, PolicyKeys, ResourceKeys, validated
+from capbench.plugins.configured import Plugin
+from capbench.plugins.kinds import POLICY
+from capbench.scenario.naming import label_of, plugins_of
+from capbench.scenario.schema import Fault, PolicyKeys, ResourceKeys
 from capbench.versioning.code import Code
 
 
@@ -44,46 +41,14 @@ class Contender:
 
 def contenders_of(item: Any, at: Key, folder: Path | None) -> list[Contender]:
     """What one item of `policies` stands for: several contenders if it has a sweep."""
-    keys = validated(PolicyKeys, item if isinstance(item, dict) else {"name": item}, at)
-    name_at = (*at, "name") if isinstance(item, dict) else at
-    if not isinstance(keys.name, str | Path | type | Policy):
-        raise Fault(name_at, f"must name a policy, not {keys.name!r}")
-    try:
-        name, inline = split_call(keys.name) if isinstance(keys.name, str) else (keys.name, {})
-        code = registry.find(name, folder)  # type: ignore[arg-type]
-    except InputError as error:
-        raise Fault(name_at, str(error)) from None
-    for section, names, before in (
-        ("params", keys.params, inline),
-        ("sweep", keys.sweep, {**inline, **keys.params}),
-    ):
-        if twice := next((key for key in names if key in before), None):
-            raise Fault((*at, section, twice), "is given twice")
-    if math.prod(map(len, keys.sweep.values())) > limits.ENTRIES:
-        raise Fault((*at, "sweep"), f"makes more than {limits.ENTRIES:,} entries, the limit")
-
-    points = itertools.product(*keys.sweep.values())
-    grid = [{**inline, **keys.params, **dict(zip(keys.sweep, p, strict=True))} for p in points]
-    try:
-        return [_contender(keys, plugin) for plugin in configured(code, grid, folder)]
-    except FieldError as error:
-        section = "sweep" if error.key in keys.sweep else "params"
-        raise Fault((*at, section, error.key), error.cause) from None
-    except InputError as error:
-        raise Fault(at, str(error)) from None
-
-
-def _contender(keys: PolicyKeys, plugin: Plugin) -> Contender:
-    if keys.label is None:
-        label = call_form(plugin.code.name, plugin.given)
-    else:
-        label = call_form(keys.label, {key: plugin.given[key] for key in keys.sweep})
-    return Contender(
-        label=label if len(label) <= 200 else f"{label[:180]}… {plugin.version[:8]})",
-        labelled=keys.label is not None,
-        plugin=plugin,
-        resources=keys.resources,
-    )
+    keys, plugins = plugins_of(POLICY, PolicyKeys, item, at, folder)
+    labelled, resources = keys.label is not None, keys.resources
+    return [
+        Contender(
+            label=label_of(keys, plugin), labelled=labelled, plugin=plugin, resources=resources
+        )
+        for plugin in plugins
+    ]
 
 
 def field_of(listed: Any, added: Sequence[Any], only: bool, folder: Path | None) -> list[Contender]:

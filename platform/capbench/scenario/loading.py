@@ -1,5 +1,6 @@
 """A scenario, read and checked whole before anything runs."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,12 +9,15 @@ from typing import Any
 from capbench.errors import InputError, argument
 from capbench.model import limits
 from capbench.parsing.reader import Document, dotted, read_file, read_text
+from capbench.plugins.configured import Plugin
 from capbench.scenario import catalog
 from capbench.scenario.contenders import Contender, field_of
-from capbench.scenario.overrides import apply, overlap
+from capbench.scenario.metrics import Metric, metrics_of
+from capbench.scenario.overrides import OTHER_KEYS, apply, as_in_a_file, overlap
 from capbench.scenario.schema import Fault, ScenarioKeys, validated
-from capbench.scenario.setting import Setting
-from capbench.scenario.sweep import settings_of
+from capbench.scenario.setting import Family, Setting
+from capbench.scenario.sweep import WORLD_KEYS, settings_of
+from capbench.versioning.sources import late_imports
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +25,7 @@ class Scenario:
     """Settings × contenders × seeds.
 
     `reference` is how a command line names it, and `source` its bundled name or absolute path.
+    Both are empty for a mapping.
     """
 
     name: str
@@ -29,14 +34,25 @@ class Scenario:
     description: str
     settings: list[Setting]
     contenders: list[Contender]
+    metrics: list[Metric]
     seeds: Sequence[int]
     overrides: dict[str, Any]
     only: bool
-    base: dict[str, Any]  # `horizon` and `instance` as the file gives them
+    base: dict[str, Any]  # the horizon and the world as the file gives them
 
     @property
     def trials(self) -> int:
         return len(self.settings) * len({c.version for c in self.contenders}) * len(self.seeds)
+
+    @property
+    def plugins(self) -> list[Plugin]:
+        """Its policies, environments and metrics."""
+        environments = [plugin for setting in self.settings for plugin in setting.plugins]
+        return [
+            *(c.plugin for c in self.contenders),
+            *environments,
+            *(m.plugin for m in self.metrics),
+        ]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,23 +63,24 @@ class Changes:
     only: bool = False
     seeds: Sequence[int] | None = None
     overrides: Mapping[str, Any] | None = None
+    no_policies: bool = False  # only the settings are wanted
 
 
-def load_all(given: Sequence[str | Path], changes: Changes) -> list[Scenario]:
-    """The scenarios of files, folders and bundled names."""
+def load_all(given: Sequence[str | Path | Mapping[str, Any]], changes: Changes) -> list[Scenario]:
+    """The scenarios of files, folders, bundled names and mappings."""
     if changes.only and not changes.policies:
         raise InputError(
             f"{argument('--only')} needs at least one policy from {argument('--policy')}"
         )
-    files = {path.resolve(): path for name in given for path in catalog.find_files(name)}
+    names = [name for name in given if not isinstance(name, Mapping)]
+    files = {path.resolve(): path for name in names for path in catalog.find_files(name)}
+    loaded = [load_file(path, changes) for path in files.values()]
+    loaded += [_load_mapping(each, changes) for each in given if isinstance(each, Mapping)]
     scenarios: dict[str, Scenario] = {}
-    for path in files.values():
-        scenario = load_file(path, changes)
+    for scenario in loaded:
         if other := scenarios.get(scenario.name):
-            raise InputError(
-                f"{other.reference} and {scenario.reference} are both named {scenario.name!r}. "
-                "Give one another `name`"
-            )
+            both = " and ".join(each.reference or "a mapping" for each in (other, scenario))
+            raise InputError(f"{both} are both named {scenario.name!r}. Give one another `name`")
         scenarios[scenario.name] = scenario
     if sum(scenario.trials for scenario in scenarios.values()) > limits.TRIALS:
         raise InputError(f"these scenarios make more than {limits.TRIALS:,} trials, the limit")
@@ -75,6 +92,11 @@ def load_file(path: Path, changes: Changes) -> Scenario:
     bundled = catalog.bundled_name(path)
     scenario = _load(read_file(path), bundled or path.stem, path.parent, changes)
     return replace(scenario, reference=bundled, source=bundled) if bundled else scenario
+
+
+def _load_mapping(mapping: Mapping[str, Any], changes: Changes) -> Scenario:
+    data = {k: v if k == "seeds" else as_in_a_file(v) for k, v in mapping.items()}
+    return _load(Document("", data), "unnamed", Path(), changes)
 
 
 def load_text(text: str, source: str, overrides: Mapping[str, Any] | None = None) -> Scenario:
@@ -102,31 +124,42 @@ def _load(document: Document, name: str, folder: Path, changes: Changes) -> Scen
     if isinstance(data, dict):
         data = {**data, "name": data.get("name") or name}
         for key, value in overrides.items():
-            if key.startswith("sweep.") or key in ("name", "description", "seeds"):
+            if key.startswith("sweep.") or key in OTHER_KEYS:
                 apply(data, key, value)
+
+    def beside(key: str) -> Path | None:
+        """A path in a flag is relative to the current folder."""
+        return None if {key, f"sweep.{key}"} & set(overrides) else folder
+
     try:
         keys = validated(ScenarioKeys, data)
         scenario = Scenario(
             name=keys.name or name,
             reference=document.source,
-            source=str(Path(document.source).resolve()),
+            source=document.source and str(Path(document.source).resolve()),
             description=keys.description,
-            settings=settings_of(data, keys.sweep, overrides),
-            contenders=field_of(keys.policies, changes.policies, changes.only, folder),
+            settings=settings_of(data, keys.settings, keys.sweep, overrides, beside("environment")),
+            contenders=[]
+            if changes.no_policies
+            else field_of(keys.policies, changes.policies, changes.only, folder),
+            metrics=[] if changes.no_policies else metrics_of(keys.metrics, beside("metrics")),
             seeds=keys.seeds if changes.seeds is None else changes.seeds,
             overrides=overrides,
             only=changes.only,
-            base={key: data[key] for key in ("horizon", "instance") if key in data},
+            base={key: data[key] for key in WORLD_KEYS if key in data},
         )
         _check_size(scenario)
+        _check_modules(scenario)
     except Fault as fault:
         at = dotted(fault.key)
         if at.startswith("--policy"):
             below = at.removeprefix("--policy").replace(".params.", " ")
             raise InputError(f"{argument('--policy')}{below}: {fault.cause}") from None
         plain_key = ".".join(part for part in fault.key if isinstance(part, str))
+        plain_key = plain_key.replace("environment.params.", "environment.")
         for key in overrides:
-            if plain_key.startswith(key) if key.startswith("sweep.") else overlap(key, plain_key):
+            whole = key.startswith("sweep.") or key in ("metrics", "environment")
+            if plain_key.startswith(key) if whole else overlap(key, plain_key):
                 raise InputError(f"{argument('--set')} {key}: {fault.cause}") from None
         raise document.error(fault.key, fault.cause) from None
     return scenario
@@ -138,3 +171,29 @@ def _check_size(scenario: Scenario) -> None:
         raise Fault(("policies",), f"makes {entries:,} entries; the limit is {limits.ENTRIES:,}")
     if scenario.trials > limits.TRIALS:
         raise Fault(("seeds",), f"makes {scenario.trials:,} trials; the limit is {limits.TRIALS:,}")
+    if not all(metric.plugin.code.built_in for metric in scenario.metrics):
+        for setting in scenario.settings:
+            arms = setting.family.arms if isinstance(setting.family, Family) else 1
+            if setting.horizon * arms > limits.TRACE_VALUES:
+                raise Fault(
+                    ("metrics",),
+                    f"a metric of your own needs every round, and {setting.horizon:,} rounds × "
+                    f"{arms:,} arms pass the limit of {limits.TRACE_VALUES:,}",
+                )
+
+
+def _check_modules(scenario: Scenario) -> None:
+    """The plugins of a trial share a process, where a name can import only one module at a time."""
+    everywhere = {plugin.code for plugin in scenario.plugins[len(scenario.contenders) :]}
+    for one, other in itertools.product({plugin.code for plugin in scenario.plugins}, everywhere):
+        texts = {source.name: source.text for source in one.snapshot.sources}
+        for source in other.snapshot.sources:
+            if texts.get(source.name, source.text) != source.text and any(
+                source.name.partition(".")[0] in late_imports(each)
+                for each in (*one.snapshot.sources, *other.snapshot.sources)
+            ):
+                raise Fault(
+                    (),
+                    f"{one.name} and {other.name} each have a module {source.name}, which is "
+                    "imported inside a function. Import it at the top of the file, or rename one",
+                )

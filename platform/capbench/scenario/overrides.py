@@ -15,17 +15,29 @@ SETTING_KEYS = (
     "instance.plays.ratio",
     *(f"instance.capacity.{kind}" for kind in _DRAWS[:2]),
     *(f"instance.utility.{kind}" for kind in _DRAWS),
+    "environment",
 )
-_OTHER_KEYS = ("name", "description", "seeds")
+_TEXT_KEYS = ("name", "description", "seeds")
+OTHER_KEYS = (*_TEXT_KEYS, "metrics")
+
+
+def is_setting_key(key: str) -> bool:
+    """Whether a full key defines a setting. `environment.NAME` is one of its parameters."""
+    top, _, parameter = key.partition(".")
+    return key in SETTING_KEYS or (top == "environment" and parameter.isidentifier())
+
+
+def short(key: str) -> str:
+    """A full key as the name of a setting shows it."""
+    return key.removeprefix("instance.").removeprefix("environment.")
 
 
 def setting_key(key: object) -> str:
     """The full form of a key that defines a setting: `sigma` is `instance.sigma`."""
     for full in (str(key), f"instance.{key}"):
-        if full in SETTING_KEYS:
+        if is_setting_key(full):
             return full
-    short = [known.removeprefix("instance.") for known in SETTING_KEYS]
-    hint = nearest(str(key).removeprefix("instance."), short)
+    hint = nearest(str(key).removeprefix("instance."), map(short, SETTING_KEYS))
     if str(key).startswith("instance."):
         hint = hint.replace("mean '", "mean 'instance.").replace("instance.horizon", "horizon")
     raise FieldError(str(key), f"is not a key of a setting. {hint}")
@@ -34,7 +46,7 @@ def setting_key(key: object) -> str:
 def parse_overrides(given: Iterable[str] | Mapping[str, Any] | None) -> dict[str, Any]:
     """`KEY=VALUE` texts, or a mapping, as full keys and their values."""
     if isinstance(given, Mapping):
-        pairs = [(key, plain(value)) for key, value in given.items()]
+        pairs = [(key, as_in_a_file(value)) for key, value in given.items()]
     else:
         pairs = [_pair(text) for text in ([given] if isinstance(given, str) else given or ())]
     overrides = {}
@@ -43,7 +55,7 @@ def parse_overrides(given: Iterable[str] | Mapping[str, Any] | None) -> dict[str
             if key.startswith("sweep."):
                 full = "sweep." + setting_key(key.removeprefix("sweep."))
             else:
-                full = key if key in _OTHER_KEYS else setting_key(key)
+                full = key if key in OTHER_KEYS else setting_key(key)
         except FieldError as error:
             raise InputError(f"{argument('--set')} {error}") from None
         if full in overrides:
@@ -52,12 +64,22 @@ def parse_overrides(given: Iterable[str] | Mapping[str, Any] | None) -> dict[str
     return overrides
 
 
+def as_in_a_file(value: Any) -> Any:
+    """Python's values as YAML would give them. Classes, paths and all under `params` stay."""
+    if isinstance(value, Mapping):
+        return {k: v if k == "params" else as_in_a_file(v) for k, v in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(as_in_a_file, value))
+    is_numbers = isinstance(value, range) or hasattr(value, "tolist")
+    return plain(value) if is_numbers and not isinstance(value, type) else value
+
+
 def _pair(text: str) -> tuple[str, Any]:
     key, equals, value = (part.strip() for part in text.partition("="))
     if not equals or not value:
         raise InputError(f"{argument('--set')} {text}: write KEY=VALUE, as in instance.arms=10")
     try:
-        return key, value if key in _OTHER_KEYS else read_value(value)
+        return key, value if key in _TEXT_KEYS else read_value(value)
     except InputError as error:
         raise InputError(f"{argument('--set')} {text}: {error}") from None
 

@@ -3,7 +3,8 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal, Self, TypeVar
+from dataclasses import replace
+from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import (
     BaseModel,
@@ -17,14 +18,16 @@ from pydantic import (
 
 from capbench.errors import FieldError, nearest
 from capbench.model import limits
+from capbench.model.changes import VALUES, checked_demand, schedule_of
 from capbench.model.curves import Curve, checked_curves
+from capbench.model.draws import Draw
 from capbench.model.problem import REWARDS
 from capbench.model.streams import NOISES
 from capbench.model.values import one_of, real, whole
 from capbench.parsing.notation import comma_hint, number_in
 from capbench.parsing.reader import Key
 from capbench.parsing.seeds import parse_seeds
-from capbench.scenario.setting import Draw, Family
+from capbench.scenario.setting import Family
 
 
 class Fault(Exception):
@@ -70,19 +73,23 @@ def _text(value: Any) -> str:
     return "" if value is None else str(value).strip().encode(errors="replace").decode()
 
 
-def _draw(key: Literal["capacity", "utility"], value: Any) -> Draw | float:
+def _draw(key: str, value: Any, *, of_change: bool = False) -> Draw | float:
     def number(item: Any, kind: str = "") -> float:
         if key == "capacity":
-            return whole("", _unquoted(item), 1, limits.PLAYS)
+            return whole("", _unquoted(item), 0 if of_change else 1, limits.PLAYS)
+        if key == "scale":
+            real("", _unquoted(item), 0)
         if kind == "integers":
             return whole("", _unquoted(item), -(10**15), 10**15)
         return real("", _unquoted(item))
 
+    if isinstance(value, list) and of_change:
+        raise FieldError("", f"must be one value. To draw among several write {{choice: {value}}}")
     if isinstance(value, list):
         if not 1 <= len(value) <= limits.ARMS:
             raise FieldError("", f"must list from 1 to {limits.ARMS:,} arms")
         return Draw("list", tuple(map(number, value)))
-    kinds = ["integers", "choice", *(["uniform", "loguniform"] if key == "utility" else [])]
+    kinds = ["integers", "choice", *(["uniform", "loguniform"] if key != "capacity" else [])]
     if isinstance(value, str) and (span := re.fullmatch(r"(\d+) *(?:\.\.|-) *(\d+)", value)):
         raise FieldError("", f"write a range as {{integers: [{span[1]}, {span[2]}]}}")
     if not isinstance(value, dict):
@@ -101,6 +108,35 @@ def _draw(key: Literal["capacity", "utility"], value: Any) -> Draw | float:
     if kind == "loguniform" and values[0] <= 0:
         raise FieldError(kind, "must start above 0")
     return Draw(kind, values)
+
+
+def _sigma(value: Any) -> float | tuple[float, ...]:
+    return tuple(map(_amount, value)) if isinstance(value, list) else _amount(value)
+
+
+def _changes(items: Any) -> Any:
+    """Numbers and draws are read here. What they mean is checked against the arms later."""
+    changes = []
+    for place, item in enumerate(items if isinstance(items, list) else [items]):
+        changes.append(item.copy() if isinstance(item, dict) else item)
+        for key in item if isinstance(item, dict) else ():
+            try:
+                if key in VALUES:
+                    changes[-1][key] = _draw(key, item[key], of_change=True)
+                elif key in ("at", "every"):
+                    changes[-1][key] = _unquoted(item[key])
+            except FieldError as error:
+                raise FieldError(f"changes[{place}].{key}", error.cause) from None
+    return changes
+
+
+def _demand(value: Any) -> dict[str, Any]:
+    if isinstance(value, dict):
+        value = {
+            k: list(map(_unquoted, v)) if isinstance(v, list) else _unquoted(v)
+            for k, v in value.items()
+        }
+    return checked_demand(value, limits.PLAYS)
 
 
 def _curves(value: Any) -> dict[str, Curve]:
@@ -153,6 +189,12 @@ def _mapping(value: Any) -> dict[Any, Any]:
     return value or {}
 
 
+def _settings(value: Any) -> list[dict[Any, Any]]:
+    if not isinstance(value, list | None) or not all(isinstance(row, dict) for row in value or ()):
+        raise FieldError("", "must be a list of mappings, as in [{horizon: 100, arms: 5}]")
+    return value or []
+
+
 def _sweep(value: Any) -> dict[Any, list[Any]]:
     sweep = {}
     for key, values in _mapping(value).items():
@@ -189,7 +231,11 @@ class _Keys(BaseModel):
                     str(key), f"is not a key here. {hint or nearest(str(key), cls.model_fields)}"
                 )
         # `null` for a key that has no default value means "leave it out".
-        return {k: v for k, v in data.items() if (v, cls.model_fields[k].default) != (None, None)}
+        return {
+            k: v
+            for k, v in data.items()
+            if v is not None or cls.model_fields[k].default is not None
+        }
 
 
 class InstanceKeys(_Keys):
@@ -199,11 +245,13 @@ class InstanceKeys(_Keys):
     curves: Annotated[Any, PlainValidator(_curves)] = None
     plays: Annotated[int | float, PlainValidator(_plays)]
     cost: Amount = 0.0
-    sigma: Amount | None = None
+    sigma: Annotated[Any, PlainValidator(_sigma)] = None
     reward: Annotated[str, _word(REWARDS)] = "additive"
     noise: Annotated[str, _word(NOISES)] = "gaussian"
     assumed_sigma: Amount | None = None
     seed: Annotated[int | None, _whole(0, limits.SEED)] = None
+    changes: Annotated[Any, PlainValidator(_changes)] = None
+    demand: Annotated[Any, PlainValidator(_demand)] = None
 
     def _count(self) -> int:
         counts = {} if self.arms is None else {"arms": self.arms}
@@ -217,6 +265,8 @@ class InstanceKeys(_Keys):
                 counts[key] = len(given.values)
         if self.curves is not None:
             counts["curves"] = len(self.curves)
+        if isinstance(self.sigma, tuple):
+            counts["sigma"] = len(self.sigma)
         if not counts:
             raise FieldError("arms", "is missing, and no list gives the number of arms")
         first, arms = next(iter(counts.items()))
@@ -225,7 +275,7 @@ class InstanceKeys(_Keys):
                 raise FieldError(key, f"has {count} values, but {first} gives {arms} arms")
         return arms
 
-    def family(self) -> Family:
+    def family(self, horizon: int) -> Family:
         """The family of instances that these keys describe."""
         arms = self._count()
         capacity, utility = (
@@ -239,36 +289,60 @@ class InstanceKeys(_Keys):
             "utility": utility,
             "ratio": ratio,
         }
+        if isinstance(self.sigma, tuple) and len(set(self.sigma)) == 1:
+            drawn["sigma"] = self.sigma[0]
+        drawn["changes"] = None
+        if self.changes:
+            schedule = schedule_of(self.changes, tuple(self.curves or ()) or arms, drawn=True)
+            drawn["changes"] = replace(schedule, horizon=horizon)
         return Family(**{**dict(self), **drawn, "plays": None if ratio else self.plays})
-
-    @model_validator(mode="after")
-    def _every_draw_is_an_instance(self) -> Self:
-        family = self.family()
-        for extreme in (min, max):
-            capacity, utility = (
-                draw
-                and (draw.values if draw.kind == "list" else [extreme(draw.values)] * family.arms)
-                for draw in (family.capacity, family.utility)
-            )
-            family.with_arms(capacity, utility)
-        return self
 
 
 class SettingKeys(_Keys):
     horizon: Annotated[int, _whole(1, limits.HORIZON)]
-    instance: InstanceKeys
+    instance: InstanceKeys | None = None
+    environment: Any = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_world(cls, data: dict[str, Any]) -> Any:
+        given = [key for key in ("instance", "environment") if data.get(key) is not None]
+        if len(given) == 2:
+            raise FieldError(
+                "environment",
+                "cannot stand beside `instance`: give one or the other. "
+                "An environment's own parameters are set as environment.NAME",
+            )
+        if not given and "horizon" in data:
+            raise FieldError("instance", "is missing: give an instance or an environment")
+        return data
+
+    @model_validator(mode="after")
+    def _every_draw_is_an_instance(self) -> Self:
+        try:
+            if self.instance is not None:
+                family = self.instance.family(self.horizon)
+                family.extreme(min), family.extreme(max)
+                if family.changes is not None:
+                    family.changes.check(self.horizon)
+        except FieldError as error:
+            raise FieldError(f"instance.{error.key}", error.cause) from None
+        return self
 
 
 class ScenarioKeys(_Keys):
-    """The top level. `horizon` and `instance` are checked at each point of the sweep."""
+    """The top level. The horizon and the world are checked at each point of the sweep."""
 
     name: Name | None = None
     description: Annotated[str, PlainValidator(_text)] = ""
     horizon: Any = None
     seeds: Annotated[Sequence[int], PlainValidator(parse_seeds)] = range(20)
     instance: Any = None
+    environment: Any = None
+    settings: Annotated[Sequence[dict[Any, Any]], PlainValidator(_settings)] = ()
     sweep: Sweep = {}
     policies: Any = None
+    metrics: Any = None
 
 
 class ResourceKeys(_Keys):
@@ -283,11 +357,21 @@ class ResourceKeys(_Keys):
         return self
 
 
-class PolicyKeys(_Keys):
+class PluginKeys(_Keys):
     name: Any
-    label: Name | None = None
     params: Annotated[dict[Any, Any], PlainValidator(_mapping)] = {}
+
+
+class _LabelledKeys(PluginKeys):
+    label: Name | None = None
     sweep: Sweep = {}
+
+
+class MetricKeys(_LabelledKeys):
+    better: Annotated[str, _word(("lower", "higher"))] = "lower"
+
+
+class PolicyKeys(_LabelledKeys):
     resources: ResourceKeys = ResourceKeys()
 
 
@@ -303,5 +387,10 @@ def validated(keys: type[Keys], data: Any, at: Key = ()) -> Keys:
         key, error = (*at, *first["loc"]), first.get("ctx", {}).get("error")
         if not isinstance(error, FieldError):
             raise Fault(key, "is missing" if first["type"] == "missing" else first["msg"]) from None
-        below = (error.key,) if error.key and (error.key,) != key[-1:] else ()
+        below: Key = (error.key,) if error.key else ()
+        if error.key.startswith(("instance.", "changes[", "demand.")):
+            below = tuple(
+                int(p) if p.isdecimal() else p for p in re.findall(r"[^.[\]]+", error.key)
+            )
+        below = below[1:] if below[:1] == key[-1:] else below
         raise Fault((*key, *below), error.cause) from None

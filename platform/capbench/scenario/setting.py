@@ -1,50 +1,23 @@
-"""A setting: a family of instances and a horizon."""
+"""A setting: a horizon, and a family of instances or an environment."""
 
 import hashlib
 import json
 import math
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
-from typing import Any, Literal
-
-import numpy as np
+from typing import Any
 
 from capbench.model import curves as curve_arms
+from capbench.model.changes import Schedule
+from capbench.model.draws import Draw
 from capbench.model.instance import Instance
-from capbench.model.streams import stream
+from capbench.plugins.configured import Plugin
 
 # Part of every setting's identity. Raise it whenever the same setting and seed would give another
 # result: stored trials are then kept, and no longer mixed with new ones.
 SIMULATOR_VERSION = 1
-
-
-@dataclass(frozen=True)
-class Draw:
-    """How each arm gets a capacity or a utility."""
-
-    kind: Literal["list", "integers", "choice", "uniform", "loguniform"]
-    values: tuple[Any, ...]
-
-    def sample(self, seed: int, purpose: Literal["capacity", "utility"], arms: int) -> Any:
-        """One value an arm. With more arms, the first ones stay the same."""
-        if self.kind == "list":
-            return self.values
-        rng = stream(seed, purpose)
-        if self.kind == "choice":
-            return np.array(self.values)[rng.integers(len(self.values), size=arms)].tolist()
-        low, high = self.values
-        if self.kind == "integers":
-            return rng.integers(low, high + 1, arms).tolist()
-        if self.kind == "uniform":
-            return rng.uniform(low, high, arms).tolist()
-        # NumPy's exp differs in the last digit between processors.
-        logs = rng.uniform(math.log(low), math.log(high), arms).tolist()
-        return [min(max(math.exp(log), low), high) for log in logs]
-
-    def written(self) -> Any:
-        """As a scenario gives it."""
-        return list(self.values) if self.kind == "list" else {self.kind: list(self.values)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,17 +31,20 @@ class Family:
     plays: int | None
     ratio: float | None
     cost: float
-    sigma: float | None
+    sigma: float | tuple[float, ...] | None
     reward: str
     noise: str
     assumed_sigma: float | None
     seed: int | None
+    changes: Schedule | None
+    demand: dict[str, Any] | None
 
     @property
     def is_fixed(self) -> bool:
         """Whether all seeds meet one instance."""
         draws = [draw for draw in (self.capacity, self.utility) if draw is not None]
-        return self.seed is not None or all(draw.kind == "list" for draw in draws)
+        rules = self.changes is not None and self.changes.rules
+        return self.seed is not None or (all(draw.kind == "list" for draw in draws) and not rules)
 
     def instance(self, seed: int) -> Instance:
         """The instance that a seed meets."""
@@ -80,18 +56,27 @@ class Family:
 
     def _drawn(self, seed: int) -> Instance:
         if self.capacity is None or self.utility is None:
-            return self.with_arms(None, None)
-        return self.with_arms(
+            return self._with_arms(None, None, seed)
+        return self._with_arms(
             self.capacity.sample(seed, "capacity", self.arms),
             self.utility.sample(seed, "utility", self.arms),
+            seed,
         )
 
-    def with_arms(self, capacity: Any, utility: Any) -> Instance:
+    def extreme(self, choose: Callable[[Any], Any]) -> Instance:
+        """The instance in which every arm draws the least, or the greatest, that it can."""
+        capacity, utility = (
+            draw and (draw.values if draw.kind == "list" else [choose(draw.values)] * self.arms)
+            for draw in (self.capacity, self.utility)
+        )
+        return self._with_arms(capacity, utility, 0)
+
+    def _with_arms(self, capacity: Any, utility: Any, seed: int) -> Instance:
         """The instance with these capacities and utilities, or with the curves."""
         plays = self.plays
         if plays is None:
             points = tuple((self.curves or {}).values())
-            total = curve_arms.fitted_total(points) if points else sum(capacity)
+            total = sum(curve_arms.fitted(points) if points else capacity)
             plays = math.ceil(self._exact_ratio * total)
         return Instance(
             capacity=capacity,
@@ -103,6 +88,8 @@ class Family:
             reward=self.reward,
             noise=self.noise,
             assumed_sigma=self.assumed_sigma,
+            changes=() if self.changes is None else replace(self.changes, seed=seed),
+            demand=self.demand,
         )
 
     @cached_property
@@ -113,6 +100,7 @@ class Family:
     def written(self) -> dict[str, Any]:
         """As a scenario gives it, with defaults filled in."""
         sigma = 0.5 if self.sigma is None else self.sigma
+        told = max(sigma) if isinstance(sigma, tuple) else sigma
         values = {
             "arms": self.arms,
             "capacity": self.capacity and self.capacity.written(),
@@ -120,11 +108,13 @@ class Family:
             "curves": {name: dict(curve) for name, curve in (self.curves or {}).items()} or None,
             "plays": {"ratio": self.ratio} if self.plays is None else self.plays,
             "cost": self.cost,
-            "sigma": sigma,
+            "sigma": list(sigma) if isinstance(sigma, tuple) else sigma,
             "reward": self.reward,
             "noise": self.noise,
-            "assumed_sigma": sigma if self.assumed_sigma is None else self.assumed_sigma,
+            "assumed_sigma": told if self.assumed_sigma is None else self.assumed_sigma,
             "seed": self.seed,
+            "changes": None if self.changes is None else self.changes.written(),
+            "demand": self.demand,
         }
         return {key: value for key, value in values.items() if value is not None}
 
@@ -134,15 +124,23 @@ class Setting:
     """One point of a sweep. `swept` holds each swept or overridden key's value as typed."""
 
     name: str
-    family: Family
+    family: Family | Plugin
     horizon: int
     swept: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def plugins(self) -> list[Plugin]:
+        """Its environment, if it has one."""
+        return [self.family] if isinstance(self.family, Plugin) else []
 
     @cached_property
     def id(self) -> str:
         """The hash of the values that define the setting. No name is part of it."""
-        values = self.family.written()
-        if self.family.curves:
-            values["curves"] = list(self.family.curves.values())
+        if isinstance(self.family, Plugin):
+            values: dict[str, Any] = {"environment": self.family.version}
+        else:
+            values = self.family.written()
+            if self.family.curves:
+                values["curves"] = list(self.family.curves.values())
         text = json.dumps([SIMULATOR_VERSION, self.horizon, values], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:16]

@@ -1,23 +1,34 @@
-"""From a scenario's sweep to its settings."""
+"""From a scenario's `settings` and `sweep` to its settings."""
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from capbench.errors import FieldError
 from capbench.model import limits
-from capbench.parsing.calls import spelled
+from capbench.parsing.calls import call_form, spelled
 from capbench.parsing.notation import number_in
 from capbench.parsing.reader import Key
-from capbench.scenario.overrides import SETTING_KEYS, apply, overlap, setting_key
-from capbench.scenario.schema import Fault, SettingKeys, validated
+from capbench.plugins.kinds import ENVIRONMENT
+from capbench.plugins.parameters import plain
+from capbench.scenario.naming import plugins_of
+from capbench.scenario.overrides import apply, is_setting_key, overlap, setting_key, short
+from capbench.scenario.schema import Fault, PluginKeys, SettingKeys, validated
 from capbench.scenario.setting import Setting
+
+WORLD_KEYS = ("horizon", "instance", "environment")
+
+Point = dict[str, tuple[Any, Key]]
+"""Full keys, each with its value and where that stands in the scenario."""
 
 
 def readable(value: Any) -> Any:
     """A swept value for a table's cell: a number, or a short text."""
+    if isinstance(value, dict) and "name" in value and value.keys() <= {"name", "params"}:
+        return call_form(str(readable(value["name"])), plain(value.get("params") or {}))
     if isinstance(value, dict) and len(value) == 1:
         ((kind, items),) = value.items()
         if kind == "ratio":
@@ -26,6 +37,7 @@ def readable(value: Any) -> Any:
             return f"{readable(items[0])}..{readable(items[1])}"
         if isinstance(items, list):
             return f"{kind}({', '.join(str(readable(item)) for item in items)})"
+    value = value.__name__ if callable(value) and hasattr(value, "__name__") else plain(value)
     if isinstance(value, str):
         number = number_in(value)
         return value if number is None else readable(number)
@@ -35,70 +47,122 @@ def readable(value: Any) -> Any:
 
 
 def _name(values: Mapping[str, Any]) -> str:
-    parts = [f"{key.removeprefix('instance.')}={readable(v)}" for key, v in values.items()]
+    parts = [f"{short(key)}={readable(value)}" for key, value in values.items()]
     return ", ".join(part if len(part) <= 60 else part[:59] + "…" for part in parts) or "default"
 
 
-def settings_of(
-    data: Mapping[str, Any], sweep: Mapping[Any, list[Any]], overrides: Mapping[str, Any]
-) -> list[Setting]:
-    """Every point of the grid. An override takes the place of a sweep over its key."""
-    fixed = {key: value for key, value in overrides.items() if key in SETTING_KEYS}
+def _full(key: Any, at: Key) -> str:
+    try:
+        return setting_key(key)
+    except FieldError as error:
+        raise Fault((*at, key), error.cause) from None
+
+
+def _listed(settings: Sequence[Mapping[Any, Any]]) -> list[Point]:
+    points: list[Point] = []
+    for place, values in enumerate(settings):
+        points.append({})
+        for key, value in values.items():
+            full, at = _full(key, ("settings", place)), ("settings", place, key)
+            if any(overlap(full, other) for other in points[-1]):
+                raise Fault(at, "is given twice")
+            points[-1][full] = value, at
+    return points or [{}]
+
+
+def _axes(sweep: Mapping[Any, list[Any]], overrides: Mapping[str, Any]) -> dict[str, list[Point]]:
     typed: dict[str, Any] = {}
     for key in sweep:
-        try:
-            full = setting_key(key)
-        except FieldError as error:
-            raise Fault(("sweep", key), error.cause) from None
+        full = _full(key, ("sweep",))
         for other in [other for other in typed if overlap(full, other)]:
             if f"sweep.{full}" not in overrides:
                 raise Fault(("sweep", key), f"sweeps the same value as {typed[other]}")
             del typed[other]
-        if not any(overlap(full, other) for other in fixed):
-            typed[full] = key
-    sizes = [len(sweep[key]) for key in typed.values()]
-    if math.prod(sizes) > limits.SETTINGS:
-        raise Fault(
-            ("sweep",), f"makes {math.prod(sizes):,} settings; the limit is {limits.SETTINGS:,}"
-        )
+        typed[full] = key
+    return {
+        full: [{full: (value, ("sweep", key, place))} for place, value in enumerate(sweep[key])]
+        for full, key in typed.items()
+    }
+
+
+def settings_of(
+    data: Mapping[str, Any],
+    listed: Sequence[Mapping[Any, Any]],
+    sweep: Mapping[Any, list[Any]],
+    overrides: Mapping[str, Any],
+    folder: Path | None,
+) -> list[Setting]:
+    """Each listed setting at every point of the grid. An override replaces its key in both."""
+    fixed = {key: value for key, value in overrides.items() if is_setting_key(key)}
+
+    def is_free(key: str) -> bool:
+        return not any(overlap(key, other) for other in fixed)
+
+    rows = [{k: v for k, v in row.items() if is_free(k)} for row in _listed(listed)]
+    axes = {key: axis for key, axis in _axes(sweep, overrides).items() if is_free(key)}
+    for key, (_, at) in (item for row in rows for item in row.items()):
+        if any(overlap(key, other) for other in axes):
+            raise Fault(at, "is swept too. Give it in `settings` or in `sweep`")
+    section = ("settings",) if listed else ("sweep",)
+    if (count := len(rows) * math.prod(map(len, axes.values()))) > limits.SETTINGS:
+        raise Fault(section, f"makes {count:,} settings; the limit is {limits.SETTINGS:,}")
 
     settings: dict[str, Setting] = {}
-    for places in itertools.product(*map(range, sizes)):
-        origins = {f: ("sweep", k, i) for (f, k), i in zip(typed.items(), places, strict=True)}
-        values = {full: sweep[key][i] for full, (_, key, i) in origins.items()} | fixed
-        keys = _checked(data, values, origins)
-        setting = Setting(_name(values), keys.instance.family(), keys.horizon, values)
+    for parts in itertools.product(rows, *axes.values()):
+        point = {key: item for part in parts for key, item in part.items()}
+        setting = _explained(data, point, fixed, folder)
         if setting.id in settings:
-            raise Fault(("sweep",), f"gives the setting {setting.name} twice")
+            if listed and fixed:
+                continue  # they differed only in what is now overridden
+            raise Fault(section, f"gives the setting {setting.name} twice")
         if any(setting.name == other.name for other in settings.values()):
             setting = replace(setting, name=f"{setting.name} #{len(settings) + 1}")
         settings[setting.id] = setting
     return list(settings.values())
 
 
-def _checked(
-    data: Mapping[str, Any], values: Mapping[str, Any], origins: Mapping[str, Key]
-) -> SettingKeys:
-    point = {key: data[key] for key in ("horizon", "instance") if key in data}
+def _setting(data: Mapping[str, Any], values: Mapping[str, Any], folder: Path | None) -> Setting:
+    world, params = {key: data[key] for key in WORLD_KEYS if key in data}, {}
     for key, value in values.items():
-        apply(point, key, value)
+        if key.startswith("environment."):
+            params[key.removeprefix("environment.")] = value
+        else:
+            apply(world, key, value)
+    if params and world.get("environment") is None:
+        raise Fault(("environment", next(iter(params))), "needs a scenario with an `environment`")
+    keys = validated(SettingKeys, world)
+    if keys.instance is not None:
+        return Setting(
+            _name(values), keys.instance.family(keys.horizon), keys.horizon, dict(values)
+        )
+    at = ("environment",)
+    _, (plugin,) = plugins_of(ENVIRONMENT, PluginKeys, keys.environment, at, folder, params)
+    return Setting(_name(values), plugin, keys.horizon, dict(values))
+
+
+def _explained(
+    data: Mapping[str, Any], point: Point, fixed: Mapping[str, Any], folder: Path | None
+) -> Setting:
+    """A setting, or a fault at the value that is to blame."""
+    values = {key: value for key, (value, _) in point.items()} | dict(fixed)
     try:
-        return validated(SettingKeys, point)
+        return _setting(data, values, folder)
     except Fault as fault:
-        at = ".".join(map(str, fault.key))
-        origin = next((origin for key, origin in origins.items() if overlap(key, at)), None)
-        if origin is not None:
-            raise Fault(origin, fault.cause) from None
-        if others := {key: value for key, value in values.items() if not overlap(key, at)}:
-            with_others = f" (with {', '.join(f'{k}={v}' for k, v in others.items())[:200]})"
-            raise Fault(fault.key, fault.cause + with_others * _passes(data)) from None
+        at = ".".join(map(str, fault.key)).replace("environment.params.", "environment.")
+        for key, (_, origin) in point.items():
+            if overlap(key, at) or (key == "environment" and at.startswith(key)):
+                raise Fault(origin, fault.cause) from None
+        others = {key: value for key, value in values.items() if not overlap(key, at)}
+        if others and _passes(data, folder):
+            blamed = ", ".join(f"{key}={value}" for key, value in others.items())[:200]
+            raise Fault(fault.key, f"{fault.cause} (with {blamed})") from None
         raise
 
 
-def _passes(data: Mapping[str, Any]) -> bool:
+def _passes(data: Mapping[str, Any], folder: Path | None) -> bool:
     """Whether the scenario is sound without its sweep and overrides, which are then to blame."""
     try:
-        validated(SettingKeys, {key: data.get(key) for key in ("horizon", "instance")})
+        _setting(data, {}, folder)
     except Fault:
         return False
     return True

@@ -18,10 +18,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from capbench.errors import InputError
-from capbench.model.arrays import Bools, Floats, Ints
+from capbench.model.arrays import Bools, Floats, Ints, Records
 from capbench.model.policy import Policy
+from capbench.simulation.changing import advance, keep
 from capbench.simulation.kernels import Kernel, jit
-from capbench.simulation.ledger import Records, note_bounds, play
+from capbench.simulation.ledger import note_bounds, play
 from capbench.versioning import sources
 from capbench.versioning.behaviour import behaviour
 from capbench.versioning.snapshot import sources_as_run
@@ -40,6 +41,12 @@ def _loop(
     arms: Records,
     curves: Floats,
     marks: Records,
+    changes: Records,
+    demand: Ints,
+    points: Floats,
+    layers: Floats,
+    actions: Ints,
+    rewards: Floats,
     state: Any,
     lower: Ints,
     upper: Ints,
@@ -48,11 +55,15 @@ def _loop(
     noise: Floats,
 ) -> int:
     for row in range(len(noise)):
+        t = book[0]["round"]
+        if t + 1 >= book[0]["due"]:
+            advance(book, arms, curves, changes, demand, points, layers)
         for k in range(len(action)):
             action[k] = 0
         final = plan(state, action)  # noqa: F821
         if not play(book, arms, curves, marks, action, noise, row, reward):
             return ILLEGAL
+        keep(actions, rewards, t, action, reward)
         if not final:
             learn(state, action, reward)  # noqa: F821
         if len(lower):
@@ -60,6 +71,11 @@ def _loop(
         if final:
             return SETTLED
     return GOING
+
+
+@jit
+def _stay(*arguments: Any) -> None:
+    pass
 
 
 class Program:
@@ -70,7 +86,10 @@ class Program:
         key = source + behaviour((plan.py_func, learn.py_func))  # with the constants that they read
         self.plan = Kernel(plan.py_func, key)
         self.learn = Kernel(learn.py_func, key)
-        self.loop = Kernel(_loop, key, {"plan": plan, "learn": learn})
+        bound = {"plan": plan, "learn": learn}
+        self.changing_loop = Kernel(_loop, f"{key} changing", bound)
+        # Most instances never change, and need not wait for that code to compile.
+        self.loop = Kernel(_loop, key, {**bound, "advance": _stay})
 
 
 class CompiledPolicy(Policy):

@@ -3,7 +3,7 @@
 import inspect
 import traceback
 
-from capbench.errors import PolicyError, user_traceback
+from capbench.errors import PluginError, PolicyError, user_traceback
 from capbench.model.policy import Policy
 
 _LONGEST_ERROR = 20_000
@@ -19,6 +19,8 @@ def described(error: BaseException, policy: type[Policy] | None) -> str:
             code and f'\n  File "{code.co_filename}", line {code.co_firstlineno}, in {code.co_name}'
         )
         return storable(f"{place}: {error}{where or ''}")
+    if isinstance(error, PluginError):
+        return storable(f"{place}: {error}")
     lines = "".join(traceback.format_exception_only(error)).splitlines()
     cause = next((line for line in lines if not line.startswith(" ")), "")
     return storable(f"{place}: {cause[:500]}\n{user_traceback(error)}")

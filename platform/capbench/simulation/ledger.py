@@ -5,50 +5,70 @@ give identical numbers. A change to any result here must raise `SIMULATOR_VERSIO
 """
 
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from capbench.model.arrays import Floats, Ints
+from capbench.model.arrays import Floats, Ints, Records
 from capbench.model.instance import Instance
+from capbench.model.problem import Problem
 from capbench.simulation.kernels import Kernel, jit
-
-Records = np.ndarray[Any, np.dtype[Any]]
 
 ARM = np.dtype(
     [
-        ("capacity", "i8"),  # at most N; 0 for a curve
+        ("size", "i8"),  # the capacity in force; 0 where there is none
+        ("capacity", "i8"),  # the same, but at most N
         ("utility", "f8"),
+        ("sigma", "f8"),
         ("best", "i8"),
         ("best_mean", "f8"),
         ("lower", "i8"),
         ("upper", "i8"),
         ("since", "i8"),  # the round from which the bounds have met at the capacity, else 0
+        # Kept only while `Book.detailed`: the last plays, as asked for and as applied.
+        ("wanted", "i8"),
+        ("applied", "i8"),
+        ("order", "i8"),  # where the instance changes: the arms by falling utility
     ]
 )
 BOOK = np.dtype(
     [
         ("plays", "i8"),
+        ("available", "i8"),  # the plays that demand leaves
         ("cost", "f8"),
-        ("sigma", "f8"),
         ("model", "i8"),
+        ("detailed", "i8"),  # whether there is more to keep than regret and convergence
         ("best_plays", "i8"),
         ("round", "i8"),  # rounds played so far
         ("mark", "i8"),  # the next row of the rounds table to fill
-        # Regret is `banked + gap × streak`, so that the closed form is stepping, to the last bit.
+        # Regret is `banked + gap × streak`, so skipped rounds give the same float as played ones.
         ("banked", "f8"),
         ("gap", "f8"),
         ("streak", "i8"),
         ("last_miss", "i8"),  # the last round whose action was not the best
         ("bounded", "i8"),  # whether the policy reported bounds after the last round
+        # Likewise the best values add up to `best_banked + best × (round − best_from)`.
+        ("best_banked", "f8"),
+        ("best", "f8"),
+        ("best_from", "i8"),
+        ("due", "i8"),  # the next round in which the instance may change
+        ("cursor", "i8"),  # the next change to make
+        ("demand_every", "i8"),
+        ("changed_at", "i8"),  # the last round in which an arm changed
+        ("episodes", "i8"),  # the number of such rounds
+        ("recovering", "i8"),  # the rounds since the first of them that fell short
+        ("overload", "f8"),
+        ("moves", "f8"),
     ]
 )
-MARK = np.dtype([("round", "i8"), ("regret", "f8"), ("lower", "f8"), ("upper", "f8")])
+_MARKED = ("regret", "lower", "upper", "best_total", "changed_at")
+MARK = np.dtype([("round", "i8"), *((name, "f8") for name in _MARKED)])
 
 ADDITIVE, PER_PLAY, BERNOULLI = range(3)
 
 # Two different actions of equal value can differ by rounding, relative to the terms summed.
 TIE = 1e-13
+SHORTFALL = 0.01  # of the best value: a round that loses more has not recovered
 
 
 class Ledger(NamedTuple):
@@ -73,20 +93,112 @@ def _blank_marks(horizon: int) -> bytes:
     return marks.tobytes()
 
 
-def open_ledger(instance: Instance, horizon: int) -> Ledger:
-    """The ledger before the first round."""
-    arms = np.zeros(instance.arms, ARM)
+def blank_ledger(problem: Problem, detailed: bool) -> Ledger:
+    """A ledger that knows no more than the policy does."""
+    books = np.zeros(1, BOOK)
+    book = books[0]
+    book["plays"] = book["available"] = problem.plays
+    book["cost"], book["detailed"] = problem.cost, detailed
+    marks = np.frombuffer(bytearray(_blank_marks(problem.horizon)), MARK)
+    return Ledger(books, np.zeros(problem.arms, ARM), np.empty((0, 0)), marks)
+
+
+def open_ledger(instance: Instance, problem: Problem, detailed: bool) -> Ledger:
+    """The ledger of an instance before the first round."""
+    books, arms, _, marks = blank_ledger(problem, detailed or not instance._is_static)
+    book = books[0]
     curves, arms["best"], arms["best_mean"] = instance._solution
+    arms["sigma"] = instance.sigma
     if instance.capacity is not None:
-        arms["capacity"] = np.minimum(instance.capacity, instance.plays)
-        arms["utility"] = instance.utility
-    model = ADDITIVE if instance.reward == "additive" else PER_PLAY
+        arms["size"], arms["utility"] = instance.capacity, instance.utility
+        arms["capacity"] = np.minimum(arms["size"], instance.plays)
+    book["model"] = ADDITIVE if instance.reward == "additive" else PER_PLAY
     if instance.noise == "bernoulli":
-        model = BERNOULLI
-    book = np.zeros(1, BOOK)
-    book["plays"], book["cost"], book["sigma"] = instance.plays, instance.cost, instance.sigma
-    book["model"], book["best_plays"] = model, arms["best"].sum()
-    return Ledger(book, arms, curves, np.frombuffer(bytearray(_blank_marks(horizon)), MARK))
+        book["model"] = BERNOULLI
+    book["best_plays"] = arms["best"].sum()
+    if not instance._is_static:
+        arms["order"] = np.argsort(-arms["utility"], kind="stable")
+        book["demand_every"] = instance.demand["every"] if instance.demand else 0
+        if len(curves):  # a copy of its own, with room for the largest scale
+            curves = curves[:, np.minimum(np.arange(max(instance._reach) + 1), curves.shape[1] - 1)]
+    return Ledger(books, arms, np.ascontiguousarray(curves), marks)
+
+
+@jit
+def scale_down(action: Ints, plays: int) -> None:
+    """Cut an action to `plays` in proportion, by largest remainders, ties to the lower index."""
+    total = action.sum()
+    if total <= plays:
+        return
+    spare = plays
+    for k in range(len(action)):
+        spare -= action[k] * plays // total
+    # Bisect for the least remainder that still gets a play: sorting would need memory.
+    low, high = 0, total
+    while high - low > 1:
+        middle, reaching = (low + high) // 2, 0
+        for k in range(len(action)):
+            reaching += action[k] * plays % total >= middle
+        low, high = (middle, high) if reaching >= spare else (low, middle)
+    for k in range(len(action)):
+        spare -= action[k] * plays % total > low
+    for k in range(len(action)):
+        action[k], remainder = divmod(action[k] * plays, total)
+        if remainder > low or (remainder == low and spare > 0):
+            action[k] += 1
+            spare -= remainder == low
+
+
+@jit
+def note_best(books: Records, best: float) -> None:
+    """The best value from the coming round on."""
+    book = books[0]
+    if best != book["best"]:
+        book["best_banked"] += book["best"] * (book["round"] - book["best_from"])
+        book["best"], book["best_from"] = best, book["round"]
+
+
+@jit
+def _pass_rounds(books: Records, marks: Records, until: int) -> None:
+    """Count the rounds up to `until` at the present gap."""
+    book = books[0]
+    while book["mark"] < len(marks) and marks[book["mark"]]["round"] <= until:
+        mark = marks[book["mark"]]
+        streak = book["streak"] + mark["round"] - book["round"]
+        mark["regret"] = book["banked"] + book["gap"] * streak
+        mark["best_total"] = book["best_banked"] + book["best"] * (
+            mark["round"] - book["best_from"]
+        )
+        mark["changed_at"] = book["changed_at"] if book["changed_at"] else np.nan
+        book["mark"] += 1
+    if book["episodes"] and book["gap"] > SHORTFALL * abs(book["best"]):
+        book["recovering"] += until - book["round"]
+    if book["gap"] > 0:
+        book["last_miss"] = until
+    book["streak"] += until - book["round"]
+    book["round"] = until
+
+
+@jit
+def _count_round(books: Records, arms: Records, marks: Records, action: Ints, gap: float) -> None:
+    book = books[0]
+    if gap != book["gap"]:
+        book["banked"] += book["gap"] * book["streak"]
+        book["gap"] = gap
+        book["streak"] = 0
+    if book["detailed"]:
+        added = removed = over = 0
+        for k in range(len(action)):
+            arm = arms[k]
+            added += max(action[k] - arm["applied"], 0)
+            removed += max(arm["applied"] - action[k], 0)
+            over += max(action[k] - arm["capacity"], 0)
+            arm["applied"] = action[k]
+        book["overload"] += over
+        if book["round"]:
+            book["moves"] += max(added, removed)
+    book["bounded"] = 0
+    _pass_rounds(books, marks, book["round"] + 1)
 
 
 @jit
@@ -100,19 +212,31 @@ def play(
     row: int,
     reward: Floats,
 ) -> bool:
-    """Play one round and fill in `reward`. False, and nothing recorded, for an illegal action."""
+    """Play one round and fill in `reward`. False, and nothing counted, for an illegal action.
+
+    An action above the demand is scaled down in place.
+    """
     book = books[0]
-    plays, cost, sigma, model = book["plays"], book["cost"], book["sigma"], book["model"]
+    plays, cost, model = book["plays"], book["cost"], book["model"]
     total = 0
+    for k in range(len(action)):
+        if action[k] < 0 or action[k] > plays:
+            return False
+        total += action[k]
+    if total > plays:
+        return False
+    if book["detailed"]:
+        for k in range(len(action)):
+            arms[k]["wanted"] = action[k]
+        if total > book["available"]:
+            total = book["available"]
+            scale_down(action, total)
     gap = scale = 0.0
     for k in range(len(action)):
         a, arm = action[k], arms[k]
-        if a < 0 or a > plays:
-            return False
-        total += a
         if len(curves):
             mean = curves[k, min(a, curves.shape[1] - 1)]
-            reward[k] = mean + sigma * noise[row, k] if a else 0.0
+            reward[k] = mean + arm["sigma"] * noise[row, k] if a else 0.0
             if mean != arm["best_mean"]:
                 gap += arm["best_mean"] - mean
                 scale += abs(arm["best_mean"]) + abs(mean)
@@ -121,34 +245,36 @@ def play(
             if a == 0:
                 reward[k] = 0.0
             elif model == ADDITIVE:
-                reward[k] = served * arm["utility"] + sigma * noise[row, k]
+                reward[k] = served * arm["utility"] + arm["sigma"] * noise[row, k]
             elif model == PER_PLAY:
-                reward[k] = served * (arm["utility"] + sigma * noise[row, k])
+                reward[k] = served * (arm["utility"] + arm["sigma"] * noise[row, k])
             else:
                 reward[k] = served if noise[row, k] < arm["utility"] else 0.0
             missed = (arm["best"] - served) * arm["utility"]
             gap += missed
             scale += abs(missed)
-    if total > plays:
-        return False
     overspent = cost * (total - book["best_plays"])
     gap += overspent
-    book["round"] += 1
-    if gap <= TIE * (scale + abs(overspent)):
-        gap = 0.0
-    else:
-        book["last_miss"] = book["round"]
-    if gap != book["gap"]:
-        book["banked"] += book["gap"] * book["streak"]
-        book["gap"] = gap
-        book["streak"] = 0
-    book["streak"] += 1
-    book["bounded"] = 0
-    mark = marks[book["mark"]]
-    if mark["round"] == book["round"]:
-        mark["regret"] = book["banked"] + gap * book["streak"]
-        book["mark"] += 1
+    _count_round(books, arms, marks, action, gap if gap > TIE * (scale + abs(overspent)) else 0.0)
     return True
+
+
+def _note_round(
+    books: Records, arms: Records, marks: Records, action: Ints, gap: float, best: float
+) -> None:
+    """Count a round that an environment has valued."""
+    note_best(books, best)
+    _count_round(books, arms, marks, action, gap)
+
+
+@jit
+def _sum_bounds(arms: Records, marks: Records, first: int, end: int) -> None:
+    lower = upper = 0.0
+    for k in range(len(arms)):
+        lower += arms[k]["lower"]
+        upper += arms[k]["upper"]
+    for row in range(first, end):
+        marks[row]["lower"], marks[row]["upper"] = lower, upper
 
 
 @jit
@@ -163,31 +289,25 @@ def note_bounds(books: Records, arms: Records, marks: Records, lower: Ints, uppe
             arm["since"] = 0
         elif arm["since"] == 0:
             arm["since"] = book["round"]
-    mark = marks[book["mark"] - 1]
-    if mark["round"] == book["round"]:
-        mark["lower"] = mark["upper"] = 0.0
-        for k in range(len(arms)):
-            mark["lower"] += lower[k]
-            mark["upper"] += upper[k]
+    if marks[book["mark"] - 1]["round"] == book["round"]:
+        _sum_bounds(arms, marks, book["mark"] - 1, book["mark"])
 
 
-def _repeat_to_horizon(books: Records, arms: Records, marks: Records) -> None:
-    """The closed form: the last action, and the last bounds, hold for all remaining rounds."""
+@jit
+def skip(books: Records, arms: Records, marks: Records, until: int) -> None:
+    """The closed form: the last round, and the last bounds, repeat up to round `until`."""
     book = books[0]
-    lower = upper = 0.0
+    first, rounds, over = book["mark"], until - book["round"], 0.0
     for k in range(len(arms)):
-        lower += arms[k]["lower"]
-        upper += arms[k]["upper"]
-    for row in range(book["mark"], len(marks)):
-        mark = marks[row]
-        streak = book["streak"] + mark["round"] - book["round"]
-        mark["regret"] = book["banked"] + book["gap"] * streak
-        if book["bounded"]:
-            mark["lower"], mark["upper"] = lower, upper
-        if book["gap"] > 0:
-            book["last_miss"] = mark["round"]
+        over += max(arms[k]["applied"] - arms[k]["capacity"], 0)
+    book["overload"] += over * rounds
+    _pass_rounds(books, marks, until)
+    if book["bounded"] and book["mark"] > first:
+        _sum_bounds(arms, marks, first, book["mark"])
 
 
-REPEAT_TO_HORIZON = Kernel(_repeat_to_horizon)
+NOTE_ROUND = Kernel(_note_round)
 PLAY = Kernel(play.py_func)  # type: ignore[attr-defined]
 NOTE_BOUNDS = Kernel(note_bounds.py_func)  # type: ignore[attr-defined]
+SCALE_DOWN = Kernel(scale_down.py_func)  # type: ignore[attr-defined]
+SKIP = Kernel(skip.py_func)  # type: ignore[attr-defined]

@@ -1,4 +1,4 @@
-"""What a policy hands back, checked: its actions, its bounds and its diagnostics."""
+"""What policies and metrics hand back, checked."""
 
 import math
 import numbers
@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from capbench.errors import PolicyError
+from capbench.errors import PluginError, PolicyError
 from capbench.model.arrays import Ints
 
 _INT64 = np.dtype(np.int64)
@@ -78,3 +78,14 @@ def checked_diagnostics(diagnostics: Any) -> dict[str, float]:
                 "each name must be text and each value one number"
             )
     return {k: float(v) for k, v in diagnostics.items() if v is not None and math.isfinite(v)}
+
+
+def checked_metric(value: Any) -> float | None:
+    """A metric's value as a float. None and NaN count as empty."""
+    if value is None or (isinstance(value, numbers.Real) and math.isnan(value)):
+        return None
+    if not isinstance(value, numbers.Real | np.bool_) or not math.isfinite(value):
+        raise PluginError(
+            f"it returned {reprlib.repr(value)}; it must be one finite number or None"
+        )
+    return float(value)

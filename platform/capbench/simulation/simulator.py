@@ -1,30 +1,67 @@
 """One trial from start to end: a built-in in the compiled loop, any other policy step by step."""
 
+import reprlib
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from capbench.errors import NotApplicable, PolicyError
+from capbench.errors import NotApplicable, PluginError, PolicyError
+from capbench.model.environment import Environment
 from capbench.model.instance import Instance
 from capbench.model.policy import Policy
 from capbench.model.problem import Problem
 from capbench.model.streams import stream
-from capbench.simulation.bandit import Bandit
+from capbench.simulation.bandit import Bandit, Keep
 from capbench.simulation.clock import CLOCK, ROUND, SEED
 from capbench.simulation.compiled import CompiledPolicy
+from capbench.simulation.environment_bandit import EnvironmentBandit
+from capbench.simulation.instance_bandit import InstanceBandit
 from capbench.simulation.legality import checked_diagnostics, whole_numbers
 from capbench.simulation.trial import Trial
 
 Maker = Callable[[Problem, np.random.Generator], Policy]
+World = Instance | Environment
+Worlds = Callable[[int], World]
+"""Gives the world that a seed meets."""
+
+
+def worlds_of(environment: Any, make: Callable[..., Any], horizon: int) -> Worlds:
+    """The worlds of an environment, which `make` calls with its parameters.
+
+    A class draws its own noise, so it gets the stream that an instance's noise comes from.
+    """
+    purpose = "noise" if isinstance(environment, type) else "environment"
+
+    def world(seed: int) -> World:
+        made = make(stream(seed, purpose), horizon)
+        if not isinstance(made, World):
+            raise PluginError(f"it returned {reprlib.repr(made)}; it must be a capbench.Instance")
+        return made
+
+    return world
+
+
+def open_bandit(worlds: World | Worlds, horizon: int, seed: int, keep: Keep) -> Bandit:
+    """The bandit that a seed meets."""
+    CLOCK.position[SEED], CLOCK.position[ROUND] = seed, 0
+    if isinstance(worlds, Instance):
+        return InstanceBandit(worlds, horizon, seed, keep)
+    try:
+        world = worlds if isinstance(worlds, Environment) else worlds(seed)
+        if isinstance(world, Instance):
+            return InstanceBandit(world, horizon, seed, keep)
+        return EnvironmentBandit(world, horizon, keep)
+    except BaseException as error:
+        raise _placed(error, f"seed {seed}, making the environment") from error.__cause__
 
 
 def run_trial(
-    make: Maker, instance: Instance, horizon: int, seed: int, trace: bool = False
+    make: Maker, worlds: World | Worlds, horizon: int, seed: int, keep: Keep = Keep.NOTHING
 ) -> Trial:
-    """Play a trial. What the policy raises is raised here, with a note of the seed and round."""
+    """Play a trial. What a plugin raises is raised here, with a note of the seed and round."""
     start = CLOCK.now()
-    CLOCK.position[SEED], CLOCK.position[ROUND] = seed, 0
-    bandit = Bandit(instance, horizon, seed, trace)
+    bandit = open_bandit(worlds, horizon, seed, keep)
     try:
         policy = make(bandit.problem, stream(seed, "policy"))
     except BaseException as error:
@@ -32,45 +69,49 @@ def run_trial(
         raise
     # A user's subclass of a built-in is stepped, so that its overrides run.
     built_in = type(policy).__module__.startswith("capbench_policies.")
-    if isinstance(policy, CompiledPolicy) and built_in and not trace:
-        try:
-            bandit.play_compiled(policy)
-        except PolicyError as error:
-            raise _placed(error, f"seed {seed}, round {bandit.round + 1}") from None
-    else:
-        _step(policy, bandit, seed)
+    place = ""
     try:
+        if built_in and isinstance(policy, CompiledPolicy) and isinstance(bandit, InstanceBandit):
+            bandit.play_compiled(policy)
+        else:
+            _step(policy, bandit)
+        place = "after the last round"
         diagnostics = checked_diagnostics(policy.diagnostics())
+        trial = bandit.finish(seconds=0.0, diagnostics=diagnostics)
     except BaseException as error:
-        raise _placed(error, f"seed {seed}, after the last round") from error.__cause__
-    return bandit.finish(seconds=CLOCK.now() - start, diagnostics=diagnostics)
+        place = place or f"round {CLOCK.position[ROUND]}"
+        if bandit.at_fault:
+            place = f"round {bandit.round + 1}, in the environment"
+        raise _placed(error, f"seed {seed}, {place}") from error.__cause__
+    vars(trial)["seconds"] = CLOCK.now() - start
+    return trial
 
 
 def _placed(error: BaseException, place: str) -> BaseException:
     if isinstance(error, NotApplicable):
-        # A policy that could withdraw after seeing rewards would choose its own seeds.
+        # A plugin that could withdraw after seeing rewards would choose its own seeds.
         late = PolicyError(f"only a constructor may raise NotApplicable: {error}")
+        if place.endswith("environment"):
+            late = PluginError(f"only a policy may raise NotApplicable: {error}")  # type: ignore[assignment]
         error = late.with_traceback(error.__traceback__)
     error.add_note(place)
     return error
 
 
-def _step(policy: Policy, bandit: Bandit, seed: int) -> None:
+def _step(policy: Policy, bandit: Bandit) -> None:
     arms, position = bandit.problem.arms, CLOCK.position
     has_bounds = getattr(policy.capacity_bounds, "__func__", None) is not Policy.capacity_bounds
-    for t in range(1, bandit.problem.horizon + 1):
-        position[ROUND] = t
-        try:
-            settled = policy.settled
-            if settled and callable(settled):
-                raise PolicyError("settled must be an attribute or property, not a method")
-            action = whole_numbers(policy.select(), arms, "select() returned")
-            reward = bandit.step(action)
-            if not settled:
-                policy.update(action, reward)
-            if has_bounds:
-                bandit.judge(policy.capacity_bounds())
-        except BaseException as error:
-            raise _placed(error, f"seed {seed}, round {t}") from error.__cause__
+    for position[ROUND] in range(1, bandit.problem.horizon + 1):
+        if bandit.speaks and (info := bandit.news()) is not None:
+            policy.observe(info)
+        settled = policy.settled
+        if settled and callable(settled):
+            raise PolicyError("settled must be an attribute or property, not a method")
+        action = whole_numbers(policy.select(), arms, "select() returned")
+        reward = bandit.step(action)
+        if not settled:
+            policy.update(action, reward)
+        if has_bounds:
+            bandit.judge(policy.capacity_bounds())
         if settled:
             return

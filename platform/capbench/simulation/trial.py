@@ -1,12 +1,14 @@
 """What one trial measured."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
 from capbench.model.arrays import Floats, Ints
+from capbench.model.environment import Environment
 from capbench.model.instance import Instance
+from capbench.model.trace import Trace
 from capbench.simulation.ledger import Ledger
 
 Columns = dict[str, np.ndarray[Any, np.dtype[Any]]]
@@ -22,6 +24,9 @@ class Trial:
         convergence_time: the first round, from 1, after which that holds and goes on holding.
         optimal_from: the first round from which every action has the best value.
         wrong_capacities: the number of arms whose final bounds exclude their capacity.
+        recovery_time: after a change of arms, the rounds up to the next one whose value is below
+            99% of the best; the mean over changes.
+        best_value: the value of the best action in one round; the mean over rounds.
         seconds: the running time, without compilation.
         diagnostics: what the policy's ``diagnostics()`` returned.
         actions: with ``trace=True``, the plays by round and arm.
@@ -33,55 +38,79 @@ class Trial:
     convergence_time: int | None
     optimal_from: int | None
     wrong_capacities: int | None
+    recovery_time: float | None
+    best_value: float
     seconds: float
     diagnostics: dict[str, float]
     actions: Ints | None = field(repr=False)
     rewards: Floats | None = field(repr=False)
     _ledger: Ledger = field(repr=False)
-    _instance: Instance = field(repr=False)
+    _world: Instance | Environment = field(repr=False)
 
     @property
     def rounds(self) -> Columns:
-        """Columns ``round, regret, lower, upper`` (bounds summed over arms), NaN for empty."""
-        marks = self._ledger.marks
-        return {name: marks[name].copy() for name in ("round", "regret", "lower", "upper")}
+        """Columns ``round, regret, lower, upper`` (bounds summed over arms), NaN for empty.
+
+        In any world but a static `Instance` there are also ``best_total, changed_at``.
+        """
+        names = ["round", "regret", "lower", "upper"]
+        if not _is_static(self._world):
+            names += ["best_total", "changed_at"]
+        return {name: self._ledger.marks[name].copy() for name in names}
 
     @property
     def arms(self) -> Columns:
-        """Columns ``arm, capacity, utility, best_plays, lower, upper, convergence_time``."""
-        arms, instance = self._ledger.arms, self._instance
-        empty = np.full(len(arms), np.nan)
-        bounded, curves = bool(self._ledger.book["bounded"][0]), instance.capacity is None
+        """Columns ``arm, capacity, utility, best_plays, lower, upper, convergence_time``.
+
+        They are as they stand at the horizon.
+        """
+        arms, ours = self._ledger.arms, isinstance(self._world, Instance)
+        bounded, sized = bool(self._ledger.book["bounded"][0]), self._world.capacity is not None
         return {
             "arm": np.arange(len(arms)),
-            "capacity": empty.copy() if curves else np.array(instance.capacity, np.float64),
-            "utility": empty.copy() if curves else arms["utility"].copy(),
-            "best_plays": arms["best"].copy(),
-            "lower": np.where(bounded, arms["lower"], empty),
-            "upper": np.where(bounded, arms["upper"], empty),
-            "convergence_time": np.where((arms["since"] > 0) & (not curves), arms["since"], empty),
+            "capacity": np.where(sized, arms["size"], np.nan),
+            "utility": np.where(sized and ours, arms["utility"], np.nan),
+            "best_plays": arms["best"].copy() if ours else np.full(len(arms), np.nan),
+            "lower": np.where(bounded, arms["lower"], np.nan),
+            "upper": np.where(bounded, arms["upper"], np.nan),
+            "convergence_time": np.where((arms["since"] > 0) & sized, arms["since"], np.nan),
         }
 
 
-def close_ledger(ledger: Ledger, instance: Instance, **rest: Any) -> Trial:
+def _is_static(world: Instance | Environment) -> TypeGuard[Instance]:
+    return isinstance(world, Instance) and world._is_static
+
+
+def close_ledger(ledger: Ledger, world: Instance | Environment, **rest: Any) -> Trial:
     """The trial that a finished ledger describes."""
-    book, arms = ledger.book[0], ledger.arms
-    horizon, regret = int(ledger.marks["round"][-1]), float(ledger.marks["regret"][-1])
+    book, arms, last = ledger.book[0], ledger.arms, ledger.marks[-1]
     converged = convergence_time = wrong = None
-    if book["bounded"] and instance.capacity is not None:
+    if book["bounded"] and world.capacity is not None:
         since = arms["since"].tolist()
         converged = min(since) > 0
         convergence_time = max(since) if converged else None
         capacity = arms["capacity"]
         wrong = int(np.count_nonzero((arms["lower"] > capacity) | (arms["upper"] < capacity)))
-    last_miss = int(book["last_miss"])
+    horizon, last_miss = int(last["round"]), int(book["last_miss"])
     return Trial(
-        regret=regret,
+        regret=float(last["regret"]),
         converged=converged,
         convergence_time=convergence_time,
         optimal_from=last_miss + 1 if last_miss < horizon else None,
         wrong_capacities=wrong,
+        recovery_time=float(book["recovering"] / book["episodes"]) if book["episodes"] else None,
+        best_value=world.best_value if _is_static(world) else float(last["best_total"]) / horizon,
         _ledger=ledger,
-        _instance=instance,
+        _world=world,
         **rest,
     )
+
+
+def trace_of(trial: Trial) -> Trace:
+    """What a metric gets. The arrays are read-only, since other metrics get them too."""
+    arrays: dict[str, Any] = {"actions": trial.actions, "rewards": trial.rewards}
+    for array in filter(lambda array: array is not None, arrays.values()):
+        array.flags.writeable = False
+    book, sized = trial._ledger.book[0], trial._world.capacity is not None
+    totals = {"overload": float(book["overload"]) if sized else None, "moves": float(book["moves"])}
+    return Trace(**arrays, instance=trial._world, _totals=totals)

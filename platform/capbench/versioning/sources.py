@@ -3,16 +3,17 @@
 import ast
 import hashlib
 import importlib.util
+import re
 import site
 import sys
 import sysconfig
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from pathlib import Path
 
-_NO_DATA = ("__pycache__", "capbench-results")
+NO_DATA = ("__pycache__", "capbench-results")
 
 
 @dataclass(frozen=True)
@@ -105,13 +106,8 @@ def locate(name: str, folders: Sequence[Path] = ()) -> Iterator[tuple[str, Path]
 @lru_cache(maxsize=1024)
 def imported_names(text: bytes) -> tuple[str, ...]:
     """Every module that a text may import, anywhere in it. Relative ones keep their dots."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(text)
-    except (SyntaxError, ValueError):
-        return ()  # reported when the module is run
     names = []
-    for node in ast.walk(tree):
+    for node in (node for statement in _statements(text) for node in ast.walk(statement)):
         match node:
             case ast.Import():
                 names += [alias.name for alias in node.names]
@@ -155,12 +151,50 @@ def with_local_imports(root: Source, folders: Sequence[Path] = ()) -> tuple[Sour
     return tuple(found.values())
 
 
-def files_below(folder: Path) -> Iterator[Path]:
-    """A folder's files, without hidden ones, caches, stores and virtual environments."""
-    for path in sorted(folder.iterdir()):
-        if path.name.startswith(".") or path.name in _NO_DATA or (path / "pyvenv.cfg").exists():
-            continue
-        if path.is_file():
-            yield path
-        elif path.is_dir() and not path.is_symlink():
-            yield from files_below(path)
+def without_unused(found: Sequence[Source], argument: str) -> list[Source]:
+    """Modules as their top-level statements, less some functions that nothing else names.
+
+    Those are the undecorated ones whose first parameter is `argument`.
+    """
+
+    def is_candidate(node: ast.stmt) -> bool:
+        if not isinstance(node, ast.FunctionDef) or node.decorator_list:
+            return False
+        return [arg.arg for arg in node.args.args[:1]] == [argument]
+
+    def text(source: Source, node: ast.stmt) -> bytes:
+        first = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
+        return b"\n".join(source.text.split(b"\n")[first - 1 : node.end_lineno])
+
+    statements = {s: {node: text(s, node) for node in _statements(s.text)} for s in found}
+    every = {node: text for own in statements.values() for node, text in own.items()}
+    unused = {node: getattr(node, "name", "").encode() for node in every if is_candidate(node)}
+    while True:
+        words = {
+            w
+            for n, t in every.items()
+            if n not in unused
+            for w in re.findall(rb"[\w\x80-\xff]+", t)
+        }
+        if not words & set(unused.values()):
+            break
+        unused = {node: name for node, name in unused.items() if name not in words}
+    return [
+        replace(source, text=b"\n".join(t for n, t in own.items() if n not in unused))
+        for source, own in statements.items()
+    ]
+
+
+def _statements(text: bytes) -> list[ast.stmt]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(text).body
+    except (SyntaxError, ValueError):
+        return []  # reported when the module is run
+
+
+def late_imports(source: Source) -> set[str]:
+    """The top-level names that a module imports inside its functions."""
+    nodes = (node for statement in _statements(source.text) for node in ast.walk(statement))
+    bodies = [ast.unparse(node) for node in nodes if isinstance(node, ast.FunctionDef)]
+    return {name.partition(".")[0] for body in bodies for name in imported_names(body.encode())}

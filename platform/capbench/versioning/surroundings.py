@@ -4,8 +4,8 @@ import os
 import random
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import AbstractContextManager, chdir, contextmanager
 from typing import Any
 
 import numpy as np
@@ -66,3 +66,22 @@ def random_state_kept() -> Iterator[None]:
     finally:
         random.setstate(plain)
         np.random.set_state(numpys)
+
+
+_OWN: dict[Hashable, Surroundings] = {}
+
+
+@contextmanager
+def own(owner: Hashable) -> Iterator[Callable[[], AbstractContextManager[object]]]:
+    """Give some code back the changes that it made before, and take them away again afterwards.
+
+    So a setup that it does only once holds for all of its trials. It gives what to wrap each trial
+    in: that puts the folder back, since a relative `chdir` cannot be done twice.
+    """
+    before = current()
+    apply(_OWN.get(owner, {}))
+    try:
+        yield lambda: chdir(before["folder"])
+    finally:
+        _OWN[owner] = changes(before, current())
+        restore(before)

@@ -311,3 +311,25 @@ def test_a_long_trial_reports_its_round_and_the_time_left_in_a_log(store, backen
     finally:
         run.process.send_signal(signal.SIGINT)
     assert re.search(line, run.wait(130).err)
+
+
+@pytest.mark.slow
+def test_an_environment_that_hangs_or_dies_fails_its_own_trials(store):
+    text = """
+    import os, time, capbench
+    from capbench_policies.environments.delayed import Delayed
+
+    class Moody(Delayed):
+        def step(self, action):
+            if self.round == 6 and self.delay == 1:
+                time.sleep(600)
+            if self.round == 8 and self.delay == 2:
+                os._exit(4)
+            return super().step(action)
+    """
+    keys = {"horizon": 20, "seeds": 1, "environment": str(write("moody.py", text))}
+    keys |= {"sweep": {"environment.delay": [0, 1, 2]}, "policies": "uniform"}
+    fine, hung, dead = capbench.run(keys, timeout=3, trial_runs=False).trials.itertuples()
+    assert (fine.status, hung.status, dead.status) == ("ok", "timeout", "failed")
+    assert re.match(r'(?s)seed 0, round 7: passed the time .*moody.py", line 7', hung.error)
+    assert dead.error.startswith("seed 0, round 9: its process exited with status 4")

@@ -162,6 +162,38 @@ def test_a_package_and_a_path_travel_with_their_data_and_a_failure_sets_the_stat
     assert board.loc["Reads(level=weights.txt)", "regret"] == board.loc["Packed", "regret"]
 
 
+WORLDS = """
+import capbench, amount
+
+class Steady(capbench.Environment):
+    def __init__(self, rng, horizon):
+        self.rng, self.size = rng, amount.N + rng.integers(3)
+        self.problem = capbench.Problem(arms=2, plays=9, horizon=horizon, sigma=1)
+
+    def step(self, action):
+        served = action.clip(0, self.size)
+        noisy = served + self.rng.normal(size=2)
+        return capbench.Step(reward=noisy, value=served.sum(), best_value=2 * self.size)
+
+def seen(trace):
+    return trace.rewards.sum()
+"""
+
+
+def test_a_job_with_a_users_environment_and_metric_gives_the_local_numbers(lab, cluster):
+    write("away/amount.py", "N = 2"), write("away/worlds.py", WORLDS)
+    keys = "environment: worlds.py\nmetrics: [worlds.py, moves]\npolicies: [curve-ts, orch]"
+    write("away/own.yaml", f"horizon: 50\nseeds: 3\n{keys}")
+    local = capbench.run("away/own.yaml", backend="local", trial_runs=False, project="own").trials
+    job = lab("submit", "away/own.yaml", "--address", cluster.dashboard)
+    until(lambda: "Submitted" in job.said)
+    Path("away").rename("gone")
+    assert "metrics.seen" in job.wait().out
+    columns = ["setting_id", "policy", "seed", "regret", "metrics.seen", "metrics.moves"]
+    assert capbench.load().trials[columns].equals(local[columns])
+    assert local[columns].notna().all(axis=None) and local["regret"].any()
+
+
 def test_two_owners_keep_their_own_rows_and_boards(lab, cli, monkeypatch):
     def run(owner, amount, *flags):
         monkeypatch.setenv("CAPBENCH_OWNER", owner)

@@ -2,9 +2,9 @@
 
 import dataclasses
 import enum
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal, TypedDict
 
 import numpy as np
 import pytest
@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 import capbench
 from capbench import InputError, Policy, Problem, make_policy
 from capbench.model import limits
+from capbench.plugins.parameters import plain
 from commands import QUICK, Program, plugin, scenario, write
 
 
@@ -27,6 +28,10 @@ Level = enum.IntEnum("Level", "ONE TWO")
 @dataclasses.dataclass
 class Config:
     rate: float
+
+
+class Options(TypedDict):
+    mode: Mode
 
 
 def received(kind, value, default=None):
@@ -52,9 +57,15 @@ def received(kind, value, default=None):
         (Level, 2, Level.TWO),
         (Level, "two", Level.TWO),
         (Path, "a/b", Path("a/b")),
-        (str | Path, ".", Path()),
+        (str | Path, ".", "."),
         (str | Path, "s3://bucket", "s3://bucket"),
-        (np.ndarray, [1, 2], np.array([1, 2])),
+        (np.ndarray, [1, "1e-3"], np.array([1, 0.001])),
+        (Annotated[np.ndarray, "weights"], [1], np.array([1.0])),
+        (NDArray[np.floating], [1], np.array([1.0])),
+        (ArrayLike, 2.0, 2.0),
+        (ArrayLike, np.ones(1), np.ones(1)),
+        (Iterable[int], [2], [2]),
+        (Options, {"mode": "low"}, {"mode": Mode.LOW}),
         (np.ndarray | None, [[1.5], [2]], np.array([[1.5], [2]])),
         (NDArray[np.float64], [1, 2], np.array([1.0, 2.0])),
         (NDArray[np.int64], [1.0, 2e3], np.array([1, 2000])),
@@ -79,7 +90,18 @@ def test_a_value_is_converted(kind, value, expected):
 def test_without_an_annotation_the_default_says_what_it_is():
     assert received(None, "high", Mode.LOW) is Mode.HIGH
     assert received(None, "b", Path("a")) == Path("b")
-    assert received(None, [3], np.ones(1)).shape == (1,)
+    assert received(None, [3], np.ones(1)).dtype == np.float64
+    assert received(None, None, Path("a")) is None
+
+
+def test_a_default_is_converted_as_a_given_value_is():
+    class Mistyped(Policy):
+        def __init__(self, problem, rng, *, mode: Mode = "low"):
+            self.mode = mode
+
+        select = update = None
+
+    assert make_policy(Mistyped, Problem(arms=1, plays=1, horizon=1, sigma=1)).mode is Mode.LOW
 
 
 @pytest.mark.parametrize(
@@ -95,6 +117,9 @@ def test_without_an_annotation_the_default_says_what_it_is():
         (tuple[int, int], [1], "of the declared form"),
         (Callable[[int], int], "abs", "callable"),
         (float, True, "a number"),
+        (Annotated[float, "rate"], True, "a number"),
+        (float | None, "x", "a number or null"),
+        (NDArray[np.float32], [1e300], "a list of numbers"),
         (complex | bytes, [1], ".*"),
     ],
 )
@@ -104,7 +129,8 @@ def test_a_value_that_cannot_be_converted_is_refused(kind, value, wanted):
 
 
 def typed_plugin(declaration, init, top=""):
-    top = f"import enum\nfrom pathlib import Path\n{top}"
+    top = f"import enum, dataclasses\nfrom pathlib import Path\n{top}"
+    top += "\nConfig = dataclasses.make_dataclass('Config', [('file', Path)])"
     path = plugin(top=top, init=init)
     return write(path, path.read_text().replace("level: int = 1", declaration))
 
@@ -132,6 +158,8 @@ def test_an_enum_is_labelled_by_its_value_and_a_typo_stores_nothing(cli, store):
         ("level: Path", "../mine.py(level=w/n)", "level"),
         ("level: Path = Path('lab/w/n')", "../mine.py", "level"),
         ("level: list[Path] = ()", "{name: ../mine.py, params: {level: [w]}}", "(level[0] / 'n')"),
+        ("level: list[str | os.PathLike[str]]", "../mine.py(level=[lab/w/n])", "Path(level[0])"),
+        ("level: Config", "{name: ../mine.py, params: {level: {file: w/n}}}", "level.file"),
     ],
 )
 @pytest.mark.parametrize("shipped", [True, False])
@@ -157,6 +185,18 @@ def test_a_file_that_changes_during_a_run_changes_no_number(cli, store, monkeypa
     write("n", "1")
     done = cli("run", scenario("mine.py"), *QUICK, status=0 if shipped else 1)
     assert "AssertionError" not in done.err and ("too large to ship" in done.err) != shipped
+
+
+def test_a_file_is_read_among_its_neighbours_and_labels_read_back(cli, store):
+    declaration = "level: Path = Path('n'), c: Config = None, s: set[int] = ()"
+    typed_plugin(declaration, "self.level = int(level.with_name('m').read_text())")
+    write("n", ""), write("m", "1")
+    cli("run", scenario("'mine.py(c={file: n},s=[2])'"), *QUICK)
+    assert list(board()) == ["Mine(c={file: n},s=[2])"]
+
+
+def test_an_array_has_another_version_than_the_list_that_the_first_release_passed():
+    assert plain({"w": np.ones(1)}, exact=True) != plain({"w": [1.0]}, exact=True)
 
 
 def test_a_path_to_nothing_is_passed_on_with_a_warning(cli, caplog):

@@ -51,6 +51,13 @@ def test_the_local_back_end_undoes_what_a_plugin_does_to_the_process(store, wher
     assert surroundings() == before
 
 
+def test_a_setup_that_a_plugin_does_once_holds_for_all_of_its_trials(store):
+    once = "import functools\nsetup = functools.cache(lambda: os.environ.update(MORE='1'))"
+    plugin(top=once, init="setup(); assert 'MORE' in os.environ")
+    assert set(capbench.run(scenario("mine.py"), **LOCAL).trials["status"]) == {"ok"}
+    assert "MORE" not in os.environ
+
+
 @pytest.mark.parametrize(
     "parts",
     [
@@ -86,7 +93,7 @@ def test_old_code_is_marked_in_every_format(cli, store):
     cli("run", "tiny.yaml", "--only", "--policy", "mine.py(level=0)", *QUICK)
     assert marked() == set()
     plugin(select="return [0, 0, self.level]")
-    cli("run", "tiny.yaml", "--only", "--policy", "mine.py(level=3)", *QUICK)
+    cli("run", "tiny.yaml", "--only", "--policy", "mine:Mine(level=3)", *QUICK)
     cli("run", "tiny.yaml", "--only", "--policy", "uniform", *QUICK)
     assert marked() == {"Mine", "Mine(level=0)"}
 
@@ -118,7 +125,7 @@ def test_old_code_is_marked_in_a_request_of_the_first_release_too(cli, store):
     path = next(store.rglob("request.json"))
     request = json.loads(path.read_text())
     for policy in request["policies"]:
-        del policy["origin"], policy["source"], policy["files"]
+        del policy["origin"], policy["source"], policy["files"], policy["converts"]
     path.write_text(json.dumps(request))
     with mlflow_client() as client:
         client.delete_tag(all_runs(client, "request")[0].info.run_id, "capbench.checksum")

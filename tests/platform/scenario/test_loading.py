@@ -85,6 +85,12 @@ def test_other_ways_to_save_it_mean_the_same(content):
     assert meaning(scenario) == meaning(load_text(CLEAN, "s.yaml"))
 
 
+@pytest.mark.parametrize("text", ["cost in €", "σ=0.5", "müller™", "a\u200bb"])
+def test_utf_8_is_read_as_utf_8_however_odd_it_looks(text):
+    Path("s.yaml").write_bytes(f"description: {text}\n{CLEAN}".encode())
+    assert load_all(["s.yaml"], Changes())[0].description == text
+
+
 def test_a_file_that_is_not_unicode_is_never_read_without_a_word(caplog):
     text = f"description: café σ\n{CLEAN}".encode()
     for content, said in ((text, ""), (text + b"# it\x92s", "s.yaml was read as cp1252")):
@@ -276,7 +282,7 @@ def test_seeds():
 
 
 def test_every_bundled_scenario_loads_and_says_what_it_is_for():
-    scenarios = load_all(["quickstart", "paper", "stress", "llm-serving"], Changes())
+    scenarios = load_all(["quickstart", "paper", "stress", "llm-serving", "worlds"], Changes())
     assert sorted(scenario.name for scenario in scenarios) == sorted(bundled())
     assert all(scenario.description for scenario in scenarios)
     with pytest.raises(InputError, match="Did you mean 'paper/arms'"):

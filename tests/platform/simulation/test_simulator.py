@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import capbench
 from bandits import BUILT_INS, best_value, instances, value
+from bandits import stepped as from_python
 from capbench import Instance, NotApplicable, Policy, PolicyError, simulate
 from capbench_policies.pc_capul import PcCapUL
 
@@ -48,7 +49,7 @@ def assert_same(one, other):
 @given(instance=instances(), horizon=st.sampled_from([1, 2, 40, 300]), seed=st.integers(0, 99))
 def test_actions_are_legal_and_regret_equals_brute_force(policy, instance, horizon, seed):
     try:
-        stepped = simulate(policy, instance, horizon=horizon, seed=seed, trace=True)
+        stepped = simulate(from_python(policy), instance, horizon=horizon, seed=seed, trace=True)
     except NotApplicable as reason:
         assert "needs" in str(reason)
         return

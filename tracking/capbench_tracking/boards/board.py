@@ -3,7 +3,7 @@
 import difflib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
 from weakref import WeakKeyDictionary
@@ -11,10 +11,11 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 
+from capbench_tracking.boards.measures import REGRET, Measure, measure_named, measures_of
 from capbench_tracking.errors import QueryError
-from capbench_tracking.records import PolicyRecord, Request, Seeds, SettingRecord
+from capbench_tracking.records import MetricRecord, PolicyRecord, Request, Seeds, SettingRecord
 from capbench_tracking.store import parts
-from capbench_tracking.store.entry import Entry
+from capbench_tracking.store.entry import NOT_MEASURED, Entry
 from capbench_tracking.store.experiment import Experiment
 from capbench_tracking.store.store import Store
 
@@ -34,6 +35,7 @@ class Selection:
     seeds: Sequence[int] | None = None
     everything: bool = False
     files: Sequence[str] = ()
+    metric: str = "regret"
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +49,7 @@ class Row:
     trials: pd.DataFrame
     entry: Entry | None
     outdated: bool  # whether its policy has been run with other code since
+    metric_errors: dict[str, pd.Series]  # by column, for the trials that lack its value
 
     @property
     def title(self) -> str:
@@ -76,6 +79,11 @@ class Row:
         """The trials that failed or timed out."""
         return self.trials[self.trials["status"].isin(["failed", "timeout"])]
 
+    @property
+    def metric_failures(self) -> int:
+        """The number of times that a metric failed on it."""
+        return sum(int((errors != NOT_MEASURED).sum()) for errors in self.metric_errors.values())
+
     def column(self, name: str) -> np.ndarray:
         """A column of the trials as floats, NaN for empty."""
         return np.asarray(self.trials[name].to_numpy(np.float64, na_value=np.nan))
@@ -91,7 +99,9 @@ class SettingBoard:
     scenario: str
     setting: SettingRecord
     seeds: Seeds
-    rows: list[Row] = field(default_factory=list)
+    rows: list[Row]
+    measure: Measure
+    metrics: Sequence[MetricRecord]
 
     @property
     def title(self) -> str:
@@ -100,8 +110,30 @@ class SettingBoard:
 
     @property
     def ranked(self) -> list[Row]:
-        """The rows that have an `ok` trial for every seed."""
-        return [row for row in self.rows if row.problem is None]
+        """The rows that have an `ok` trial, with the measure, for every seed."""
+        return [row for row in self.rows if self.problem(row) is None]
+
+    def values(self, row: Row) -> np.ndarray:
+        """A row's measure by seed, NaN for empty."""
+        name = self.measure.column
+        values = row.column(name) if name in row.trials else np.full(len(row.trials), np.nan)
+        if not self.measure.may_be_never:
+            return values
+        could = ~np.isnan(row.column("converged" if name == "convergence_time" else "regret"))
+        return np.where(np.isnan(values) & could, self.setting.horizon + 1, values)
+
+    def scores(self, rows: Sequence[Row]) -> np.ndarray:
+        """The measure by row and seed, with its sign such that less is better."""
+        values = np.array([self.values(row) for row in rows])
+        return -values if self.measure.higher_is_better else values
+
+    def problem(self, row: Row) -> str | None:
+        """Why a row cannot be ranked, if it cannot."""
+        if row.problem or self.measure is REGRET or not (empty := np.isnan(self.values(row)).sum()):
+            return row.problem
+        errors = row.metric_errors.get(self.measure.column, ())
+        cause = f": {next(iter(errors)).splitlines()[0]}" if len(errors) else ""
+        return f"has no {self.measure.title} on {empty:,} of {len(self.seeds):,} seeds{cause}"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -131,20 +163,34 @@ def read_boards(store: Store, scenarios: Sequence[str] | None, selection: Select
     if not boards:
         which = f" for {', '.join(scenarios)}" if scenarios else ""
         project = f" in the project {store.location.project}" if store.location.project else ""
-        hint = f"Stored: {', '.join(stored)}." if stored else "Make some with `capbench run`."
+        others = [name for name in stored if name not in names]
+        hint = f"Stored: {', '.join(others)}." if others else "Make some with `capbench run`."
         raise QueryError(f"{store.location} has no results{which}{project}. {hint}")
+    _check_metric(boards, selection.metric)
     return _only(boards, selection.policies) if selection.policies else boards
+
+
+def _check_known(what: str, name: str, known: Iterable[str]) -> None:
+    if name not in (known := sorted(known)):
+        close = difflib.get_close_matches(name, known, n=1)
+        hint = f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(known)}."
+        raise QueryError(f"{what} {name!r}. {hint}")
+
+
+def _check_metric(boards: Sequence[Board], metric: str) -> None:
+    settings = [setting for board in boards for setting in board.settings]
+    known = {name for setting in settings for name in measures_of(setting.metrics)}
+    columns = {name for setting in settings for row in setting.rows for name in row.trials}
+    known |= {name for name in columns if name.startswith("diagnostics.")}
+    _check_known("there is no measured column", metric, known)
 
 
 def check_labels(boards: Sequence[Board], policies: Sequence[str]) -> None:
     """Refuse a name that no row has."""
     rows = [row for board in boards for setting in board.settings for row in setting.rows]
-    known = sorted({name for row in rows for name in row.names})
+    known = {name for row in rows for name in row.names}
     for policy in policies:
-        if policy not in known:
-            close = difflib.get_close_matches(policy, known, n=1)
-            hint = f"Did you mean {close[0]!r}?" if close else f"Labels: {', '.join(known)}."
-            raise QueryError(f"no entry has the label {policy!r}. {hint}")
+        _check_known("no entry has the label", policy, known)
 
 
 def _only(boards: list[Board], policies: Sequence[str]) -> list[Board]:
@@ -208,10 +254,18 @@ def read_board(
                 entry = entries.get((setting.id, policy.version))
                 trials = entry.read("trials") if entry else parts.merge("trials", [])
                 trials = trials[np.isin(trials["seed"], seeds)].reset_index(drop=True)
+                measured = entry.measured(trials, source.metrics) if entry else {}
+                trials = trials.assign(**{column: m["value"] for column, m in measured.items()})
+                errors = {column: m["error"].dropna() for column, m in measured.items()}
                 outdated = is_outdated(owner, policy)
-                rows.append(Row(name, owner, policy, seeds, trials, entry, outdated))
+                rows.append(Row(name, owner, policy, seeds, trials, entry, outdated, errors))
             settings[setting.id] = SettingBoard(
-                scenario=experiment.scenario, setting=setting, seeds=seeds, rows=rows
+                scenario=experiment.scenario,
+                setting=setting,
+                seeds=seeds,
+                rows=rows,
+                measure=measure_named(selection.metric, source.metrics),
+                metrics=source.metrics,
             )
     return Board(experiment=experiment, request=latest, settings=list(settings.values()))
 

@@ -1,5 +1,6 @@
 """Regret and bounds over time, averaged over seeds."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +13,10 @@ from capbench_tracking.records import Seeds
 
 @dataclass(frozen=True)
 class Curve:
-    """Means by round. `band` is half the 95% interval of the regret; NaN stands for empty."""
+    """Means by round. `band` is half the 95% interval of the regret; NaN stands for empty.
+
+    `best` is the cumulative best value, which only worlds other than a static instance keep.
+    """
 
     row: Row
     rounds: Floats
@@ -20,6 +24,7 @@ class Curve:
     band: Floats
     lower: Floats
     upper: Floats
+    best: Floats
 
 
 @dataclass(frozen=True)
@@ -28,7 +33,8 @@ class Curves:
 
     seeds: Seeds
     curves: list[Curve]
-    capacity: float | None  # the mean total capacity
+    capacity: float | None  # the mean total capacity, where it stays the same
+    changes: Sequence[float] = ()  # the rounds in which an arm changes on most seeds
 
 
 @once
@@ -47,12 +53,19 @@ def curves_of(board: SettingBoard) -> Curves:
     curves = []
     for row, table in tables.items():
         table = table[table["seed"].isin(seeds)]
-        rounds, regret, lower, upper = (
+        rounds, regret, lower, upper, best, changed = (
             table[name].to_numpy(np.float64).reshape(len(seeds), -1)
-            for name in ("round", "regret", "lower", "upper")
+            for name in ("round", "regret", "lower", "upper", "best_total", "changed_at")
         )
-        means = (values.mean(axis=0) for values in (lower, upper))
+        means = (values.mean(axis=0) for values in (lower, upper, best))
         curves.append(Curve(row, rounds[0], regret.mean(axis=0), half_width(regret), *means))
+    if np.isfinite(changed).any():
+        rounds, counts = np.unique(
+            np.concatenate(list(map(np.unique, changed))), return_counts=True
+        )
+        return Curves(
+            seeds, curves, None, rounds[(2 * counts > len(seeds)) & (rounds > 0)].tolist()
+        )
     for arms in (row.details("arms") for row in tables):
         if np.isin(seeds, arms["seed"]).all():
             capacity = float(arms["capacity"][arms["seed"].isin(seeds)].sum()) / len(seeds)

@@ -10,6 +10,7 @@ import pandas as pd
 
 from capbench_tracking.boards import statistics
 from capbench_tracking.boards.board import Board, Row, SettingBoard, check_labels
+from capbench_tracking.boards.measures import REGRET
 from capbench_tracking.errors import QueryError
 
 
@@ -35,6 +36,7 @@ def overall(boards: Sequence[Board]) -> Overall:
     ranked = [
         (setting.setting.id, {row.name: row for row in setting.ranked}) for setting in settings
     ]
+    home = {row: setting for setting in settings for row in setting.rows}
     coverage = Counter(name for _, name in {(key, name) for key, rows in ranked for name in rows})
     names = sorted(coverage, key=lambda name: (-coverage[name], name))
     while True:
@@ -50,7 +52,8 @@ def overall(boards: Sequence[Board]) -> Overall:
     regrets = [
         np.array([rows[name].column("regret") for name in names]) for rows in shared.values()
     ]
-    ranks = np.array([statistics.ranks(regret) for regret in regrets])
+    chosen = [[rows[name] for name in names] for rows in shared.values()]
+    ranks = np.array([statistics.ranks(home[rows[0]].scores(rows)) for rows in chosen])
     means = np.array([regret.mean(axis=1) for regret in regrets])
     positive = means[means.min(axis=1) > 0]
     logs = np.log(positive / positive.min(axis=1, keepdims=True))
@@ -61,6 +64,8 @@ def overall(boards: Sequence[Board]) -> Overall:
     table["outdated"] = [any(rows[name].outdated for rows in shared.values()) for name in names]
 
     notes = []
+    if (measure := home[chosen[0][0]].measure) is not REGRET:
+        notes.append(f"Ranks and wins are by {measure.title}.")
     if len(shared) < (distinct := len({key for key, _ in ranked})):
         notes.append(f"These policies are all ranked on {len(shared)} of {distinct} settings.")
     if left_out := sorted({row.name for s in settings for row in s.rows} - set(names)):
@@ -80,7 +85,7 @@ _OVERALL = ["policy", "settings", "mean_rank", "wins", "regret_ratio", "outdated
 _COMPARISON = [
     *("scenario", "setting", "setting_id", "a", "b", "seeds", "regret_a", "regret_b"),
     *("difference", "difference_low", "difference_high", "p_value", "better", "note"),
-    *("outdated_a", "outdated_b"),
+    *("outdated_a", "outdated_b", "metric", "mean_a", "mean_b"),
 ]
 
 
@@ -95,7 +100,7 @@ def _row(setting: SettingBoard, name: str) -> Row | None:
 
 
 def compare(boards: Sequence[Board], a: str, b: str) -> pd.DataFrame:
-    """The paired difference A − B in regret, on each setting that has either."""
+    """The paired difference A − B in the measure, on each setting that has either."""
     check_labels(boards, [a, b])
     records = []
     for setting in _settings(boards):
@@ -106,29 +111,37 @@ def compare(boards: Sequence[Board], a: str, b: str) -> pd.DataFrame:
             "a": a,
             "b": b,
         }
-        record["setting_id"] = setting.setting.id
+        record["setting_id"], record["metric"] = setting.setting.id, setting.measure.column
         record["outdated_a"], record["outdated_b"] = (bool(row and row.outdated) for row in rows)
         problems = [
-            f"{name}: {row.problem if row else 'not run here'}"
+            f"{name}: {setting.problem(row) if row else 'not run here'}"
             for name, row in zip((a, b), rows, strict=True)
-            if row is None or row.problem
+            if row is None or setting.problem(row)
         ]
         if problems:
             records += [{**record, "note": "; ".join(problems)}] * any(rows)
             continue
-        first, second = (row.column("regret") for row in rows if row)
+        first, second = (setting.values(row) for row in rows if row)
+        regret_a, regret_b = (row.column("regret").mean() for row in rows if row)
         difference = statistics.differences(first, second)
         mean, half = float(difference.mean()), float(statistics.half_width(difference))
         p_value = float(statistics.p_values(difference))
+        is_lower = mean < 0
         figures = {
             "seeds": len(difference),
-            "regret_a": first.mean(),
-            "regret_b": second.mean(),
+            "regret_a": regret_a,
+            "regret_b": regret_b,
+            "mean_a": first.mean(),
+            "mean_b": second.mean(),
             "difference": mean,
             "difference_low": mean - half,
             "difference_high": mean + half,
             "p_value": p_value if len(difference) > 1 else None,
-            "better": None if p_value > statistics.LEVEL else a if mean < 0 else b,
+            "better": None
+            if p_value > statistics.LEVEL
+            else a
+            if is_lower != setting.measure.higher_is_better
+            else b,
         }
         records.append({**record, **figures})
     return pd.DataFrame(records, columns=_COMPARISON).astype({"seeds": "Int64"})

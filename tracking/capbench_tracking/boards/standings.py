@@ -6,6 +6,7 @@ import numpy as np
 
 from capbench_tracking.boards import statistics
 from capbench_tracking.boards.board import Row, SettingBoard, once
+from capbench_tracking.boards.measures import REGRET
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,32 +29,63 @@ class Figures:
     wrong_capacities: float | None = None
     seconds: float | None = None
     note: str | None = None
+    recovery_time: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Measured:
+    """The figures of a measure other than regret. `never` is the share of such trials."""
+
+    mean: float
+    low: float | None
+    high: float | None
+    median: float | None
+    never: float | None
 
 
 @dataclass(frozen=True)
 class Standing:
+    """`means` has each diagnostic, and each metric that all of its trials have."""
+
     row: Row
     figures: Figures
-    diagnostics: dict[str, float] = field(default_factory=dict)
+    means: dict[str, float] = field(default_factory=dict)
+    measured: Measured | None = None
 
 
 @once
 def standings(board: SettingBoard) -> list[Standing]:
-    """The ranked rows by mean regret, then the others."""
-    return _ranked(board) + [_unranked(row) for row in board.rows if row.problem]
+    """The ranked rows by the mean of the measure, then the others."""
+    problems = {row: board.problem(row) for row in board.rows}
+    return _ranked(board) + [_unranked(row, why) for row, why in problems.items() if why]
+
+
+def _measured(board: SettingBoard, row: Row) -> Measured | None:
+    if board.measure is REGRET:
+        return None
+    values = board.values(row)
+    mean, half = float(values.mean()), float(statistics.half_width(values))
+    never = (values > board.setting.horizon) & board.measure.may_be_never
+    return Measured(
+        mean=mean,
+        low=max(mean - half, 0.0 if values.min() >= 0 else -np.inf) if len(values) > 1 else None,
+        high=mean + half if len(values) > 1 else None,
+        median=statistics.censored_median(np.where(never, np.nan, values)),
+        never=float(never.mean()) if board.measure.may_be_never else None,
+    )
 
 
 def _ranked(board: SettingBoard) -> list[Standing]:
-    rows = sorted(board.ranked, key=lambda row: (row.column("regret").mean(), row.name))
+    rows = sorted(board.ranked, key=lambda row: (board.scores([row]).mean(), row.name))
     if not rows:
         return []
     regrets = np.array([row.column("regret") for row in rows])
-    leader = float(regrets[0].mean())
+    leader = min(float(regret.mean()) for regret in regrets)
     found = []
-    for row, regret, rank in zip(rows, regrets, statistics.ranks(regrets), strict=True):
+    for row, regret, rank in zip(rows, regrets, statistics.ranks(board.scores(rows)), strict=True):
         mean, half = float(regret.mean()), float(statistics.half_width(regret))
         best = float(row.column("best_value").mean()) * board.setting.horizon
-        converged = row.column("converged")
+        converged, recovery = row.column("converged"), row.column("recovery_time")
         has_bounds = not np.isnan(converged).all()
         figures = Figures(
             rank=rank,
@@ -73,12 +105,15 @@ def _ranked(board: SettingBoard) -> list[Standing]:
             if has_bounds
             else None,
             seconds=float(row.column("seconds").mean()),
+            recovery_time=None if np.isnan(recovery).all() else float(np.nanmean(recovery)),
         )
-        reported = row.trials.filter(regex=r"^diagnostics\.").mean().dropna()
-        found.append(Standing(row, figures, {name: float(v) for name, v in reported.items()}))
+        reported = row.trials.filter(regex=r"^diagnostics\.").mean()
+        whole = {name: row.trials[name].mean() for name, e in row.metric_errors.items() if e.empty}
+        means = {name: float(v) for name, v in {**whole, **reported}.items() if not np.isnan(v)}
+        found.append(Standing(row, figures, means, _measured(board, row)))
     return found
 
 
-def _unranked(row: Row) -> Standing:
+def _unranked(row: Row, why: str) -> Standing:
     seeds = int((row.trials["status"] == "ok").sum())
-    return Standing(row, Figures(seeds=seeds, failed=len(row.failures), note=row.problem))
+    return Standing(row, Figures(seeds=seeds, failed=len(row.failures), note=why))

@@ -45,7 +45,7 @@ def holm(p: Floats) -> Floats:
 
 
 def ranks(regrets: Floats) -> list[int]:
-    """The rank of each row of regrets by seed.
+    """The rank of each row of values by seed, of which less is better.
 
     Going down by mean, an entry shares the rank of its group's leader unless the paired test
     separates the two; then it leads a new group. The correction is over all pairs, because the

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from capbench_tracking.boards.board import Board, Row, SettingBoard
-from capbench_tracking.boards.standings import Figures, standings
+from capbench_tracking.boards.measures import REGRET
+from capbench_tracking.boards.standings import Figures, Measured, Standing, standings
 from capbench_tracking.records import SettingRecord
 from capbench_tracking.store.parts import COLUMNS, Table
 
@@ -61,17 +62,31 @@ def _frame(records: list[dict[str, Any]]) -> pd.DataFrame:
 
 def _ordered(frame: pd.DataFrame, own: Sequence[str]) -> pd.DataFrame:
     rest = [name for name in frame if name not in (*own, *_IDENTITY, "outdated")]
-    named = [name for name in rest if name.startswith(("params.", "diagnostics."))]
+    named = [name for name in rest if name.startswith(("params.", "diagnostics.", "metrics."))]
     swept = [name for name in rest if name not in named]
-    named.sort(key=lambda name: (name.startswith("diagnostics."), name))
+    named.sort(key=lambda name: (not name.startswith("params."), name))
     return frame[[*_IDENTITY, *swept, *own, *named, "outdated"]]
+
+
+def _measured(setting: SettingBoard, standing: Standing) -> dict[str, Any]:
+    if setting.measure is REGRET:
+        return {}
+    figures = {
+        f"metric_{f.name}": getattr(standing.measured, f.name, None) for f in fields(Measured)
+    }
+    return {"metric": setting.measure.column, **figures}
 
 
 def leaderboard_table(boards: Sequence[Board]) -> pd.DataFrame:
     """One row an entry, setting by setting, in rank order."""
     described = _described(boards)
     records = [
-        {**described[standing.row], **asdict(standing.figures), **standing.diagnostics}
+        {
+            **described[standing.row],
+            **asdict(standing.figures),
+            **standing.means,
+            **_measured(setting, standing),
+        }
         for board in boards
         for setting in board.settings
         for standing in standings(setting)
@@ -79,6 +94,7 @@ def leaderboard_table(boards: Sequence[Board]) -> pd.DataFrame:
     own = [figure.name for figure in fields(Figures)]
     floats = [figure.name for figure in fields(Figures) if figure.type == float | None]
     kinds = dict.fromkeys(floats, np.float64) | {"rank": "Int64"}
+    own += [name for name in records[0] if name.startswith("metric_") or name == "metric"]
     return _ordered(_frame(records), own).astype(kinds)
 
 

@@ -53,11 +53,11 @@ def _latex(text: str) -> str:
 
 
 def as_latex(sheets: Sequence[Sheet]) -> str:
-    """Tables that need only booktabs. A wide sheet is set as its two halves, to fit the page."""
+    """Tables that need only booktabs. A wide sheet is set in its parts, to fit the page."""
     lines = [r"% Needs \usepackage{booktabs}."]
     for sheet in sheets:
         lines += ["", r"\begin{center}\small", rf"\textbf{{{_latex(sheet.title)}}}\par\nobreak"]
-        for columns in sheet.halves or [sheet.header]:
+        for columns in sheet.parts or [sheet.header]:
             header, *rows = (
                 " & ".join(map(_latex, row)) + r" \\" for row in [columns, *sheet.cells(columns)]
             )

@@ -10,6 +10,7 @@ import jinja2
 
 from capbench_tracking.boards.board import Board
 from capbench_tracking.boards.overall import overall
+from capbench_tracking.boards.standings import standings
 from capbench_tracking.formats.sheets import number, overall_sheet, printable, setting_sheet
 from capbench_tracking.plots.figures import figures_of, file_name, rendered
 
@@ -47,8 +48,13 @@ def report_page(boards: Sequence[Board], pictures: Sequence[Mapping[str, bytes]]
     names = [board.request.scenario for board in boards]
     suites = {name.rpartition("/")[0] for name in names}
     several = sum(len(board.settings) for board in boards) > 1
+    settings = [setting for board in boards for setting in board.settings]
+    measure = settings[0].measure
     return environment.from_string(template).render(
         title=names[0] if len(names) == 1 else (len(suites) == 1 and suites.pop()) or "Results",
+        ranked_by=f"Ranked by {measure.title}: {measure.direction}.",
+        recovery=any(s.figures.recovery_time is not None for b in settings for s in standings(b)),
+        metrics={metric.column: metric for s in settings for metric in s.metrics}.values(),
         overall=overall_sheet(overall(boards)) if several else None,
         sections=[_section(*pair) for pair in zip(boards, pictures, strict=True)],
     )

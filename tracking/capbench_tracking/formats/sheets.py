@@ -1,16 +1,18 @@
 """Leaderboards as cells of text, for every format that people read."""
 
+import itertools
 import math
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
 
 from capbench_tracking.boards.board import OLD_CODE, Board, SettingBoard
+from capbench_tracking.boards.measures import REGRET
 from capbench_tracking.boards.overall import Overall, overall
-from capbench_tracking.boards.standings import Figures, standings
+from capbench_tracking.boards.standings import Figures, Measured, Standing, standings
 
 DASH = "-"
 _OLD_CODE_NOTE = "Old code: that policy has been edited since. Run the row again to compare fairly."
@@ -22,7 +24,7 @@ class Sheet:
 
     Attributes:
         text_columns: the columns that are set flush left.
-        halves: the columns of two narrower tables, for where the whole does not fit.
+        parts: the columns of narrower tables, for where the whole does not fit.
     """
 
     title: str
@@ -30,7 +32,7 @@ class Sheet:
     rows: list[dict[str, str]]
     notes: list[str] = field(default_factory=list)
     text_columns: Sequence[str] = ()
-    halves: tuple[Sequence[str], ...] = ()
+    parts: tuple[Sequence[str], ...] = ()
 
     def cells(self, columns: Sequence[str]) -> list[list[str]]:
         return [[row.get(name, DASH) for name in columns] for row in self.rows]
@@ -100,26 +102,65 @@ def _figure_cells(figures: Figures, horizon: int) -> dict[str, str]:
     }
 
 
+def _measured_cells(measured: Measured, horizon: int) -> dict[str, str]:
+    """Where some trials never got there, the true mean is above the one that we know."""
+    cells = {"mean": f">{number(measured.mean)}" if measured.never else number(measured.mean)}
+    cells["95% interval"] = _interval(measured.low, measured.high)
+    cells["median"] = number(measured.median)
+    if measured.never is not None:
+        cells |= {"median": _round(measured.median, horizon), "never": _percent(measured.never, 0)}
+    return cells
+
+
+def _cells(board: SettingBoard, standing: Standing) -> dict[str, str]:
+    cells, horizon = {"policy": standing.row.title}, board.setting.horizon
+    if standing.figures.rank is None:
+        return cells
+    cells |= _figure_cells(standing.figures, horizon)
+    if standing.figures.recovery_time is not None:
+        cells["recovery"] = number(standing.figures.recovery_time)
+    cells |= {m.column: number(standing.means.get(m.column)) for m in board.metrics}
+    return cells | (_measured_cells(standing.measured, horizon) if standing.measured else {})
+
+
+def _notes(board: SettingBoard) -> Iterator[str]:
+    for standing in standings(board):
+        if standing.figures.rank is None:
+            yield f"{standing.row.title} is not ranked: {str(standing.figures.note)[:300]}"
+            continue
+        for column, errors in standing.row.metric_errors.items():
+            if len(errors) and board.measure is REGRET:
+                cause = errors.iloc[0].splitlines()[0][:300]
+                yield f"{standing.row.title} has no {column}: {cause}"
+    if any(row.outdated for row in board.rows):
+        yield _OLD_CODE_NOTE
+    if any(standing.measured and standing.measured.never for standing in standings(board)):
+        yield f"A trial that never got there counts as round {board.setting.horizon + 1:,}."
+    ranks = [standing.figures.rank for standing in standings(board) if standing.figures.rank]
+    if len(board.seeds) == 1:
+        yield "One seed gives no interval, and cannot separate policies."
+    elif len(set(ranks)) < len(ranks):
+        yield "Entries share a rank where a paired test cannot separate them."
+
+
 def setting_sheet(board: SettingBoard) -> Sheet:
     """One setting's leaderboard."""
-    horizon, seeds = board.setting.horizon, len(board.seeds)
-    rows, notes = [], []
-    for standing in standings(board):
-        figures, name = standing.figures, standing.row.title
-        rows.append({"policy": name, **(_figure_cells(figures, horizon) if figures.rank else {})})
-        if figures.rank is None:
-            notes.append(f"{name} is not ranked: {str(figures.note)[:300]}")
-    if any(row.outdated for row in board.rows):
-        notes.append(_OLD_CODE_NOTE)
-    ranks = [row["rank"] for row in rows if "rank" in row]
-    if seeds == 1:
-        notes.append("One seed gives no interval, and cannot separate policies.")
-    elif len(set(ranks)) < len(ranks):
-        notes.append("Entries share a rank where a paired test cannot separate them.")
+    horizon, seeds, measure = board.setting.horizon, len(board.seeds), board.measure
+    rows = [_cells(board, standing) for standing in standings(board)]
     title = f"{board.title} ({seeds:,} seed{'s' * (seeds > 1)}, horizon {horizon:,})"
-    main = ["rank", "policy", "regret", "95% interval", "ratio", "of best"]
-    more = ["median", "worst", "converged", "conv. time", "wrong", "time"]
-    return Sheet(title, main + more, rows, notes, ["policy"], (main, ["rank", "policy", *more]))
+    own = ["recovery"] if any("recovery" in row for row in rows) else []
+    groups = [
+        ["regret", "95% interval", "ratio", "of best"],
+        ["median", "worst", "converged", "conv. time", "wrong", "time"],
+        own + [metric.column for metric in board.metrics],
+    ]
+    if measure is not REGRET:
+        title += f", by {measure.title}: {measure.direction}"
+        never = ["never"] if measure.may_be_never else []
+        groups = [["mean", "95% interval", "median", *never], ["regret", "of best"]]
+    header = ["rank", "policy", *itertools.chain(*groups)]
+    parts = tuple(["rank", "policy", *group] for group in groups if group)
+    return Sheet(title, header, rows, list(_notes(board)), ["policy"], parts)
 
 
 def overall_sheet(found: Overall) -> Sheet:
@@ -160,13 +201,14 @@ def comparison_sheet(table: pd.DataFrame) -> Sheet:
             "95% interval": _interval(row.difference_low, row.difference_high),
             "better": "tie" if pd.isna(row.better) else "A" if row.better == a else "B",
             "seeds": f"{row.seeds:,}",
-            "A": number(row.regret_a),
-            "B": number(row.regret_b),
+            "A": number(row.mean_a),
+            "B": number(row.mean_b),
             "p": DASH if pd.isna(row.p_value) else f"{row.p_value:.2g}",
         }
     main, more = ["setting", "A - B", "95% interval", "better"], ["seeds", "A", "B", "p"]
     a, b = (
         n + OLD_CODE if table[f"outdated_{side}"].any() else n for side, n in (("a", a), ("b", b))
     )
-    title = f"Paired difference in regret: A is {a}, B is {b}"
+    metric = table["metric"].iloc[0].removeprefix("metrics.")
+    title = f"Paired difference in {metric}: A is {a}, B is {b}"
     return Sheet(title, main + more, rows, notes, ["setting"], (main, ["setting", *more]))

@@ -35,14 +35,14 @@ def _table(sheet: Sheet, columns: Sequence[str], room: int) -> Table:
         table.add_column(Text(name), width=width, overflow="fold")
         table.columns[-1].justify = "left" if name in sheet.text_columns else "right"
     for row, cells in zip(sheet.rows, sheet.cells(columns), strict=True):
-        if len(row) > 1 or columns is not (sheet.halves or [None])[-1]:
+        if len(row) > 1 or columns not in sheet.parts[1:]:
             style = "bold" if row.get("rank") == "1" else ""
             table.add_row(*(Text(printable(cell)) for cell in cells), style=style)
     return table
 
 
 def print_sheets(sheets: Sequence[Sheet]) -> None:
-    """A sheet too wide for the terminal is printed as its two halves. In a pipe nothing folds."""
+    """A sheet too wide for the terminal is printed in its parts. In a pipe nothing folds."""
     console = Console(highlight=False)
     has_width = console.is_terminal or "COLUMNS" in os.environ
     room = console.width if has_width else 10**6
@@ -50,12 +50,10 @@ def print_sheets(sheets: Sequence[Sheet]) -> None:
         console.line(min(place, 1))
         console.print(Text(printable(sheet.title), "bold"), soft_wrap=not has_width)
         fits = _total(_widths(sheet, sheet.header)) <= (room if has_width else 80)
-        for half, columns in enumerate(
-            sheet.halves if sheet.halves and not fits else [sheet.header]
-        ):
+        for part, columns in enumerate(sheet.parts if sheet.parts and not fits else [sheet.header]):
             table = _table(sheet, columns, room)
-            if table.row_count or not half:
-                console.line(half)
+            if table.row_count or not part:
+                console.line(min(part, 1))
                 Console(width=table.width).print(table)
         for note in sheet.notes:
             console.print(Text(printable(note)), soft_wrap=not has_width)

@@ -9,12 +9,15 @@ from functools import partial
 from matplotlib.figure import Figure
 
 from capbench_tracking.boards.board import Board
-from capbench_tracking.plots.over_sweep import against, swept_keys
+from capbench_tracking.boards.measures import REGRET
+from capbench_tracking.plots.by_policy import metric_by_policy
+from capbench_tracking.plots.over_sweep import against, short, swept_keys
 from capbench_tracking.plots.over_time import bounds_over_time, regret_over_time
 from capbench_tracking.plots.panels import add_legend, panels
+from capbench_tracking.plots.share import share_over_time
 from capbench_tracking.plots.style import house_style, line_styles
 
-NAME_PATTERN = r"regret|bounds|arms|(regret|convergence)-by-[\w.]+"
+NAME_PATTERN = r"regret|share|bounds|arms|(regret|convergence)-by-[\w.]+"
 
 
 def file_name(text: str) -> str:
@@ -53,10 +56,18 @@ def _arm_curves(board: Board) -> Figure | None:
 def _makers(board: Board) -> dict[str, Callable[[], Figure | None]]:
     styles = line_styles(row.title for setting in board.settings for row in setting.rows)
     makers = {"regret": partial(regret_over_time, board, styles)}
+    makers["share"] = partial(share_over_time, board, styles)
+    if board.settings[0].measure is not REGRET:
+        by_key = {
+            f"metric-by-{short(key)}": partial(against, board, key, "metric", styles)
+            for key in swept_keys(board)
+        }
+        makers = {"metric": partial(metric_by_policy, board, styles), **by_key, **makers}
     for key in swept_keys(board):
-        short = key.removeprefix("instance.")
-        makers[f"regret-by-{short}"] = partial(against, board, key, "regret", styles)
-        makers[f"convergence-by-{short}"] = partial(against, board, key, "convergence_time", styles)
+        makers[f"regret-by-{short(key)}"] = partial(against, board, key, "regret", styles)
+        makers[f"convergence-by-{short(key)}"] = partial(
+            against, board, key, "convergence_time", styles
+        )
     return {
         **makers,
         "bounds": partial(bounds_over_time, board, styles),

@@ -8,22 +8,45 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from capbench_tracking.boards.board import Board, SettingBoard
-from capbench_tracking.boards.standings import Figures, standings
+from capbench_tracking.boards.standings import Figures, Measured, standings
 from capbench_tracking.plots.over_time import Styles
 from capbench_tracking.plots.panels import add_legend, panels
 from capbench_tracking.plots.style import log_scale, plain_text, tick_label
 
-Measure = Literal["regret", "convergence_time"]
+Shown = Literal["regret", "convergence_time", "metric"]
+_HOLLOW = Line2D([], [], ls="", marker="o", c="k", mfc="none")
 
 
 def swept_keys(board: Board) -> list[str]:
     """The keys that take more than one value."""
-    keys = dict.fromkeys(key for setting in board.request.settings for key in setting.swept)
-    return [k for k in keys if len({s.swept[k] for s in board.request.settings}) > 1]
+    settings = board.request.settings
+    keys = dict.fromkeys(key for setting in settings for key in setting.swept)
+    return [k for k in keys if len({s.swept[k] for s in settings if k in s.swept}) > 1]
 
 
-def _short(key: str) -> str:
-    return key.removeprefix("instance.")
+def short(key: str) -> str:
+    """A swept key as titles and file names show it."""
+    return key.removeprefix("instance.").removeprefix("environment.")
+
+
+def _panel_keys(settings: list[SettingBoard], key: str) -> list[str]:
+    """The other swept keys, but for those that go together with `key`."""
+    values = [setting.setting.swept for setting in settings]
+    count = len({each[key] for each in values})
+    others = dict.fromkeys(other for each in values for other in each if other != key)
+    return [o for o in others if len({(each[key], each.get(o)) for each in values}) > count]
+
+
+def _metric(axes: Axes, x: list[float], found: list[Measured | None], style: Any) -> list[float]:
+    mean, low, high, never = (
+        np.array([getattr(each, name, None) for each in found], np.float64)
+        for name in ("mean", "low", "high", "never")
+    )
+    axes.plot(x, mean, **style)
+    axes.vlines(x, low, high, color=style["color"], lw=1)
+    hollow = {**style, "linestyle": "", "markerfacecolor": "white", "markersize": 7}
+    axes.plot(np.array(x)[never > 0], mean[never > 0], **hollow)
+    return list(mean[np.isfinite(mean)])
 
 
 def _x_axis(axes: Axes, values: list[Any]) -> list[float]:
@@ -63,7 +86,7 @@ def _convergence(
 
 
 def _theory(
-    axes: Axes, x: list[float], settings: list[SettingBoard], measure: Measure
+    axes: Axes, x: list[float], settings: list[SettingBoard], measure: Shown
 ) -> tuple[dict[str, Any], list[float]]:
     bounds = [
         {
@@ -82,35 +105,32 @@ def _theory(
     return handles, [value for found in bounds for value in found.values()]
 
 
-def against(board: Board, key: str, measure: Measure, styles: Styles) -> Figure | None:
+def against(board: Board, key: str, measure: Shown, styles: Styles) -> Figure | None:
     """One panel for each combination of the other swept keys."""
-    others = [other for other in swept_keys(board) if other != key]
-    requested = {setting.id for setting in board.request.settings}
-    groups: dict[str, list[SettingBoard]] = {}
-    for setting in board.settings:
-        if setting.setting.id in requested:
-            title = ", ".join(f"{_short(other)}={setting.setting.swept[other]}" for other in others)
-            groups.setdefault(title, []).append(setting)
-    needed = "regret" if measure == "regret" else "converged"
+    requested = {setting.id for setting in board.request.settings if key in setting.swept}
+    shown = [setting for setting in board.settings if setting.setting.id in requested]
+    others, groups = _panel_keys(shown, key), dict[str, list[SettingBoard]]()
+    for setting in shown:
+        swept = setting.setting.swept
+        title = ", ".join(f"{short(other)}={swept[other]}" for other in others if other in swept)
+        groups.setdefault(title, []).append(setting)
+    needed = "converged" if measure == "convergence_time" else "regret"
     measured = {
         setting: {
-            s.row.title: s.figures
-            for s in standings(setting)
-            if getattr(s.figures, needed) is not None
+            s.row.title: s for s in standings(setting) if getattr(s.figures, needed) is not None
         }
-        for settings in groups.values()
-        for setting in settings
+        for setting in shown
     }
     if not any(measured.values()):
         return None
 
-    what = (
-        "mean final regret with its 95% interval"
-        if measure == "regret"
-        else "median convergence time"
-    )
-    y_label = "regret" if measure == "regret" else "rounds"
-    figure, found = panels(f"{board.request.scenario}: {what}", list(groups), _short(key), y_label)
+    own = shown[0].measure
+    what, y_label = {
+        "regret": ("mean final regret with its 95% interval", "regret"),
+        "convergence_time": ("median convergence time", "rounds"),
+        "metric": (f"mean {own.title} with its 95% interval ({own.direction})", own.title),
+    }[measure]
+    figure, found = panels(f"{board.request.scenario}: {what}", list(groups), short(key), y_label)
     handles: dict[str, Any] = {}
     notes: dict[str, Any] = {}
     drawn: list[float] = []
@@ -119,8 +139,16 @@ def against(board: Board, key: str, measure: Measure, styles: Styles) -> Figure 
             settings.sort(key=lambda setting: setting.setting.swept[key])
         x = _x_axis(axes, [setting.setting.swept[key] for setting in settings])
         for name in dict.fromkeys(name for setting in settings for name in measured[setting]):
-            figures = [measured[setting].get(name) for setting in settings]
+            rows = [measured[setting].get(name) for setting in settings]
+            figures = [row.figures if row else None for row in rows]
             handles[name] = Line2D([], [], **styles[name])
+            if measure == "metric":
+                drawn += _metric(
+                    axes, x, [row.measured if row else None for row in rows], styles[name]
+                )
+                if any(row and row.measured and row.measured.never for row in rows):
+                    notes["hollow: some trials never got there"] = _HOLLOW
+                continue
             if measure == "regret":
                 drawn += _regret(axes, x, figures, styles[name])
                 continue
@@ -128,15 +156,17 @@ def against(board: Board, key: str, measure: Measure, styles: Styles) -> Figure 
             values, late = _convergence(axes, x, figures, horizons, styles[name])
             drawn += values
             if late:
-                notes["hollow: past the horizon"] = Line2D(
-                    [], [], ls="", marker="o", c="k", mfc="none"
-                )
+                notes["hollow: past the horizon"] = _HOLLOW
         # Bounds on regret are statements about T, and elsewhere would only flatten the picture.
         if measure == "convergence_time" or key == "horizon":
             lines, values = _theory(axes, x, settings, measure)
             notes |= lines
             drawn += values
-    for axes in found:
+    # A metric may be negative, or span too little for a logarithm to help.
+    is_linear = measure == "metric" and (
+        min(drawn) < 0 or max(drawn) < 20 * min(filter(None, drawn), default=1)
+    )
+    for axes in () if is_linear else found:
         log_scale(axes, "y", drawn)
         if min(drawn, default=0) > 0:
             margin = max(1.5, (max(drawn) / min(drawn)) ** 0.04)

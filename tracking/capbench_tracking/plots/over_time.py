@@ -15,7 +15,8 @@ from capbench_tracking.plots.style import log_scale
 Styles = Mapping[str, Mapping[str, Any]]
 
 
-def _titles(settings: list[SettingBoard]) -> list[str]:
+def titles_of(settings: list[SettingBoard]) -> list[str]:
+    """Each panel's title, which says on how many seeds its curves rest."""
     titles = []
     for place, setting in enumerate(settings):
         kept = len(curves_of(setting).seeds) if place < MOST_PANELS else 0
@@ -43,7 +44,7 @@ def regret_over_time(board: Board, styles: Styles) -> Figure | None:
     if not any(curves_of(setting).curves for setting in shown[:MOST_PANELS]):
         return None
     heading = f"{board.request.scenario}: mean regret with its 95% band"
-    figure, found = panels(heading, _titles(shown), "round", "cumulative regret")
+    figure, found = panels(heading, titles_of(shown), "round", "cumulative regret")
     means = [c.regret for setting in shown[:MOST_PANELS] for c in curves_of(setting).curves]
     values = np.concatenate(means)
     # A policy that only starts without regret needs no room for 0 on the axis.
@@ -73,7 +74,7 @@ def bounds_over_time(board: Board, styles: Styles) -> Figure | None:
     if not shown:
         return None
     heading = f"{board.request.scenario}: mean lower and upper bounds on capacity"
-    figure, found = panels(heading, _titles(shown), "round", "capacity, summed over arms")
+    figure, found = panels(heading, titles_of(shown), "round", "capacity, summed over arms")
     handles, truth = {}, {}
     for axes, setting in zip(found, shown, strict=True):
         curves = _bounded(setting)

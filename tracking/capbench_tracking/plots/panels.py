@@ -33,7 +33,7 @@ def panels(
         if place >= count - columns:
             axes.set_xlabel(plain_text(x_label))
         if place % columns == 0:
-            axes.set_ylabel(y_label)
+            axes.set_ylabel(plain_text(y_label[:60]))
     return figure, found
 
 

@@ -1,14 +1,22 @@
 """An entry in the store: one version of a policy on one setting."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 
+from capbench_tracking.records import MetricRecord
 from capbench_tracking.store import parts
 from capbench_tracking.store.parts import Table
 from capbench_tracking.store.runs import Run
+
+NOT_MEASURED = "it was run without this version of the metric. Run it again"
+_REPLACING = "capbench.replacing."
+
+
+def _lost(run: Run, present: set[str]) -> list[str]:
+    return [p for key, p in run.tags.items() if key.startswith(_REPLACING) and p not in present]
 
 
 class Entry:
@@ -23,13 +31,16 @@ class Entry:
     def run(self) -> Run:
         return min(self.runs, key=lambda run: (run.started, run.id))
 
-    def add(self, tables: Mapping[Table, Mapping[str, Any]]) -> None:
+    def add(self, tables: Mapping[Table, Mapping[str, Any]], *, replacing: bool = False) -> None:
         """Add a batch. Its trials go last, so a stored trial never lacks its rounds and arms."""
         files = {}
         for table in sorted(tables, key=lambda table: table == "trials"):
             name, content = parts.encode(table, tables[table])
             files[f"{table}/{name}"] = content
         self.run.put(files)
+        if replacing:
+            # If this part went missing, older rows would come back unless we knew of it.
+            self.run.log(tags={f"{_REPLACING}{name.partition('-')[0]}": f"trials/{name}"})
 
     def read(self, table: Table) -> pd.DataFrame:
         """All that is stored now, merged."""
@@ -44,6 +55,8 @@ class Entry:
                 else:
                     found.append(known[path])
         rows = parts.merge(table, found)
+        if table == "trials":
+            damaged += [(run, path) for run in self.runs for path in _lost(run, set(known))]
         for run, path in damaged:
             if name := parts.name_of(path):
                 # It may have replaced these rows, as `--force` does, so they cannot stand for it.
@@ -52,3 +65,20 @@ class Entry:
             if not name or not {name.first, name.last} <= set(rows["seed"].unique()):
                 self._notify(f"Passing over the damaged part {path} of run {run.id}.")
         return rows
+
+    def measured(
+        self, trials: pd.DataFrame, metrics: Sequence[MetricRecord]
+    ) -> dict[str, pd.DataFrame]:
+        """By column, each metric's `value` and `error` for some trials, row by row."""
+        stored, found = self.read("metrics") if metrics else None, {}
+        for metric in metrics:
+            assert stored is not None
+            own = stored[stored["metric"] == metric.version]
+            rows = (
+                trials[["seed", "regret"]]
+                .merge(own, "left", ["seed", "regret"])
+                .set_axis(trials.index)
+            )
+            lacking = rows["metric"].isna() & (trials["status"] == "ok")
+            found[metric.column] = rows.assign(error=rows["error"].mask(lacking, NOT_MEASURED))
+        return found

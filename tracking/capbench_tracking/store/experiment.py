@@ -26,7 +26,7 @@ def entry_params(setting: SettingRecord, policy: PolicyRecord) -> dict[str, Any]
         "version": policy.version,
         "setting_id": setting.id,
         "horizon": setting.horizon,
-        **{f"instance.{key}": value for key, value in setting.instance.items()},
+        **setting.values,
         **{f"params.{key}": value for key, value in policy.params.items()},
     }
 

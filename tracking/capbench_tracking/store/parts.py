@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from capbench_tracking.records import FORMAT, check_format
 
-Table = Literal["trials", "rounds", "arms"]
+Table = Literal["trials", "rounds", "arms", "metrics"]
 
 _INT, _FLOAT = pa.int64(), pa.float64()
 COLUMNS: dict[Table, dict[str, Any]] = {
@@ -29,8 +29,17 @@ COLUMNS: dict[Table, dict[str, Any]] = {
         "best_value": _FLOAT,
         "seconds": _FLOAT,
         "error": pa.string(),
+        "recovery_time": _FLOAT,
     },
-    "rounds": {"seed": _INT, "round": _INT, "regret": _FLOAT, "lower": _FLOAT, "upper": _FLOAT},
+    "rounds": {
+        "seed": _INT,
+        "round": _INT,
+        "regret": _FLOAT,
+        "lower": _FLOAT,
+        "upper": _FLOAT,
+        "best_total": _FLOAT,
+        "changed_at": _FLOAT,
+    },
     "arms": {
         "seed": _INT,
         "arm": _INT,
@@ -41,7 +50,17 @@ COLUMNS: dict[Table, dict[str, Any]] = {
         "upper": _FLOAT,
         "convergence_time": _INT,
     },
+    # `metric` is a version. `regret` ties a value to the trial that it was measured on.
+    "metrics": {
+        "seed": _INT,
+        "metric": pa.string(),
+        "value": _FLOAT,
+        "regret": _FLOAT,
+        "error": pa.string(),
+    },
 }
+_SINCE_THE_FIRST_RELEASE = {"recovery_time", "best_total", "changed_at"}
+_KEYS = {"trials": [], "rounds": ["round"], "arms": ["arm"], "metrics": ["metric"]}
 
 _NULLABLE = {_INT: pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
 
@@ -92,6 +111,7 @@ def decode(table: Table, content: bytes, path: str) -> pa.Table | None:
             data.validate(full=True)
             types = {name: data.schema.field(name).type for name in data.column_names}
             wanted = {**COLUMNS[table], "written": _INT}
+            wanted = {k: v for k, v in wanted.items() if k not in _SINCE_THE_FIRST_RELEASE}
             if types != dict.fromkeys(types, _FLOAT) | wanted or data["seed"].null_count:
                 return None
             merge(table, [data])
@@ -106,12 +126,10 @@ def merge(table: Table, parts: Sequence[pa.Table]) -> pd.DataFrame:
     rows = pa.concat_tables([empty, *parts], promote_options="default")
     frame = rows.to_pandas(types_mapper=_NULLABLE.get)
     frame = frame.astype({"seed": np.int64, "written": np.int64})
-    keys = [frame["written"].to_numpy(), frame["seed"].to_numpy()]
+    within = ["seed", *_KEYS[table]]
+    keys = [frame["written"].to_numpy()]
     if table == "trials":
-        keys.insert(1, (frame["status"] == "ok").to_numpy())
-        within = ["seed"]
-    else:
-        within = ["seed", "round" if table == "rounds" else "arm"]
-        keys.insert(1, frame[within[1]].to_numpy(np.int64))
+        keys.append((frame["status"] == "ok").to_numpy())
+    keys += [pd.factorize(frame[name], sort=True)[0] for name in reversed(within)]
     frame = frame.take(np.lexsort(keys))
     return frame[~frame.duplicated(within, keep="last")].reset_index(drop=True)

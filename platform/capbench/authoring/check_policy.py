@@ -3,33 +3,23 @@
 import copy
 import random
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from capbench.authoring.corners import CORNERS, Corner
+from capbench.authoring.findings import Finding, global_random_state, insist
 from capbench.direct import opened
 from capbench.errors import NotApplicable, PolicyError
 from capbench.model.instance import Instance
 from capbench.model.policy import Policy
 from capbench.model.problem import Problem
+from capbench.plugins.kinds import POLICY
 from capbench.plugins.parameters import maker, signature
 from capbench.simulation.failures import described
 from capbench.simulation.legality import checked_bounds
 from capbench.simulation.simulator import Maker, run_trial
 from capbench.versioning.surroundings import random_state_kept
-
-
-class Finding(NamedTuple):
-    """The verdict of one check. A failure's `detail` says what to change."""
-
-    check: str
-    passed: bool
-    detail: str
-
-    def __str__(self) -> str:
-        detail = self.detail.replace("\n", "\n      ")
-        return f"{'ok  ' if self.passed else 'FAIL'}  {self.check}: {detail}"
 
 
 class _Witness(Policy):
@@ -85,7 +75,7 @@ def _malformed_bounds(seen: _Witness) -> str | None:
 def _other_randomness(repeats: list[_Witness], state_before: object) -> str | None:
     if any(seen.actions != repeats[0].actions for seen in repeats):
         cause = "two trials with one seed played different actions"
-    elif state_before != _global_random_state():
+    elif state_before != global_random_state():
         cause = "it drew from, or seeded, a global random generator"
     else:
         return None
@@ -93,11 +83,6 @@ def _other_randomness(repeats: list[_Witness], state_before: object) -> str | No
         f"{cause}. Draw only from self.rng, not from `random`, `np.random` or a generator of "
         "your own, and keep no state in the class or the module"
     )
-
-
-def _global_random_state() -> object:
-    state: Any = np.random.get_state()
-    return random.getstate(), state[1].tobytes(), state[2:]
 
 
 def _corners(params: Mapping[str, Any]) -> Iterator[Corner]:
@@ -110,12 +95,13 @@ def _corners(params: Mapping[str, Any]) -> Iterator[Corner]:
 
 def _examined(policy: type[Policy], params: Mapping[str, Any]) -> list[Finding]:
     def make(problem: Problem, rng: np.random.Generator) -> Policy:
-        return maker(policy, copy.deepcopy(params))(problem, rng)
+        made: Policy = maker(POLICY, policy, copy.deepcopy(params))(problem, rng)
+        return made
 
     corners, seconds, faults = list(_corners(params)), {}, dict[str, str]()
     for corner in corners:
         np.random.random(), random.random()  # away from any state that seeding would restore
-        state, found = _global_random_state(), {}
+        state, found = global_random_state(), {}
         try:
             first, again, other, last = (_Witness(make, corner, seed) for seed in (0, 0, 1, 0))
             found["seed"] = _other_randomness([first, again, last], state)
@@ -153,8 +139,8 @@ def _examined(policy: type[Policy], params: Mapping[str, Any]) -> list[Finding]:
 
 def findings(policy: str | type[Policy], params: Mapping[str, Any] | None) -> list[Finding]:
     """The verdict of every check. The caller's global random generators are left as they were."""
-    with opened(policy, params) as (found, given), random_state_kept():
-        return _examined(found, signature(found).checked(given))
+    with opened(POLICY, policy, params) as (found, given), random_state_kept():
+        return _examined(found, signature(POLICY, found).checked(given))
 
 
 def check_policy(policy: str | type[Policy], *, params: Mapping[str, Any] | None = None) -> None:
@@ -167,5 +153,4 @@ def check_policy(policy: str | type[Policy], *, params: Mapping[str, Any] | None
         PolicyError: listing each failure and what to change.
     """
     __tracebackhide__ = True
-    if failures := [finding for finding in findings(policy, params) if not finding.passed]:
-        raise PolicyError("\n".join(map(str, failures)))
+    insist(findings(policy, params), PolicyError)

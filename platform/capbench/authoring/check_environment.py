@@ -1,0 +1,148 @@
+"""Checking that an environment keeps its contract: one function for each rule."""
+
+import copy
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from capbench.authoring.findings import Finding, global_random_state, insist
+from capbench.direct import opened
+from capbench.errors import PluginError
+from capbench.model import limits
+from capbench.model.instance import Instance
+from capbench.model.policy import Policy
+from capbench.model.values import whole
+from capbench.plugins.kinds import ENVIRONMENT
+from capbench.plugins.parameters import maker
+from capbench.simulation.bandit import Keep
+from capbench.simulation.failures import described
+from capbench.simulation.simulator import run_trial, worlds_of
+from capbench.versioning.surroundings import random_state_kept
+
+_Way = Callable[[Policy], Any]
+_WAYS: dict[str, _Way] = {
+    "an even split": lambda p: [p.problem.plays // p.problem.arms] * p.problem.arms,
+    "no plays": lambda p: [0] * p.problem.arms,
+    "all plays on one arm": lambda p: [p.problem.plays] + [0] * (p.problem.arms - 1),
+    "random actions": lambda p: p.rng.multinomial(
+        p.rng.integers(p.problem.plays + 1), p.rng.dirichlet(np.ones(p.problem.arms))
+    ),
+}
+
+
+class _Tester(Policy):
+    """Plays one trial in one way, and keeps all that came of it."""
+
+    def __init__(
+        self, found: Any, params: Mapping[str, Any], horizon: int, seed: int, way: _Way
+    ) -> None:
+        def make(rng: np.random.Generator, horizon: int) -> Any:
+            self.handed = rng
+            self.world = maker(ENVIRONMENT, found, copy.deepcopy(params))(rng, horizon)
+            return self.world
+
+        def enter(problem: Any, rng: np.random.Generator) -> Policy:
+            self.problem, self.rng = problem, rng
+            return self
+
+        self._way, self._seen = way, list[Any]()
+        trial = run_trial(enter, worlds_of(found, make, horizon), horizon, seed, Keep.NOTHING)
+        self.story = self.problem, trial.regret, trial.best_value, self._seen
+
+    def select(self) -> Any:
+        return self._way(self)
+
+    def observe(self, info: Mapping[str, Any]) -> None:
+        with np.printoptions(floatmode="unique", threshold=limits.ARMS):
+            self._seen.append(repr(info))
+
+    def update(self, action: Any, reward: Any) -> None:
+        self._seen.append(reward.tobytes())
+
+    @property
+    def drawn(self) -> str:
+        """The state of each generator that the environment was given, or keeps."""
+        kept = [
+            item for value in getattr(self.world, "__dict__", {}).values() for item in _flat(value)
+        ]
+        generators = [g for g in (self.handed, *kept) if isinstance(g, np.random.Generator)]
+        return repr([generator.bit_generator.state for generator in generators])
+
+
+def _flat(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _other_randomness(first: _Tester, again: _Tester, state_before: object) -> str | None:
+    if first.story != again.story:
+        cause = "two trials with one seed and the same actions differed"
+    elif state_before != global_random_state():
+        cause = "it drew from, or seeded, a global random generator"
+    else:
+        return None
+    return f"{cause}. Draw only from the `rng` that it gets, and keep no state in the module"
+
+
+def _noise_by_action(testers: Mapping[str, _Tester]) -> str | None:
+    (usual, first), *others = testers.items()
+    for way, tester in others:
+        if tester.drawn != first.drawn:
+            return (
+                f"it drew other random numbers for {way} than for {usual}, so policies would meet "
+                "different noise and paired tests would lose their power. Draw for every arm in "
+                "every round, played or not, before looking at the action"
+            )
+    return None
+
+
+def _examined(found: Any, params: Mapping[str, Any], horizon: int) -> list[Finding]:
+    state, start, testers = global_random_state(), time.perf_counter(), {}
+    try:
+        for seed in (1, 0):
+            for name, way in _WAYS.items():
+                testers[name] = _Tester(found, params, horizon, seed, way)
+        start = time.perf_counter()
+        again = _Tester(found, params, horizon, 0, way)
+    except (Exception, SystemExit) as error:
+        return [Finding("steps", False, f"with {name}, {described(error, None)}")]
+    each = (time.perf_counter() - start) / horizon
+    faults = {"seed": _other_randomness(testers[name], again, state)}
+    faults["noise"] = None if faults["seed"] else _noise_by_action(testers)
+    compiled = isinstance(again.world, Instance)
+    passes = {
+        "steps": "the right shapes, finite, and never above the best value",
+        "seed": "the same seed gives the same world",
+        "noise": "policies that act differently meet the same noise",
+        "time": "it gives an Instance, which runs in the compiled loop"
+        if compiled
+        else f"{each * 1e6:,.0f} µs a round with K = {again.problem.arms}",
+    }
+    return [Finding(n, not faults.get(n), faults.get(n) or ok) for n, ok in passes.items()]
+
+
+def findings(environment: Any, params: Mapping[str, Any] | None, horizon: int) -> list[Finding]:
+    """The verdict of every check. The caller's global random generators are left as they were."""
+    horizon = whole("horizon", horizon, 1, limits.HORIZON)
+    with opened(ENVIRONMENT, environment, params) as (found, given), random_state_kept():
+        maker(ENVIRONMENT, found, given)  # a bad parameter is the caller's mistake, not a finding
+        return _examined(found, given, horizon)
+
+
+def check_environment(
+    environment: str | Callable[..., Any],
+    *,
+    params: Mapping[str, Any] | None = None,
+    horizon: int = 1000,
+) -> None:
+    """Check an environment as ``capbench check-environment`` does; made to be called from a test.
+
+    Its steps must have the right shapes and finite values, a seed must fix its world, and policies
+    that act differently must meet the same noise.
+
+    Raises:
+        PluginError: listing each failure and what to change.
+    """
+    __tracebackhide__ = True
+    insist(findings(environment, params, horizon), PluginError)

@@ -1,0 +1,83 @@
+"""The commands that list, start and check plugins."""
+
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+Name = Annotated[str, typer.Argument(metavar="NAME", help="Such as my-idea.")]
+Package = Annotated[bool, typer.Option("--package", help="An installable project, with a test.")]
+
+
+def _list(kind: str) -> None:
+    import shutil
+
+    from capbench.authoring.listing import listing
+    from capbench.plugins import kinds
+
+    print(listing(getattr(kinds, kind), shutil.get_terminal_size().columns))
+
+
+def policies() -> None:
+    """List the installed policies and their parameters."""
+    _list("POLICY")
+
+
+def environments() -> None:
+    """List the installed environments and their parameters."""
+    _list("ENVIRONMENT")
+
+
+def metrics() -> None:
+    """List the installed metrics."""
+    _list("METRIC")
+
+
+def new_policy(name: Name, package: Package = False) -> None:
+    """Write a working policy to start from."""
+    from capbench.authoring import scaffold
+    from capbench.plugins.kinds import POLICY
+
+    print(scaffold.write(POLICY, Path(name), package=package))
+
+
+def new_environment(name: Name, package: Package = False) -> None:
+    """Write a working environment to start from, and a scenario for it."""
+    from capbench.authoring import scaffold
+    from capbench.plugins.kinds import ENVIRONMENT
+
+    print(scaffold.write(ENVIRONMENT, Path(name), package=package))
+
+
+def _check(findings: Callable[..., list[Any]], *arguments: Any) -> None:
+    with redirect_stdout(sys.stderr):
+        found = findings(*arguments)
+    print("\n".join(map(str, found)))
+    raise typer.Exit(0 if all(finding.passed for finding in found) else 1)
+
+
+def check_policy(
+    policy: Annotated[
+        str, typer.Argument(metavar="P", help="NAME, FILE.py[:Class] or module:Class.")
+    ],
+) -> None:
+    """Check that a policy keeps its contract."""
+    from capbench.authoring.check_policy import findings
+
+    _check(findings, policy, None)
+
+
+def check_environment(
+    environment: Annotated[
+        str,
+        typer.Argument(metavar="E", help="NAME, FILE.py[:name] or module:name, then (key=value)."),
+    ],
+    horizon: Annotated[int, typer.Option(metavar="T", help="The rounds of each trial.")] = 1000,
+) -> None:
+    """Check that an environment keeps its contract."""
+    from capbench.authoring.check_environment import findings
+
+    _check(findings, environment, None, horizon)

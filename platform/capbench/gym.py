@@ -1,0 +1,88 @@
+"""A scenario as a Gymnasium environment: ``gymnasium.make("capbench.gym:capbench/Bandit-v0")``."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+try:
+    import gymnasium
+    from gymnasium import spaces
+except ModuleNotFoundError as error:
+    error.add_note("Install capbench with its extra: pip install '.[gym]'")
+    raise
+
+from capbench.errors import CapbenchError, InputError, PolicyError
+from capbench.model import limits
+from capbench.model.arrays import Floats, Ints
+from capbench.plugins.configured import Plugin
+from capbench.simulation.bandit import Bandit, Keep
+from capbench.simulation.ledger import SCALE_DOWN
+from capbench.simulation.legality import whole_numbers
+from capbench.simulation.simulator import open_bandit
+from capbench.worlds import Named, setting_of, world_of
+
+_SURVEYED_SEEDS = 100
+Observation = dict[str, Any]
+
+
+class _BanditEnv(gymnasium.Env[Observation, Ints]):
+    """One setting. An episode is a trial, and `docs/environments.md` describes the spaces."""
+
+    def __init__(
+        self, scenario: Named, setting: str | None = None, set: Mapping[str, Any] | None = None
+    ) -> None:
+        self._setting = setting_of(scenario, setting, set)
+        self._bandit: Bandit | None = None
+        family = self._setting.family
+        if isinstance(family, Plugin):  # only its seeds can tell how many plays it may have
+            problems = [self._open(seed).problem for seed in range(_SURVEYED_SEEDS)]
+            arms, most = problems[0].arms, max(problem.plays for problem in problems)
+        else:
+            arms, most = family.arms, family.extreme(max).plays
+        self._arms = arms
+        self.action_space = spaces.MultiDiscrete(np.full(arms, most + 1))
+        largest = np.finfo(np.float64).max / 4
+        self.observation_space = spaces.Dict(
+            action=spaces.Box(0, limits.PLAYS, (arms,), np.int64),
+            reward=spaces.Box(-largest, largest, (arms,), np.float64),
+            plays=spaces.Box(0, limits.PLAYS, (1,), np.int64),
+        )
+
+    def _open(self, seed: int) -> Bandit:
+        return open_bandit(world_of(self._setting, seed), self._setting.horizon, seed, Keep.NOTHING)
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, dict[str, Any]]:
+        super().reset(seed=seed)
+        seed = int(self.np_random.integers(limits.SEED)) if seed is None else seed
+        self._bandit = bandit = self._open(seed)
+        if bandit.problem.arms != self._arms:
+            raise InputError(f"seed {seed} has {bandit.problem.arms} arms, and seed 0 {self._arms}")
+        observation, info = self._seen(bandit, np.zeros(self._arms, np.int64), np.zeros(self._arms))
+        return observation, {**info, "problem": vars(bandit.problem).copy(), "seed": seed}
+
+    def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
+        bandit = self._bandit
+        if bandit is None or bandit.round == bandit.problem.horizon:
+            raise CapbenchError("the trial has not begun, or is over: call reset()")
+        plays = whole_numbers(action, self._arms, "the action is")
+        if plays.min() < 0 or plays.max() > limits.PLAYS:
+            raise PolicyError(f"the action {plays.tolist()} is not in the action space")
+        SCALE_DOWN.call(plays, bandit.problem.plays)
+        rewards = bandit.step(plays)
+        observation, info = self._seen(bandit, plays, rewards)
+        net = float(rewards.sum() - bandit.problem.cost * plays.sum())
+        return observation, net, False, bandit.round == bandit.problem.horizon, info
+
+    def _seen(
+        self, bandit: Bandit, action: Ints, reward: Floats
+    ) -> tuple[Observation, dict[str, Any]]:
+        news = (bandit.news() if bandit.round < bandit.problem.horizon else None) or {}
+        plays = news.get("plays") if isinstance(news.get("plays"), int) else bandit.problem.plays
+        observation = {"action": action, "reward": reward, "plays": np.array([plays], np.int64)}
+        return observation, {"regret": bandit.regret, "news": news}
+
+
+gymnasium.register("capbench/Bandit-v0", "capbench.gym:_BanditEnv")

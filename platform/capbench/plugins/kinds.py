@@ -1,0 +1,62 @@
+"""The three kinds of plugin, and what each must be."""
+
+import inspect
+from dataclasses import dataclass
+from typing import Any
+
+from capbench.errors import InputError
+from capbench.model.environment import Environment
+from capbench.model.policy import Policy
+
+
+@dataclass(frozen=True)
+class Kind:
+    """`leading` are the arguments that capbench passes, before the user's parameters."""
+
+    noun: str
+    plural: str
+    leading: tuple[str, ...]
+    base: type | None
+    may_be_function: bool
+
+    def __reduce__(self) -> str:
+        return self.noun.upper()  # there are only these three, also after unpickling
+
+    @property
+    def group(self) -> str:
+        """Its group of entry points."""
+        return f"capbench.{self.plural}"
+
+    @property
+    def form(self) -> str:
+        forms = [f"subclass of capbench.{self.base.__name__}"] if self.base else []
+        if self.may_be_function:
+            forms.append(f"function of ({', '.join(self.leading)})")
+        return " or ".join(forms)
+
+    def is_class(self, thing: Any) -> bool:
+        return isinstance(thing, type) and self.base is not None and issubclass(thing, self.base)
+
+    def is_function(self, thing: Any) -> bool:
+        return self.may_be_function and callable(thing) and hasattr(thing, "__code__")
+
+    def looks_like(self, thing: Any) -> bool:
+        """Whether something in a file is one, when the user has not said which."""
+        if not self.is_function(thing):
+            return self.is_class(thing)
+        return tuple(inspect.signature(thing).parameters)[: len(self.leading)] == self.leading
+
+    def checked(self, thing: Any) -> Any:
+        """`thing`, if it is a complete plugin of this kind."""
+        if self.base and isinstance(thing, self.base):
+            raise InputError(f"give the class {type(thing).__name__}, not an object of it")
+        if not (self.is_class(thing) or self.is_function(thing)):
+            raise InputError(f"{thing!r} is not a {self.form}")
+        if missing := sorted(getattr(thing, "__abstractmethods__", ())):
+            raise InputError(f"{thing.__name__} must define {' and '.join(missing)}")
+        return thing
+
+
+POLICY = Kind("policy", "policies", ("problem", "rng"), Policy, may_be_function=False)
+ENVIRONMENT = Kind("environment", "environments", ("rng", "horizon"), Environment, True)
+METRIC = Kind("metric", "metrics", ("trace",), None, may_be_function=True)

@@ -1,0 +1,62 @@
+"""From an item of `policies` or `metrics`, or from `environment`, to versions of a plugin."""
+
+import itertools
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from capbench.errors import FieldError, InputError
+from capbench.model import limits
+from capbench.parsing.calls import call_form, split_call
+from capbench.parsing.reader import Key
+from capbench.plugins import registry
+from capbench.plugins.configured import Plugin, configured
+from capbench.plugins.kinds import Kind
+from capbench.scenario.schema import Fault, PluginKeys, validated
+
+Keys = TypeVar("Keys", bound=PluginKeys)
+
+
+def plugins_of(
+    kind: Kind,
+    schema: type[Keys],
+    item: Any,
+    at: Key,
+    folder: Path | None,
+    changed: Mapping[str, Any] | None = None,
+) -> tuple[Keys, list[Plugin]]:
+    """An item's keys, and a version for each point of its sweep. `changed` replaces parameters."""
+    keys = validated(schema, item if isinstance(item, dict) else {"name": item}, at)
+    name_at = (*at, "name") if isinstance(item, dict) else at
+    if isinstance(keys.name, int | float | list | dict | None):
+        raise Fault(name_at, f"must name one of the {kind.plural}, not {keys.name!r}")
+    try:
+        name, inline = split_call(keys.name) if isinstance(keys.name, str) else (keys.name, {})
+        code = registry.find(name, folder, kind)
+    except InputError as error:
+        raise Fault(name_at, str(error)) from None
+    sweep = getattr(keys, "sweep", {})
+    for section, names, before in (("params", keys.params, inline), ("sweep", sweep, keys.params)):
+        if twice := next((key for key in names if key in before or key in inline), None):
+            raise Fault((*at, section, twice), "is given twice")
+    if math.prod(map(len, sweep.values())) > limits.ENTRIES:
+        raise Fault((*at, "sweep"), f"makes more than {limits.ENTRIES:,} entries, the limit")
+    given = {**inline, **keys.params, **(changed or {})}
+    grid = [given | dict(zip(sweep, p, strict=True)) for p in itertools.product(*sweep.values())]
+    try:
+        return keys, configured(kind, code, grid, folder)
+    except FieldError as error:
+        raise Fault(
+            (*at, "sweep" if error.key in sweep else "params", error.key), error.cause
+        ) from None
+    except InputError as error:
+        raise Fault(at, str(error)) from None
+
+
+def label_of(keys: Any, plugin: Plugin) -> str:
+    """The `label` of its keys with the swept parameters, else its name with all that are given."""
+    label = call_form(plugin.code.name, plugin.given)
+    if keys.label is not None:
+        label = call_form(keys.label, {key: plugin.given[key] for key in keys.sweep})
+    return label if len(label) <= 200 else f"{label[:180]}… {plugin.version[:8]})"

@@ -1,0 +1,1 @@
+"""The bundled environments. They use only the public interface, as yours would."""

@@ -1,0 +1,7 @@
+description: What do late rewards cost a policy that takes them for the last action's?
+horizon: 2000
+seeds: 10
+environment: delayed
+sweep:
+  environment.delay: [0, 1, 5]
+policies: [cap-ts, curve-ts, pc-capul, uniform]
