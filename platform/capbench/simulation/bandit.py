@@ -78,7 +78,7 @@ class Bandit(ABC):
         if self._bounds is None:
             arms["since"] = 0
         else:
-            NOTE_BOUNDS.call(book, arms, marks, *self._bounds)
+            NOTE_BOUNDS.unchecked(book, arms, marks, *self._bounds)
 
     @property
     def regret(self) -> float:

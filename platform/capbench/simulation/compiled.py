@@ -101,11 +101,15 @@ class CompiledPolicy(Policy):
     _next: Ints | None = None
     _final = False
     _declared_settled: bool | None = None
+    _types_seen = False
+
+    def _caller(self, kernel: Kernel) -> Callable[..., Any]:
+        return kernel.unchecked if self._types_seen else kernel.call
 
     def _planned(self) -> Ints:
         if self._next is None:
             self._next = np.zeros(self.problem.arms, np.int64)
-            self._final = bool(self._program.plan.call(self._state, self._next))
+            self._final = bool(self._caller(self._program.plan)(self._state, self._next))
         return self._next
 
     @property
@@ -138,8 +142,8 @@ class CompiledPolicy(Policy):
             raise InputError(f"update() needs finite rewards, not {rewards.tolist()}")
         self._planned()
         if not self._final:
-            self._program.learn.call(self._state, given.astype(np.int64), rewards)
-            self._next = None
+            self._caller(self._program.learn)(self._state, given.astype(np.int64), rewards)
+            self._next, self._types_seen = None, True
 
     def capacity_bounds(self) -> tuple[Ints, Ints] | None:
         return None if self._bounds is None else (self._bounds[0].copy(), self._bounds[1].copy())

@@ -53,7 +53,7 @@ class EnvironmentBandit(Bandit):
         self._read_capacity()
         self.at_fault = False
         book, arms, _, marks = self._ledger
-        NOTE_ROUND.call(book, arms, marks, action, gap, float(step.best_value))
+        NOTE_ROUND.unchecked(book, arms, marks, action, gap, float(step.best_value))
         self._played(action, reward)
         return reward
 

@@ -63,7 +63,7 @@ class InstanceBandit(Bandit):
             self._rest_of_block()
         if self.round + 1 >= self._due:
             book, arms, curves, _ = self._ledger
-            ADVANCE.call(book, arms, curves, self._changes, *self._terrain)
+            ADVANCE.unchecked(book, arms, curves, self._changes, *self._terrain)
             self._due = int(self._book["due"])
 
     def news(self) -> dict[str, int] | None:
@@ -73,7 +73,7 @@ class InstanceBandit(Bandit):
     def step(self, action: Ints) -> Floats:
         self._arrive()
         reward = np.empty(len(action))
-        if not PLAY.call(*self._ledger, action, self._noise, self._row, reward):
+        if not PLAY.unchecked(*self._ledger, action, self._noise, self._row, reward):
             raise illegal(action, self.problem.plays)
         self._row += 1
         self._played(action, reward)
@@ -104,7 +104,7 @@ class InstanceBandit(Bandit):
     def _hold(self) -> None:
         book, arms, _, marks = self._ledger
         if self.world._is_static and not self._tracing:
-            SKIP.call(book, arms, marks, self.problem.horizon)
+            SKIP.unchecked(book, arms, marks, self.problem.horizon)
             return
         arguments = (
             *(self._bounds or _NO_BOUNDS),

@@ -61,11 +61,16 @@ class Kernel:
         self._key = key
         self._bound = bound or {}
         self.call: Callable[..., Any] = self._first_call
+        # Skips Numba's look at the arguments' types, which can cost a hundred times the work.
+        # Only for arguments whose types are sure to be those of the first call.
+        self.unchecked: Callable[..., Any] = self._first_call
 
     def _first_call(self, *arguments: Any) -> Any:
         # All of this counts as compilation, not as a trial's time.
         with global_compiler_lock, _jit_enabled():
-            self.call = self._compiled(arguments)
+            dispatcher = self.call = self._compiled(arguments)
+            (only,) = dispatcher.overloads.values()
+            self.unchecked = only.entry_point
         return self.call(*arguments)
 
     def _compiled(self, arguments: tuple[Any, ...]) -> Any:

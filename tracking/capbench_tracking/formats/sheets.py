@@ -103,9 +103,9 @@ def _figure_cells(figures: Figures, horizon: int) -> dict[str, str]:
 
 
 def _measured_cells(measured: Measured, horizon: int) -> dict[str, str]:
-    """Where some trials never got there, the true mean is above the one that we know."""
-    cells = {"mean": f">{number(measured.mean)}" if measured.never else number(measured.mean)}
-    cells["95% interval"] = _interval(measured.low, measured.high)
+    """Where some trials never got there, the true mean is at least the one that we know."""
+    cells = {"mean": f">={number(measured.mean)}" if measured.never else number(measured.mean)}
+    cells["95% interval"] = DASH if measured.never == 1 else _interval(measured.low, measured.high)
     cells["median"] = number(measured.median)
     if measured.never is not None:
         cells |= {"median": _round(measured.median, horizon), "never": _percent(measured.never, 0)}

@@ -188,7 +188,7 @@ def _watch(sandbox: _Sandbox, limit: float, status: bytes) -> tuple[list[Any], b
         if kind == "done":
             return results, True
         if kind == "late" and now < deadline:
-            if start is not None:
+            if start is not None and paused is None:
                 _report(status, sandbox)
         elif kind == "late":
             error = f"passed the time limit of {limit:g} s{sandbox.end(hung=True)}"
