@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from capbench.model.instance import Instance
+
 try:
     import gymnasium
     from gymnasium import spaces
@@ -30,8 +32,14 @@ class _BanditEnv(gymnasium.Env[Observation, Ints]):
     """One setting. An episode is a trial, and `docs/environments.md` describes the spaces."""
 
     def __init__(
-        self, scenario: Named, setting: str | None = None, set: Mapping[str, Any] | None = None
+        self,
+        scenario: Named,
+        setting: str | None = None,
+        set: Mapping[str, Any] | None = None,
+        render_mode: None = None,
     ) -> None:
+        if render_mode is not None:
+            raise InputError("this environment draws nothing: leave render_mode out")
         self._setting = setting_of(scenario, setting, set)
         self._bandit: Bandit | None = None
         family = self._setting.family
@@ -70,7 +78,8 @@ class _BanditEnv(gymnasium.Env[Observation, Ints]):
         plays = whole_numbers(action, self._arms, "the action is")
         if plays.min() < 0 or plays.max() > limits.PLAYS:
             raise PolicyError(f"the action {plays.tolist()} is not in the action space")
-        SCALE_DOWN.call(plays, bandit.problem.plays)
+        demand = bandit.news() if isinstance(bandit.world, Instance) else None
+        SCALE_DOWN.call(plays, demand["plays"] if demand else bandit.problem.plays)
         rewards = bandit.step(plays)
         observation, info = self._seen(bandit, plays, rewards)
         net = float(rewards.sum() - bandit.problem.cost * plays.sum())

@@ -31,7 +31,7 @@ def setting_of(scenario: Named, setting: str | None, changes: Mapping[str, Any] 
             return each
     if setting is None:
         raise InputError(f"it has several settings. Give one as `setting`: {'; '.join(settings)}")
-    raise InputError(f"there is no setting {setting!r}. {nearest(setting, settings)}")
+    raise InputError(f"there is no setting {setting!r}. {nearest(str(setting), settings)}")
 
 
 def world_of(setting: Setting, seed: int) -> World:

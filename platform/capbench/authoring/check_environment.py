@@ -1,8 +1,11 @@
 """Checking that an environment keeps its contract: one function for each rule."""
 
 import copy
+import pickle
+import random
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -64,15 +67,32 @@ class _Tester(Policy):
     @property
     def drawn(self) -> str:
         """The state of each generator that the environment was given, or keeps."""
-        kept = [
-            item for value in getattr(self.world, "__dict__", {}).values() for item in _flat(value)
-        ]
-        generators = [g for g in (self.handed, *kept) if isinstance(g, np.random.Generator)]
-        return repr([generator.bit_generator.state for generator in generators])
+        return repr(list(_states([self.handed, self.world], set())))
 
 
-def _flat(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple) else [value]
+def _states(value: Any, seen: set[int]) -> Iterator[Any]:
+    """The state of every generator in a value, its items and its attributes."""
+    if id(value) in seen or isinstance(value, type | ModuleType):
+        return
+    seen.add(id(value))
+    if isinstance(value, np.random.Generator):
+        yield value.bit_generator.state
+    elif isinstance(value, np.random.RandomState | random.Random):
+        yield pickle.dumps(value)
+    else:
+        held = value if isinstance(value, dict) else getattr(value, "__dict__", {})
+        for item in value if isinstance(value, list | tuple) else held.values():
+            yield from _states(item, seen)
+
+
+def _same_for_all_seeds(one: _Tester, other: _Tester) -> str | None:
+    """A world without chance may be the same for all seeds, but not one that draws."""
+    if one.story != other.story or not list(_states(one.world, {id(one.handed)})):
+        return None
+    return (
+        "seeds 0 and 1 gave the same trial, so all seeds would count as repeats that they are not. "
+        "Draw from the `rng` that it gets, and not from a generator with a seed of its own"
+    )
 
 
 def _other_randomness(first: _Tester, again: _Tester, state_before: object) -> str | None:
@@ -98,9 +118,9 @@ def _noise_by_action(testers: Mapping[str, _Tester]) -> str | None:
 
 
 def _examined(found: Any, params: Mapping[str, Any], horizon: int) -> list[Finding]:
-    state, start, testers = global_random_state(), time.perf_counter(), {}
+    state, by_seed = global_random_state(), {seed: dict[str, _Tester]() for seed in (0, 1)}
     try:
-        for seed in (1, 0):
+        for seed, testers in by_seed.items():
             for name, way in _WAYS.items():
                 testers[name] = _Tester(found, params, horizon, seed, way)
         start = time.perf_counter()
@@ -108,8 +128,12 @@ def _examined(found: Any, params: Mapping[str, Any], horizon: int) -> list[Findi
     except (Exception, SystemExit) as error:
         return [Finding("steps", False, f"with {name}, {described(error, None)}")]
     each = (time.perf_counter() - start) / horizon
-    faults = {"seed": _other_randomness(testers[name], again, state)}
-    faults["noise"] = None if faults["seed"] else _noise_by_action(testers)
+    faults = {
+        "seed": _other_randomness(by_seed[0][name], again, state)
+        or _same_for_all_seeds(*(testers["an even split"] for testers in by_seed.values()))
+    }
+    if not faults["seed"]:
+        faults["noise"] = _noise_by_action(by_seed[0]) or _noise_by_action(by_seed[1])
     compiled = isinstance(again.world, Instance)
     passes = {
         "steps": "the right shapes, finite, and never above the best value",

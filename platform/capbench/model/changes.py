@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -66,14 +66,14 @@ class Schedule(Sequence[Mapping[str, Any]]):
 
     Attributes:
         arms: the names of its curves, or the number of its other arms.
-        latest: the last round that an `at` names, and the place of that change in the list.
+        latest: the last round in which a change begins, its place in the list, and its key.
         seed, horizon: what the rules draw from, and up to which round.
     """
 
     arms: tuple[str, ...] | int
     listed: tuple[Mapping[str, Any], ...]
     rules: tuple[Rule, ...]
-    latest: tuple[int, int]
+    latest: tuple[int, int, str]
     seed: int = 0
     horizon: int = 0
 
@@ -95,6 +95,9 @@ class Schedule(Sequence[Mapping[str, Any]]):
 
     def __hash__(self) -> int:
         return len(self)
+
+    def __deepcopy__(self, memo: Any) -> "Schedule":
+        return replace(self, listed=tuple(map(dict, self.listed)))
 
     def __repr__(self) -> str:
         return repr(list(self)) if len(self) <= 100 else f"<{len(self):,} changes>"
@@ -130,11 +133,18 @@ class Schedule(Sequence[Mapping[str, Any]]):
         return [change[name] for change in self.listed if name in change] + drawn
 
     def check(self, horizon: int) -> None:
-        """Refuse a change that would never happen, and too many."""
-        at, place = self.latest
+        """Refuse a change that would never happen, too few and too many."""
+        at, place, key = self.latest
         if at > horizon:
-            cause = f"is round {at:,}, after the horizon of {horizon:,}"
-            raise FieldError(f"changes[{place}].at", cause)
+            cause = "is" if key == "at" else "puts the first change in"
+            cause += f" round {at:,}, after the horizon of {horizon:,}"
+            raise FieldError(f"changes[{place}].{key}", cause)
+        if any(rule.count(horizon) > rule.count(self.horizon) for rule in self.rules):
+            raise FieldError(
+                "changes",
+                f"were drawn only up to round {self.horizon:,}. For more, give instance_of "
+                f"set={{'horizon': {horizon}}}",
+            )
         if len(self) > limits.CHANGES:
             cause = f"makes {len(self):,} changes in a trial; the limit is {limits.CHANGES:,}"
             raise FieldError("changes", cause)
@@ -148,18 +158,19 @@ def schedule_of(items: object, arms: tuple[str, ...] | int, *, drawn: bool = Fal
     """Check a list of changes. Only with `drawn` may they recur, lack an arm or hold a `Draw`."""
     if isinstance(items, str) or not isinstance(items, Sequence):
         raise FieldError("changes", "must be a list, as in [{at: 100, arm: 0, capacity: 3}]")
-    listed, rules, latest = [], [], (0, 0)
+    listed, rules, latest = [], [], (0, 0, "at")
     for place, item in enumerate(items):
         try:
             change = _checked(item, arms, drawn)
         except FieldError as error:
             raise FieldError(f"changes[{place}].{error.key}".rstrip("."), error.cause) from None
-        latest = max(latest, (change.get("at", 0), place))
+        every = change.get("every", 0)
+        first = change.get("at", every + 1)
+        latest = max(latest, (first, place, "at" if "at" in change else "every"))
         values = {name: change[name] for name in VALUES if name in change}
         if "every" in change or "arm" not in change or Draw in map(type, values.values()):
-            every = change.get("every", 0)
             draws = ((n, v if type(v) is Draw else Draw("choice", (v,))) for n, v in values.items())
-            rules.append(Rule(change.get("at", every + 1), every, change.get("arm"), tuple(draws)))
+            rules.append(Rule(first, every, change.get("arm"), tuple(draws)))
         else:
             listed.append(change)
     listed.sort(key=lambda change: change["at"])

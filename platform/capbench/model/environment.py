@@ -38,8 +38,8 @@ class Environment(ABC):
 
     Attributes:
         problem: what the policy is told.
-        capacity: each arm's true capacity, if it has one. It is read after every step, and gives
-            the metrics of convergence.
+        capacity: each arm's true capacity, if it has one, for the metrics of convergence. It is
+            read after every step, as the capacity of the round just played.
         first_info: what the policy's ``observe`` gets before the first round.
     """
 

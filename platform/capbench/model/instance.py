@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +16,8 @@ from capbench.model.changes import Schedule, always_covered, checked_demand, sch
 from capbench.model.problem import REWARDS, Problem
 from capbench.model.streams import NOISES
 from capbench.model.values import one_of, real, whole
+
+_SCHEDULE_FIELDS = {field.name for field in fields(Schedule)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,7 +78,7 @@ class Instance:
             checked["sigma"] = self._checked_sigma()
 
     def _checked_sigma(self) -> float | tuple[float, ...]:
-        if not isinstance(self.sigma, list | tuple | np.ndarray) or np.ndim(self.sigma) == 0:
+        if not (isinstance(self.sigma, list | tuple) or getattr(self.sigma, "shape", None)):
             return real("sigma", self.sigma, 0)
         sigmas = tuple(real("sigma", sigma, 0) for sigma in _listed("sigma", self.sigma))
         if len(sigmas) != self.arms:
@@ -85,6 +87,8 @@ class Instance:
 
     def _check_changes(self) -> None:
         arms, changes = self.arms if self.curves is None else tuple(self.curves), self.changes
+        if isinstance(changes, Mapping) and changes.keys() == _SCHEDULE_FIELDS:
+            raise FieldError("changes", "were taken apart by asdict. Use dataclasses.replace")
         if changes is None or (isinstance(changes, Sequence) and not changes):
             changes = ()
         elif not isinstance(changes, Schedule) or changes.arms != arms:

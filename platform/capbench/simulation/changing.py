@@ -109,6 +109,18 @@ def _best_on_capacities(arms: Records, plays: int, cost: float) -> None:
 
 
 @jit
+def _differ(arms: Records, changes: Records) -> bool:
+    """Whether some changes, just made, have left an arm other than it was."""
+    found = False
+    for i in range(len(changes)):
+        arm = arms[changes[i]["arm"]]
+        for place, now in enumerate((float(arm["size"]), arm["utility"], arm["scale"])):
+            found |= arm["was"][place] != now
+            arm["was"][place] = now
+    return found
+
+
+@jit
 def advance(
     books: Records,
     arms: Records,
@@ -122,6 +134,7 @@ def advance(
     book = books[0]
     t = book["round"] + 1
     stale = len(arms) - 1 if t == 1 else -1  # the last arm that is new
+    first = book["cursor"]
     while book["cursor"] < len(changes) and changes[book["cursor"]]["at"] <= t:
         change = changes[book["cursor"]]
         book["cursor"] += 1
@@ -133,8 +146,9 @@ def advance(
         if not math.isnan(change["utility"]):
             arms[k]["utility"] = change["utility"]
         if not math.isnan(change["scale"]):
+            arms[k]["scale"] = change["scale"]
             _stretch(curves[k], points[k], change["scale"])
-    if stale >= 0 and t > 1:
+    if _differ(arms, changes[first : book["cursor"]]) and t > 1:
         book["episodes"] += 1
         book["changed_at"] = t
     book["due"] = changes[book["cursor"]]["at"] if book["cursor"] < len(changes) else NEVER

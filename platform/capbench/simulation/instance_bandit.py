@@ -1,11 +1,10 @@
 """An `Instance` being played, from Python or in the compiled loop."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from capbench.model.arrays import Floats, Ints, Records
+from capbench.model.arrays import Floats, Ints
 from capbench.model.changes import CHANGE
 from capbench.model.instance import Instance
 from capbench.model.streams import draw_noise, stream
@@ -32,14 +31,25 @@ class InstanceBandit(Bandit):
         problem = instance.problem(horizon)
         super().__init__(problem, open_ledger(instance, problem, keep > Keep.NOTHING), keep)
         self.world, self.speaks = instance, instance.demand is not None
-        self._book, self._terrain = self._ledger.book[0], terrain_of(instance)
+        self._terrain = terrain_of(instance)
         self._rng = stream(seed, "noise")
         self._noise, self._row = _NO_NOISE, 0
-        self._windows: Iterator[tuple[Records, int]] = iter([(_NO_CHANGES, NEVER)])
-        if instance._schedule is not None:
-            self._windows = instance._schedule.windows()
         self._changes, self._window_end = _NO_CHANGES, 0
         self._due = 1
+        self._attach()
+
+    def _attach(self) -> None:
+        """Make the view and the generator, which a copy cannot take over."""
+        self._book, schedule, done = self._ledger.book[0], self.world._schedule, self._window_end
+        windows = schedule.windows() if schedule else [(_NO_CHANGES, NEVER)]
+        self._windows = (window for window in windows if window[1] > done)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {k: v for k, v in vars(self).items() if k not in ("_book", "_windows")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._attach()
 
     def _open_window(self) -> int:
         """The last round that the changes at hand cover."""

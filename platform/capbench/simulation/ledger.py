@@ -28,6 +28,9 @@ ARM = np.dtype(
         # Kept only while `Book.detailed`: the last plays, as asked for and as applied.
         ("wanted", "i8"),
         ("applied", "i8"),
+        ("scale", "f8"),  # of a curve
+        # The size, utility and scale in the round before, to tell whether a change changed any.
+        ("was", "f8", (3,)),
         ("order", "i8"),  # where the instance changes: the arms by falling utility
     ]
 )
@@ -117,6 +120,8 @@ def open_ledger(instance: Instance, problem: Problem, detailed: bool) -> Ledger:
         book["model"] = BERNOULLI
     book["best_plays"] = arms["best"].sum()
     if not instance._is_static:
+        arms["scale"] = 1
+        arms["was"] = np.column_stack([arms["size"], arms["utility"], arms["scale"]])
         arms["order"] = np.argsort(-arms["utility"], kind="stable")
         book["demand_every"] = instance.demand["every"] if instance.demand else 0
         if len(curves):  # a copy of its own, with room for the largest scale

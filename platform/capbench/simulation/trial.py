@@ -1,5 +1,6 @@
 """What one trial measured."""
 
+import copy
 from dataclasses import dataclass, field
 from typing import Any, TypeGuard
 
@@ -107,10 +108,13 @@ def close_ledger(ledger: Ledger, world: Instance | Environment, **rest: Any) -> 
 
 
 def trace_of(trial: Trial) -> Trace:
-    """What a metric gets. The arrays are read-only, since other metrics get them too."""
+    """What a metric gets. Other metrics share the arrays, and other trials the instance."""
     arrays: dict[str, Any] = {"actions": trial.actions, "rewards": trial.rewards}
     for array in filter(lambda array: array is not None, arrays.values()):
         array.flags.writeable = False
     book, sized = trial._ledger.book[0], trial._world.capacity is not None
     totals = {"overload": float(book["overload"]) if sized else None, "moves": float(book["moves"])}
-    return Trace(**arrays, instance=trial._world, _totals=totals)
+    world = trial._world
+    if isinstance(world, Instance) and trial.actions is not None:
+        world = copy.deepcopy(world)
+    return Trace(**arrays, instance=world, _totals=totals)

@@ -151,10 +151,14 @@ def with_local_imports(root: Source, folders: Sequence[Path] = ()) -> tuple[Sour
     return tuple(found.values())
 
 
+_LOOKUPS = set(b"globals locals vars getattr attrgetter getmembers eval exec __dict__".split())
+
+
 def without_unused(found: Sequence[Source], argument: str) -> list[Source]:
     """Modules as their top-level statements, less some functions that nothing else names.
 
-    Those are the undecorated ones whose first parameter is `argument`.
+    Those are the undecorated ones whose first parameter is `argument`. All stay if the rest may
+    look a function up by a name that it computes.
     """
 
     def is_candidate(node: ast.stmt) -> bool:
@@ -176,6 +180,8 @@ def without_unused(found: Sequence[Source], argument: str) -> list[Source]:
             if n not in unused
             for w in re.findall(rb"[\w\x80-\xff]+", t)
         }
+        if words & _LOOKUPS:
+            unused = {}
         if not words & set(unused.values()):
             break
         unused = {node: name for node, name in unused.items() if name not in words}

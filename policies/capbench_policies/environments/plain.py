@@ -11,6 +11,8 @@ import capbench
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
 
+_MOST_ARMS = 10_000  # an Instance's own limit
+
 
 class Plain(capbench.Environment):
     """Arms with a capacity and a utility each, drawn uniformly, and Gaussian noise.
@@ -40,6 +42,8 @@ class Plain(capbench.Environment):
             raise capbench.InputError(
                 "arms, ratio and capacity must be above 0, and each range must be [low, high]"
             )
+        if arms > _MOST_ARMS:
+            raise capbench.InputError(f"arms must be at most {_MOST_ARMS:,}")
         self.rng, self.sigma = rng, sigma
         self.sizes = rng.integers(capacity[0], capacity[1] + 1, arms)
         self.utility = rng.uniform(*utility, arms)

@@ -63,6 +63,20 @@ def test_editing_an_environment_makes_a_new_setting_and_editing_a_metric_does_no
     # Once the environment calls it, it is part of the environment.
     used = WORLDS.replace("sigma=0.5", "sigma=0.5 if fairness else 1")
     assert run(used + FAIRNESS)[1] != run(used + FAIRNESS.replace("return ", "return 2 * "))[1]
+    looked_up = WORLDS.replace("sigma=0.5", "sigma=0.5 if globals()['fair' + 'ness'] else 1")
+    edited = FAIRNESS.replace("return ", "return 2 * ")
+    assert run(looked_up + FAIRNESS)[1] != run(looked_up + edited)[1]
+
+
+def test_a_metric_cannot_change_the_instance_of_later_trials(store):
+    write("m.py", "def peak(trace):\n    trace.instance.demand['plays'].sort()\n    return 0")
+    instance = {"capacity": [3, 2], "utility": [4, 2], "plays": 6, "sigma": 0.5}
+    instance["demand"] = {"every": 10, "plays": [4, 1]}
+    keys = {"horizon": 15, "seeds": 3, "instance": instance, "policies": ["uniform"]}
+    # Ten rounds of [2, 2] for [3, 1] lose 2 each, and [1, 0] is the best for one play.
+    assert (
+        capbench.run({**keys, "metrics": ["m.py"]}, **LOCAL).trials["regret"].tolist() == [20] * 3
+    )
 
 
 def test_a_world_of_ones_own_gets_all_that_a_policy_gets(cli, store):
@@ -310,6 +324,8 @@ def test_instance_of_says_which_setting_it_needs():
         capbench.instance_of("paper/arms")
     with pytest.raises(InputError, match="Did you mean 'arms=40'"):
         capbench.instance_of("paper/arms", setting="arms=4")
+    with pytest.raises(InputError, match="there is no setting 10"):
+        capbench.instance_of("paper/arms", setting=10)
 
 
 def test_a_new_environment_passes_its_check_and_runs(cli, store):
@@ -333,6 +349,14 @@ def test_a_new_environment_passes_its_check_and_runs(cli, store):
         ("self.rng = rng", "self.rng = np.random.default_rng()", "seed", "differed"),
         ("self.rng = rng", "self.rng = rng; np.random.rand()", "seed", "global random"),
         ("own, common =", "self.rng.random(action.sum()); own, common =", "noise", "other random"),
+        ("self.rng = rng", "self.rng = rng = np.random.default_rng(0)", "seed", "the same trial"),
+        (
+            "own, common =",
+            "vars(self).setdefault('more', {0: [np.random.RandomState(1)]})[0][0].rand(sum(action))"
+            "; own, common =",
+            "noise",
+            "other random",
+        ),
     ],
 )
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")

@@ -52,15 +52,20 @@ def worlds(draw):
     return Instance(**keys), keys["changes"], horizon
 
 
-def in_force(instance, changes, t):
-    """The mean reward by arm and plays, the capacities and the demand in round t."""
+def arms_in(instance, changes, t):
     arms = [{"scale": 1} for _ in range(instance.arms)]
     if instance.curves is None:
         pairs = zip(instance.capacity, instance.utility, strict=True)
         arms = [{"capacity": m, "utility": mu} for m, mu in pairs]
     for change in sorted(changes, key=lambda change: change["at"]):
         if change["at"] <= t:
-            arms[change["arm"]] |= change
+            arms[change["arm"]] |= {k: v for k, v in change.items() if k not in ("at", "arm")}
+    return arms
+
+
+def in_force(instance, changes, t):
+    """The mean reward by arm and plays, the capacities and the demand in round t."""
+    arms = arms_in(instance, changes, t)
 
     def mean(k, a):
         if instance.curves is None:
@@ -119,7 +124,9 @@ def test_regret_equals_brute_force_and_all_ways_to_play_agree(name, world, seed)
     assert trial.best_value == pytest.approx(np.mean(best), abs=1e-9)
     last_miss = max(np.flatnonzero(gaps > 1e-9), default=-1) + 1
     assert trial.optimal_from == (last_miss + 1 if last_miss < horizon else None)
-    if starts := {change["at"] for change in changes} - {1}:
+    starts = {change["at"] for change in changes} - {1}
+    states = {t: arms_in(instance, changes, t) for at in starts for t in (at - 1, at)}
+    if starts := {at for at in starts if states[at] != states[at - 1]}:
         margins = (gaps - 0.01 * np.array(best))[min(starts) - 1 :]
         assert (margins > 1e-9).sum() <= round(trial.recovery_time * len(starts))
         assert (
@@ -295,3 +302,13 @@ def test_the_theorems_decline(keys):
 def test_bad_input_to_an_instance(keys, message):
     with pytest.raises(InputError, match=message):
         simulate("uniform", Instance(**USUAL | keys), horizon=100)
+
+
+def test_recurring_changes_neither_never_come_nor_stop_in_silence():
+    keys = {"horizon": 100, "instance": {**USUAL, "changes": [{"every": 10, "capacity": 1}]}}
+    instance = capbench.instance_of(keys)
+    assert simulate("uniform", instance, horizon=50).recovery_time is not None
+    with pytest.raises(InputError, match=r"only up to round 100.*'horizon': 1000"):
+        simulate("uniform", instance, horizon=1000)
+    with pytest.raises(InputError, match="every: puts the first change in round 11, after"):
+        capbench.instance_of(keys, set={"horizon": 10})

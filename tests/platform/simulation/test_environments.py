@@ -1,5 +1,6 @@
 """Users' own worlds in `simulate`, the bundled ones, and Gymnasium."""
 
+import copy
 import gc
 import itertools
 import types
@@ -235,3 +236,18 @@ def test_a_gymnasium_agent_meets_what_the_policies_met(keys):
         allowed = seen["plays"].item()
         seen, *_ = env.step(action)
         assert seen["action"].sum() == allowed
+
+
+def test_a_gymnasium_action_is_scaled_once_and_a_copy_goes_on_alike():
+    instance = {"capacity": [3, 2, 1], "utility": [4, 2, 1], "plays": 6, "sigma": 0.5}
+    instance["demand"] = {"every": 1, "plays": [4, 2]}
+    instance["changes"] = [{"every": 1, "capacity": {"integers": [0, 3]}}]
+    scenario = {"horizon": 2100, "instance": instance}
+    env = gymnasium.make("capbench.gym:capbench/Bandit-v0", scenario=scenario, render_mode=None)
+    env.reset(seed=1)
+    assert env.step([0, 3, 5])[0]["action"].tolist() == [0, 2, 2]  # 1.5 and 2.5, a tie
+    for _ in range(1100):
+        env.step([1, 1, 1])
+    twin = copy.deepcopy(env.unwrapped)
+    for _ in range(999):
+        np.testing.assert_equal(twin.step([2, 2, 2]), env.step([2, 2, 2]))
