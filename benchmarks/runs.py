@@ -18,11 +18,11 @@ import capbench
 from capbench.backends.ray.silence import embedded_environment
 from capbench.backends.work import Outcome
 from capbench.runs.targets import tables_of
+from capbench_tracking.pages.mlflow_server import serving
 from capbench_tracking.records import PolicyRecord, Request, SettingRecord
 from capbench_tracking.store.connection import OFFLINE
 from capbench_tracking.store.location import Location
 from capbench_tracking.store.store import Store
-from capbench_tracking.ui import serving
 
 CAPBENCH = [sys.executable, "-m", "capbench"]
 PC_CAPUL = [*CAPBENCH, "run", "quickstart", "--only", "--policy", "pc-capul", "--cpus", "2"]

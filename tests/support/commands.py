@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -13,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
+import pytest
 
 from capbench_tracking.store.connection import quiet_mlflow
 
@@ -169,3 +171,11 @@ def all_runs(client, kind=None):
     experiments = [experiment.experiment_id for experiment in client.search_experiments()]
     runs = client.search_runs(experiments)
     return [run for run in runs if kind in (None, run.data.tags.get("capbench.kind"))]
+
+
+def needed(program):
+    path = shutil.which(program)
+    if path is None and not os.environ.get("CI"):
+        pytest.skip(f"{program} is not installed")
+    assert path
+    return path

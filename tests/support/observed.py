@@ -78,7 +78,8 @@ def settings():
         f"{scenario.name}: {setting.name}": [setting.id, first.plays, first.best_value]
         for scenario in load_all(list(bundled()), Changes())
         for setting in scenario.settings
-        if isinstance(first := setting.family.instance(0), capbench.Instance)
+        if hasattr(setting.family, "instance")  # an environment's id follows its source
+        for first in [setting.family.instance(0)]
     }
 
 

@@ -35,8 +35,8 @@ def test_the_figures_of_a_row(cli):
     assert (late["converged"], late["convergence_time"]) == (0.5, None)
     assert (silent["converged"], silent["convergence_time"]) == (None, None)
     lines = [line.split() for line in cli("leaderboard").out.splitlines()]
-    assert ["3", "never", "215", "250", "50%", ">100", "0", "500", "ms"] in lines
-    assert ["1", "silent", "20.0", "55.0", "-", "-", "-", "500", "ms"] in lines
+    assert ["never", ">100", "50%", "0"] in lines and ["never", "215", "250", "500", "ms"] in lines
+    assert ["1", "1-3", "silent", "25.0", "0", "to", "59.4", "1.00", "97.5%"] in lines
 
 
 def test_no_entry_is_ranked_on_its_survivors(cli):
@@ -98,7 +98,8 @@ def test_the_overall_table(cli):
     put({**more, "z": {"a": [0] * 4, "b": [3] * 4}}, scenario="suite/two")
     put({"w": {"a": [99] * 4, "b": [1] * 4}}, scenario="elsewhere")
     # x counts once. The ratios are √(1·2) and √(8·1), without z, whose leader has no regret.
-    assert cli("leaderboard", "suite", "--overall", "--format", "json").json() == [
+    found = cli("leaderboard", "suite", "--overall", "--format", "json").json()
+    assert [dict(list(row.items())[:5]) for row in found] == [
         pytest.approx({"policy": p, "settings": 3, "mean_rank": r, "wins": w, "regret_ratio": q})
         for p, r, w, q in [("a", 4 / 3, 2, 2**0.5), ("b", 5 / 3, 1, 8**0.5)]
     ]

@@ -6,32 +6,26 @@ import json
 import os
 import re
 import shutil
-import signal
 import subprocess
 from pathlib import Path
+from urllib.parse import unquote
 
 import pandas as pd
 import pytest
+import requests
+import yaml
 from markdown_it import MarkdownIt
 from matplotlib.text import Text
-from playwright.sync_api import sync_playwright
 
 import capbench
+from browsing import browsing, described
 from capbench_tracking.plots.figures import file_name, rendered
 from capbench_tracking.plots.style import line_styles
-from commands import TINY, Program, all_runs, mlflow_client, plugin, until, write
+from commands import TINY, all_runs, mlflow_client, needed, plugin, until, write
 
 LABELS = ["ucb(c=0.5,a=1)", "<script>alert(1)</script>", "=1+1", "a_b & 50% $x$", "[bold]", "it's"]
 LABELS += ["../x", "策略", "_a|b\\ #{~^} *é*"]
 NASTY = " ".join(LABELS)
-
-
-def needed(program):
-    path = shutil.which(program)
-    if path is None and not os.environ.get("CI"):
-        pytest.skip(f"{program} is not installed")
-    assert path
-    return path
 
 
 @pytest.fixture(scope="module")
@@ -60,14 +54,6 @@ def folder(tmp_path_factory, empty_store):
 @pytest.fixture(autouse=True)
 def _in_that_store(folder, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{folder}/results/mlflow.db")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    flags = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-    flags.append("--host-resolver-rules=MAP * ~NOTFOUND , EXCLUDE 127.0.0.1")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=needed("chromium"), args=flags)
 
 
 def test_the_terminal(cli):
@@ -101,6 +87,7 @@ def test_markdown(cli):
 
 def test_latex_compiles_with_booktabs(cli):
     tables = cli("leaderboard", "--format", "latex").out
+    tables += cli("leaderboard", "--matrix", "--format", "latex").out
     tables += cli("compare", "=1+1", "策略", "--format", "latex").out
     start = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
     Path("t.tex").write_text(f"{start}\n{tables}\\end{{document}}\n")
@@ -157,46 +144,70 @@ def test_a_policy_keeps_its_style_and_no_two_look_alike_in_grey():
     assert line_styles(["Mine", "orch"])["Mine"] == line_styles(["Mine", "cap-ts"])["Mine"]
 
 
-def test_the_report_opens_offline_with_no_console_error(cli, browser):
-    report = Path(cli("report", "-o", "out").out.strip()).resolve()
-    stems = {path.stem for path in report.parent.glob("*.png")}
-    assert len(stems) == 3 and stems == {path.stem for path in report.parent.glob("*.pdf")}
-    page, trouble = browser.new_page(offline=True), []
+def watched(page):
+    trouble = []
     for event in ("console", "pageerror", "dialog", "requestfailed"):
         page.on(event, lambda found: trouble.append(found))
+    return trouble
+
+
+def policies_in(table):
+    return table.locator("td.policy").all_inner_texts()
+
+
+def test_the_report_opens_offline_with_no_console_error(cli, browser):
+    report = Path(cli("report", "-o", "out").out.strip()).resolve()
+    page = browser.new_page(offline=True)
+    trouble = watched(page)
     page.goto(report.as_uri())
-    assert (
-        page.locator("section table").first.locator("td.text").all_inner_texts()[:9] == LABELS[::-1]
-    )
-    assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 3
-    assert page.locator("script").count() == 0
+    assert policies_in(page.locator("section table").first) == [*LABELS[::-1], "Mine"]
+    assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 4
+    pdfs = [unquote(a.get_attribute("href")) for a in page.locator("figcaption a").all()]
+    assert sorted(pdfs) == sorted(path.name for path in report.parent.glob("*.pdf")) and pdfs
+    for link in page.locator("nav a").all():
+        assert page.locator(f"[id='{link.get_attribute('href')[1:]}']").count() == 1
+    assert page.locator("script").count() == 1
     text = page.inner_text("body")
-    assert all(
-        part in text for part in ("Overall", f"ValueError: {NASTY}", "capbench run ", "numba")
-    )
+    assert all(p in text for p in ("overall", f"ValueError: {NASTY}", "capbench run ", "numba"))
+    setting = yaml.safe_load(page.locator("details pre").first.text_content())
+    assert setting["instance"]["curves"] == {"=A1": {20: 40}, "$b_": {1: 1}}
+    assert capbench.instance_of(setting).best_value == 40
     assert trouble == []
 
 
-def test_the_link_from_ui_lands_on_a_ranked_table(browser):
-    ui = Program("ui", "--no-browser")
-    try:
-        link = until(lambda: re.search(r"http://127\.0\.0\.1:\S+(?=\n)", ui.said))[0]
+def test_tables_sort_and_the_policy_stays_in_sight_on_a_phone(cli, browser):
+    page = browser.new_page(viewport={"width": 375, "height": 667})
+    page.goto(Path(cli("report", "-o", "out").out.strip()).resolve().as_uri())
+    assert page.evaluate("document.documentElement.scrollWidth") == 375
+    table = page.locator("section table").nth(1)
+    for order in (LABELS[::-1], LABELS):  # 1,440 to 2,400; the row without figures stays last
+        table.get_by_role("button", name=re.compile("^worst")).click()
+        assert policies_in(table) == [*order, "Mine"]
+    assert table.locator("..").evaluate("box => box.scrollLeft") > 150
+    assert 0 <= table.locator("td.policy").first.bounding_box()["x"] < 20
+
+
+@pytest.mark.slow
+def test_the_front_page_and_mlflow_show_text_as_it_is(browser):
+    with browsing() as (ui, (front, board)):
         listeners = [c for p in ui.family() for c in p.net_connections() if c.status == "LISTEN"]
         assert {listener.laddr.ip for listener in listeners} == {"127.0.0.1"}
-        page = browser.new_page(viewport={"width": 1900, "height": 1000})
-        page.goto(link)
-        names = page.locator('.ag-row a[href*="/runs/"]')
+        assert requests.get(front, headers={"Host": "elsewhere.test"}).status_code == 403
+        page = browser.new_page()
+        trouble = watched(page)
+        page.goto(front)
+        assert policies_in(page.locator("section table").first) == [*LABELS[::-1], "Mine"]
+        assert NASTY in page.inner_text("body")
+        for image in page.locator("img").all():
+            image.scroll_into_view_if_needed()
+            until(lambda image=image: image.evaluate("i => i.naturalWidth"))
+        pdf = page.locator("figcaption a").first.get_attribute("href")
+        assert requests.get(front + pdf).content.startswith(b"%PDF")
+        assert trouble == []
 
-        def shown():
-            places = "links => links.map(a => [a.getBoundingClientRect().top, a.textContent])"
-            return [name for _, name in sorted(names.evaluate_all(places))]
-
-        until(lambda: len(shown()) == len(LABELS))
-        assert shown() == LABELS[::-1]
-        assert {"rank", "regret", "regret_high"} <= set(
-            page.locator(".ag-header").inner_text().split()
-        )
-    finally:
-        ui.process.send_signal(signal.SIGINT)
-        ui.wait(130)
+        page.goto(board)
+        shown = [row["policy"].replace(" ", "") for row in described(page)]
+        assert shown == [label.replace(" ", "") for label in [*LABELS[::-1], "Mine"]]
+        assert f"ValueError: {NASTY}" in page.inner_text("body")
+        assert page.locator("table script, table em, table a[href^=http]").count() == 0
     until(lambda: not ui.family())

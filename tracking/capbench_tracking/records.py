@@ -5,9 +5,10 @@ A field that is added after a release needs a default, or that release's request
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from functools import cache, cached_property
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -87,6 +88,7 @@ class PolicyRecord:
         source: the hash of its source.
         files: the hash of each file that its parameters name, by its path.
         converts: whether a parameter is an array, an enum or a path.
+        flag: what `--policy` takes to run it under this label.
     """
 
     label: str
@@ -98,6 +100,7 @@ class PolicyRecord:
     source: str = ""
     files: dict[str, str] = field(default_factory=dict)
     converts: bool = False
+    flag: str = ""
 
     def is_one_policy_with(self, other: "PolicyRecord") -> bool:
         return (
@@ -131,8 +134,24 @@ class MetricRecord:
         return f"metrics.{self.label}"
 
 
+_adapter: Callable[[Any], Any] = cache(TypeAdapter)
+
+
+@dataclass(frozen=True)
+class _Stored:
+    def to_json(self) -> str:
+        return json.dumps({"format": FORMAT, **asdict(self)}, indent=1, allow_nan=False)
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> Self:
+        """Keys that a later release adds are passed over, and those it lacks get their defaults."""
+        data = json.loads(text)
+        check_format(data["format"], "a stored request")
+        return _adapter(cls).validate_python(data)  # type: ignore[no-any-return]
+
+
 @dataclass(frozen=True, kw_only=True)
-class Request:
+class Request(_Stored):
     """One run of one scenario. Every policy is asked for on every setting."""
 
     scenario: str
@@ -144,19 +163,22 @@ class Request:
     provenance: dict[str, str]
     metrics: list[MetricRecord] = field(default_factory=list)
 
+    @cached_property
+    def versions(self) -> set[tuple[str, str]]:
+        """The label and the version of each policy."""
+        return {(policy.label, policy.version) for policy in self.policies}
+
     @property
     def seeds(self) -> Seeds:
         return np.concatenate([a + np.arange(b - a + 1, dtype=np.int64) for a, b in self.spans])
 
-    def to_json(self) -> str:
-        return json.dumps({"format": FORMAT, **asdict(self)}, indent=1, allow_nan=False)
 
-    @classmethod
-    def from_json(cls, text: str | bytes) -> "Request":
-        """Keys that a later release adds are passed over, and those it lacks get their defaults."""
-        data = json.loads(text)
-        check_format(data["format"], "a stored request")
-        return _REQUESTS.validate_python(data)
+@dataclass(frozen=True, kw_only=True)
+class Forgetting(_Stored):
+    """Rows that an owner took off their boards, by owner (empty for any) and label.
 
+    It hides only what was requested before it.
+    """
 
-_REQUESTS = TypeAdapter(Request)
+    owner: str
+    rows: list[tuple[str, str]]

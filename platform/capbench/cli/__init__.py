@@ -3,7 +3,7 @@
 import typer
 
 import capbench
-from capbench.cli import clusters, fit, plugins, results, runs
+from capbench.cli import clusters, fit, plugins, results, runs, ui
 from capbench.cli.strict import StrictCommand
 from capbench.folders import keep_matplotlib_in_cache
 from capbench.status import exit_with_status
@@ -21,7 +21,8 @@ for _command in (
     results.compare,
     results.export,
     results.report,
-    results.ui,
+    ui.ui,
+    results.forget,
     runs.scenarios,
     runs.validate,
     plugins.policies,

@@ -14,7 +14,8 @@ Policies = Annotated[
     Option(
         "--policy",
         metavar="P",
-        help="Add a policy: NAME, FILE.py[:Class] or module:Class, then (key=value). Repeatable.",
+        help="Add a policy: NAME, FILE.py[:Class] or module:Class, then (key=value), "
+        "then ' as LABEL'. Repeatable.",
     ),
 ]
 Only = Annotated[bool, Option("--only", help="Run just the policies given with --policy.")]
@@ -51,7 +52,8 @@ Stored = Annotated[
 Labels = Annotated[
     list[str] | None, Option("--policy", metavar="LABEL", help="Show only this. Repeatable.")
 ]
-All = Annotated[bool, Option("--all", help="Add every other setting and version.")]
+All = Annotated[bool, Option("--all", help="Add every other setting, version and forgotten row.")]
+Latest = Annotated[bool, Option("--latest", help="Only the policies of the latest request.")]
 Metric = Annotated[
     str, Option(metavar="COLUMN", help="Rank by this measured column, such as convergence_time.")
 ]

@@ -1,6 +1,5 @@
-"""`leaderboard`, `compare`, `export`, `report` and `ui`."""
+"""`leaderboard`, `compare`, `export`, `report` and `forget`."""
 
-import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -9,7 +8,7 @@ import typer
 
 import capbench
 from capbench.cli import flags
-from capbench.errors import CapbenchError, InputError
+from capbench.errors import InputError
 
 if TYPE_CHECKING:
     from capbench_tracking.formats.sheets import Sheet
@@ -25,6 +24,7 @@ def _load(context: typer.Context, *more: str) -> "capbench.Results":
         policies=[*given["policy"], *more] if given.get("policy") else (),
         seeds=given.get("seeds"),
         all=given.get("everything", False),
+        latest=given.get("latest", False),
         metric=given.get("metric", "regret"),
         tracking_uri=given["tracking_uri"],
         project=given["project"],
@@ -49,19 +49,28 @@ def leaderboard(
     overall: Annotated[
         bool, typer.Option("--overall", help="Only the table across settings.")
     ] = False,
+    matrix: Annotated[
+        bool, typer.Option("--matrix", help="One table of policies × settings, for a paper.")
+    ] = False,
     policy: flags.Labels = None,
     seeds: flags.Seeds = None,
     everything: flags.All = False,
+    latest: flags.Latest = False,
     metric: flags.Metric = "regret",
     tracking_uri: flags.TrackingUri = None,
     project: flags.Project = None,
 ) -> None:
     """Rank the stored results."""
     from capbench_tracking.boards.overall import overall as across
-    from capbench_tracking.formats.sheets import leaderboard_sheets, overall_sheet
+    from capbench_tracking.boards.tables import matrix_table
+    from capbench_tracking.formats.summaries import leaderboard_sheets, matrix_sheet, overall_sheet
 
+    if overall and matrix:
+        raise InputError("give --overall or --matrix, not both")
     results = _load(context)
-    if overall:
+    if matrix:
+        _print(form, matrix_table(results._boards), [matrix_sheet(results._boards)])
+    elif overall:
         found = across(results._boards)
         _print(form, found.table, [overall_sheet(found)])
         for note in found.notes if form in ("csv", "json") else ():
@@ -79,12 +88,13 @@ def compare(
     policy: flags.Labels = None,
     seeds: flags.Seeds = None,
     everything: flags.All = False,
+    latest: flags.Latest = False,
     metric: flags.Metric = "regret",
     tracking_uri: flags.TrackingUri = None,
     project: flags.Project = None,
 ) -> None:
     """Compare two policies seed by seed, on each setting."""
-    from capbench_tracking.formats.sheets import comparison_sheet
+    from capbench_tracking.formats.summaries import comparison_sheet
 
     table = _load(context, a, b).compare(a, b)
     _print(form, table, [comparison_sheet(table)])
@@ -104,6 +114,7 @@ def export(
     policy: flags.Labels = None,
     seeds: flags.Seeds = None,
     everything: flags.All = False,
+    latest: flags.Latest = False,
     tracking_uri: flags.TrackingUri = None,
     project: flags.Project = None,
 ) -> None:
@@ -138,6 +149,7 @@ def report(
     policy: flags.Labels = None,
     seeds: flags.Seeds = None,
     everything: flags.All = False,
+    latest: flags.Latest = False,
     metric: flags.Metric = "regret",
     tracking_uri: flags.TrackingUri = None,
     project: flags.Project = None,
@@ -151,39 +163,27 @@ def report(
     print(write_report(results._boards, output))
 
 
-def ui(
-    context: typer.Context,
-    scenario: flags.Stored = None,
-    port: Annotated[
-        int | None, typer.Option(min=1, max=65535, help="Default: 5000, or any free one.")
+def forget(
+    labels: Annotated[
+        list[str], typer.Argument(metavar="LABEL_OR_GLOB...", help="Such as mine or 'orch(*'.")
+    ],
+    scenario: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A scenario or a suite. Default: all.")
     ] = None,
-    browser: Annotated[bool, typer.Option(help="Open the first link in a browser.")] = True,
     tracking_uri: flags.TrackingUri = None,
     project: flags.Project = None,
 ) -> None:
-    """Browse the ranked results in MLflow."""
-    import webbrowser
+    """Take rows off your boards. No trial is deleted, and running a policy brings it back."""
+    from capbench.results import stored_boards
+    from capbench_tracking.boards import forgetting
+    from capbench_tracking.boards.board import Selection
+    from capbench_tracking.boards.overall import some
+    from capbench_tracking.formats.cells import printable
+    from capbench_tracking.pages.board_pages import publish_for
+    from capbench_tracking.store.location import Location, current_owner
 
-    from capbench_tracking import publishing
-    from capbench_tracking import ui as pages
-    from capbench_tracking.store.location import Location
-
-    def show(base: str) -> None:
-        links = pages.links(boards, base)
-        print("\n".join(f"{title}\n  {link}" for title, link in links.items()), flush=True)
-        # Without a screen, Python would start a text browser in this terminal.
-        has_screen = sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ)
-        if browser and has_screen and sys.stdout.isatty():
-            webbrowser.open(next(iter(links.values())))
-
-    location = Location.of(tracking_uri, project)
-    boards = _load(context)._boards
-    for board in boards:
-        publishing.publish_board(board)
-    if location.is_server:
-        show(repr(location).replace("***@", ""))
-        return
-    with pages.serving(location, port) as (url, server):
-        show(url)
-        print("Ctrl-C stops the server.", file=sys.stderr)
-        raise CapbenchError(f"MLflow's server ended with status {server.wait()}")
+    selection = Selection(owner=current_owner())
+    store, boards = stored_boards(scenario, Location.of(tracking_uri, project), selection)
+    for board, names in forgetting.forget(boards, labels).items():
+        print(printable(f"{board.request.scenario}: forgot {some(names)}"))
+        publish_for(store, board.experiment, [selection.owner])

@@ -38,7 +38,7 @@ def run(
     from capbench.runs import commands, debugging, runner
     from capbench.runs.options import Options
     from capbench.runs.order import order_of, scenarios_of
-    from capbench_tracking.formats.sheets import leaderboard_sheets
+    from capbench_tracking.formats.summaries import end_of_run
     from capbench_tracking.formats.terminal import print_sheets
     from capbench_tracking.store.location import Location
 
@@ -57,7 +57,7 @@ def run(
     location = Location.of(tracking_uri, project)
     finished = runner.carry_out(order_of(loaded, location, options))
     if not dry_run:
-        print_sheets(leaderboard_sheets(finished.boards))
+        print_sheets(end_of_run(finished.boards))
         print()
         for plot in finished.plots:
             print(f"Plot: {commands.from_here(str(plot))}")

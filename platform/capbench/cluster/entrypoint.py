@@ -15,7 +15,7 @@ from capbench.errors import InputError
 from capbench.runs import runner
 from capbench.status import exit_with_status
 from capbench_tracking.errors import StoreError
-from capbench_tracking.formats.sheets import leaderboard_sheets
+from capbench_tracking.formats.summaries import end_of_run
 from capbench_tracking.formats.terminal import print_sheets
 from capbench_tracking.store.store import Store
 
@@ -48,7 +48,7 @@ def _run() -> None:
     finished = runner.carry_out(order)
     if not order.options.dry_run:
         reporter.say(f"The results, plots and report are in MLflow at {order.location}.")
-        print_sheets(leaderboard_sheets(finished.boards))
+        print_sheets(end_of_run(finished.boards))
     sys.exit(1 if finished.failed else 0)
 
 

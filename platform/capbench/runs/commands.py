@@ -20,9 +20,12 @@ def from_here(path: str) -> str:
     return path.removeprefix(f"{Path.cwd()}/")
 
 
-def _policy(contender: Contender) -> str:
+def policy_flag(contender: Contender) -> str:
+    """What `--policy` takes to run it under its label. Empty for a class that has no file."""
+    if contender.listed or not contender.code.reference:
+        return contender.label if contender.listed else ""
     named = call_form(from_here(contender.code.reference), contender.plugin.given)
-    return contender.label if contender.listed else named
+    return f"{named} as {contender.label}" if contender.labelled else named
 
 
 def _sets(values: Mapping[str, Any]) -> list[str]:
@@ -39,7 +42,7 @@ def reproduce(scenario: Scenario, command: str) -> str:
     words += ["--only"] * scenario.only
     for contender in scenario.contenders:
         if scenario.only or not contender.listed:
-            words += ["--policy", _policy(contender)]
+            words += ["--policy", policy_flag(contender)]
     return shlex.join(words)
 
 
@@ -49,12 +52,19 @@ def replay(scenario: Scenario, setting: Setting, contender: Contender) -> str:
     values |= {key: value for key, value in scenario.overrides.items() if key == "metrics"}
     plugins = [contender.plugin, *setting.plugins, *(metric.plugin for metric in scenario.metrics)]
     if scenario.reference and all(plugin.code.reference for plugin in plugins):
-        words = ["capbench", "run", scenario.reference, "--only", "--policy", _policy(contender)]
+        words = [
+            "capbench",
+            "run",
+            scenario.reference,
+            "--only",
+            "--policy",
+            policy_flag(contender),
+        ]
         flags = "--seeds <seed>..<seed> --backend local --debug"
         return f"{shlex.join([*words, *_sets(values)])} {flags}"
     params = f', "params": {contender.plugin.given}' if contender.plugin.given else ""
     policy = f'{{"name": {contender.code.name}{params}}}'
-    policy = repr(_policy(contender)) if contender.code.reference else policy
+    policy = repr(policy_flag(contender)) if contender.code.reference else policy
     where = repr(scenario.reference) if scenario.reference else "scenario"
     rest = f"only=True, seeds=[<seed>], set={values}, debug=True"
     return f"capbench.run({where}, policies=[{policy}], {rest})"

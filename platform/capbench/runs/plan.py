@@ -128,6 +128,7 @@ def _policy_record(contender: Contender) -> PolicyRecord:
         origin=_origin(contender.code),
         source=contender.code.digest,
         converts=contender.plugin.converts,
+        flag=redacted(commands.policy_flag(contender)),
         files={str(file.path): file.digest for file in contender.plugin.data.files.values()},
     )
 

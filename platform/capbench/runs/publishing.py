@@ -6,14 +6,16 @@ from pathlib import Path
 from capbench.console import Reporter
 from capbench.runs.order import Order
 from capbench.runs.targets import OpenRequest
-from capbench_tracking import publishing
-from capbench_tracking.boards.board import Board, Selection, read_board
-from capbench_tracking.plots.figures import NAME_PATTERN, figures_of, file_name, rendered
+from capbench_tracking.boards.board import Board, Selection
+from capbench_tracking.boards.reading import read_board
+from capbench_tracking.pages import board_pages, run_pages
+from capbench_tracking.plots.figures import NAME_PATTERN, file_name
 from capbench_tracking.store.location import Location
+from capbench_tracking.store.store import Store
 
 
 def publish(
-    opened: list[OpenRequest], order: Order, reporter: Reporter
+    store: Store, opened: list[OpenRequest], order: Order, reporter: Reporter
 ) -> tuple[list[Board], list[Path]]:
     """Gives each request's board, and the file of its first plot."""
     boards, plots = [], []
@@ -22,10 +24,10 @@ def publish(
         request = each.plan.request
         board = read_board(each.experiment, Selection(owner=request.owner), request)
         assert board is not None
-        publishing.publish_board(board)
+        board_pages.publish_board(store, board)
+        run_pages.publish_entries(board)
         boards.append(board)
-        pictures = {name: rendered(figure, "png") for name, figure in figures_of(board).items()}
-        publishing.publish_request(each.run, board, pictures)
+        pictures = run_pages.publish_request(each.run, board)
         plots += _save_plots(request.scenario, pictures, order.location, reporter)[:1]
         reporter.advance(1)
 
@@ -37,7 +39,7 @@ def publish(
         for target in each.targets:
             assert target.entry is not None
             records = target.setting_record, target.policy_record, each.plan.request
-            publishing.publish_trials(each.experiment, target.entry, *records, reporter.advance)
+            run_pages.publish_trials(each.experiment, target.entry, *records, reporter.advance)
     for each in opened:
         each.experiment.close_leftovers()
     return boards, plots

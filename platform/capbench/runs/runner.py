@@ -44,7 +44,7 @@ def carry_out(order: Order) -> Finished:
             from capbench.runs.publishing import publish
 
             failed = (early or Evaluation(backend, every)).store(reporter)
-        finished = Finished(*publish(opened, order, reporter), failed)
+        finished = Finished(*publish(store, opened, order, reporter), failed)
     except KeyboardInterrupt:
         for each in opened:
             each.experiment.connection.patience = 0
@@ -61,7 +61,7 @@ def _report_failures(finished: Finished, reporter: Reporter) -> None:
     if finished.failed:
         count = counted(finished.failed, "trial")
         reporter.say(f"{count} failed or timed out. The same command tries them again.", "red")
-    rows = (row for board in finished.boards for s in board.settings for row in s.rows)
+    rows = (row for board in finished.boards for row in board.rows)
     if finished.failed > sum(len(row.failures) + row.metric_failures for row in rows):
         reporter.warn(
             "Some of them had succeeded before, and the leaderboard still shows those earlier "

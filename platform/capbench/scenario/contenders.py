@@ -1,5 +1,6 @@
 """From a scenario's `policies` and from `--policy` to versions of policies with labels."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,6 +14,8 @@ from capbench.plugins.kinds import POLICY
 from capbench.scenario.naming import label_of, plugins_of
 from capbench.scenario.schema import Fault, PolicyKeys, ResourceKeys
 from capbench.versioning.code import Code
+
+_LABELLED = re.compile(r"(?P<name>[\w.:-]+|.+?(?:\)|\.py(?::[\w.]+)?))\s+as\s+(?P<label>.+)")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +54,16 @@ def contenders_of(item: Any, at: Key, folder: Path | None) -> list[Contender]:
     ]
 
 
+def _added(item: Any) -> list[Contender]:
+    """What `--policy` stands for. ``P as LABEL`` gives a label, unless a file has that name."""
+    try:
+        return contenders_of(item, ("--policy",), None)
+    except Fault:
+        if not isinstance(item, str) or not (match := _LABELLED.fullmatch(item.strip())):
+            raise
+    return contenders_of(match.groupdict(), ("--policy",), None)
+
+
 def field_of(listed: Any, added: Sequence[Any], only: bool, folder: Path | None) -> list[Contender]:
     """The policies of a scenario with those `added`. A text there may be one of its labels."""
     items = [] if listed is None else listed if isinstance(listed, list) else [listed]
@@ -69,7 +82,7 @@ def field_of(listed: Any, added: Sequence[Any], only: bool, folder: Path | None)
     field = [] if only else own.copy()
     for item in added:
         named = [contender for _, contender in own if contender.label == item]
-        for contender in named or contenders_of(item, ("--policy",), None):
+        for contender in named or _added(item):
             if all((c.label, c.version) != (contender.label, contender.version) for _, c in field):
                 field.append((("--policy",), contender))
     if not field:

@@ -52,7 +52,7 @@ def test_it_prints_the_fits_and_writes_a_scenario_that_runs_without_the_table():
     assert instance.curves == {"a": {1: 5, 2: 10, 4: 15, 8: 15}, "b": {1: 8, 2: 16, 4: 16, 8: 16}}
     assert (instance.plays, instance.cost, instance.sigma) == (6, 0, 0.631)
     regrets = {
-        c.label: simulate(c.code.name, instance, horizon=10, seed=0, params=c.given).regret
+        c.label: simulate(c.code.name, instance, horizon=10, seed=0, params=c.plugin.given).regret
         for c in scenario.contenders
     }
     assert list(regrets) == ["curve-ts", "cap-ts", "pc-capul", "uniform", "fixed-at-fit"]
@@ -81,7 +81,7 @@ def test_set_replaces_values_and_the_fixed_baseline_keeps_within_the_plays():
     assert (scenario.name, list(scenario.seeds)) == ("1e3", [3, 4, 5])
     found = [(s.horizon, s.family.plays, s.family.sigma) for s in scenario.settings]
     assert found == [(50, 4, 1e-7), (50, 4, 2)]
-    assert scenario.contenders[-1].given == {"allocation": [2, 2]}
+    assert scenario.contenders[-1].plugin.given == {"allocation": [2, 2]}
 
 
 @pytest.mark.parametrize(

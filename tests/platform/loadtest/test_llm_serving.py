@@ -13,7 +13,7 @@ def shares_of_best(name):
     instance, horizon = setting.family.instance(0), setting.horizon
     return {
         c.label: 1
-        - simulate(c.code.name, instance, horizon=horizon, seed=0, params=c.given).regret
+        - simulate(c.code.name, instance, horizon=horizon, seed=0, params=c.plugin.given).regret
         / (horizon * instance.best_value)
         for c in scenario.contenders
     }

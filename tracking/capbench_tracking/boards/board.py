@@ -1,9 +1,7 @@
-"""Which settings, entries and seeds a leaderboard shows."""
+"""A scenario's leaderboards: their settings, their rows and the trials of each."""
 
-import difflib
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 from weakref import WeakKeyDictionary
@@ -11,13 +9,11 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 
-from capbench_tracking.boards.measures import REGRET, Measure, measure_named, measures_of
-from capbench_tracking.errors import QueryError
+from capbench_tracking.boards.measures import REGRET, Measure
 from capbench_tracking.records import MetricRecord, PolicyRecord, Request, Seeds, SettingRecord
 from capbench_tracking.store import parts
 from capbench_tracking.store.entry import NOT_MEASURED, Entry
 from capbench_tracking.store.experiment import Experiment
-from capbench_tracking.store.store import Store
 
 T = TypeVar("T")
 OLD_CODE = " (old code)"
@@ -34,6 +30,7 @@ class Selection:
     policies: Sequence[str] = ()
     seeds: Sequence[int] | None = None
     everything: bool = False
+    latest: bool = False
     files: Sequence[str] = ()
     metric: str = "regret"
 
@@ -43,13 +40,17 @@ class Row:
     """An entry on a board. `name` is its label, with what tells it from others of that label."""
 
     name: str
-    owner: str
+    request: Request  # the last that asked for it
     policy: PolicyRecord
     seeds: Seeds
     trials: pd.DataFrame
     entry: Entry | None
     outdated: bool  # whether its policy has been run with other code since
     metric_errors: dict[str, pd.Series]  # by column, for the trials that lack its value
+
+    @property
+    def owner(self) -> str:
+        return self.request.owner
 
     @property
     def title(self) -> str:
@@ -143,166 +144,18 @@ class Board:
     experiment: Experiment
     request: Request
     settings: list[SettingBoard]
+    selection: Selection
+
+    @property
+    def rows(self) -> list[Row]:
+        return [row for setting in self.settings for row in setting.rows]
+
+    def is_latest(self, row: Row) -> bool:
+        """Whether `request` asked for a row."""
+        return (row.policy.label, row.policy.version) in self.request.versions
 
 
 def once(work: Callable[[SettingBoard], T]) -> Callable[[SettingBoard], T]:
     """Keep what `work` makes of a setting's board for as long as that board lives."""
     known: WeakKeyDictionary[SettingBoard, T] = WeakKeyDictionary()
     return lambda board: known[board] if board in known else known.setdefault(board, work(board))
-
-
-def read_boards(store: Store, scenarios: Sequence[str] | None, selection: Selection) -> list[Board]:
-    """The boards of some scenarios or suites by name; of all of them for None."""
-    stored = store.scenarios()
-    names = stored if scenarios is None else []
-    for wanted in scenarios or ():
-        suite = [name for name in stored if name.startswith(wanted.rstrip("/") + "/")]
-        names += [wanted] if wanted in stored else suite
-    found = (read_board(store.experiment(name), selection) for name in dict.fromkeys(names))
-    boards = [board for board in found if board is not None]
-    if not boards:
-        which = f" for {', '.join(scenarios)}" if scenarios else ""
-        project = f" in the project {store.location.project}" if store.location.project else ""
-        others = [name for name in stored if name not in names]
-        hint = f"Stored: {', '.join(others)}." if others else "Make some with `capbench run`."
-        raise QueryError(f"{store.location} has no results{which}{project}. {hint}")
-    _check_metric(boards, selection.metric)
-    return _only(boards, selection.policies) if selection.policies else boards
-
-
-def _check_known(what: str, name: str, known: Iterable[str]) -> None:
-    if name not in (known := sorted(known)):
-        close = difflib.get_close_matches(name, known, n=1)
-        hint = f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(known)}."
-        raise QueryError(f"{what} {name!r}. {hint}")
-
-
-def _check_metric(boards: Sequence[Board], metric: str) -> None:
-    settings = [setting for board in boards for setting in board.settings]
-    known = {name for setting in settings for name in measures_of(setting.metrics)}
-    columns = {name for setting in settings for row in setting.rows for name in row.trials}
-    known |= {name for name in columns if name.startswith("diagnostics.")}
-    _check_known("there is no measured column", metric, known)
-
-
-def check_labels(boards: Sequence[Board], policies: Sequence[str]) -> None:
-    """Refuse a name that no row has."""
-    rows = [row for board in boards for setting in board.settings for row in setting.rows]
-    known = {name for row in rows for name in row.names}
-    for policy in policies:
-        _check_known("no entry has the label", policy, known)
-
-
-def _only(boards: list[Board], policies: Sequence[str]) -> list[Board]:
-    check_labels(boards, policies)
-    narrowed = []
-    for board in boards:
-        settings = [
-            replace(s, rows=[r for r in s.rows if r.names & set(policies)]) for s in board.settings
-        ]
-        narrowed.append(replace(board, settings=[s for s in settings if s.rows]))
-    return [board for board in narrowed if board.settings]
-
-
-def read_board(
-    experiment: Experiment, selection: Selection, request: Request | None = None
-) -> Board | None:
-    """The board of a request: by default the owner's latest, or anyone's if they have none."""
-    requests = experiment.requests()
-    if request is not None:
-        requests = [request, *(other for other in requests if other is not request)]
-    if not requests:
-        return None
-    latest = min(
-        requests,
-        key=lambda r: (
-            r.provenance.get("scenario") not in selection.files,
-            r.owner != selection.owner,
-        ),
-    )
-    entries = experiment.entries()
-    asked: dict[str, list[Request]] = {}
-    for each in requests:
-        for setting in each.settings:
-            asked.setdefault(setting.id, []).append(each)
-
-    def is_outdated(owner: str, policy: PolicyRecord) -> bool:
-        key = owner, policy.version, policy.origin
-        if key not in known:
-            known[key] = _is_outdated(
-                policy, (r for r in requests if r.owner in (owner, latest.owner))
-            )
-        return known[key]
-
-    known: dict[tuple[str, str, str], bool] = {}
-    settings: dict[str, SettingBoard] = {}
-    for source in [latest, *(requests if selection.everything else [])]:
-        for setting in source.settings:
-            if setting.id in settings:
-                continue
-            seeds = source.seeds if selection.seeds is None else np.array(selection.seeds, np.int64)
-            if any(setting.name == other.setting.name for other in settings.values()):
-                setting = replace(setting, name=f"{setting.name} @{setting.id[:6]}")
-            shown = [
-                (owner, policy)
-                for owner, policy in _current(asked[setting.id], latest.owner, selection.everything)
-                # Deleting an entry in MLflow removes its row, unless it is still asked for.
-                if (setting.id, policy.version) in entries or policy in source.policies
-            ]
-            rows = []
-            for name, (owner, policy) in zip(_names(shown), shown, strict=True):
-                entry = entries.get((setting.id, policy.version))
-                trials = entry.read("trials") if entry else parts.merge("trials", [])
-                trials = trials[np.isin(trials["seed"], seeds)].reset_index(drop=True)
-                measured = entry.measured(trials, source.metrics) if entry else {}
-                trials = trials.assign(**{column: m["value"] for column, m in measured.items()})
-                errors = {column: m["error"].dropna() for column, m in measured.items()}
-                outdated = is_outdated(owner, policy)
-                rows.append(Row(name, owner, policy, seeds, trials, entry, outdated, errors))
-            settings[setting.id] = SettingBoard(
-                scenario=experiment.scenario,
-                setting=setting,
-                seeds=seeds,
-                rows=rows,
-                measure=measure_named(selection.metric, source.metrics),
-                metrics=source.metrics,
-            )
-    return Board(experiment=experiment, request=latest, settings=list(settings.values()))
-
-
-def _is_outdated(policy: PolicyRecord, requests: Iterable[Request]) -> bool:
-    """Whether the newest request that has the same policy has it with other code."""
-    for request in requests:
-        if newest := [other for other in request.policies if policy.is_one_policy_with(other)]:
-            return not any(policy.has_code_of(other) for other in newest)
-    return False
-
-
-def _current(
-    requests: list[Request], viewer: str, everything: bool
-) -> Iterator[tuple[str, PolicyRecord]]:
-    """Each owner's newest version of each label. A relabelled version drops its old label."""
-    labels: set[tuple[str, str]] = set()
-    versions: set[tuple[str, str]] = set()
-    rows: set[tuple[str, str]] = set()
-    for request in sorted(requests, key=lambda request: request.owner != viewer):
-        owner = request.owner
-        for policy in request.policies:
-            replaced = (owner, policy.label) in labels and not everything
-            relabelled = (owner, policy.version) in versions
-            if not (replaced or relabelled or (policy.label, policy.version) in rows):
-                rows.add((policy.label, policy.version))
-                yield owner, policy
-        labels.update((owner, policy.label) for policy in request.policies)
-        versions.update((owner, policy.version) for policy in request.policies)
-
-
-def _names(shown: list[tuple[str, PolicyRecord]]) -> Iterator[str]:
-    owners: dict[str, set[str]] = {}
-    for owner, policy in shown:
-        owners.setdefault(policy.label, set()).add(owner)
-    versions = Counter((owner, policy.label) for owner, policy in shown)
-    for owner, policy in shown:
-        by = f" ({owner})" if len(owners[policy.label]) > 1 else ""
-        version = f" @{policy.version[:6]}" if versions[owner, policy.label] > 1 else ""
-        yield policy.label + by + version

@@ -1,4 +1,4 @@
-"""A setting's leaderboard: each row's figures and rank."""
+"""A setting's leaderboard: each row's figures and place."""
 
 from dataclasses import dataclass, field
 
@@ -7,6 +7,7 @@ import numpy as np
 from capbench_tracking.boards import statistics
 from capbench_tracking.boards.board import Row, SettingBoard, once
 from capbench_tracking.boards.measures import REGRET
+from capbench_tracking.boards.places import places
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +31,12 @@ class Figures:
     seconds: float | None = None
     note: str | None = None
     recovery_time: float | None = None
+    place: int | None = None
+    place_best: int | None = None
+    place_worst: int | None = None
+    seeds_to_narrow: int | None = None
+    convergence_time_low: float | None = None
+    convergence_time_high: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,14 +88,22 @@ def _ranked(board: SettingBoard) -> list[Standing]:
         return []
     regrets = np.array([row.column("regret") for row in rows])
     leader = min(float(regret.mean()) for regret in regrets)
-    found = []
-    for row, regret, rank in zip(rows, regrets, statistics.ranks(board.scores(rows)), strict=True):
+    scores, found = board.scores(rows), []
+    ranks, placed = statistics.ranks(scores), places(scores, [row.name for row in rows])
+    for row, regret, rank, place in zip(rows, regrets, ranks, placed, strict=True):
         mean, half = float(regret.mean()), float(statistics.half_width(regret))
         best = float(row.column("best_value").mean()) * board.setting.horizon
         converged, recovery = row.column("converged"), row.column("recovery_time")
         has_bounds = not np.isnan(converged).all()
+        earliest, latest = statistics.median_interval(row.column("convergence_time"))
         figures = Figures(
             rank=rank,
+            place=place.place,
+            place_best=place.best,
+            place_worst=place.worst,
+            seeds_to_narrow=place.seeds,
+            convergence_time_low=earliest,
+            convergence_time_high=latest,
             seeds=len(regret),
             failed=0,
             regret=mean,

@@ -7,7 +7,7 @@ from scipy import special
 Floats = NDArray[np.float64]
 
 LEVEL = 0.05
-_ROUNDING = 1e-12  # relative: two sums of the same regrets in another order are no difference
+ROUNDING = 1e-12  # relative: two sums of the same regrets in another order are no difference
 
 
 def half_width(values: Floats) -> Floats:
@@ -22,7 +22,7 @@ def half_width(values: Floats) -> Floats:
 def differences(first: Floats, second: Floats) -> Floats:
     """`first - second`, with rounding error counted as no difference."""
     difference = first - second
-    return np.where(np.abs(difference) <= _ROUNDING * np.abs(first), 0.0, difference)
+    return np.where(np.abs(difference) <= ROUNDING * np.abs(first), 0.0, difference)
 
 
 def p_values(difference: Floats) -> Floats:
@@ -70,3 +70,16 @@ def censored_median(rounds: Floats) -> float | None:
     """The median of rounds in which NaN is "later than the horizon". None if it is that late."""
     median = float(np.median(np.where(np.isnan(rounds), np.inf, rounds)))
     return median if np.isfinite(median) else None
+
+
+def median_interval(rounds: Floats) -> tuple[float | None, float | None]:
+    """A 95% interval for such a median, from order statistics. It needs six values.
+
+    An end is None where it is later than the horizon.
+    """
+    count = len(rounds)
+    outside = int(np.searchsorted(special.bdtr(np.arange(count), count, 0.5), LEVEL / 2, "right"))
+    if not outside:
+        return None, None
+    low, high = np.sort(rounds)[[outside - 1, count - outside]]
+    return (None if np.isnan(low) else float(low)), (None if np.isnan(high) else float(high))

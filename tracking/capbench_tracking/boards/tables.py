@@ -93,7 +93,8 @@ def leaderboard_table(boards: Sequence[Board]) -> pd.DataFrame:
     ]
     own = [figure.name for figure in fields(Figures)]
     floats = [figure.name for figure in fields(Figures) if figure.type == float | None]
-    kinds = dict.fromkeys(floats, np.float64) | {"rank": "Int64"}
+    counts = [figure.name for figure in fields(Figures) if figure.type == int | None]
+    kinds = dict.fromkeys(floats, np.float64) | dict.fromkeys(counts, "Int64")
     own += [name for name in records[0] if name.startswith("metric_") or name == "metric"]
     return _ordered(_frame(records), own).astype(kinds)
 
@@ -121,3 +122,13 @@ def table_of(boards: Sequence[Board], table: Table) -> pd.DataFrame:
     repeated = described.take(np.repeat(np.arange(len(pieces)), list(map(len, pieces))))
     rows = pd.concat(pieces, ignore_index=True)
     return _ordered(pd.concat([repeated.reset_index(drop=True), rows], axis=1), own)
+
+
+def matrix_table(boards: Sequence[Board]) -> pd.DataFrame:
+    """The mean of the measure, with a row for each policy and a column for each setting."""
+    means = {
+        setting.title: {row.title: setting.values(row).mean() for row in setting.ranked}
+        for board in boards
+        for setting in board.settings
+    }
+    return pd.DataFrame(means).reset_index(names="policy", allow_duplicates=True)

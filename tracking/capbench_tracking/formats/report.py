@@ -1,18 +1,52 @@
-"""The report: one HTML page that needs nothing else."""
+"""The report, one HTML page that needs nothing else, and the front page, made the same way."""
 
 import base64
+import hashlib
+import json
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import jinja2
+import yaml
+from matplotlib.figure import Figure
 
 from capbench_tracking.boards.board import Board
 from capbench_tracking.boards.overall import overall
 from capbench_tracking.boards.standings import standings
-from capbench_tracking.formats.sheets import number, overall_sheet, printable, setting_sheet
-from capbench_tracking.plots.figures import figures_of, file_name, rendered
+from capbench_tracking.formats.cells import number, printable
+from capbench_tracking.formats.leaderboard import setting_sheet
+from capbench_tracking.formats.reproducing import commands_for
+from capbench_tracking.formats.routes import run_route
+from capbench_tracking.formats.sheets import Sheet
+from capbench_tracking.formats.summaries import overall_sheet, scenario_sheet
+from capbench_tracking.plots.figures import caption, figures_of, file_name, profile_of, rendered
+from capbench_tracking.records import SettingRecord
+
+_PIXELS = 110  # to an inch of a figure, on the page
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A figure on a page. `source` and `pdf` are addresses, and `size` is in pixels."""
+
+    source: str
+    size: tuple[int, int]
+    pdf: str = ""
+
+    @classmethod
+    def of(cls, figure: Figure, source: bytes | str, pdf: str = "") -> "Picture":
+        """A `source` that is the PNG itself goes into the page."""
+        if isinstance(source, bytes):
+            source = f"data:image/png;base64,{base64.b64encode(source).decode()}"
+        width, height = figure.get_size_inches() * _PIXELS
+        return cls(source, (round(width), round(height)), pdf)
+
+
+Pictures = Mapping[str, Picture]
 
 
 def _failures(board: Board) -> list[dict[str, Any]]:
@@ -29,48 +63,111 @@ def _failures(board: Board) -> list[dict[str, Any]]:
     ]
 
 
-def _section(board: Board, pictures: Mapping[str, bytes]) -> dict[str, Any]:
-    rows = {(row.title, row.policy.version): row for s in board.settings for row in s.rows}
+def _written(setting: SettingRecord) -> str:
+    """As a scenario gives it."""
+    world = {"instance": dict(setting.instance)}
+    if setting.environment:
+        world = {"environment": {key: setting.environment[key] for key in ("name", "params")}}
+    elif curves := setting.instance.get("curves"):  # JSON has made text of their plays
+        points = {name: {int(a): mean for a, mean in own.items()} for name, own in curves.items()}
+        world["instance"]["curves"] = points
+    data = {"horizon": setting.horizon, **world}
+    return yaml.safe_dump(data, sort_keys=False, allow_unicode=True, default_flow_style=None)
+
+
+def _policies(board: Board) -> Sheet:
+    rows = [
+        {
+            "policy": row.title,
+            "what it is": row.policy.summary or row.policy.name,
+            "parameters": ", ".join(
+                f"{key}={value if isinstance(value, str) else json.dumps(value)}"
+                for key, value in row.policy.params.items()
+                if value is not None
+            ),
+            "owner": row.owner,
+            "version": row.policy.version,
+        }
+        for row in {(row.title, row.policy.version): row for row in board.rows}.values()
+    ]
+    return Sheet("Policies", list(rows[0]), rows, text_columns=list(rows[0]))
+
+
+def _section(board: Board, pictures: Pictures) -> dict[str, Any]:
     return {
+        "id": f"s-{file_name(board.request.scenario)}",
         "request": board.request,
-        "settings": [(setting.setting, setting_sheet(setting)) for setting in board.settings],
-        "pictures": {name: base64.b64encode(png).decode() for name, png in pictures.items()},
-        "rows": list(rows.values()),
+        "overall": scenario_sheet(board) if len(board.settings) > 1 else None,
+        "settings": [(s.setting, setting_sheet(s), _written(s.setting)) for s in board.settings],
+        "pictures": pictures,
+        "policies": _policies(board),
         "failures": _failures(board),
+        "commands": commands_for(board),
+        "outdated": list(dict.fromkeys(row.name for row in board.rows if row.outdated)),
     }
 
 
-def report_page(boards: Sequence[Board], pictures: Sequence[Mapping[str, bytes]]) -> str:
-    """The page for some boards, given each one's figures as PNG."""
+def _page(boards: Sequence[Board], **values: Any) -> str:
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     environment.filters["number"] = number
-    template = resources.files(__package__).joinpath("report.html.jinja").read_text("utf-8")
-    names = [board.request.scenario for board in boards]
-    suites = {name.rpartition("/")[0] for name in names}
-    several = sum(len(board.settings) for board in boards) > 1
+    environment.globals.update(caption=caption, run_route=run_route)
+    template, style, script = (
+        resources.files(__package__).joinpath(f"report.{ending}").read_text("utf-8")
+        for ending in ("html.jinja", "css", "js")
+    )
     settings = [setting for board in boards for setting in board.settings]
-    measure = settings[0].measure
+    measure = settings[0].measure if settings else None
     return environment.from_string(template).render(
-        title=names[0] if len(names) == 1 else (len(suites) == 1 and suites.pop()) or "Results",
-        ranked_by=f"Ranked by {measure.title}: {measure.direction}.",
+        style=style,
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        ranked_by=f"Ranked by {measure.title}: {measure.direction}." if measure else "",
         recovery=any(s.figures.recovery_time is not None for b in settings for s in standings(b)),
         metrics={metric.column: metric for s in settings for metric in s.metrics}.values(),
-        overall=overall_sheet(overall(boards)) if several else None,
-        sections=[_section(*pair) for pair in zip(boards, pictures, strict=True)],
+        **values,
     )
+
+
+def report_page(
+    boards: Sequence[Board], pictures: Sequence[Pictures], profile: Pictures | None = None
+) -> str:
+    """The report on some boards, given each one's figures and those of all together."""
+    names = [board.request.scenario for board in boards]
+    suites = {name.rpartition("/")[0] for name in names}
+    return _page(
+        boards,
+        title=names[0] if len(names) == 1 else (len(suites) == 1 and suites.pop()) or "Results",
+        overall=overall_sheet(overall(boards)) if len(boards) > 1 else None,
+        profile=profile or {},
+        sections=[_section(*pair) for pair in zip(boards, pictures, strict=True)],
+        warnings=[],
+        mlflow="",
+    )
+
+
+def front_page(
+    boards: Mapping[Board, tuple[Pictures, str]], mlflow: str, warnings: Sequence[str]
+) -> str:
+    """The page of a store. Each board has its figures and its route in MLflow, at `mlflow`."""
+    sections = [_section(board, own) | {"page": page} for board, (own, page) in boards.items()]
+    values = {"sections": sections, "mlflow": mlflow, "warnings": warnings}
+    return _page(list(boards), title="Leaderboards", overall=None, **values)
 
 
 def write_report(boards: Sequence[Board], folder: Path) -> Path:
     """Write `report.html`, and beside it each figure as PDF and PNG."""
+
+    def saved(prefix: str, figures: Mapping[str, Figure]) -> Pictures:
+        pictures = {}
+        for name, figure in figures.items():
+            (folder / f"{prefix}{name}.png").write_bytes(png := rendered(figure, "png"))
+            (folder / f"{prefix}{name}.pdf").write_bytes(rendered(figure, "pdf"))
+            pictures[name] = Picture.of(figure, png, quote(f"{prefix}{name}.pdf"))
+        return pictures
+
     folder.mkdir(parents=True, exist_ok=True)
-    pictures: list[dict[str, bytes]] = []
-    for board in boards:
-        pictures.append({})
-        for name, figure in figures_of(board).items():
-            stem = f"{file_name(board.request.scenario)}-{name}"
-            pictures[-1][name] = rendered(figure, "png")
-            (folder / f"{stem}.png").write_bytes(pictures[-1][name])
-            (folder / f"{stem}.pdf").write_bytes(rendered(figure, "pdf"))
+    pictures = [saved(f"{file_name(b.request.scenario)}-", figures_of(b)) for b in boards]
+    profile = saved("", profile_of(boards)) if len(boards) > 1 else {}
     page = folder / "report.html"
-    page.write_text(report_page(boards, pictures), "utf-8")
+    page.write_text(report_page(boards, pictures, profile), "utf-8")
     return page

@@ -1,7 +1,8 @@
 """Sheets for a terminal."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from rich.box import Box
 from rich.cells import cell_len
@@ -9,10 +10,12 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from capbench_tracking.formats.sheets import Sheet, printable
+from capbench_tracking.formats.cells import printable
+from capbench_tracking.formats.sheets import Sheet
 
 _RULED = Box("    \n    \n -- \n" + "    \n" * 5, ascii=True)
 _LEAST_TEXT = 8
+_FAIR_TEXT = 16  # rather than fold text narrower, move columns to another table
 
 
 def _widths(sheet: Sheet, columns: Sequence[str]) -> dict[str, int]:
@@ -24,7 +27,22 @@ def _total(widths: dict[str, int]) -> int:
     return sum(widths.values()) + 2 * (len(widths) - 1)
 
 
-def _table(sheet: Sheet, columns: Sequence[str], room: int) -> Table:
+def _parts(sheet: Sheet, room: int) -> Iterator[Sequence[str]]:
+    """The sheet's own parts, each split again where its numbers are too long for the room."""
+    widths = _widths(sheet, sheet.header)
+    widths |= {name: min(widths[name], _FAIR_TEXT) for name in sheet.text_columns}
+    for part in sheet.parts:
+        columns: list[str] = []
+        for name in part:
+            too_wide = _total({each: widths[each] for each in (*columns, name)}) > room
+            if too_wide and set(columns) > set(sheet.text_columns):
+                yield columns
+                columns = list(sheet.text_columns)
+            columns.append(name)
+        yield columns
+
+
+def _table(sheet: Sheet, columns: Sequence[str], room: int, is_first: bool) -> Table:
     """Text folds to fit the room. A number is never cut or folded, whatever the room."""
     widths = _widths(sheet, columns)
     widest = max(sheet.text_columns, key=widths.__getitem__)
@@ -35,10 +53,19 @@ def _table(sheet: Sheet, columns: Sequence[str], room: int) -> Table:
         table.add_column(Text(name), width=width, overflow="fold")
         table.columns[-1].justify = "left" if name in sheet.text_columns else "right"
     for row, cells in zip(sheet.rows, sheet.cells(columns), strict=True):
-        if len(row) > 1 or columns not in sheet.parts[1:]:
-            style = "bold" if row.get("rank") == "1" else ""
+        if len(row.keys() & columns) > 1 or is_first:
+            style = "bold" if row.get("place") == "1" else ""
             table.add_row(*(Text(printable(cell)) for cell in cells), style=style)
     return table
+
+
+def _starred(sheet: Sheet) -> Sheet:
+    """A star for bold, which a pipe would lose."""
+    rows = [
+        {name: f"*{cell}" if (place, name) in sheet.best else cell for name, cell in row.items()}
+        for place, row in enumerate(sheet.rows)
+    ]
+    return replace(sheet, rows=rows)
 
 
 def print_sheets(sheets: Sequence[Sheet]) -> None:
@@ -46,12 +73,13 @@ def print_sheets(sheets: Sequence[Sheet]) -> None:
     console = Console(highlight=False)
     has_width = console.is_terminal or "COLUMNS" in os.environ
     room = console.width if has_width else 10**6
-    for place, sheet in enumerate(sheets):
+    for place, sheet in enumerate(map(_starred, sheets)):
         console.line(min(place, 1))
         console.print(Text(printable(sheet.title), "bold"), soft_wrap=not has_width)
         fits = _total(_widths(sheet, sheet.header)) <= (room if has_width else 80)
-        for part, columns in enumerate(sheet.parts if sheet.parts and not fits else [sheet.header]):
-            table = _table(sheet, columns, room)
+        parts = _parts(sheet, room) if sheet.parts and not fits else [sheet.header]
+        for part, columns in enumerate(parts):
+            table = _table(sheet, columns, room, is_first=not part)
             if table.row_count or not part:
                 console.line(min(part, 1))
                 Console(width=table.width).print(table)

@@ -4,14 +4,11 @@ from matplotlib.figure import Figure
 
 from capbench_tracking.boards.board import Board
 from capbench_tracking.boards.standings import standings
-from capbench_tracking.plots.over_time import Styles
-from capbench_tracking.plots.panels import MOST_PANELS, panels
+from capbench_tracking.plots.panels import MOST_PANELS, Canvas
 from capbench_tracking.plots.style import plain_text
 
-_MOST_ROWS = 15
 
-
-def metric_by_policy(board: Board, styles: Styles) -> Figure | None:
+def metric_by_policy(board: Board, canvas: Canvas) -> Figure | None:
     """The best entries from the top down. A mean that holds a "never" is drawn hollow."""
     shown = [setting for setting in board.settings if setting.ranked]
     if not shown:
@@ -22,11 +19,12 @@ def metric_by_policy(board: Board, styles: Styles) -> Figure | None:
     if measure.may_be_never:
         heading += "; hollow where some trials never got there"
     titles = ["" if s.setting.name == "default" else s.setting.name for s in shown]
-    figure, found = panels(heading, titles, measure.title, "")
+    figure, found = canvas.panels(heading, titles, measure.title, "")
     for axes, setting in zip(found, shown[:MOST_PANELS], strict=True):
-        best = [(s.row.title, s.measured) for s in standings(setting) if s.measured][:_MOST_ROWS]
+        best = [(s.row.title, s.measured) for s in standings(setting) if s.measured]
+        best = [(name, measured) for name, measured in best if name in canvas.styles]
         for place, (name, measured) in enumerate(best):
-            style = {**styles[name], "linestyle": "", "markersize": 7}
+            style = {**canvas.styles[name], "linestyle": "", "markersize": 7}
             axes.plot(
                 measured.mean, place, **style, markerfacecolor="none" if measured.never else None
             )

@@ -3,21 +3,38 @@
 import hashlib
 import io
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from capbench_tracking.boards.board import Board
 from capbench_tracking.boards.measures import REGRET
+from capbench_tracking.boards.shortlist import shortlist
 from capbench_tracking.plots.by_policy import metric_by_policy
+from capbench_tracking.plots.distributions import converged_by_round, profile
 from capbench_tracking.plots.over_sweep import against, short, swept_keys
 from capbench_tracking.plots.over_time import bounds_over_time, regret_over_time
-from capbench_tracking.plots.panels import add_legend, panels
+from capbench_tracking.plots.panels import Canvas
 from capbench_tracking.plots.share import share_over_time
 from capbench_tracking.plots.style import house_style, line_styles
 
-NAME_PATTERN = r"regret|share|bounds|arms|(regret|convergence)-by-[\w.]+"
+NAME_PATTERN = r"regret|share|bounds|arms|converged|profile|(regret|convergence)-by-[\w.]+"
+_MOST_LINES, _MOST_OF_LATEST = 12, 16
+_CAPTIONS = {
+    "regret": "Cumulative regret by round: the mean over seeds, with its 95% band.",
+    "share": "The share of the best value that each policy earns, round by round.",
+    "metric": "The mean of the column that ranks the tables, with its 95% interval.",
+    "metric-by-": "The mean of the column that ranks the tables, against {}.",
+    "regret-by-": "Mean regret at the horizon, with its 95% interval, against {}.",
+    "convergence-by-": "The median convergence time, with its 95% interval, against {}.",
+    "converged": "The share of trials whose bounds have met at every capacity, and stay so.",
+    "bounds": "The lower and the upper capacity bounds, summed over arms: the mean over seeds.",
+    "arms": "Each arm's mean reward against its plays.",
+    "profile": "For each multiple, the share of settings on which a policy's mean regret is at "
+    "most that multiple of the least. Higher is better.",
+}
 
 
 def file_name(text: str) -> str:
@@ -32,7 +49,7 @@ def _tag(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:6]
 
 
-def _arm_curves(board: Board) -> Figure | None:
+def _arm_curves(board: Board, canvas: Canvas) -> Figure | None:
     """The arms that are given as curves, by name."""
     distinct: dict[str, tuple[str, dict[str, dict[str, float]]]] = {}
     for setting in board.settings:
@@ -41,45 +58,64 @@ def _arm_curves(board: Board) -> Figure | None:
     if not distinct:
         return None
     titles = [name if len(distinct) > 1 else "" for name, _ in distinct.values()]
-    figure, found = panels(f"{board.request.scenario}: the arms", titles, "plays", "mean reward")
     styles = line_styles(name for _, curves in distinct.values() for name in curves)
+    canvas, heading = Canvas(styles, ax=canvas.ax), f"{board.request.scenario}: the arms"
+    figure, found = canvas.panels(heading, titles, "plays", "mean reward")
     handles = {}
     for axes, (_, curves) in zip(found, distinct.values(), strict=False):
         for name, points in curves.items():
             plays, means = [0, *map(int, points)], [0, *points.values()]
             every = max(1, len(plays) // 8)
             handles[name] = axes.plot(plays, means, markevery=every, **styles[name])[0]
-    add_legend(figure, handles)
+    canvas.legend(figure, handles)
     return figure
 
 
-def _makers(board: Board) -> dict[str, Callable[[], Figure | None]]:
-    styles = line_styles(row.title for setting in board.settings for row in setting.rows)
-    makers = {"regret": partial(regret_over_time, board, styles)}
-    makers["share"] = partial(share_over_time, board, styles)
+def _makers(board: Board) -> dict[str, Callable[..., Figure | None]]:
+    """Each takes a canvas."""
+    makers: dict[str, Callable[..., Figure | None]] = {}
     if board.settings[0].measure is not REGRET:
-        by_key = {
-            f"metric-by-{short(key)}": partial(against, board, key, "metric", styles)
-            for key in swept_keys(board)
-        }
-        makers = {"metric": partial(metric_by_policy, board, styles), **by_key, **makers}
+        makers["metric"] = partial(metric_by_policy, board)
+        for key in swept_keys(board):
+            makers[f"metric-by-{short(key)}"] = partial(against, board, key, "metric")
+    makers |= {"regret": partial(regret_over_time, board), "share": partial(share_over_time, board)}
     for key in swept_keys(board):
-        makers[f"regret-by-{short(key)}"] = partial(against, board, key, "regret", styles)
-        makers[f"convergence-by-{short(key)}"] = partial(
-            against, board, key, "convergence_time", styles
-        )
+        makers[f"regret-by-{short(key)}"] = partial(against, board, key, "regret")
+        makers[f"convergence-by-{short(key)}"] = partial(against, board, key, "convergence_time")
     return {
         **makers,
-        "bounds": partial(bounds_over_time, board, styles),
+        "converged": partial(converged_by_round, board),
+        "profile": partial(profile, [board]),
+        "bounds": partial(bounds_over_time, board),
         "arms": partial(_arm_curves, board),
     }
 
 
-def figures_of(board: Board, only: str | None = None) -> dict[str, Figure]:
+def _canvas(boards: Sequence[Board], ax: Axes | None) -> Canvas:
+    ranked = {row.title for board in boards for s in board.settings for row in s.ranked}
+    shown = shortlist(boards, _MOST_LINES, _MOST_OF_LATEST, ranked)
+    return Canvas(line_styles(shown), len(ranked), ax)
+
+
+def figures_of(board: Board, only: str | None = None, ax: Axes | None = None) -> dict[str, Figure]:
     """The figures that have something to show."""
+    canvas = _canvas([board], ax)
     with house_style():
-        made = {name: make() for name, make in _makers(board).items() if only in (None, name)}
+        made = {name: make(canvas) for name, make in _makers(board).items() if only in (None, name)}
     return {name: figure for name, figure in made.items() if figure is not None}
+
+
+def profile_of(boards: Sequence[Board], ax: Axes | None = None) -> dict[str, Figure]:
+    """The one figure that spans scenarios, if there are two settings or more."""
+    with house_style():
+        figure = profile(boards, _canvas(boards, ax))
+    return {} if figure is None else {"profile": figure}
+
+
+def caption(name: str) -> str:
+    """What a figure shows, in a sentence."""
+    stem, by, key = name.partition("-by-")
+    return _CAPTIONS[stem + by].format(key)
 
 
 def rendered(figure: Figure, form: str) -> bytes:

@@ -6,15 +6,17 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.transforms import offset_copy
 
 from capbench_tracking.boards.board import Board, SettingBoard
 from capbench_tracking.boards.standings import Figures, Measured, standings
-from capbench_tracking.plots.over_time import Styles
-from capbench_tracking.plots.panels import add_legend, panels
+from capbench_tracking.plots.panels import Canvas
 from capbench_tracking.plots.style import log_scale, plain_text, tick_label
 
 Shown = Literal["regret", "convergence_time", "metric"]
 _HOLLOW = Line2D([], [], ls="", marker="o", c="k", mfc="none")
+_MOST_TICKS = 12
+_ABREAST = 4  # hollow markers, before the next row of them
 
 
 def swept_keys(board: Board) -> list[str]:
@@ -42,6 +44,7 @@ def _metric(axes: Axes, x: list[float], found: list[Measured | None], style: Any
         np.array([getattr(each, name, None) for each in found], np.float64)
         for name in ("mean", "low", "high", "never")
     )
+    mean[never == 1] = np.nan  # those stand side by side at the horizon
     axes.plot(x, mean, **style)
     axes.vlines(x, low, high, color=style["color"], lw=1)
     hollow = {**style, "linestyle": "", "markerfacecolor": "white", "markersize": 7}
@@ -52,9 +55,10 @@ def _metric(axes: Axes, x: list[float], found: list[Measured | None], style: Any
 def _x_axis(axes: Axes, values: list[Any]) -> list[float]:
     """Numbers stand at their values, anything else in its order."""
     if any(isinstance(value, str) for value in values):
-        labels = [plain_text(str(value)[:24]) for value in values]
+        every = -(-len(values) // _MOST_TICKS)
+        labels = [plain_text(str(value)[:24]) for value in values[::every]]
         slant: Any = {"rotation": 25, "ha": "right"} if sum(map(len, labels)) > 40 else {}
-        axes.set_xticks(range(len(values)), labels, **slant)
+        axes.set_xticks(range(0, len(values), every), labels, **slant)
         return list(range(len(values)))
     if min(values) > 0 and max(values) >= 15 * min(values):
         log_scale(axes, "x", values)
@@ -74,15 +78,37 @@ def _regret(axes: Axes, x: list[float], figures: list[Figures | None], style: An
 
 
 def _convergence(
-    axes: Axes, x: list[float], figures: list[Figures | None], horizons: list[int], style: Any
-) -> tuple[list[float], bool]:
-    """A median past the horizon is drawn hollow at the horizon, and joined to no line."""
-    median = np.array([f and f.convergence_time for f in figures], np.float64)
-    late = np.isnan(median) & [f is not None for f in figures]
+    axes: Axes, x: list[float], figures: list[Figures | None], style: Any
+) -> list[float]:
+    median, low, high = (
+        np.array([getattr(f, f"convergence_time{end}", None) for f in figures], np.float64)
+        for end in ("", "_low", "_high")
+    )
     axes.plot(x, median, **style)
-    hollow = {**style, "linestyle": "", "markerfacecolor": "none", "markersize": 7}
-    axes.plot(np.array(x)[late], np.array(horizons)[late], **hollow)
-    return [*median[np.isfinite(median)], *np.array(horizons)[late]], bool(late.any())
+    axes.vlines(x, low, np.where(np.isnan(high), median, high), color=style["color"], lw=1)
+    return [value for value in (*median, *low[np.isfinite(median)]) if np.isfinite(value)]
+
+
+def _past_horizon(
+    axes: Axes,
+    x: list[float],
+    settings: list[SettingBoard],
+    late: dict[str, list[bool]],
+    canvas: Canvas,
+) -> list[float]:
+    """Hollow markers at the horizon, side by side, for what lies past it. Gives their heights."""
+    names = [name for name, where in late.items() if any(where)]
+    horizons = np.array([setting.setting.horizon for setting in settings], np.float64)
+    figure = axes.get_figure(root=True)
+    for place, name in enumerate(names):
+        row, column = divmod(place, _ABREAST)
+        across = column - (min(len(names) - row * _ABREAST, _ABREAST) - 1) / 2
+        shift = offset_copy(axes.transData, figure, 7 * across, -7 * row, "points")
+        style = {**canvas.styles[name], "linestyle": "", "markerfacecolor": "white", "ms": 5.5}
+        points = np.column_stack([x, horizons])[late[name]][:: -(-len(x) // _MOST_TICKS)]
+        axes.plot(*points.T, **style, transform=shift, clip_on=False)
+        axes.update_datalim(points)
+    return [height for name in names for height in horizons[late[name]]]
 
 
 def _theory(
@@ -105,7 +131,7 @@ def _theory(
     return handles, [value for found in bounds for value in found.values()]
 
 
-def against(board: Board, key: str, measure: Shown, styles: Styles) -> Figure | None:
+def against(board: Board, key: str, measure: Shown, canvas: Canvas) -> Figure | None:
     """One panel for each combination of the other swept keys."""
     requested = {setting.id for setting in board.request.settings if key in setting.swept}
     shown = [setting for setting in board.settings if setting.setting.id in requested]
@@ -117,7 +143,9 @@ def against(board: Board, key: str, measure: Shown, styles: Styles) -> Figure | 
     needed = "converged" if measure == "convergence_time" else "regret"
     measured = {
         setting: {
-            s.row.title: s for s in standings(setting) if getattr(s.figures, needed) is not None
+            s.row.title: s
+            for s in standings(setting)
+            if getattr(s.figures, needed) is not None and s.row.title in canvas.styles
         }
         for setting in shown
     }
@@ -127,10 +155,12 @@ def against(board: Board, key: str, measure: Shown, styles: Styles) -> Figure | 
     own = shown[0].measure
     what, y_label = {
         "regret": ("mean final regret with its 95% interval", "regret"),
-        "convergence_time": ("median convergence time", "rounds"),
+        "convergence_time": ("median convergence time with its 95% interval", "rounds"),
         "metric": (f"mean {own.title} with its 95% interval ({own.direction})", own.title),
     }[measure]
-    figure, found = panels(f"{board.request.scenario}: {what}", list(groups), short(key), y_label)
+    figure, found = canvas.panels(
+        f"{board.request.scenario}: {what}", list(groups), short(key), y_label
+    )
     handles: dict[str, Any] = {}
     notes: dict[str, Any] = {}
     drawn: list[float] = []
@@ -138,25 +168,26 @@ def against(board: Board, key: str, measure: Shown, styles: Styles) -> Figure | 
         if not any(isinstance(setting.setting.swept[key], str) for setting in settings):
             settings.sort(key=lambda setting: setting.setting.swept[key])
         x = _x_axis(axes, [setting.setting.swept[key] for setting in settings])
+        late: dict[str, Any] = {}
         for name in dict.fromkeys(name for setting in settings for name in measured[setting]):
+            style = {**canvas.styles[name], "markevery": -(-len(x) // _MOST_TICKS)}
             rows = [measured[setting].get(name) for setting in settings]
             figures = [row.figures if row else None for row in rows]
-            handles[name] = Line2D([], [], **styles[name])
+            handles[name] = Line2D([], [], **canvas.styles[name])
             if measure == "metric":
-                drawn += _metric(
-                    axes, x, [row.measured if row else None for row in rows], styles[name]
-                )
-                if any(row and row.measured and row.measured.never for row in rows):
+                own_figures = [row.measured if row else None for row in rows]
+                drawn += _metric(axes, x, own_figures, style)
+                if any(each and each.never for each in own_figures):
                     notes["hollow: some trials never got there"] = _HOLLOW
-                continue
-            if measure == "regret":
-                drawn += _regret(axes, x, figures, styles[name])
-                continue
-            horizons = [setting.setting.horizon for setting in settings]
-            values, late = _convergence(axes, x, figures, horizons, styles[name])
-            drawn += values
-            if late:
-                notes["hollow: past the horizon"] = _HOLLOW
+                late[name] = [bool(each and each.never == 1) for each in own_figures]
+            elif measure == "regret":
+                drawn += _regret(axes, x, figures, style)
+            else:
+                drawn += _convergence(axes, x, figures, style)
+                late[name] = [bool(each and each.convergence_time is None) for each in figures]
+        drawn += (heights := _past_horizon(axes, x, settings, late, canvas))
+        if heights and measure != "metric":
+            notes["hollow: past the horizon"] = _HOLLOW
         # Bounds on regret are statements about T, and elsewhere would only flatten the picture.
         if measure == "convergence_time" or key == "horizon":
             lines, values = _theory(axes, x, settings, measure)
@@ -171,5 +202,5 @@ def against(board: Board, key: str, measure: Shown, styles: Styles) -> Figure | 
         if min(drawn, default=0) > 0:
             margin = max(1.5, (max(drawn) / min(drawn)) ** 0.04)
             axes.set_ylim(min(drawn) / margin, max(drawn) * margin)
-    add_legend(figure, handles | notes)
+    canvas.legend(figure, handles | notes)
     return figure

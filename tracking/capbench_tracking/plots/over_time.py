@@ -1,6 +1,5 @@
 """Regret and capacity bounds against the round, one panel a setting."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,10 +8,8 @@ from matplotlib.figure import Figure
 
 from capbench_tracking.boards.board import Board, SettingBoard
 from capbench_tracking.boards.curves import Curve, curves_of
-from capbench_tracking.plots.panels import MOST_PANELS, add_legend, panels
+from capbench_tracking.plots.panels import MOST_PANELS, Canvas
 from capbench_tracking.plots.style import log_scale
-
-Styles = Mapping[str, Mapping[str, Any]]
 
 
 def titles_of(settings: list[SettingBoard]) -> list[str]:
@@ -31,59 +28,67 @@ def titles_of(settings: list[SettingBoard]) -> list[str]:
     return titles
 
 
-def _line(axes: Axes, curve: Curve, values: Any, styles: Styles, place: int) -> Any:
+def drawn(setting: SettingBoard, canvas: Canvas) -> list[Curve]:
+    return [curve for curve in curves_of(setting).curves if curve.row.title in canvas.styles]
+
+
+def _line(axes: Axes, curve: Curve, values: Any, canvas: Canvas, place: int) -> Any:
     """Markers are staggered, so that lines which coincide can still be told apart."""
     logs = np.log(curve.rounds)
     marks = np.searchsorted(logs, logs[-1] * (np.arange(4) + (place % 6 + 0.5) / 6) / 4)
-    return axes.plot(curve.rounds, values, markevery=marks.tolist(), **styles[curve.row.title])[0]
+    return axes.plot(
+        curve.rounds, values, markevery=marks.tolist(), **canvas.styles[curve.row.title]
+    )[0]
 
 
-def regret_over_time(board: Board, styles: Styles) -> Figure | None:
+def regret_over_time(board: Board, canvas: Canvas) -> Figure | None:
     """Mean cumulative regret with its 95% band."""
     shown = [setting for setting in board.settings if setting.ranked]
-    if not any(curves_of(setting).curves for setting in shown[:MOST_PANELS]):
+    if not any(drawn(setting, canvas) for setting in shown[:MOST_PANELS]):
         return None
     heading = f"{board.request.scenario}: mean regret with its 95% band"
-    figure, found = panels(heading, titles_of(shown), "round", "cumulative regret")
-    means = [c.regret for setting in shown[:MOST_PANELS] for c in curves_of(setting).curves]
+    figure, found = canvas.panels(heading, titles_of(shown), "round", "cumulative regret")
+    means = [c.regret for setting in shown[:MOST_PANELS] for c in drawn(setting, canvas)]
     values = np.concatenate(means)
     # A policy that only starts without regret needs no room for 0 on the axis.
     values = values if any(mean[-1] == 0 for mean in means) else values[values > 0]
     handles = {}
     for axes, setting in zip(found, shown, strict=False):
-        for place, curve in enumerate(curves_of(setting).curves):
+        for place, curve in enumerate(drawn(setting, canvas)):
             mean, name = curve.regret, curve.row.title
-            handles[name] = _line(axes, curve, mean, styles, place)
+            handles[name] = _line(axes, curve, mean, canvas, place)
             low, high = np.maximum(mean - curve.band, 0), mean + curve.band
-            axes.fill_between(curve.rounds, low, high, color=styles[name]["color"], alpha=0.2, lw=0)
+            axes.fill_between(
+                curve.rounds, low, high, color=canvas.styles[name]["color"], alpha=0.2, lw=0
+            )
         log_scale(axes, "x", [1, setting.setting.horizon])
         log_scale(axes, "y", values)
         if values.min() > 0:
             axes.set_ylim(values.min() / 1.5, values.max() * 2)
-    add_legend(figure, handles)
+    canvas.legend(figure, handles)
     return figure
 
 
-def _bounded(setting: SettingBoard) -> list[Curve]:
-    return [curve for curve in curves_of(setting).curves if np.isfinite(curve.upper).any()]
+def _bounded(setting: SettingBoard, canvas: Canvas) -> list[Curve]:
+    return [curve for curve in drawn(setting, canvas) if np.isfinite(curve.upper).any()]
 
 
-def bounds_over_time(board: Board, styles: Styles) -> Figure | None:
+def bounds_over_time(board: Board, canvas: Canvas) -> Figure | None:
     """The lower and upper bounds, summed over arms, closing on the total capacity."""
-    shown = [setting for setting in board.settings[:MOST_PANELS] if _bounded(setting)]
+    shown = [setting for setting in board.settings[:MOST_PANELS] if _bounded(setting, canvas)]
     if not shown:
         return None
     heading = f"{board.request.scenario}: mean lower and upper bounds on capacity"
-    figure, found = panels(heading, titles_of(shown), "round", "capacity, summed over arms")
+    figure, found = canvas.panels(heading, titles_of(shown), "round", "capacity, summed over arms")
     handles, truth = {}, {}
     for axes, setting in zip(found, shown, strict=True):
-        curves = _bounded(setting)
+        curves = _bounded(setting, canvas)
         for place, curve in enumerate(curves):
-            _line(axes, curve, curve.lower, styles, place)
-            handles[curve.row.title] = _line(axes, curve, curve.upper, styles, place)
+            _line(axes, curve, curve.lower, canvas, place)
+            handles[curve.row.title] = _line(axes, curve, curve.upper, canvas, place)
         if capacity := curves_of(setting).capacity:
             truth["true capacity"] = axes.axhline(capacity, color="black", lw=0.7, zorder=1.9)
         log_scale(axes, "x", [1, setting.setting.horizon])
         log_scale(axes, "y", np.concatenate([(curve.lower, curve.upper) for curve in curves], None))
-    add_legend(figure, handles | truth)
+    canvas.legend(figure, handles | truth)
     return figure

@@ -2,22 +2,67 @@
 
 import math
 import textwrap
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, cast
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.legend import Legend
 
+from capbench_tracking.errors import QueryError
 from capbench_tracking.plots.style import plain_text
 
 MOST_PANELS = 24
 _MOST_LEGEND_ENTRIES = 40
 
 
-def panels(
+@dataclass(frozen=True)
+class Canvas:
+    """Where a figure goes, and which entries it draws in which styles.
+
+    Attributes:
+        entries: how many there are, with those that are not drawn.
+        ax: the user's own axes, in place of a new figure.
+    """
+
+    styles: Mapping[str, Mapping[str, Any]]
+    entries: int = 0
+    ax: Axes | None = None
+
+    def panels(
+        self, heading: str, titles: Sequence[str], x_label: str, y_label: str
+    ) -> tuple[Figure, list[Axes]]:
+        """A figure with a panel for each of the first titles."""
+        if self.entries > len(self.styles):
+            heading += f" ({len(self.styles)} of {self.entries:,} entries)"
+        if self.ax is None:
+            return _panels(heading, titles, x_label, y_label)
+        if len(titles) > 1:
+            raise QueryError(
+                f"that figure has {len(titles)} panels, and `ax` holds one. Choose with `setting`"
+            )
+        self.ax.set(xlabel=plain_text(x_label), ylabel=plain_text(y_label))
+        self.ax.set_title(plain_text(titles[0]))
+        return cast(Figure, self.ax.get_figure(root=True)), [self.ax]
+
+    def legend(self, figure: Figure, handles: Mapping[str, Any]) -> None:
+        if handles and self.ax is None:
+            _add_legend(figure, handles)
+        elif handles and self.ax is not None:
+            legend = self.ax.legend(handles.values(), [""] * len(handles))
+            _name(legend, map(plain_text, handles))
+
+
+def _name(legend: Legend, labels: Iterable[str]) -> None:
+    """Set afterwards, because some versions of Matplotlib drop a label that starts with `_`."""
+    for text, label in zip(legend.get_texts(), labels, strict=True):
+        text.set_text(label)
+
+
+def _panels(
     heading: str, titles: Sequence[str], x_label: str, y_label: str
 ) -> tuple[Figure, list[Axes]]:
-    """A figure with a panel for each of the first titles."""
     if len(titles) > MOST_PANELS:
         heading += f" (the first {MOST_PANELS} of {len(titles)} panels)"
         titles = titles[:MOST_PANELS]
@@ -37,10 +82,8 @@ def panels(
     return figure, found
 
 
-def add_legend(figure: Figure, handles: Mapping[str, Any]) -> None:
+def _add_legend(figure: Figure, handles: Mapping[str, Any]) -> None:
     """Put a legend below the panels, and make the figure taller by as much."""
-    if not handles:
-        return
     names = list(handles)[:_MOST_LEGEND_ENTRIES]
     labels = [plain_text(textwrap.fill(name, 80)) for name in names]
     width, height = figure.get_size_inches()
@@ -55,7 +98,5 @@ def add_legend(figure: Figure, handles: Mapping[str, Any]) -> None:
         ncols=math.ceil(len(names) / rows),
         title=f"{more} more are drawn but not named here" if more else None,
     )
-    # Set afterwards, because some versions of Matplotlib drop a label that starts with `_`.
-    for text, label in zip(legend.get_texts(), labels, strict=True):
-        text.set_text(label)
+    _name(legend, labels)
     figure.set_size_inches(width, height + 0.2 * (rows + sum(s.count("\n") for s in labels)))

@@ -1,19 +1,21 @@
 """A scenario's experiment: its requests and its entries."""
 
+import itertools
 import time
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from capbench_tracking.records import PolicyRecord, Request, SettingRecord
+from capbench_tracking.records import Forgetting, PolicyRecord, Request, SettingRecord
 from capbench_tracking.store.connection import Connection
 from capbench_tracking.store.entry import Entry
 from capbench_tracking.store.parts import checksum
-from capbench_tracking.store.runs import KIND, Run
+from capbench_tracking.store.runs import KIND, MlflowExperiment, Run
 
 _SETTING, _VERSION = "capbench.setting_id", "capbench.version"
 _CHECKSUM = "capbench.checksum"
 READY = "capbench.ready"  # the last thing written to a new request or trial run
+_EVENTS: dict[str, type[Request | Forgetting]] = {"request": Request, "forgetting": Forgetting}
 
 EntryKey = tuple[str, str]
 """A setting's id and a policy's version."""
@@ -31,68 +33,75 @@ def entry_params(setting: SettingRecord, policy: PolicyRecord) -> dict[str, Any]
     }
 
 
-class Experiment:
-    """Only hashes and our own words go into MLflow's queries, never a user's text."""
+class Experiment(MlflowExperiment):
+    """A scenario's record."""
 
     def __init__(self, connection: Connection, found: Any, scenario: str) -> None:
-        self.connection = connection
-        self.id: str = found.experiment_id
+        super().__init__(connection, found)
         self.scenario = scenario
-        self._tags: dict[str, str] = dict(found.tags)
         self._entries: dict[EntryKey, Entry] = {}
-        self._requests: dict[str, Request | None] = {}
+        self._events: dict[str, tuple[Run, Request | Forgetting | None]] = {}
 
-    def runs(self, where: str) -> list[Run]:
-        """The runs that match a filter, oldest first."""
-        found = self.connection.pages(self.connection.client.search_runs, [self.id], where)
-        runs = [Run(self.connection, run) for run in found]
-        return sorted(runs, key=lambda run: (run.started, run.id))
+    def _event_runs(self) -> list[Run]:
+        found = (self.runs(f"tags.`{KIND}` = '{k}' AND tags.`{READY}` = 'yes'") for k in _EVENTS)
+        return sorted(itertools.chain(*found), key=lambda run: (run.started, run.id))
 
-    def tag(self, key: str, value: str) -> None:
-        if self._tags.get(key) != value:
-            self.connection.call(self.connection.client.set_experiment_tag, self.id, key, value)
-            self._tags[key] = value
-
-    def _request_runs(self) -> list[Run]:
-        return self.runs(f"tags.`{KIND}` = 'request' AND tags.`{READY}` = 'yes'")
+    def history(self) -> list[Request | Forgetting]:
+        """Every request and forgetting, newest first."""
+        runs = self._event_runs()
+        for run in runs:
+            if run.id not in self._events:
+                self._events[run.id] = run, self._read_event(run)
+        return [event for run in reversed(runs) if (event := self._events[run.id][1])]
 
     def requests(self) -> list[Request]:
-        """Every request, newest first."""
-        runs = self._request_runs()
-        for run in runs:
-            if run.id not in self._requests:
-                self._requests[run.id] = self._read_request(run)
-        return [request for run in reversed(runs) if (request := self._requests[run.id])]
+        return [event for event in self.history() if isinstance(event, Request)]
 
-    def _read_request(self, run: Run) -> Request | None:
-        content = run.get("request.json")
+    def run_of(self, request: Request) -> Run:
+        """The run of a request that `history` gave."""
+        return next(run for run, event in self._events.values() if event is request)
+
+    def _read_event(self, run: Run) -> Request | Forgetting | None:
+        kind = run.tags[KIND]
+        content = run.get(f"{kind}.json")
         with suppress(ValueError, LookupError, TypeError):
             if run.tags.get(_CHECKSUM) in (None, checksum(content)):  # the first release had none
-                return Request.from_json(content)
+                return _EVENTS[kind].from_json(content)
         self.connection.notify(
-            f"Passing over the damaged request.json of run {run.id}, in {self.scenario}."
+            f"Passing over the damaged {kind}.json of run {run.id}, in {self.scenario}."
         )
         return None
 
-    def add_request(self, request: Request, files: Mapping[str, bytes]) -> Run:
-        """Store a request. It is the newest even if this machine's clock is behind another's."""
-        started = max([int(time.time() * 1000), *(r.started + 1 for r in self._request_runs())])
-        content = request.to_json().encode()
-        tags = {KIND: "request", "mlflow.user": request.owner, **_provenance(request)}
-        tags[_CHECKSUM] = checksum(content)
-        run = Run.create(self.connection, self.id, f"request by {request.owner}", tags, started)
-        run.put({"request.json": content, **files})
-        run.log(
-            params={
-                "settings": [setting.name for setting in request.settings],
-                "policies": {policy.label: policy.version for policy in request.policies},
-                "seeds": request.spans,
-            },
-            tags={READY: "yes"},
-        )
+    def _add_event(
+        self,
+        kind: str,
+        event: Request | Forgetting,
+        tags: Mapping[str, str],
+        params: Mapping[str, Any],
+        files: Mapping[str, bytes],
+    ) -> Run:
+        """It is the newest even if this machine's clock is behind another's."""
+        started = max([int(time.time() * 1000), *(r.started + 1 for r in self._event_runs())])
+        content = event.to_json().encode()
+        tags = {KIND: kind, "mlflow.user": event.owner, _CHECKSUM: checksum(content), **tags}
+        run = Run.create(self.connection, self.id, f"{kind} by {event.owner}", tags, started)
+        run.put({f"{kind}.json": content, **files})
+        run.log(params=params, tags={READY: "yes"})
         run.finish()
-        self._requests[run.id] = request
+        self._events[run.id] = run, event
         return run
+
+    def add_request(self, request: Request, files: Mapping[str, bytes]) -> Run:
+        params = {
+            "settings": [setting.name for setting in request.settings],
+            "policies": {policy.label: policy.version for policy in request.policies},
+            "seeds": request.spans,
+        }
+        return self._add_event("request", request, _provenance(request), params, files)
+
+    def add_forgetting(self, forgetting: Forgetting) -> None:
+        labels = [label for _, label in forgetting.rows]
+        self._add_event("forgetting", forgetting, {}, {"labels": labels}, {})
 
     def entries(self) -> dict[EntryKey, Entry]:
         """Every entry that has not been deleted."""

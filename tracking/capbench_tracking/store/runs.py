@@ -1,4 +1,4 @@
-"""One MLflow run: its values and its files."""
+"""MLflow's own objects: a run with its values and files, and an experiment with its runs."""
 
 import hashlib
 import itertools
@@ -36,6 +36,7 @@ class Run:
         self._connection = connection
         self._artifact_uri: str = found.info.artifact_uri
         self.id: str = found.info.run_id
+        self.experiment: str = found.info.experiment_id
         self.started: int = found.info.start_time
         self.status: str = found.info.status
         self.tags: dict[str, str] = dict(found.data.tags)
@@ -151,3 +152,24 @@ class Run:
                     return b""
 
         return self._connection.call(download)
+
+
+class MlflowExperiment:
+    """Only hashes and our own words go into MLflow's queries, never a user's text."""
+
+    def __init__(self, connection: Connection, found: Any) -> None:
+        self.connection = connection
+        self.id: str = found.experiment_id
+        self.created: int = found.creation_time
+        self.tags: dict[str, str] = dict(found.tags)
+
+    def runs(self, where: str) -> list[Run]:
+        """The runs that match a filter, oldest first."""
+        found = self.connection.pages(self.connection.client.search_runs, [self.id], where)
+        runs = [Run(self.connection, run) for run in found]
+        return sorted(runs, key=lambda run: (run.started, run.id))
+
+    def tag(self, key: str, value: str) -> None:
+        if self.tags.get(key) != value:
+            self.connection.call(self.connection.client.set_experiment_tag, self.id, key, value)
+            self.tags[key] = value

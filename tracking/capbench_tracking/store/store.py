@@ -1,17 +1,21 @@
-"""The store: one MLflow experiment for each scenario of a project."""
+"""The store: an MLflow experiment for each scenario of a project, and one for each board of it."""
 
 import itertools
 import uuid
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 from capbench_tracking.errors import QueryError
 from capbench_tracking.records import FORMAT, check_format
 from capbench_tracking.store.connection import Connection
 from capbench_tracking.store.experiment import Experiment
 from capbench_tracking.store.location import Location
+from capbench_tracking.store.runs import MlflowExperiment
 
 _FORMAT, _PROJECT, _SCENARIO = "capbench.format", "capbench.project", "capbench.scenario"
+_BOARD_OF = "capbench.board_of"
+
+T = TypeVar("T")
 
 
 class Store:
@@ -28,14 +32,15 @@ class Store:
         self.location = location
         self._connection = Connection(location, notify)
 
-    def _found(self) -> dict[str, Any]:
+    def _search(self, tag: str) -> list[Any]:
+        """The project's experiments that have a tag, oldest first."""
         search = self._connection.client.search_experiments
-        found = self._connection.pages(search, filter_string=f"tags.`{_FORMAT}` != ''")
-        return {
-            experiment.tags[_SCENARIO]: experiment
-            for experiment in sorted(found, key=lambda experiment: experiment.creation_time)
-            if experiment.tags.get(_PROJECT, "") == self.location.project
-        }
+        found = self._connection.pages(search, filter_string=f"tags.`{tag}` != ''")
+        ours = [each for each in found if each.tags.get(_PROJECT, "") == self.location.project]
+        return sorted(ours, key=lambda experiment: experiment.creation_time)
+
+    def _found(self) -> dict[str, Any]:
+        return {each.tags[_SCENARIO]: each for each in self._search(_FORMAT)}
 
     def scenarios(self) -> list[str]:
         """The names of the project's scenarios."""
@@ -43,26 +48,40 @@ class Store:
 
     def experiment(self, scenario: str) -> Experiment:
         """A scenario's experiment, made if there is none."""
+        tags = {_FORMAT: str(FORMAT), _SCENARIO: scenario}
+        found = self._made(lambda: self._found().get(scenario), scenario, tags)
+        check_format(found.tags[_FORMAT], f"the store's scenario {scenario}")
+        return Experiment(self._connection, found, scenario)
+
+    def board_pages(self, scenario: str) -> dict[str, MlflowExperiment]:
+        """By owner, the experiments that show a scenario's leaderboard. They hold no results."""
+        return {
+            each.tags[_BOARD_OF]: MlflowExperiment(self._connection, each)
+            for each in self._search(_BOARD_OF)
+            if each.tags[_SCENARIO] == scenario
+        }
+
+    def board_page(self, scenario: str, owner: str) -> MlflowExperiment:
+        """One of those, made if there is none."""
+        title, tags = f"{scenario} leaderboard ({owner})", {_BOARD_OF: owner, _SCENARIO: scenario}
+        return self._made(lambda: self.board_pages(scenario).get(owner), title, tags)
+
+    def _made(self, find: Callable[[], T | None], title: str, tags: dict[str, str]) -> T:
         project = self.location.project
-        title = f"{project}: {scenario}" if project else scenario
+        title = (f"{project}: {title}" if project else title)[:480]
         # A name is taken by a deleted experiment, by someone else's, or by a writer just ahead.
         for attempt in itertools.count(1):
-            if found := self._found().get(scenario):
-                check_format(found.tags[_FORMAT], f"the store's scenario {scenario}")
-                return Experiment(self._connection, found, scenario)
+            if found := find():
+                return found
             name = title if attempt == 1 else f"{title} ({attempt})"
-            self._connection.call(self._try_to_create, name, scenario)
+            self._connection.call(self._try_to_create, name, tags)
         raise AssertionError
 
-    def _try_to_create(self, name: str, scenario: str) -> None:
+    def _try_to_create(self, name: str, tags: dict[str, str]) -> None:
         from mlflow.exceptions import MlflowException
 
-        tags = {
-            _FORMAT: str(FORMAT),
-            _SCENARIO: scenario,
-            _PROJECT: self.location.project,
-            "mlflow.experimentKind": "custom_model_development",
-        }
+        tags = {_PROJECT: self.location.project, **tags}
+        tags["mlflow.experimentKind"] = "custom_model_development"
         artifacts = None
         if not self.location.is_server:
             from capbench_tracking.store import database

@@ -1,4 +1,4 @@
-"""MLflow's pages for a store: a server on loopback, and links to the ranked views."""
+"""An MLflow server on loopback, for a store that has none."""
 
 import os
 import signal
@@ -7,48 +7,36 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 import requests
 
-from capbench_tracking.boards.board import Board
 from capbench_tracking.credentials import redacted
 from capbench_tracking.errors import QueryError, StoreError
-from capbench_tracking.publishing import view_name
 from capbench_tracking.store.connection import OFFLINE
 from capbench_tracking.store.location import Location
 
-_HOST = "127.0.0.1"
+HOST = "127.0.0.1"
 _USUAL_PORT = 5000
 _START_SECONDS = 180
 
 
-def links(boards: Sequence[Board], base: str) -> dict[str, str]:
-    """For each setting's title, the link to its ranked view."""
-    return {
-        setting.title: f"{base}/#/experiments/{board.experiment.id}/runs"
-        f"?viewStateShareKey={view_name(setting, board.request.owner)}"
-        "&workflowType=machine_learning"
-        for board in boards
-        for setting in board.settings
-    }
-
-
-def _free_port(wanted: int | None) -> int:
-    for port in [_USUAL_PORT, 0] if wanted is None else [wanted]:
+def free_port(wanted: int | None, usual: int, flag: str) -> int:
+    """The port that a flag asks for; without one the usual port, or else any."""
+    for port in [usual, 0] if wanted is None else [wanted]:
         with socket.socket() as probe, suppress(OSError):
             probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-            probe.bind((_HOST, port))
+            probe.bind((HOST, port))
             return int(probe.getsockname()[1])
-    raise QueryError(f"port {wanted} is in use. Leave --port out to get a free one")
+    raise QueryError(f"port {wanted} is in use. Leave {flag} out to get a free one")
 
 
 @contextmanager
 def serving(location: Location, port: int | None) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
     """Run a server for a store that has none. Gives its URL, once it answers, and its process."""
-    port = _free_port(port)
-    url = f"http://{_HOST}:{port}"
+    port = free_port(port, _USUAL_PORT, "--port")
+    url = f"http://{HOST}:{port}"
     environment = {
         **{k: v for k, v in os.environ.items() if k != "MLFLOW_TRACKING_URI"},
         **OFFLINE,
@@ -56,7 +44,7 @@ def serving(location: Location, port: int | None) -> Iterator[tuple[str, subproc
         "MLFLOW_BACKEND_STORE_URI": location.uri,  # a command line is there for all to read
     }
     command = [sys.executable, "-P", "-m", "mlflow", "server", "--workers", "1"]
-    command += ["--host", _HOST, "--port", str(port)]
+    command += ["--host", HOST, "--port", str(port)]
     with tempfile.TemporaryFile() as log, requests.Session() as session:
         session.trust_env = False  # no proxy for loopback
         server = subprocess.Popen(

@@ -1,4 +1,4 @@
-"""What MLflow's own pages show: metrics, nested trial runs, ranked views and a request's files.
+"""What the runs of a scenario show in MLflow: metrics, nested trial runs and a request's files.
 
 All of it is derived from the parts, and writing it again changes nothing.
 """
@@ -6,19 +6,20 @@ All of it is derived from the parts, and writing it again changes nothing.
 import hashlib
 import io
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
-from capbench_tracking.boards.board import Board, SettingBoard
+from capbench_tracking.boards.board import Board
 from capbench_tracking.boards.curves import Curve, curves_of
-from capbench_tracking.boards.standings import standings
+from capbench_tracking.boards.standings import Standing, standings
 from capbench_tracking.boards.tables import leaderboard_table, with_arm_names
 from capbench_tracking.formats.data import plain_rows, write_table
-from capbench_tracking.formats.report import report_page
-from capbench_tracking.formats.sheets import convergence
+from capbench_tracking.formats.leaderboard import convergence
+from capbench_tracking.formats.report import Picture, report_page
+from capbench_tracking.plots.figures import figures_of, rendered
 from capbench_tracking.records import (
     PolicyRecord,
     Request,
@@ -33,16 +34,6 @@ from capbench_tracking.store.parts import Table
 from capbench_tracking.store.runs import KIND, Run
 
 _CURVE_POINTS = 48  # MLflow takes over 0.1 ms a point, and its charts need no more
-_VIEW_ROWS = 400  # what fits in a tag
-_VIEW_METRICS = (
-    "rank",
-    "regret",
-    "regret_low",
-    "regret_high",
-    "ratio",
-    "share_of_best",
-    "converged",
-)
 
 
 def _curve_key(seeds: Seeds) -> str:
@@ -57,17 +48,18 @@ def _points(curve: Curve) -> list[tuple[int, float]]:
     return [(int(curve.rounds[place]), float(curve.regret[place])) for place in places]
 
 
-def view_name(setting: SettingBoard, owner: str) -> str:
-    """The name of an owner's saved view of a setting."""
-    return f"{setting.setting.id}-{hashlib.sha256(owner.encode()).hexdigest()[:6]}"
+def metrics_of(standing: Standing) -> dict[str, Any]:
+    """A row's figures as MLflow's metrics."""
+    if standing.figures.place is None:
+        return {}
+    return {**asdict(standing.figures), **standing.means, "note": None}
 
 
-def publish_board(board: Board) -> None:
-    """Give each entry the figures that it has on this board, and each setting a ranked view."""
+def publish_entries(board: Board) -> None:
+    """Give each entry the figures that it has on this board."""
     for setting in board.settings:
         found = curves_of(setting)
         curves = {curve.row: {_curve_key(found.seeds): _points(curve)} for curve in found.curves}
-        ranked: dict[str, None] = {}
         for standing in standings(setting):
             row, figures = standing.row, standing.figures
             if row.entry is None:
@@ -75,31 +67,19 @@ def publish_board(board: Board) -> None:
             names = [other.title for other in setting.rows if other.entry is row.entry]
             tags = {"mlflow.runName": " = ".join(names)[:240], "setting": setting.setting.name}
             tags["note"] = figures.note or ""
-            metrics: dict[str, Any] = {}
-            if figures.rank is not None:
-                ranked[row.entry.run.id] = None
-                metrics = {**asdict(figures), **standing.means, "note": None}
+            if metrics := metrics_of(standing):
                 metrics |= {f"theory.{bound.key}": bound.value for bound in setting.setting.bounds}
                 tags["seeds"] = spelled_seeds(setting.seeds)
                 tags["convergence"] = convergence(figures, setting.setting.horizon)
             params = entry_params(setting.setting, row.policy)
             row.entry.run.log(params=params, metrics=metrics, tags=tags, curves=curves.get(row))
-        listed = ", ".join(f"'{run}'" for run in list(ranked)[:_VIEW_ROWS] or ["0"])
-        view = {
-            "searchFilter": f"attributes.run_id IN ({listed})",
-            "orderByKey": "metrics.`regret`",
-            "orderByAsc": True,
-            "selectedColumns": [
-                *(f"metrics.`{name}`" for name in _VIEW_METRICS),
-                *(f"tags.`{name}`" for name in ("convergence", "setting", "seeds")),
-            ],
-        }
-        name = view_name(setting, board.request.owner)
-        board.experiment.tag(f"mlflow.sharedViewState.{name}", json.dumps(view))
 
 
-def publish_request(run: Run, board: Board, pictures: Mapping[str, bytes]) -> None:
-    """Add the leaderboard, the plots and the report to a request's run."""
+def publish_request(run: Run, board: Board) -> dict[str, bytes]:
+    """Add the leaderboard, the plots and the report to a request's run. Gives the plots."""
+    figures = figures_of(board)
+    plots = {name: rendered(figure, "png") for name, figure in figures.items()}
+    pictures = {name: Picture.of(figures[name], png) for name, png in plots.items()}
     table = leaderboard_table([board])
     csv = io.BytesIO()
     write_table(table, "csv", csv)
@@ -110,10 +90,11 @@ def publish_request(run: Run, board: Board, pictures: Mapping[str, bytes]) -> No
             "leaderboard.json": json.dumps(logged).encode(),
             "leaderboard.csv": csv.getvalue(),
             "report.html": report_page([board], [pictures]).encode(),
-            **{f"plots/{name}.png": png for name, png in pictures.items()},
+            **{f"plots/{name}.png": png for name, png in plots.items()},
         }
     )
     run.log(tags={"mlflow.loggedArtifacts": [{"path": "leaderboard.json", "type": "table"}]})
+    return plots
 
 
 def publish_trials(

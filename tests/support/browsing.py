@@ -1,0 +1,43 @@
+"""`capbench ui`, and MLflow's pages in a browser."""
+
+import re
+import signal
+from contextlib import contextmanager
+
+from commands import Program, until
+
+LAPTOP = {"width": 1280, "height": 800}
+
+
+@contextmanager
+def browsing(*arguments):
+    """Gives the program and the links that it prints."""
+    ui = Program("ui", "--no-browser", *arguments)
+    try:
+        until(lambda: "Ctrl-C stops" in ui.said or ui.process.poll() is not None)
+        yield ui, re.findall(r"(?m)^  (http://\S+)", ui.said)
+    finally:
+        ui.process.send_signal(signal.SIGINT)
+        ui.wait(130)
+
+
+def board_table(page):
+    """The table in the description on an MLflow page."""
+    table = page.locator("table:has(th:text-matches('^place'))").first
+    table.wait_for(state="attached", timeout=300_000)
+    return table
+
+
+def described(page):
+    """Its rows."""
+    cells = "t => [...t.rows].map(r => [...r.cells].map(c => c.textContent.trim()))"
+    header, *rows = board_table(page).evaluate(cells)
+    return [dict(zip(header, row, strict=True)) for row in rows]
+
+
+def listed(page, count):
+    """The names in MLflow's list of runs, from the top down."""
+    names = page.locator('.ag-row a[href*="/runs/"]')
+    places = "links => links.map(a => [a.getBoundingClientRect().top, a.textContent])"
+    until(lambda: names.count() == count)
+    return [name for _, name in sorted(names.evaluate_all(places))]

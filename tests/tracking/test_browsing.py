@@ -1,0 +1,177 @@
+"""Leaderboards in a real browser, on a plain MLflow server that two people share."""
+
+import re
+import shutil
+
+import pytest
+
+import capbench
+from browsing import LAPTOP, board_table, browsing, described, listed
+from commands import QUICK, ROOT, draw_of, mlflow_client, plugin, scenario
+from ray_cluster import free_port
+from tracking_server import TrackingServer
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory, empty_store):
+    server = TrackingServer(tmp_path_factory.mktemp("server"), empty_store)
+    server.start()
+    server.wait()
+    yield server
+    server.kill()
+
+
+@pytest.fixture
+def page(browser):
+    page = browser.new_page(viewport=LAPTOP)
+    page.set_default_timeout(300_000)
+    yield page
+    page.close()
+
+
+@pytest.fixture
+def publish(cli, server, monkeypatch, request):
+    """Runs a scenario on the server, and gives the link that `ui` prints."""
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", server.url)
+    monkeypatch.setenv("CAPBENCH_PROJECT", request.node.name[5:25])
+
+    def run(*arguments, status=0):
+        cli("run", *arguments, *QUICK, status=status)
+        return re.search(r"http\S+", cli("ui").out)[0]
+
+    return run
+
+
+def expected(**selection):
+    board = capbench.load(**selection).leaderboard().dropna(subset="place")
+    return [(str(r.place), r.policy, pytest.approx(r.regret, rel=5e-3)) for r in board.itertuples()]
+
+
+def shown(page):
+    rows = [row for row in described(page) if row["place"] != "-"]
+    return [(row["place"], row["policy"], float(row["regret"].replace(",", ""))) for row in rows]
+
+
+def follow(page, words):
+    """MLflow would open it in another tab."""
+    page.goto(page.get_by_text(words, exact=True).first.evaluate("a => a.href"))
+
+
+def test_the_table_stays_after_a_reload_and_after_compare(page, publish):
+    page.goto(publish(scenario("[uniform, pc-capul, orch]")))
+    assert shown(page) == expected()
+    page.reload()
+    assert shown(page) == expected()
+    follow(page, "Compare the rows")
+    names = listed(page, 3)
+    assert [name.partition(":")[0] for name in names] == [f"{n}. {p}" for n, p, _ in expected()]
+    page.locator(".ag-header input[type=checkbox]").first.click()
+    page.get_by_role("button", name="Compare", exact=True).click()
+    page.get_by_text("Comparing 3 Runs").first.wait_for()
+    page.go_back()
+    assert listed(page, 3) == names and shown(page) == expected()
+    page.reload()
+    assert listed(page, 3) == names and shown(page) == expected()
+
+
+def test_an_edited_policy_shows_after_a_reload(page, publish, cli):
+    plugin()
+    page.goto(publish(scenario("[uniform, mine.py]")))
+    before = shown(page)
+    plugin(select="return [2] * 3")
+    cli("run", "tiny.yaml", *QUICK)
+    page.reload()
+    assert shown(page) == expected() != before
+    cli("forget", "uniform")
+    page.reload()
+    assert [row["policy"] for row in described(page)] == ["Mine"]
+    follow(page, "Compare the rows")
+    assert listed(page, 1)[0].startswith("1. Mine")
+
+
+@pytest.mark.parametrize("nth", [0, 1])
+def test_a_colleague_finds_a_ranked_table_from_the_plain_address(page, publish, server, nth):
+    publish(scenario("[uniform, pc-capul, orch]", f"name: found-{nth}"))
+    page.goto(server.url)
+    # The board's own experiment, and the scenario's.
+    page.locator('a[href*="/experiments/"]', has_text=f"found-{nth}").nth(nth).click()
+    assert shown(page) == expected(scenario=f"found-{nth}")
+
+
+def test_my_link_keeps_my_numbers(page, publish, monkeypatch):
+    mine, numbers = publish(scenario("[uniform, orch]")), expected()
+    monkeypatch.setenv("CAPBENCH_OWNER", "other")
+    theirs = publish("tiny.yaml", "--only", "--policy", "orch", "--seeds", "50..59")
+    page.goto(mine)
+    assert shown(page) == numbers
+    page.goto(theirs)
+    page.reload()
+    assert shown(page) == expected() and shown(page)[0] not in numbers
+    with mlflow_client(mine.partition("/#")[0]) as client:
+        runs = client.search_runs([re.search(r"experiments/(\d+)", mine)[1]])
+    assert [run.data.metrics["regret"] for run in runs] == [regret for *_, regret in numbers]
+
+
+def test_a_policy_that_fails_on_one_seed_has_its_row_and_reason(page, publish):
+    plugin(select=f"if self.draw == {draw_of(2)}: raise ValueError('no split')")
+    page.goto(publish(scenario("[uniform, mine.py]"), status=1))
+    assert [row["policy"] for row in described(page)] == ["uniform", "Mine"]
+    reason = "1 of 4 failed: seed 2, round 1: ValueError: no split"
+    assert reason in page.inner_text("body")
+    follow(page, "Compare the rows")
+    assert listed(page, 2)[1] == f"Mine: {reason}"
+
+
+def test_regret_and_convergence_time_are_in_sight_on_a_laptop(page, publish):
+    long = "orch(delta=0.5,estimator=tight) as a label that is far too long for one line"
+    page.goto(publish("quickstart", "--seeds", 6, "--policy", long))
+    assert {"regret", "conv. time"} <= described(page)[0].keys()
+    # Each cell is what lies on top at its own middle, and no number is folded.
+    seen = """t => [...t.tBodies[0].querySelectorAll('td')].map(cell => {
+        const box = cell.getBoundingClientRect(), text = document.createRange();
+        text.selectNodeContents(cell);
+        const top = document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2);
+        return cell.contains(top) && (cell.cellIndex == 2 || text.getClientRects().length == 1);
+    })"""
+    assert board_table(page).evaluate(seen) == [True] * 7 * 6
+
+
+def test_a_sweep_has_its_overall_table_and_a_table_for_each_setting(page, publish):
+    page.goto(publish(scenario("[uniform, pc-capul]", "sweep: {cost: [0, 0.5]}")))
+    overall = capbench.load().overall()
+    assert [(row["policy"], float(row["mean place"])) for row in described(page)] == list(
+        zip(overall["policy"], overall["mean_place"], strict=True)
+    )
+    follow(page, "cost=0.5")
+    page.reload()
+    assert shown(page) == expected()[2:]
+
+
+def test_a_store_of_the_first_release_gets_the_new_views_and_the_page_is_fresh(page, cli, tmp_path):
+    shutil.unpack_archive(ROOT / "tests/fixtures/format-1/store.tar.xz", tmp_path, filter="data")
+    with browsing() as (_, (front, curves, fixture)):
+        page.goto(curves)
+        assert shown(page) == expected(scenario="curves")
+        page.goto(fixture)
+        page.reload()
+        assert [row["policy"] for row in described(page)] == ["pc-capul", "=it's 策略", "Mine"]
+
+        page.goto(front)
+        assert sorted(page.locator("section h2").all_inner_texts()) == ["curves", "fixture"]
+        cli("run", scenario("orch"), *QUICK)
+        page.reload()
+        assert page.locator("section h2").first.inner_text() == "tiny"
+        page.locator("section td.policy a").first.click()
+        page.get_by_role("heading", name="orch").first.wait_for()
+        with mlflow_client() as client:
+            run = client.get_run(page.url.rpartition("/runs/")[2][:32])
+        assert (run.info.run_name, run.data.tags["capbench.kind"]) == ("orch", "entry")
+
+
+def test_the_front_page_of_a_shared_server(page, publish, server):
+    publish(scenario("uniform"))
+    with browsing("--page-port", free_port()) as (_, (front, _board)):
+        page.goto(front)
+        assert page.locator("td.policy a").first.get_attribute("href").startswith(server.url)

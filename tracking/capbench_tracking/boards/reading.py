@@ -1,0 +1,143 @@
+"""Which settings, entries and seeds a leaderboard shows."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from capbench_tracking.boards.board import Board, Row, Selection, SettingBoard
+from capbench_tracking.boards.history import Asked, History, names_of
+from capbench_tracking.boards.measures import measure_named, measures_of
+from capbench_tracking.errors import QueryError
+from capbench_tracking.records import MetricRecord, Request, Seeds
+from capbench_tracking.store import parts
+from capbench_tracking.store.entry import Entry
+from capbench_tracking.store.experiment import Experiment
+from capbench_tracking.store.store import Store
+
+
+def read_boards(store: Store, scenarios: Sequence[str] | None, selection: Selection) -> list[Board]:
+    """The boards of some scenarios or suites by name; of all of them for None."""
+    stored = store.scenarios()
+    names = stored if scenarios is None else []
+    for wanted in scenarios or ():
+        suite = [name for name in stored if name.startswith(wanted.rstrip("/") + "/")]
+        names += [wanted] if wanted in stored else suite
+    found = (read_board(store.experiment(name), selection) for name in dict.fromkeys(names))
+    read = [board for board in found if board is not None]
+    boards = [board for board in read if board.settings]
+    if read and not boards:
+        raise QueryError("you have forgotten every row. Run a policy again, or give --all")
+    if not boards:
+        which = f" for {', '.join(scenarios)}" if scenarios else ""
+        project = f" in the project {store.location.project}" if store.location.project else ""
+        others = [name for name in stored if name not in names]
+        hint = f"Stored: {', '.join(others)}." if others else "Make some with `capbench run`."
+        raise QueryError(f"{store.location} has no results{which}{project}. {hint}")
+    _check_metric(boards, selection.metric)
+    return _only(boards, selection.policies) if selection.policies else boards
+
+
+def check_known(what: str, name: str, known: Iterable[str]) -> None:
+    if name not in (known := sorted(known)):
+        close = difflib.get_close_matches(name, known, n=1)
+        hint = f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(known)}."
+        raise QueryError(f"{what} {name!r}. {hint}")
+
+
+def _check_metric(boards: Sequence[Board], metric: str) -> None:
+    settings = [setting for board in boards for setting in board.settings]
+    known = {name for setting in settings for name in measures_of(setting.metrics)}
+    columns = {name for setting in settings for row in setting.rows for name in row.trials}
+    known |= {name for name in columns if name.startswith("diagnostics.")}
+    check_known("there is no measured column", metric, known)
+
+
+def check_labels(boards: Sequence[Board], policies: Sequence[str]) -> None:
+    """Refuse a name that no row has."""
+    known = {name for board in boards for row in board.rows for name in row.names}
+    for policy in policies:
+        check_known("no entry has the label", policy, known)
+
+
+def _only(boards: list[Board], policies: Sequence[str]) -> list[Board]:
+    check_labels(boards, policies)
+    narrowed = []
+    for board in boards:
+        settings = [
+            replace(s, rows=[r for r in s.rows if r.names & set(policies)]) for s in board.settings
+        ]
+        narrowed.append(replace(board, settings=[s for s in settings if s.rows]))
+    return [board for board in narrowed if board.settings]
+
+
+def read_board(
+    experiment: Experiment, selection: Selection, request: Request | None = None
+) -> Board | None:
+    """The board of a request: by default the owner's latest, or anyone's if they have none.
+
+    A setting whose rows are all forgotten is left out.
+    """
+    events = experiment.history()
+    if request is not None:  # even if another has been made while it ran
+        events = [request, *(other for other in events if other is not request)]
+    requests = [event for event in events if isinstance(event, Request)]
+    if not requests:
+        return None
+    latest = min(
+        requests,
+        key=lambda r: (
+            r.provenance.get("scenario") not in selection.files,
+            r.owner != selection.owner,
+        ),
+    )
+    history, entries = History(events, latest, selection.owner), experiment.entries()
+    settings: dict[str, SettingBoard] = {}
+    for source in [latest, *(requests if selection.everything else [])]:
+        seeds = source.seeds if selection.seeds is None else np.array(selection.seeds, np.int64)
+        for setting in source.settings:
+            if setting.id in settings:
+                continue
+            if any(setting.name == other.setting.name for other in settings.values()):
+                setting = replace(setting, name=f"{setting.name} @{setting.id[:6]}")
+            shown = [
+                (asking, policy)
+                for asking, policy in history.standing(setting.id, selection.everything)
+                # Deleting an entry in MLflow removes its row, unless it is still asked for.
+                if (setting.id, policy.version) in entries or policy in source.policies
+                if not selection.latest or (policy.label, policy.version) in latest.versions
+            ]
+            rows = [
+                _row(name, asked, entry, seeds, source.metrics, history)
+                for name, asked in zip(names_of(shown), shown, strict=True)
+                for entry in [entries.get((setting.id, asked[1].version))]
+            ]
+            settings[setting.id] = SettingBoard(
+                scenario=experiment.scenario,
+                setting=setting,
+                seeds=seeds,
+                rows=rows,
+                measure=measure_named(selection.metric, source.metrics),
+                metrics=source.metrics,
+            )
+    filled = [setting for setting in settings.values() if setting.rows]
+    return Board(experiment=experiment, request=latest, settings=filled, selection=selection)
+
+
+def _row(
+    name: str,
+    asked: Asked,
+    entry: Entry | None,
+    seeds: Seeds,
+    metrics: Sequence[MetricRecord],
+    history: History,
+) -> Row:
+    request, policy = asked
+    trials = entry.read("trials") if entry else parts.merge("trials", [])
+    trials = trials[np.isin(trials["seed"], seeds)].reset_index(drop=True)
+    measured = entry.measured(trials, metrics) if entry else {}
+    trials = trials.assign(**{column: m["value"] for column, m in measured.items()})
+    errors = {column: m["error"].dropna() for column, m in measured.items()}
+    outdated = history.is_outdated(request.owner, policy)
+    return Row(name, request, policy, seeds, trials, entry, outdated, errors)

@@ -1,0 +1,57 @@
+"""Numbers and text as people read them."""
+
+import math
+import unicodedata
+from typing import Any
+
+import pandas as pd
+
+DASH = "-"
+
+
+def printable(text: str) -> str:
+    """Text with its control characters spelled out, so that it cannot steer a terminal."""
+    return "".join(
+        repr(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cs") and c not in "\n\t" else c
+        for c in text
+    )
+
+
+def number(value: Any, longest: float = 1e9) -> str:
+    """At least three significant digits, and all the whole ones."""
+    if pd.isna(value):
+        return DASH
+    size = abs(value)
+    if size >= longest or 0 < size < 1e-3:
+        return f"{value:.2e}"
+    decimals = max(0, 2 - math.floor(math.log10(size))) if size else 0
+    return f"{value:,.{decimals}f}"
+
+
+def percent(share: float | None, decimals: int) -> str:
+    """Only all is 100%, and only none is 0%."""
+    if share is None:
+        return DASH
+    if share < -9.99:  # plays that cost far more than they earn
+        return "<-999%"
+    step, shown = 10**-decimals, round(100 * share, decimals)
+    if shown == 100 and share < 1:
+        return f">{100 - step:.{decimals}f}%"
+    return f"<{step}%" if shown == 0 < share else f"{shown:.{decimals}f}%"
+
+
+def round_or_later(median: float | None, horizon: int) -> str:
+    return f">{horizon}" if median is None else f"{median:.1f}".removesuffix(".0")
+
+
+def duration(seconds: float) -> str:
+    return f"{number(seconds)} s" if seconds >= 1 else f"{seconds * 1000:.3g} ms"
+
+
+def interval(low: Any, high: Any) -> str:
+    return DASH if pd.isna(low) else f"{number(low)} to {number(high)}"
+
+
+def span(best: float, worst: float, decimals: int = 0) -> str:
+    """A range of places."""
+    return "-".join(dict.fromkeys(f"{end:.{decimals}f}" for end in (best, worst)))

@@ -1,0 +1,138 @@
+"""One setting's leaderboard as a sheet."""
+
+import itertools
+from collections.abc import Collection, Iterator, Sequence
+
+from capbench_tracking.boards.board import SettingBoard
+from capbench_tracking.boards.measures import REGRET
+from capbench_tracking.boards.places import round_seeds
+from capbench_tracking.boards.standings import Figures, Measured, Standing, standings
+from capbench_tracking.formats.cells import (
+    DASH,
+    duration,
+    interval,
+    number,
+    percent,
+    round_or_later,
+    span,
+)
+from capbench_tracking.formats.sheets import Sheet
+
+_OLD_CODE_NOTE = "Old code: that policy has been edited since. Run the row again to compare fairly."
+_LEAST_FOR_MEDIAN = 6  # seeds, for an interval
+
+
+def convergence(figures: Figures, horizon: int) -> str:
+    """The median convergence time, `>T` if it lies past the horizon, a dash with no bounds."""
+    return DASH if figures.converged is None else round_or_later(figures.convergence_time, horizon)
+
+
+def _figure_cells(figures: Figures, horizon: int) -> dict[str, str]:
+    cells = {
+        "place": str(figures.place),
+        "range": span(figures.place_best or 0, figures.place_worst or 0),
+        "regret": number(figures.regret),
+        "95% interval": interval(figures.regret_low, figures.regret_high),
+        "ratio": number(figures.ratio, 1e6),
+        "of best": percent(figures.share_of_best, 1),
+        "median": number(figures.regret_median),
+        "worst": number(figures.regret_worst),
+        "time": duration(figures.seconds or 0),
+    }
+    if figures.regret is not None and figures.regret_high is not None:
+        cells["±"] = number(figures.regret_high - figures.regret)  # for where room is short
+    if figures.recovery_time is not None:
+        cells["recovery"] = number(figures.recovery_time)
+    if figures.converged is not None:
+        cells["converged"] = percent(figures.converged, 0)
+        cells["conv. time"] = convergence(figures, horizon)
+        cells["wrong"] = f"{figures.wrong_capacities:.2g}"
+    if figures.converged is not None and figures.seeds >= _LEAST_FOR_MEDIAN:
+        ends = figures.convergence_time_low, figures.convergence_time_high
+        cells["its interval"] = " to ".join(dict.fromkeys(round_or_later(e, horizon) for e in ends))
+    return cells
+
+
+def _measured_cells(measured: Measured, horizon: int) -> dict[str, str]:
+    """Where some trials never got there, the true mean is at least the one that we know."""
+    cells = {"mean": f">={number(measured.mean)}" if measured.never else number(measured.mean)}
+    cells["95% interval"] = DASH if measured.never == 1 else interval(measured.low, measured.high)
+    cells["median"] = number(measured.median)
+    if measured.never is not None:
+        cells |= {
+            "median": round_or_later(measured.median, horizon),
+            "never": percent(measured.never, 0),
+        }
+    return cells
+
+
+def _cells(board: SettingBoard, standing: Standing) -> dict[str, str]:
+    cells, horizon = {"policy": standing.row.title}, board.setting.horizon
+    if standing.figures.place is None:
+        return cells
+    cells |= _figure_cells(standing.figures, horizon)
+    cells |= {m.column: number(standing.means.get(m.column)) for m in board.metrics}
+    return cells | (_measured_cells(standing.measured, horizon) if standing.measured else {})
+
+
+def _notes(board: SettingBoard, shown: Sequence[Standing]) -> Iterator[str]:
+    for standing in shown:
+        if standing.figures.place is None:
+            yield f"{standing.row.title} is not ranked: {str(standing.figures.note)[:300]}"
+            continue
+        for column, errors in standing.row.metric_errors.items():
+            if len(errors) and board.measure is REGRET:
+                cause = errors.iloc[0].splitlines()[0][:300]
+                yield f"{standing.row.title} has no {column}: {cause}"
+    if any(standing.row.outdated for standing in shown):
+        yield _OLD_CODE_NOTE
+    if any(standing.measured and standing.measured.never for standing in shown):
+        yield f"A trial that never got there counts as round {board.setting.horizon + 1:,}."
+    wide = [s.figures for s in shown if s.figures.place_best != s.figures.place_worst]
+    if len(board.seeds) == 1:
+        yield "One seed gives no interval, and cannot separate policies."
+    elif wide:
+        needed = round_seeds([f.seeds_to_narrow for f in wide if f.seeds_to_narrow])
+        hint = f"About {needed:,} seeds would narrow it." if needed else "Some means are equal."
+        yield f"The range has the places that the tests leave open. {hint}"
+    if hidden := len(board.rows) - len(shown):
+        yield more_rows(hidden)
+
+
+def more_rows(count: int) -> str:
+    return f"Not shown: {count:,} more. `capbench leaderboard` has all rows."
+
+
+def setting_sheet(board: SettingBoard, only: Collection[str] | None = None) -> Sheet:
+    """One setting's leaderboard. With `only` some titles, their places are still among all."""
+    horizon, seeds, measure = board.setting.horizon, len(board.seeds), board.measure
+    shown = [s for s in standings(board) if only is None or s.row.title in only]
+    rows = [_cells(board, standing) for standing in shown]
+    title = f"{board.title} ({seeds:,} seed{'s' * (seeds > 1)}, horizon {horizon:,})"
+
+    def filled(*names: str) -> list[str]:
+        return [name for name in names if any(name in row for row in rows)]
+
+    first = ["regret", "95% interval", "ratio", "of best"]
+    others = [
+        filled("conv. time", "its interval", "converged", "wrong"),
+        ["median", "worst", "time", *filled("recovery"), *(m.column for m in board.metrics)],
+    ]
+    if measure is not REGRET:
+        title += f", by {measure.title}: {measure.direction}"
+        first = ["mean", "95% interval", "median", *(["never"] if measure.may_be_never else [])]
+        others = [["regret", "of best"]]
+    first = ["place", "range", "policy", *first]
+    return Sheet(
+        title,
+        [*first, *itertools.chain(*others)],
+        rows,
+        list(_notes(board, shown)),
+        ["policy"],
+        (first, *(["policy", *group] for group in others if group)),
+        runs={
+            place: (standing.row.entry.run.experiment, standing.row.entry.run.id)
+            for place, standing in enumerate(shown)
+            if standing.row.entry
+        },
+    )

@@ -1,0 +1,15 @@
+"""Addresses within MLflow's pages."""
+
+
+def run_route(experiment: str, run: str) -> str:
+    return f"#/experiments/{experiment}/runs/{run}"
+
+
+def runs_route(experiment: str) -> str:
+    """The list of an experiment's runs."""
+    return f"#/experiments/{experiment}/runs?workflowType=machine_learning"
+
+
+def description_route(experiment: str) -> str:
+    """The one page that shows an experiment's description unfolded."""
+    return f"#/experiments/{experiment}/overview?workflowType=genai"

@@ -1,0 +1,163 @@
+"""Sheets over several settings: overall, policies × settings, a comparison, a run's end."""
+
+from collections.abc import Collection, Sequence
+
+import pandas as pd
+
+from capbench_tracking.boards import statistics
+from capbench_tracking.boards.board import OLD_CODE, Board, SettingBoard
+from capbench_tracking.boards.overall import Overall, overall
+from capbench_tracking.boards.places import round_seeds
+from capbench_tracking.boards.shortlist import shortlist
+from capbench_tracking.boards.standings import Standing, standings
+from capbench_tracking.formats.cells import interval, number, span
+from capbench_tracking.formats.leaderboard import more_rows, setting_sheet
+from capbench_tracking.formats.sheets import Sheet
+
+_END_ROWS, _END_SETTINGS = 20, 12  # the most that the end of a run prints
+_MOST_NOTES = 10
+_MATRIX_WIDTH = 84  # the characters of small type that fit a page of LaTeX's article
+
+
+def overall_sheet(
+    found: Overall, title: str = "Overall", only: Collection[str] | None = None
+) -> Sheet:
+    """The table across settings."""
+    rows = [
+        {
+            "place": str(row.place),
+            "policy": row.policy + OLD_CODE if row.outdated else row.policy,
+            "mean place": f"{row.mean_place:.2f}",
+            "range": span(row.mean_place_best, row.mean_place_worst, 2),
+            "clear wins": f"{row.clear_wins} of {row.settings}",
+            "regret ratio": number(row.regret_ratio),
+        }
+        for row in found.table.itertuples()
+    ]
+    shown = [row for row in rows if only is None or row["policy"] in only]
+    notes = found.notes + [more_rows(len(rows) - len(shown))] * (len(shown) < len(rows))
+    header = ["place", "policy", "mean place", "range", "clear wins", "regret ratio"]
+    return Sheet(title, header, shown, notes, ["policy"])
+
+
+def unranked(boards: Sequence[Board]) -> dict[str, str]:
+    """By title, where and why a policy is not ranked. It names the first such setting."""
+    found: dict[str, list[tuple[str, str]]] = {}
+    for setting in (setting for board in boards for setting in board.settings):
+        for standing in standings(setting):
+            if why := standing.figures.note:
+                found.setdefault(standing.row.title, []).append((setting.setting.name, why))
+    return {
+        title: f"{title} is not ranked on {name}{f' and {len(rest)} more' if rest else ''}: "
+        + why[:300]
+        for title, ((name, why), *rest) in found.items()
+    }
+
+
+def scenario_sheet(board: Board, only: Collection[str] | None = None) -> Sheet:
+    """A scenario in one table, with a row also for each policy that is not ranked."""
+    if len(board.settings) == 1:
+        return setting_sheet(board.settings[0], only)
+    title = f"{board.request.scenario}: overall, on {len(board.settings):,} settings"
+    sheet = overall_sheet(overall([board]), title, only)
+    troubled = {name: why for name, why in unranked([board]).items() if not only or name in only}
+    placed = {row["policy"] for row in sheet.rows}
+    sheet.rows.extend({"policy": name} for name in troubled if name not in placed)
+    sheet.notes.extend(list(troubled.values())[:_MOST_NOTES])
+    return sheet
+
+
+def leaderboard_sheets(boards: Sequence[Board], only: Collection[str] | None = None) -> list[Sheet]:
+    """Every setting's leaderboard, then the overall table if there are several."""
+    sheets = [setting_sheet(setting, only) for board in boards for setting in board.settings]
+    return [*sheets, overall_sheet(overall(boards), only=only)] if len(sheets) > 1 else sheets
+
+
+def end_of_run(boards: Sequence[Board]) -> list[Sheet]:
+    """The leaderboards, cut to what can be read in a terminal."""
+    only = set[str]().union(*(shortlist([board], _END_ROWS) for board in boards))
+    if sum(len(board.settings) for board in boards) <= _END_SETTINGS:
+        return leaderboard_sheets(boards, only)
+    sheets = [scenario_sheet(board, only) for board in boards]
+    if len(boards) > 1:
+        sheets.append(overall_sheet(overall(boards), only=only))
+    sheets[-1].notes.append("`capbench leaderboard` has a table for each setting.")
+    return sheets
+
+
+def _matrix_cell(setting: SettingBoard, standing: Standing) -> str:
+    values, figures = setting.values(standing.row), standing.figures
+    cell = ">=" if standing.measured and standing.measured.never else ""
+    cell += number(values.mean())
+    if len(values) > 1:
+        cell += f" ± {number(statistics.half_width(values))}"
+    return cell + "†" if figures.place_best == 1 and figures.place != 1 else cell
+
+
+def matrix_sheet(boards: Sequence[Board]) -> Sheet:
+    """Policies × settings, as a paper prints it."""
+    settings = [setting for board in boards for setting in board.settings]
+    placed = [row["policy"] for row in overall_sheet(overall(boards)).rows]
+    titles = list(dict.fromkeys([*placed, *(row.title for b in boards for row in b.rows)]))
+    rows, best, header = [{"policy": title} for title in titles], set(), ["policy"]
+    for setting in settings:
+        name = setting.setting.name if len(boards) == 1 < len(settings) else setting.title
+        header.append(f"{name} " if name in header else name)
+        for standing in filter(lambda standing: standing.figures.place, standings(setting)):
+            rows[titles.index(standing.row.title)][header[-1]] = _matrix_cell(setting, standing)
+            if standing.figures.place == 1:
+                best.add((titles.index(standing.row.title), header[-1]))
+    widths = {name: 2 + max(len(name), *(len(r.get(name, "")) for r in rows)) for name in header}
+    parts = [["policy", header[1]]]
+    for name in header[2:]:
+        if sum(map(widths.__getitem__, [*parts[-1], name])) > _MATRIX_WIDTH:
+            parts.append(["policy"])
+        parts[-1].append(name)
+    measure, counts = settings[0].measure, sorted({len(setting.seeds) for setting in settings})
+    seeds = f"{span(counts[0], counts[-1])} seed{'s' * (counts[-1] > 1)}"
+    notes = [
+        f"Each cell has the mean ± half its 95% interval. The best is marked; {measure.direction}."
+    ]
+    if any(cell.endswith("†") for row in rows for name, cell in row.items() if name != "policy"):
+        notes.append("† The paired tests leave first place open to it.")
+    if any(len(row) < len(header) for row in rows):
+        notes.append("A dash: it was not run there, or is not ranked.")
+    title = f"Mean {measure.title} over {seeds}"
+    return Sheet(title, header, rows, notes, ["policy"], tuple(parts), frozenset(best))
+
+
+def comparison_sheet(table: pd.DataFrame) -> Sheet:
+    """The table of `compare`."""
+    a, b = table["a"].iloc[0], table["b"].iloc[0]
+    rows, notes = [], []
+    for row in table.itertuples():
+        setting = (
+            row.setting if table["scenario"].nunique() == 1 else f"{row.scenario}: {row.setting}"
+        )
+        rows.append({"setting": setting})
+        if pd.notna(row.note):
+            notes.append(f"{setting}: {row.note[:300]}")
+            continue
+        rows[-1] |= {
+            "A - B": number(row.difference),
+            "95% interval": interval(row.difference_low, row.difference_high),
+            "better": {a: "A", b: "B"}.get(row.clearly_better, "open"),
+            "seeds": f"{row.seeds:,}",
+            "A": number(row.mean_a),
+            "B": number(row.mean_b),
+            "p": f"{row.flip_p_value:.2g}" if row.flip_p_value > 1e-99 else "<1e-99",
+            "won by A": f"{row.seeds_won_a:,}",
+            "by B": f"{row.seeds_won_b:,}",
+        }
+    main, more = (
+        ["setting", "A - B", "95% interval", "better"],
+        ["seeds", "won by A", "by B", "A", "B", "p"],
+    )
+    if needed := round_seeds(table["seeds_to_narrow"].dropna().tolist()):
+        notes.append(f"Where it is open, about {needed:,} seeds would decide.")
+    a, b = (
+        n + OLD_CODE if table[f"outdated_{side}"].any() else n for side, n in (("a", a), ("b", b))
+    )
+    metric = table["metric"].iloc[0].removeprefix("metrics.")
+    title = f"Paired difference in {metric}: A is {a}, B is {b}"
+    return Sheet(title, main + more, rows, notes, ["setting"], (main, ["setting", *more]))

@@ -1,0 +1,1 @@
+"""What people browse: MLflow's own pages, and the front page. All is derived from the parts."""

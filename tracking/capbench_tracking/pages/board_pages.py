@@ -1,0 +1,201 @@
+"""An owner's leaderboard of a scenario, as an MLflow experiment of its own.
+
+Its description has the table. Its plain list of runs has the same rows in order, and after them a
+run for each setting of a sweep. So it needs no saved view, and shares no run with another board.
+"""
+
+import hashlib
+import json
+import re
+import time
+import uuid
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from capbench_tracking.boards.board import OLD_CODE, Board, Selection, SettingBoard
+from capbench_tracking.boards.overall import overall
+from capbench_tracking.boards.reading import read_board
+from capbench_tracking.boards.shortlist import shortlist
+from capbench_tracking.boards.standings import standings
+from capbench_tracking.errors import StoreError
+from capbench_tracking.formats.leaderboard import setting_sheet
+from capbench_tracking.formats.routes import description_route, run_route, runs_route
+from capbench_tracking.formats.sheets import Sheet
+from capbench_tracking.formats.summaries import scenario_sheet, unranked
+from capbench_tracking.pages.descriptions import LONGEST, fitted, link, table, text
+from capbench_tracking.pages.run_pages import metrics_of, publish_entries
+from capbench_tracking.store.experiment import READY, Experiment, entry_params
+from capbench_tracking.store.runs import KIND, MlflowExperiment, Run
+from capbench_tracking.store.store import Store
+
+_DESCRIPTION = "mlflow.note.content"
+_BATCH, _SETTING = "capbench.batch", "capbench.setting"
+_MOST_RUNS = 40  # each is written anew when any figure changes
+_TABLE_ROWS = (24, 20, 16, 12, 8, 4, 1)
+_SETTING_LINKS = 12
+# Around our part of a description, so that people's own words there are kept. They do not show.
+_BEGIN, _END = "[Leaderboard]: # (capbench rewrites this)", "[Leaderboard]: # (up to here)"
+_OLD_KEY = re.compile(r"mlflow\.sharedViewState\.[0-9a-f]{16}-[0-9a-f]{6}")
+
+
+@dataclass(frozen=True)
+class _Row:
+    name: str
+    metrics: dict[str, Any]
+    params: dict[str, Any]
+    description: str
+
+
+def _setting_rows(setting: SettingBoard, sheet: Sheet) -> list[_Row]:
+    by_title = {standing.row.title: standing for standing in standings(setting)}
+    rows = []
+    for place, cells in enumerate(sheet.rows):
+        standing = by_title[cells["policy"]]
+        figures = f"{cells.get('regret')} regret"  # the list cuts a name short
+        figures += f", converges at {cells['conv. time']}" if "conv. time" in cells else ""
+        name = f"{cells.get('place')}. {cells['policy'][:120]}: {figures}"
+        if standing.figures.note:
+            name = f"{cells['policy'][:120]}: {standing.figures.note}"
+        said = [text(name if len(name) < 500 else name[:500] + "…")]
+        if place in sheet.runs:
+            said.append(link("Its trials, curves and source", run_route(*sheet.runs[place])))
+        params = entry_params(setting.setting, standing.row.policy)
+        rows.append(_Row(name, metrics_of(standing), params, "\n\n".join(said)))
+    return rows
+
+
+def _overall_rows(board: Board, sheet: Sheet) -> list[_Row]:
+    records = {
+        record.pop("policy") + OLD_CODE * record.pop("outdated"): record
+        for record in overall([board]).table.to_dict("records")
+    }
+    for setting in board.settings[:100]:
+        for standing in standings(setting):
+            own = records.get(standing.row.title, {})
+            own[f"regret on {setting.setting.name.replace('=', ' ')}"] = standing.figures.regret
+    troubles, rows = unranked([board]), []
+    for cells in sheet.rows:
+        title = cells["policy"]
+        name = troubles.get(title, title)
+        if "place" in cells:
+            figures = f"{cells['mean place']} mean place, {cells['regret ratio']} regret ratio"
+            name = f"{cells['place']}. {title[:120]}: {figures}"
+        rows.append(_Row(name, records.get(title, {}), {}, text(troubles.get(title, name))))
+    return rows
+
+
+def _write_rows(page: MlflowExperiment, rows: list[_Row]) -> None:
+    """MLflow lists runs by falling start time, and can change neither that nor drop a metric.
+
+    So a changed board gets a new batch of runs. Of writers at once, the last one's batch stays.
+    """
+
+    def stored() -> list[Run]:
+        return page.runs(f"tags.`{KIND}` = 'row'")
+
+    content = json.dumps([vars(row) for row in rows], sort_keys=True)
+    digest, before = hashlib.sha256(content.encode()).hexdigest()[:16], stored()
+    if [run.tags.get(READY) for run in before] == [digest] * len(rows):
+        return
+    started = max([int(time.time() * 1000), *(run.started + len(rows) + 1 for run in before)])
+    tags = {KIND: "row", _BATCH: f"{started:015}-{uuid.uuid4().hex[:6]}"}
+    for place, row in enumerate(rows):
+        described = {**tags, _DESCRIPTION: row.description}
+        run = Run.create(page.connection, page.id, row.name, described, started - place)
+        run.finish("FINISHED" if row.metrics else "FAILED")
+        run.log(params=row.params, metrics=row.metrics, tags={READY: digest})
+    now = stored()
+    newest = max((run.tags[_BATCH] for run in now), default="") if rows else ""
+    for run in now:
+        if run.tags[_BATCH] != newest:
+            run.delete()
+
+
+def _write_settings(page: MlflowExperiment, board: Board) -> dict[str, Run]:
+    """A run for each setting of a sweep, with its table as the description. Gives them by name."""
+    shown = board.settings if len(board.settings) > 1 else []
+    keys = [f"{place} {setting.setting.id}" for place, setting in enumerate(shown)]
+    runs: dict[str, Run] = {}
+    for run in page.runs(f"tags.`{KIND}` = 'setting'"):
+        if run.tags[_SETTING] not in keys or runs.setdefault(run.tags[_SETTING], run) is not run:
+            run.delete()
+    lists = {size: shortlist([board], size) for size in _TABLE_ROWS} if shown else {}
+    for place, (key, setting) in enumerate(zip(keys, shown, strict=True)):
+        name = setting.setting.name
+        if key not in runs:  # begun before any row, so that it is listed after them
+            tags, started = {KIND: "setting", _SETTING: key}, page.created - 1000 - place
+            runs[key] = Run.create(page.connection, page.id, name, tags, started)
+        written = fitted(lambda n, s=setting: table(setting_sheet(s, lists[n])), _TABLE_ROWS)  # type: ignore[misc]
+        runs[key].log(tags={_DESCRIPTION: written, "mlflow.runName": name[:240]})
+        runs[key].finish()
+    return {setting.setting.name: runs[key] for key, setting in zip(keys, shown, strict=True)}
+
+
+def _describe(experiment: MlflowExperiment, board: Board, links: list[str]) -> None:
+    before, _, rest = experiment.tags.get(_DESCRIPTION, "").partition(_BEGIN)
+    own = "\n\n".join(filter(None, (before.strip(), rest.partition(_END)[2].strip())))
+    head, tail = f"{_BEGIN}\n\n", f"\n\n{_END}\n\n{own}".rstrip()
+    request = board.request
+    when = f"Requested by {request.owner}, {request.provenance.get('requested', '')}."
+    when += " ± gives the 95% interval." * (len(board.settings) == 1)
+
+    def write(size: int) -> str:
+        if not board.settings:
+            return "Every row is forgotten."
+        return table(scenario_sheet(board, shortlist([board], size)), [text(when), *links])
+
+    if ours := fitted(write, _TABLE_ROWS, LONGEST - len(head + tail)):
+        experiment.tag(_DESCRIPTION, head + ours + tail)
+
+
+def publish_board(store: Store, board: Board, *, is_newest: bool = True) -> None:
+    """Write a board's experiment. The newest board also stands in the scenario's description."""
+    scenario, record = board.request.scenario, board.experiment
+    page = store.board_page(scenario, board.request.owner)
+    rows: list[_Row] = []
+    if board.settings:
+        sheet = scenario_sheet(board, shortlist([board], _MOST_RUNS))
+        is_sweep = len(board.settings) > 1
+        rows = _overall_rows(board, sheet) if is_sweep else _setting_rows(board.settings[0], sheet)
+    _write_rows(page, rows)
+    settings = list(_write_settings(page, board).items())[:_SETTING_LINKS]
+    by_setting = [link(name[:60], run_route(page.id, run.id)) for name, run in settings]
+    request = run_route(record.id, record.run_of(board.request).id)
+    more = [
+        link("Compare the rows" + ", or see any setting" * bool(settings), runs_route(page.id)),
+        link("Report and figures", f"{request}/artifacts/report.html"),
+    ]
+    links = [" · ".join(each) for each in (by_setting, more) if each]
+    _describe(page, board, links)
+    if is_newest:
+        pages = list(store.board_pages(scenario).items())[-_SETTING_LINKS:]
+        owners = " · ".join(link(by[:40], description_route(own.id)) for by, own in pages)
+        # Read again, since someone may have edited the description during a long run.
+        _describe(store.experiment(scenario), board, [f"The board of: {owners}", *links[-1:]])
+        # The first release's links show runs that all boards share. Let them show no stale number.
+        for key in [key for key in record.tags if _OLD_KEY.fullmatch(key)]:
+            record.tag(key, json.dumps({"searchFilter": f"tags.`{KIND}` = 'request'"}))
+
+
+def publish_for(store: Store, experiment: Experiment, owners: Iterable[str] | None = None) -> None:
+    """Write the boards of some owners anew; by default of all who have run the scenario."""
+    asking = [request.owner for request in experiment.requests()]
+    for owner in dict.fromkeys(asking if owners is None else owners):
+        if owner in asking and (board := read_board(experiment, Selection(owner=owner))):
+            publish_board(store, board, is_newest=owner == asking[0])
+
+
+def refresh(store: Store, boards: Sequence[Board], warn: Callable[[str], None]) -> dict[str, str]:
+    """Bring MLflow's pages up to date for every owner. Gives each board's route, by scenario."""
+    routes = {}
+    for board in boards:
+        scenario = board.request.scenario
+        try:
+            publish_for(store, board.experiment)
+            publish_entries(board)
+        except StoreError as error:  # one who may only read can still browse
+            warn(f"MLflow's pages of {scenario} may be out of date: {error}")
+        page = store.board_pages(scenario).get(board.request.owner, board.experiment)
+        routes[scenario] = description_route(page.id)
+    return routes

@@ -1,0 +1,66 @@
+"""Sheets in the Markdown of MLflow's descriptions."""
+
+import re
+import textwrap
+from collections.abc import Callable, Sequence
+
+from capbench_tracking.formats.markup import one_line
+from capbench_tracking.formats.routes import run_route
+from capbench_tracking.formats.sheets import Sheet
+
+LONGEST = 5000  # characters, which every MLflow takes in a tag
+# What a laptop has room for between MLflow's side panels. In a wider table it would fold numbers.
+_COLUMNS = ("place", "range", "policy", "regret", "±", "conv. time")
+_WRAP = 18
+_GAP = "&emsp;"  # MLflow's cells have no padding
+
+
+def text(plain: str) -> str:
+    """By character references, since its Markdown also makes links, mentions and emoji."""
+    markup = r"[\\`*_\[\]|$~#<>&:@!¨]|(?<=www)\.|^[-+=]|(?<=\d)\.(?= )"
+    return re.sub(markup, lambda found: f"&#{ord(found[0])};", one_line(plain), flags=re.I)
+
+
+def link(words: str, route: str) -> str:
+    return f"[{text(words)}]({route})"
+
+
+def lines(first: str, *rest: str) -> str:
+    """Lines as a table of one column, since MLflow folds a description at its first plain line."""
+    return "\n".join(f"|{line}|" for line in [" ", ":--", first, *rest])
+
+
+def _cell(plain: str, column: str, run: tuple[str, str] | None, is_header: bool) -> str:
+    if is_header:
+        return plain.replace(" ", " <br>")
+    if column != "policy":
+        return text(plain)
+    pieces = textwrap.wrap(one_line(plain), _WRAP, drop_whitespace=False)
+    wrapped = "<br>".join(map(text, pieces))
+    return f"[{wrapped}]({run_route(*run)})" if run else wrapped
+
+
+def table(sheet: Sheet, more: Sequence[str] = ()) -> str:
+    """A sheet under its title, with its notes and `more` lines of Markdown."""
+    columns = list(sheet.header)
+    if "regret" in columns:
+        columns = [name for name in _COLUMNS if name in columns or name == "±"]
+    plain = [columns, *sheet.cells(columns)]
+    widest = [max(map(len, column)) for column in zip(*plain[1:], strict=True)]
+    header, *body = (
+        [
+            _cell(cell, name, sheet.runs.get(place), place < 0)
+            + _GAP * (place < 0 or len(cell) >= min(most, _WRAP) - 1)
+            for cell, name, most in zip(cells, columns, widest, strict=True)
+        ]
+        for place, cells in enumerate(plain, -1)
+    )
+    rule = [":--"] * len(columns)
+    cells = "\n".join(f"|{'|'.join(row)}|" for row in [header, rule, *body])
+    below = [*map(text, sheet.notes), *more]
+    return "\n\n".join([lines(f"**{text(sheet.title)}**"), cells, lines(_GAP, *below)])
+
+
+def fitted(write: Callable[[int], str], sizes: Sequence[int], room: int = LONGEST) -> str:
+    """What `write` makes of the first of some falling sizes that fits, or nothing."""
+    return next((found for size in sizes if len(found := write(size)) <= room), "")

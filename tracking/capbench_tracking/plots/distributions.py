@@ -1,0 +1,71 @@
+"""Shares that rise in steps: of trials converged by round, and of settings within a ratio."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import PercentFormatter
+
+from capbench_tracking.boards.board import Board, SettingBoard
+from capbench_tracking.boards.overall import ratios_by_setting
+from capbench_tracking.boards.standings import standings
+from capbench_tracking.boards.statistics import Floats
+from capbench_tracking.plots.panels import Canvas
+from capbench_tracking.plots.style import log_scale
+
+
+def _steps(axes: Axes, samples: Mapping[str, Floats], end: float, canvas: Canvas) -> dict[str, Any]:
+    """For each sample, its share that is at most x, from 1 to `end`. NaN is never reached.
+
+    Each line has its markers at its own places, so that lines which coincide can be told apart.
+    """
+    for place, (name, sample) in enumerate(samples.items()):
+        values, style = np.sort(sample), canvas.styles[name]
+        x = np.unique([1, *values[values <= end], end])
+        share = np.searchsorted(values, x, "right") / len(values)
+        axes.plot(x, share, drawstyle="steps-post", **{**style, "marker": ""})
+        marks = end ** ((np.arange(3) + (place + 0.5) / len(samples)) / 3)
+        share = np.searchsorted(values, marks, "right") / len(values)
+        axes.plot(marks, share, **{**style, "linestyle": ""})
+    log_scale(axes, "x", [1, end])
+    axes.set_ylim(-0.04, 1.04)
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    return {name: Line2D([], [], **canvas.styles[name]) for name in samples}
+
+
+def converged_by_round(board: Board, canvas: Canvas) -> Figure | None:
+    """The share of trials that have converged for good."""
+
+    def times(setting: SettingBoard) -> dict[str, Floats]:
+        rows = (s.row for s in standings(setting) if s.figures.converged is not None)
+        return {r.title: r.column("convergence_time") for r in rows if r.title in canvas.styles}
+
+    shown = {setting: found for setting in board.settings if (found := times(setting))}
+    if not shown:
+        return None
+    titles = ["" if s.setting.name == "default" else s.setting.name for s in shown]
+    heading = f"{board.request.scenario}: share of trials converged"
+    figure, found_axes = canvas.panels(heading, titles, "round", "trials converged")
+    handles: dict[str, Any] = {}
+    for axes, (setting, samples) in zip(found_axes, shown.items(), strict=False):
+        handles |= _steps(axes, samples, max(setting.setting.horizon, 2), canvas)
+    canvas.legend(figure, handles)
+    return figure
+
+
+def profile(boards: Sequence[Board], canvas: Canvas) -> Figure | None:
+    """The performance profile of Dolan and Moré, by mean regret."""
+    ratios = ratios_by_setting(boards)
+    samples = {name: ratios[name].to_numpy() for name in ratios if name in canvas.styles}
+    if len(ratios) < 2 or not samples:
+        return None
+    heading = f"Performance profile over {len(ratios):,} settings"
+    x_label = "mean regret, as a multiple of the least on that setting"
+    figure, (axes,) = canvas.panels(heading, [""], x_label, "settings within that multiple")
+    every = np.concatenate(list(samples.values()))
+    end = 1.5 * every[np.isfinite(every)].max(initial=1)
+    canvas.legend(figure, _steps(axes, samples, end, canvas))
+    return figure
