@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 PARALLEL ?= -n 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo install test test-slow lint bench test-postgres test-lowest constraints
+.PHONY: demo install test test-slow test-hosts lint bench test-postgres test-lowest constraints
 
 demo: install
 	$(BIN)/capbench run quickstart
@@ -16,6 +16,9 @@ test: $(VENV)/.installed-dev
 
 test-slow: $(VENV)/.installed-dev
 	$(BIN)/pytest $(PARALLEL) -m slow
+
+test-hosts: $(VENV)/.installed-dev
+	$(BIN)/pytest -m hosts -rs
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
@@ -30,11 +33,14 @@ test-postgres: $(VENV)/.installed-dev
 	$(INSTALL) -e '.[postgres]'
 	$(BIN)/pytest -m postgres
 
-test-lowest:
+# The lower bounds are pinned by name: left to itself, a resolver raises one to keep another low.
+# The newest capbench also submits to a cluster of these.
+test-lowest: $(VENV)/.installed-dev
 	$(PYTHON) -m venv .venv-lowest
-	.venv-lowest/bin/python -m pip install --quiet uv
-	.venv-lowest/bin/uv pip install --quiet --compile-bytecode --python .venv-lowest --resolution lowest-direct -e '.[dev]'
-	.venv-lowest/bin/pytest $(PARALLEL) -m 'not postgres'
+	sed -nE '/^dependencies/,/^]/s/ *"([a-z0-9-]+).*>=(.*)",/\1==\2/p' pyproject.toml > .venv-lowest/pins
+	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv-lowest \
+		--resolution lowest-direct --constraints .venv-lowest/pins -e '.[dev]'
+	NEWEST_CAPBENCH=$(abspath $(BIN))/capbench .venv-lowest/bin/pytest $(PARALLEL) -m 'not hosts and not postgres'
 
 # Pins the newest versions that fit pyproject.toml, for every platform. Run the tests afterwards.
 constraints: | $(BIN)/python

@@ -10,7 +10,7 @@ provider:
   cache_stopped_nodes: false
 
 auth:
-  ssh_user: ubuntu
+  ssh_user: ec2-user
 
 head_node_type: head
 available_node_types:
@@ -18,17 +18,23 @@ available_node_types:
     resources: {CPU: 0}  # the head writes the results, and plays no trials
     node_config:
       InstanceType: m6i.xlarge
+      # Amazon Linux 2023 of 2026-12-04, in us-west-2. For a newer one, or in another region:
+      #   aws ssm get-parameter --region REGION --query Parameter.Value \
+      #     --name /aws/service/ami-amazon-linux-latest/al2023-ami-kernel-default-x86_64
+      # It must be an id: the head launches the workers, and its role may not read that parameter.
+      ImageId: &image ami-06c835a3034dd8168
       BlockDeviceMappings:
-        - {DeviceName: /dev/sda1, Ebs: {VolumeSize: 200}}
+        - {DeviceName: /dev/xvda, Ebs: {VolumeSize: 200}}
   worker:
     min_workers: 0
     max_workers: 8
     resources: {}
     node_config:
       InstanceType: c6i.4xlarge
+      ImageId: *image
       InstanceMarketOptions: {MarketType: spot}  # a lost node's trials run again elsewhere
       BlockDeviceMappings:
-        - {DeviceName: /dev/sda1, Ebs: {VolumeSize: 200}}
+        - {DeviceName: /dev/xvda, Ebs: {VolumeSize: 200}}
 
 # Run `ray up` in this file's folder. Every node gets the tested versions, and your token.
 # Make that first: ray get-auth-token --generate
@@ -39,8 +45,12 @@ file_mounts:
 
 # capbench's dependencies only: each job brings capbench itself.
 setup_commands:
-  - test -x ~/env/bin/ray || (python3 -m venv ~/bootstrap && ~/bootstrap/bin/pip install uv && ~/bootstrap/bin/uv venv --allow-existing --seed --python 3.11 ~/env)
-  - grep -q /env/bin ~/.bashrc || echo 'export PATH="$HOME/env/bin:$PATH"' >> ~/.bashrc
+  # A pinned uv also pins the Python that it fetches, which must be the same on every node.
+  - >-
+    test -x ~/env/bin/ray || (python3 -m venv ~/bootstrap &&
+    ~/bootstrap/bin/pip install "$(grep -o '^uv==[0-9.]*' ~/capbench/constraints.txt)" &&
+    ~/bootstrap/bin/uv venv --allow-existing --seed --python 3.11 ~/env)
+  - grep -qs /env/bin ~/.bashrc || echo 'export PATH="$HOME/env/bin:$PATH"' >> ~/.bashrc
   - >-
     ~/bootstrap/bin/uv pip install --compile-bytecode --python ~/env --extra aws
     --requirements ~/capbench/pyproject.toml --constraints ~/capbench/constraints.txt
@@ -49,6 +59,7 @@ head_setup_commands: []
 worker_setup_commands: []
 
 # The dashboard (8265) and MLflow (5000) listen on loopback: reach them by port forwarding.
+# Ray's second autoscaler starts no worker on machines of one's own, so these use the first.
 head_start_ray_commands:
   - ray stop
   - >-
@@ -58,13 +69,13 @@ head_start_ray_commands:
     setsid -f mlflow server --backend-store-uri sqlite:///mlflow.db --host 127.0.0.1 --port 5000
     --workers 2 >> server.log 2>&1 < /dev/null)
   - >-
-    ulimit -n 65536;
-    RAY_AUTH_MODE=token MLFLOW_TRACKING_URI=http://127.0.0.1:5000
+    ulimit -n hard;
+    RAY_enable_autoscaler_v2=0 RAY_AUTH_MODE=token MLFLOW_TRACKING_URI=http://127.0.0.1:5000
     ray start --head --port=6379 --object-manager-port=8076 --dashboard-host=127.0.0.1
     --autoscaling-config=~/ray_bootstrap_config.yaml --disable-usage-stats
 
 worker_start_ray_commands:
   - ray stop
   - >-
-    ulimit -n 65536;
+    ulimit -n hard;
     RAY_AUTH_MODE=token ray start --address=$RAY_HEAD_IP:6379 --object-manager-port=8076

@@ -44,6 +44,9 @@ class Busy(capbench.Policy):
     def diagnostics(self):
         return {"ended": time.time()}
 """
+SLEEPY = BUSY.replace("sum(i * i for i in range(3000))", "time.sleep(1)").replace(
+    "    def select", "    settled = True\n    def select"
+)
 
 
 def timed(command: list[str], folder: str, **environment: str) -> tuple[float, int]:
@@ -78,21 +81,28 @@ def start_up() -> Iterator[Row | str]:
     yield f"`--help` takes {spelled(times[0])}, and `validate quickstart` {spelled(times[1])}."
 
 
-def two_cores() -> Iterator[Row]:
-    def span(cpus: int) -> float:
-        """From the start of the first trial to the end of the last."""
-        with tempfile.TemporaryDirectory() as folder:
-            Path(folder, "busy.py").write_text(BUSY)
-            flags = ["--policy", "busy.py", "--seeds", "80", "--cpus", str(cpus), "--no-trial-runs"]
-            # The store is made first, so that the run does not share the cores with that.
-            store = Path(folder, "capbench-results")
-            Store(Location.of(store), print, create=True)
-            timed([*CAPBENCH, "run", "quickstart", "--only", *flags], folder)
-            trials = capbench.load(tracking_uri=store).trials
-        ended = trials["diagnostics.ended"]
-        return ended.max() - (ended - trials["seconds"]).min()
+def _span(plugin: str, seeds: int, cpus: int) -> float:
+    """From the start of the first trial to the end of the last."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "p.py").write_text(plugin)
+        flags = ["--policy", "p.py", "--seeds", str(seeds), "--cpus", str(cpus), "--no-trial-runs"]
+        # The store is made first, so that the run does not share the cores with that.
+        store = Path(folder, "capbench-results")
+        Store(Location.of(store), print, create=True)
+        timed([*CAPBENCH, "run", "quickstart", "--only", *flags], folder)
+        trials = capbench.load(tracking_uri=store).trials
+    ended = trials["diagnostics.ended"]
+    return ended.max() - (ended - trials["seconds"]).min()
 
-    yield Row("a CPU-bound plugin on 2 cores", span(2), span(1), 1.8, True)
+
+def two_cores() -> Iterator[Row]:
+    yield Row("a CPU-bound plugin on 2 cores", _span(BUSY, 80, 2), _span(BUSY, 80, 1), 1.8, True)
+
+
+def many_cpus() -> Iterator[Row]:
+    seeds, cpus = 3840, 32
+    work = f"{seeds:,} trials that sleep for a second, on {cpus} logical CPUs"
+    yield Row(work, _span(SLEEPY, seeds, cpus), seeds, 0.9 * cpus, True)
 
 
 def many_seeds() -> Iterator[Row | str]:

@@ -111,13 +111,13 @@ def users_environment(**changes):
 class Program:
     """A process of its own. `family` finds all that it started, even after it has gone."""
 
-    def __init__(self, *arguments, python=False, cwd=None, **environment):
+    def __init__(self, *arguments, python=False, cwd=None, via=("capbench",), **environment):
         self.mark = uuid.uuid4().hex
         self._out, self._err = (
             Path(f"{self.mark}.out").resolve(),
             Path(f"{self.mark}.err").resolve(),
         )
-        start = [sys.executable] if python else ["capbench"]
+        start = [sys.executable] if python else via
         with self._out.open("w") as out, self._err.open("w") as err:
             self.process = subprocess.Popen(
                 [*start, *map(str, arguments)],
@@ -173,8 +173,8 @@ def all_runs(client, kind=None):
     return [run for run in runs if kind in (None, run.data.tags.get("capbench.kind"))]
 
 
-def needed(program):
-    path = shutil.which(program)
+def needed(program, folders=None):
+    path = shutil.which(program, path=folders)
     if path is None and not os.environ.get("CI"):
         pytest.skip(f"{program} is not installed")
     assert path

@@ -10,13 +10,18 @@ LOST = "lost"
 
 
 @contextmanager
-def proxy(target, meddle):
-    """`meddle(path)` gives None to pass a request on, LOST, or a status and a body."""
+def proxy(target, meddle=lambda path: None, *, wants=None, tls=None):
+    """`meddle(path)` gives None to pass a request on, LOST, or a status and a body.
+
+    It refuses a request that lacks the headers in `wants`, and serves HTTPS with a `tls` context.
+    """
 
     class Handler(BaseHTTPRequestHandler):
         def answer(self):
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             fate = meddle(self.path)
+            if any(self.headers.get(name) != value for name, value in (wants or {}).items()):
+                fate = 403, b"Forbidden"
             if fate in (None, LOST) and target:
                 headers = {"Content-Type": self.headers.get("Content-Type")}
                 real = requests.request(
@@ -36,8 +41,10 @@ def proxy(target, meddle):
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}"
+            yield f"http{'s' * bool(tls)}://127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()

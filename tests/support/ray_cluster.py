@@ -1,7 +1,9 @@
 """A real head and worker node on loopback. Run as a program, it takes orders on standard input."""
 
+import inspect
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -16,9 +18,9 @@ def free_port():
 
 
 class RayCluster:
-    """Its nodes cannot import capbench: they must get it from whoever submits."""
+    """Its nodes cannot import capbench, and its Python is not on their path."""
 
-    def __init__(self, **environment):
+    def __init__(self, token=True, **environment):
         from capbench.backends.ray.silence import embedded_environment, private_folder
         from commands import users_environment, write
 
@@ -26,7 +28,10 @@ class RayCluster:
         for package in ("capbench", "capbench_policies", "capbench_tracking"):
             write(self.folder / "bare" / package / "__init__.py", "raise ImportError('not here')")
         settings = embedded_environment(self.folder)
-        self.client = {k: v for k, v in settings.items() if k.startswith("RAY_")}
+        if not token:
+            del settings["RAY_AUTH_TOKEN"]
+            settings["RAY_AUTH_MODE"] = "disabled"
+        self.client = {k: v for k, v in settings.items() if re.match("RAY_(?!AUTH_MODE)", k)}
         (self.folder / "ray").mkdir()
         settings |= {
             "RAY_TMPDIR": str(self.folder),
@@ -34,6 +39,7 @@ class RayCluster:
             "RAY_USAGE_STATS_REPORT_URL": f"http://127.0.0.1:{free_port()}",
             "PYTHONPATH": f"{os.environ['PYTHONPATH']}{os.pathsep}{self.folder / 'bare'}",
             "CAPBENCH_OWNER": "the-cluster",
+            "PATH": "/usr/bin:/bin",
             "RAY_health_check_initial_delay_ms": "0",
             "RAY_health_check_period_ms": "500",
             "RAY_health_check_timeout_ms": "3000",
@@ -87,7 +93,8 @@ def _serve(folder):
         )
 
     port = free_port()
-    cluster = Cluster()
+    optional = inspect.signature(Cluster).parameters.keys() & {"enable_token_auth"}
+    cluster = Cluster(**dict.fromkeys(optional, "RAY_AUTH_TOKEN" in os.environ))
     node("head", num_cpus=1, include_dashboard=True, dashboard_port=port)
     workers = [node("w0", num_cpus=1)]
     answer([cluster.address, f"http://127.0.0.1:{port}"])

@@ -161,22 +161,31 @@ def test_policy_takes_a_label(cli):
 
 
 @pytest.mark.parametrize(
-    "selection", [{}, {"seeds": 2}, {"policies": ["orch", "two"], "metric": "seconds"}]
+    "selection",
+    [{}, {"seeds": 2}, {"policies": ["orch", "two"], "metric": "seconds"}, {"all": True}],
 )
 def test_the_reports_commands_make_what_it_shows(cli, selection, monkeypatch, empty_store):
     plugin(), scenario("[uniform, orch, pc-capul]")
+    with monkeypatch.context() as bob:
+        bob.setenv("CAPBENCH_OWNER", "bob")
+        cli("run", "tiny.yaml", "--only", "--policy", "mine.py(level=0) as two", *QUICK)
+    cli("run", "tiny.yaml", "--only", "--policy", "mine.py", "--set", "horizon=9", *QUICK)
     cli("run", "tiny.yaml", "--policy", "mine.py(level=2) as two", "--seeds", 5, *QUICK)
     cli("run", "tiny.yaml", "--only", "--policy", "mine.py", *QUICK)
     cli("forget", "uniform")
     shown = capbench.load(**selection)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", str(shutil.copytree(empty_store, "elsewhere")))
-    *runs, report = (shlex.split(command)[1:] for command in commands_for(shown._boards[0]))
-    for words in runs:
-        cli(*words, *QUICK)
-    assert numbers(capbench.load().trials) == numbers(shown.trials)
-    page = Path(cli(*report).out.strip()).read_text()
+    *runs, report = map(shlex.split, commands_for(shown._boards[0]))
+    for first, *words in runs:
+        monkeypatch.setenv("CAPBENCH_OWNER", first.partition("=")[2] or "newcomer")
+        cli(*words[first != "capbench" :], *QUICK)
+    assert numbers(capbench.load(**selection).trials.sort_values("version")) == numbers(
+        shown.trials.sort_values("version")
+    )
+    page = Path(cli(*report[1:]).out.strip()).read_text()
     assert f"Ranked by {selection.get('metric', 'regret')}" in page
-    assert set(re.findall(r"--seeds ([\d.]+)", page)) == {f"0..{selection.get('seeds', 4) - 1}"}
+    seeds = {f"0..{selection.get('seeds', 4) - 1}", *["0..4"] * ("all" in selection)}
+    assert set(re.findall(r"--seeds ([\d.]+)", page)) == seeds
 
 
 def test_publishing_again_changes_nothing_and_keeps_peoples_own_words(cli):

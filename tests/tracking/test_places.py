@@ -16,8 +16,8 @@ from commands import QUICK, write
 from made_up import put
 
 
-def ranges(scores, names=None):
-    return [astuple(p)[:3] for p in places(np.array(scores, float), names or "abcdefgh")]
+def ranges(scores, names):
+    return [astuple(p)[:3] for p in places(np.array(scores, float), names)]
 
 
 def collapses(rng, size):
@@ -86,7 +86,17 @@ def test_a_sweep_of_150_entries_leaves_the_others_apart():
     own = np.arange(1, 5)[:, None] * 100 + rng.uniform(0, 50, (4, 10))
     sweep = rng.uniform(1000, 2000, (150, 10))
     found = ranges([*own, *sweep], [*"abcd", *(f"e(x={n})" for n in range(150))])
-    assert [(place, best) for place, best, _ in found[:4]] == [(n, n) for n in (1, 2, 3, 4)]
+    assert found[:4] == [(n, n, n) for n in (1, 2, 3, 4)]
+    assert {(best, worst) for _, best, worst in found[4:]} == {(5, 154)}
+
+
+@pytest.mark.parametrize("shared", [0, 1])
+def test_the_5_percent_hold_with_sweeps_too(shared):
+    rng, count, names = np.random.default_rng(0), 2000, ["a", *(f"e(x={n})" for n in range(5))]
+    cases = rng.lognormal(0, 1, (count, 6, 14))
+    cases[:, 1:] = cases[:, 1:2] if shared else cases[:, 1:]  # its parameter changes nothing
+    wrong = sum(max(p.best for p in places(case, names)) > 1 for case in cases)
+    assert stats.binomtest(wrong, count, 0.05, "greater").pvalue > 0.01
 
 
 def test_the_number_of_seeds_that_it_suggests_mostly_suffices():
@@ -135,3 +145,23 @@ def test_a_lack_of_seeds_is_no_win_for_people_but_the_exports_keep_theirs(cli, s
     # The mean 0.5 over the root mean square √6.5 is 0.196: ((1.96 + 0.84·0.981) / 0.196)² is 202.
     assert "About 210 seeds would narrow it" in text
     assert "about 210 seeds would decide" in cli("compare", "a", "b").out
+
+
+def test_no_win_is_clear_against_nobody_or_behind_a_policy_that_is_left_out(store):
+    put(
+        {"x": {"mine": [9] * 8, "guest": [1] * 8}, "y": {"mine": [9] * 8}, "z": {"mine": [9] * 8}},
+        seeds=8,
+    )
+    assert capbench.load().overall()[["policy", "clear_wins"]].to_numpy().tolist() == [["mine", 0]]
+
+
+def test_a_colleagues_label_on_one_setting_does_not_split_my_policy(store):
+    put({"x": {"mine": [1] * 2}}, owner="bob", seeds=2, versions={"mine": "his"})
+    put(
+        {
+            setting: {"mine": [n] * 4, "base": [1] * 4}
+            for setting, n in zip("xyz", (8, 1, 1), strict=True)
+        }
+    )
+    overall = capbench.load().overall()[["policy", "settings", "regret_ratio"]]
+    assert overall.to_numpy().tolist() == [["base", 3, 1], ["mine (tester)", 3, pytest.approx(2)]]

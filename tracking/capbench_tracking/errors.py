@@ -7,3 +7,7 @@ class StoreError(Exception):
 
 class QueryError(Exception):
     """What was asked for is not in the store, or is no store."""
+
+
+class Forbidden(StoreError):
+    """The store knows who asks, and does not allow it."""

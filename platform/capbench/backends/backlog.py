@@ -36,8 +36,10 @@ class _Progress:
     failures: int = 0
 
 
-def batch_seconds(slots: int) -> float:
+def batch_seconds(slots: int, needs: Needs) -> float:
     """How long a batch should take: little to lose, yet few enough for the one writer."""
+    if needs.gpus or needs.memory:
+        return 30.0  # each such batch starts a new sandbox
     return min(max(1.0, slots / 20), 30.0)
 
 
@@ -76,7 +78,7 @@ class Backlog:
         each = progress.seconds / progress.trials + _TRIAL_OVERHEAD
         if not progress.succeeded and progress.failures:
             return max(1, min(progress.failures, int(1 / each)))
-        target = batch_seconds(slots) / each
+        target = batch_seconds(slots, work.needs) / each
         # Towards the end batches shrink, so that no worker is left alone with a long one.
         share = max((len(work.seeds) - progress.taken) / (2 * slots), target / 5)
         return math.ceil(min(target, share, _MOST_SEEDS))
@@ -86,7 +88,8 @@ class Backlog:
         if progress.returned or progress.taken < len(work.seeds):
             self._turns[work.needs].append(index)
 
-    def _give_back(self, task: Task) -> None:
+    def give_back(self, task: Task) -> None:
+        """Have a task handed out again."""
         work, progress = self._works[task.work], self._progress[task.work]
         was_queued = progress.returned or progress.taken < len(work.seeds)
         progress.returned.append(task)
@@ -99,7 +102,7 @@ class Backlog:
         rest = task.seeds[len(outcomes) :]
         step = max(len(outcomes), math.ceil(len(rest) / 8), 1)
         for start in range(0, len(rest), step):
-            self._give_back(Task(task.work, rest[start : start + step]))
+            self.give_back(Task(task.work, rest[start : start + step]))
         progress.trials += len(outcomes)
         progress.seconds += sum(outcome.seconds or 0 for outcome in outcomes)
         progress.failures += sum(outcome.went_wrong for outcome in outcomes)
@@ -121,10 +124,10 @@ class Backlog:
         """
         if len(task.seeds) > 1:
             middle = len(task.seeds) // 2
-            self._give_back(Task(task.work, task.seeds[:middle]))
-            self._give_back(Task(task.work, task.seeds[middle:]))
+            self.give_back(Task(task.work, task.seeds[:middle]))
+            self.give_back(Task(task.work, task.seeds[middle:]))
         elif task.losses + 1 < _MOST_LOSSES and not (memory and task.alone):
-            self._give_back(task._replace(losses=task.losses + 1, alone=memory))
+            self.give_back(task._replace(losses=task.losses + 1, alone=memory))
         else:
             seed = task.seeds[0]
             lost = Outcome(seed, "failed", error=f"seed {seed}: {cause}")
@@ -134,7 +137,7 @@ class Backlog:
     def refuse(self, needs: Needs, tasks: Sequence[Task], reason: str) -> Iterator[Batch]:
         """Fail all trials with these needs, those of `tasks` included."""
         for task in tasks:
-            self._give_back(task)
+            self.give_back(task)
         for index in list(self._turns[needs]):
             yield from self._abandon(index, reason)
 

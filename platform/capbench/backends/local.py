@@ -9,7 +9,7 @@ from contextlib import contextmanager, redirect_stdout
 
 from capbench.backends.backlog import Backlog, batch_seconds
 from capbench.backends.ray.supervisor import STATUS_SECONDS, unpack
-from capbench.backends.work import Events, Status, Watcher, Work
+from capbench.backends.work import Events, Needs, Status, Watcher, Work
 from capbench.versioning.surroundings import random_state_kept
 
 
@@ -28,7 +28,7 @@ class ThisProcess:
             recipe, data = pickle.loads(work.recipe), list(map(unpack, work.data))
             # Standard output is for results.
             with redirect_stdout(sys.stderr), random_state_kept(), _watched(task.work, watch):
-                outcomes = list(play(recipe, data, task.seeds, 2 * batch_seconds(1)))
+                outcomes = list(play(recipe, data, task.seeds, 2 * batch_seconds(1, Needs())))
             yield from backlog.finish(task, outcomes)
 
     def close(self) -> None:

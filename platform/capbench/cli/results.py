@@ -182,7 +182,7 @@ def forget(
     from capbench_tracking.pages.board_pages import publish_for
     from capbench_tracking.store.location import Location, current_owner
 
-    selection = Selection(owner=current_owner())
+    selection = Selection(owner=current_owner(), everything=True)  # earlier settings too
     store, boards = stored_boards(scenario, Location.of(tracking_uri, project), selection)
     for board, names in forgetting.forget(boards, labels).items():
         print(printable(f"{board.request.scenario}: forgot {some(names)}"))

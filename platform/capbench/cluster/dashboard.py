@@ -1,5 +1,6 @@
 """A cluster's capbench jobs, through Ray's Jobs API."""
 
+import json
 import logging
 import os
 import re
@@ -14,8 +15,9 @@ from typing import TYPE_CHECKING, Any
 import requests
 from tenacity import Retrying, retry_if_not_exception_type, stop_after_delay, wait_fixed
 
-from capbench.backends.ray.own_driver import WRONG_TOKEN
+from capbench.backends.ray.own_driver import WRONG_TOKEN, token_mode
 from capbench.backends.ray.silence import QUIET
+from capbench.cluster import start
 from capbench.errors import CapbenchError, InputError
 from capbench_tracking.credentials import redacted
 
@@ -25,6 +27,14 @@ if TYPE_CHECKING:
 _ANSWER_SECONDS = 5
 _AWAY_SECONDS = 60
 _RAYS_OWN_LINES = re.compile(r"\A(.*(Runtime env is setting up|Running entrypoint for job).*\n)+")
+
+
+def _headers() -> dict[str, str]:
+    """Those of `RAY_JOB_HEADERS`, which only Ray's own command line would read."""
+    try:
+        return {k: str(v) for k, v in json.loads(os.environ.get("RAY_JOB_HEADERS") or "{}").items()}
+    except (ValueError, AttributeError):
+        raise InputError('RAY_JOB_HEADERS must be JSON, as in {"Cookie": "name=value"}') from None
 
 
 class Dashboard:
@@ -40,14 +50,17 @@ class Dashboard:
         url = given.rstrip("/")
         self.shown = redacted(url)
         # Ray's client has no time limit of its own.
-        self._call(requests.get, f"{url}/api/version", timeout=_ANSWER_SECONDS)
+        headers, version = _headers(), f"{url}/api/version"
+        reply = self._call(requests.get, version, headers=headers, timeout=_ANSWER_SECONDS)
+        # Ray's client would insist on a token, or send none, whatever the cluster wants.
+        os.environ["RAY_AUTH_MODE"] = "disabled" if reply.ok else token_mode()
 
         # Ray's client lets these two outrank its argument.
         os.environ.update(QUIET, RAY_API_SERVER_ADDRESS=url, RAY_ADDRESS=url)
         from ray.job_submission import JobSubmissionClient
 
         logging.disable(logging.WARNING)  # it narrates every upload
-        self._client = self._call(JobSubmissionClient, url)
+        self._client = self._call(JobSubmissionClient, url, headers=headers)
 
     def _call(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         try:
@@ -55,7 +68,8 @@ class Dashboard:
         except Exception as error:
             text = " ".join(str(error).split())
             if re.search(r"(?i)authenticat|unauthorized|forbidden|status code 40[13]", text):
-                raise CapbenchError(f"the cluster at {self.shown} {WRONG_TOKEN}") from None
+                proxy = "or RAY_JOB_HEADERS for a proxy in front of it"
+                raise CapbenchError(f"the cluster at {self.shown} {WRONG_TOKEN}, {proxy}") from None
             if missing := re.search(r"Job (\S+) does not exist", text):
                 raise InputError(
                     f"there is no job {missing[1]}. See `capbench jobs list`"
@@ -74,7 +88,7 @@ class Dashboard:
             job: str = self._call(
                 self._client.submit_job,
                 submission_id=f"capbench-{secrets.token_hex(4)}",
-                entrypoint="python -u -m capbench.cluster.entrypoint",
+                entrypoint=start.COMMAND,
                 runtime_env={"working_dir": folder, **({"pip": list(pip)} if pip else {})},
                 metadata={
                     "capbench.owner": plans[0].request.owner,

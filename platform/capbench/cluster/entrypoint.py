@@ -3,6 +3,7 @@
 import os
 import pickle
 import sys
+import tempfile
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -33,9 +34,9 @@ def _own_cluster() -> str | None:
     return None
 
 
-def _run() -> None:
+def _run(private: Path) -> None:
     submission: Submission = pickle.loads(Path(FILE).read_bytes())
-    os.environ.update(submission.credentials)
+    submission.enter(private)
     if address := _own_cluster():
         os.environ["RAY_ADDRESS"] = address
     order, reporter = submission.order, Reporter()
@@ -53,4 +54,5 @@ def _run() -> None:
 
 
 if __name__ == "__main__":
-    exit_with_status(_run)
+    with tempfile.TemporaryDirectory(prefix="capbench-") as _private:
+        exit_with_status(lambda: _run(Path(_private)))

@@ -1,13 +1,19 @@
 """What is uploaded for a job, and the check that its results have somewhere to go."""
 
+import importlib.metadata
 import io
+import json
 import os
 import pickle
+import re
+import shutil
+import sys
 import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from capbench.cluster import start
 from capbench.errors import InputError
 from capbench.runs.options import Options
 from capbench.runs.order import Order, order_of
@@ -15,7 +21,12 @@ from capbench.scenario.loading import Scenario
 from capbench_tracking.store.location import Location
 
 FILE = "submission.pickle"
-_CREDENTIALS = ("MLFLOW_TRACKING_USERNAME", "MLFLOW_TRACKING_PASSWORD", "MLFLOW_TRACKING_TOKEN")
+_CERTIFICATES = ("MLFLOW_TRACKING_SERVER_CERT_PATH", "MLFLOW_TRACKING_CLIENT_CERT_PATH")
+_PASSED_ON = (
+    *("MLFLOW_TRACKING_USERNAME", "MLFLOW_TRACKING_PASSWORD", "MLFLOW_TRACKING_TOKEN"),
+    *("MLFLOW_TRACKING_INSECURE_TLS", *_CERTIFICATES, "MLFLOW_WORKSPACE"),
+    *("MLFLOW_HTTP_REQUEST_TIMEOUT", "CAPBENCH_PATIENCE"),
+)
 
 START_A_SERVER = (
     "A job's results need an MLflow server that the cluster's head can reach. Start one there:\n"
@@ -33,12 +44,36 @@ class Submission:
     """
 
     order: Order
-    credentials: dict[str, str]
+    environment: dict[str, str]
+    certificates: dict[str, bytes]  # by the variable that names each
+
+    def enter(self, folder: Path) -> None:
+        """Give the job's process these settings. `folder` is its own, for the certificates."""
+        os.environ.update(self.environment)
+        for name, content in self.certificates.items():
+            (folder / name).write_bytes(content)
+            os.environ[name] = str(folder / name)
+
+    def _needs(self) -> dict[str, object]:
+        """What `start` checks."""
+        package = importlib.metadata.metadata("capbench")
+        wanted = (
+            re.match(r"([\w-]+).*>=([\d.]+)$", r) for r in package.get_all("Requires-Dist", [])
+        )
+        plugins = (plugin for plan in self.order.plans for plugin in plan.scenario.plugins)
+        by_value = any(plugin.code.pickled for plugin in plugins)
+        return {
+            "least python": package["Requires-Python"].lstrip(">="),
+            "same python": "{}.{}".format(*sys.version_info) if by_value else None,
+            "packages": {match[1]: match[2] for match in wanted if match},
+        }
 
     def write(self, folder: Path) -> None:
         """Lay out the job's working folder: the code, and this."""
         zipfile.ZipFile(io.BytesIO(self.order.archive())).extractall(folder)
         (folder / FILE).write_bytes(pickle.dumps(self))
+        (folder / start.NEEDS).write_text(json.dumps(self._needs()))
+        shutil.copyfile(start.__file__, folder / start.SCRIPT)
 
 
 def server(tracking_uri: str, project: str | None) -> Location:
@@ -56,6 +91,9 @@ def submission_of(
     """Resolve here all that the cluster could not: policies, versions, the owner, provenance."""
     uri = tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")
     location = server(uri, project) if uri else replace(Location.of(None, project), uri="")
-    credentials = {name: os.environ[name] for name in _CREDENTIALS if name in os.environ}
+    environment = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
+    # A path that is no file here is taken to be one on the head.
+    paths = {name: Path(os.environ.get(name, "")) for name in _CERTIFICATES}
+    certificates = {name: path.read_bytes() for name, path in paths.items() if path.is_file()}
     order = order_of(scenarios, location, options)
-    return Submission(replace(order, shipped=order.archive()), credentials)
+    return Submission(replace(order, shipped=order.archive()), environment, certificates)

@@ -36,10 +36,12 @@ def carry_out(order: Order) -> Finished:
     try:
         with closing(open_backend(options, order.archive)) as backend:
             # Where no stored trial can count, the trials start while the store is still opening.
-            early = Evaluation(backend, every) if options.force or order.location.is_new else None
+            # A server may yet refuse us.
+            resume = not (options.force or order.location.is_new)
+            early = None if resume or order.location.is_server else Evaluation(backend, every)
             store = Store(order.location, reporter.warn, create=True)
             for plan, own in zip(order.plans, targets, strict=True):
-                opened.append(open_request(store, plan, own, resume=early is None))
+                opened.append(open_request(store, plan, own, resume=resume))
             # Matplotlib loads now, while a Ray that is still starting would keep us waiting.
             from capbench.runs.publishing import publish
 

@@ -21,6 +21,7 @@ from capbench_tracking.store.entry import Entry
 from capbench_tracking.store.experiment import EntryKey, Experiment
 from capbench_tracking.store.parts import COLUMNS, Table
 from capbench_tracking.store.runs import Run
+from capbench_tracking.store.sharing import check_shared, writing_to
 from capbench_tracking.store.store import Store
 
 _DETAILED_SEEDS = 1_000
@@ -133,12 +134,14 @@ def open_request(store: Store, plan: Plan, targets: list[Target], *, resume: boo
     """Store a request, and let its targets find their entries."""
     request = replace(plan.request, provenance=provenance.versions() | plan.request.provenance)
     plan, experiment = replace(plan, request=request), store.experiment(request.scenario)
+    check_shared(experiment)
     experiment.requests()  # refuses a newer format before anything is added
     stored = experiment.entries()
     for target in targets:
         target.plan, target.experiment = plan, experiment
         target.find_in(stored, resume=resume)
-    return OpenRequest(plan, experiment, experiment.add_request(request, plan.files), targets)
+    with writing_to(experiment):
+        return OpenRequest(plan, experiment, experiment.add_request(request, plan.files), targets)
 
 
 def targets_of(plan: Plan) -> Iterator[Target]:

@@ -1,13 +1,20 @@
 import itertools
+import os
 import re
 import subprocess
 import tomllib
+from pathlib import Path
+from types import SimpleNamespace
 
+import pytest
 import yaml
 from packaging.requirements import Requirement
 from ray.autoscaler._private.util import prepare_config, validate_config
 
+from aws import moto_on_loopback
 from commands import ROOT
+
+OWN = ROOT / "examples/clusters/own-machines.yaml"
 
 
 def test_ray_accepts_it_and_adds_nothing_that_we_would_not_want(monkeypatch):
@@ -34,7 +41,7 @@ def test_the_nodes_and_make_take_their_versions_from_the_one_constraints_file():
     assert (
         config["file_mounts"][re.search(r"--requirements (\S+)", commands)[1]] == "pyproject.toml"
     )
-    assert "==" not in commands
+    assert not re.search(r"==\d", commands)
     for target in ("demo", "test"):
         steps = subprocess.check_output(["make", "-nB", "-C", ROOT, target], text=True)
         (install,) = [line for line in steps.splitlines() if " install " in line]
@@ -49,3 +56,77 @@ def test_the_constraints_pin_every_dependency_and_hold_only_versions():
     for requirement in map(Requirement, wanted):
         versions = [str(pin.specifier)[2:] for pin in pins if pin.name == requirement.name]
         assert versions and all(version in requirement.specifier for version in versions)
+
+
+def test_machines_of_ones_own_start_as_those_in_the_cloud_do(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    cloud, own = (yaml.safe_load(path.read_text()) for path in (ROOT / "cluster.yaml", OWN))
+    for key in ("file_mounts", "head_start_ray_commands", "worker_start_ray_commands"):
+        assert own[key] == cloud[key]
+    assert own["setup_commands"] == [c.replace(" --extra aws", "") for c in cloud["setup_commands"]]
+    validate_config(prepare_config(own))
+
+
+@pytest.mark.slow
+def test_rays_aws_provider_launches_both_kinds_of_node(monkeypatch):
+    """Only the provider is driven: moto invents public addresses, which SSH would try."""
+    import boto3
+    from ray.autoscaler._private.aws import config as aws_config
+    from ray.autoscaler._private.aws.node_provider import AWSNodeProvider
+
+    monkeypatch.chdir(ROOT)
+    monkeypatch.setattr(aws_config, "time", SimpleNamespace(sleep=lambda seconds: None))
+    written = yaml.safe_load((ROOT / "cluster.yaml").read_text())
+    with moto_on_loopback(monkeypatch):
+        ec2 = boto3.client("ec2", written["provider"]["region"])
+        config = AWSNodeProvider.fillout_available_node_types_resources(prepare_config(written))
+        config = AWSNodeProvider.bootstrap_config(config)
+        kinds = config["available_node_types"]
+        assert [kind["resources"]["CPU"] for kind in kinds.values()] == [0, 16]
+        provider = AWSNodeProvider(config["provider"], config["cluster_name"])
+        provider.create_node(kinds["head"]["node_config"] | config["head_node"], {"k": "head"}, 1)
+        provider.create_node(kinds["worker"]["node_config"], {"k": "worker"}, 1)
+        nodes = provider.non_terminated_nodes({})
+        found = [i for r in ec2.describe_instances()["Reservations"] for i in r["Instances"]]
+        assert [i.get("InstanceLifecycle") for i in found] == [None, "spot"] and len(nodes) == 2
+
+        # The head's role may use EC2 and S3 only, so the image must be a plain id.
+        role = boto3.client("iam").list_attached_role_policies(RoleName="ray-autoscaler-v1")
+        names = {policy["PolicyName"] for policy in role["AttachedPolicies"]}
+        assert names == {"AmazonEC2FullAccess", "AmazonS3FullAccess"}
+        (image,) = {instance["ImageId"] for instance in found}
+        assert re.fullmatch("ami-[0-9a-f]{17}", image)
+        assert image not in aws_config.DEFAULT_AMI.values()
+        provider.terminate_nodes(nodes)
+        assert provider.non_terminated_nodes({}) == []
+
+
+def _closed(schema):
+    """Kubernetes drops or refuses a key that its schema does not list."""
+    if isinstance(schema, dict):
+        schema = {key: _closed(value) for key, value in schema.items()}
+        if schema.get("type") == "object" and "properties" in schema:
+            schema.setdefault("additionalProperties", False)
+    return schema
+
+
+@pytest.mark.skipif("KUBERAY_CRD" not in os.environ, reason="name ray.io_rayclusters.yaml there")
+def test_the_manifest_fits_kuberays_schema():
+    import jsonschema
+
+    crd = yaml.safe_load(Path(os.environ["KUBERAY_CRD"]).read_text())
+    (version,) = [each for each in crd["spec"]["versions"] if each["name"] == "v1"]
+    schema = _closed(version["schema"]["openAPIV3Schema"])
+    cluster, _, mlflow, _ = yaml.safe_load_all(OWN.with_name("kuberay.yaml").read_text())
+    jsonschema.validate(cluster, schema)
+    # The schema has Kubernetes's own for a pod, so it can check MLflow's too.
+    cluster["spec"]["headGroupSpec"]["template"] = mlflow["spec"]["template"]
+    jsonschema.validate(cluster, schema)
+    cluster["spec"]["headGroupSpec"]["misspelt"] = 1
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate(cluster, schema)
+
+
+def test_the_manifest_names_the_tested_ray():
+    cluster = next(yaml.safe_load_all(OWN.with_name("kuberay.yaml").read_text()))
+    assert f"ray=={cluster['spec']['rayVersion']}" in (ROOT / "constraints.txt").read_text().split()

@@ -139,7 +139,9 @@ def test_a_plain_client_finds_entries_trials_and_requests(cli, store):
         assert {"capacity", "convergence_time"} <= set(arms) and len(arms) == 3
 
         (request,) = all_runs(client, "request")
-        assert files(request, "plots") == {"plots/regret.png", "plots/bounds.png"}
+        assert files(request, "plots") == {
+            f"plots/{n}.png" for n in ("regret", "bounds", "converged")
+        }
         assert {"scenario.yaml", "leaderboard.json", "report.html"} <= files(request)
         resolved = client.download_artifacts(request.info.run_id, "scenario.yaml", ".")
         assert {run.info.status for run in all_runs(client)} == {"FINISHED"}

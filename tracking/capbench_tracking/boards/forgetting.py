@@ -3,25 +3,25 @@
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
-from capbench_tracking.boards.board import Board, Row
-from capbench_tracking.boards.reading import check_labels
+from capbench_tracking.boards.board import OLD_CODE, Board, Row
+from capbench_tracking.boards.reading import check_known
 from capbench_tracking.records import Forgetting
 
 
-def _matches(board: Board, pattern: str, is_exact: bool) -> dict[tuple[str, str], Row]:
-    """By owner and label. A label alone stands for the rows of every owner."""
+def _names(row: Row) -> dict[str, str]:
+    """What a user may call it, each with the owner that it means; empty for every owner."""
+    label = row.policy.label
+    names = {f"{label} ({row.owner})": row.owner, label: ""}
+    return names | {name + OLD_CODE: row.owner for name in names if row.outdated}
 
-    def fits(name: str) -> bool:
-        return name == pattern if is_exact else fnmatchcase(name, pattern)
 
-    return {
-        (
-            "" if fits(row.policy.label) or row.name == row.policy.label else row.owner,
-            row.policy.label,
-        ): row
-        for row in board.rows
-        if any(map(fits, row.names))
-    }
+def _matches(board: Board, pattern: str, is_exact: bool) -> set[tuple[str, str]]:
+    """By owner and label. A glob looks at the labels alone."""
+    if is_exact:
+        return {
+            (by, r.policy.label) for r in board.rows for n, by in _names(r).items() if n == pattern
+        }
+    return {("", row.policy.label) for row in board.rows if fnmatchcase(row.policy.label, pattern)}
 
 
 def forget(boards: Sequence[Board], patterns: Sequence[str]) -> dict[Board, list[str]]:
@@ -30,17 +30,17 @@ def forget(boards: Sequence[Board], patterns: Sequence[str]) -> dict[Board, list
     A pattern that is some row's name is no glob, since labels hold brackets. One that matches
     nothing is refused before anything is stored.
     """
-    names = {name for board in boards for row in board.rows for name in row.names}
-    found: dict[Board, dict[tuple[str, str], Row]] = {}
+    names = {name for board in boards for row in board.rows for name in _names(row)}
+    found: dict[Board, set[tuple[str, str]]] = {}
     for pattern in patterns:
         matches = {board: _matches(board, pattern, pattern in names) for board in boards}
         if not any(matches.values()):
-            check_labels(boards, [pattern])
+            check_known("no entry has the label", pattern, names)
         for board in filter(matches.__getitem__, boards):
-            found.setdefault(board, {}).update(matches[board])
+            found.setdefault(board, set()).update(matches[board])
     for board, rows in found.items():
-        board.experiment.add_forgetting(Forgetting(owner=board.selection.owner, rows=list(rows)))
+        board.experiment.add_forgetting(Forgetting(owner=board.selection.owner, rows=sorted(rows)))
     return {
-        board: [row.name if by else label for (by, label), row in rows.items()]
+        board: [f"{label} ({by})" if by else label for by, label in sorted(rows)]
         for board, rows in found.items()
     }

@@ -1,6 +1,5 @@
 """Which versions stand on a board, after all that has been requested and forgotten."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from capbench_tracking.records import Forgetting, PolicyRecord, Request
@@ -57,15 +56,3 @@ class History:
             newest = next(filter(None, found), [policy])
             self._outdated[key] = not any(map(policy.has_code_of, newest))
         return self._outdated[key]
-
-
-def names_of(shown: Sequence[Asked]) -> Iterator[str]:
-    """Each label, with its owner and its version where others share it."""
-    owners: dict[str, set[str]] = {}
-    for request, policy in shown:
-        owners.setdefault(policy.label, set()).add(request.owner)
-    versions = Counter((request.owner, policy.label) for request, policy in shown)
-    for request, policy in shown:
-        by = f" ({request.owner})" if len(owners[policy.label]) > 1 else ""
-        version = f" @{policy.version[:6]}" if versions[request.owner, policy.label] > 1 else ""
-        yield policy.label + by + version

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from capbench_tracking.boards import statistics
-from capbench_tracking.boards.board import Board, SettingBoard
+from capbench_tracking.boards.board import Board, Row, SettingBoard
 from capbench_tracking.boards.measures import REGRET
 from capbench_tracking.boards.places import places, round_seeds
+from capbench_tracking.boards.standings import standings
 
 _OVERALL = [
     *("policy", "settings", "mean_rank", "wins", "regret_ratio", "outdated"),
@@ -74,11 +75,13 @@ def overall(boards: Sequence[Board]) -> Overall:
         mean_place=place.mean(axis=0),
         mean_place_best=best.mean(axis=0),
         mean_place_worst=worst.mean(axis=0),
-        clear_wins=(worst == 1).sum(axis=0),
+        clear_wins=np.sum(
+            [[_wins_clearly(home[row], row) for row in rows] for rows in chosen], axis=0
+        ),
     )
 
     notes = []
-    if unclear := len(shared) - int(table["clear_wins"].sum()):
+    if unclear := int((worst.min(axis=1) > 1).sum()):
         needed = round_seeds(seeds[(place == 1) & (worst > 1)])
         hint = f" About {needed:,} seeds would narrow half of those." if needed else ""
         notes.append(f"The tests leave first place open on {unclear} of the settings.{hint}")
@@ -88,6 +91,7 @@ def overall(boards: Sequence[Board]) -> Overall:
         notes.append(f"These policies are all ranked on {len(shared)} of {distinct} settings.")
     if left_out := sorted({row.name for s in settings for row in s.rows} - set(names)):
         notes.append(f"Left out, as ranked on too few of them: {some(left_out)}.")
+        notes.append("Places and ratios are among the rest, but a clear win is against all.")
     if mixed := [n for n in names if len({rows[n].policy.version for rows in shared.values()}) > 1]:
         notes.append(f"Not the same version on every setting: {some(mixed)}.")
     if zero := len(shared) - len(positive):
@@ -95,6 +99,12 @@ def overall(boards: Sequence[Board]) -> Overall:
             f"The ratio leaves out {zero} of the settings, where the leader has no regret."
         )
     return Overall(table.sort_values(["place", "regret_ratio", "policy"], ignore_index=True), notes)
+
+
+def _wins_clearly(setting: SettingBoard, row: Row) -> bool:
+    """Against all that are ranked on that setting, whether or not the overall table has them."""
+    first = standings(setting)[0]
+    return first.row is row and first.figures.place_worst == 1 and len(setting.ranked) > 1
 
 
 def some(names: Sequence[str]) -> str:

@@ -1,11 +1,11 @@
 """Places by mean, and the range of places that paired tests leave open. Nothing here is random."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import special
 
 from capbench_tracking.boards.statistics import LEVEL, ROUNDING, Floats, differences
@@ -62,10 +62,14 @@ class Place:
 class _Pairs:
     """Every pair of some rows, which are in order of their means."""
 
-    def __init__(self, scores: Floats, weights: Floats) -> None:
+    def __init__(self, scores: Floats, families: Sequence[str]) -> None:
         self._scores = scores / (np.abs(scores).max() or 1)
         self.ahead, self.behind = np.triu_indices(len(scores), 1)
-        self._weights = weights[self.ahead] * weights[self.behind]
+        _, family, sizes = np.unique(families, return_inverse=True, return_counts=True)
+        low, high = np.sort([family[self.ahead], family[self.behind]], axis=0)
+        # A block has all pairs between two families, or within one.
+        self._block = np.unique(low * len(sizes) + high, return_inverse=True)[1]
+        self._weights = np.bincount(self._block, 1 / (sizes[low] * sizes[high]))
         self._won, self._lost, self._z = np.concatenate(
             [self._summary(row) for row in range(len(scores))], axis=1
         )
@@ -78,26 +82,48 @@ class _Pairs:
         z = gaps.sum(axis=1) / np.where(spread > 0, spread, 1)
         return np.array([(gaps > 0).sum(axis=1), (gaps < 0).sum(axis=1), z])
 
+    def _in_block(self, chosen: NDArray[np.bool_]) -> Floats:
+        """For each pair, how many of its block are chosen."""
+        return np.bincount(self._block, chosen, len(self._weights))[self._block].astype(np.float64)
+
     @property
     def _levels(self) -> Floats:
-        return np.asarray(LEVEL * self._weights / (self._weights[self.open].sum() or 1))
+        """For each pair, the level of its block. The blocks that have open pairs share the 5%."""
+        alive = self._weights[np.unique(self._block[self.open])].sum()
+        return np.asarray(LEVEL * self._weights[self._block] / (alive or 1))
 
     def _separate(self) -> None:
-        """Holm's procedure, weighted. Most pairs are settled by bounds on their p-values."""
+        """Holm's procedure over blocks, and Hochberg's within each.
+
+        Most pairs are settled by bounds on their p-values.
+        """
         least = np.where(self._z > 1, 2.0 ** (1 - self._won), 1)
         most = np.where(self._lost > 0, 2 * np.exp(-(self._z**2) / 2), least)  # Hoeffding
-        while True:
+        while self.open.any():
             levels = self._levels
-            for pair in np.flatnonzero(self.open & (least <= levels) & (levels < most)):
+            loosest = levels / (1 + self._in_block(least > levels))
+            unsure = (
+                (least <= loosest) & (least < most) & (most * self._in_block(self.open) > levels)
+            )
+            for pair in np.flatnonzero(self.open & unsure):
                 first, second = self._scores[[self.behind[pair], self.ahead[pair]]]
                 least[pair] = most[pair] = flip_p_value(differences(first, second))
-            if not (closing := self.open & (most <= levels)).any():
+            order = np.lexsort((-most, self._block))  # in each block, the largest p comes first
+            blocks = self._block[order]
+            turn = np.arange(1, len(order) + 1) - np.searchsorted(blocks, blocks)
+            passing = order[most[order] * turn <= levels[order]]
+            limit = np.full(len(self._weights), -1.0)
+            np.maximum.at(limit, self._block[passing], most[passing])
+            if not (closing := self.open & (most <= limit[self._block])).any():
                 return
             self.open &= ~closing
 
     def seeds_needed(self) -> Floats:
         """For each pair, if its differences hold. NaN where it is closed, or has equal means."""
-        count, levels = self._scores.shape[1], self._levels
+        count, levels = (
+            self._scores.shape[1],
+            self._levels / np.maximum(self._in_block(self.open), 1),
+        )
         effect = np.where(self.open & (self._z > ROUNDING), self._z / math.sqrt(count), np.nan)
         by_sign = (1 - np.log2(levels)) * count / np.maximum(self._won + self._lost, 1)
         spread = np.sqrt(np.maximum(1 - effect**2, 0))
@@ -120,13 +146,12 @@ def round_seeds(needed: Sequence[float] | Floats) -> int | None:
 def places(scores: Floats, names: Sequence[str]) -> list[Place]:
     """The place of each row of values by seed, of which less is better.
 
-    With a chance of 95%, no two entries that are alike are separated. A family shares the weight of
-    one entry, so that a large sweep does not blur what the tests say about the others.
+    With a chance of 95%, no two entries that are alike are separated. A family counts as one
+    entry in the correction, so that a large sweep does not blur the places of the others.
     """
     order = np.argsort(scores.mean(axis=1), kind="stable")
     means, count = scores.mean(axis=1)[order], len(order)
-    families = Counter(map(family_of, names))
-    pairs = _Pairs(scores[order], np.array([1 / families[family_of(names[i])] for i in order]))
+    pairs = _Pairs(scores[order], [family_of(names[i]) for i in order])
     better, worse = (
         np.bincount(side[~pairs.open], minlength=count) for side in (pairs.behind, pairs.ahead)
     )

@@ -1,13 +1,14 @@
 """Which settings, entries and seeds a leaderboard shows."""
 
 import difflib
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from capbench_tracking.boards.board import Board, Row, Selection, SettingBoard
-from capbench_tracking.boards.history import Asked, History, names_of
+from capbench_tracking.boards.history import Asked, History
 from capbench_tracking.boards.measures import measure_named, measures_of
 from capbench_tracking.errors import QueryError
 from capbench_tracking.records import MetricRecord, Request, Seeds
@@ -26,9 +27,12 @@ def read_boards(store: Store, scenarios: Sequence[str] | None, selection: Select
         names += [wanted] if wanted in stored else suite
     found = (read_board(store.experiment(name), selection) for name in dict.fromkeys(names))
     read = [board for board in found if board is not None]
-    boards = [board for board in read if board.settings]
+    boards = _named([board for board in read if board.settings])
     if read and not boards:
-        raise QueryError("you have forgotten every row. Run a policy again, or give --all")
+        raise QueryError(
+            "you have forgotten every row. Running a policy brings it back, and "
+            "`capbench leaderboard --all` shows them"
+        )
     if not boards:
         which = f" for {', '.join(scenarios)}" if scenarios else ""
         project = f" in the project {store.location.project}" if store.location.project else ""
@@ -109,8 +113,8 @@ def read_board(
                 if not selection.latest or (policy.label, policy.version) in latest.versions
             ]
             rows = [
-                _row(name, asked, entry, seeds, source.metrics, history)
-                for name, asked in zip(names_of(shown), shown, strict=True)
+                _row(asked, entry, seeds, source.metrics, history)
+                for asked in shown
                 for entry in [entries.get((setting.id, asked[1].version))]
             ]
             settings[setting.id] = SettingBoard(
@@ -122,11 +126,35 @@ def read_board(
                 metrics=source.metrics,
             )
     filled = [setting for setting in settings.values() if setting.rows]
-    return Board(experiment=experiment, request=latest, settings=filled, selection=selection)
+    return _named(
+        [Board(experiment=experiment, request=latest, settings=filled, selection=selection)]
+    )[0]
+
+
+def _named(boards: Sequence[Board]) -> list[Board]:
+    """Add the owner or the version to a label that needs it on any setting.
+
+    It gets that on all of them, since tables across settings know a policy by its name.
+    """
+    by_owner, by_version = set(), set()
+    for setting in (setting for board in boards for setting in board.settings):
+        rows = Counter((row.policy.label, row.owner) for row in setting.rows)
+        by_owner |= {label for label, n in Counter(label for label, _ in rows).items() if n > 1}
+        by_version |= {key for key, count in rows.items() if count > 1}
+
+    def named(row: Row) -> Row:
+        name = label = row.policy.label
+        name += f" ({row.owner})" if label in by_owner else ""
+        name += f" @{row.policy.version[:6]}" if (label, row.owner) in by_version else ""
+        return replace(row, name=name)
+
+    return [
+        replace(board, settings=[replace(s, rows=[*map(named, s.rows)]) for s in board.settings])
+        for board in boards
+    ]
 
 
 def _row(
-    name: str,
     asked: Asked,
     entry: Entry | None,
     seeds: Seeds,
@@ -140,4 +168,4 @@ def _row(
     trials = trials.assign(**{column: m["value"] for column, m in measured.items()})
     errors = {column: m["error"].dropna() for column, m in measured.items()}
     outdated = history.is_outdated(request.owner, policy)
-    return Row(name, request, policy, seeds, trials, entry, outdated, errors)
+    return Row(policy.label, request, policy, seeds, trials, entry, outdated, errors)

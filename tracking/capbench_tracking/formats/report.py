@@ -7,12 +7,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 import jinja2
 import yaml
-from matplotlib.figure import Figure
 
 from capbench_tracking.boards.board import Board
 from capbench_tracking.boards.overall import overall
@@ -26,6 +25,9 @@ from capbench_tracking.formats.summaries import overall_sheet, scenario_sheet
 from capbench_tracking.plots.figures import caption, figures_of, file_name, profile_of, rendered
 from capbench_tracking.records import SettingRecord
 
+if TYPE_CHECKING:  # `plots` must be the first to import Matplotlib
+    from matplotlib.figure import Figure
+
 _PIXELS = 110  # to an inch of a figure, on the page
 
 
@@ -38,7 +40,7 @@ class Picture:
     pdf: str = ""
 
     @classmethod
-    def of(cls, figure: Figure, source: bytes | str, pdf: str = "") -> "Picture":
+    def of(cls, figure: "Figure", source: bytes | str, pdf: str = "") -> "Picture":
         """A `source` that is the PNG itself goes into the page."""
         if isinstance(source, bytes):
             source = f"data:image/png;base64,{base64.b64encode(source).decode()}"
@@ -157,7 +159,7 @@ def front_page(
 def write_report(boards: Sequence[Board], folder: Path) -> Path:
     """Write `report.html`, and beside it each figure as PDF and PNG."""
 
-    def saved(prefix: str, figures: Mapping[str, Figure]) -> Pictures:
+    def saved(prefix: str, figures: Mapping[str, "Figure"]) -> Pictures:
         pictures = {}
         for name, figure in figures.items():
             (folder / f"{prefix}{name}.png").write_bytes(png := rendered(figure, "png"))

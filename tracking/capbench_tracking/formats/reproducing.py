@@ -14,7 +14,7 @@ def _run(request: Request, policies: Sequence[PolicyRecord], seeds: str) -> tupl
     if not command.startswith("capbench run ") or "--seeds" not in (words := shlex.split(command)):
         return command, has_others  # only its own program can run it
     words[words.index("--seeds") + 1] = seeds
-    if has_others and all(policy.flag for policy in policies):
+    if has_others and policies and all(policy.flag for policy in policies):
         # The command ends with its policies.
         end = min((words.index(w) for w in ("--only", "--policy") if w in words), default=None)
         named = (word for policy in policies for word in ("--policy", policy.flag))
@@ -27,20 +27,26 @@ def commands_for(board: Board) -> list[str]:
 
     The board's own request goes last, so that it chooses the settings again.
     """
-    asked: dict[int, tuple[Request, dict[str, PolicyRecord]]] = {}
-    for row in sorted(board.rows, key=lambda row: not board.is_latest(row)):
-        request = board.request if board.is_latest(row) else row.request
-        if not row.outdated:
-            asked.setdefault(id(request), (request, {}))[1][row.policy.label] = row.policy
-    chosen, runs = board.selection, []
+    latest, chosen, runs = board.request, board.selection, []
+    own = {setting.id for setting in latest.settings}
+    asked: dict[int, tuple[Request, dict[str, PolicyRecord]]] = {id(latest): (latest, {})}
+    for setting in board.settings:
+        for row in setting.rows:
+            request = latest if board.is_latest(row) and setting.setting.id in own else row.request
+            if not row.outdated:
+                asked.setdefault(id(request), (request, {}))[1][row.policy.label] = row.policy
     for request, policies in reversed(asked.values()):
-        seeds = (request if chosen.everything else board.request).seeds
-        runs.append(_run(request, list(policies.values()), spelled_seeds(chosen.seeds or seeds)))
-    words = ["capbench", "report", board.request.scenario]
-    if any(has_others for _, has_others in runs):
-        labels = dict.fromkeys(label for _, policies in asked.values() for label in policies)
-        words += [word for label in labels for word in ("--policy", label)]
+        seeds = chosen.seeds or (request if chosen.everything else latest).seeds
+        command, has_others = _run(request, list(policies.values()), spelled_seeds(seeds))
+        if request.owner != latest.owner:  # or one label of two owners would be one row
+            command = f"CAPBENCH_OWNER={shlex.quote(request.owner)} {command}"
+        runs.append((command, has_others))
+    labels = list(chosen.policies)
+    if not labels and any(has_others for _, has_others in runs):
+        labels = list(dict.fromkeys(label for _, policies in asked.values() for label in policies))
+    words = ["capbench", "report", latest.scenario]
+    words += [word for label in labels for word in ("--policy", label)]
     words += ["--seeds", spelled_seeds(chosen.seeds)] if chosen.seeds else []
     words += ["--metric", chosen.metric] if chosen.metric != "regret" else []
-    words += ["--all"] if chosen.everything else []
+    words += ["--all"] * chosen.everything + ["--latest"] * chosen.latest
     return [*(command for command, _ in runs), shlex.join(words)]

@@ -115,9 +115,8 @@ def matrix_sheet(boards: Sequence[Board]) -> Sheet:
         parts[-1].append(name)
     measure, counts = settings[0].measure, sorted({len(setting.seeds) for setting in settings})
     seeds = f"{span(counts[0], counts[-1])} seed{'s' * (counts[-1] > 1)}"
-    notes = [
-        f"Each cell has the mean ± half its 95% interval. The best is marked; {measure.direction}."
-    ]
+    cells = "Each cell has the mean" + " ± half its 95% interval" * (counts[-1] > 1)
+    notes = [f"{cells}. The best is marked; {measure.direction}."]
     if any(cell.endswith("†") for row in rows for name, cell in row.items() if name != "policy"):
         notes.append("† The paired tests leave first place open to it.")
     if any(len(row) < len(header) for row in rows):

@@ -23,13 +23,12 @@ from capbench_tracking.formats.leaderboard import setting_sheet
 from capbench_tracking.formats.routes import description_route, run_route, runs_route
 from capbench_tracking.formats.sheets import Sheet
 from capbench_tracking.formats.summaries import scenario_sheet, unranked
-from capbench_tracking.pages.descriptions import LONGEST, fitted, link, table, text
+from capbench_tracking.pages.descriptions import DESCRIPTION, LONGEST, fitted, link, table, text
 from capbench_tracking.pages.run_pages import metrics_of, publish_entries
 from capbench_tracking.store.experiment import READY, Experiment, entry_params
 from capbench_tracking.store.runs import KIND, MlflowExperiment, Run
 from capbench_tracking.store.store import Store
 
-_DESCRIPTION = "mlflow.note.content"
 _BATCH, _SETTING = "capbench.batch", "capbench.setting"
 _MOST_RUNS = 40  # each is written anew when any figure changes
 _TABLE_ROWS = (24, 20, 16, 12, 8, 4, 1)
@@ -101,7 +100,7 @@ def _write_rows(page: MlflowExperiment, rows: list[_Row]) -> None:
     started = max([int(time.time() * 1000), *(run.started + len(rows) + 1 for run in before)])
     tags = {KIND: "row", _BATCH: f"{started:015}-{uuid.uuid4().hex[:6]}"}
     for place, row in enumerate(rows):
-        described = {**tags, _DESCRIPTION: row.description}
+        described = {**tags, DESCRIPTION: row.description}
         run = Run.create(page.connection, page.id, row.name, described, started - place)
         run.finish("FINISHED" if row.metrics else "FAILED")
         run.log(params=row.params, metrics=row.metrics, tags={READY: digest})
@@ -127,13 +126,13 @@ def _write_settings(page: MlflowExperiment, board: Board) -> dict[str, Run]:
             tags, started = {KIND: "setting", _SETTING: key}, page.created - 1000 - place
             runs[key] = Run.create(page.connection, page.id, name, tags, started)
         written = fitted(lambda n, s=setting: table(setting_sheet(s, lists[n])), _TABLE_ROWS)  # type: ignore[misc]
-        runs[key].log(tags={_DESCRIPTION: written, "mlflow.runName": name[:240]})
+        runs[key].log(tags={DESCRIPTION: written, "mlflow.runName": name[:240]})
         runs[key].finish()
     return {setting.setting.name: runs[key] for key, setting in zip(keys, shown, strict=True)}
 
 
 def _describe(experiment: MlflowExperiment, board: Board, links: list[str]) -> None:
-    before, _, rest = experiment.tags.get(_DESCRIPTION, "").partition(_BEGIN)
+    before, _, rest = experiment.tags.get(DESCRIPTION, "").partition(_BEGIN)
     own = "\n\n".join(filter(None, (before.strip(), rest.partition(_END)[2].strip())))
     head, tail = f"{_BEGIN}\n\n", f"\n\n{_END}\n\n{own}".rstrip()
     request = board.request
@@ -146,7 +145,7 @@ def _describe(experiment: MlflowExperiment, board: Board, links: list[str]) -> N
         return table(scenario_sheet(board, shortlist([board], size)), [text(when), *links])
 
     if ours := fitted(write, _TABLE_ROWS, LONGEST - len(head + tail)):
-        experiment.tag(_DESCRIPTION, head + ours + tail)
+        experiment.tag(DESCRIPTION, head + ours + tail)
 
 
 def publish_board(store: Store, board: Board, *, is_newest: bool = True) -> None:
@@ -187,12 +186,14 @@ def publish_for(store: Store, experiment: Experiment, owners: Iterable[str] | No
 
 
 def refresh(store: Store, boards: Sequence[Board], warn: Callable[[str], None]) -> dict[str, str]:
-    """Bring MLflow's pages up to date for every owner. Gives each board's route, by scenario."""
+    """Bring MLflow's pages up to date. Gives each board's route, by scenario."""
     routes = {}
     for board in boards:
         scenario = board.request.scenario
         try:
-            publish_for(store, board.experiment)
+            # A board that we made for another could be one that they may not write to.
+            has_login = board.experiment.connection.has_login
+            publish_for(store, board.experiment, [board.selection.owner] if has_login else None)
             publish_entries(board)
         except StoreError as error:  # one who may only read can still browse
             warn(f"MLflow's pages of {scenario} may be out of date: {error}")

@@ -8,6 +8,7 @@ from capbench_tracking.formats.markup import one_line
 from capbench_tracking.formats.routes import run_route
 from capbench_tracking.formats.sheets import Sheet
 
+DESCRIPTION = "mlflow.note.content"
 LONGEST = 5000  # characters, which every MLflow takes in a tag
 # What a laptop has room for between MLflow's side panels. In a wider table it would fold numbers.
 _COLUMNS = ("place", "range", "policy", "regret", "±", "conv. time")

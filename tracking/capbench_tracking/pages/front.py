@@ -7,10 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, unquote, urlsplit
-
-from matplotlib.figure import Figure
 
 from capbench_tracking.boards.board import Board
 from capbench_tracking.errors import QueryError, StoreError
@@ -19,6 +17,9 @@ from capbench_tracking.formats.routes import description_route
 from capbench_tracking.pages.mlflow_server import HOST
 from capbench_tracking.plots.figures import figures_of, rendered
 from capbench_tracking.store.store import Store
+
+if TYPE_CHECKING:  # `plots` must be the first to import Matplotlib
+    from matplotlib.figure import Figure
 
 Reader = Callable[[Callable[[str], None]], tuple[Store, Sequence[Board]]]
 """Opens the store and reads its boards, and tells a callback of any damage."""

@@ -19,6 +19,7 @@ from capbench_tracking.boards.tables import leaderboard_table, with_arm_names
 from capbench_tracking.formats.data import plain_rows, write_table
 from capbench_tracking.formats.leaderboard import convergence
 from capbench_tracking.formats.report import Picture, report_page
+from capbench_tracking.pages.descriptions import DESCRIPTION, text
 from capbench_tracking.plots.figures import figures_of, rendered
 from capbench_tracking.records import (
     PolicyRecord,
@@ -34,6 +35,8 @@ from capbench_tracking.store.parts import Table
 from capbench_tracking.store.runs import KIND, Run
 
 _CURVE_POINTS = 48  # MLflow takes over 0.1 ms a point, and its charts need no more
+_OF_ONE_BOARD = ("place", "place_best", "place_worst", "seeds_to_narrow")
+_WHOSE = "Everyone's trials of this version are here. The metrics are from"
 
 
 def _curve_key(seeds: Seeds) -> str:
@@ -67,7 +70,12 @@ def publish_entries(board: Board) -> None:
             names = [other.title for other in setting.rows if other.entry is row.entry]
             tags = {"mlflow.runName": " = ".join(names)[:240], "setting": setting.setting.name}
             tags["note"] = figures.note or ""
-            if metrics := metrics_of(standing):
+            # All boards share this run, so it says whose figures it has, and has no place.
+            metrics = {k: v for k, v in metrics_of(standing).items() if k not in _OF_ONE_BOARD}
+            if metrics and row.entry.run.tags.get(DESCRIPTION, _WHOSE).startswith(_WHOSE):
+                whose = f"the board of {board.request.owner}, on {len(setting.seeds):,} seeds"
+                tags[DESCRIPTION] = f"{_WHOSE} {text(whose)}."
+            if metrics:
                 metrics |= {f"theory.{bound.key}": bound.value for bound in setting.setting.bounds}
                 tags["seeds"] = spelled_seeds(setting.seeds)
                 tags["convergence"] = convergence(figures, setting.setting.horizon)

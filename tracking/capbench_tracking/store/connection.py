@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_exponential
 
-from capbench_tracking.errors import QueryError, StoreError
+from capbench_tracking.errors import Forbidden, QueryError, StoreError
 from capbench_tracking.store.location import Location, patience
-from capbench_tracking.store.trouble import cause_of, is_away
+from capbench_tracking.store.trouble import cause_of, http_status, is_away
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -81,6 +81,13 @@ class Connection:
             return MlflowClient(self.location.uri)
         return database.open_client(self.location)
 
+    @property
+    def has_login(self) -> bool:
+        """Whether we tell a server who we are."""
+        credentials = getattr(self.client._tracking_client.store, "get_host_creds", None)
+        found = credentials() if credentials else None
+        return bool(found and (found.username or found.token or "@" in found.host))
+
     def call(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Call MLflow. Repeating the call must do no harm, since an answer can get lost."""
         began = time.monotonic()
@@ -95,7 +102,8 @@ class Connection:
                 f", for {time.monotonic() - began:.0f} s" if retrying.statistics["idle_for"] else ""
             )
             # The chain is cut because MLflow's own message may quote credentials.
-            raise StoreError(f"the store {self.location}: {cause_of(error)}{tried}") from None
+            kind = Forbidden if http_status(error) == 403 else StoreError
+            raise kind(f"the store {self.location}: {cause_of(error)}{tried}") from None
         if retrying.statistics["idle_for"]:
             self.notify("The store is back.")
         return result

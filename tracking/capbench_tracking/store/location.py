@@ -13,6 +13,7 @@ from capbench_tracking.errors import QueryError
 RESULTS_FOLDER = Path("capbench-results")
 _DATABASE = "mlflow.db"
 _SQLITE = "sqlite:///"
+_DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,20 +39,22 @@ class Location:
         if re.fullmatch(r"([^/]*@)?[\w.-]+:\d+/?", uri):
             shown = credentials.redacted(f"http://{uri}")
             raise QueryError(f"the tracking URI lacks its scheme. Did you mean {shown}?")
+        if uri.partition("://")[0] == "databricks-uc":
+            raise QueryError(f"{uri} is a model registry. For tracking, write databricks")
         if uri.startswith("sqlite:"):
-            path = Path(unquote(uri.removeprefix(_SQLITE)))
-            if not uri.startswith(_SQLITE) or path.name in ("", ":memory:"):
-                raise QueryError(f"{uri} names no file. Write sqlite:///FILE")
-        elif "://" in uri or uri == "databricks":
+            return cls(_checked_sqlite(uri), project)
+        if "://" in uri or uri == "databricks" or uri.startswith("arn:"):
             return cls(uri.rstrip("/"), project)
-        else:
-            path = Path(uri) if uri.endswith((".db", ".sqlite")) else Path(uri, _DATABASE)
+        path = Path(uri) if uri.endswith((".db", ".sqlite")) else Path(uri, _DATABASE)
+        if re.match(r"[a-zA-Z][\w+.-]+:", uri) and not path.exists():
+            shown = credentials.redacted(uri)
+            raise QueryError(f"{shown} is no URI. If it is a folder, write ./{shown}")
         return cls(sqlite_uri(path.expanduser().resolve()), project)
 
     @property
     def database(self) -> Path | None:
         """The file of an SQLite store."""
-        return Path(unquote(self.uri[len(_SQLITE) :])) if self.uri.startswith(_SQLITE) else None
+        return _file_of(self.uri) if self.uri.startswith(_SQLITE) else None
 
     @property
     def is_new(self) -> bool:
@@ -60,7 +63,8 @@ class Location:
 
     @property
     def is_server(self) -> bool:
-        return self.uri.startswith(("http:", "https:", "databricks"))
+        """Whether it is more than a database, and so says itself where artifacts go."""
+        return not self.uri.startswith(_DATABASES)
 
     @property
     def folder(self) -> Path:
@@ -73,6 +77,23 @@ class Location:
 
     def __repr__(self) -> str:
         return credentials.redacted(self.uri)
+
+
+def _file_of(uri: str) -> Path:
+    return Path(unquote(uri.removeprefix(_SQLITE).partition("?")[0]))
+
+
+def _checked_sqlite(uri: str) -> str:
+    """With its path made absolute, and its options kept."""
+    path, (_, mark, options) = _file_of(uri), uri.partition("?")
+    if not uri.startswith(_SQLITE) or path.name in ("", ":memory:") or "uri=" in options:
+        raise QueryError(f"{uri} names no plain file. Write sqlite:///FILE")
+    if mark and (odd := Path(f"{path}?{options}").expanduser()).exists():
+        raise QueryError(
+            f"{uri} means the file {path}, but the first release of capbench put results in "
+            f"{odd}. Rename that file"
+        )
+    return sqlite_uri(path.expanduser().resolve()) + mark + options
 
 
 def sqlite_uri(path: Path) -> str:

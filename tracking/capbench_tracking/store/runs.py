@@ -133,6 +133,9 @@ class Run:
         for path, content in files.items():
             self._connection.call(upload, path, content)
 
+    def remove_files(self) -> None:
+        self._connection.call(lambda: self._files().delete_artifacts())
+
     def paths(self, folder: str | None = None) -> list[str]:
         """The files in a folder."""
         listed = self._connection.call(lambda: self._files().list_artifacts(folder))
@@ -161,6 +164,7 @@ class MlflowExperiment:
         self.connection = connection
         self.id: str = found.experiment_id
         self.created: int = found.creation_time
+        self.artifacts: str = found.artifact_location
         self.tags: dict[str, str] = dict(found.tags)
 
     def runs(self, where: str) -> list[Run]:

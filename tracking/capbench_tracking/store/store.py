@@ -91,6 +91,7 @@ class Store:
         client = self._connection.client
         try:
             client.create_experiment(name, artifacts, tags)
-        except MlflowException:
-            if client.get_experiment_by_name(name) is None:
+        except MlflowException as error:  # we may not be allowed to see the one that has the name
+            is_taken = error.error_code == "RESOURCE_ALREADY_EXISTS"
+            if not is_taken and client.get_experiment_by_name(name) is None:
                 raise

@@ -4,7 +4,7 @@ import json
 import pickle
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -15,11 +15,13 @@ from ray.experimental.internal_kv import _internal_kv_del, _internal_kv_get
 
 from capbench.backends.backend import RaySetup
 from capbench.backends.backlog import Backlog, Task, batch_seconds
-from capbench.backends.ray import supervisor
+from capbench.backends.ray import memory, supervisor
 from capbench.backends.ray.supervisor import STATUS_SECONDS
 from capbench.backends.work import Event, Events, Needs, Outcome, Status, Watcher, Work
 from capbench.errors import CapbenchError
 
+_BY_VALUE = (supervisor, memory)
+_LOST = "A worker or its node was lost; its trials will run again."
 _SPARE_TASKS = 4  # pending beyond twice what fits: what an autoscaler sees in an empty cluster
 
 
@@ -55,10 +57,12 @@ class Dispatcher:
         self._task: Any = ray.remote(max_retries=0)(supervisor.run_batch)
         self._cluster = _Cluster([])
         self._put = cache(ray.put)
-        cloudpickle.register_pickle_by_value(supervisor)
+        for module in _BY_VALUE:
+            cloudpickle.register_pickle_by_value(module)
 
     def close(self) -> None:
-        cloudpickle.unregister_pickle_by_value(supervisor)
+        for module in _BY_VALUE:
+            cloudpickle.unregister_pickle_by_value(module)
 
     def run(self, works: Sequence[Work], watch: Watcher = lambda status: None) -> Events:
         """Closing the generator cancels what is in flight."""
@@ -73,11 +77,16 @@ class Dispatcher:
                 ray.cancel(reference, force=True)
 
     def _events(self) -> Iterator[Event]:
-        surveyed = 0.0
+        surveyed, alive = 0.0, dict[str, Any]()
         while self._in_flight or self._backlog.waiting():
             if time.monotonic() - surveyed > 1:
-                self._cluster = _Cluster([n["Resources"] for n in ray.nodes() if n["Alive"]])
-                surveyed = time.monotonic()
+                before, alive = (
+                    alive,
+                    {n["NodeID"]: n["Resources"] for n in ray.nodes() if n["Alive"]},
+                )
+                self._cluster, surveyed = _Cluster(list(alive.values())), time.monotonic()
+                if before.keys() - alive.keys():
+                    yield from self._recall(alive)
                 yield from self._report_unmet()
                 self._report_long_trials()
             self._submit()
@@ -105,14 +114,39 @@ class Dispatcher:
                 tasks = self._tasks(needs)
                 for reference in tasks:
                     ray.cancel(reference, force=True)
-                    del self._in_flight[reference]
+                    self._drop(reference)
                 yield from self._backlog.refuse(needs, list(tasks.values()), f"not run: {cause}")
 
     def _report_long_trials(self) -> None:
         for reference, task in self._in_flight.items():
-            key, began = self._statuses[reference]
-            if time.monotonic() - began > STATUS_SECONDS and (found := _internal_kv_get(key)):
-                self._watch(Status(task.work, *json.loads(found)))
+            is_long = time.monotonic() - self._statuses[reference][1] > STATUS_SECONDS
+            if is_long and (found := self._reported(reference)):
+                self._watch(Status(task.work, *found[1:]))
+
+    def _reported(self, reference: Any) -> list[Any]:
+        """A task's node, seed, round and clock. Empty if it has not begun."""
+        return list(json.loads(_internal_kv_get(self._statuses[reference][0]) or "[]"))
+
+    def _drop(self, reference: Any) -> Task:
+        _internal_kv_del(self._statuses.pop(reference)[0])
+        return self._in_flight.pop(reference)
+
+    def _recall(self, alive: Container[str]) -> Iterator[Event]:
+        """Take back every task that is not known to be on a live node.
+
+        If a node is cut off and not dead, Ray would wait many more minutes for its tasks.
+        """
+        for reference in list(self._in_flight):
+            found = self._reported(reference)
+            if found and found[0] in alive:
+                continue
+            ray.cancel(reference, force=True)
+            task = self._drop(reference)
+            if found:
+                yield _LOST
+                yield from self._backlog.lose(task, "its node was lost every time that it ran")
+            else:
+                self._backlog.give_back(task)
 
     def _submit(self) -> None:
         # An embedded Ray has only the CPUs that we may use, so tasks can queue in it.
@@ -131,7 +165,8 @@ class Dispatcher:
 
     def _start(self, task: Task, needs: Needs, slots: int) -> None:
         work, key = self._works[task.work], f"capbench/{uuid.uuid4()}".encode()
-        batch = {"seeds": task.seeds, "budget": 2 * batch_seconds(slots), "threads": needs.cpus}
+        batch = {"seeds": task.seeds, "budget": 2 * batch_seconds(slots, needs)}
+        batch |= {"threads": needs.cpus, "gpus": needs.gpus, "memory": needs.memory}
         rest = {"timeout": self._setup.timeout, "process": work.process, "status": key}
         reference = self._task.options(
             num_cpus=self._cluster.whole_node(needs) if task.alone else needs.cpus,
@@ -141,19 +176,17 @@ class Dispatcher:
         self._in_flight[reference], self._statuses[reference] = task, (key, time.monotonic())
 
     def _collect(self, reference: Any) -> Iterator[Event]:
-        task, (key, began) = self._in_flight.pop(reference), self._statuses.pop(reference)
-        if time.monotonic() - began > STATUS_SECONDS:
-            _internal_kv_del(key)
+        task = self._drop(reference)
         try:
             results, printed = ray.get(reference)
         except exceptions.OutOfMemoryError:
             yield from self._backlog.lose(task, "it ran out of memory", memory=True)
         except exceptions.RayTaskError as error:
-            raise CapbenchError(f"a task failed on a worker: {error.cause}") from None
+            raise CapbenchError(str(error.cause)) from None
         except exceptions.RuntimeEnvSetupError as error:
             raise CapbenchError(f"a node could not set up the job: {error}") from None
         except exceptions.RayError as error:
-            yield "A worker or its node was lost; its trials will run again."
+            yield _LOST
             cause = f"its worker died every time that it ran ({type(error).__name__})"
             yield from self._backlog.lose(task, cause)
         else:

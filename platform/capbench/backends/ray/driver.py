@@ -10,6 +10,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any, NoReturn
 
+from capbench.backends.ray.cpus import usable_cpus
 from capbench.backends.ray.silence import end_session
 from capbench.errors import CapbenchError
 
@@ -29,7 +30,7 @@ def _connect(address: str, cpus: int | None, folder: str) -> None:
     Node.start_api_server = lambda *args, **kwargs: None  # type: ignore[method-assign]
     ray.init(
         "local",
-        num_cpus=cpus,
+        num_cpus=cpus or usable_cpus(),
         include_dashboard=False,
         log_to_driver=False,
         object_store_memory=_OBJECT_STORE_BYTES,

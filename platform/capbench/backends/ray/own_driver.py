@@ -31,6 +31,16 @@ _START = (
 )
 _CONNECT_SECONDS = 60
 WRONG_TOKEN = "refuses the token. Set RAY_AUTH_TOKEN or RAY_AUTH_TOKEN_PATH to the cluster's"
+_VERSIONS = re.compile(r"Ray: (\S+)\s+Python: (\S+)")
+
+
+class _Refused(CapbenchError):
+    """The cluster wants a token, or another one."""
+
+
+def token_mode() -> str:
+    """The value of `RAY_AUTH_MODE` for a cluster that wants a token."""
+    return os.environ.get("RAY_AUTH_MODE", "token").lower().replace("disabled", "token")
 
 
 class OwnDriver:
@@ -43,13 +53,24 @@ class OwnDriver:
         self._setup = setup
         self._process: subprocess.Popen[bytes] | None = None
         self._ready = self._busy = False
-        if address:
+        self._auth: dict[str, str] = {}
+        if address and "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ:  # a job has its cluster's mode
+            self._connect()
+        elif address:
+            # Only a refusal tells that a cluster wants a token. With a needless one, we would hang.
             try:
-                self._start()
-                self._wait_until_ready()
-            except BaseException:
-                self.close()
-                raise
+                self._connect(RAY_AUTH_MODE="disabled")
+            except _Refused:
+                self._connect(RAY_AUTH_MODE=token_mode())
+
+    def _connect(self, **auth: str) -> None:
+        self._auth = auth
+        try:
+            self._start()
+            self._wait_until_ready()
+        except BaseException:
+            self.close()
+            raise
 
     def _start(self) -> None:
         if self._process is not None:
@@ -57,7 +78,7 @@ class OwnDriver:
         _probe(self._address)
         self._folder = silence.private_folder()
         setup = self._setup
-        changes = silence.QUIET | {"OPENBLAS_NUM_THREADS": "1"}
+        changes = silence.QUIET | {"OPENBLAS_NUM_THREADS": "1"} | self._auth
         if not self._address:
             changes |= silence.embedded_environment(self._folder)
             restored = {name: os.environ.get(name) for name in changes}
@@ -115,7 +136,13 @@ class OwnDriver:
             log = (self._folder / "driver.log").read_text(errors="replace").strip().splitlines()
             kind, body = "error", f"Ray's driver died. {' '.join(log[-3:])[-600:]}"
         if kind == "error" and not self._ready and re.search("(?i)authenticat", body):
-            raise CapbenchError(f"{self.description} {WRONG_TOKEN}")
+            raise _Refused(f"{self.description} {WRONG_TOKEN}")
+        if kind == "error" and len(versions := _VERSIONS.findall(body)) == 2:
+            theirs, ours = (f"Ray {ray} on Python {python}" for ray, python in versions)
+            raise CapbenchError(
+                f"{self.description} has {theirs}, and this is {ours}. Install the cluster's "
+                "versions here, or use `capbench submit`, which needs no match"
+            )
         if kind == "error":
             cause = body if self._ready else " ".join(body.split())[:500]
             raise CapbenchError(f"{self.description}: {cause}")

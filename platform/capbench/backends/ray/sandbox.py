@@ -1,6 +1,5 @@
 """The process in which a Ray worker has trials played. `supervisor` starts and watches it."""
 
-import ctypes
 import faulthandler
 import gc
 import mmap
@@ -12,16 +11,19 @@ import time
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
+from capbench.backends.ray import sweeper
+
 _IDLE_SECONDS = 20  # a Ray that the caller keeps must not keep us
-_PR_SET_PDEATHSIG = 1
 
 
-def main(channel_fd: int, trace_fd: int, position_fd: int) -> None:
+def main(channel_fd: int, trace_fd: int, position_fd: int, swept_fd: int) -> None:
     """Serve batches until the worker goes away or has none for a while."""
     if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        sweeper.signal_at_parents_death(signal.SIGKILL)
+        sweeper.start([channel_fd])
         with suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
             score.write("1000")  # out of memory, the kernel takes the trial and not the worker
+    os.close(swept_fd)  # only the sweeper holds it now
     os.set_inheritable(channel_fd, False)
     faulthandler.enable(trace_fd, all_threads=False)
     faulthandler.register(signal.SIGUSR1, trace_fd, all_threads=False)

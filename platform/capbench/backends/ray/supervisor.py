@@ -12,6 +12,8 @@ import io
 import json
 import math
 import os
+import re
+import select
 import signal
 import socket
 import struct
@@ -25,13 +27,18 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import IO, Any
 
+from capbench.backends.ray.memory import greed, is_short
+from capbench.backends.ray.sweeper import MARK
+
 _THREAD_LIMITS = ("OMP", "OPENBLAS", "MKL", "NUMEXPR", "NUMBA")
+_GPU_LISTS = ("CUDA", "HIP", "ROCR")
 _MOST_SANDBOXES = 4
+_LOOK_SECONDS = 0.05  # between looks at the memory
 STATUS_SECONDS = 3  # between reports on a long trial
 _MOST_PRINTED = 2**20
 _START = (
-    "import sys; sys.path[:] = sys.argv[4:]; from capbench.backends.ray.sandbox import main; "
-    "main(*map(int, sys.argv[1:4]))"
+    "import sys; sys.path[:] = sys.argv[5:]; from capbench.backends.ray.sandbox import main; "
+    "main(*map(int, sys.argv[1:5]))"
 )
 
 _running: dict[str, "_Sandbox"] = {}
@@ -74,18 +81,24 @@ def _drain(file: IO[bytes]) -> str:
 
 
 class _Sandbox:
-    def __init__(self, site: dict[str, Any], threads: int) -> None:
+    def __init__(self, site: dict[str, Any], batch: dict[str, Any]) -> None:
+        threads, self._reserved, self._looked = batch["threads"], batch["memory"], 0.0
+        self._greed = 0
         path = site["path"] or [unpack(site["archive"]), *sys.path]
         environment = {**os.environ, **site["environment"], "PYTHONIOENCODING": "utf-8:replace"}
         environment |= {f"{name}_NUM_THREADS": str(threads) for name in _THREAD_LIMITS}
         environment |= {"VECLIB_MAXIMUM_THREADS": str(threads), "PYTHONBREAKPOINT": "0"}
+        environment[MARK] = os.urandom(8).hex()
+        if not batch["gpus"]:  # Ray leaves them all in sight
+            environment |= {f"{name}_VISIBLE_DEVICES": "" for name in _GPU_LISTS}
         self.printed = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
         self.trace = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
         self.position = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         self.position.truncate(16)
         ours, theirs = socket.socketpair()
-        with theirs:
-            shared = [theirs.fileno(), self.trace.fileno(), self.position.fileno()]
+        self._swept, sweepers = socket.socketpair()
+        with theirs, sweepers:
+            shared = [each.fileno() for each in (theirs, self.trace, self.position, sweepers)]
             self.process = subprocess.Popen(
                 [sys.executable, "-u", "-P", "-c", _START, *map(str, shared), *path],
                 stdin=subprocess.DEVNULL,
@@ -102,10 +115,18 @@ class _Sandbox:
         """The seed and the round that it is at."""
         return struct.unpack("2q", os.pread(self.position.fileno(), 16, 0))
 
+    def _has_message(self, deadline: float) -> bool:
+        if time.monotonic() > self._looked + _LOOK_SECONDS:
+            self._looked = time.monotonic()
+            if is_short() and (size := greed(self.process.pid, self._reserved)):
+                self._greed = size
+                self.process.kill()
+        return self.channel.poll(max(0, min(_LOOK_SECONDS, deadline - time.monotonic())))
+
     def receive(self, deadline: float) -> tuple[str, float, Any]:
         """The next message, or `late` at the deadline, or `dead`."""
         with suppress(EOFError, OSError):
-            while not self.channel.poll(max(0, min(0.5, deadline - time.monotonic()))):
+            while not self._has_message(deadline):
                 if self.process.poll() is not None:
                     raise EOFError
                 if time.monotonic() >= deadline:
@@ -124,10 +145,14 @@ class _Sandbox:
             os.killpg(self.process.pid, signal.SIGKILL)
         self.channel.close()
         code = self.process.wait()
+        with self._swept:
+            select.select([self._swept], [], [], 5)
         lines = _drain(self.trace).splitlines()
         frames = [f for f in lines if f.startswith("  File") and "/capbench/" not in f][-2::-1]
         if hung:
             cause = ""
+        elif self._greed:
+            cause = f"it ran out of memory: it held {self._greed / 1e9:.1f} GB on a full node"
         elif code == -signal.SIGKILL:
             cause = "its process was killed, most likely for running out of memory"
         elif code < 0:
@@ -144,7 +169,8 @@ def run_batch(
 
     A result is a pickled outcome, or (status, seconds, round, error) for a trial that died.
     """
-    place = repr((site["id"], batch["threads"], os.environ.get("CUDA_VISIBLE_DEVICES")))
+    _report(batch["status"])
+    place = repr((site["id"], batch["threads"], batch["gpus"], batch["memory"]))
     key = place + batch["process"]
     for other in [other for other in _running if not other.startswith(place)]:
         _running.pop(other).end()
@@ -153,29 +179,41 @@ def run_batch(
     message = (recipe, list(map(unpack, data)), batch["seeds"], batch["budget"])
     while True:
         is_new = key not in _running
-        sandbox = _running.pop(key, None) or _Sandbox(site, batch["threads"])
+        sandbox = _running.pop(key, None) or _Sandbox(site, batch)
         with suppress(OSError):
             sandbox.channel.send(message)
         if sandbox.receive(math.inf)[0] == "accepted":
             break
         sandbox.end()  # it may have left for want of work
         if is_new:
-            raise RuntimeError(f"capbench cannot start on this node:\n{_drain(sandbox.printed)}")
+            raise RuntimeError(_why_not(_drain(sandbox.printed)))
     try:
         results, alive = _watch(sandbox, batch["timeout"] or math.inf, batch["status"])
     except BaseException:
         sandbox.end()
         raise
-    if alive:
+    if alive and (batch["gpus"] or batch["memory"]):
+        sandbox.end()  # Ray gives those to another task as soon as we return
+    elif alive:
         _running[key] = sandbox
     return results[: len(batch["seeds"])], _drain(sandbox.printed)
 
 
-def _report(key: bytes, sandbox: _Sandbox) -> None:
+def _why_not(printed: str) -> str:
+    node, last = f"the node {socket.gethostname()}", printed.strip().rpartition("\n")[2]
+    if lacking := re.search(r"No module named '(\w+)", last):
+        return f"{node} lacks {lacking[1]}. Install capbench's dependencies for {sys.executable}"
+    return f"capbench cannot start on {node}, with {sys.executable}: {last}"
+
+
+def _report(key: bytes, seed: int = 0, reached: int = 0) -> None:
+    """Tell the driver on which node the batch is, and how far."""
+    from ray import get_runtime_context
     from ray.experimental.internal_kv import _internal_kv_put
 
-    with suppress(Exception):  # no trial should be lost for want of a progress line
-        _internal_kv_put(key, json.dumps([*sandbox.where(), time.monotonic()]).encode())
+    with suppress(Exception):  # no trial should be lost for want of this
+        node = get_runtime_context().get_node_id()
+        _internal_kv_put(key, json.dumps([node, seed, reached, time.monotonic()]).encode())
 
 
 def _watch(sandbox: _Sandbox, limit: float, status: bytes) -> tuple[list[Any], bool]:
@@ -189,7 +227,7 @@ def _watch(sandbox: _Sandbox, limit: float, status: bytes) -> tuple[list[Any], b
             return results, True
         if kind == "late" and now < deadline:
             if start is not None and paused is None:
-                _report(status, sandbox)
+                _report(status, *sandbox.where())
         elif kind == "late":
             error = f"passed the time limit of {limit:g} s{sandbox.end(hung=True)}"
             return [*results, ("timeout", limit, sandbox.where()[1], error)], False

@@ -1,0 +1,201 @@
+"""A cluster as people already have it: no token, a proxy in front, and Ray's Python on no path."""
+
+import json
+import os
+import re
+import ssl
+import subprocess
+import sys
+import zipfile
+from importlib import metadata
+from pathlib import Path
+
+import psutil
+import pytest
+
+import capbench
+from capbench.cluster.submission import submission_of
+from capbench.runs.options import Options
+from capbench.scenario.loading import Changes, load_all
+from commands import Program, needed, numbers, plugin, scenario, until, write
+from proxy import proxy
+from ray_cluster import RayCluster
+from tracking_server import TrackingServer
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory, empty_store):
+    with TrackingServer(tmp_path_factory.mktemp("server"), empty_store) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def cluster(server):
+    cluster = RayCluster(token=False, MLFLOW_TRACKING_URI=server.url)
+    yield cluster
+    cluster.close()
+
+
+@pytest.fixture
+def lab(cluster, server, tmp_path, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", server.url)
+    monkeypatch.setenv("CAPBENCH_PROJECT", tmp_path.name)
+
+    def start(command, *arguments, address=None, **changes):
+        address = address or (cluster.address if command == "run" else cluster.dashboard)
+        flags = ["--address", address, *["--no-trial-runs"] * (command != "jobs")]
+        return Program(command, *arguments, *flags, **cluster.client | changes)
+
+    return start
+
+
+def local_numbers():
+    project = f"{os.environ['CAPBENCH_PROJECT']}, local"
+    results = capbench.run("tiny.yaml", backend="local", trial_runs=False, project=project)
+    return numbers(results.trials)
+
+
+@pytest.mark.parametrize("own", [{}, {"RAY_AUTH_TOKEN": "0" * 64}], ids=["none", "needless"])
+def test_it_needs_no_token_and_takes_no_harm_from_one(lab, own):
+    scenario("uniform")
+    assert "Running 2 trials" in lab("run", "tiny.yaml", "--seeds", 2, **own).wait().err
+    assert "Running 2 trials" in lab("submit", "tiny.yaml", **own).wait().out
+    assert numbers(capbench.load().trials) == local_numbers()
+
+
+def test_no_wait_returns_while_the_job_runs_behind_a_proxy(lab, cluster):
+    plugin(init=f"while os.path.exists({str(write('hold', '').resolve())!r}): time.sleep(0.05)")
+    scenario("mine.py")
+    with proxy(cluster.dashboard, wants={"X-Pass": "open sesame"}) as url:
+        assert "RAY_JOB_HEADERS" in lab("jobs", "list", address=url).wait(1).err
+        assert "must be JSON" in lab("jobs", "list", address=url, RAY_JOB_HEADERS="x").wait(2).err
+        at = {"address": url, "RAY_JOB_HEADERS": '{"X-Pass": "open sesame"}'}
+        (job,) = lab("submit", "tiny.yaml", "--no-wait", **at).wait().out.split()
+        assert lab("jobs", "status", job, **at).wait().out in ("PENDING\n", "RUNNING\n")
+        Path("hold").unlink()
+        assert "Running 4 trials" in lab("jobs", "logs", job, "-f", **at).wait().out
+    assert numbers(capbench.load().trials) == local_numbers()
+
+
+def test_the_job_gets_our_certificate_and_gives_up_on_a_node_after_our_patience(lab, server):
+    subject = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1", "-nodes"]
+    command = [needed("openssl"), "req", "-x509", "-keyout", "key.pem", "-out", "cert.pem"]
+    subprocess.run([*command, "-newkey", "rsa:2048", *subject], check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain("cert.pem", "key.pem")
+    scenario("[uniform, {name: orch, resources: {cpus: 64}}]")
+    ours = {"MLFLOW_TRACKING_SERVER_CERT_PATH": "cert.pem", "CAPBENCH_PATIENCE": "2"}
+    with proxy(server.url, tls=tls) as url:
+        assert "certificate" in lab("submit", "tiny.yaml", "--tracking-uri", url).wait(2).out
+        said = lab("submit", "tiny.yaml", "--tracking-uri", url, **ours).wait(1).out
+    assert "Waiting up to 2 s for a node to join" in said
+    errors = capbench.load().trials.set_index("policy")["error"]
+    assert errors["orch"].str.startswith("not run: a task needs 64 CPUs, and no node has").all()
+    assert errors["uniform"].isna().all()
+
+
+def test_the_workspace_travels(monkeypatch, tmp_path):
+    monkeypatch.setenv("MLFLOW_WORKSPACE", "team")
+    submission = submission_of(load_all([scenario()], Changes()), Options(), None, None)
+    monkeypatch.setenv("MLFLOW_WORKSPACE", "the cluster's")
+    submission.enter(tmp_path)
+    assert os.environ["MLFLOW_WORKSPACE"] == "team"
+
+
+def test_pip_installs_for_the_job_and_its_workers(lab):
+    with zipfile.ZipFile("extra-1-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("extra.py", "N = 2")
+        wheel.writestr(
+            "extra-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: extra\nVersion: 1"
+        )
+        wheel.writestr("extra-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true")
+        wheel.writestr("extra-1.dist-info/RECORD", "")
+    plugin(init="import extra; self.diagnostics = lambda: {'n': extra.N}"), scenario("mine.py")
+    assert "No module named 'extra'" in lab("submit", "tiny.yaml").wait(1).out
+    lab("submit", "tiny.yaml", "--pip", Path(wheel.filename).resolve()).wait()
+    assert capbench.load().trials["diagnostics.n"].tolist() == [2] * 4
+
+
+def test_what_the_head_lacks_is_named_in_one_line():
+    submission_of(load_all([scenario()], Changes()), Options(), None, None).write(Path("job"))
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", "bare"], check=True)
+    bare = Program("capbench_start.py", via=[Path("bare/bin/python").absolute()], cwd="job")
+    (line,) = bare.wait(1).err.splitlines()
+    assert re.search(r"the head .* lacks .*numba, .*psutil, .*--pip numba", line)
+    needs = json.loads(Path("job/needs.json").read_text())
+    write("job/needs.json", json.dumps({**needs, "same python": "3.99"}))
+    (line,) = Program("capbench_start.py", python=True, cwd="job").wait(1).err.splitlines()
+    assert "cannot load a class from Python 3.99" in line
+
+
+@pytest.mark.skipif("NEWEST_CAPBENCH" not in os.environ, reason="`make test-lowest` runs it")
+def test_the_newest_client_submits_to_the_oldest_cluster(lab):
+    newest = {"via": [os.environ["NEWEST_CAPBENCH"]]}
+    plugin(select="return self.rng.integers(0, 3, 3)"), scenario("[mine.py, pc-capul]")
+    lab("submit", "tiny.yaml", **newest).wait()
+    assert numbers(capbench.load().trials) == local_numbers()
+    (line,) = lab("run", "tiny.yaml", **newest).wait(1).err.splitlines()
+    assert f"has Ray {metadata.version('ray')} on Python" in line and "capbench submit" in line
+
+
+SEES = """
+from threadpoolctl import threadpool_info
+seen = os.environ.get("CUDA_VISIBLE_DEVICES", "0,1")
+self.diagnostics = lambda: {
+    "gpus": len(seen.split(",")) if seen else 0,
+    "threads": int(os.environ["OMP_NUM_THREADS"]),
+    "blas": max(pool["num_threads"] for pool in threadpool_info()),
+    "pid": os.getpid(),
+}
+"""
+
+
+def test_a_task_gets_its_threads_and_only_its_gpus_and_frees_them_with_its_end(lab, cluster):
+    cluster.order(json.dumps({"num_cpus": 2, "num_gpus": 2}))
+    plugin(init=SEES)
+    gpu = {"name": "mine.py(level=2)", "label": "gpu", "resources": {"gpus": 1, "cpus": 2}}
+    # It takes the whole node, so it starts once Ray thinks that the GPU is free again.
+    plugin("next.py", init="self.diagnostics = lambda: {'others': others()}", top=OTHERS, name="N")
+    last = {"name": "next.py", "resources": {"gpus": 2, "cpus": 2}}
+    lab("run", scenario(json.dumps([gpu, "mine.py", last]))).wait()
+    trials = capbench.load().trials.set_index("policy").filter(like="diagnostics.")
+    columns = ["diagnostics.gpus", "diagnostics.threads", "diagnostics.blas"]
+    assert trials.loc["gpu", columns].to_numpy().tolist() == [[1, 2, min(2, os.cpu_count())]] * 4
+    assert trials.loc["Mine", columns].to_numpy().tolist() == [[0, 1, 1]] * 4
+    assert trials.loc["N", "diagnostics.others"].tolist() == [0] * 4
+    assert not any(map(psutil.pid_exists, trials.loc["gpu", "diagnostics.pid"].astype(int)))
+
+
+# The other sandboxes of this node that have a GPU.
+OTHERS = """
+import psutil
+def others():
+    found = set()
+    for process in psutil.process_iter(["environ"]):
+        its = process.info["environ"] or {}
+        if its.get("CUDA_VISIBLE_DEVICES") and its.get("TEST_NODE") == os.environ["TEST_NODE"]:
+            found.add(its.get("CAPBENCH_SANDBOX"))
+    return len(found - {None, os.environ["CAPBENCH_SANDBOX"]})
+"""
+SPAWNS = """
+import subprocess
+if not os.path.exists({folder!r} + "/pids"):
+    pids = [subprocess.Popen(["sleep", "900"], **how).pid
+            for how in ({{}}, {{"start_new_session": True}}, {{"env": {{}}}})]
+    with open({folder!r} + "/draft", "w") as file:
+        print(os.getppid(), os.getpid(), *pids, file=file)
+    os.rename(file.name, {folder!r} + "/pids")
+    time.sleep(900)
+"""
+
+
+def test_no_child_of_a_policy_outlives_a_killed_worker(lab, tmp_path):
+    plugin(init=SPAWNS.format(folder=str(tmp_path)))
+    run = lab("run", scenario("mine.py"), "--cpus", 1)
+    until(Path("pids").exists)
+    worker, *family = (psutil.Process(int(pid)) for pid in Path("pids").read_text().split())
+    worker.kill()
+    assert "its trials will run again" in run.wait().err
+    until(lambda: all(not p.is_running() or p.status() == "zombie" for p in family), 120)
