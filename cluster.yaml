@@ -1,5 +1,5 @@
 # A capbench cluster on AWS for `ray up`. docs/clusters.md has the steps.
-# `ray down` ends the head, and with it the store: copy ~/store first.
+# `ray down` ends the head, and with it the store: `capbench merge` it first.
 cluster_name: capbench
 max_workers: 8
 idle_timeout_minutes: 5

@@ -10,7 +10,7 @@ from timing import Row
 
 BENCHMARKS = [
     *(trials.whole_trials, trials.rounds, trials.overhead, trials.scaling, trials.changes),
-    *(runs.two_cores, runs.many_cpus, runs.start_up, runs.many_seeds, runs.writer),
+    *(runs.two_cores, runs.many_cpus, runs.tuning, runs.start_up, runs.many_seeds, runs.writer),
 ]
 
 if __name__ == "__main__":

@@ -105,6 +105,19 @@ def many_cpus() -> Iterator[Row]:
     yield Row(work, _span(SLEEPY, seeds, cpus), seeds, 0.9 * cpus, True)
 
 
+def tuning() -> Iterator[Row]:
+    """Trials of 10 rounds take no time, so what a further candidate costs is all overhead."""
+
+    def seconds(budget: int) -> float:
+        flags = ["--only", "--policy", "mp-se-sa", "--set", "horizon=10", "--no-trial-runs"]
+        return fresh(
+            [*CAPBENCH, "tune", "quickstart", *flags, "-o", "t.yaml", f"--budget={budget}"]
+        )
+
+    few, many = fastest(lambda: seconds(9), lambda: seconds(209), repeats=2)
+    yield Row("all that is not simulation, for a candidate of `tune`", (many - few) / 200, 0.1, 1)
+
+
 def many_seeds() -> Iterator[Row | str]:
     plain = plain_seconds()
     some = fresh([*PC_CAPUL, "--seeds", "100000"])

@@ -10,7 +10,7 @@ __version__ = "0.1.0"
 
 # Loaded on first use, so that `capbench --help` pays for neither NumPy nor MLflow.
 _MODULES = {
-    "api": ["run"],
+    "api": ["run", "tune"],
     "authoring.check_environment": ["check_environment"],
     "authoring.check_policy": ["check_policy"],
     "direct": ["make_policy", "simulate"],
@@ -29,6 +29,7 @@ _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 if TYPE_CHECKING:
     from capbench import theory as theory
     from capbench.api import run as run
+    from capbench.api import tune as tune
     from capbench.authoring.check_environment import check_environment as check_environment
     from capbench.authoring.check_policy import check_policy as check_policy
     from capbench.direct import make_policy as make_policy

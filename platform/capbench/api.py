@@ -1,4 +1,4 @@
-"""`capbench.run`."""
+"""`capbench.run` and `capbench.tune`."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -10,6 +10,7 @@ from capbench.results import Results, Seeds, public_errors
 from capbench.runs import debugging, runner
 from capbench.runs.options import Options
 from capbench.runs.order import order_of, scenarios_of
+from capbench.tuning import terms
 from capbench_tracking.store.location import Location
 
 Scenario = str | Path | Mapping[str, Any]
@@ -78,3 +79,59 @@ def run(
     with public_errors():
         order = order_of(loaded, Location.of(tracking_uri, project), options)
         return Results(runner.carry_out(order).boards)
+
+
+@called_from_python()
+def tune(
+    scenario: Scenario,
+    *,
+    budget: int = terms.BUDGET,
+    tuning_seeds: Seeds = terms.SEEDS,
+    output: str | Path | None = None,
+    policies: Named | Sequence[Named] = (),
+    only: bool = False,
+    seeds: Seeds | None = None,
+    set: Mapping[str, Any] | Sequence[str] | None = None,
+    backend: Literal["ray", "local"] = "ray",
+    address: str | None = None,
+    cpus: int | None = None,
+    timeout: float | None = None,
+    force: bool = False,
+    trial_runs: bool | None = None,
+    dry_run: bool = False,
+    tracking_uri: str | Path | None = None,
+    project: str | None = None,
+) -> Results:
+    """Tune a scenario's policies, as ``capbench tune`` does, and run it with the winners.
+
+    A winner's label ends in ``(tuned)``, and its parameters are in the columns ``params.NAME``.
+
+    Args:
+        scenario: a file, a bundled name or a mapping.
+        budget: the candidates for each policy, its defaults among them.
+        tuning_seeds: a count, a list or a range of seeds that the scenario does not have.
+        output: a file to write the scenario with the winners to.
+
+    The other arguments, and the errors, are those of `run`.
+    """
+    from capbench.tuning import tuner
+
+    options = Options(
+        backend=backend,
+        address=address,
+        cpus=cpus,
+        timeout=timeout,
+        force=force,
+        trial_runs=trial_runs,
+        dry_run=dry_run,
+    )
+    loaded, path = scenarios_of(scenario, policies, only, seeds, set), output and Path(output)
+    agreed = terms.terms_of(loaded, budget, tuning_seeds, path or None)
+
+    def keep(winners: terms.Winners) -> None:
+        if path:
+            terms.write(terms.with_winners(loaded[0], agreed, winners), path)
+
+    with public_errors():
+        order = order_of(loaded, Location.of(tracking_uri, project), options)
+        return Results(tuner.tune(order, agreed, keep).boards)

@@ -24,18 +24,34 @@ def _left(seconds: float) -> str:
     return f"{years:,.0f} years left" if years > 2 else f"{timedelta(seconds=round(seconds))} left"
 
 
+def in_notebook() -> bool:
+    """Whether this process is a Jupyter kernel."""
+    ipython = sys.modules.get("IPython")
+    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
+
+
 class Reporter:
     """A progress bar in a terminal, a line now and then elsewhere, and each distinct error once."""
 
     def __init__(self) -> None:
-        self._console = Console(file=sys.stderr, highlight=False, soft_wrap=True)
-        self._may_draw = self._console.is_terminal or self._console.is_jupyter
+        self._console = Console(
+            file=sys.stderr, highlight=False, soft_wrap=True, force_jupyter=False
+        )
+        # Rich's own bar would need widgets there, so a notebook gets a line that is written over.
+        self._in_notebook, self._line = in_notebook(), ""
+        self._may_draw = self._console.is_terminal and not self._in_notebook
         self._bar: Progress | None = None
         self._said: dict[str, float] = {}
         self._errors: set[tuple[str, str]] = set()
         self._shown: Counter[str] = Counter()
 
+    def _overwrite(self, line: str) -> None:
+        if line or self._line:
+            print(f"\r{line:{len(self._line)}}\r{line}", end="", file=sys.stderr, flush=True)
+        self._line = line
+
     def say(self, text: str, style: str = "") -> None:
+        self._overwrite("")
         self._console.print(Text(printable(redacted(text)), style))
 
     def warn(self, text: str) -> None:
@@ -47,6 +63,7 @@ class Reporter:
     def printed(self, text: str) -> None:
         """Pass on what a policy printed."""
         if text:
+            self._overwrite("")
             self._console.print(Text.from_ansi(redacted(text).removesuffix("\n")))
 
     def failure(self, label: str, where: str, error: str) -> None:
@@ -98,11 +115,16 @@ class Reporter:
             redraw = now - self._last_line >= _FRAME_SECONDS or self._done == self._total
             self._last_line = now if redraw else self._last_line
             self._bar.update(self._task, completed=self._done, left=left, refresh=redraw)
+        elif self._in_notebook:
+            if now - self._last_line >= _FRAME_SECONDS or not self._line:
+                self._last_line = now
+                self._overwrite(f"{self._what} {self._done:,}/{self._total:,}, {left}")
         elif now - self._last_line >= _LINE_SECONDS:
             self._last_line = now
             self.say(f"{self._what} {self._done:,}/{self._total:,}, {left}")
 
     def end(self) -> None:
+        self._overwrite("")
         if self._bar is not None:
             self._bar.stop()
             self._bar = None

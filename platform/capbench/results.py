@@ -11,12 +11,14 @@ import pandas as pd
 
 from capbench.console import Reporter
 from capbench.errors import CapbenchError, InputError, nearest
+from capbench.model import limits
+from capbench.model.values import whole
 from capbench.parsing.seeds import parse_seeds
 from capbench.scenario import catalog
 from capbench.scenario.loading import name_of
 from capbench_tracking.boards import comparison, overall, tables
 from capbench_tracking.boards.board import Board, Selection
-from capbench_tracking.boards.reading import read_boards
+from capbench_tracking.boards.reading import narrowed, read_boards
 from capbench_tracking.errors import QueryError, StoreError
 from capbench_tracking.store.location import Location, current_owner
 from capbench_tracking.store.parts import Table
@@ -25,6 +27,8 @@ from capbench_tracking.store.store import Store
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+
+    from capbench.reproducing.replay import Replay
 
 Seeds = int | str | Iterable[int]
 
@@ -45,6 +49,11 @@ class Results:
 
     def __init__(self, _boards: Sequence[Board]) -> None:
         self._boards = list(_boards)
+
+    @cached_property
+    def latest(self) -> "Results":
+        """Only the policies of the latest request: after `run`, those of that run."""
+        return Results(narrowed(self._boards, Board.is_latest))
 
     def _table(self, table: Table) -> pd.DataFrame:
         with public_errors():
@@ -102,7 +111,7 @@ class Results:
         if not boards:
             known = [board.request.scenario for board in self._boards]
             raise InputError(f"there is no scenario {scenario!r}. {nearest(scenario or '', known)}")
-        boards = _narrowed(boards if name == "profile" else boards[:1], setting)
+        boards = _on_settings(boards if name == "profile" else boards[:1], setting)
         with public_errors():
             found = profile_of(boards, ax) if name == "profile" else figures_of(boards[0], name, ax)
             if name in found:
@@ -112,11 +121,37 @@ class Results:
                 raise InputError(f"there is nothing to draw: no entry is ranked by {measure}")
             raise InputError(f"there is no figure {name!r}. {nearest(name, figures_of(boards[0]))}")
 
+    def replay(self, policy: str, *, seed: int, setting: str | None = None) -> "Replay":
+        """Play a stored trial again from its stored source, and check that its regret is the same.
+
+        Args:
+            policy: a label.
+            seed: the trial's seed.
+            setting: its name on the leaderboard; needed if the policy has several.
+
+        Returns:
+            A `Trial` with its trace, a ``timeline`` of each arm, and a method ``plot()``.
+
+        Raises:
+            InputError: if there is no such trial.
+            CapbenchError: if it cannot be played again, or gives another regret.
+        """
+        from capbench.reproducing.replay import replay
+
+        with public_errors():
+            return replay(self._boards, policy, whole("seed", seed, 0, limits.SEED), setting)
+
+    def _repr_html_(self) -> str | None:
+        from capbench_tracking.formats.report import tables_html
+        from capbench_tracking.formats.summaries import end_of_run
+
+        return tables_html(end_of_run(self._boards)) if self._boards else None
+
     def __repr__(self) -> str:
         return f"<Results of {', '.join(b.request.scenario for b in self._boards) or 'nothing'}>"
 
 
-def _narrowed(boards: list[Board], setting: str | Sequence[str]) -> list[Board]:
+def _on_settings(boards: list[Board], setting: str | Sequence[str]) -> list[Board]:
     names = [setting] if isinstance(setting, str) else list(setting)
     known = [each.setting.name for board in boards for each in board.settings]
     for name in names:

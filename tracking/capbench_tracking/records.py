@@ -89,6 +89,7 @@ class PolicyRecord:
         files: the hash of each file that its parameters name, by its path.
         converts: whether a parameter is an array, an enum or a path.
         flag: what `--policy` takes to run it under this label.
+        item: as a scenario among the files of its entry would list it.
     """
 
     label: str
@@ -101,6 +102,7 @@ class PolicyRecord:
     files: dict[str, str] = field(default_factory=dict)
     converts: bool = False
     flag: str = ""
+    item: dict[str, Any] = field(default_factory=dict)
 
     def is_one_policy_with(self, other: "PolicyRecord") -> bool:
         return (
@@ -152,7 +154,12 @@ class _Stored:
 
 @dataclass(frozen=True, kw_only=True)
 class Request(_Stored):
-    """One run of one scenario. Every policy is asked for on every setting."""
+    """One run of one scenario. Every policy is asked for on every setting.
+
+    Attributes:
+        files: the hash of each file that its environments and metrics name, by its path.
+        libraries: the version of each that its plugins import.
+    """
 
     scenario: str
     description: str
@@ -162,6 +169,8 @@ class Request(_Stored):
     policies: list[PolicyRecord]
     provenance: dict[str, str]
     metrics: list[MetricRecord] = field(default_factory=list)
+    files: dict[str, str] = field(default_factory=dict)
+    libraries: dict[str, str] = field(default_factory=dict)
 
     @cached_property
     def versions(self) -> set[tuple[str, str]]:
@@ -182,3 +191,22 @@ class Forgetting(_Stored):
 
     owner: str
     rows: list[tuple[str, str]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Candidate(_Stored):
+    """One set of parameters on the tuning seeds.
+
+    Attributes:
+        params: those that were searched; empty for the defaults.
+        regrets: its mean on each setting; None where it was skipped.
+        slowest: the seconds of its longest trial.
+        error: why it lost without a score.
+    """
+
+    version: str
+    params: dict[str, Any]
+    regrets: list[float | None] = field(default_factory=list)
+    wrong_capacities: float | None = None
+    slowest: float = 0.0
+    error: str = ""

@@ -109,6 +109,8 @@ class Backlog:
         progress.succeeded |= any(outcome.status == "ok" for outcome in outcomes)
         yield Batch(task.work, outcomes, printed)
 
+        if progress.failures and self._works[task.work].all_or_nothing:
+            yield from self._abandon(task.work, "not run: another of its trials failed")
         version = self._works[task.work].version
         least = 2 if version in self._hopeless else _FAILURES
         costly = progress.seconds >= _WASTED_SECONDS * least / _FAILURES

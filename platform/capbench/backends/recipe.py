@@ -1,12 +1,15 @@
 """All that a process needs to play an entry's trials."""
 
+import pickle
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from capbench.backends.work import Needs, Work
 from capbench.model.trace import Trace
 from capbench.plugins.configured import Plugin
+from capbench.scenario.schema import ResourceKeys
 from capbench.scenario.setting import Setting
 from capbench.simulation.bandit import Keep
 from capbench.simulation.simulator import Maker, Worlds, run_trial, worlds_of
@@ -46,6 +49,19 @@ class Recipe:
         if isinstance(setting.family, Plugin):
             setting = replace(setting, family=setting.family.bare())
         return Recipe(self.policy.bare(), setting, metrics, self.last_detailed)
+
+    def work(self, seeds: Sequence[int], resources: ResourceKeys) -> Work:
+        theirs = [plugin.code for plugin in self.plugins if not plugin.code.built_in]
+        return Work(
+            recipe=pickle.dumps(self.bare()),
+            data=[plugin.data.archive for plugin in self.plugins],
+            process=repr([(code.digest, code.reference) for code in theirs]),
+            seeds=seeds,
+            needs=Needs(resources.cpus, resources.gpus, resources.memory),
+            version=self.policy.version,
+            built_in=not theirs and not self.setting.plugins,
+            has_succeeded=False,
+        )
 
     @contextmanager
     def loaded(self, data: Sequence[str]) -> Iterator[Loaded]:

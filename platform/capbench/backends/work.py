@@ -32,6 +32,8 @@ class Work:
         data: for each plugin of the recipe, the zip of the files that its parameters name.
         process: trials may share a process only if this is the same.
         has_succeeded: whether the entry has an `ok` trial already.
+        timeout: the time limit of a trial, where the run sets none.
+        all_or_nothing: whether one failure makes its other trials pointless.
     """
 
     recipe: bytes
@@ -42,6 +44,8 @@ class Work:
     version: str
     built_in: bool
     has_succeeded: bool
+    timeout: float | None = None
+    all_or_nothing: bool = False
 
 
 class Measured(NamedTuple):

@@ -3,7 +3,7 @@
 import typer
 
 import capbench
-from capbench.cli import clusters, fit, plugins, results, runs, ui
+from capbench.cli import clusters, fit, plugins, results, runs, sharing, tune, ui
 from capbench.cli.strict import StrictCommand
 from capbench.folders import keep_matplotlib_in_cache
 from capbench.status import exit_with_status
@@ -17,12 +17,15 @@ app = typer.Typer(
 )
 for _command in (
     runs.run,
+    tune.tune,
     results.leaderboard,
     results.compare,
     results.export,
     results.report,
     ui.ui,
     results.forget,
+    sharing.replay,
+    sharing.merge,
     runs.scenarios,
     runs.validate,
     plugins.policies,

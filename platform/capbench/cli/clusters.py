@@ -2,7 +2,8 @@
 
 import shlex
 import sys
-from typing import TYPE_CHECKING, Annotated, Literal
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Literal, NoReturn
 
 import typer
 
@@ -11,6 +12,7 @@ from capbench.cli.strict import StrictCommand
 
 if TYPE_CHECKING:
     from capbench.cluster.dashboard import Dashboard
+    from capbench.cluster.submission import Submission
 
 jobs = typer.Typer(no_args_is_help=True, help="List, follow and stop submitted jobs.")
 
@@ -35,23 +37,37 @@ def _way_back(cluster: "Dashboard", job: str) -> str:
     return f"Follow it: capbench jobs logs {where} --follow\nStop it: capbench jobs stop {where}"
 
 
-def _follow(cluster: "Dashboard", job: str) -> None:
+def _show(text: str) -> None:
+    print(text, end="", flush=True)
+
+
+def _follow(cluster: "Dashboard", job: str, write: Callable[[str], None] = _show) -> NoReturn:
     try:
-        status = cluster.follow(job, lambda text: print(text, end="", flush=True))
+        status = cluster.follow(job, write)
     except KeyboardInterrupt:
         print(f"\nDetached; the job goes on.\n{_way_back(cluster, job)}", file=sys.stderr)
         raise
     raise typer.Exit(status)
 
 
+def start(
+    submission: "Submission",
+    address: str | None,
+    pip: list[str] | None,
+    write: Callable[[str], None] = _show,
+) -> NoReturn:
+    """Submit a job, pass its log on, and exit as it does."""
+    cluster = _cluster(address)
+    job = cluster.submit(submission, pip or [])
+    print(f"Submitted {job} to {cluster.shown}. Ctrl-C detaches.", file=sys.stderr)
+    _follow(cluster, job, write)
+
+
 def submit(
     scenarios: flags.Scenarios,
     address: Address = None,
     wait: Annotated[bool, typer.Option(help="Follow the log, and exit as the job does.")] = True,
-    pip: Annotated[
-        list[str] | None,
-        typer.Option(metavar="REQUIREMENT", help="Install this for the job. Repeatable."),
-    ] = None,
+    pip: flags.Pip = None,
     policy: flags.Policies = None,
     only: flags.Only = False,
     seeds: flags.Seeds = None,
@@ -89,14 +105,12 @@ def submit(
     )
     loaded = scenarios_of(scenarios, policy, only, seeds, sets)
     submission = submission_of(loaded, options, tracking_uri, project)
+    if wait:
+        start(submission, address, pip)
     cluster = _cluster(address)
     job = cluster.submit(submission, pip or [])
-    if not wait:
-        print(job)
-        print(_way_back(cluster, job), file=sys.stderr)
-        return
-    print(f"Submitted {job} to {cluster.shown}. Ctrl-C detaches.", file=sys.stderr)
-    _follow(cluster, job)
+    print(job)
+    print(_way_back(cluster, job), file=sys.stderr)
 
 
 @jobs.command("list", cls=StrictCommand)

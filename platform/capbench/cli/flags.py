@@ -1,6 +1,6 @@
 """The arguments and flags that several commands share."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
@@ -23,6 +23,12 @@ Seeds = Annotated[str | None, Option(metavar="S", help=_SEEDS)]
 Sets = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="Change a value, as instance.arms=10. Repeatable."),
+]
+Backend = Annotated[
+    Literal["ray", "local"], Option(help="local runs in this process, for debuggers.")
+]
+Pip = Annotated[
+    list[str] | None, Option(metavar="REQUIREMENT", help="Install this for the job. Repeatable.")
 ]
 Cpus = Annotated[int | None, Option(metavar="N", help="The most CPUs to use at once.")]
 Timeout = Annotated[float | None, Option(metavar="SECONDS", help="The time limit of one trial.")]

@@ -154,13 +154,17 @@ def report(
     tracking_uri: flags.TrackingUri = None,
     project: flags.Project = None,
 ) -> None:
-    """Write one HTML page, with its figures as PDF and PNG."""
+    """Write one HTML page, with its figures and all that reproduces it."""
+    from capbench.reproducing.bundle import write_bundle
     from capbench_tracking.formats.report import write_report
 
     if output.is_file():
         raise InputError(f"-o must name a folder, and {output} is a file")
     results = _load(context)
-    print(write_report(results._boards, output))
+    lacking = write_bundle(results._boards, output)
+    for sentence in lacking:
+        print(f"warning: {sentence}", file=sys.stderr)
+    print(write_report(results._boards, output, lacking))
 
 
 def forget(

@@ -1,13 +1,17 @@
 """`run`, `validate` and `scenarios`."""
 
 import sys
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
 from capbench.cli import flags
 from capbench.errors import InputError, nearest
 from capbench.parsing.notation import counted
+
+if TYPE_CHECKING:
+    from capbench.runs.runner import Finished
+    from capbench_tracking.store.location import Location
 
 
 def run(
@@ -16,9 +20,7 @@ def run(
     only: flags.Only = False,
     seeds: flags.Seeds = None,
     sets: flags.Sets = None,
-    backend: Annotated[
-        Literal["ray", "local"], typer.Option(help="local runs in this process, for debuggers.")
-    ] = "ray",
+    backend: flags.Backend = "ray",
     address: Annotated[
         str | None,
         typer.Option(metavar="RAY_ADDRESS", help="Default: RAY_ADDRESS, else an embedded Ray."),
@@ -35,11 +37,9 @@ def run(
     project: flags.Project = None,
 ) -> None:
     """Run scenarios and print their leaderboards."""
-    from capbench.runs import commands, debugging, runner
+    from capbench.runs import debugging, runner
     from capbench.runs.options import Options
     from capbench.runs.order import order_of, scenarios_of
-    from capbench_tracking.formats.summaries import end_of_run
-    from capbench_tracking.formats.terminal import print_sheets
     from capbench_tracking.store.location import Location
 
     options = Options(
@@ -55,8 +55,16 @@ def run(
     if debug:
         raise typer.Exit(0 if debugging.debug(loaded) else 1)
     location = Location.of(tracking_uri, project)
-    finished = runner.carry_out(order_of(loaded, location, options))
-    if not dry_run:
+    end(runner.carry_out(order_of(loaded, location, options)), location)
+
+
+def end(finished: "Finished", location: "Location") -> NoReturn:
+    """Print a run's leaderboards, and exit with its status."""
+    from capbench.runs import commands
+    from capbench_tracking.formats.summaries import end_of_run
+    from capbench_tracking.formats.terminal import print_sheets
+
+    if finished.boards:
         print_sheets(end_of_run(finished.boards))
         print()
         for plot in finished.plots:

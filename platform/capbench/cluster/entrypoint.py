@@ -1,5 +1,6 @@
 """The program of a submitted job. It runs on the head, from the submitter's copy of capbench."""
 
+import json
 import os
 import pickle
 import sys
@@ -10,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from capbench.cluster.submission import FILE, START_A_SERVER, Submission, server
+from capbench.cluster.submission import FILE, START_A_SERVER, WINNERS, Submission, server
 from capbench.console import Reporter
 from capbench.errors import InputError
 from capbench.runs import runner
@@ -46,7 +47,14 @@ def _run(private: Path) -> None:
         Store(order.location, reporter.warn)
     except StoreError as error:
         raise InputError(f"the cluster cannot use {error}. {START_A_SERVER}") from None
-    finished = runner.carry_out(order)
+    if submission.terms is None:
+        finished = runner.carry_out(order)
+    else:
+        from capbench.tuning.tuner import tune
+
+        finished = tune(
+            order, submission.terms, lambda found: print(f"\n{WINNERS}{json.dumps(found)}")
+        )
     if not order.options.dry_run:
         reporter.say(f"The results, plots and report are in MLflow at {order.location}.")
         print_sheets(end_of_run(finished.boards))

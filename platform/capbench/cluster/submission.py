@@ -18,9 +18,11 @@ from capbench.errors import InputError
 from capbench.runs.options import Options
 from capbench.runs.order import Order, order_of
 from capbench.scenario.loading import Scenario
+from capbench.tuning.terms import Terms
 from capbench_tracking.store.location import Location
 
 FILE = "submission.pickle"
+WINNERS = "capbench's winners: "  # begins the line of a job's log that has them, as JSON
 _CERTIFICATES = ("MLFLOW_TRACKING_SERVER_CERT_PATH", "MLFLOW_TRACKING_CLIENT_CERT_PATH")
 _PASSED_ON = (
     *("MLFLOW_TRACKING_USERNAME", "MLFLOW_TRACKING_PASSWORD", "MLFLOW_TRACKING_TOKEN"),
@@ -46,6 +48,7 @@ class Submission:
     order: Order
     environment: dict[str, str]
     certificates: dict[str, bytes]  # by the variable that names each
+    terms: Terms | None = None  # if it tunes first
 
     def enter(self, folder: Path) -> None:
         """Give the job's process these settings. `folder` is its own, for the certificates."""
@@ -65,7 +68,7 @@ class Submission:
         return {
             "least python": package["Requires-Python"].lstrip(">="),
             "same python": "{}.{}".format(*sys.version_info) if by_value else None,
-            "packages": {match[1]: match[2] for match in wanted if match},
+            "packages": {m[1]: m[2] for m in wanted if m and (self.terms or m[1] != "optuna")},
         }
 
     def write(self, folder: Path) -> None:

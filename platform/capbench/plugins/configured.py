@@ -50,6 +50,12 @@ class Plugin:
         """Without the content of its files, which travels apart so as to travel once."""
         return replace(self, data=Data(self.data.files))
 
+    def variants(self, changes: Sequence[Mapping[str, Any]]) -> list["Plugin"]:
+        """The same code with some parameters changed. It needs none of the user's files."""
+        with self.code.loaded():
+            given = pickle.loads(self.arguments)
+            return configured(self.kind, self.code, [given | c for c in changes], None, self.data)
+
     @contextmanager
     def loaded(
         self, unpacked: str, *, stay: bool = False
@@ -71,7 +77,11 @@ class Plugin:
 
 
 def configured(
-    kind: Kind, code: Code, grid: Sequence[Mapping[str, Any]], folder: Path | None
+    kind: Kind,
+    code: Code,
+    grid: Sequence[Mapping[str, Any]],
+    folder: Path | None,
+    known_data: Data | None = None,
 ) -> list[Plugin]:
     """The versions of some code, one for each set of parameters, which it checks."""
     # A parameter such as a member of the plugin's own enum must be the one that its class sees.
@@ -89,7 +99,9 @@ def configured(
                 with suppress(NotApplicable):
                     found(*((_ANY_PROBLEM, rng) if kind is POLICY else (rng, 1)), **given)
             filled = known.filled(given)
-            data = read(paths_in(filled))
+            paths = paths_in(filled)
+            is_known = known_data and known_data.files.keys() == set(map(str, paths))
+            data = known_data if known_data and is_known else read(paths)
             plugins.append(
                 Plugin(
                     kind=kind,

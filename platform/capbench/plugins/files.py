@@ -62,7 +62,7 @@ class DataFile:
 
     def here(self, unpacked: str) -> Path:
         """Where this process finds that content: in its place, among its neighbours, if it can."""
-        if not self.digest or (self.path.exists() and _digest_now(self.path) == self.digest):
+        if not self.digest or (self.path.exists() and digest_now(self.path) == self.digest):
             return self.path
         if self.shipped:
             return Path(unpacked, self.digest, self.path.name)
@@ -108,7 +108,7 @@ def _digest(path: Path) -> str:
 _KNOWN: dict[tuple[Any, ...], str] = {}
 
 
-def _digest_now(path: Path) -> str:
+def digest_now(path: Path) -> str:
     """A large file is read again only when its time or size has changed."""
     stats = ((file, file.stat()) for _, file in _members(path))
     key = tuple((file, stat.st_mtime_ns, stat.st_size) for file, stat in stats)

@@ -16,6 +16,7 @@ from capbench.versioning.code import Code, hashed, imported, snapshot_of, with_i
 from capbench.versioning.pickling import by_value
 from capbench.versioning.snapshot import Snapshot
 from capbench.versioning.sources import Source
+from capbench.versioning.transcript import transcript
 
 
 def summary_of(plugin: Any) -> str:
@@ -150,4 +151,13 @@ def from_object(kind: Kind, plugin: Any) -> Code:
         snapshot=snapshot_of([source for source in found if source.name != "__main__"]),
         pickled=by_value(plugin),
         has_source=path is not None,
+        transcript=_transcribed(plugin),
     )
+
+
+def _transcribed(plugin: Any) -> tuple[Source, ...]:
+    if not (text := transcript(plugin)):
+        return ()
+    name = f"the_{plugin.__name__.lower()}"
+    root = Source(name, str(Path.cwd() / f"{name}.py"), text.encode())
+    return snapshot_of(sources.with_local_imports(root, [Path.cwd()])).sources

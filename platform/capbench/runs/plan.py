@@ -9,18 +9,17 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
-import yaml
 
 from capbench import theory
 from capbench.errors import NotApplicable
 from capbench.model.instance import Instance
 from capbench.plugins.configured import Plugin
-from capbench.plugins.parameters import plain
-from capbench.runs import commands
+from capbench.runs import commands, provenance
 from capbench.scenario.contenders import Contender
 from capbench.scenario.loading import Scenario
 from capbench.scenario.setting import Family, Setting
 from capbench.scenario.sweep import readable
+from capbench.scenario.writing import Naming, policy_item, scenario_text
 from capbench.versioning.code import Code
 from capbench_tracking.credentials import redacted
 from capbench_tracking.records import (
@@ -33,7 +32,7 @@ from capbench_tracking.records import (
     spelled_seeds,
 )
 
-_SOURCE_FOLDERS = {"policy": "source", "environment": "environment", "metric": "metrics"}
+SOURCE_FOLDERS = {"policy": "source", "environment": "environment", "metric": "metrics"}
 _BOUND_SEEDS = 100
 _REGRET_BOUNDS: dict[Callable[[Instance, int], float], str] = {
     theory.theorem_3: "Theorem 3: lower bound, on the worst instance only",
@@ -74,13 +73,22 @@ def plan_of(scenario: Scenario, owner: str, origin: Mapping[str, str]) -> Plan:
             for m in scenario.metrics
         ],
         provenance={**origin, "scenario": scenario.source, "reproduce": reproduce},
+        files=_files(scenario.plugins[len(scenario.contenders) :]),
+        libraries=provenance.libraries(plugin.code for plugin in scenario.plugins),
     )
+    own = {(plugin.kind, plugin.code): plugin for plugin in scenario.plugins}
     return Plan(
         scenario=scenario,
         request=request,
         files={
-            "scenario.yaml": _resolved(scenario).encode(),
-            **source_files(metric.plugin for metric in scenario.metrics),
+            "scenario.yaml": scenario_text(
+                scenario, spelled_seeds(scenario.seeds), _among(_folder)
+            ).encode(),
+            **{
+                path: text
+                for p in own.values()
+                for path, text in source_files(p, _folder(p)).items()
+            },
         },
         replays={
             (setting.id, contender.label): commands.replay(scenario, setting, contender)
@@ -90,17 +98,36 @@ def plan_of(scenario: Scenario, owner: str, origin: Mapping[str, str]) -> Plan:
     )
 
 
-def source_files(plugins: Iterable[Plugin]) -> dict[str, bytes]:
-    """The plugins' modules, by their paths as artifacts."""
+def source_files(plugin: Plugin, folder: str) -> dict[str, bytes]:
+    """A plugin's modules, by their paths as artifacts."""
     return {
-        f"{_SOURCE_FOLDERS[plugin.kind.noun]}/{source.relative_path}": redacted(text).encode(
-            errors="surrogateescape"
-        )
-        for plugin in plugins
-        for source in plugin.code.snapshot.sources
-        if source.path.endswith(".py")
+        f"{folder}/{source.relative_path}": redacted(text).encode(errors="surrogateescape")
+        for source in plugin.code.stored
         for text in [source.text.decode(errors="surrogateescape")]
     }
+
+
+def _folder(plugin: Plugin) -> str:
+    """Where a request has its modules. Two plugins may each have one of the same name."""
+    return f"{SOURCE_FOLDERS[plugin.kind.noun]}/{plugin.code.digest[:8]}"
+
+
+def _among(folder: Naming) -> Naming:
+    """Names a plugin by its stored file in some folder, if it has one."""
+
+    def name(plugin: Plugin) -> str:
+        code = plugin.code
+        return (
+            f"{folder(plugin)}/{code.among_stored}"
+            if code.among_stored
+            else code.reference or code.name
+        )
+
+    return name
+
+
+def _files(plugins: Iterable[Plugin]) -> dict[str, str]:
+    return {str(file.path): file.digest for p in plugins for file in p.data.files.values()}
 
 
 def _named(plugin: Plugin) -> dict[str, Any]:
@@ -129,7 +156,8 @@ def _policy_record(contender: Contender) -> PolicyRecord:
         source=contender.code.digest,
         converts=contender.plugin.converts,
         flag=redacted(commands.policy_flag(contender)),
-        files={str(file.path): file.digest for file in contender.plugin.data.files.values()},
+        files=_files([contender.plugin]),
+        item=policy_item(contender, _among(lambda plugin: "source")),
     )
 
 
@@ -180,39 +208,3 @@ def _bounds(scenario: Scenario, family: Family, horizon: int) -> Iterator[Bound]
 
 def _has_delta(contender: Contender) -> bool:
     return contender.code.built_in and "delta" in contender.plugin.params
-
-
-def _resolved(scenario: Scenario) -> str:
-    """A scenario file for the same trials, with the flags' changes written in."""
-    sweep: dict[str, list[Any]] = {}
-    for setting in scenario.settings:
-        for key, value in setting.swept.items():
-            if plain(value) not in sweep.setdefault(key, []):
-                sweep[key].append(plain(value))
-    world = {**plain(scenario.base), "sweep": sweep}
-    is_grid = all(len(s.swept) == len(sweep) for s in scenario.settings)
-    if not is_grid or math.prod(map(len, sweep.values())) != len(scenario.settings):
-        world = {**plain(scenario.base), "settings": [plain(s.swept) for s in scenario.settings]}
-    if any(setting.plugins for setting in scenario.settings):
-        rows = [
-            {"horizon": s.horizon, "environment": _named(*s.plugins)} for s in scenario.settings
-        ]
-        world = rows[0] if len(rows) == 1 else {"settings": rows}
-    policies = [
-        {
-            **_named(c.plugin),
-            "label": c.label,
-            "resources": c.resources.model_dump(exclude_defaults=True),
-        }
-        for c in scenario.contenders
-    ]
-    metrics = [{**_named(m.plugin), "label": m.label, "better": m.better} for m in scenario.metrics]
-    data = {
-        "name": scenario.name,
-        "description": scenario.description,
-        "seeds": spelled_seeds(scenario.seeds),
-        **world,
-        "policies": policies,
-        **({"metrics": metrics} if metrics else {}),
-    }
-    return yaml.safe_dump(data, sort_keys=False, allow_unicode=True, default_flow_style=None)

@@ -1,22 +1,47 @@
 """Where a request's numbers came from."""
 
+import os
 import platform
 import shlex
 import subprocess
 import sys
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
 
 import capbench
+from capbench.console import in_notebook
+from capbench.versioning.code import Code
+from capbench.versioning.sources import imported_names
 from capbench_tracking.credentials import redacted
 from capbench_tracking.store.location import RESULTS_FOLDER
+
+_KNOWN = ("numpy", "numba", "ray", "capbench", "capbench_policies")
 
 
 def versions() -> dict[str, str]:
     """The versions in this process, which for a submitted job is on the cluster."""
     libraries = {name: metadata.version(name) for name in ("numpy", "numba", "ray")}
     return {"capbench": capbench.__version__, "python": platform.python_version(), **libraries}
+
+
+def libraries(codes: Iterable[Code]) -> dict[str, str]:
+    """The installed libraries that some plugins import, beyond those of `versions`."""
+    sources = [source for code in codes for source in code.stored]
+    names = {name.partition(".")[0] for s in sources for name in imported_names(s.text)}
+    names -= {*sys.stdlib_module_names, *(s.name.partition(".")[0] for s in sources), "", *_KNOWN}
+    providers = metadata.packages_distributions() if names else {}
+    found = (provider for name in sorted(names) for provider in providers.get(name, ()))
+    return {provider: metadata.version(provider) for provider in found}
+
+
+def _notebook() -> str | None:
+    """Where a kernel's own command line would say nothing."""
+    if not in_notebook():
+        return None
+    name = Path(os.environ.get("JPY_SESSION_NAME", "")).name
+    return f"# run in the notebook {name}" if name else "# run in a notebook"
 
 
 def _git(*arguments: str) -> str | None:
@@ -34,7 +59,7 @@ def origin() -> dict[str, str]:
     is_ours = program.name == "capbench" or program.parts[-2:] == ("capbench", "__main__.py")
     words = ["capbench", *sys.argv[1:]] if is_ours else ["python", *sys.orig_argv[1:]]
     found = {
-        "command": redacted(shlex.join(words)).encode(errors="replace").decode(),
+        "command": redacted(_notebook() or shlex.join(words)).encode(errors="replace").decode(),
         "requested": datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"),
     }
     if commit := _git("rev-parse", "HEAD"):

@@ -45,20 +45,26 @@ def publish(
     return boards, plots
 
 
+def plots_folder(scenario: str, location: Location) -> Path:
+    """The folder of a scenario's figures, made if there is none."""
+    names = filter(None, [location.project, scenario])
+    folder = location.folder.joinpath("plots", *map(file_name, names))
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
 def _save_plots(
     scenario: str, pictures: dict[str, bytes], location: Location, reporter: Reporter
 ) -> list[Path]:
     """Write a board's figures in place of its earlier ones."""
-    names = filter(None, [location.project, scenario])
-    folder = location.folder.joinpath("plots", *map(file_name, names))
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        folder = plots_folder(scenario, location)
         for old in folder.glob("*.png"):
             if re.fullmatch(NAME_PATTERN, old.stem) and old.stem not in pictures:
                 old.unlink(missing_ok=True)
         for name, png in pictures.items():
             (folder / f"{name}.png").write_bytes(png)
     except OSError as error:
-        reporter.warn(f"The plots are in MLflow, but not in {folder}: {error.strerror}")
+        reporter.warn(f"The plots are in MLflow, but not in {location.folder}: {error.strerror}")
         return []
     return [folder / f"{name}.png" for name in pictures]

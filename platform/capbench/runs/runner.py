@@ -4,6 +4,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from capbench.backends.backend import Backend
 from capbench.console import Reporter
 from capbench.parsing.notation import counted
 from capbench.runs.evaluation import Evaluation
@@ -24,8 +25,11 @@ class Finished:
     failed: int
 
 
-def carry_out(order: Order) -> Finished:
-    """Run an order. Whatever stops it, every batch that came back is in the store."""
+def carry_out(order: Order, backend: Backend | None = None) -> Finished:
+    """Run an order. Whatever stops it, every batch that came back is in the store.
+
+    It closes the back end, also one that it is given.
+    """
     options, reporter = order.options, Reporter()
     if options.dry_run:
         print(_preview(order, reporter))
@@ -34,7 +38,7 @@ def carry_out(order: Order) -> Finished:
     every = [target for own in targets for target in own]
     opened: list[OpenRequest] = []
     try:
-        with closing(open_backend(options, order.archive)) as backend:
+        with closing(backend or open_backend(options, order.archive)) as backend:
             # Where no stored trial can count, the trials start while the store is still opening.
             # A server may yet refuse us.
             resume = not (options.force or order.location.is_new)

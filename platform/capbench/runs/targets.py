@@ -1,6 +1,6 @@
 """The entries that a request asks for: which trials they lack, and how a batch is stored."""
 
-import pickle
+from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from capbench.backends.recipe import Recipe
-from capbench.backends.work import Measured, Needs, Outcome, Work
+from capbench.backends.work import Measured, Outcome, Work
 from capbench.plugins.configured import Plugin
 from capbench.runs import provenance
-from capbench.runs.plan import Plan, source_files
+from capbench.runs.plan import SOURCE_FOLDERS, Plan, source_files
 from capbench.scenario.contenders import Contender
 from capbench.scenario.setting import Setting
 from capbench_tracking.credentials import redacted
@@ -83,24 +83,13 @@ class Target:
         if self.entry is None:
             assert self.experiment is not None
             records = self.plan.request, self.setting_record, self.policy_record
-            self.entry = self.experiment.add_entry(
-                *records, source_files([self.contender.plugin, *self.setting.plugins])
-            )
+            files = [source_files(p, SOURCE_FOLDERS[p.kind.noun]) for p in self.plugins]
+            self.entry = self.experiment.add_entry(*records, ChainMap(*files))
         self.entry.add(tables_of(outcomes), replacing=self.replaces)
 
     def work(self) -> Work:
-        contender, plugins = self.contender, self.recipe.plugins
-        resources, theirs = contender.resources, [p.code for p in plugins if not p.code.built_in]
-        return Work(
-            recipe=pickle.dumps(self.recipe.bare()),
-            data=[plugin.data.archive for plugin in plugins],
-            process=repr([(code.digest, code.reference) for code in theirs]),
-            seeds=self.missing,  # type: ignore[arg-type]
-            needs=Needs(resources.cpus, resources.gpus, resources.memory),
-            version=contender.version,
-            built_in=not theirs and not self.setting.plugins,
-            has_succeeded=self.has_succeeded,
-        )
+        work = self.recipe.work(self.missing, self.contender.resources)  # type: ignore[arg-type]
+        return replace(work, has_succeeded=self.has_succeeded)
 
     def explained(self, outcome: Outcome) -> Outcome:
         """An outcome whose error holds no credentials, and says how to replay the trial."""

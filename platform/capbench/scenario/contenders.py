@@ -1,5 +1,6 @@
 """From a scenario's `policies` and from `--policy` to versions of policies with labels."""
 
+import dataclasses
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -8,10 +9,13 @@ from typing import Any
 
 from capbench.errors import argument
 from capbench.model import limits
+from capbench.model.draws import Draw
 from capbench.parsing.reader import Key
 from capbench.plugins.configured import Plugin
 from capbench.plugins.kinds import POLICY
+from capbench.plugins.parameters import plain
 from capbench.scenario.naming import label_of, plugins_of
+from capbench.scenario.ranges import check_ranges
 from capbench.scenario.schema import Fault, PolicyKeys, ResourceKeys
 from capbench.versioning.code import Code
 
@@ -25,6 +29,8 @@ class Contender:
     Attributes:
         labelled: whether the user chose the label.
         listed: whether it stands in the scenario's file.
+        ranges: those of its `tune`, if it has one.
+        tuned: how its parameters were found, if by tuning.
     """
 
     label: str
@@ -32,6 +38,8 @@ class Contender:
     listed: bool = False
     plugin: Plugin
     resources: ResourceKeys
+    ranges: dict[str, Draw] | None = None
+    tuned: dict[str, Any] = dataclasses.field(default_factory=dict)
 
     @property
     def version(self) -> str:
@@ -45,10 +53,17 @@ class Contender:
 def contenders_of(item: Any, at: Key, folder: Path | None) -> list[Contender]:
     """What one item of `policies` stands for: several contenders if it has a sweep."""
     keys, plugins = plugins_of(POLICY, PolicyKeys, item, at, folder)
-    labelled, resources = keys.label is not None, keys.resources
+    if swept := next((name for name in keys.tune or () if name in keys.sweep), None):
+        raise Fault((*at, "tune", swept), "is swept too")
+    check_ranges(plugins[0], keys.tune or {}, at)
     return [
         Contender(
-            label=label_of(keys, plugin), labelled=labelled, plugin=plugin, resources=resources
+            label=label_of(keys, plugin),
+            labelled=keys.label is not None,
+            plugin=plugin,
+            resources=keys.resources,
+            ranges=keys.tune,
+            tuned=plain(keys.tuned),
         )
         for plugin in plugins
     ]

@@ -110,6 +110,27 @@ def _draw(key: str, value: Any, *, of_change: bool = False) -> Draw | float:
     return Draw(kind, values)
 
 
+def ranges_of(value: Any) -> dict[str, Draw]:
+    """A `tune`: for each parameter, a draw. A choice may be among values of any kind."""
+    if not isinstance(value, dict):
+        raise FieldError("", "must be a mapping, as in {window: {integers: [5, 200]}}, or {}")
+    ranges = {}
+    for name, given in value.items():
+        choices = given.get("choice") if isinstance(given, dict) and len(given) == 1 else None
+        try:
+            if not isinstance(given, dict):
+                raise FieldError(
+                    "", "must be one of {integers, uniform, loguniform, choice}: [...]"
+                )
+            is_choice = isinstance(choices, list) and choices
+            draw = Draw("choice", tuple(choices or ())) if is_choice else _draw("parameter", given)
+        except FieldError as error:
+            raise FieldError(f"{name}.{error.key}".rstrip("."), error.cause) from None
+        assert isinstance(draw, Draw)
+        ranges[str(name)] = draw
+    return ranges
+
+
 def _sigma(value: Any) -> float | tuple[float, ...]:
     return tuple(map(_amount, value)) if isinstance(value, list) else _amount(value)
 
@@ -373,6 +394,8 @@ class MetricKeys(_LabelledKeys):
 
 class PolicyKeys(_LabelledKeys):
     resources: ResourceKeys = ResourceKeys()
+    tune: Annotated[dict[str, Draw] | None, PlainValidator(ranges_of)] = None
+    tuned: Annotated[dict[Any, Any], PlainValidator(_mapping)] = {}
 
 
 Keys = TypeVar("Keys", bound=_Keys)

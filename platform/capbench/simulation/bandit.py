@@ -13,8 +13,9 @@ from capbench.model.arrays import Floats, Ints
 from capbench.model.environment import Environment
 from capbench.model.instance import Instance
 from capbench.model.problem import Problem
-from capbench.simulation.ledger import NOTE_BOUNDS, Ledger
+from capbench.simulation.ledger import BY_ARM, NOTE_BOUNDS, Ledger
 from capbench.simulation.legality import checked_bounds
+from capbench.simulation.timeline import Timeline
 from capbench.simulation.trial import Trial, close_ledger
 
 _NO_TRACE = np.empty((0, 0), np.int64), np.empty((0, 0))
@@ -43,6 +44,7 @@ class Bandit(ABC):
 
     world: Instance | Environment
     speaks = at_fault = False
+    _timeline: Timeline | None = None
 
     def __init__(self, problem: Problem, ledger: Ledger, keep: Keep) -> None:
         self.problem, self.round, self._ledger = problem, 0, ledger
@@ -65,6 +67,15 @@ class Bandit(ABC):
     @abstractmethod
     def _hold(self) -> None:
         """Repeat the last action and bounds up to the horizon."""
+
+    def follow(self, timeline: Timeline) -> None:
+        """Have each arm's state noted as the trial goes. Call it before the first round."""
+        self._timeline, self._ledger.book["detailed"] = timeline, BY_ARM
+
+    def _stop(self) -> int:
+        """The last round that may be played before this is called again."""
+        timeline = self._timeline
+        return self.problem.horizon if timeline is None else timeline.next_stop(self._ledger)
 
     def _played(self, action: Ints, reward: Floats) -> None:
         if self._tracing:
@@ -90,5 +101,6 @@ class Bandit(ABC):
         """Hold the last action to the horizon, and say what the trial measured."""
         if self.round < self.problem.horizon:
             self._hold()
+        self._stop()
         actions, rewards = (self._actions, self._rewards) if self._tracing else (None, None)
         return close_ledger(self._ledger, self.world, actions=actions, rewards=rewards, **rest)

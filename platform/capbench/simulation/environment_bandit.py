@@ -41,6 +41,7 @@ class EnvironmentBandit(Bandit):
         return self._info
 
     def step(self, action: Ints) -> Floats:
+        self._stop()
         plays = action.tolist()
         if min(plays) < 0 or sum(plays) > self.problem.plays:
             raise illegal(action, self.problem.plays)

@@ -52,13 +52,13 @@ class InstanceBandit(Bandit):
         self._attach()
 
     def _open_window(self) -> int:
-        """The last round that the changes at hand cover."""
+        """The last round that the changes at hand cover, or the next stop before that."""
         if self.round >= self._window_end:
             self._changes, last = next(self._windows)
             self._window_end = min(last, self.problem.horizon)
             self._due = NEVER if self.world._is_static else self.round + 1
             self._book["cursor"], self._book["due"] = 0, self._due
-        return self._window_end
+        return min(self._window_end, self._stop())
 
     def _rest_of_block(self) -> Floats:
         """Noise in growing blocks: little is drawn for a policy that settles early."""
@@ -114,7 +114,9 @@ class InstanceBandit(Bandit):
     def _hold(self) -> None:
         book, arms, _, marks = self._ledger
         if self.world._is_static and not self._tracing:
-            SKIP.unchecked(book, arms, marks, self.problem.horizon)
+            while self.round < self.problem.horizon:
+                self.round = self._stop()
+                SKIP.unchecked(book, arms, marks, self.round)
             return
         arguments = (
             *(self._bounds or _NO_BOUNDS),

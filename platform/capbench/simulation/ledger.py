@@ -28,6 +28,10 @@ ARM = np.dtype(
         # Kept only while `Book.detailed`: the last plays, as asked for and as applied.
         ("wanted", "i8"),
         ("applied", "i8"),
+        # Kept only `BY_ARM`: the last round's regret, and the sums of that and of the plays.
+        ("loss", "f8"),
+        ("lost", "f8"),
+        ("played", "f8"),
         ("scale", "f8"),  # of a curve
         # The size, utility and scale in the round before, to tell whether a change changed any.
         ("was", "f8", (3,)),
@@ -68,6 +72,7 @@ _MARKED = ("regret", "lower", "upper", "best_total", "changed_at")
 MARK = np.dtype([("round", "i8"), *((name, "f8") for name in _MARKED)])
 
 ADDITIVE, PER_PLAY, BERNOULLI = range(3)
+BY_ARM = 2  # `Book.detailed` in a replay
 
 # Two different actions of equal value can differ by rounding, relative to the terms summed.
 TIE = 1e-13
@@ -185,6 +190,13 @@ def _pass_rounds(books: Records, marks: Records, until: int) -> None:
 
 
 @jit
+def _add_by_arm(arms: Records, rounds: int) -> None:
+    for k in range(len(arms)):
+        arms[k]["played"] += float(arms[k]["applied"]) * rounds
+        arms[k]["lost"] += arms[k]["loss"] * rounds
+
+
+@jit
 def _count_round(books: Records, arms: Records, marks: Records, action: Ints, gap: float) -> None:
     book = books[0]
     if gap != book["gap"]:
@@ -199,6 +211,8 @@ def _count_round(books: Records, arms: Records, marks: Records, action: Ints, ga
             removed += max(arm["applied"] - action[k], 0)
             over += max(action[k] - arm["capacity"], 0)
             arm["applied"] = action[k]
+        if book["detailed"] == BY_ARM:
+            _add_by_arm(arms, 1)
         book["overload"] += over
         if book["round"]:
             book["moves"] += max(added, removed)
@@ -258,6 +272,13 @@ def play(
             missed = (arm["best"] - served) * arm["utility"]
             gap += missed
             scale += abs(missed)
+    if book["detailed"] == BY_ARM:
+        for k in range(len(action)):
+            a, arm = action[k], arms[k]
+            mean = min(a, arm["capacity"]) * arm["utility"]
+            if len(curves):
+                mean = curves[k, min(a, curves.shape[1] - 1)]
+            arm["loss"] = arm["best_mean"] - mean + cost * (a - arm["best"])
     overspent = cost * (total - book["best_plays"])
     gap += overspent
     _count_round(books, arms, marks, action, gap if gap > TIE * (scale + abs(overspent)) else 0.0)
@@ -306,6 +327,7 @@ def skip(books: Records, arms: Records, marks: Records, until: int) -> None:
     for k in range(len(arms)):
         over += max(arms[k]["applied"] - arms[k]["capacity"], 0)
     book["overload"] += over * rounds
+    _add_by_arm(arms, rounds)
     _pass_rounds(books, marks, until)
     if book["bounded"] and book["mark"] > first:
         _sum_bounds(arms, marks, first, book["mark"])

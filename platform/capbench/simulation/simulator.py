@@ -18,6 +18,7 @@ from capbench.simulation.compiled import CompiledPolicy
 from capbench.simulation.environment_bandit import EnvironmentBandit
 from capbench.simulation.instance_bandit import InstanceBandit
 from capbench.simulation.legality import checked_diagnostics, whole_numbers
+from capbench.simulation.timeline import Timeline
 from capbench.simulation.trial import Trial
 
 Maker = Callable[[Problem, np.random.Generator], Policy]
@@ -57,11 +58,18 @@ def open_bandit(worlds: World | Worlds, horizon: int, seed: int, keep: Keep) -> 
 
 
 def run_trial(
-    make: Maker, worlds: World | Worlds, horizon: int, seed: int, keep: Keep = Keep.NOTHING
+    make: Maker,
+    worlds: World | Worlds,
+    horizon: int,
+    seed: int,
+    keep: Keep = Keep.NOTHING,
+    timeline: Timeline | None = None,
 ) -> Trial:
     """Play a trial. What a plugin raises is raised here, with a note of the seed and round."""
     start = CLOCK.now()
     bandit = open_bandit(worlds, horizon, seed, keep)
+    if timeline is not None:
+        bandit.follow(timeline)
     try:
         policy = make(bandit.problem, stream(seed, "policy"))
     except BaseException as error:

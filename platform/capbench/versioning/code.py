@@ -28,6 +28,7 @@ class Code:
         reference: how a command line names it; empty if it lives in a script or a notebook.
         digest: the hash of its source.
         pickled: the class by value, where no import can give it.
+        transcript: where it is pickled, a module that defines it, and the local ones it uses.
         has_source: whether `digest` can be trusted to change with the class.
     """
 
@@ -39,6 +40,23 @@ class Code:
     snapshot: Snapshot
     pickled: bytes | None = None
     has_source: bool = True
+    transcript: tuple[Source, ...] = ()
+
+    @property
+    def stored(self) -> tuple[Source, ...]:
+        """The modules that the store keeps of it."""
+        found = self.transcript or self.snapshot.sources
+        return tuple(source for source in found if source.path.endswith(".py"))
+
+    @property
+    def among_stored(self) -> str:
+        """Its file and its name there, as in ``mine.py:Mine``. Empty if it is in none of them."""
+        if self.transcript:
+            return f"{self.transcript[0].relative_path}:{self.qualname.rpartition('.')[2]}"
+        roots = (
+            source for source in self.stored if source.name == self.module and not self.pickled
+        )
+        return next((f"{root.relative_path}:{self.qualname}" for root in roots), "")
 
     @property
     def built_in(self) -> bool:

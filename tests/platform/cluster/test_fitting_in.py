@@ -199,3 +199,13 @@ def test_no_child_of_a_policy_outlives_a_killed_worker(lab, tmp_path):
     worker.kill()
     assert "its trials will run again" in run.wait().err
     until(lambda: all(not p.is_running() or p.status() == "zombie" for p in family), 120)
+
+
+def test_tuning_as_a_job_gives_the_local_winners(lab, cli):
+    plugin(), scenario("[{name: mine.py, tune: {level: {integers: [1, 4]}}}, mp-se-sa]")
+    flags = ["tiny.yaml", "--budget", 11, "--tuning-seeds", 3]
+    said = lab("tune", *flags, "-o", "job.yaml").wait().out
+    assert "Wrote job.yaml" in said and "winners:" not in said
+    cli("tune", *flags, "-o", "local.yaml", "--backend", "local", "--project", "tuned here")
+    assert Path("job.yaml").read_text() == Path("local.yaml").read_text()
+    assert numbers(capbench.load().trials) == numbers(capbench.load(project="tuned here").trials)

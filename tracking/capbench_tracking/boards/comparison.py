@@ -19,7 +19,7 @@ _COMPARISON = [
 ]
 
 
-def _row(setting: SettingBoard, name: str) -> Row | None:
+def row_named(setting: SettingBoard, name: str) -> Row | None:
     rows = [row for row in setting.rows if name in (row.name, row.title)]
     rows = rows or [row for row in setting.rows if row.policy.label == name]
     if len(rows) > 1:
@@ -34,7 +34,7 @@ def compare(boards: Sequence[Board], a: str, b: str) -> pd.DataFrame:
     check_labels(boards, [a, b])
     records = []
     for setting in (setting for board in boards for setting in board.settings):
-        rows = [_row(setting, a), _row(setting, b)]
+        rows = [row_named(setting, a), row_named(setting, b)]
         record: dict[str, Any] = {
             "scenario": setting.scenario,
             "setting": setting.setting.name,

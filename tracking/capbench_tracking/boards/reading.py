@@ -2,7 +2,7 @@
 
 import difflib
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -40,7 +40,10 @@ def read_boards(store: Store, scenarios: Sequence[str] | None, selection: Select
         hint = f"Stored: {', '.join(others)}." if others else "Make some with `capbench run`."
         raise QueryError(f"{store.location} has no results{which}{project}. {hint}")
     _check_metric(boards, selection.metric)
-    return _only(boards, selection.policies) if selection.policies else boards
+    check_labels(boards, wanted_labels := selection.policies)
+    if wanted_labels:
+        return narrowed(boards, lambda _, row: not row.names.isdisjoint(wanted_labels))
+    return boards
 
 
 def check_known(what: str, name: str, known: Iterable[str]) -> None:
@@ -65,15 +68,13 @@ def check_labels(boards: Sequence[Board], policies: Sequence[str]) -> None:
         check_known("no entry has the label", policy, known)
 
 
-def _only(boards: list[Board], policies: Sequence[str]) -> list[Board]:
-    check_labels(boards, policies)
-    narrowed = []
+def narrowed(boards: Sequence[Board], keep: Callable[[Board, Row], bool]) -> list[Board]:
+    """With only some rows, and without the settings and boards that this leaves empty."""
+    found = []
     for board in boards:
-        settings = [
-            replace(s, rows=[r for r in s.rows if r.names & set(policies)]) for s in board.settings
-        ]
-        narrowed.append(replace(board, settings=[s for s in settings if s.rows]))
-    return [board for board in narrowed if board.settings]
+        settings = [replace(s, rows=[r for r in s.rows if keep(board, r)]) for s in board.settings]
+        found.append(replace(board, settings=[s for s in settings if s.rows]))
+    return [board for board in found if board.settings]
 
 
 def read_board(

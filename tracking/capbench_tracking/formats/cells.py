@@ -19,7 +19,7 @@ def printable(text: str) -> str:
 
 def number(value: Any, longest: float = 1e9) -> str:
     """At least three significant digits, and all the whole ones."""
-    if pd.isna(value):
+    if pd.isna(value) or math.isinf(value):
         return DASH
     size = abs(value)
     if size >= longest or 0 < size < 1e-3:

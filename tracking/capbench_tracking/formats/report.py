@@ -5,6 +5,7 @@ import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from importlib import resources
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -95,6 +96,24 @@ def _policies(board: Board) -> Sheet:
     return Sheet("Policies", list(rows[0]), rows, text_columns=list(rows[0]))
 
 
+def _tuning(board: Board) -> Sheet | None:
+    """Who was tuned, over what and with what budget, if anyone was."""
+    tuned = {row.title: row.policy.item.get("tuned") for row in board.rows}
+    rows = [
+        {
+            "policy": title,
+            "over": yaml.safe_dump(how.get("over"), default_flow_style=True, width=10**6).strip(),
+            "candidates": str(how.get("budget")),
+            "tuning seeds": str(how.get("seeds")),
+        }
+        for title, how in tuned.items()
+        if how
+    ]
+    others = [title for title, how in tuned.items() if not how]
+    notes = [f"Not tuned by capbench: {', '.join(others)}."] * bool(others)
+    return Sheet("Tuning", list(rows[0]), rows, notes, ["policy", "over"]) if rows else None
+
+
 def _section(board: Board, pictures: Pictures) -> dict[str, Any]:
     return {
         "id": f"s-{file_name(board.request.scenario)}",
@@ -103,35 +122,61 @@ def _section(board: Board, pictures: Pictures) -> dict[str, Any]:
         "settings": [(s.setting, setting_sheet(s), _written(s.setting)) for s in board.settings],
         "pictures": pictures,
         "policies": _policies(board),
+        "tuning": _tuning(board),
         "failures": _failures(board),
         "commands": commands_for(board),
         "outdated": list(dict.fromkeys(row.name for row in board.rows if row.outdated)),
     }
 
 
+@cache
+def _templates() -> jinja2.Environment:
+    loader = jinja2.PackageLoader(__package__, ".")
+    found = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
+    found.filters["number"] = number
+    found.globals.update(
+        caption=caption, run_route=run_route, mlflow="", sortable=False, bundle=False
+    )
+    return found
+
+
+def tables_html(sheets: Sequence[Sheet]) -> str:
+    """Sheets as a part of a page, for a notebook."""
+    text = '{% from "table.html.jinja" import table with context %}'
+    text += "{% for sheet in sheets %}<p><b>{{ sheet.title }}</b></p>{{ table(sheet) }}{% endfor %}"
+    return _templates().from_string(text).render(sheets=sheets)
+
+
 def _page(boards: Sequence[Board], **values: Any) -> str:
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-    environment.filters["number"] = number
-    environment.globals.update(caption=caption, run_route=run_route)
-    template, style, script = (
+    style, script = (
         resources.files(__package__).joinpath(f"report.{ending}").read_text("utf-8")
-        for ending in ("html.jinja", "css", "js")
+        for ending in ("css", "js")
     )
     settings = [setting for board in boards for setting in board.settings]
     measure = settings[0].measure if settings else None
-    return environment.from_string(template).render(
-        style=style,
-        script=script,
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        ranked_by=f"Ranked by {measure.title}: {measure.direction}." if measure else "",
-        recovery=any(s.figures.recovery_time is not None for b in settings for s in standings(b)),
-        metrics={metric.column: metric for s in settings for metric in s.metrics}.values(),
-        **values,
+    return (
+        _templates()
+        .get_template("report.html.jinja")
+        .render(
+            sortable=True,
+            style=style,
+            script=script,
+            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+            ranked_by=f"Ranked by {measure.title}: {measure.direction}." if measure else "",
+            recovery=any(
+                s.figures.recovery_time is not None for b in settings for s in standings(b)
+            ),
+            metrics={metric.column: metric for s in settings for metric in s.metrics}.values(),
+            **values,
+        )
     )
 
 
 def report_page(
-    boards: Sequence[Board], pictures: Sequence[Pictures], profile: Pictures | None = None
+    boards: Sequence[Board],
+    pictures: Sequence[Pictures],
+    profile: Pictures | None = None,
+    **more: Any,
 ) -> str:
     """The report on some boards, given each one's figures and those of all together."""
     names = [board.request.scenario for board in boards]
@@ -143,7 +188,7 @@ def report_page(
         profile=profile or {},
         sections=[_section(*pair) for pair in zip(boards, pictures, strict=True)],
         warnings=[],
-        mlflow="",
+        **more,
     )
 
 
@@ -156,8 +201,11 @@ def front_page(
     return _page(list(boards), title="Leaderboards", overall=None, **values)
 
 
-def write_report(boards: Sequence[Board], folder: Path) -> Path:
-    """Write `report.html`, and beside it each figure as PDF and PNG."""
+def write_report(boards: Sequence[Board], folder: Path, lacking: Sequence[str]) -> Path:
+    """Write `report.html`, and beside it each figure as PDF and PNG.
+
+    `lacking` says what the folder that reproduces it lacks.
+    """
 
     def saved(prefix: str, figures: Mapping[str, "Figure"]) -> Pictures:
         pictures = {}
@@ -171,5 +219,5 @@ def write_report(boards: Sequence[Board], folder: Path) -> Path:
     pictures = [saved(f"{file_name(b.request.scenario)}-", figures_of(b)) for b in boards]
     profile = saved("", profile_of(boards)) if len(boards) > 1 else {}
     page = folder / "report.html"
-    page.write_text(report_page(boards, pictures, profile), "utf-8")
+    page.write_text(report_page(boards, pictures, profile, bundle=True, lacking=lacking), "utf-8")
     return page

@@ -35,9 +35,9 @@ def _parts(sheet: Sheet, room: int) -> Iterator[Sequence[str]]:
         columns: list[str] = []
         for name in part:
             too_wide = _total({each: widths[each] for each in (*columns, name)}) > room
-            if too_wide and set(columns) > set(sheet.text_columns):
+            if too_wide and set(columns) > set(sheet.text_columns[:1]):
                 yield columns
-                columns = list(sheet.text_columns)
+                columns = list(sheet.text_columns[:1])
             columns.append(name)
         yield columns
 
@@ -45,7 +45,7 @@ def _parts(sheet: Sheet, room: int) -> Iterator[Sequence[str]]:
 def _table(sheet: Sheet, columns: Sequence[str], room: int, is_first: bool) -> Table:
     """Text folds to fit the room. A number is never cut or folded, whatever the room."""
     widths = _widths(sheet, columns)
-    widest = max(sheet.text_columns, key=widths.__getitem__)
+    widest = max(widths.keys() & sheet.text_columns, key=widths.__getitem__)
     widths[widest] = min(widths[widest], max(widths[widest] + room - _total(widths), _LEAST_TEXT))
     table = Table(box=_RULED, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     table.width, table.header_style, table.border_style = _total(widths), "", "dim"

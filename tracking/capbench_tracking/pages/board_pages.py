@@ -185,16 +185,21 @@ def publish_for(store: Store, experiment: Experiment, owners: Iterable[str] | No
             publish_board(store, board, is_newest=owner == asking[0])
 
 
+def refresh_all(store: Store, experiment: Experiment, viewer: str) -> None:
+    """Write every owner's board, and give the entries the figures of the viewer's."""
+    # Where there are logins, a board that we made for another would be closed to them.
+    publish_for(store, experiment, [viewer] if experiment.connection.has_login else None)
+    if board := read_board(experiment, Selection(owner=viewer)):
+        publish_entries(board)
+
+
 def refresh(store: Store, boards: Sequence[Board], warn: Callable[[str], None]) -> dict[str, str]:
     """Bring MLflow's pages up to date. Gives each board's route, by scenario."""
     routes = {}
     for board in boards:
         scenario = board.request.scenario
         try:
-            # A board that we made for another could be one that they may not write to.
-            has_login = board.experiment.connection.has_login
-            publish_for(store, board.experiment, [board.selection.owner] if has_login else None)
-            publish_entries(board)
+            refresh_all(store, board.experiment, board.selection.owner)
         except StoreError as error:  # one who may only read can still browse
             warn(f"MLflow's pages of {scenario} may be out of date: {error}")
         page = store.board_pages(scenario).get(board.request.owner, board.experiment)

@@ -1,5 +1,6 @@
 """A figure of several panels with one legend."""
 
+import io
 import math
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,10 +12,20 @@ from matplotlib.figure import Figure
 from matplotlib.legend import Legend
 
 from capbench_tracking.errors import QueryError
-from capbench_tracking.plots.style import plain_text
+from capbench_tracking.plots.style import house_style, plain_text
 
 MOST_PANELS = 24
 _MOST_LEGEND_ENTRIES = 40
+
+
+class _Shown(Figure):
+    """A notebook shows a plain figure only once pyplot has been used."""
+
+    def _repr_png_(self) -> bytes:
+        content = io.BytesIO()
+        with house_style():
+            self.savefig(content, format="png", dpi=100)
+        return content.getvalue()
 
 
 @dataclass(frozen=True)
@@ -70,7 +81,7 @@ def _panels(
     columns = count if count <= 3 else 2 if count == 4 else 3 if count <= 9 else 4
     rows = math.ceil(count / columns)
     size = (6.8, 4.0) if count == 1 else (3.4 * columns, 2.6 * rows + 0.5)
-    figure = Figure(figsize=size, layout="constrained")
+    figure = _Shown(figsize=size, layout="constrained")
     figure.suptitle(plain_text(textwrap.fill(heading, int(size[0] * 12))), fontsize=10.5)
     found = [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
     for place, (axes, title) in enumerate(zip(found, titles, strict=True)):

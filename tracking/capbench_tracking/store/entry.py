@@ -12,11 +12,11 @@ from capbench_tracking.store.parts import Table
 from capbench_tracking.store.runs import Run
 
 NOT_MEASURED = "it was run without this version of the metric. Run it again"
-_REPLACING = "capbench.replacing."
+REPLACING = "capbench.replacing."
 
 
 def _lost(run: Run, present: set[str]) -> list[str]:
-    return [p for key, p in run.tags.items() if key.startswith(_REPLACING) and p not in present]
+    return [p for key, p in run.tags.items() if key.startswith(REPLACING) and p not in present]
 
 
 class Entry:
@@ -31,16 +31,18 @@ class Entry:
     def run(self) -> Run:
         return min(self.runs, key=lambda run: (run.started, run.id))
 
-    def add(self, tables: Mapping[Table, Mapping[str, Any]], *, replacing: bool = False) -> None:
+    def add(
+        self, tables: Mapping[Table, Mapping[str, Any]], *, replacing: bool = False, after: int = 0
+    ) -> None:
         """Add a batch. Its trials go last, so a stored trial never lacks its rounds and arms."""
         files = {}
         for table in sorted(tables, key=lambda table: table == "trials"):
-            name, content = parts.encode(table, tables[table])
+            name, content = parts.encode(table, tables[table], after)
             files[f"{table}/{name}"] = content
         self.run.put(files)
         if replacing:
             # If this part went missing, older rows would come back unless we knew of it.
-            self.run.log(tags={f"{_REPLACING}{name.partition('-')[0]}": f"trials/{name}"})
+            self.run.log(tags={f"{REPLACING}{name.partition('-')[0]}": f"trials/{name}"})
 
     def read(self, table: Table) -> pd.DataFrame:
         """All that is stored now, merged."""

@@ -47,12 +47,15 @@ class Experiment(MlflowExperiment):
         return sorted(itertools.chain(*found), key=lambda run: (run.started, run.id))
 
     def history(self) -> list[Request | Forgetting]:
-        """Every request and forgetting, newest first."""
+        return [event for _, event in self.events()]
+
+    def events(self) -> list[tuple[Run, Request | Forgetting]]:
+        """Every request and forgetting with its run, newest first."""
         runs = self._event_runs()
         for run in runs:
             if run.id not in self._events:
                 self._events[run.id] = run, self._read_event(run)
-        return [event for run in reversed(runs) if (event := self._events[run.id][1])]
+        return [(run, event) for run in reversed(runs) if (event := self._events[run.id][1])]
 
     def requests(self) -> list[Request]:
         return [event for event in self.history() if isinstance(event, Request)]

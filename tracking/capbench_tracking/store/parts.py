@@ -65,9 +65,12 @@ _KEYS = {"trials": [], "rounds": ["round"], "arms": ["arm"], "metrics": ["metric
 _NULLABLE = {_INT: pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
 
 
-def encode(table: Table, columns: Mapping[str, Any]) -> tuple[str, bytes]:
-    """A new part's unique file name and its content. NaN and None are stored as empty."""
-    written = time.time_ns()
+def encode(table: Table, columns: Mapping[str, Any], after: int = 0) -> tuple[str, bytes]:
+    """A new part's unique file name and its content. NaN and None are stored as empty.
+
+    It counts as written later than `after`, whatever our clock says.
+    """
+    written = max(time.time_ns(), after + 1)
     arrays = {
         name: pa.array(values, from_pandas=True).cast(COLUMNS[table].get(name, _FLOAT))
         for name, values in columns.items()

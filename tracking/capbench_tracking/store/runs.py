@@ -1,6 +1,7 @@
 """MLflow's own objects: a run with its values and files, and an experiment with its runs."""
 
 import hashlib
+import inspect
 import itertools
 import json
 import math
@@ -41,7 +42,7 @@ class Run:
         self.status: str = found.info.status
         self.tags: dict[str, str] = dict(found.data.tags)
         self.metrics: dict[str, float] = dict(found.data.metrics)
-        self._params = set(found.data.params)
+        self.params: dict[str, str] = dict(found.data.params)
         self._repository: Any = None
 
     @classmethod
@@ -95,12 +96,12 @@ class Run:
             free = next(k for k in keys if self.metrics.get(k) in (None, curve[-1][1]))
             if free not in self.metrics:
                 points += [Metric(free, value, now, step) for step, value in curve]
-        changed_params = [Param(k, v) for k, v in new_params.items() if k not in self._params]
+        changed_params = [Param(k, v) for k, v in new_params.items() if k not in self.params]
         changed_tags = [RunTag(k, v) for k, v in new_tags.items() if self.tags.get(k) != v]
         if points or changed_params or changed_tags:
             log_batch = self._connection.client.log_batch
             self._connection.call(log_batch, self.id, points, changed_params, changed_tags, True)
-        self._params.update(new_params)
+        self.params = new_params | self.params
         self.tags.update(new_tags)
         self.metrics.update({point.key: point.value for point in points})
 
@@ -115,10 +116,15 @@ class Run:
     def _files(self) -> Any:
         # The client's own repositories are cached by run id, which a copied store shares.
         from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+        from mlflow.tracking._tracking_service.utils import _use_tracking_uri
 
         if self._repository is None:
             uri = self._connection.location.uri
-            self._repository = get_artifact_repository(self._artifact_uri, tracking_uri=uri)
+            if "tracking_uri" in inspect.signature(get_artifact_repository).parameters:
+                self._repository = get_artifact_repository(self._artifact_uri, tracking_uri=uri)
+            else:  # MLflow 3.1.0
+                with _use_tracking_uri(uri):
+                    self._repository = get_artifact_repository(self._artifact_uri)
         return self._repository
 
     def put(self, files: Mapping[str, bytes]) -> None:
@@ -140,6 +146,15 @@ class Run:
         """The files in a folder."""
         listed = self._connection.call(lambda: self._files().list_artifacts(folder))
         return [file.path for file in listed if not file.is_dir]
+
+    def all_paths(self, folder: str | None = None) -> list[str]:
+        """The files in a folder and below it."""
+        listed = self._connection.call(lambda: self._files().list_artifacts(folder))
+        return [
+            p
+            for file in listed
+            for p in (self.all_paths(file.path) if file.is_dir else [file.path])
+        ]
 
     def get(self, path: str) -> bytes:
         """A file's content. One that is missing counts as empty."""

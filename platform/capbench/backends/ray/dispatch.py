@@ -167,7 +167,11 @@ class Dispatcher:
         work, key = self._works[task.work], f"capbench/{uuid.uuid4()}".encode()
         batch = {"seeds": task.seeds, "budget": 2 * batch_seconds(slots, needs)}
         batch |= {"threads": needs.cpus, "gpus": needs.gpus, "memory": needs.memory}
-        rest = {"timeout": self._setup.timeout, "process": work.process, "status": key}
+        rest = {
+            "timeout": self._setup.timeout or work.timeout,
+            "process": work.process,
+            "status": key,
+        }
         reference = self._task.options(
             num_cpus=self._cluster.whole_node(needs) if task.alone else needs.cpus,
             num_gpus=needs.gpus,

@@ -1,0 +1,86 @@
+"""`replay` and `merge`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import capbench
+from capbench.cli import flags
+from capbench.errors import InputError
+
+_FIGURES = (".png", ".pdf", ".svg")
+
+
+def replay(
+    scenario: Annotated[str, typer.Argument(metavar="SCENARIO")],
+    policy: Annotated[str, typer.Option(metavar="LABEL")],
+    seed: Annotated[int, typer.Option(metavar="N")],
+    output: Annotated[
+        Path, typer.Option("-o", "--output", metavar="FIGURE", help="A .png, .pdf or .svg file.")
+    ],
+    setting: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Needed if there are several.")
+    ] = None,
+    everything: flags.All = False,
+    tracking_uri: flags.TrackingUri = None,
+    project: flags.Project = None,
+) -> None:
+    """Play one stored trial again, check its regret, and draw each arm over time."""
+    from capbench_tracking.plots.figures import rendered
+
+    if output.suffix.lower() not in _FIGURES or output.is_dir() or not output.parent.is_dir():
+        raise InputError(
+            f"-o must name a .png, .pdf or .svg file in a folder that exists, not {output}"
+        )
+    results = capbench.load(scenario, all=everything, tracking_uri=tracking_uri, project=project)
+    trial = results.replay(policy, seed=seed, setting=setting)
+    output.write_bytes(rendered(trial.plot(), output.suffix.lower()[1:]))
+    print(f"The regret is {trial.regret:,.10g}, as stored. Wrote {output}.")
+
+
+def merge(
+    source: Annotated[
+        str, typer.Argument(metavar="SOURCE", help="A results folder or a tracking URI.")
+    ],
+    from_project: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The source's project. Default: --project.")
+    ] = None,
+    tracking_uri: flags.TrackingUri = None,
+    project: flags.Project = None,
+) -> None:
+    """Bring another store's trials and requests into yours. The source is never changed."""
+    from capbench.console import Reporter
+    from capbench.parsing.notation import counted
+    from capbench_tracking.formats.cells import printable
+    from capbench_tracking.pages.board_pages import refresh_all
+    from capbench_tracking.store import merging
+    from capbench_tracking.store.location import Location, current_owner
+    from capbench_tracking.store.sharing import check_shared, writing_to
+    from capbench_tracking.store.source import source_store
+    from capbench_tracking.store.store import Store
+
+    here, reporter, status = Location.of(tracking_uri, project), Reporter(), 0
+    if not source.strip():
+        raise InputError("name the source: a results folder or a tracking URI")
+    if Path(source, "capbench-results").is_dir() and not Path(source, "mlflow.db").exists():
+        source = str(Path(source, "capbench-results"))
+    there = Location.of(source, here.project if from_project is None else from_project)
+    if there == here:
+        raise InputError(f"{there} is your own store")
+    with source_store(there, reporter.warn) as theirs:
+        ours = Store(here, reporter.warn, create=True)
+        for name in theirs.scenarios():
+            experiment, into = theirs.experiment(name), ours.experiment(name)
+            check_shared(into)
+            reporter.begin(f"entries of {printable(name)}", len(experiment.entries()))
+            with writing_to(into):
+                merged = merging.merge(experiment, into, reporter.advance)
+            refresh_all(ours, into, current_owner())
+            reporter.end()
+            new = f"{counted(merged.trials, 'trial')} and {counted(merged.requests, 'request')}"
+            print(printable(f"{name}: {new} came in."))
+            for sentence in merged.disagreements:
+                reporter.say(f"{name}: {sentence}", "red")
+                status = 1
+    raise typer.Exit(status)

@@ -1,0 +1,95 @@
+"""A scenario as a file again, with what the flags changed written in."""
+
+import math
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from capbench.plugins.configured import Plugin
+from capbench.plugins.parameters import plain
+from capbench.scenario.contenders import Contender
+from capbench.scenario.loading import Scenario
+
+Naming = Callable[[Plugin], str]
+
+
+def replaced(value: Any, texts: Mapping[str, str]) -> Any:
+    """Plain data with some texts put in the place of others."""
+    if isinstance(value, dict):
+        return {key: replaced(item, texts) for key, item in value.items()}
+    if isinstance(value, list):
+        return [replaced(item, texts) for item in value]
+    return texts.get(value, value) if isinstance(value, str) else value
+
+
+def item_of(plugin: Plugin, name: Naming, path: Callable[[Path], str] = str) -> dict[str, Any]:
+    """Its name and its given parameters. Every file is named, so that none is found by chance."""
+    files = {typed: path(file.path) for typed, file in plugin.data.files.items() if file.digest}
+    located = replaced(plugin.params, files)
+    params = {k: v for k, v in located.items() if k in plugin.given or v != plugin.params[k]}
+    return {"name": name(plugin), **({"params": params} if params else {})}
+
+
+def policy_item(
+    contender: Contender, name: Naming, path: Callable[[Path], str] = str
+) -> dict[str, Any]:
+    more = {
+        "resources": contender.resources.model_dump(exclude_defaults=True),
+        "tuned": contender.tuned,
+    }
+    item = {**item_of(contender.plugin, name, path), "label": contender.label}
+    return item | {key: value for key, value in more.items() if value}
+
+
+def _world(scenario: Scenario, item: Callable[[Plugin], dict[str, Any]]) -> dict[str, Any]:
+    base, rows = plain(scenario.base), [plain(setting.swept) for setting in scenario.settings]
+    for row, setting in zip(rows, scenario.settings, strict=True):
+        for environment in setting.plugins:
+            own = item(environment)
+            for key in [key for key in row if key.startswith("environment.")]:
+                row[key] = own["params"].pop(key.removeprefix("environment."))
+            if "environment" in row:
+                row["environment"] = own
+                base.pop("environment", None)
+            elif base.get("environment") is not None:
+                base["environment"] = own
+    sweep: dict[str, list[Any]] = {}
+    for key, value in (pair for row in rows for pair in row.items()):
+        if value not in sweep.setdefault(key, []):
+            sweep[key].append(value)
+    is_grid = all(len(row) == len(sweep) for row in rows)
+    if is_grid and math.prod(map(len, sweep.values())) == len(rows):
+        return {**base, **({"sweep": sweep} if sweep else {})}
+    return {**base, "settings": rows}
+
+
+def as_yaml(data: Mapping[str, Any]) -> str:
+    class Dumper(yaml.SafeDumper):
+        def ignore_aliases(self, data: Any) -> bool:
+            return True
+
+    return yaml.dump(
+        data, Dumper=Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None
+    )
+
+
+def scenario_text(
+    scenario: Scenario, seeds: str, name: Naming, path: Callable[[Path], str] = str
+) -> str:
+    """A file for the same trials. `name` and `path` say how it reaches plugins and their files."""
+    metrics = [
+        {**item_of(m.plugin, name, path), "label": m.label, "better": m.better}
+        for m in scenario.metrics
+    ]
+    return as_yaml(
+        {
+            "name": scenario.name,
+            "description": scenario.description,
+            "seeds": seeds,
+            **_world(scenario, lambda plugin: item_of(plugin, name, path)),
+            "policies": [policy_item(c, name, path) for c in scenario.contenders],
+            **({"metrics": metrics} if metrics else {}),
+        }
+    )

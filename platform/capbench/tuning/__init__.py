@@ -1,0 +1,1 @@
+"""`capbench tune`: search each policy's ranges, then run the scenario with the winners."""

@@ -1,0 +1,140 @@
+"""The terms of a tuning, checked before anything starts, and the scenario that it ends in."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from capbench.errors import FieldError, InputError, argument
+from capbench.model import limits
+from capbench.model.draws import Draw
+from capbench.model.values import whole
+from capbench.parsing.seeds import parse_seeds
+from capbench.plugins.configured import Plugin
+from capbench.scenario.contenders import Contender
+from capbench.scenario.loading import Scenario
+from capbench.scenario.ranges import usual_ranges
+from capbench.scenario.writing import scenario_text
+from capbench_tracking.records import spelled_seeds
+
+BUDGET, SEEDS = 40, 20
+_FIRST_SEED = 10**9  # far from any that a scenario would count up to
+_HEADING = "# Written by `capbench tune`, which may write it again.\n"
+
+Winners = Mapping[str, Mapping[str, Any]]
+"""By label: its `params`, and its `regret` and `wrong_capacities` with those of the `defaults`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Terms:
+    """`ranges` are by label. `output` is the file as it was typed, and `source` its full path."""
+
+    budget: int
+    seeds: Sequence[int]
+    ranges: dict[str, dict[str, Draw]]
+    output: str
+    source: str
+
+    def written(self, label: str) -> dict[str, Any]:
+        """A policy's `tuned`."""
+        over = {name: draw.written() for name, draw in self.ranges[label].items()}
+        return {"over": over, "budget": self.budget, "seeds": spelled_seeds(self.seeds)}
+
+
+def _seeds(given: Any, scenario: Scenario) -> Sequence[int]:
+    flag = argument("--tuning-seeds")
+    try:
+        seeds = parse_seeds(given)
+    except FieldError as error:
+        raise InputError(f"{flag}: {error.cause}") from None
+    if isinstance(given, int) or (
+        isinstance(given, str) and not {",", "["} & set(given) and ".." not in given
+    ):
+        seeds = range(_FIRST_SEED, _FIRST_SEED + len(seeds))
+    if len(shared := np.intersect1d(seeds, scenario.seeds)):
+        raise InputError(
+            f"{flag} overlap the scenario's own, in {spelled_seeds(shared)[:80]}. A policy that "
+            "is tuned on the seeds that rank it looks better than it is"
+        )
+    return seeds
+
+
+def _check_output(output: Path, scenario: Scenario) -> None:
+    flag = argument("--output")
+    if output.is_dir() or not os.access(output.parent, os.W_OK):
+        raise InputError(f"{flag} must name a file in a folder that you can write to, not {output}")
+    if output.exists() and not output.read_bytes().startswith(_HEADING.encode()):
+        raise InputError(f"{output} exists, and was not written by tune. Name another file")
+    if str(output.resolve()) == scenario.source:
+        raise InputError(f"{flag} names the scenario itself. Name another file")
+    for plugin in scenario.plugins:
+        if not plugin.code.reference:
+            raise InputError(
+                f"{plugin.code.name} has no file for a scenario to name. Leave {flag} out"
+            )
+
+
+def terms_of(scenarios: Sequence[Scenario], budget: int, seeds: Any, output: Path | None) -> Terms:
+    scenario, *others = scenarios
+    if others:
+        raise InputError(f"tune one scenario at a time, not {len(scenarios)}")
+    ranges = {
+        each.label: found
+        for each in scenario.contenders
+        if (found := usual_ranges(each.plugin) if each.ranges is None else each.ranges)
+    }
+    if not ranges:
+        raise InputError(
+            "no policy has ranges to search. Give one some, as in "
+            "{name: mine.py, tune: {window: {integers: [5, 200]}}}"
+        )
+    if output is not None:
+        _check_output(output, scenario)
+    terms = Terms(
+        budget=whole(argument("--budget"), budget, 1, limits.ENTRIES),
+        seeds=_seeds(seeds, scenario),
+        ranges=ranges,
+        output=str(output or ""),
+        source=str(output.resolve()) if output else "",
+    )
+    if trials_of(terms, scenario) > limits.TRIALS:
+        raise InputError(f"this search makes more than {limits.TRIALS:,} trials, the limit")
+    return terms
+
+
+def trials_of(terms: Terms, scenario: Scenario) -> int:
+    """The most trials that the search can take."""
+    return len(terms.ranges) * terms.budget * len(terms.seeds) * len(scenario.settings)
+
+
+def with_winners(scenario: Scenario, terms: Terms, winners: Winners) -> Scenario:
+    """As the file that `write` gives would load."""
+
+    def tuned(contender: Contender) -> Contender:
+        listed = replace(contender, listed=bool(terms.output), labelled=True, ranges=None)
+        if contender.label not in winners:
+            return listed
+        (plugin,) = contender.plugin.variants([winners[contender.label]["params"]])
+        label = f"{contender.label.removesuffix(' (tuned)')[:190]} (tuned)"
+        return replace(listed, label=label, plugin=plugin, tuned=terms.written(contender.label))
+
+    contenders = list({c.label: c for c in map(tuned, scenario.contenders)}.values())
+    where = {"reference": terms.output, "source": terms.source}
+    return replace(scenario, contenders=contenders, only=False, overrides={}, **where)  # type: ignore[arg-type]
+
+
+def write(scenario: Scenario, output: Path) -> None:
+    """Write a scenario with winners. It names files by their way from its own folder."""
+
+    def way_to(path: str | Path) -> str:
+        return os.path.relpath(path, output.resolve().parent)
+
+    def name(plugin: Plugin) -> str:
+        reference = plugin.code.reference
+        return way_to(reference) if ".py:" in reference else reference
+
+    text = scenario_text(scenario, spelled_seeds(scenario.seeds), name, way_to)
+    output.write_text(_HEADING + text, "utf-8")

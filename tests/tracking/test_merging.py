@@ -1,0 +1,123 @@
+"""`capbench merge`."""
+
+import hashlib
+import shutil
+import sqlite3
+from pathlib import Path
+
+import pytest
+
+import capbench
+from commands import QUICK, ROOT, Program, all_runs, mlflow_client, numbers, plugin, scenario, write
+from made_up import put
+from tracking_server import TrackingServer
+
+pytestmark = pytest.mark.usefixtures("store")
+KILLED = """
+import os, sys
+from capbench.cli import main
+def count(event, arguments, seen=[]):
+    if event == "shutil.copyfile" and "capbench-results" in str(arguments[1]):
+        seen.append(1)
+        if len(seen) == int(os.environ["AT"]):
+            open(arguments[1], "w").write("half")
+            os.kill(os.getpid(), 9)
+sys.addaudithook(count)
+main()
+"""
+
+
+def contents(folder):
+    files = filter(Path.is_file, Path(folder).rglob("*"))
+    return {path: hashlib.sha256(path.read_bytes()).digest() for path in files}
+
+
+@pytest.fixture
+def laptop(cli, empty_store, monkeypatch):
+    """A colleague's store, moved since it was made."""
+    plugin(), scenario("[uniform, mine.py]", "metrics: moves")
+    with monkeypatch.context() as bob:
+        bob.setenv("CAPBENCH_OWNER", "bob")
+        cli("run", "tiny.yaml", *QUICK, "--tracking-uri", shutil.copytree(empty_store, "made"))
+    return Path("made").rename("laptop")
+
+
+def test_it_brings_trials_requests_and_owners_once_and_leaves_the_source(cli, laptop):
+    before = contents(laptop)
+    cli("run", "tiny.yaml", "--only", "--policy", "uniform", "--seeds", 2, *QUICK)
+    assert cli("merge", laptop).out == "tiny: 6 trials and 1 request came in.\n"
+    parts = sorted(Path("capbench-results").rglob("*.parquet"))
+    assert cli("merge", laptop).out == "tiny: 0 trials and 0 requests came in.\n"
+    assert (
+        contents(laptop) == before and sorted(Path("capbench-results").rglob("*.parquet")) == parts
+    )
+    theirs, ours = capbench.load(tracking_uri=laptop), capbench.load(seeds=4)
+    assert numbers(ours.trials) == numbers(theirs.trials) and len(ours.rounds) == len(theirs.rounds)
+    board = capbench.load().leaderboard()
+    assert board[["owner", "seeds"]].to_numpy().tolist() == [["tester", 2], ["bob", 2]]
+    shutil.rmtree(laptop), Path("mine.py").unlink()
+    assert ours.replay("Mine", seed=3).regret > 0 and ours.trials["metrics.moves"].notna().all()
+    with mlflow_client() as client:
+        assert client.get_experiment_by_name("tiny leaderboard (bob)")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("at", [1, 4, 9, 11])
+def test_after_a_kill_it_counts_nothing_twice(cli, laptop, at):
+    Program(write("killed.py", KILLED), "merge", laptop, python=True, AT=str(at)).wait(-9)
+    cli("merge", laptop)
+    assert cli("leaderboard").err == ""
+    assert numbers(capbench.load().trials) == numbers(capbench.load(tracking_uri=laptop).trials)
+    assert capbench.load().replay("Mine", seed=0).regret > 0
+    with mlflow_client() as client:
+        whole = [run for run in all_runs(client, "request") if run.info.status == "FINISHED"]
+        assert (len(whole), len(all_runs(client, "entry"))) == (1, 2)
+
+
+def test_trials_that_disagree_are_reported_and_ours_are_kept(cli, empty_store, monkeypatch):
+    put({"x": {"a": [1, 2, "failed", 4]}})
+    with monkeypatch.context() as there:
+        there.setenv("MLFLOW_TRACKING_URI", str(shutil.copytree(empty_store, "theirs")))
+        put({"x": {"a": [1, 20, 3, 40, 5]}}, owner="bob", seeds=5)
+    for _ in range(2):
+        error = cli("merge", "theirs", status=1).err
+        assert "differs on the seeds 1,3. Seed 1 has the regret 2 here, and 20 there" in error
+        assert capbench.load(seeds=5).trials["regret"].tolist() == [1, 2, 3, 4, 5]
+    assert len(list(Path("capbench-results").rglob("*.parquet"))) == 3
+
+
+def test_a_store_of_the_first_release_comes_in_whole(cli):
+    shutil.unpack_archive(ROOT / "tests/fixtures/format-1/store.tar.xz", "old", filter="data")
+    cli("merge", "old", "--project", "new", "--from-project", "")
+    old = capbench.load(all=True, tracking_uri="old/capbench-results")
+    assert capbench.load(all=True, project="new").trials.equals(old.trials)
+
+
+@pytest.mark.slow
+def test_a_server_and_a_copy_of_its_folder(cli, empty_store):
+    folder = write("head/.keep", "").parent.resolve()
+    with TrackingServer(folder, empty_store) as server:
+        cli("run", scenario(), *QUICK, "--tracking-uri", server.url)
+        theirs = numbers(capbench.load(tracking_uri=server.url).trials)
+        assert "8 trials" in cli("merge", server.url).out
+    assert "8 trials" in cli("merge", "head", "--project", "copy", "--from-project", "").out
+    assert (
+        numbers(capbench.load().trials) == numbers(capbench.load(project="copy").trials) == theirs
+    )
+
+
+def test_a_source_that_is_no_store(cli, empty_store):
+    write("text/mlflow.db", "hello"), Path("empty").mkdir(), shutil.copytree(empty_store, "bare")
+    sqlite3.connect("other.db").execute("CREATE TABLE t (a)").connection.close()
+    for source, message in [
+        ("nowhere", "is no store"),
+        ("empty", "it has no mlflow.db"),
+        ("text", "file is not a database"),
+        ("other.db", "no such table"),
+        ("bare", "has no results"),
+        ("http://127.0.0.1:1", "Connection refused"),
+        ("new", "is your own store"),
+    ]:
+        before = contents(".")
+        assert message in cli("merge", source, "--tracking-uri", "new", status=2).err
+        assert contents(".") == before
