@@ -65,14 +65,14 @@ class State(NamedTuple):
 
 
 @jit
-def _rounds_left(state: State) -> float:
+def rounds_left(state: State) -> float:
     """The rounds after this one. A caller past the horizon is taken to go on for as long again."""
     played = state.clock[_PLAYED]
     return float(state.horizon - played - 1 if played < state.horizon else played)
 
 
 @jit
-def _open_bids(state: State) -> bool:
+def open_bids(state: State) -> bool:
     """Set the bids for the greedy action. Returns whether every arm has been played."""
     count, all_played = len(state.arms), True
     # One reward says nothing about a capacity, and the even split may cover them all. So in the
@@ -90,9 +90,8 @@ def _open_bids(state: State) -> bool:
 
 
 @jit
-def _probe(state: State, prices: Prices) -> bool:
-    """Let each arm change its bid. Returns whether any did."""
-    left = _rounds_left(state)
+def probe(state: State, prices: Prices, left: float) -> bool:
+    """Let each arm change its bid, for knowledge that lasts `left` rounds. Returns if any did."""
     probing = False
     for k in range(len(state.arms)):
         arm, bid, held = state.arms[k], state.bids[k], state.greedy[k]
@@ -121,7 +120,7 @@ def _has_settled(state: State, action: Ints) -> bool:
         if action[k]:
             arm = state.arms[k]
             median = arm.candidates[quantile(arm, 0.5)]
-            least = median.utility - errors_to_allow(arm, _rounds_left(state)) * median.error
+            least = median.utility - errors_to_allow(arm, rounds_left(state)) * median.error
             if quiet < rounds_to_see(arm, action[k], 1) or least < state.cost:
                 return False
     return True
@@ -129,9 +128,9 @@ def _has_settled(state: State, action: Ints) -> bool:
 
 @jit
 def plan(state: State, action: Ints) -> bool:
-    all_played = _open_bids(state)
+    all_played = open_bids(state)
     prices = auction(state.arms, state.bids, state.heap, state.plays, state.cost, state.greedy)
-    if all_played and _probe(state, prices):
+    if all_played and probe(state, prices, rounds_left(state)):
         auction(state.arms, state.bids, state.heap, state.plays, state.cost, action)
     else:
         for k in range(len(action)):
@@ -175,6 +174,35 @@ def learn(state: State, action: Ints, reward: Floats) -> None:
         state.upper[k] = min(state.own_upper[k], state.lower[k] + spare)
 
 
+def new_state(problem: Problem, rng: np.random.Generator) -> State:
+    arms, even = problem.arms, max(problem.plays / problem.arms, 1.0)
+    if problem.scarce:
+        prior = Prior(median=even, ceiling=problem.plays - arms + 1, censored=False)
+    else:  # the mean capacity is above the even split
+        prior = Prior(median=2 * even, ceiling=problem.plays, censored=True)
+    shrink = math.log(_MODEST_MEDIAN, prior.median) if prior.median > _VAST_MEDIAN else 1.0
+    return State(
+        arms=np.zeros(arms, ARM),
+        bids=np.zeros(arms, BID),
+        heap=np.zeros(arms, np.int64),
+        greedy=np.zeros(arms, np.int64),
+        previous=np.zeros(arms, np.int64),
+        lower=np.ones(arms, np.int64),
+        upper=np.full(arms, prior.ceiling, np.int64),
+        own_upper=np.full(arms, prior.ceiling, np.int64),
+        clock=np.zeros(2, np.int64),
+        rng=rng,
+        prior=prior,
+        modest=prior._replace(shrink=shrink),
+        plays=problem.plays,
+        horizon=problem.horizon,
+        cost=problem.cost,
+        sigma=problem.sigma,
+        scarce=problem.scarce,
+        per_play=problem.reward == "per-play",
+    )
+
+
 class CapTS(CompiledPolicy):
     """Posterior sampling of capacities (ours): probes an arm only while what it learns can pay.
 
@@ -187,30 +215,5 @@ class CapTS(CompiledPolicy):
 
     def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
         super().__init__(problem, rng)
-        arms, even = problem.arms, max(problem.plays / problem.arms, 1.0)
-        if problem.scarce:
-            prior = Prior(median=even, ceiling=problem.plays - arms + 1, censored=False)
-        else:  # the mean capacity is above the even split
-            prior = Prior(median=2 * even, ceiling=problem.plays, censored=True)
-        shrink = math.log(_MODEST_MEDIAN, prior.median) if prior.median > _VAST_MEDIAN else 1.0
-        self._state = State(
-            arms=np.zeros(arms, ARM),
-            bids=np.zeros(arms, BID),
-            heap=np.zeros(arms, np.int64),
-            greedy=np.zeros(arms, np.int64),
-            previous=np.zeros(arms, np.int64),
-            lower=np.ones(arms, np.int64),
-            upper=np.full(arms, prior.ceiling, np.int64),
-            own_upper=np.full(arms, prior.ceiling, np.int64),
-            clock=np.zeros(2, np.int64),
-            rng=rng,
-            prior=prior,
-            modest=prior._replace(shrink=shrink),
-            plays=problem.plays,
-            horizon=problem.horizon,
-            cost=problem.cost,
-            sigma=problem.sigma,
-            scarce=problem.scarce,
-            per_play=problem.reward == "per-play",
-        )
+        self._state = new_state(problem, rng)
         self._bounds = self._state.lower, self._state.upper

@@ -24,6 +24,9 @@ class Climb(NamedTuple):
     target: Ints  # the arm's plays after that step
     winners: Ints  # a tournament of the arms by gain: node 1 is the root, K + k the leaf of arm k
     second: Ints
+    least: Ints  # the plays that each arm must get; together at most `total[0]`
+    most: Ints
+    total: Ints
 
 
 def new_climb(problem: Problem, knots: Ints) -> Climb:
@@ -37,11 +40,14 @@ def new_climb(problem: Problem, knots: Ints) -> Climb:
         target=np.zeros(arms, np.int64),
         winners=np.tile(np.arange(arms, dtype=np.int64), 2),
         second=np.zeros(arms, np.int64),
+        least=np.zeros(arms, np.int64),
+        most=np.full(arms, problem.plays, np.int64),
+        total=np.full(1, problem.plays, np.int64),
     )
 
 
 @jit
-def _height(c: Climb, arm: int, plays: int) -> float:
+def height_at(c: Climb, arm: int, plays: int) -> float:
     j = knot_above(c.knots, plays)
     height: float = c.heights[arm, j]
     if plays < c.knots[j]:
@@ -55,19 +61,19 @@ def value(c: Climb, action: Ints) -> float:
     """What `action` is worth on the curves, net of cost."""
     total = 0.0
     for arm in range(len(action)):
-        total += _height(c, arm, action[arm]) - c.cost * action[arm]
+        total += height_at(c, arm, action[arm]) - c.cost * action[arm]
     return total
 
 
 @jit
 def _offer(c: Climb, arm: int, plays: int, most: int) -> None:
     """Enter the arm's best step from `plays` to no more than `most` in the tournament."""
-    gain, target = c.cost, plays
+    gain, target, most = c.cost, plays, min(most, c.most[arm])
     if plays < most:
-        here = _height(c, arm, plays)
+        here = height_at(c, arm, plays)
         for j in range(knot_above(c.knots, plays + 1), len(c.knots)):
             end = min(c.knots[j], most)
-            rise = (c.heights[arm, j] if end < most else _height(c, arm, end)) - here
+            rise = (c.heights[arm, j] if end < most else height_at(c, arm, end)) - here
             if rise > gain * (end - plays):
                 gain, target = rise / (end - plays), end
             if end == most:
@@ -82,14 +88,15 @@ def _offer(c: Climb, arm: int, plays: int, most: int) -> None:
 
 @jit
 def _climb(c: Climb, action: Ints, first: int, head_start: int) -> tuple[int, int]:
-    """Climb from `head_start` plays on arm `first` and none elsewhere.
+    """Climb from `head_start` plays on arm `first`, and the least elsewhere.
 
     Returns the arm and the target of the first step that did not fit, or a target of 0.
     """
-    total = c.knots[-1]
-    left, missed, missed_target = total - head_start, 0, 0
+    total = c.total[0]
+    left, missed, missed_target = total, 0, 0
     for arm in range(len(action)):
-        action[arm] = head_start if arm == first else 0
+        action[arm] = max(head_start if arm == first else 0, c.least[arm])
+        left -= action[arm]
         _offer(c, arm, action[arm], total)
     while left:
         arm = c.winners[1]
@@ -110,7 +117,7 @@ def choose(c: Climb, action: Ints) -> None:
     """Write the better action of the two climbs."""
     arm, target = _climb(c, action, 0, 0)
     if target:
-        _climb(c, c.second, arm, target)
+        _climb(c, c.second, arm, min(target, c.total[0] - c.least.sum() + c.least[arm]))
         if value(c, c.second) > value(c, action):
             for k in range(len(action)):
                 action[k] = c.second[k]

@@ -33,7 +33,7 @@ class State(NamedTuple):
 
 
 @jit
-def _open(t: int, plays: int, action: Ints) -> None:
+def open_evenly(t: int, plays: int, action: Ints) -> None:
     """An even split; with fewer plays than arms, one play each for the arms whose turn it is."""
     arms = len(action)
     for arm in range(arms):
@@ -61,7 +61,7 @@ def _nothing_to_learn(state: State, action: Ints) -> bool:
 
 
 @jit
-def _rounds_to_hold(state: State) -> int:
+def rounds_to_hold(state: State, age: int) -> int:
     """Few enough that the mean arm's evidence at its present plays grows by a small share."""
     b = state.beliefs
     played, growth = 0, 0.0
@@ -69,8 +69,13 @@ def _rounds_to_hold(state: State) -> int:
         if state.held[arm]:
             played += 1
             growth += 1 / (1 + b.gram[arm, knot_above(b.knots, state.held[arm]), 0])
-    most: int = min(state.clock[ROUNDS] // HOLD, LONGEST_HOLD - 1)
+    most: int = min(age // HOLD, LONGEST_HOLD - 1)
     return 1 + (min(most, int(GROWTH * played / growth)) if played else most)
+
+
+@jit
+def widening(age: int) -> float:
+    return min(max(math.sqrt(age / WIDEN_FROM), 1.0), WIDEST)
 
 
 @jit
@@ -78,17 +83,17 @@ def plan(state: State, action: Ints) -> bool:
     clock, plays = state.clock, state.beliefs.knots[-1]
     t = clock[ROUNDS]
     if t <= (len(action) - 1) // plays:
-        _open(t, plays, action)
+        open_evenly(t, plays, action)
         return False
     if t >= clock[NEXT_DRAW]:
-        refresh(state.beliefs, min(max(math.sqrt(t / WIDEN_FROM), 1.0), WIDEST))
+        refresh(state.beliefs, widening(t))
         if t >= clock[NEXT_REVIEW]:
             clock[NEXT_REVIEW] *= 2
             if _nothing_to_learn(state, action):
                 return True
         draw(state.beliefs, state.rng, 1.0, state.climb.heights)
         choose(state.climb, state.held)
-        clock[NEXT_DRAW] = t + _rounds_to_hold(state)
+        clock[NEXT_DRAW] = t + rounds_to_hold(state, t)
     for arm in range(len(action)):
         action[arm] = state.held[arm]
     return False
@@ -98,6 +103,17 @@ def plan(state: State, action: Ints) -> bool:
 def learn(state: State, action: Ints, reward: Floats) -> None:
     observe(state.beliefs, action, reward)
     state.clock[ROUNDS] += 1
+
+
+def new_state(problem: Problem, rng: np.random.Generator) -> State:
+    beliefs = new_beliefs(problem)
+    return State(
+        beliefs,
+        new_climb(problem, beliefs.knots),
+        np.zeros(problem.arms, np.int64),
+        np.array([0, 0, FIRST_REVIEW], np.int64),
+        rng,
+    )
 
 
 class CurveTS(CompiledPolicy):
@@ -111,11 +127,4 @@ class CurveTS(CompiledPolicy):
 
     def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
         super().__init__(problem, rng)
-        beliefs = new_beliefs(problem)
-        self._state = State(
-            beliefs,
-            new_climb(problem, beliefs.knots),
-            np.zeros(problem.arms, np.int64),
-            np.array([0, 0, FIRST_REVIEW], np.int64),
-            rng,
-        )
+        self._state = new_state(problem, rng)

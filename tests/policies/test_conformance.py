@@ -20,12 +20,16 @@ def usual(policy):
 
 
 def test_these_are_all_the_built_ins():
-    assert sorted(registry.installed()) == sorted([*BUILT_INS, "fixed"])
+    assert sorted(registry.installed()) == sorted([*BUILT_INS, "fixed", "restart"])
 
 
 @pytest.mark.parametrize(
     "policy",
-    [*BUILT_INS, *EACH_ESTIMATOR, "pc-capul(priority=as-printed)", "fixed(allocation=[1, 0, 2])"],
+    [
+        *BUILT_INS,
+        *EACH_ESTIMATOR,
+        *("pc-capul(priority=as-printed)", "fixed(allocation=[1, 0, 2])", "restart(every=7)"),
+    ],
 )
 def test_it_passes_check_policy(policy):
     assert check_policy(policy) is None
@@ -59,7 +63,7 @@ def test_without_noise_rounding_never_costs_a_capacity(policy, arms, spare):
     assert simulate(policy, instance, horizon=30).converged
 
 
-@pytest.mark.parametrize("policy", BUILT_INS)
+@pytest.mark.parametrize("policy", [*BUILT_INS, "restart(every=30)"])
 def test_it_survives_pickling_mid_run(policy):
     trace = simulate(policy, usual(policy), horizon=80, seed=4, trace=True)
     live = make_policy(policy, usual(policy).problem(80), seed=4)

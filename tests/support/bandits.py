@@ -8,7 +8,8 @@ from capbench import Instance
 from capbench.plugins import registry
 
 LITERATURE = ["pc-capul", "pc-capul-old", "act-inf-cap", "orch", "mp-se-sa", "etc-ucb"]
-BUILT_INS = [*LITERATURE, "cap-ts", "curve-ts", "uniform"]
+ADAPTIVE = ["adaptive-cap-ts", "adaptive-curve-ts", "aimd", "vegas", "gradient2"]
+BUILT_INS = [*LITERATURE, *ADAPTIVE, "cap-ts", "curve-ts", "uniform"]
 
 
 @st.composite

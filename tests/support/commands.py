@@ -161,10 +161,12 @@ def until(condition, seconds=600):
 @contextmanager
 def mlflow_client(uri=None):
     """A plain client."""
+    uri = uri or f"sqlite:///{Path('capbench-results/mlflow.db').resolve()}"
     with quiet_mlflow():
         from mlflow import MlflowClient
 
-        yield MlflowClient(uri or f"sqlite:///{Path('capbench-results/mlflow.db').resolve()}")
+        os.environ["MLFLOW_TRACKING_URI"] = uri  # where MLflow 3.1 looks up a run's files
+        yield MlflowClient(uri)
 
 
 def all_runs(client, kind=None):

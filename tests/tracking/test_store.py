@@ -3,6 +3,8 @@ import json
 import re
 import runpy
 import shutil
+import sqlite3
+from importlib.metadata import version
 from pathlib import Path
 
 import pandas as pd
@@ -27,12 +29,16 @@ def contents(folder):
 def test_a_copied_or_moved_folder_resumes_without_touching_the_original(cli, store):
     cli("run", scenario("uniform"), *QUICK)
     before = contents(store)
-    shutil.copytree(store, "a cöpy 50%?")
-    elsewhere = ["--tracking-uri", "a cöpy 50%?"]
+    name = "a cöpy 50%?"
+    if version("sqlalchemy").startswith("2.0."):
+        assert "needs SQLAlchemy 2.1" in cli("leaderboard", "--tracking-uri", name, status=2).err
+        name = "a cöpy 50%41"
+    shutil.copytree(store, name)
+    elsewhere = ["--tracking-uri", name]
     assert "Running 2 trials" in cli("run", "tiny.yaml", "--seeds", 6, *QUICK, *elsewhere).err
     assert contents(store) == before
     shutil.rmtree(store)
-    Path("a cöpy 50%?").rename(store)
+    Path(name).rename(store)
     assert len(capbench.load().trials) == 6
 
 
@@ -120,6 +126,10 @@ def test_a_database_of_an_older_mlflow_is_upgraded_and_a_copy_kept(store):
 
     put({"x": {"a": [1, 2, 3, 4]}})
     command.downgrade(_get_alembic_config(f"sqlite:///{store}/mlflow.db"), "-1")
+    if version("mlflow") == "3.1.0":  # whose last migration does not undo itself
+        sqlite3.connect(store / "mlflow.db").execute(
+            "ALTER TABLE inputs DROP step"
+        ).connection.close()
     # MLflow checks a schema once a process.
     shutil.copytree(store, "older")
     assert capbench.load(tracking_uri="older").trials["regret"].tolist() == [1, 2, 3, 4]

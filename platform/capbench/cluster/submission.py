@@ -65,10 +65,11 @@ class Submission:
         )
         plugins = (plugin for plan in self.order.plans for plugin in plan.scenario.plugins)
         by_value = any(plugin.code.pickled for plugin in plugins)
+        unused = {"python-calamine", "markdown-it-py", *([] if self.terms else ["optuna"])}
         return {
             "least python": package["Requires-Python"].lstrip(">="),
             "same python": "{}.{}".format(*sys.version_info) if by_value else None,
-            "packages": {m[1]: m[2] for m in wanted if m and (self.terms or m[1] != "optuna")},
+            "packages": {m[1]: m[2] for m in wanted if m and m[1] not in unused},
         }
 
     def write(self, folder: Path) -> None:

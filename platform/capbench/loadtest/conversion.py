@@ -1,58 +1,84 @@
-"""A load test turned into a scenario and a plot on disk."""
+"""A load test turned into its best split, and a scenario and a plot on disk."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from capbench.errors import InputError
 from capbench.loadtest.draft import draft_scenario
 from capbench.loadtest.fitting import doubts, fit_arm, noise_of
 from capbench.loadtest.measurements import read_load_test
 from capbench.loadtest.plot import plot_fits, png_of
+from capbench.loadtest.points import Choices
 from capbench.loadtest.saving import plot_path, save
-from capbench.loadtest.summary import fit_table
+from capbench.loadtest.summary import fit_table, split_table
+from capbench.loadtest.text import listed
 from capbench.scenario.overrides import parse_overrides
 
 
 class Conversion(NamedTuple):
     """What to tell the user."""
 
+    taken: list[str]
     summary: str
     warnings: list[str]
-    plot: Path
 
 
 def convert(
-    source: Path,
-    output: Path,
+    sources: Sequence[Path],
+    output: Path | None,
+    choices: Choices,
     *,
-    arm_columns: Sequence[str],
-    plays_column: str,
-    reward_column: str,
-    where: Sequence[str] = (),
-    decimal: str | None = None,
     model: str = "curves",
     overrides: Sequence[str] = (),
     force: bool = False,
 ) -> Conversion:
     """Read, fit and write. Bad input raises `InputError` before anything is written."""
-    plot, changes = plot_path(output), parse_overrides(overrides)
-    test = read_load_test(source, arm_columns, plays_column, reward_column, where, decimal)
-    arms = [fit_arm(name, points) for name, points in test.arms.items()]
+    plot, changes = output and plot_path(output), parse_overrides(overrides)
+    target = choices.latency_target
+    if target is not None and not 0 < target < math.inf:
+        raise InputError(f"--latency-target must be a number above 0, not {target:g}")
+    if target is not None and model != "curves":
+        raise InputError("--latency-target needs --model curves: a capacity has no latency")
+    test = read_load_test(sources, choices)
+    arms = [fit_arm(name, own, test.latencies[name], target) for name, own in test.arms.items()]
+    if target is not None and not any(max(arm.earned.values()) > 0 for arm in arms):
+        least = min((min(arm.latency.values()) for arm in arms if arm.latency), default=math.nan)
+        raise InputError(
+            f"no load meets --latency-target {target:g}: the least {test.latency_name} is "
+            f"{least:g}. Give the target in that column's unit"
+        )
     noise = noise_of(arms)
-    poor = list(filter(None, map(doubts, arms)))
+    poor = doubts(*arms)
     heading = [
-        f"Written by `capbench fit` from {source.name}; it needs no other file.",
-        f"Arms: {', '.join(arm_columns)}. Plays: {test.plays_name}. Reward: {test.reward_name}.",
-        *(f"Only rows with {condition}" for condition in where),
+        f"Written by `capbench fit` from {listed([path.name for path in test.files])}; "
+        "it needs no other file.",
+        *test.taken,
+        f"Arms: {', '.join(choices.arm_columns) or 'files'}. Plays: {test.plays_name}. "
+        f"Reward: {test.reward_name}.",
+        *(
+            [f"A load earns nothing if its {test.latency_name} is above {target:g}."]
+            if target
+            else []
+        ),
+        *(f"Only rows with {condition}" for condition in choices.where),
         *(f"Warning: {doubt}" for doubt in poor),
     ]
+    named = output or Path("fit.yaml")
     draft = draft_scenario(
-        arms, noise, model=model, overrides=changes, heading=heading, output=output
+        arms, noise, model=model, overrides=changes, heading=heading, output=named
     )
-    picture = png_of(plot_fits(arms, test.plays_name, test.reward_name))
-    save({output: draft.text.encode(), plot: picture}, source, force)
+    if output and plot:
+        names = test.plays_name, test.reward_name, test.latency_name
+        picture = png_of(plot_fits(arms, *names))
+        save({output: draft.text.encode(), plot: picture}, test.files, force)
+    splits = [split_table(s, test.reward_name, test.latency_name, target) for s in draft.splits]
+    if not any("instance.plays" in key for key in changes):
+        splits[-1] += "\nThat number of users is assumed. Give yours with --set plays=N."
+    leaning = [doubt for split in draft.splits for doubt in split.doubts()]
     return Conversion(
-        "\n".join([fit_table(arms), "", *draft.values]),
-        [*test.warnings, *poor, *noise.warnings, *draft.warnings],
-        plot,
+        test.taken,
+        "\n\n".join([fit_table(arms), "\n".join(draft.values), *splits]),
+        [*test.warnings, *poor, *noise.warnings, *draft.warnings, *leaning],
     )

@@ -10,6 +10,8 @@ import yaml
 
 from capbench.errors import InputError
 from capbench.loadtest.fitting import Arm, Noise, rounded
+from capbench.loadtest.latency import reward_at
+from capbench.loadtest.split import Split, best_split
 from capbench.loadtest.text import printable
 from capbench.model import limits
 from capbench.model.instance import Instance
@@ -31,6 +33,7 @@ class Draft:
 
     text: str
     values: list[str]
+    splits: list[Split]
     warnings: list[str]
 
 
@@ -45,10 +48,14 @@ def draft_scenario(
 ) -> Draft:
     """Write and check a scenario. `heading` is its first comment."""
     _check_overrides(overrides)
-    capacities, utilities = [a.capacity for a in arms], [rounded(a.utility, 12) for a in arms]
+    capacities, utilities = [*map(_usable, arms)], [rounded(a.utility, 12) for a in arms]
+    total = sum(max(m, min(arm.curve)) for arm, m in zip(arms, capacities, strict=True) if m)
+    # A ratio is to the capacities that the scenario's own curves give, cliffs and all.
+    is_plain = total == sum(capacities) and arms[0].target is None
+    default = {"ratio": 1.1} if is_plain else -(-11 * total // 10)
     curves = model == "curves"
     given = (
-        {"curves": {arm.name: arm.curve for arm in arms}}
+        {"curves": {arm.name: arm.earned for arm in arms}}
         if curves
         else {"capacity": capacities, "utility": utilities}
     )
@@ -56,13 +63,13 @@ def draft_scenario(
         "description": f"A load test, {'as measured' if curves else 'idealised'}.",
         "horizon": 2000,
         "seeds": 20,
-        "instance": {**given, "plays": {"ratio": 1.1}, "cost": 0, "sigma": noise.sigma},
+        "instance": {**given, "plays": default, "cost": 0, "sigma": noise.sigma},
     }
     origins = {
         "horizon": "assumed: the number of rounds, each as long as one measurement",
         "seeds": "assumed: the number of trials of each policy",
-        "instance.plays": "assumed: the load to spread, as a ratio to the total fitted capacity "
-        f"of {sum(capacities):,}",
+        "instance.plays": f"assumed: the users to spread, a tenth more than the {total:,} that "
+        "the arms seem to take",
         "instance.cost": "assumed: a play costs nothing",
         "instance.sigma": noise.origin,
     }
@@ -78,9 +85,16 @@ def draft_scenario(
         short = ".".join(key.removeprefix("sweep.").split(".")[:2])
         origins[short] = "replaced by the sweep" if swept else "given with --set"
 
-    plays = max(s.family.instance(0).plays for s in settings if isinstance(s.family, Family))
+    instances = [s.family.instance(0) for s in settings if isinstance(s.family, Family)]
+    splits = [best_split(arms, *terms) for terms in {(i.plays, i.cost): 0 for i in instances}]
+    plays = max(split.users for split in splits)
     if plays < sum(capacities):
-        fitted = Instance(capacity=capacities, utility=utilities, plays=plays, sigma=0)
+        fitted = Instance(
+            capacity=[max(capacity, 1) for capacity in capacities],
+            utility=[u if m else 0 for u, m in zip(utilities, capacities, strict=True)],
+            plays=plays,
+            sigma=0,
+        )
         warnings.append(
             f"{plays:,} plays do not cover the fitted capacities ({sum(capacities):,}): "
             "fixed-at-fit fills the arms by falling utility, and pc-capul will be skipped"
@@ -88,11 +102,17 @@ def draft_scenario(
         capacities = fitted.best_action.tolist()
     data["policies"] = [
         "curve-ts",
+        "adaptive-curve-ts",
         "cap-ts",
         "pc-capul",
         "uniform",
         {"name": "fixed", "label": "fixed-at-fit", "params": {"allocation": capacities}},
     ]
+    for split in splits:
+        label = "best-split" + f" of {split.users}, cost {split.cost:g}" * (len(splits) > 1)
+        data["policies"].append(
+            {"name": "fixed", "label": label, "params": {"allocation": split.best}}
+        )
     text = _text(data, origins, arms, heading)
     if len(text.encode()) > limits.FILE_BYTES:
         raise InputError(
@@ -106,7 +126,14 @@ def draft_scenario(
         for key, origin in origins.items()
         if key in flat
     ]
-    return Draft(text, values, warnings)
+    return Draft(text, values, splits, warnings)
+
+
+def _usable(arm: Arm) -> int:
+    """The fitted capacity, or the most plays below it that meet the target."""
+    if arm.earned is arm.curve or reward_at(arm.earned, arm.capacity) > 0:
+        return arm.capacity
+    return max((n for n, mean in arm.earned.items() if mean > 0 and n < arm.capacity), default=0)
 
 
 def _loaded(text: str, output: Path, overrides: Mapping[str, Any]) -> Scenario:
@@ -175,7 +202,8 @@ def _text(
     lines += [line("  ", key, value, f"instance.{key}") for key, value in instance.items()]
     if "sweep" in data:
         lines += ["sweep:", *(line("  ", key, value, "") for key, value in data["sweep"].items())]
-    lines.append("# The baselines to beat: uniform splits evenly; fixed-at-fit trusts the fit.")
+    lines.append("# uniform splits evenly, and fixed-at-fit gives each arm its fitted capacity.")
+    lines.append("# best-split is told the curves, so no learner can beat it while they hold.")
     lines += ["policies:", *(f"  - {_flow(policy)}" for policy in data["policies"])]
     return "\n".join(lines) + "\n"
 

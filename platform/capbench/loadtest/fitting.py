@@ -1,14 +1,16 @@
 """The capacity model fitted to each arm, how far to trust it, and the noise."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from capbench.loadtest.latency import within
 from capbench.loadtest.measurements import Points
-from capbench.loadtest.text import quoted
+from capbench.loadtest.text import listed
 from capbench.model.curves import fit_capacity
 
 POOR_FIT = 0.9  # R²
@@ -25,6 +27,8 @@ class Arm:
     Attributes:
         curve: the mean reward by rising plays, which is what is fitted.
         r_squared: None where the means are all equal.
+        latency: the mean latency by rising plays, where it is known.
+        earned: the curve, less the loads that miss the latency's `target`.
     """
 
     name: str
@@ -33,6 +37,9 @@ class Arm:
     capacity: int
     utility: float
     r_squared: float | None
+    latency: dict[int, float]
+    target: float | None
+    earned: dict[int, float]
 
 
 class Noise(NamedTuple):
@@ -48,29 +55,45 @@ def rounded(value: float, digits: int) -> float:
     return float(f"{value:.{digits}g}")
 
 
-def fit_arm(name: str, points: Points) -> Arm:
+def _means(points: Points) -> dict[int, float]:
+    return {plays: rounded(math.fsum(own) / len(own), 12) for plays, own in points.items()}
+
+
+def fit_arm(
+    name: str, points: Points, latencies: Points | None = None, target: float | None = None
+) -> Arm:
     """Fit the mean at each number of plays, so that repeats do not weigh a point more."""
-    curve = {
-        plays: rounded(math.fsum(rewards) / len(rewards), 12) for plays, rewards in points.items()
-    }
+    curve, latency = _means(points), _means(latencies or {})
+    earned = within(curve, latency, target) if latency and target is not None else curve
     plays, means = np.array(list(curve)), np.array(list(curve.values()))
     capacity, utility = fit_capacity(plays, means)
     spread = math.hypot(*(means - means.mean())) if np.ptp(means) else 0.0
     miss = math.hypot(*(means - utility * np.minimum(plays, capacity)))
     r_squared = 1 - (miss / spread) ** 2 if spread else None
-    return Arm(name, points, curve, capacity, utility, r_squared)
+    return Arm(name, points, curve, capacity, utility, r_squared, latency, target, earned)
 
 
-def doubts(arm: Arm) -> str | None:
-    """A warning, if the fit of `arm` should not be taken at its word."""
-    causes = list(_causes(arm))
-    return f"{quoted(arm.name)}: {'; '.join(causes)}" if causes else None
+def is_rising(curve: dict[int, float], pace: float = STILL_RISING) -> bool:
+    """Whether its last step reaches a new peak, gaining over `pace` for twice the plays."""
+    (before, low), (last, high) = [(0, 0.0), *curve.items()][-2:]
+    doublings = math.log2(last / before) if before else 0.0
+    return bool(high == max(curve.values()) and high > low * (1 + pace) ** doublings)
+
+
+def doubts(*arms: Arm) -> list[str]:
+    """Warnings on the fits that should not be taken at their word, one for each set of causes."""
+    names: defaultdict[str, list[str]] = defaultdict(list)
+    for arm in arms:
+        names["; ".join(_causes(arm))].append(arm.name)
+    return [f"{listed(own)}: {causes}" for causes, own in names.items() if causes]
 
 
 def _causes(arm: Arm) -> Iterator[str]:
     plays, means = list(arm.curve), list(arm.curve.values())
     if min(min(rewards) for rewards in arm.points.values()) < 0:
         yield "has a negative reward (does it mark a failed run?)"
+    if max(arm.earned.values()) <= 0 < max(means):
+        yield "misses the latency target at every load measured"
     if len(plays) < 3:
         yield f"was measured at only {('one load', 'two loads')[len(plays) - 1]}, too few for a fit"
         return
@@ -83,9 +106,7 @@ def _causes(arm: Arm) -> Iterator[str]:
     lowest = min(means[means.index(peak) :])
     if lowest < (1 - FALL) * peak:
         yield f"falls by {1 - lowest / peak:.0%} under overload, which no capacity describes"
-    doublings = math.log2(plays[-1] / plays[-2])
-    rising = means[-1] == peak and peak > means[-2] * (1 + STILL_RISING) ** doublings
-    if rising or arm.capacity == plays[-1]:
+    if is_rising(arm.curve) or arm.capacity == plays[-1]:
         yield f"never flattens up to {plays[-1]:,} plays, so the capacity may be higher"
     if arm.capacity < plays[0]:
         yield f"is already flat at {plays[0]:,} plays, so capacity and utility are unknown"

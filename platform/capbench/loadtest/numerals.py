@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 
 from capbench.errors import InputError
-from capbench.loadtest.table import Row, Table
+from capbench.loadtest.files import Row
+from capbench.loadtest.table import Table
 from capbench.loadtest.text import quoted
 from capbench.model import limits
 

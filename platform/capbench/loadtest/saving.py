@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from capbench.errors import InputError
@@ -15,11 +15,11 @@ def plot_path(output: Path) -> Path:
     return output.with_suffix(".png")
 
 
-def save(files: Mapping[Path, bytes], source: Path, force: bool) -> None:
+def save(files: Mapping[Path, bytes], sources: Sequence[Path], force: bool) -> None:
     """Write each file whole. None is written if one would replace other content unasked."""
     try:
         for path, content in files.items():
-            _check(path, content, source, force)
+            _check(path, content, sources, force)
         for path, content in files.items():
             target = path.resolve()
             target.parent.mkdir(parents=True, exist_ok=True)
@@ -31,12 +31,12 @@ def save(files: Mapping[Path, bytes], source: Path, force: bool) -> None:
         raise InputError(f"{path}: cannot be written: {error.strerror}") from None
 
 
-def _check(path: Path, content: bytes, source: Path, force: bool) -> None:
+def _check(path: Path, content: bytes, sources: Sequence[Path], force: bool) -> None:
     if not path.exists():
         return
     if not path.is_file():
         raise InputError(f"{path}: is not a file. Choose another -o")
-    if source.exists() and path.samefile(source):
+    if any(source.exists() and path.samefile(source) for source in sources):
         raise InputError(f"{path}: is the load test itself. Choose another -o")
     if not force and path.read_bytes() != content:
         raise InputError(f"{path}: exists. Choose another -o, or add --force to replace it")

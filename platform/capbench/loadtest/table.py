@@ -1,135 +1,148 @@
-"""A table as people save it: its encoding, its delimiter, its header and its cells."""
+"""The tables in a file: which row is a header, and which rows belong to it."""
 
-import csv
-import io
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
 
 from capbench.errors import InputError, nearest
+from capbench.loadtest.files import Reading, Row, parts_of
 from capbench.loadtest.text import folded, listed, printable, quoted, tidy
-from capbench.parsing.text import bytes_of, decoded
 
-MOST_BYTES = 2**26
 _HEADER_WITHIN = 1000  # rows
-_DELIMITERS = ",;\t|"
-# Workbooks, old and new, then gzip and Parquet.
-_BINARY = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"PAR1")
+_NUMERIC = re.compile(r"[-+\d.,eE ]*\d")
+
+Lacking = Callable[[set[str]], Sequence[str]]
+"""Given the keys of a header, the columns that it must still have; "" for a tool's."""
 
 
-class Row(NamedTuple):
-    """The cells of a row, the line where it starts, and whether it ran on past the header."""
-
-    line: int
-    cells: list[str]
-    overlong: bool = False
+class NoTable(InputError):
+    """A file has no row that could be the header."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Table:
     """The rows below the header that are not empty, each as wide as the header."""
 
-    source: str
+    path: Path
+    sheet: str
     delimiter: str
     header: list[str]
-    rows: list[Row]
+    rows: list[Row] = field(default_factory=list)
+
+    @property
+    def source(self) -> str:
+        return printable(f"{self.path}[{self.sheet}]" if self.sheet else str(self.path))
+
+    def has(self, name: str) -> bool:
+        return key(name) in keys_of(self.header)
 
     def column(self, name: str) -> int:
-        """The place of a column that `read_table` was asked for."""
-        alike = [i for i, cell in enumerate(self.header) if _key(cell) == _key(name)]
-        exact = [i for i in alike if self.header[i] == tidy(name)]
-        if len(exact or alike) > 1:
-            first, second = (i + 1 for i in (exact or alike)[:2])
+        """The place of a column that it has. The end of a dotted name will do."""
+        exact = [i for i, cell in enumerate(self.header) if cell == tidy(name)]
+        alike = [i for i, cell in enumerate(self.header) if key(cell) == key(name)]
+        ends = [i for i, cell in enumerate(self.header) if key(cell).endswith(f".{key(name)}")]
+        if len(same := exact or alike) > 1:
             raise InputError(
-                f"{self.source}: columns {first} and {second} are both named {quoted(name)}. "
-                "Rename one"
+                f"{self.source}: columns {same[0] + 1} and {same[1] + 1} are both named "
+                f"{quoted(name)}. Rename one"
             )
-        return (exact or alike)[0]
+        if not same and len(ends) > 1:
+            names = listed([self.header[i] for i in ends])
+            raise InputError(f"{self.source}: {quoted(name)} could be any of {names}. Say which")
+        return (same or ends)[0]
 
     def place(self, row: Row, column: int) -> str:
         """How a message names a cell."""
         return f"{self.source}:{row.line}: column {quoted(self.header[column])}"
 
 
-def read_table(path: Path, columns: Sequence[str]) -> Table:
-    """Read the table whose header is the first row that names all of `columns`."""
-    source, text = printable(str(path)), _text_of(path)
-    wanted = {_key(name) for name in columns}
-    closest: tuple[int, int, list[str]] = (0, 0, [])
-    for delimiter in _DELIMITERS:
-        rows = _rows(text, delimiter, source)
-        for row in islice(rows, _HEADER_WITHIN):
-            header = _names(row)
-            found = wanted.intersection(map(_key, header))
-            if found == wanted:
-                body = list(_body(rows, header, delimiter, source))
-                return Table(source, delimiter, header, body)
-            if (len(found), len(header)) > closest[:2]:
-                closest = (len(found), len(header), header)
-    raise _no_header(source, columns, [name for name in closest[2] if name])
-
-
-def _key(name: str) -> str:
+def key(name: str) -> str:
     return re.sub("[ _]+", " ", folded(name))
 
 
-def _names(row: Row) -> list[str]:
-    return [tidy(cell) for cell in row.cells]
+def keys_of(header: Sequence[str]) -> set[str]:
+    parts = [key(name).split(".") for name in header]
+    return {".".join(own[first:]) for own in parts for first in range(len(own))}
 
 
-def _text_of(path: Path) -> str:
-    data = bytes_of(path, MOST_BYTES)
-    if data.startswith(_BINARY) or "\0" in (text := decoded(data, path).rstrip("\x1a\0")):
-        raise InputError(f"{printable(str(path))}: is not text. Save or export the table as CSV")
-    return text
+def read_tables(path: Path, lacking: Lacking, warnings: list[str]) -> list[Table]:
+    """Every table in a file whose header lacks nothing."""
+    tables: list[Table] = []
+    closest: list[tuple[int, int, list[str]]] = []
+    for readings in parts_of(path):
+        for reading in readings:
+            rows = (row for row in reading.rows if any(map(tidy, row.cells)))
+            for row in islice(rows, _HEADER_WITHIN):
+                header = [tidy(cell) for cell in row.cells]
+                if not (missing := lacking(keys_of(header))):
+                    tables += _tables(path, reading, header, rows, lacking, warnings)
+                    break
+                closest = [max([*closest, (-len(missing), len(header), header)], key=_likeness)]
+            else:
+                continue
+            break
+    if not tables:
+        raise _no_table(printable(str(path)), lacking, closest[0][2] if closest else [])
+    if len({table.sheet for table in tables}) == 1:
+        for table in tables:
+            table.sheet = ""
+    return tables
 
 
-def _rows(text: str, delimiter: str, source: str) -> Iterator[Row]:
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    line = 1
-    try:
-        for cells in reader:
-            if any(map(tidy, cells)):
-                yield Row(line, cells)
-            line = reader.line_num + 1
-    except csv.Error:
-        raise InputError(f"{source}:{line}: a cell is too long. Is a quote left open?") from None
+def _likeness(candidate: tuple[int, int, list[str]]) -> tuple[int, int]:
+    return candidate[0], candidate[1]
 
 
-def _body(rows: Iterator[Row], header: list[str], delimiter: str, source: str) -> Iterator[Row]:
-    width = max(i for i, name in enumerate(header) if name) + 1
-    keys = [_key(name) for name in header[:width]]
+def _tables(
+    path: Path,
+    reading: Reading,
+    header: list[str],
+    rows: Iterator[Row],
+    lacking: Lacking,
+    warnings: list[str],
+) -> Iterator[Table]:
+    """A row that begins as the header does and has no number is the header of the next table."""
+    delimiter, width = reading.delimiter, max(i for i, name in enumerate(header) if name) + 1
+    table = Table(path, reading.sheet, delimiter, header[:width])
+    first, is_other = next(i for i, name in enumerate(header) if name), False
+    yield table
     for row in rows:
-        for cell in row.cells:
+        at, cells = f"{table.source}:{row.line}", [tidy(cell) for cell in row.cells]
+        padded = cells[:width] + [""] * (width - len(cells))
+        if key(padded[first]) == key(header[first]) and not any(map(_NUMERIC.fullmatch, cells)):
+            if not lacking(keys_of(cells)):
+                if [*map(key, cells)] != [*map(key, header)]:
+                    yield from _tables(path, reading, cells, rows, lacking, warnings)
+                is_other = False
+                continue
+            if is_other := sum(map(bool, cells)) > 1:
+                warnings.append(f"{at}: left out the table that starts here, with other columns")
+        if is_other:
+            continue
+        for cell in row.cells if delimiter else ():
             # An open quote swallows the rows below it, and they would be lost without a word.
             if any(line.count(delimiter) >= width - 1 for line in cell.split("\n")[1:]):
                 raise InputError(
-                    f"{source}:{row.line}: the cell {quoted(cell)} holds whole rows. "
-                    "Is a quote left open?"
+                    f"{at}: the cell {quoted(cell)} holds whole rows. Is a quote left open?"
                 )
-        cells = _names(row)
         if beyond := next(filter(None, cells[width:]), None):
             hint = " Put a decimal comma in quotes, or use semicolons." * (delimiter == ",")
             raise InputError(
-                f"{source}:{row.line}: the cell {quoted(beyond)} has no name in the header, "
+                f"{at}: the cell {quoted(beyond)} has no name in the header, "
                 f"which ends at column {width}.{hint}"
             )
-        cells = cells[:width] + [""] * (width - len(cells))
-        if any(_key(cell) != key for cell, key in zip(cells, keys, strict=True)):  # else a header
-            yield Row(row.line, cells, len(row.cells) > len(header))
+        table.rows.append(Row(row.line, padded, len(cells) > len(header)))
 
 
-def _no_header(source: str, columns: Sequence[str], header: list[str]) -> InputError:
-    if not header:
-        return InputError(f"{source}: is empty")
-    spellings = {_key(name): name for name in header}
-    missing = next(name for name in columns if _key(name) not in spellings)
-    hint = nearest(missing, header)
-    return InputError(
-        f"{source}: has no column {quoted(missing)}. "
-        + (f"{hint} " if hint.startswith("Did") else "")
-        + f"The row most like a header has {listed(header, 30)}"
-    )
+def _no_table(source: str, lacking: Lacking, header: list[str]) -> NoTable:
+    if not (header := [name for name in header if name]):
+        return NoTable(f"{source}: is empty")
+    missing = lacking(keys_of(header))[0]
+    if missing:
+        hint = nearest(missing, header)
+        cause = f"has no column {quoted(missing)}. " + f"{hint} " * hint.startswith("Did")
+    else:
+        cause = "is from no tool that we know, so give --plays-column and --reward-column. "
+    return NoTable(f"{source}: {cause}The row most like a header has {listed(header, 30)}")

@@ -26,4 +26,4 @@ def comma_hint(value: object) -> str:
 
 def counted(count: float, one: str, many: str = "") -> str:
     """A number with its noun: `1 seed`, `1,200 seeds`."""
-    return f"{count:,.12g} {one if count == 1 else many or one + 's'}"
+    return f"{count:,.12g} {one if 0 < count <= 1 else many or one + 's'}"

@@ -10,7 +10,8 @@ import yaml
 
 from capbench.errors import CapbenchError
 from capbench.plugins.files import digest_now
-from capbench.scenario.writing import as_yaml, replaced
+from capbench.scenario.overrides import replaced
+from capbench.scenario.writing import as_yaml
 from capbench_tracking.boards.board import Board, Row
 from capbench_tracking.plots.figures import file_name
 from capbench_tracking.records import PolicyRecord, Request, Seeds, spelled_seeds
@@ -76,6 +77,7 @@ def scenario_of(
     data = yaml.safe_load(run.get("scenario.yaml"))
     if not isinstance(data, dict):
         raise CapbenchError(f"the store has lost the scenario.yaml of its run {run.id}")
+    data.pop("originals", None)
     _download(run, "environment", folder), _download(run, "metrics", folder)
     policies: dict[str, dict[str, Any]] = {}
     for row in {(row.title, row.policy.version): row for row in rows}.values():

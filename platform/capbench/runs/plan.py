@@ -19,7 +19,7 @@ from capbench.scenario.contenders import Contender
 from capbench.scenario.loading import Scenario
 from capbench.scenario.setting import Family, Setting
 from capbench.scenario.sweep import readable
-from capbench.scenario.writing import Naming, policy_item, scenario_text
+from capbench.scenario.writing import Naming, as_yaml, policy_item, scenario_text
 from capbench.versioning.code import Code
 from capbench_tracking.credentials import redacted
 from capbench_tracking.records import (
@@ -81,9 +81,7 @@ def plan_of(scenario: Scenario, owner: str, origin: Mapping[str, str]) -> Plan:
         scenario=scenario,
         request=request,
         files={
-            "scenario.yaml": scenario_text(
-                scenario, spelled_seeds(scenario.seeds), _among(_folder)
-            ).encode(),
+            "scenario.yaml": _stored_text(scenario).encode(),
             **{
                 path: text
                 for p in own.values()
@@ -96,6 +94,15 @@ def plan_of(scenario: Scenario, owner: str, origin: Mapping[str, str]) -> Plan:
             for contender in scenario.contenders
         },
     )
+
+
+def _stored_text(scenario: Scenario) -> str:
+    """It runs beside the copies of its plugins anywhere, and by itself where the originals are."""
+    name = _among(_folder)
+    copied = [p for p in scenario.plugins if p.code.among_stored and p.code.reference]
+    originals = {"originals": {name(plugin): plugin.code.reference for plugin in copied}}
+    text = scenario_text(scenario, spelled_seeds(scenario.seeds), name)
+    return text + as_yaml(originals) if copied else text
 
 
 def source_files(plugin: Plugin, folder: str) -> dict[str, bytes]:

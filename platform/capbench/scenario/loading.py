@@ -13,7 +13,7 @@ from capbench.plugins.configured import Plugin
 from capbench.scenario import catalog
 from capbench.scenario.contenders import Contender, field_of
 from capbench.scenario.metrics import Metric, metrics_of
-from capbench.scenario.overrides import OTHER_KEYS, apply, as_in_a_file, overlap
+from capbench.scenario.overrides import OTHER_KEYS, apply, as_in_a_file, overlap, replaced
 from capbench.scenario.schema import Fault, ScenarioKeys, validated
 from capbench.scenario.setting import Family, Setting
 from capbench.scenario.sweep import WORLD_KEYS, settings_of
@@ -133,6 +133,12 @@ def _load(document: Document, name: str, folder: Path, changes: Changes) -> Scen
 
     try:
         keys = validated(ScenarioKeys, data)
+        if absent := {
+            copy: original
+            for copy, original in keys.originals.items()
+            if not (folder / copy.partition(":")[0]).exists()
+        }:
+            keys = validated(ScenarioKeys, data := replaced(data, absent))
         scenario = Scenario(
             name=keys.name or name,
             reference=document.source,

@@ -101,3 +101,12 @@ def apply(data: dict[str, Any], key: str, value: Any) -> None:
     below = data.get(top) or {}
     if isinstance(below, dict):  # otherwise the schema says what is wrong with it
         data[top] = {**below, rest: value}
+
+
+def replaced(value: Any, texts: Mapping[str, str]) -> Any:
+    """Plain data with some texts put in the place of others."""
+    if isinstance(value, dict):
+        return {key: replaced(item, texts) for key, item in value.items()}
+    if isinstance(value, list):
+        return [replaced(item, texts) for item in value]
+    return texts.get(value, value) if isinstance(value, str) else value

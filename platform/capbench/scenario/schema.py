@@ -364,6 +364,7 @@ class ScenarioKeys(_Keys):
     sweep: Sweep = {}
     policies: Any = None
     metrics: Any = None
+    originals: dict[str, str] = {}
 
 
 class ResourceKeys(_Keys):

@@ -11,17 +11,9 @@ from capbench.plugins.configured import Plugin
 from capbench.plugins.parameters import plain
 from capbench.scenario.contenders import Contender
 from capbench.scenario.loading import Scenario
+from capbench.scenario.overrides import replaced
 
 Naming = Callable[[Plugin], str]
-
-
-def replaced(value: Any, texts: Mapping[str, str]) -> Any:
-    """Plain data with some texts put in the place of others."""
-    if isinstance(value, dict):
-        return {key: replaced(item, texts) for key, item in value.items()}
-    if isinstance(value, list):
-        return [replaced(item, texts) for item in value]
-    return texts.get(value, value) if isinstance(value, str) else value
 
 
 def item_of(plugin: Plugin, name: Naming, path: Callable[[Path], str] = str) -> dict[str, Any]:

@@ -5,13 +5,16 @@ A built-in is two `jit` functions over a `NamedTuple` of arrays and constants:
     plan(state, action) -> bool     writes the next action over zeros; True if that action is final
     learn(state, action, reward)    takes in a round
 
+One that follows demand has a third, `hear(state, plays)`, which may come before any `plan`.
+
 They are called strictly in turn, `plan` first, and never again after a final action. The action
 that `learn` gets may differ from the plan: in a live system the caller decides. The types of a
 state's fields must not depend on the problem or the parameters.
 """
 
+import numbers
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
@@ -22,18 +25,19 @@ from capbench.model.arrays import Bools, Floats, Ints, Records
 from capbench.model.policy import Policy
 from capbench.simulation.changing import advance, keep
 from capbench.simulation.kernels import Kernel, jit
-from capbench.simulation.ledger import note_bounds, play
+from capbench.simulation.ledger import note_bounds, play, scale_down
 from capbench.versioning import sources
 from capbench.versioning.behaviour import behaviour
 from capbench.versioning.snapshot import sources_as_run
 
-__all__ = ["Bools", "CompiledPolicy", "Floats", "Ints", "Program", "jit"]
+__all__ = ["Bools", "CompiledPolicy", "Floats", "Ints", "Program", "jit", "scale_down"]
 
 GOING, SETTLED, ILLEGAL = range(3)
 
 # Bound anew for each policy's copy of `_loop`.
 plan: Callable[[Any, Ints], bool]
 learn: Callable[[Any, Ints, Floats], None]
+hear: Callable[[Any, int], None]
 
 
 def _loop(
@@ -58,6 +62,7 @@ def _loop(
         t = book[0]["round"]
         if t + 1 >= book[0]["due"]:
             advance(book, arms, curves, changes, demand, points, layers)
+            hear(state, book[0]["available"])  # noqa: F821
         for k in range(len(action)):
             action[k] = 0
         final = plan(state, action)  # noqa: F821
@@ -81,12 +86,13 @@ def _stay(*arguments: Any) -> None:
 class Program:
     """A policy's two functions, ready to be called from Python and in the compiled loop."""
 
-    def __init__(self, plan: Any, learn: Any) -> None:
+    def __init__(self, plan: Any, learn: Any, hear: Any = None) -> None:
         source = sources.digest(sources_as_run(sys.modules[plan.__module__]))
         key = source + behaviour((plan.py_func, learn.py_func))  # with the constants that they read
         self.plan = Kernel(plan.py_func, key)
         self.learn = Kernel(learn.py_func, key)
-        bound = {"plan": plan, "learn": learn}
+        self.hear = hear and Kernel(hear.py_func, key)
+        bound = {"plan": plan, "learn": learn, "hear": hear or _stay}
         self.changing_loop = Kernel(_loop, f"{key} changing", bound)
         # Most instances never change, and need not wait for that code to compile.
         self.loop = Kernel(_loop, key, {**bound, "advance": _stay})
@@ -102,6 +108,7 @@ class CompiledPolicy(Policy):
     _final = False
     _declared_settled: bool | None = None
     _types_seen = False
+    _takes_missing = False  # whether a reward may be NaN, for no measurement
 
     def _caller(self, kernel: Kernel) -> Callable[..., Any]:
         return kernel.unchecked if self._types_seen else kernel.call
@@ -125,6 +132,16 @@ class CompiledPolicy(Policy):
     def settled(self, value: bool) -> None:
         self._declared_settled = value
 
+    def observe(self, info: Mapping[str, Any]) -> None:
+        plays = info.get("plays")
+        if self._program.hear and isinstance(plays, numbers.Real):
+            if not 0 <= plays <= self.problem.plays or plays % 1:  # type: ignore[operator]
+                raise InputError(
+                    f"observe() needs whole plays from 0 to {self.problem.plays}, not {plays}"
+                )
+            self._program.hear.call(self._state, int(plays))  # type: ignore[call-overload]
+            self._next = None
+
     def select(self) -> Ints:
         return self._planned().copy()
 
@@ -138,7 +155,7 @@ class CompiledPolicy(Policy):
             )
         if not (given.min() >= 0 and given.max() <= most) or (given % 1).any():
             raise InputError(f"update() needs whole plays from 0 to {most}, not {given.tolist()}")
-        if not np.isfinite(rewards).all():
+        if not (np.isfinite(rewards) | (np.isnan(rewards) & self._takes_missing)).all():
             raise InputError(f"update() needs finite rewards, not {rewards.tolist()}")
         self._planned()
         if not self._final:

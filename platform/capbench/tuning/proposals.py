@@ -5,9 +5,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-import optuna
-
 from capbench.model.draws import Draw
+
+with warnings.catch_warnings(
+    action="ignore"
+):  # in a notebook it asks for widgets, which we do not use
+    import optuna
 
 # Candidates that are asked for at once. It is fixed, so that no winner depends on the back end.
 GENERATION = 8

@@ -3,9 +3,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import typer
 import yaml
+from hypothesis import given
+from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 from capbench import InputError, simulate
@@ -55,7 +58,9 @@ def test_it_prints_the_fits_and_writes_a_scenario_that_runs_without_the_table():
         c.label: simulate(c.code.name, instance, horizon=10, seed=0, params=c.plugin.given).regret
         for c in scenario.contenders
     }
-    assert list(regrets) == ["curve-ts", "cap-ts", "pc-capul", "uniform", "fixed-at-fit"]
+    learners = ["curve-ts", "adaptive-curve-ts", "cap-ts", "pc-capul"]
+    assert list(regrets) == [*learners, "uniform", "fixed-at-fit", "best-split"]
+    assert regrets["best-split"] == 0
     assert regrets["fixed-at-fit"] == 25  # (3, 2) gives 28.5 a round, and (4, 2) gives 31
 
 
@@ -81,7 +86,7 @@ def test_set_replaces_values_and_the_fixed_baseline_keeps_within_the_plays():
     assert (scenario.name, list(scenario.seeds)) == ("1e3", [3, 4, 5])
     found = [(s.horizon, s.family.plays, s.family.sigma) for s in scenario.settings]
     assert found == [(50, 4, 1e-7), (50, 4, 2)]
-    assert scenario.contenders[-1].plugin.given == {"allocation": [2, 2]}
+    assert scenario.contenders[-2].plugin.given == {"allocation": [2, 2]}
 
 
 @pytest.mark.parametrize(
@@ -164,3 +169,106 @@ main()
     command = [sys.executable, "-c", code, "fit", *ARGUMENTS, "-o", "s.yaml"]
     done = subprocess.run(command, capture_output=True, encoding="utf-8", check=True)
     assert done.stdout.endswith("loaded: set()\n")
+
+
+TIMED = """gpu,users,tps,ms
+a,1,10,100
+a,5,50,100
+a,15,70,300
+b,1,8,150
+b,9,40,950
+slow,2,99,215000
+"""
+
+
+def printed_split(result):
+    lines = result.stdout.split("The best split of ")[1].splitlines()
+    return [lines[0], *(" ".join(line.split()) for line in lines[1:])]
+
+
+def test_the_best_split_meets_the_target():
+    # a's latency is 250 at 12.5 users, and b's at 2. An even split of 20 is 7, 7, 6.
+    Path("t.csv").write_text(TIMED)
+    result = run("--latency-column=ms", "--latency-target=250", "--set=plays=20")
+    assert printed_split(result) == [
+        "20 users with ms at most 250:",
+        "arm users tps ms",
+        "a 12 64.00 240.00",
+        "b 2 12.00 250.00",
+        "slow 0 0 -",
+        "total 14 76.00",
+        "An even split gives 54.00, so the gain is 40.7%. It misses the target on 2 of the 3 arms.",
+        "6 of the users cannot be placed: on any arm they would miss the target or add no "
+        "throughput.",
+    ]
+    assert "'slow': misses the latency target at every load" in result.stderr
+    scenario = written()
+    assert scenario.settings[0].family.instance(0).curves == {
+        "a": {1: 10, 5: 50, 12: 64, 13: 0, 15: 0},
+        "b": {1: 8, 2: 12, 3: 0, 9: 0},
+        "slow": {2: 0},
+    }
+    assert scenario.contenders[-1].plugin.given == {"allocation": [12, 2, 0]}
+
+
+def test_without_a_target_the_latency_is_shown_and_guesses_are_named():
+    Path("t.csv").write_text(TIMED)
+    result = run("--latency-column=ms", "--set=plays=40")
+    assert printed_split(result)[2:5] == [
+        "a 15 70.00 300.00",
+        "b 9 40.00 950.00",
+        "slow 2 99.00 215000.00",
+    ]
+    assert "stops at the highest load measured on 'a', 'b', 'slow'" in result.stderr
+    assert (
+        "an even split of 40 users goes beyond the loads measured on 'b', 'slow'" in result.stderr
+    )
+    assert "below the lowest load measured on 'slow'" in run("--set=plays=1", "--force").stderr
+
+
+@given(
+    latency=st.dictionaries(st.integers(1, 30), st.integers(1, 9), min_size=1, max_size=5),
+    target=st.integers(1, 9),
+)
+def test_a_load_earns_only_if_it_meets_the_target(latency, target):
+    loads = sorted(latency)
+    arm = fit_arm("a", {n: [n**0.5] for n in loads}, {n: [latency[n]] for n in loads}, target)
+    for n in range(1, 300):
+        took = np.interp(n, loads, [latency[n] for n in loads]) * max(n / loads[-1], 1)
+        expected = np.interp(n, [0, *loads], np.sqrt([0, *loads])) * (took < target + 1e-9)
+        assert np.interp(n, [0, *arm.earned], [0, *arm.earned.values()]) == pytest.approx(expected)
+
+
+def test_the_plot_shades_the_loads_that_miss_the_target():
+    arm = fit_arm("a", {1: [10], 5: [50], 15: [70]}, {1: [100], 5: [100], 15: [300]}, 250)
+    figure = plot.plot_fits([arm], "users", "tps", "ms")
+    assert [span.get_x() for span in figure.axes[0].patches] == [12.5]
+    assert figure.axes[0].get_title().endswith("meets the target up to 12")
+    assert figure.legends[0].texts[-1].get_text() == "ms above 250"
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--latency-target=5"], "needs --latency-column for t.csv. It has 'ms'"),
+        (
+            ["--latency-column=ms", "--latency-target=0.25"],
+            "the least ms is 100. Give the target in",
+        ),
+        (["--latency-column=ms", "--latency-target=nan"], "must be a number above 0"),
+        (["--latency-column=gpu"], "'a' is not a number"),
+        (
+            ["--latency-column=ms", "--latency-target=250", "--model=capacity"],
+            "needs --model curves",
+        ),
+    ],
+)
+def test_a_target_that_cannot_be_used(flags, message):
+    Path("t.csv").write_text(TIMED)
+    with pytest.raises(InputError, match=message):
+        run(*flags)
+
+
+def test_without_an_output_it_only_prints(cli):
+    assert "The best split of 6 users" in cli("fit", *ARGUMENTS).out
+    assert [path.name for path in Path().iterdir()] == ["t.csv"]

@@ -5,6 +5,7 @@ import pytest
 
 from capbench.loadtest.fitting import doubts, fit_arm, noise_of
 from capbench.loadtest.measurements import read_load_test
+from capbench.loadtest.points import Choices
 
 LLM_PILOT = Path(__file__).parents[4] / "shared/data/llm-pilot/throughput_by_users.csv"
 
@@ -16,7 +17,7 @@ def arm(curve):
 def test_an_arm_of_the_papers_shape_is_recovered_between_its_points():
     fit = arm({1: 5, 2: 10, 4: 20, 8: 30, 16: 30})
     assert (fit.capacity, fit.utility, fit.r_squared) == (6, 5, 1)
-    assert doubts(fit) is None
+    assert doubts(fit) == []
 
 
 def test_the_means_are_fitted():
@@ -40,7 +41,7 @@ def test_the_means_are_fitted():
     ],
 )
 def test_a_fit_that_cannot_be_trusted_gets_a_warning(curve, cause):
-    assert cause in doubts(arm(curve))
+    assert cause in doubts(arm(curve))[0]
 
 
 def test_sigma_is_pooled_over_repeats():
@@ -64,7 +65,8 @@ def test_repeats_that_differ_widely_get_a_warning():
 
 @pytest.mark.skipif(not LLM_PILOT.exists(), reason="LLM-Pilot's table is not part of the project")
 def test_the_fits_of_llm_pilot_equal_those_of_another_implementation():
-    test = read_load_test(LLM_PILOT, ["model", "gpu"], "num_users", "throughput_tok_s")
+    columns = {"plays_column": "num_users", "reward_column": "throughput_tok_s"}
+    test = read_load_test([LLM_PILOT], Choices(arm_columns=["model", "gpu"], **columns))
     assert len(test.arms) == 66
     for name, expected in {
         "google/flan-t5-xl / 1 x T4": (3, 28.81, 0.927),

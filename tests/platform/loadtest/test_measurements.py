@@ -1,13 +1,36 @@
+import io
+import json
+
+import pandas as pd
 import pytest
 
 from capbench import InputError
 from capbench.loadtest.measurements import read_load_test
+from capbench.loadtest.points import Choices
 
 HEADER = "gpu,users,tps\n"
 ROWS = "café,1,40.5\ncafé,4,81\nbig,1,50\nbig,1024,1340.25\n"
 PLAIN = HEADER + ROWS
 GERMAN = PLAIN.replace(",", ";").replace(".", ",")
+MARKDOWN = "".join(
+    f"| {r.replace(',', ' | ')} |\n" for r in [HEADER[:-1], "-,-:,:-:", *ROWS.split()]
+)
+CELLS = [
+    ["gpu", "users", "tps"],
+    ["café", 1, 40.5],
+    ["café", 4, 81],
+    ["big", 1, 50],
+    ["big", 1024, 1340.25],
+]
+RECORDS = [dict(zip(CELLS[0], row, strict=True)) for row in CELLS[1:]]
 ARMS = {"big": {1: [50], 1024: [1340.25]}, "café": {1: [40.5], 4: [81]}}
+
+
+def workbook(**sheets):
+    with pd.ExcelWriter(file := io.BytesIO()) as writer:
+        for name, rows in sheets.items():
+            pd.DataFrame(rows).to_excel(writer, sheet_name=name, header=False, index=False)
+    return file.getvalue()
 
 
 @pytest.fixture
@@ -15,7 +38,8 @@ def read(tmp_path):
     def read(content, arm_columns=("gpu",), **options):
         path = tmp_path / "t.csv"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_load_test(path, arm_columns, "users", "tps", **options)
+        columns = {"arm_columns": arm_columns, "plays_column": "users", "reward_column": "tps"}
+        return read_load_test([path], Choices(**columns, **options))
 
     return read
 
@@ -40,6 +64,19 @@ SAVED = {
     "order": HEADER + "\n".join(reversed(ROWS.splitlines())),
     "two headers": PLAIN.replace("big,1,", HEADER + "big,1,"),
     "no plays": PLAIN + "big,0,0\n",
+    "a last comma": PLAIN.replace("\n", ",\n"),
+    "rows shorter than the header": "gpu,users,tps,note,\n" + ROWS,
+    "markdown": "# Results\n\n" + MARKDOWN + "\nAs a | b shows, it is fast.\n",
+    "markdown in a log": "loading\n" + MARKDOWN.replace("| big", "| **big**"),
+    "a block of code": "|x|\n|-|\n\nRun it, and see:\n```\n$ cat t\n"
+    + PLAIN
+    + "```\nSo, it is, well, fast.",
+    "json": json.dumps(RECORDS, indent=2),
+    "json lines in a log": "\nok\n".join(map(json.dumps, RECORDS)),
+    "json end to end": "".join(json.dumps(each, indent=1) for each in RECORDS),
+    "nested json": json.dumps({"tags": [{"a": 1}], "runs": [{"result": r} for r in RECORDS]}),
+    "workbook": workbook(notes=[["none"]], data=[["Load test"], [], *CELLS]),
+    "two sheets": workbook(one=CELLS[:3], two=[CELLS[0], *CELLS[3:]]),
     "colour codes": PLAIN.replace("big", "\x1b[32mbig\x1b[0m", 1),
 }
 
@@ -74,8 +111,7 @@ def test_rows_that_are_left_out_are_named(read, content, warning):
         (PLAIN + "big,2,1e999\n", "t.csv:6: column 'tps': '1e999' is not within"),
         (PLAIN + "big,2\n", "t.csv:6: column 'tps': is empty"),
         (PLAIN + ",2,3\n", "t.csv:6: column 'gpu': is empty"),
-        (PLAIN + "big,2.5,3\n", "t.csv:6: column 'users': '2.5' is not a whole number"),
-        (PLAIN + "big,-2,3\n", "t.csv:6: column 'users': '-2' is not a whole number"),
+        (PLAIN + "big,-2,3\n", "t.csv:6: column 'users': '-2' is not a number of plays"),
         (PLAIN + "big,0,3\n", "t.csv:6: column 'tps': is '3' at no plays"),
         (PLAIN + "big,2,60,5\n", "t.csv:6: the cell '5' has no name in the header"),
         ("gpu,users,tps,note\na,1,1,340,\n", "t.csv:2: column 'tps': .* '1,340' may be one number"),
@@ -85,6 +121,17 @@ def test_rows_that_are_left_out_are_named(read, content, warning):
         ('gpu,users,tps,note\na,1,5,"oops\na,2,9,\n', "t.csv:2: .* Is a quote left open"),
         ("gpu,user,tps\n" + ROWS, "has no column 'users'. Did you mean 'user'"),
         ("gpu,users,tps,tps\na,1,2,3\n", "columns 3 and 4 are both named 'tps'"),
+        ('[{"gpu": "a", "users": 1,\n "tps": }]', "t.csv:2: is broken JSON"),
+        (
+            '{"gpu": "a", "users": 1, "speed": 2}',
+            "has no column 'tps'.* has 'gpu', 'users', 'speed'",
+        ),
+        ('{"gpu": "a", "users": 1, "a": {"tps": 2}, "b": {"tps": 3}}', "any of 'a.tps', 'b.tps'"),
+        (
+            '{"gpu": "a", "users": 1, "tps": 2}\n{"gpu": "a", "users": 2}',
+            ":2: column 'tps': is empty",
+        ),
+        (workbook(s=[CELLS[0], ["a", 1, 1.234], ["a", 2, "4,5"]]), "another decimal mark"),
         (HEADER, "has no row"),
         ("", "is empty"),
         (b"PK\x03\x04\x14\x00", "Save or export the table as CSV"),
@@ -149,3 +196,37 @@ def test_where_says_what_it_cannot_find(read):
 def test_a_forgotten_column_is_not_silently_taken_for_repeats(read):
     (warning,) = read(MODELS).warnings
     assert "rows that differ in 'model' are averaged" in warning
+
+
+@pytest.mark.parametrize("loads", [[1], [1, 2, 4]])
+def test_nor_is_a_column_of_numbers(read, loads):
+    rows = "".join(f"a,{n},{users},{9 * n}\n" for n in (1, 2) for users in loads)
+    (warning,) = read("gpu,GPU count,users,tps\n" + rows).warnings
+    assert (
+        "Split by it with --arm-column 'GPU count', or choose with --where 'GPU count=1'" in warning
+    )
+    assert read("gpu,run,users,tps\n" + rows).warnings == []
+
+
+def test_a_last_comma_with_repeats(read):
+    assert read("gpu,users,tps,\na,1,10,\na,1,11,\n").arms == {"a": {1: [10, 11]}}
+
+
+def test_a_typed_number_has_a_decimal_point(read):
+    for content in (
+        '{"gpu": "a", "users": 2, "tps": 1.234}',
+        workbook(s=[CELLS[0], ["a", 2, 1.234]]),
+    ):
+        assert read(content).arms == {"a": {2: [1.234]}}
+
+
+def test_fractional_loads_move_along_the_curve(read):
+    # The line goes through (0, 0), (0.5, 10), (4.5, 50) and (8, 57), the mean of two repeats.
+    arms = read(HEADER + "a,0.5,10\na,4.5,50\na,7.9,56\na,8.1,58\n").arms
+    assert arms == {"a": {1: [15], 5: [51], 8: pytest.approx([56.2, 58])}}
+
+
+def test_a_second_table_is_read_by_its_own_header_or_left_out(read):
+    test = read(PLAIN + "\ngpu,watts\nbig,300\n\ngpu,tps,users\nnew,7,2\n")
+    assert test.arms == ARMS | {"new": {2: [7]}}
+    assert [w.partition("t.csv")[2][:18] for w in test.warnings] == [":7: left out the t"]

@@ -27,6 +27,7 @@ _ENVIRONMENT = OFFLINE | {
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",  # we retry, and say so
 }
+_URI = "MLFLOW_TRACKING_URI"  # MLflow 3.1 unsets it
 _LOGGERS = ("mlflow", "alembic", "sqlalchemy.engine", "huey", "urllib3")
 _AWAY = retry_if_exception(is_away)
 _PAUSES = wait_exponential(0.5, max=5)
@@ -36,7 +37,7 @@ _PAUSES = wait_exponential(0.5, max=5)
 def quiet_mlflow() -> Iterator[None]:
     """Silence MLflow for one call, and leave the caller's environment and loggers as they were."""
     wanted = {"MLFLOW_HTTP_REQUEST_TIMEOUT": os.environ.get("MLFLOW_HTTP_REQUEST_TIMEOUT", "30")}
-    before = {name: os.environ.get(name) for name in _ENVIRONMENT | wanted}
+    before = {name: os.environ.get(name) for name in (*_ENVIRONMENT, *wanted, _URI)}
     loggers = [logging.getLogger(name) for name in _LOGGERS]
     states = [(logger.level, logger.handlers[:], logger.propagate) for logger in loggers]
     os.environ.update(_ENVIRONMENT | wanted)
@@ -56,7 +57,7 @@ def quiet_mlflow() -> Iterator[None]:
                 logger.setLevel(level)
         for name, value in before.items():
             if value is None:
-                del os.environ[name]
+                os.environ.pop(name, None)
             else:
                 os.environ[name] = value
 

@@ -1,21 +1,27 @@
 """A store with no server: made safely, and mended when its folder has moved."""
 
+import logging.config
 import os
+import re
 import sqlite3
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import mlflow
 import sqlalchemy
+from alembic.util import CommandError
 from filelock import BaseFileLock, FileLock
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
+from capbench_tracking.errors import StoreError
 from capbench_tracking.store.location import Location, sqlite_uri
 
 # Tags an experiment whose artifacts lie beside the database, with their folder's name.
 FOLDER_TAG = "capbench.folder"
+_TABLES = ("experiments", "experiment_tags", "runs", "tags", "params", "metrics", "latest_metrics")
 _POSTGRES_LOCK = 0x63617062
 
 
@@ -24,6 +30,21 @@ def artifact_folder(location: Location, name: str) -> str:
     return (location.folder / "artifacts" / name).as_uri()
 
 
+@contextmanager
+def _tidily() -> Iterator[None]:
+    """MLflow 3.1 replaces the caller's logging as it makes tables, and leaves a folder here."""
+    configure, had_folder = logging.config.fileConfig, Path("mlruns").exists()
+    logging.config.fileConfig = lambda *args, **kwargs: None
+    try:
+        yield
+    finally:
+        logging.config.fileConfig = configure
+        if not had_folder:
+            with suppress(OSError):
+                Path("mlruns").rmdir()
+
+
+@_tidily()
 def open_client(location: Location) -> MlflowClient:
     """Open the database, making it if it is new. Two processes may do so at once."""
     path = location.database
@@ -33,10 +54,16 @@ def open_client(location: Location) -> MlflowClient:
         _create(path)
     try:
         client = _fresh_client(location.uri)
-    except MlflowException as error:
-        if "out-of-date database schema" not in str(error) or not _is_all_ours(path):
+    except (MlflowException, CommandError) as error:
+        if not re.search("out-of-date database schema|locate revision", str(error)):
             raise
-        _upgrade(path)
+        if not _is_all_ours(path):
+            raise StoreError(
+                f"{path} has the schema of another MLflow than this one, {mlflow.__version__}, and "
+                "holds runs that are not capbench's. Install the MLflow that wrote it, or, if "
+                f"that is older, run `mlflow db upgrade {location.uri}`"
+            ) from None
+        _migrate(path)
         client = _fresh_client(location.uri)
     _follow_move(location, path)
     return client
@@ -64,11 +91,16 @@ def _create(path: Path) -> None:
     with _lock(path):
         if path.exists():
             return
-        for leftover in path.parent.glob(".capbench-new-*"):
-            leftover.unlink()
-        draft = path.with_name(f".capbench-new-{os.urandom(6).hex()}")
-        _fresh_client(sqlite_uri(draft))
-        draft.rename(path)
+        _draft(path).rename(path)
+
+
+def _draft(path: Path) -> Path:
+    """An empty database with this MLflow's schema, beside a path whose lock we hold."""
+    for leftover in path.parent.glob(".capbench-new-*"):
+        leftover.unlink()
+    draft = path.with_name(f".capbench-new-{os.urandom(6).hex()}")
+    _fresh_client(sqlite_uri(draft))
+    return draft
 
 
 def _lock(path: Path) -> BaseFileLock:
@@ -83,8 +115,8 @@ def _is_all_ours(path: Path) -> bool:
         return database.execute(query, [FOLDER_TAG]).fetchone() is None
 
 
-def _upgrade(path: Path) -> None:
-    """Bring a database of an older MLflow up to this one's schema, and keep a copy as it was."""
+def _migrate(path: Path) -> None:
+    """Give a database of another MLflow this one's schema, and keep a copy as it was."""
     from mlflow.store.db.utils import _upgrade_db
 
     backup = path.with_name(f"{path.name}.before-mlflow-{mlflow.__version__}")
@@ -92,7 +124,26 @@ def _upgrade(path: Path) -> None:
         if not backup.exists():
             with closing(sqlite3.connect(path)) as old, closing(sqlite3.connect(backup)) as copy:
                 old.backup(copy)
-        _upgrade_db(sqlalchemy.create_engine(sqlite_uri(path), poolclass=sqlalchemy.NullPool))
+        try:
+            _upgrade_db(sqlalchemy.create_engine(sqlite_uri(path), poolclass=sqlalchemy.NullPool))
+        except CommandError:  # it does not know a later MLflow's schema
+            _downgrade(path)
+
+
+def _downgrade(path: Path) -> None:
+    """Keep the experiments and runs, with the columns that this MLflow knows."""
+    draft = _draft(path)
+    with closing(sqlite3.connect(draft)) as new:
+        new.execute("ATTACH ? AS later", [str(path)])
+        for table in _TABLES:
+            names = new.execute("SELECT name FROM pragma_table_info(?, 'main')", [table])
+            columns = ", ".join(f'"{name}"' for (name,) in names)
+            new.execute(f"DELETE FROM main.{table}")
+            new.execute(f"INSERT INTO main.{table} SELECT {columns} FROM later.{table}")
+        new.commit()
+        with closing(sqlite3.connect(path, timeout=60)) as replaced:
+            new.backup(replaced)
+    draft.unlink()
 
 
 def _open_database_server(uri: str) -> MlflowClient:

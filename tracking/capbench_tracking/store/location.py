@@ -4,6 +4,7 @@ import getpass
 import os
 import re
 from dataclasses import dataclass
+from importlib import metadata
 from pathlib import Path
 from urllib.parse import quote, unquote
 
@@ -80,7 +81,12 @@ class Location:
 
 
 def _file_of(uri: str) -> Path:
-    return Path(unquote(uri.removeprefix(_SQLITE).partition("?")[0]))
+    path = uri.removeprefix(_SQLITE).partition("?")[0]
+    return Path(unquote(path) if "%" in path and _has_escapes() else path)
+
+
+def _has_escapes() -> bool:
+    return not metadata.version("sqlalchemy").startswith("2.0.")
 
 
 def _checked_sqlite(uri: str) -> str:
@@ -98,7 +104,12 @@ def _checked_sqlite(uri: str) -> str:
 
 def sqlite_uri(path: Path) -> str:
     """The URI of a database file. SQLAlchemy would read `?` and `%` in a path as syntax."""
-    return _SQLITE + re.sub("[?%]", lambda match: quote(match[0]), path.as_posix())
+    text = path.as_posix()
+    if re.search("[?%]", text) and _has_escapes():
+        text = re.sub("[?%]", lambda match: quote(match[0]), text)
+    if "?" in text:
+        raise QueryError(f"{path} has a `?`, which needs SQLAlchemy 2.1. Upgrade, or rename it")
+    return _SQLITE + text
 
 
 def current_owner() -> str:

@@ -78,6 +78,8 @@ def main(channel_fd: int) -> NoReturn:
         outbox.put(("left", None))
     except Exception as error:
         traceback.print_exc()
+        if not str(error) and isinstance(error.__context__, Exception):  # as Ray 2.52 raises
+            error = error.__context__
         name = "" if isinstance(error, CapbenchError) else f"{type(error).__name__}: "
         outbox.put(("error", f"{name}{error}"))
     listener.join()

@@ -1,0 +1,123 @@
+"""The figures of docs/adaptive.md that no scenario gives. Run it with `oracle` or `families`."""
+
+import math
+import sys
+
+import numpy as np
+import pandas as pd
+
+import capbench
+
+OURS = ["adaptive-cap-ts", "adaptive-curve-ts"]
+RIVALS = ["cap-ts", "curve-ts", "aimd", "vegas", "gradient2", "uniform"]
+RIVALS += [f"restart(policy={p}, every={n})" for p in ("cap-ts", "curve-ts") for n in (30, 300)]
+SEEDS = range(100_000, 100_100)
+
+
+def oracle(policy: str, instance: capbench.Instance) -> type[capbench.Policy]:
+    """A static policy that is made anew in the very round of each change."""
+    changes = {change["at"] for change in instance.changes}
+
+    class Oracle(capbench.Policy):
+        round = 0
+
+        def select(self):
+            self.round += 1
+            if self.round == 1 or self.round in changes:
+                seed = int(self.rng.integers(2**31))
+                self.inner = capbench.make_policy(policy, self.problem, seed=seed)
+            return self.inner.select()
+
+        def update(self, action, reward):
+            self.inner.update(action, reward)
+
+    return Oracle
+
+
+def against_the_oracle() -> None:
+    rows = []
+    for scenario in ("changing/jumps", "changing/fleet"):
+        for seed in SEEDS:
+            instance = capbench.instance_of(scenario, seed=seed)
+            oracles = {f"oracle({p})": oracle(p, instance) for p in ("cap-ts", "curve-ts")}
+            for name, policy in ({p: p for p in OURS} | oracles).items():
+                trial = capbench.simulate(policy, instance, horizon=4000, seed=seed)
+                rows.append((scenario, name, trial.regret, trial.best_value * 4000))
+    means = pd.DataFrame(rows, columns=["scenario", "policy", "regret", "best"])
+    means = means.groupby(["scenario", "policy"]).mean()
+    print(means.assign(share=1 - means["regret"] / means["best"]).round(4))
+
+
+def family(number: int) -> dict:
+    rng = np.random.default_rng(number)
+
+    def between(low: float, high: float) -> float:
+        return math.exp(rng.uniform(math.log(low), math.log(high)))
+
+    return {
+        "shape": str(rng.choice(["capacities", "curves"])),
+        "arms": round(between(2, 40)),
+        "every": round(between(10, 1000)),
+        "size": round(between(4, 60)),
+        "unit": between(1e-4, 1e6),
+        "noise": between(0.02, 2),
+        "load": between(0.4, 3),
+        "cost": float(rng.choice([0, 0.02, 0.2])),
+    }
+
+
+def instance_in(f: dict, seed: int, horizon: int) -> capbench.Instance:
+    rng = np.random.default_rng(seed)
+    sizes = rng.integers(f["size"] // 3, f["size"] + 1, f["arms"])
+    rates = f["unit"] * rng.uniform(0.2, 2, f["arms"])
+    changes = [
+        {"at": at, "arm": int(rng.integers(f["arms"]))} for at in range(1, horizon, f["every"])[1:]
+    ]
+    scales = rng.choice([0, 0.5, 1, 1, 2], len(changes))
+    if f["shape"] == "capacities":
+        arms = {"capacity": sizes, "utility": rates}
+        for change, scale in zip(changes, scales, strict=True):
+            change["capacity"] = int(scale * sizes[change["arm"]])
+    else:  # each rises, bends and falls
+        loads = np.unique(np.geomspace(1, 8 * f["size"], 16).round().astype(int))
+        heights = rates[:, None] * loads / (1 + (x := loads / sizes[:, None]) / 2 + x**2 / 8)
+        points = [dict(zip(loads.tolist(), own, strict=True)) for own in heights.tolist()]
+        arms = {"curves": {f"arm {k}": own for k, own in enumerate(points)}}
+        for change, scale in zip(changes, scales, strict=True):
+            change["scale"] = float(scale)
+    return capbench.Instance(
+        **arms,
+        plays=max(round(f["load"] * sizes.sum()), 1),
+        cost=f["cost"] * f["unit"],
+        sigma=f["noise"] * f["unit"],
+        changes=changes,
+    )
+
+
+def on_random_families(first: int = 100_000, count: int = 150, horizon: int = 2000) -> None:
+    rows = []
+    for number in range(first, first + count):
+        drawn, regret = family(number), dict.fromkeys(OURS + RIVALS, 0.0)
+        for seed in range(3 * number, 3 * number + 3):
+            instance = instance_in(drawn, seed, horizon)
+            for policy in regret:
+                trial = capbench.simulate(policy, instance, horizon=horizon, seed=seed)
+                regret[policy] += trial.regret / (3 * horizon * trial.best_value)
+        ours = OURS[drawn["shape"] == "curves"]
+        rival = min(RIVALS, key=regret.__getitem__)
+        ratio = regret[ours] / regret[rival]
+        rows.append({"number": number, **drawn, "lost": regret[ours], "ratio": ratio, "to": rival})
+    table = pd.DataFrame(rows).sort_values("ratio")
+    print(table.groupby("shape")[["ratio", "lost"]].describe().T.round(3))
+    print(
+        (table["ratio"] > 1).sum(),
+        "ratios are above 1, and",
+        (table["ratio"] > 1.5).sum(),
+        "above 1.5.",
+    )
+    print(table.tail(10).to_string(index=False, float_format="{:.3g}".format))
+    print(table.nlargest(5, "lost").to_string(index=False, float_format="{:.3g}".format))
+
+
+if __name__ == "__main__":
+    {"oracle": against_the_oracle, "families": on_random_families}[sys.argv[1]]()

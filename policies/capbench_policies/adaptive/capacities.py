@@ -1,0 +1,164 @@
+"""`adaptive-cap-ts`: `cap-ts`, with each arm watched and learned anew when it changes."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from capbench import Problem
+from capbench.simulation.compiled import CompiledPolicy, Floats, Ints, Program, jit
+from capbench_policies import cap_ts
+from capbench_policies.adaptive.guard import Guard, confine, new_guard, note_applied, set_demand
+from capbench_policies.adaptive.watch import (
+    IGNORE,
+    RESTART,
+    Watch,
+    is_due,
+    judge,
+    lifetime,
+    new_watch,
+    note_worth,
+    probe_step,
+    start_probe,
+)
+from capbench_policies.cap_ts_auction import Prices, auction
+from capbench_policies.cap_ts_posterior import Arm
+
+
+class State(NamedTuple):
+    learner: cap_ts.State
+    watch: Watch
+    guard: Guard
+    sampled: Ints  # the plays whose rewards the learner gets
+
+
+@jit
+def _forecast(arm: Arm, plays: int) -> tuple[float, float]:
+    """The posterior's mean reward at some plays, and the variance of that."""
+    weight = mean = scatter = 0.0
+    for i in range(arm.first, arm.last + 1):
+        candidate = arm.candidates[i]
+        share, served = candidate.at_most - weight, min(plays, candidate.capacity)
+        if share > 0:
+            weight += share
+            gap = served * candidate.utility - mean
+            mean += gap * share / weight
+            scatter += share * (
+                gap * (served * candidate.utility - mean) + (served * candidate.error) ** 2
+            )
+    return mean, scatter
+
+
+@jit
+def _forget(arm: Arm) -> None:
+    arm.samples = arm.size = 0
+    arm.news = arm.residual = arm.freedom = arm.repeats = arm.squares = arm.spikes = arm.calm = 0.0
+
+
+@jit
+def _bound_bids(state: State) -> None:
+    for k in range(len(state.sampled)):
+        bid, floor = state.learner.bids[k], state.guard.floor[k]
+        bid.limit = max(min(bid.limit, state.guard.most[k]), floor)
+        if bid.claim < floor:
+            bid.claim, bid.urgency = floor, math.inf
+
+
+@jit
+def _watch_bids(state: State, prices: Prices) -> None:
+    """Keep an arm in doubt at its plays, and probe those that are due and not busy learning."""
+    learner, watch = state.learner, state.watch
+    spare, value = state.guard.demand[0] - learner.greedy.sum(), 0.0
+    may_take, free = spare == 0, spare // len(state.sampled) if learner.cost == 0 else 0
+    for k in range(len(state.sampled)):
+        arm, bid, held = learner.arms[k], learner.bids[k], learner.greedy[k]
+        mean = _forecast(arm, held)[0] if arm.samples else 0.0
+        value += mean - learner.cost * held
+        if watch.arms[k].kept:
+            bid.claim = bid.limit = watch.arms[k].kept
+            bid.urgency = math.inf
+        elif free and arm.samples and bid.claim <= held <= bid.limit:  # they show a growth at once
+            bid.claim, bid.limit, bid.urgency = held + free, held + free, math.inf
+        elif arm.samples and bid.claim <= held <= bid.limit:
+            step = min(probe_step(watch, k, held, mean), state.guard.most[k] - held)
+            step = min(step, spare) if spare else step * may_take
+            price = prices.taken_elsewhere if k == prices.marginal else prices.taken
+            surplus = max(mean - price * held, 1e-9 * abs(mean))
+            if step > 0 and is_due(
+                watch, k, price * step, surplus if mean > learner.cost * held else 0.0
+            ):
+                bid.claim, bid.limit, bid.urgency = held + step, held + step, math.inf
+                spare, may_take = max(spare - step, 0), False
+                start_probe(watch, k, held + step)
+    note_worth(watch, value, learner.greedy)
+
+
+@jit
+def plan(state: State, action: Ints) -> bool:
+    learner, demand = state.learner, state.guard.demand[0]
+    cap_ts.open_bids(learner)
+    _bound_bids(state)
+    prices = auction(learner.arms, learner.bids, learner.heap, demand, learner.cost, learner.greedy)
+    if state.watch.world[0].rounds and demand:
+        cap_ts.probe(learner, prices, min(cap_ts.rounds_left(learner), 8 * lifetime(state.watch)))
+        _watch_bids(state, prices)
+        _bound_bids(state)
+    auction(learner.arms, learner.bids, learner.heap, demand, learner.cost, action)
+    confine(state.guard, action)
+    return False
+
+
+@jit
+def learn(state: State, action: Ints, reward: Floats) -> None:
+    learner, sampled = state.learner, state.sampled
+    for k in range(len(action)):
+        arm = learner.arms[k]
+        sampled[k] = 0 if math.isnan(reward[k]) else action[k]
+        if sampled[k] and arm.samples:
+            mean, variance = _forecast(arm, action[k])
+            verdict = judge(state.watch, k, action[k], reward[k], mean, variance)
+            if verdict == IGNORE:
+                sampled[k] = 0
+            elif verdict == RESTART:
+                _forget(arm)
+    cap_ts.learn(learner, sampled, reward)
+    for k in range(len(action)):
+        learner.previous[k] = action[k]
+    note_applied(state.guard, action)
+    state.watch.world[0].rounds += 1
+
+
+@jit
+def hear(state: State, plays: int) -> None:
+    set_demand(state.guard, plays)
+
+
+class AdaptiveCapTS(CompiledPolicy):
+    """`cap-ts` for arms and demand that change (ours): relearns an arm when it surprises.
+
+    Args:
+        min_plays, max_plays: bounds on an arm's plays: one number, or one for each arm.
+        max_moves: the most plays to move in one round.
+    """
+
+    _program = Program(plan, learn, hear)
+    _takes_missing = True
+
+    def __init__(
+        self,
+        problem: Problem,
+        rng: np.random.Generator,
+        *,
+        min_plays: int | Sequence[int] = 0,
+        max_plays: int | Sequence[int] | None = None,
+        max_moves: int | None = None,
+    ) -> None:
+        super().__init__(problem, rng)
+        guard = new_guard(problem, min_plays, max_plays, max_moves)
+        learner = cap_ts.new_state(problem, rng)
+        self._state = State(learner, new_watch(problem), guard, np.zeros(problem.arms, np.int64))
+        self._bounds = learner.lower, learner.upper
+
+    def diagnostics(self) -> dict[str, float]:
+        return {"restarts": float(self._state.watch.world[0]["changes"])}

@@ -1,0 +1,101 @@
+"""What a live system allows: the demand, each arm's bounds, and the plays moved in a round."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from capbench import InputError, NotApplicable, Problem
+from capbench.simulation.compiled import Ints, jit, scale_down
+
+Bound = int | Sequence[int]
+
+
+class Guard(NamedTuple):
+    """`floor` is `least`, scaled down where the demand is below their sum."""
+
+    least: Ints
+    most: Ints
+    moves: int
+    demand: Ints  # one value
+    floor: Ints
+    last: Ints  # the plays that were applied; -1 before the first round
+    added: Ints
+    removed: Ints
+
+
+def _by_arm(name: str, bound: Bound, problem: Problem) -> Ints:
+    plays = np.asarray(bound)
+    if plays.ndim > 1 or (plays < 0).any() or (plays % 1).any():
+        raise InputError(f"{name} must be a whole number ≥ 0, or one for each arm, not {bound}")
+    if plays.ndim and len(plays) != problem.arms:
+        raise NotApplicable(f"its {name} is for {len(plays)} arms, not {problem.arms}")
+    return np.zeros(problem.arms, np.int64) + np.minimum(plays, problem.plays + 1).astype(np.int64)
+
+
+def new_guard(
+    problem: Problem, min_plays: Bound, max_plays: Bound | None, max_moves: int | None
+) -> Guard:
+    if max_moves is not None and max_moves < 1:
+        raise InputError(f"max_moves must be at least 1, not {max_moves}")
+    if (
+        max_plays is not None
+        and np.ndim(min_plays) * np.ndim(max_plays) == 0
+        and np.any(np.less(max_plays, min_plays))
+    ):
+        raise InputError("min_plays is above max_plays")
+    least = _by_arm("min_plays", min_plays, problem)
+    most = _by_arm("max_plays", problem.plays if max_plays is None else max_plays, problem)
+    if least.sum() > problem.plays:
+        raise NotApplicable(
+            f"its min_plays need more than the {problem.plays} plays that there are"
+        )
+    if (least > most).any():
+        raise InputError("min_plays is above max_plays")
+    return Guard(
+        least=least,
+        most=np.minimum(most, problem.plays),
+        moves=min(max_moves or problem.plays, problem.plays),
+        demand=np.full(1, problem.plays, np.int64),
+        floor=least.copy(),
+        last=np.full(problem.arms, -1, np.int64),
+        added=np.zeros(problem.arms, np.int64),
+        removed=np.zeros(problem.arms, np.int64),
+    )
+
+
+@jit
+def set_demand(guard: Guard, plays: int) -> None:
+    guard.demand[0] = plays
+    for k in range(len(guard.floor)):
+        guard.floor[k] = guard.least[k]
+    scale_down(guard.floor, plays)
+
+
+@jit
+def confine(guard: Guard, action: Ints) -> None:
+    """Make an action allowed. The demand and the bounds come before the limit on moves."""
+    above, removed, demand = guard.added, guard.removed, guard.demand[0]
+    for k in range(len(action)):
+        above[k] = max(min(action[k], guard.most[k]) - guard.floor[k], 0)
+    scale_down(above, demand - guard.floor.sum())
+    for k in range(len(action)):
+        action[k] = guard.floor[k] + above[k]
+    if guard.last[0] < 0 or guard.moves >= max(demand, guard.last.sum()):
+        return
+    # Go from the last action, brought within the bounds, a part of the way to this one.
+    added, total = guard.added, 0
+    for k in range(len(action)):
+        start = max(min(guard.last[k], guard.most[k]), guard.floor[k])
+        added[k], removed[k] = max(action[k] - start, 0), max(start - action[k], 0)
+        action[k], total = start, total + start
+    scale_down(added, max(min(guard.moves, demand - total + guard.moves), 0))
+    scale_down(removed, max(guard.moves, total + added.sum() - demand))
+    for k in range(len(action)):
+        action[k] += added[k] - removed[k]
+
+
+@jit
+def note_applied(guard: Guard, action: Ints) -> None:
+    for k in range(len(action)):
+        guard.last[k] = action[k]

@@ -1,0 +1,24 @@
+description: Is there time to learn at all? One arm gets a new capacity every 20 rounds.
+horizon: 2000
+seeds: 20
+instance:
+  arms: 10
+  capacity: {integers: [5, 25]}
+  utility: {uniform: [1, 11]}
+  plays: 180
+  cost: 0.1
+  sigma: 0.5
+  changes:
+    - {every: 20, capacity: {integers: [5, 25]}}
+metrics: [moves]
+policies:
+  - adaptive-cap-ts
+  - adaptive-curve-ts
+  - cap-ts
+  - curve-ts
+  - restart(policy=cap-ts)
+  - restart(policy=curve-ts)
+  - aimd
+  - vegas
+  - gradient2
+  - uniform
