@@ -13,6 +13,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import yaml
 import pandas as pd
 from scipy.optimize import curve_fit
 
@@ -125,6 +126,11 @@ def write_suite(curves, folder):
             "  # The capacities fitted to the load test, which the other policies are not told.",
             f"  - {{name: fixed, label: fixed-at-fit, params: {{allocation: {capacities}}}}}",
         ]
+        if name == "curves":
+            instance = yaml.safe_load("\n".join(lines))["instance"]
+            best = capbench.Instance(**instance).best_action.tolist()
+            lines.append("  # The best split of these curves, which no learner can beat.")
+            lines.append(f"  - {{name: fixed, label: best-split, params: {{allocation: {best}}}}}")
         (folder / f"{name}.yaml").write_text(CREDIT + "\n".join(lines) + "\n", encoding="utf-8")
 
 

@@ -181,3 +181,26 @@ def test_its_regret(policy, scenario, horizon, most):
     instances = {seed: capbench.instance_of(scenario, seed=seed) for seed in SEEDS}
     regrets = [simulate(policy, i, horizon=horizon, seed=s).regret for s, i in instances.items()]
     assert np.mean(regrets) < most
+
+
+def test_an_arm_that_returns_is_found_while_a_dead_one_holds_the_spare_plays():
+    changes = [{"at": 100, "arm": k, "capacity": 0} for k in (1, 3)]
+    instance = replace(
+        ARMS, plays=200, cost=0, changes=[*changes, {"at": 600, "arm": 3, "capacity": 9}]
+    )
+    for seed in SEEDS:
+        assert simulate("adaptive-cap-ts", instance, horizon=1500, seed=seed).regret < 20 * 54
+
+
+@pytest.mark.parametrize("scale", [1, 0.5, 2])
+def test_adaptive_curve_ts_finds_the_edge_of_a_cliff_and_follows_it(scale):
+    curves = {"a": {1: 40, 12: 200, 13: 0}, "b": {1: 30, 30: 400, 31: 0}, "c": {1: 50, 4: 90, 5: 0}}
+    changes = [{"at": 500, "arm": "b", "scale": scale}]
+    instance = Instance(curves=curves, plays=100, sigma=5, changes=changes)
+    for seed in SEEDS:
+        actions = simulate(
+            "adaptive-curve-ts", instance, horizon=2000, seed=seed, trace=True
+        ).actions
+        for last, edges in ((actions[400:499], [12, 30, 4]), (actions[-100:], [12, 30 * scale, 4])):
+            assert np.median(last, axis=0) == pytest.approx(edges, rel=0.05)
+            assert (last > edges).mean() < 0.02

@@ -30,7 +30,7 @@ from capbench.versioning import sources
 from capbench.versioning.behaviour import behaviour
 from capbench.versioning.snapshot import sources_as_run
 
-__all__ = ["Bools", "CompiledPolicy", "Floats", "Ints", "Program", "jit", "scale_down"]
+__all__ = ["Bools", "CompiledPolicy", "Floats", "Ints", "Program", "Records", "jit", "scale_down"]
 
 GOING, SETTLED, ILLEGAL = range(3)
 

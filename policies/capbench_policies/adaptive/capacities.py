@@ -25,6 +25,8 @@ from capbench_policies.adaptive.watch import (
 from capbench_policies.cap_ts_auction import Prices, auction
 from capbench_policies.cap_ts_posterior import Arm
 
+_WORTHLESS = 0.01  # of the mean value of a play
+
 
 class State(NamedTuple):
     learner: cap_ts.State
@@ -66,18 +68,33 @@ def _bound_bids(state: State) -> None:
 
 
 @jit
+def _is_idle(state: State, k: int) -> bool:
+    """Whether an arm has plays for which it gives next to nothing."""
+    arm, held = state.learner.arms[k], state.learner.greedy[k]
+    if held < 2 or not arm.samples:
+        return False
+    return bool(_forecast(arm, held)[0] < _WORTHLESS * state.watch.world[0].rate * held)
+
+
+@jit
 def _watch_bids(state: State, prices: Prices) -> None:
     """Keep an arm in doubt at its plays, and probe those that are due and not busy learning."""
     learner, watch = state.learner, state.watch
     spare, value = state.guard.demand[0] - learner.greedy.sum(), 0.0
-    may_take, free = spare == 0, spare // len(state.sampled) if learner.cost == 0 else 0
     for k in range(len(state.sampled)):
+        if _is_idle(state, k):  # it holds them only because nobody else wants them
+            spare += learner.greedy[k] // 2
+    may_take, free = spare == 0, spare // len(state.sampled) if learner.cost == 0 else 0
+    for turn in range(len(state.sampled)):
+        k = (watch.world[0].rounds + turn) % len(state.sampled)
         arm, bid, held = learner.arms[k], learner.bids[k], learner.greedy[k]
         mean = _forecast(arm, held)[0] if arm.samples else 0.0
         value += mean - learner.cost * held
         if watch.arms[k].kept:
             bid.claim = bid.limit = watch.arms[k].kept
             bid.urgency = math.inf
+        elif _is_idle(state, k):
+            continue
         elif free and arm.samples and bid.claim <= held <= bid.limit:  # they show a growth at once
             bid.claim, bid.limit, bid.urgency = held + free, held + free, math.inf
         elif arm.samples and bid.claim <= held <= bid.limit:

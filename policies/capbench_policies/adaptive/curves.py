@@ -7,13 +7,16 @@ from typing import NamedTuple
 import numpy as np
 
 from capbench import Problem
-from capbench.simulation.compiled import CompiledPolicy, Floats, Ints, Program, jit
+from capbench.simulation.compiled import CompiledPolicy, Floats, Ints, Program, Records, jit
 from capbench_policies import curve_ts
+from capbench_policies.adaptive import cliffs
 from capbench_policies.adaptive.guard import Guard, confine, new_guard, note_applied, set_demand
 from capbench_policies.adaptive.watch import (
     IGNORE,
+    LEARN,
     RESTART,
     Watch,
+    acquit,
     is_due,
     judge,
     new_watch,
@@ -34,6 +37,7 @@ class State(NamedTuple):
     learner: curve_ts.State
     watch: Watch
     guard: Guard
+    cliffs: Records
     sampled: Ints  # the plays whose rewards the learner gets
     seen: Floats  # those rewards
     posterior: Floats  # by arm and knot: the mean, the variance, the covariance with the next
@@ -101,7 +105,8 @@ def _choose(state: State) -> None:
     for arm in range(len(state.sampled)):
         kept = min(state.watch.arms[arm].kept, guard.most[arm], guard.floor[arm] + free)
         climb.least[arm] = max(kept, guard.floor[arm])
-        climb.most[arm] = climb.least[arm] if kept else guard.most[arm]
+        most = 0 if kept else cliffs.ceiling(state.cliffs[arm], guard.most[arm])
+        climb.most[arm] = max(climb.least[arm], most)
         free -= climb.least[arm] - guard.floor[arm]
     choose(climb, learner.held)
     learner.clock[NEXT_DRAW] = world.rounds + curve_ts.rounds_to_hold(learner, age)
@@ -134,12 +139,14 @@ def _probe(state: State, action: Ints) -> None:
     held = action[arm]
     mean = _forecast(state, arm, held)[0]
     step = min(probe_step(watch, arm, held, mean), state.learner.climb.most[arm] - held)
+    is_at_edge = state.cliffs[arm].fails == held + 1 <= state.guard.most[arm]
+    step = 1 if is_at_edge and not watch.arms[arm].kept else step  # to see if the cliff has moved
     spare = state.guard.demand[0] - action.sum()
     step = min(step, spare) if spare else step
     if step <= 0:
         return
     giver, price = (-1, cost * step) if spare else _cheapest(state, action, arm, step)
-    gain = _forecast(state, arm, held + step)[0] - mean
+    gain = -mean if is_at_edge else _forecast(state, arm, held + step)[0] - mean
     surplus = max(mean - price / step * held, 1e-9 * abs(mean)) if mean > cost * held else 0.0
     if price < math.inf and is_due(watch, arm, max(price - gain, 0.1 * price), surplus):
         action[arm] += step
@@ -164,22 +171,41 @@ def plan(state: State, action: Ints) -> bool:
 
 
 @jit
+def _screen(state: State, arm: int, plays: int, reward: float) -> None:
+    """Decide what the learner gets of a reward, and what it forgets first."""
+    learner, watch, cliff = state.learner, state.watch, state.cliffs[arm]
+    deviation, kept = math.sqrt(noise(watch, arm, plays)), watch.arms[arm].kept
+    # An arm's first reward has no forecast to be checked against. A wildly large one draws plays
+    # that expose it. A wildly negative one would keep them away for good.
+    reward = state.seen[arm] = max(reward, -_LOWEST * deviation)
+    ceiling, verdict = cliffs.ceiling(cliff, state.guard.most[arm]), LEARN
+    if cliffs.has_fallen(cliff, plays, reward, deviation):
+        verdict, watch.arms[arm].kept = IGNORE, 0
+    elif cliffs.reveals_cliff(cliff, plays, reward, deviation):
+        _forget(learner.beliefs, arm)
+        acquit(watch, arm)
+        learner.clock[NEXT_DRAW] = 0
+    elif state.chosen_for[0] >= 0:
+        mean, variance = _forecast(state, arm, plays)
+        verdict = judge(watch, arm, plays, reward, mean, variance)
+    if verdict == RESTART:
+        _forget(learner.beliefs, arm)
+        cliffs.reset(cliff)
+    if verdict != IGNORE:
+        state.sampled[arm] = plays
+        cliffs.note_learned(cliff, plays, reward, deviation)
+    has_moved = cliffs.ceiling(cliff, state.guard.most[arm]) != ceiling
+    if verdict == RESTART or has_moved or watch.arms[arm].kept != kept:
+        learner.clock[NEXT_DRAW] = 0
+
+
+@jit
 def learn(state: State, action: Ints, reward: Floats) -> None:
     learner, watch, sampled, seen = state.learner, state.watch, state.sampled, state.seen
     for arm in range(len(action)):
-        sampled[arm] = 0 if math.isnan(reward[arm]) else action[arm]
-        # An arm's first reward has no forecast to be checked against. A wildly large one draws
-        # plays that expose it. A wildly negative one would keep them away for good.
-        seen[arm] = max(reward[arm], -_LOWEST * math.sqrt(noise(watch, arm, action[arm])))
-        if sampled[arm] and state.chosen_for[0] >= 0:
-            kept, (mean, variance) = watch.arms[arm].kept, _forecast(state, arm, action[arm])
-            verdict = judge(watch, arm, action[arm], seen[arm], mean, variance)
-            if verdict == IGNORE:
-                sampled[arm] = 0
-            elif verdict == RESTART:
-                _forget(learner.beliefs, arm)
-            if verdict == RESTART or watch.arms[arm].kept != kept:
-                learner.clock[NEXT_DRAW] = 0
+        sampled[arm] = 0
+        if action[arm] and not math.isnan(reward[arm]):
+            _screen(state, arm, action[arm], reward[arm])
     observe(learner.beliefs, sampled, seen)
     for arm in range(len(action)):
         # The learner's own estimate would take a change, or an outlier, for noise.
@@ -221,6 +247,7 @@ class AdaptiveCurveTS(CompiledPolicy):
             learner,
             new_watch(problem),
             guard,
+            cliffs=np.zeros(problem.arms, cliffs.CLIFF),
             sampled=np.zeros(problem.arms, np.int64),
             seen=np.zeros(problem.arms),
             posterior=np.zeros((*learner.climb.heights.shape, 3)),

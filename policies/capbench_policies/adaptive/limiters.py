@@ -11,7 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from capbench import InputError, Problem
-from capbench.simulation.compiled import CompiledPolicy, Floats, Ints, Program, jit, scale_down
+from capbench.simulation.compiled import (
+    CompiledPolicy,
+    Floats,
+    Ints,
+    Program,
+    Records,
+    jit,
+    scale_down,
+)
 
 _AIMD, _VEGAS, _GRADIENT2 = range(3)
 _WARM_UP = 10  # samples of which `gradient2` takes the plain mean
@@ -22,7 +30,7 @@ ARM = np.dtype([(name, "f8") for name in ("limit", "latency", "variance", "sampl
 class State(NamedTuple):
     """An arm's `latency` is a running mean; for `vegas` it is the least since it last forgot."""
 
-    arms: np.ndarray[Any, np.dtype[Any]]
+    arms: Records
     demand: Ints
     rule: int
     constants: tuple[float, float, float, float]

@@ -5,12 +5,12 @@ Each arm's surprises, its rewards less their forecasts in standard deviations, a
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from capbench import Problem
-from capbench.simulation.compiled import Ints, jit
+from capbench.simulation.compiled import Ints, Records, jit
 
 LEARN, IGNORE, RESTART = range(3)
 
@@ -44,8 +44,8 @@ WORLD = np.dtype(
 class Watch(NamedTuple):
     """`world` has the round of the last change, and what an arm and a play were last worth."""
 
-    arms: np.ndarray[Any, np.dtype[Any]]
-    world: np.ndarray[Any, np.dtype[Any]]
+    arms: Records
+    world: Records
     per_play: bool
 
 
@@ -76,6 +76,14 @@ def _measure_noise(watch: Watch, k: int, plays: int, reward: float, floor: float
 
 
 @jit
+def acquit(watch: Watch, k: int) -> None:
+    """Drop all doubt about an arm, whose past has been forgotten."""
+    arm = watch.arms[k]
+    arm.above = arm.below = 0.0
+    arm.kept, arm.probed = 0, watch.world[0].rounds
+
+
+@jit
 def judge(watch: Watch, k: int, plays: int, reward: float, mean: float, variance: float) -> int:
     """What to do with a reward, given the forecast of its mean and the variance of that."""
     arm, world = watch.arms[k], watch.world[0]
@@ -86,8 +94,7 @@ def judge(watch: Watch, k: int, plays: int, reward: float, mean: float, variance
     arm.above = max(arm.above + counted - _SLACK, 0.0)
     arm.below = max(arm.below - counted - _SLACK, 0.0)
     if max(arm.above, arm.below) >= _THRESHOLD:
-        arm.above = arm.below = 0.0
-        arm.kept, arm.probed = 0, world.rounds
+        acquit(watch, k)
         world.changes, world.changed = world.changes + 1, world.rounds
         return RESTART
     was_probe = arm.kept > 0 or (arm.probed == world.rounds and plays == arm.probe)

@@ -23,7 +23,7 @@ def test_idealising_the_curves_reverses_the_ranking():
     curves, idealised = shares_of_best("curves"), shares_of_best("idealised")
     assert curves["curve-ts"] > 0.99 > curves["uniform"] > curves["pc-capul"]
     assert idealised["pc-capul"] > idealised["uniform"]
-    assert idealised["fixed-at-fit"] == 1
+    assert idealised["fixed-at-fit"] == curves["best-split"] == 1
 
 
 def test_the_curves_follow_the_laws_in_their_comments():
