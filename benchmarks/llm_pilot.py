@@ -13,8 +13,8 @@ import json
 from pathlib import Path
 
 import numpy as np
-import yaml
 import pandas as pd
+import yaml
 from scipy.optimize import curve_fit
 
 import capbench

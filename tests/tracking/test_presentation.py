@@ -19,7 +19,8 @@ from matplotlib.text import Text
 
 import capbench
 from browsing import browsing, described
-from capbench_tracking.plots.figures import file_name, rendered
+from capbench_tracking.plots.figures import rendered
+from capbench_tracking.plots.names import file_name
 from capbench_tracking.plots.style import line_styles
 from commands import TINY, all_runs, mlflow_client, needed, plugin, until, write
 

@@ -65,7 +65,7 @@ def test_a_newer_format_is_refused(cli, store, where):
     elif where == "request":
         path = next(store.rglob("request.json"))
         path.write_text(json.dumps({"format": 2}))
-        (run,) = experiment.runs("tags.`capbench.kind` = 'request'")
+        (run,) = experiment.runs({"capbench.kind": "request"})
         run.log(tags={"capbench.checksum": checksum(path.read_bytes())})
     else:
         path = next(store.rglob("*.parquet"))

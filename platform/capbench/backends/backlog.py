@@ -9,7 +9,7 @@ from typing import NamedTuple
 from capbench.backends.work import Batch, Needs, Outcome, Work
 
 _MOST_SEEDS = 20_000
-_TRIAL_OVERHEAD = 1e-4  # seconds around a trial that its own time does not show
+_TRIAL_OVERHEAD = 2e-5  # seconds around a trial that its own time does not show
 _MOST_LOSSES = 4
 
 # An entry with no success is given up after this many failures that cost this many seconds.
@@ -66,7 +66,7 @@ class Backlog:
             task = progress.returned.popleft()
         else:
             end = progress.taken + self._size(index, slots)
-            task = Task(index, [int(seed) for seed in work.seeds[progress.taken : end]])
+            task = Task(index, [*map(int, work.seeds[progress.taken : end])])
             progress.taken += len(task.seeds)
         self._queue(index)
         return task
@@ -105,7 +105,7 @@ class Backlog:
             self.give_back(Task(task.work, rest[start : start + step]))
         progress.trials += len(outcomes)
         progress.seconds += sum(outcome.seconds or 0 for outcome in outcomes)
-        progress.failures += sum(outcome.went_wrong for outcome in outcomes)
+        progress.failures += sum(o.went_wrong for o in outcomes if o.status != "ok")
         progress.succeeded |= any(outcome.status == "ok" for outcome in outcomes)
         yield Batch(task.work, outcomes, printed)
 

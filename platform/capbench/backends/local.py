@@ -28,7 +28,8 @@ class ThisProcess:
             recipe, data = pickle.loads(work.recipe), list(map(unpack, work.data))
             # Standard output is for results.
             with redirect_stdout(sys.stderr), random_state_kept(), _watched(task.work, watch):
-                outcomes = list(play(recipe, data, task.seeds, 2 * batch_seconds(1, Needs())))
+                played = play(recipe, data, task.seeds, 2 * batch_seconds(1, Needs()))
+                outcomes = [outcome for some in played for outcome in some]
             yield from backlog.finish(task, outcomes)
 
     def close(self) -> None:

@@ -3,15 +3,19 @@
 from bdb import BdbQuit
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, nullcontext
+from itertools import groupby
 
 from capbench.backends.recipe import Loaded, Recipe
 from capbench.backends.work import Measured, Outcome
 from capbench.errors import NotApplicable
+from capbench.scenario.setting import Family
 from capbench.simulation.clock import CLOCK
 from capbench.simulation.failures import described, storable
 from capbench.simulation.legality import checked_metric
 from capbench.simulation.trial import Trial, trace_of
 from capbench.versioning import surroundings
+
+BULK = 1000  # A batch is about a second, so only quick trials come in such numbers.
 
 
 def play(
@@ -20,7 +24,7 @@ def play(
     seeds: Sequence[int],
     budget: float,
     on_loaded: Callable[[], None] = lambda: None,
-) -> Iterator[Outcome]:
+) -> Iterator[list[Outcome]]:
     """Play seeds in order, and stop early once they have taken `budget` seconds.
 
     `data` has the folder of each plugin's files.
@@ -35,21 +39,60 @@ def play(
                 text += (
                     "\nA cluster's nodes need the libraries that it imports: see `submit --pip`."
                 )
-            yield from (Outcome(seed, "failed", error=text) for seed in seeds)
+            yield [Outcome(seed, "failed", error=text) for seed in seeds]
             return
         theirs = tuple(plugin.code for plugin in recipe.plugins if not plugin.code.built_in)
         next_trial = stack.enter_context(surroundings.own(theirs)) if theirs else nullcontext
+        known = {} if theirs else _in_bulk(recipe, loaded, seeds)
         on_loaded()
         start = CLOCK.now()
-        for seed in seeds:
-            try:
-                with next_trial():
-                    outcome = _outcome(loaded, seed, seed <= recipe.last_detailed)
-            except BdbQuit:
-                raise KeyboardInterrupt from None  # quitting a debugger stops the run
-            yield outcome
-            if CLOCK.now() - start > budget:
-                return
+        for is_known, some in groupby(seeds, known.__contains__):
+            if is_known:
+                yield [*map(known.__getitem__, some)]
+                continue
+            for seed in some:
+                try:
+                    with next_trial():
+                        outcome = _outcome(loaded, seed, seed <= recipe.last_detailed)
+                except BdbQuit:
+                    raise KeyboardInterrupt from None  # quitting a debugger stops the run
+                yield [outcome]
+                if CLOCK.now() - start > budget:
+                    return
+
+
+def _in_bulk(recipe: Recipe, loaded: Loaded, seeds: Sequence[int]) -> dict[int, Outcome]:
+    """The outcomes that compiled code can give all at once. Each gets the mean of their times."""
+    family, horizon = recipe.setting.family, loaded.horizon
+    seeds = [seed for seed in seeds if seed > recipe.last_detailed]
+    if len(seeds) < BULK or recipe.metrics or not isinstance(family, Family):
+        return {}
+    if not (family.capacity and family.utility) or family.seed is not None:
+        return {}
+    from capbench.simulation.bulk import run_trials
+
+    start = CLOCK.now()
+    rows = run_trials(
+        loaded.make, family.instance, (family.capacity, family.utility), horizon, seeds
+    )
+    seconds = (CLOCK.now() - start) / len(seeds)
+    return {
+        seed: Outcome(
+            seed,
+            "ok",
+            regret,
+            first > 0 if bounded else None,
+            last if bounded and first else None,
+            missed + 1 if missed < horizon else None,
+            wrong if bounded else None,
+            best,
+            seconds,
+        )
+        for seed, (regret, best, done, bounded, first, last, wrong, missed) in zip(
+            seeds, rows.tolist(), strict=True
+        )
+        if done
+    }
 
 
 def _outcome(loaded: Loaded, seed: int, detailed: bool) -> Outcome:

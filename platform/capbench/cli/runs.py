@@ -1,7 +1,9 @@
 """`run`, `validate` and `scenarios`."""
 
 import sys
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -55,22 +57,22 @@ def run(
     if debug:
         raise typer.Exit(0 if debugging.debug(loaded) else 1)
     location = Location.of(tracking_uri, project)
-    end(runner.carry_out(order_of(loaded, location, options)), location)
+    finished = runner.carry_out(order_of(loaded, location, options), show=partial(show, location))
+    raise typer.Exit(1 if finished.failed else 0)
 
 
-def end(finished: "Finished", location: "Location") -> NoReturn:
-    """Print a run's leaderboards, and exit with its status."""
+def show(location: "Location", finished: "Finished") -> None:
+    """Print a run's leaderboards."""
     from capbench.runs import commands
     from capbench_tracking.formats.summaries import end_of_run
     from capbench_tracking.formats.terminal import print_sheets
 
-    if finished.boards:
+    with suppress(BrokenPipeError):  # the trials' runs are still to be written
         print_sheets(end_of_run(finished.boards))
         print()
         for plot in finished.plots:
             print(f"Plot: {commands.from_here(str(plot))}")
-        print(f"Browse: capbench ui{commands.store_flags(location)}")
-    raise typer.Exit(1 if finished.failed else 0)
+        print(f"Browse: capbench ui{commands.store_flags(location)}", flush=True)
 
 
 def validate(scenarios: flags.Scenarios) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -81,4 +82,5 @@ def tune(
         submission = replace(submission_of(loaded, options, tracking_uri, project), terms=agreed)
         clusters.start(submission, address, pip, pass_on)
     location = Location.of(tracking_uri, project)
-    runs.end(tuner.tune(order_of(loaded, location, options), agreed, announce), location)
+    order, show = order_of(loaded, location, options), partial(runs.show, location)
+    raise typer.Exit(1 if tuner.tune(order, agreed, announce, show).failed else 0)

@@ -47,17 +47,20 @@ def _run(private: Path) -> None:
         Store(order.location, reporter.warn)
     except StoreError as error:
         raise InputError(f"the cluster cannot use {error}. {START_A_SERVER}") from None
+
+    def show(finished: runner.Finished) -> None:
+        reporter.say(f"The results, plots and report are in MLflow at {order.location}.")
+        print_sheets(end_of_run(finished.boards))
+        sys.stdout.flush()
+
     if submission.terms is None:
-        finished = runner.carry_out(order)
+        finished = runner.carry_out(order, show=show)
     else:
         from capbench.tuning.tuner import tune
 
         finished = tune(
-            order, submission.terms, lambda found: print(f"\n{WINNERS}{json.dumps(found)}")
+            order, submission.terms, lambda found: print(f"\n{WINNERS}{json.dumps(found)}"), show
         )
-    if not order.options.dry_run:
-        reporter.say(f"The results, plots and report are in MLflow at {order.location}.")
-        print_sheets(end_of_run(finished.boards))
     sys.exit(1 if finished.failed else 0)
 
 

@@ -2,8 +2,10 @@
 
 import hashlib
 import math
+from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from capbench.model.arrays import Floats
 
@@ -16,8 +18,17 @@ def stream(seed: int, purpose: str) -> np.random.Generator:
     The seed is hashed because a generator shows what it was seeded with, and a policy's generator
     must not lead to the others.
     """
-    digest = hashlib.sha256(f"capbench/{purpose}/{seed}".encode()).digest()
-    return np.random.Generator(np.random.PCG64(np.frombuffer(digest, "<u4", count=4)))
+    return np.random.Generator(np.random.PCG64(np.frombuffer(_digest(seed, purpose), "<u4", 4)))
+
+
+def _digest(seed: int, purpose: str) -> bytes:
+    return hashlib.sha256(f"capbench/{purpose}/{seed}".encode()).digest()
+
+
+def entropy(seeds: Sequence[int], purpose: str) -> NDArray[np.uint32]:
+    """A row for each seed, whose first four words seed its stream."""
+    digests = bytearray().join([_digest(seed, purpose) for seed in seeds])
+    return np.frombuffer(digests, "<u4").reshape(-1, 8)
 
 
 def draw_noise(rng: np.random.Generator, noise: str, rounds: int, arms: int) -> Floats:

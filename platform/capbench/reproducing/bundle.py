@@ -13,7 +13,7 @@ from capbench.plugins.files import digest_now
 from capbench.scenario.overrides import replaced
 from capbench.scenario.writing import as_yaml
 from capbench_tracking.boards.board import Board, Row
-from capbench_tracking.plots.figures import file_name
+from capbench_tracking.plots.names import file_name
 from capbench_tracking.records import PolicyRecord, Request, Seeds, spelled_seeds
 from capbench_tracking.store.experiment import Experiment
 from capbench_tracking.store.runs import Run

@@ -67,9 +67,9 @@ class Evaluation:
 
 
 def _store(target: Target, batch: Batch, reporter: Reporter) -> int:
-    outcomes = [target.explained(outcome) for outcome in batch.outcomes]
+    outcomes = [target.explained(o) if o.error or o.metrics else o for o in batch.outcomes]
     reporter.printed(batch.printed)
-    wrong = [outcome for outcome in outcomes if outcome.went_wrong]
+    wrong = [outcome for outcome in outcomes if outcome.status != "ok" and outcome.went_wrong]
     where = target.plan.scenario.name
     where += "" if target.setting.name == "default" else f" ({target.setting.name})"
     for outcome in wrong:

@@ -8,8 +8,8 @@ from capbench.runs.order import Order
 from capbench.runs.targets import OpenRequest
 from capbench_tracking.boards.board import Board, Selection
 from capbench_tracking.boards.reading import read_board
-from capbench_tracking.pages import board_pages, run_pages
-from capbench_tracking.plots.figures import NAME_PATTERN, file_name
+from capbench_tracking.pages import board_pages, run_pages, trial_runs
+from capbench_tracking.plots.names import NAME_PATTERN, file_name
 from capbench_tracking.store.location import Location
 from capbench_tracking.store.store import Store
 
@@ -30,7 +30,11 @@ def publish(
         pictures = run_pages.publish_request(each.run, board)
         plots += _save_plots(request.scenario, pictures, order.location, reporter)[:1]
         reporter.advance(1)
+    return boards, plots
 
+
+def publish_trials(opened: list[OpenRequest], order: Order, reporter: Reporter) -> None:
+    """Nobody need wait for these to see a leaderboard."""
     nested = [
         each for each in opened if order.options.wants_trial_runs(len(each.plan.scenario.seeds))
     ]
@@ -39,10 +43,9 @@ def publish(
         for target in each.targets:
             assert target.entry is not None
             records = target.setting_record, target.policy_record, each.plan.request
-            run_pages.publish_trials(each.experiment, target.entry, *records, reporter.advance)
+            trial_runs.publish_trials(each.experiment, target.entry, *records, reporter.advance)
     for each in opened:
         each.experiment.close_leftovers()
-    return boards, plots
 
 
 def plots_folder(scenario: str, location: Location) -> Path:

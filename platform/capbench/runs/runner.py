@@ -1,5 +1,6 @@
 """A run from start to end: open a back end, evaluate what is missing, publish the boards."""
 
+from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,10 +26,13 @@ class Finished:
     failed: int
 
 
-def carry_out(order: Order, backend: Backend | None = None) -> Finished:
+Show = Callable[[Finished], None]
+
+
+def carry_out(order: Order, backend: Backend | None = None, show: Show | None = None) -> Finished:
     """Run an order. Whatever stops it, every batch that came back is in the store.
 
-    It closes the back end, also one that it is given.
+    It closes the back end, also one that it is given. `show` gets the boards once they are ready.
     """
     options, reporter = order.options, Reporter()
     if options.dry_run:
@@ -46,11 +50,17 @@ def carry_out(order: Order, backend: Backend | None = None) -> Finished:
             store = Store(order.location, reporter.warn, create=True)
             for plan, own in zip(order.plans, targets, strict=True):
                 opened.append(open_request(store, plan, own, resume=resume))
-            # Matplotlib loads now, while a Ray that is still starting would keep us waiting.
-            from capbench.runs.publishing import publish
+            evaluation = early or Evaluation(backend, every)
+            from capbench.runs.publishing import publish, publish_trials
 
-            failed = (early or Evaluation(backend, every)).store(reporter)
+            if any(len(target.missing) for target in every):  # while Ray would keep us waiting
+                import capbench_tracking.plots.figures  # noqa: F401
+            failed = evaluation.store(reporter)
         finished = Finished(*publish(store, opened, order, reporter), failed)
+        if show:
+            reporter.end()
+            show(finished)
+        publish_trials(opened, order, reporter)
     except KeyboardInterrupt:
         for each in opened:
             each.experiment.connection.patience = 0

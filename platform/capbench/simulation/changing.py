@@ -89,7 +89,7 @@ def _best_on_curves(arms: Records, curves: Floats, layers: Floats, plays: int, c
 
 
 @jit
-def _best_on_capacities(arms: Records, plays: int, cost: float) -> None:
+def best_on_capacities(arms: Records, plays: int, cost: float) -> None:
     """Fill the arms by falling utility. An insertion sort, since one arm at a time moves."""
     for i in range(1, len(arms)):
         k, j = arms[i]["order"], i
@@ -165,7 +165,7 @@ def advance(
             _layer(layers[k], layers[k + 1], curves[k], book["cost"])
         _best_on_curves(arms, curves, layers, book["available"], book["cost"])
     else:
-        _best_on_capacities(arms, book["available"], book["cost"])
+        best_on_capacities(arms, book["available"], book["cost"])
     best, book["best_plays"] = 0.0, 0
     for k in range(len(arms)):
         book["best_plays"] += arms[k]["best"]

@@ -12,6 +12,7 @@ that `learn` gets may differ from the plan: in a live system the caller decides.
 state's fields must not depend on the problem or the parameters.
 """
 
+import math
 import numbers
 import sys
 from collections.abc import Callable, Mapping
@@ -93,6 +94,7 @@ class Program:
         self.learn = Kernel(learn.py_func, key)
         self.hear = hear and Kernel(hear.py_func, key)
         bound = {"plan": plan, "learn": learn, "hear": hear or _stay}
+        self.key, self.functions = key, bound
         self.changing_loop = Kernel(_loop, f"{key} changing", bound)
         # Most instances never change, and need not wait for that code to compile.
         self.loop = Kernel(_loop, key, {**bound, "advance": _stay})
@@ -134,12 +136,12 @@ class CompiledPolicy(Policy):
 
     def observe(self, info: Mapping[str, Any]) -> None:
         plays = info.get("plays")
-        if self._program.hear and isinstance(plays, numbers.Real):
+        if self._program.hear and isinstance(plays, int | numbers.Real):
             if not 0 <= plays <= self.problem.plays or plays % 1:  # type: ignore[operator]
                 raise InputError(
                     f"observe() needs whole plays from 0 to {self.problem.plays}, not {plays}"
                 )
-            self._program.hear.call(self._state, int(plays))  # type: ignore[call-overload]
+            self._caller(self._program.hear)(self._state, int(plays))  # type: ignore[call-overload]
             self._next = None
 
     def select(self) -> Ints:
@@ -153,9 +155,13 @@ class CompiledPolicy(Policy):
                 f"update() needs {arms} plays and {arms} rewards, "
                 f"not shapes {given.shape} and {rewards.shape}"
             )
-        if not (given.min() >= 0 and given.max() <= most) or (given % 1).any():
-            raise InputError(f"update() needs whole plays from 0 to {most}, not {given.tolist()}")
-        if not (np.isfinite(rewards) | (np.isnan(rewards) & self._takes_missing)).all():
+        # On a few numbers, Python's own functions are several times as fast as NumPy's.
+        plays, is_whole = given.tolist(), given.dtype.kind in "iu" or not (given % 1).any()
+        if not (is_whole and min(plays) >= 0 and max(plays) <= most):
+            raise InputError(f"update() needs whole plays from 0 to {most}, not {plays}")
+        if not math.isfinite(sum(rewards.tolist())) and (
+            np.isinf(rewards).any() or (np.isnan(rewards).any() and not self._takes_missing)
+        ):
             raise InputError(f"update() needs finite rewards, not {rewards.tolist()}")
         self._planned()
         if not self._final:

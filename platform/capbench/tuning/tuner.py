@@ -20,7 +20,8 @@ from capbench.tuning.proposals import GENERATION
 from capbench.tuning.terms import Terms, Winners, trials_of, with_winners
 from capbench_tracking.formats.cells import number
 from capbench_tracking.formats.sheets import Sheet
-from capbench_tracking.plots.figures import file_name, rendered
+from capbench_tracking.plots.figures import rendered
+from capbench_tracking.plots.names import file_name
 from capbench_tracking.plots.tuning import regret_by_parameter
 from capbench_tracking.records import spelled_seeds
 from capbench_tracking.store.sharing import check_shared, writing_to
@@ -90,7 +91,12 @@ def _search(order: Order, terms: Terms, backend: Backend, reporter: Reporter) ->
     return {contest.label: contest.winner() for contest in contests}
 
 
-def tune(order: Order, terms: Terms, announce: Callable[[Winners], object]) -> runner.Finished:
+def tune(
+    order: Order,
+    terms: Terms,
+    announce: Callable[[Winners], object],
+    show: runner.Show | None = None,
+) -> runner.Finished:
     """Search, hand the winners to `announce`, and run the scenario with them."""
     (plan,), reporter = order.plans, Reporter()
     if order.options.dry_run:
@@ -106,7 +112,7 @@ def tune(order: Order, terms: Terms, announce: Callable[[Winners], object]) -> r
         announce(winners)
         scenario, request = with_winners(plan.scenario, terms, winners), plan.request
         plans = [plan_of(scenario, request.owner, request.provenance)]
-        return runner.carry_out(replace(order, plans=plans), backend)
+        return runner.carry_out(replace(order, plans=plans), backend, show)
 
 
 def winners_sheet(terms: Terms, winners: Winners) -> Sheet:

@@ -23,7 +23,7 @@ from capbench_tracking.formats.reproducing import commands_for
 from capbench_tracking.formats.routes import run_route
 from capbench_tracking.formats.sheets import Sheet
 from capbench_tracking.formats.summaries import overall_sheet, scenario_sheet
-from capbench_tracking.plots.figures import caption, figures_of, file_name, profile_of, rendered
+from capbench_tracking.plots.names import caption, file_name
 from capbench_tracking.records import SettingRecord
 
 if TYPE_CHECKING:  # `plots` must be the first to import Matplotlib
@@ -44,9 +44,13 @@ class Picture:
     def of(cls, figure: "Figure", source: bytes | str, pdf: str = "") -> "Picture":
         """A `source` that is the PNG itself goes into the page."""
         if isinstance(source, bytes):
-            source = f"data:image/png;base64,{base64.b64encode(source).decode()}"
+            source = embedded(source)
         width, height = figure.get_size_inches() * _PIXELS
         return cls(source, (round(width), round(height)), pdf)
+
+
+def embedded(png: bytes) -> str:
+    return f"data:image/png;base64,{base64.b64encode(png).decode()}"
 
 
 Pictures = Mapping[str, Picture]
@@ -206,6 +210,7 @@ def write_report(boards: Sequence[Board], folder: Path, lacking: Sequence[str]) 
 
     `lacking` says what the folder that reproduces it lacks.
     """
+    from capbench_tracking.plots.figures import figures_of, profile_of, rendered
 
     def saved(prefix: str, figures: Mapping[str, "Figure"]) -> Pictures:
         pictures = {}

@@ -26,7 +26,7 @@ from capbench_tracking.formats.summaries import scenario_sheet, unranked
 from capbench_tracking.pages.descriptions import DESCRIPTION, LONGEST, fitted, link, table, text
 from capbench_tracking.pages.run_pages import metrics_of, publish_entries
 from capbench_tracking.store.experiment import READY, Experiment, entry_params
-from capbench_tracking.store.runs import KIND, MlflowExperiment, Run
+from capbench_tracking.store.runs import KIND, MlflowExperiment, NewRun, Run
 from capbench_tracking.store.store import Store
 
 _BATCH, _SETTING = "capbench.batch", "capbench.setting"
@@ -91,7 +91,7 @@ def _write_rows(page: MlflowExperiment, rows: list[_Row]) -> None:
     """
 
     def stored() -> list[Run]:
-        return page.runs(f"tags.`{KIND}` = 'row'")
+        return page.runs({KIND: "row"})
 
     content = json.dumps([vars(row) for row in rows], sort_keys=True)
     digest, before = hashlib.sha256(content.encode()).hexdigest()[:16], stored()
@@ -99,11 +99,20 @@ def _write_rows(page: MlflowExperiment, rows: list[_Row]) -> None:
         return
     started = max([int(time.time() * 1000), *(run.started + len(rows) + 1 for run in before)])
     tags = {KIND: "row", _BATCH: f"{started:015}-{uuid.uuid4().hex[:6]}"}
-    for place, row in enumerate(rows):
-        described = {**tags, DESCRIPTION: row.description}
-        run = Run.create(page.connection, page.id, row.name, described, started - place)
-        run.finish("FINISHED" if row.metrics else "FAILED")
-        run.log(params=row.params, metrics=row.metrics, tags={READY: digest})
+    page.add_runs(
+        [
+            NewRun(
+                row.name,
+                tags={**tags, DESCRIPTION: row.description},
+                last={READY: digest},
+                params=row.params,
+                metrics=row.metrics,
+                status="FINISHED" if row.metrics else "FAILED",
+                started=started - place,
+            )
+            for place, row in enumerate(rows)
+        ]
+    )
     now = stored()
     newest = max((run.tags[_BATCH] for run in now), default="") if rows else ""
     for run in now:
@@ -116,7 +125,7 @@ def _write_settings(page: MlflowExperiment, board: Board) -> dict[str, Run]:
     shown = board.settings if len(board.settings) > 1 else []
     keys = [f"{place} {setting.setting.id}" for place, setting in enumerate(shown)]
     runs: dict[str, Run] = {}
-    for run in page.runs(f"tags.`{KIND}` = 'setting'"):
+    for run in page.runs({KIND: "setting"}):
         if run.tags[_SETTING] not in keys or runs.setdefault(run.tags[_SETTING], run) is not run:
             run.delete()
     lists = {size: shortlist([board], size) for size in _TABLE_ROWS} if shown else {}

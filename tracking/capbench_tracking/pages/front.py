@@ -1,6 +1,5 @@
 """The front page of a store, served on loopback and read afresh on every load."""
 
-import hashlib
 import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -15,6 +14,7 @@ from capbench_tracking.errors import QueryError, StoreError
 from capbench_tracking.formats.report import Picture, front_page
 from capbench_tracking.formats.routes import description_route
 from capbench_tracking.pages.mlflow_server import HOST
+from capbench_tracking.pages.pictures import fingerprint
 from capbench_tracking.plots.figures import figures_of, rendered
 from capbench_tracking.store.store import Store
 
@@ -26,16 +26,6 @@ Reader = Callable[[Callable[[str], None]], tuple[Store, Sequence[Board]]]
 
 _FIGURE = re.compile(r"/figures/(\w+)/(.+)\.(png|pdf)")
 _TYPES = {"png": "image/png", "pdf": "application/pdf", "html": "text/html; charset=utf-8"}
-
-
-def _fingerprint(board: Board) -> str:
-    """Changes whenever the board's figures might."""
-    rows = [
-        (s.setting.id, row.title, row.trials["written"].tolist())
-        for s in board.settings
-        for row in s.rows
-    ]
-    return hashlib.sha256(repr((board.request, rows)).encode()).hexdigest()[:16]
 
 
 class FrontPage:
@@ -52,7 +42,7 @@ class FrontPage:
             store, boards = self._read(warnings.append)
             shown, figures = {}, {}
             for board in sorted(boards, key=lambda b: -b.experiment.run_of(b.request).started):
-                key = _fingerprint(board)
+                key = fingerprint(board)
                 figures[key] = self._figures.get(key) or figures_of(board)
                 pictures = {
                     name: Picture.of(figure, f"{path}.png", f"{path}.pdf")

@@ -1,8 +1,6 @@
 """Every figure of a board, by name."""
 
-import hashlib
 import io
-import re
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -20,33 +18,7 @@ from capbench_tracking.plots.panels import Canvas
 from capbench_tracking.plots.share import share_over_time
 from capbench_tracking.plots.style import house_style, line_styles
 
-NAME_PATTERN = r"regret|share|bounds|arms|converged|profile|(regret|convergence)-by-[\w.]+"
 _MOST_LINES, _MOST_OF_LATEST = 12, 16
-_CAPTIONS = {
-    "regret": "Cumulative regret by round: the mean over seeds, with its 95% band.",
-    "share": "The share of the best value that each policy earns, round by round.",
-    "metric": "The mean of the column that ranks the tables, with its 95% interval.",
-    "metric-by-": "The mean of the column that ranks the tables, against {}.",
-    "regret-by-": "Mean regret at the horizon, with its 95% interval, against {}.",
-    "convergence-by-": "The median convergence time, with its 95% interval, against {}.",
-    "converged": "The share of trials whose bounds have met at every capacity, and stay so.",
-    "bounds": "The lower and the upper capacity bounds, summed over arms: the mean over seeds.",
-    "arms": "Each arm's mean reward against its plays.",
-    "profile": "For each multiple, the share of settings on which a policy's mean regret is at "
-    "most that multiple of the least. Higher is better.",
-}
-
-
-def file_name(text: str) -> str:
-    """A user's name as one safe part of a path. Names that had to change stay distinct."""
-    safe = re.sub(r"[^\w.-]+", "-", text).strip(".-")[:60]
-    if re.fullmatch(r"[\w-]+(/[\w-]+)?", text) and len(text) <= 60 and "--" not in text:
-        return text.replace("/", "--")
-    return text if safe == text and "--" not in text else f"{safe}-{_tag(text)}".lstrip("-")
-
-
-def _tag(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:6]
 
 
 def _arm_curves(board: Board, canvas: Canvas) -> Figure | None:
@@ -110,12 +82,6 @@ def profile_of(boards: Sequence[Board], ax: Axes | None = None) -> dict[str, Fig
     with house_style():
         figure = profile(boards, _canvas(boards, ax))
     return {} if figure is None else {"profile": figure}
-
-
-def caption(name: str) -> str:
-    """What a figure shows, in a sentence."""
-    stem, by, key = name.partition("-by-")
-    return _CAPTIONS[stem + by].format(key)
 
 
 def rendered(figure: Figure, form: str) -> bytes:

@@ -11,7 +11,7 @@ from capbench_tracking.errors import Forbidden
 from capbench_tracking.records import Candidate
 from capbench_tracking.store.experiment import READY, Experiment
 from capbench_tracking.store.parts import checksum
-from capbench_tracking.store.runs import KIND, Run
+from capbench_tracking.store.runs import KIND, NewRun
 
 _KEY, _FILE = "capbench.search", "candidate.json"
 
@@ -21,15 +21,12 @@ class Search:
 
     def __init__(self, experiment: Experiment, key: str, label: str, owner: str) -> None:
         self._experiment, self._tags = experiment, {_KEY: key, "mlflow.user": owner}
-        found = experiment.runs(f"tags.`{_KEY}` = '{key}'")
+        found = experiment.runs({_KEY: key})
         parents = [run for run in found if run.tags[KIND] == "tuning"]
-        self.run = parents[0] if parents else self._create(f"tuning {label}", {KIND: "tuning"})
+        new = NewRun(f"tuning {label}", {**self._tags, KIND: "tuning"})
+        self.run = (parents or experiment.add_runs([new]))[0]
         self.run.finish()
         self._stored = {run.tags["capbench.version"]: run for run in found if READY in run.tags}
-
-    def _create(self, name: str, tags: Mapping[str, str]) -> Run:
-        experiment = self._experiment
-        return Run.create(experiment.connection, experiment.id, name, {**self._tags, **tags})
 
     def find(self, version: str) -> Candidate | None:
         """A stored candidate, unless it is damaged."""
@@ -43,15 +40,13 @@ class Search:
 
     def add(self, name: str, candidate: Candidate, metrics: Mapping[str, Any]) -> None:
         """Store a candidate, in place of any earlier try of it."""
-        tags = {KIND: "candidate", "mlflow.parentRunId": self.run.id}
-        run = self._create(name, {**tags, "capbench.version": candidate.version})
-        content = candidate.to_json().encode()
-        run.put({_FILE: content})
+        tags = {**self._tags, KIND: "candidate", "mlflow.parentRunId": self.run.id}
+        tags["capbench.version"], content = candidate.version, candidate.to_json().encode()
+        last = {"note": candidate.error, READY: checksum(content)}
         params = {f"params.{key}": value for key, value in candidate.params.items()}
-        run.log(
-            params=params, metrics=metrics, tags={"note": candidate.error, READY: checksum(content)}
-        )
-        run.finish("FAILED" if candidate.error else "FINISHED")
+        status = "FAILED" if candidate.error else "FINISHED"
+        new = NewRun(name, tags, last, params, metrics, {_FILE: content}, status)
+        (run,) = self._experiment.add_runs([new])
         if earlier := self._stored.get(candidate.version):
             with suppress(Forbidden):
                 earlier.delete()

@@ -71,6 +71,8 @@ class Connection:
         self.patience = 0.0  # a store that was never there is not waited for
         self.client: MlflowClient = self.call(self._open)
         self.call(self.client.search_experiments, max_results=1)
+        # Of a database that we reach ourselves.
+        self.engine: Any = getattr(self.client._tracking_client.store, "engine", None)
         self.patience = patience()
 
     def _open(self) -> "MlflowClient":

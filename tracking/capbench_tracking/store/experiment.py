@@ -10,7 +10,7 @@ from capbench_tracking.records import Forgetting, PolicyRecord, Request, Setting
 from capbench_tracking.store.connection import Connection
 from capbench_tracking.store.entry import Entry
 from capbench_tracking.store.parts import checksum
-from capbench_tracking.store.runs import KIND, MlflowExperiment, Run
+from capbench_tracking.store.runs import KIND, MlflowExperiment, NewRun, Run
 
 _SETTING, _VERSION = "capbench.setting_id", "capbench.version"
 _CHECKSUM = "capbench.checksum"
@@ -43,7 +43,7 @@ class Experiment(MlflowExperiment):
         self._events: dict[str, tuple[Run, Request | Forgetting | None]] = {}
 
     def _event_runs(self) -> list[Run]:
-        found = (self.runs(f"tags.`{KIND}` = '{k}' AND tags.`{READY}` = 'yes'") for k in _EVENTS)
+        found = (self.runs({KIND: kind, READY: "yes"}) for kind in _EVENTS)
         return sorted(itertools.chain(*found), key=lambda run: (run.started, run.id))
 
     def history(self) -> list[Request | Forgetting]:
@@ -56,6 +56,10 @@ class Experiment(MlflowExperiment):
             if run.id not in self._events:
                 self._events[run.id] = run, self._read_event(run)
         return [(run, event) for run in reversed(runs) if (event := self._events[run.id][1])]
+
+    def known_events(self) -> list[tuple[Run, Request | Forgetting | None]]:
+        """Those that were read or added, newest first, without asking the store again."""
+        return sorted(self._events.values(), key=lambda pair: -pair[0].started)
 
     def requests(self) -> list[Request]:
         return [event for event in self.history() if isinstance(event, Request)]
@@ -87,10 +91,9 @@ class Experiment(MlflowExperiment):
         started = max([int(time.time() * 1000), *(r.started + 1 for r in self._event_runs())])
         content = event.to_json().encode()
         tags = {KIND: kind, "mlflow.user": event.owner, _CHECKSUM: checksum(content), **tags}
-        run = Run.create(self.connection, self.id, f"{kind} by {event.owner}", tags, started)
-        run.put({f"{kind}.json": content, **files})
-        run.log(params=params, tags={READY: "yes"})
-        run.finish()
+        files = {f"{kind}.json": content, **files}
+        new = NewRun(f"{kind} by {event.owner}", tags, {READY: "yes"}, params, {}, files)
+        (run,) = self.add_runs([new._replace(started=started)])
         self._events[run.id] = run, event
         return run
 
@@ -109,7 +112,7 @@ class Experiment(MlflowExperiment):
     def entries(self) -> dict[EntryKey, Entry]:
         """Every entry that has not been deleted."""
         runs: dict[EntryKey, list[Run]] = {}
-        for run in self.runs(f"tags.`{KIND}` = 'entry'"):
+        for run in self.runs({KIND: "entry"}):
             runs.setdefault((run.tags[_SETTING], run.tags[_VERSION]), []).append(run)
         for key, found in runs.items():
             self._entries.setdefault(key, Entry(found, self.connection.notify)).runs = found
@@ -125,16 +128,14 @@ class Experiment(MlflowExperiment):
         """Make an entry's run. It is FINISHED at once: parts are added to it ever after."""
         tags = {KIND: "entry", _SETTING: setting.id, _VERSION: policy.version}
         tags |= {"mlflow.user": request.owner, **_provenance(request)}
-        run = Run.create(self.connection, self.id, policy.label, tags)
-        run.put(files)
-        run.log(params=entry_params(setting, policy))
-        run.finish()
+        params = entry_params(setting, policy)
+        (run,) = self.add_runs([NewRun(policy.label, tags, params=params, files=files)])
         entry = self._entries[setting.id, policy.version] = Entry([run], self.connection.notify)
         return entry
 
     def close_leftovers(self) -> None:
         """End the runs that a killed writer left RUNNING. A live writer needs none to stay so."""
-        for run in self.runs(f"attributes.status = 'RUNNING' AND tags.`{KIND}` != ''"):
+        for run in (run for run in self.runs({}, "RUNNING") if KIND in run.tags):
             run.finish("FINISHED" if run.tags[KIND] == "entry" or READY in run.tags else "KILLED")
 
 

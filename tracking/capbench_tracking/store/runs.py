@@ -10,14 +10,18 @@ import tempfile
 import time
 import uuid
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 from capbench_tracking.store.connection import Connection
 
 KIND, _TOKEN = "capbench.kind", "capbench.token"
 
 
+@lru_cache(maxsize=1024)
 def safe_key(key: str) -> str:
     """A key that MLflow accepts on every system. Keys that had to change stay distinct."""
     safe = re.sub(r"[^\w.\- ]", "_", key)[:200]
@@ -30,20 +34,75 @@ def _text(value: Any, most: int) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
 
 
-class Run:
-    """A run, with its tags and latest metrics as we last saw or wrote them."""
+def _params(params: Mapping[str, Any]) -> dict[str, str]:
+    return {safe_key(key): _text(value, 6000) for key, value in params.items()}
 
-    def __init__(self, connection: Connection, found: Any) -> None:
-        self._connection = connection
-        self._artifact_uri: str = found.info.artifact_uri
-        self.id: str = found.info.run_id
-        self.experiment: str = found.info.experiment_id
-        self.started: int = found.info.start_time
-        self.status: str = found.info.status
-        self.tags: dict[str, str] = dict(found.data.tags)
-        self.metrics: dict[str, float] = dict(found.data.metrics)
-        self.params: dict[str, str] = dict(found.data.params)
+
+def _tags(tags: Mapping[str, Any]) -> dict[str, str]:
+    return {key: _text(value, 5000) for key, value in tags.items()}
+
+
+def _metrics(metrics: Mapping[str, float | None]) -> dict[str, float]:
+    return {safe_key(k): float(v) for k, v in metrics.items() if v is not None and math.isfinite(v)}
+
+
+def _folder(uri: str) -> Path | None:
+    """Where some artifacts are, if that is on this machine."""
+    return Path(unquote(uri.removeprefix("file://"))) if uri.startswith("file:///") else None
+
+
+class Found(NamedTuple):
+    """What a search gives of a run."""
+
+    id: str
+    artifacts: str
+    started: int
+    status: str
+    tags: dict[str, str]
+
+
+class NewRun(NamedTuple):
+    """A run that is whole when it is added. Its `last` tags are written after all else."""
+
+    name: str
+    tags: Mapping[str, Any]
+    last: Mapping[str, Any] = {}
+    params: Mapping[str, Any] = {}
+    metrics: Mapping[str, Any] = {}
+    files: Mapping[str, bytes] = {}
+    status: str = "FINISHED"
+    started: int | None = None
+
+
+class Run:
+    """A run, with its tags, parameters and latest metrics as we last saw or wrote them."""
+
+    def __init__(self, connection: Connection, experiment: str, found: Found) -> None:
+        self._connection, self.experiment = connection, experiment
+        self.id, self._artifact_uri, self.started, self.status, self.tags = found
         self._repository: Any = None
+
+    @classmethod
+    def of(cls, connection: Connection, run: Any) -> "Run":
+        """From MLflow's own object."""
+        info, tags = run.info, dict(run.data.tags)
+        found = Found(info.run_id, info.artifact_uri, info.start_time, info.status, tags)
+        made = cls(connection, info.experiment_id, found)
+        made._values = dict(run.data.params), dict(run.data.metrics)
+        return made
+
+    @cached_property
+    def _values(self) -> tuple[dict[str, str], dict[str, float]]:
+        data = self._connection.call(self._connection.client.get_run, self.id).data
+        return dict(data.params), dict(data.metrics)
+
+    @property
+    def params(self) -> dict[str, str]:
+        return self._values[0]
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        return self._values[1]
 
     @classmethod
     def create(
@@ -55,7 +114,7 @@ class Run:
         started: int | None = None,
     ) -> "Run":
         """A new run. It is RUNNING until `finish`."""
-        texts = {key: _text(value, 5000) for key, value in tags.items()}
+        texts = _tags(tags)
         client, token = connection.client, uuid.uuid4().hex
         attempts = itertools.count()
 
@@ -67,7 +126,7 @@ class Run:
             tagged = {**texts, _TOKEN: token}
             return made[0] if made else client.create_run(experiment, started, tagged, name[:240])
 
-        return cls(connection, connection.call(create))
+        return cls.of(connection, connection.call(create))
 
     def log(
         self,
@@ -81,14 +140,10 @@ class Run:
         from mlflow.entities import Metric, Param, RunTag
 
         now = int(time.time() * 1000)
-        new_params = {safe_key(k): _text(v, 6000) for k, v in (params or {}).items()}
-        new_tags = {key: _text(value, 5000) for key, value in (tags or {}).items()}
+        new_params, new_tags = _params(params or {}), _tags(tags or {})
+        new_metrics = _metrics(metrics or {}).items()
         points = [
-            Metric(safe_key(key), float(value), now, 0)
-            for key, value in (metrics or {}).items()
-            if value is not None
-            and math.isfinite(value)
-            and self.metrics.get(safe_key(key)) != value
+            Metric(k, value, now, 0) for k, value in new_metrics if self.metrics.get(k) != value
         ]
         for key, curve in (curves or {}).items():
             # MLflow cannot replace a curve, so one that `--force` has changed gets a new key.
@@ -101,9 +156,16 @@ class Run:
         if points or changed_params or changed_tags:
             log_batch = self._connection.client.log_batch
             self._connection.call(log_batch, self.id, points, changed_params, changed_tags, True)
-        self.params = new_params | self.params
         self.tags.update(new_tags)
-        self.metrics.update({point.key: point.value for point in points})
+        if points or changed_params:
+            self.params.update({param.key: param.value for param in changed_params})
+            self.metrics.update({point.key: point.value for point in points})
+
+    def fill(self, new: NewRun) -> None:
+        """Give it the files, the values and the status of a new run."""
+        self.put(new.files)
+        self.log(params=new.params, metrics=new.metrics, tags=new.last)
+        self.finish(new.status)
 
     def finish(self, status: str = "FINISHED") -> None:
         if self.status != status:
@@ -144,6 +206,9 @@ class Run:
 
     def paths(self, folder: str | None = None) -> list[str]:
         """The files in a folder."""
+        if here := _folder(self._artifact_uri):
+            files = filter(Path.is_file, here.glob(f"{folder}/*" if folder else "*"))
+            return sorted(file.relative_to(here).as_posix() for file in files)
         listed = self._connection.call(lambda: self._files().list_artifacts(folder))
         return [file.path for file in listed if not file.is_dir]
 
@@ -158,6 +223,10 @@ class Run:
 
     def get(self, path: str) -> bytes:
         """A file's content. One that is missing counts as empty."""
+
+        if here := _folder(self._artifact_uri):
+            with suppress(OSError):  # MLflow will say why
+                return (here / path).read_bytes()
 
         def download() -> bytes:
             with tempfile.TemporaryDirectory(prefix="capbench-") as scratch:
@@ -182,11 +251,55 @@ class MlflowExperiment:
         self.artifacts: str = found.artifact_location
         self.tags: dict[str, str] = dict(found.tags)
 
-    def runs(self, where: str) -> list[Run]:
-        """The runs that match a filter, oldest first."""
-        found = self.connection.pages(self.connection.client.search_runs, [self.id], where)
-        runs = [Run(self.connection, run) for run in found]
+    def runs(self, tags: Mapping[str, str], status: str | None = None) -> list[Run]:
+        """The runs with some tags and a status, oldest first."""
+        connection = self.connection
+        if connection.engine is None:
+            terms = [f"tags.`{key}` = '{value}'" for key, value in tags.items()]
+            where = " AND ".join(terms + [f"attributes.status = '{status}'"] * bool(status))
+            found = connection.pages(connection.client.search_runs, [self.id], where)
+            runs = [Run.of(connection, run) for run in found]
+        else:
+            from capbench_tracking.store import rows
+
+            found = connection.call(rows.search, connection.engine, self.id, tags, status)
+            runs = [Run(connection, self.id, Found(*run)) for run in found]
         return sorted(runs, key=lambda run: (run.started, run.id))
+
+    def add_runs(self, new: Sequence[NewRun]) -> list[Run]:
+        """One that a kill cuts short is not there at all, or lacks its last tags."""
+        connection, now = self.connection, int(time.time() * 1000)
+        if connection.engine is None or not new:
+            return [self._add_by_calls(run) for run in new]
+        from capbench_tracking.store import rows
+
+        pairs = []
+        for run in new:
+            run = run._replace(
+                name=run.name[:240], params=_params(run.params), metrics=_metrics(run.metrics)
+            )
+            own, tags = (
+                uuid.uuid4().hex,
+                _tags({"mlflow.runName": run.name, **run.tags, **run.last}),
+            )
+            artifacts = f"{self.artifacts.rstrip('/')}/{own}/artifacts"
+            pairs.append((Found(own, artifacts, run.started or now, run.status, tags), run))
+        runs = [Run(connection, self.id, found) for found, _ in pairs]
+        for made, (found, run) in zip(runs, pairs, strict=True):
+            made._values = dict(run.params), dict(run.metrics)
+            if (here := _folder(found.artifacts)) is None:
+                made.put(run.files)
+            for path, content in run.files.items() if here else ():
+                assert here is not None
+                (here / path).parent.mkdir(parents=True, exist_ok=True)
+                (here / path).write_bytes(content)
+        connection.call(rows.insert, connection.engine, self.id, pairs, now)
+        return runs
+
+    def _add_by_calls(self, new: NewRun) -> Run:
+        run = Run.create(self.connection, self.id, new.name, new.tags, new.started)
+        run.fill(new)
+        return run
 
     def tag(self, key: str, value: str) -> None:
         if self.tags.get(key) != value:

@@ -57,7 +57,7 @@ def check_shared(experiment: Experiment) -> None:
     if is_shared:
         return
     then = "use another --project, since an experiment keeps its folder"
-    if not experiment.runs(f"tags.`{KIND}` != 'probe'"):  # it holds nothing, and is of no use
+    if {run.tags.get(KIND) for run in experiment.runs({})} <= {"probe"}:  # it is of no use
         with suppress(Forbidden):
             client, name = connection.client, f"unusable {experiment.id} {run.id}"
             connection.call(client.rename_experiment, experiment.id, name)

@@ -194,13 +194,17 @@ class Dispatcher:
             cause = f"its worker died every time that it ran ({type(error).__name__})"
             yield from self._backlog.lose(task, cause)
         else:
-            outcomes = [_outcome(*pair) for pair in zip(task.seeds, results, strict=False)]
+            outcomes = _outcomes(task.seeds, results)
             yield from self._backlog.finish(task, outcomes, printed)
 
 
-def _outcome(seed: int, result: Any) -> Outcome:
-    if isinstance(result, bytes):
-        return Outcome(**pickle.loads(result))
-    status, seconds, reached, error = result
-    where = f"seed {seed}, round {reached}" if reached else f"seed {seed}"
-    return Outcome(seed, status, seconds=seconds, error=f"{where}: {error}")
+def _outcomes(seeds: list[int], results: list[Any]) -> list[Outcome]:
+    outcomes: list[Outcome] = []
+    for result in results:
+        if isinstance(result, bytes):
+            outcomes += map(Outcome._make, pickle.loads(result))
+        elif len(outcomes) < len(seeds):
+            seed, (status, seconds, reached, error) = seeds[len(outcomes)], result
+            where = f"seed {seed}, round {reached}" if reached else f"seed {seed}"
+            outcomes.append(Outcome(seed, status, seconds=seconds, error=f"{where}: {error}"))
+    return outcomes

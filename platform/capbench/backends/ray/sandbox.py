@@ -46,7 +46,7 @@ def main(channel_fd: int, trace_fd: int, position_fd: int, swept_fd: int) -> Non
         while channel.poll(_IDLE_SECONDS):
             recipe, data, seeds, budget = channel.recv()
             tell("accepted")
-            for outcome in play(pickle.loads(recipe), data, seeds, budget, lambda: tell("loaded")):
-                tell("trial", pickle.dumps(outcome._asdict()))
+            for some in play(pickle.loads(recipe), data, seeds, budget, lambda: tell("loaded")):
+                tell("trial", pickle.dumps([*map(tuple, some)]))
             tell("done")
     os._exit(0)  # a policy's threads must not keep us either

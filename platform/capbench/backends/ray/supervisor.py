@@ -167,7 +167,7 @@ def run_batch(
 ) -> tuple[list[Any], str]:
     """The first seeds' results and what they printed. The batch ends with a trial that dies.
 
-    A result is a pickled outcome, or (status, seconds, round, error) for a trial that died.
+    A result is some outcomes, pickled as tuples, or (status, seconds, round, error) for a death.
     """
     _report(batch["status"])
     place = repr((site["id"], batch["threads"], batch["gpus"], batch["memory"]))
@@ -196,7 +196,7 @@ def run_batch(
         sandbox.end()  # Ray gives those to another task as soon as we return
     elif alive:
         _running[key] = sandbox
-    return results[: len(batch["seeds"])], _drain(sandbox.printed)
+    return results, _drain(sandbox.printed)
 
 
 def _why_not(printed: str) -> str:
