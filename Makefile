@@ -1,7 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+# uv installs many packages at once. It does not read pip's settings, so it is handed pip's index.
+INDEX = $(or $(PIP_INDEX_URL),$(shell $(BIN)/python -m pip config get global.index-url 2>/dev/null))
+INSTALL = @$(if $(INDEX),UV_DEFAULT_INDEX='$(INDEX)') $(BIN)/uv pip install --quiet --python $(VENV) \
+	--constraints constraints.txt
 PARALLEL ?= -n 2 --dist loadfile --no-loadscope-reorder
 
 .PHONY: demo install test test-slow test-hosts lint bench test-postgres test-lowest constraints
@@ -43,8 +46,7 @@ test-lowest: $(VENV)/.installed-dev
 	NEWEST_CAPBENCH=$(abspath $(BIN))/capbench .venv-lowest/bin/pytest $(PARALLEL) -m 'not hosts and not postgres'
 
 # Pins the newest versions that fit pyproject.toml, for every platform. Run the tests afterwards.
-constraints: | $(BIN)/python
-	$(BIN)/python -m pip install --quiet uv
+constraints: | $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --upgrade --universal --python-version 3.11 --all-extras \
 		--no-header --no-annotate pyproject.toml --output-file constraints.txt
 
@@ -52,11 +54,14 @@ $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "capbench needs Python 3.11 or later: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
-	@echo "Installing capbench into $(VENV); the first time takes a few minutes."
+$(BIN)/uv: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt uv
+
+$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/uv
+	@echo "Installing capbench into $(VENV)."
 	$(INSTALL) -e .
 	@touch $@
 
-$(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) -e '.[dev]'
+$(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) --compile-bytecode -e '.[dev]'
 	@touch $@ $(VENV)/.installed

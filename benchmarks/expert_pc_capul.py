@@ -1,18 +1,20 @@
 """`pc-capul` as an expert would write it in NumPy: the baseline of our headline speed.
 
-All seeds of a chunk are in one array, small enough for the processor's cache, and a seed leaves it
-once it has converged. It draws its own instances and noise, and keeps nothing but the regret.
+All seeds of a chunk are in one array, and it stops once all have converged. With `leaving`, each
+seed leaves the array as soon as it has. It draws its own instances and noise,
+and keeps only regrets.
 """
 
 import numpy as np
 
 
-def expert_trials(count: int, rng: np.random.Generator, chunk: int = 1000) -> np.ndarray:
+def expert_trials(count: int, leaving: bool, chunk: int) -> np.ndarray:
     """The regrets of `count` default trials."""
-    return np.concatenate([_chunk(min(chunk, count - n), rng) for n in range(0, count, chunk)])
+    rng = np.random.default_rng(0)
+    return np.concatenate([_chunk(chunk, rng, leaving) for _ in range(count // chunk)])
 
 
-def _chunk(count, rng, arms=20, cost=0.1, sigma=0.5, horizon=2000):
+def _chunk(count, rng, leaving, arms=20, cost=0.1, sigma=0.5, horizon=2000):
     n = np.arange(1, horizon + 1)
     width = sigma * np.sqrt((1 + 1 / n) * 2 * np.log(np.sqrt(n + 1) * horizon) / n)
     width = np.append(np.inf, width)
@@ -55,6 +57,8 @@ def _chunk(count, rng, arms=20, cost=0.1, sigma=0.5, horizon=2000):
         np.maximum(upper, lower, out=upper)
         if t % 8 == 0 or t == horizon - 1:
             done = ((upper - lower) @ ones == 0) | (t == horizon - 1)
+            if not (leaving or done.all()):
+                continue
             held = best - (np.minimum(lower, m) * mu - cost * lower) @ ones
             regret[seed[done]] = (lost + held * (horizon - 1 - t))[done]
             if done.all():

@@ -4,12 +4,16 @@ import os
 import platform
 import sys
 
+import release
 import runs
+import stores
 import trials
 from timing import Row
 
 BENCHMARKS = [
-    *(trials.whole_trials, trials.rounds, trials.overhead, trials.scaling, trials.changes),
+    *(trials.whole_trials, trials.rounds, trials.overhead, trials.stepped),
+    *(trials.scaling, trials.changes),
+    *(runs.expert, stores.rerun, stores.many_requests, release.paper, release.demo),
     *(runs.two_cores, runs.many_cpus, runs.tuning, runs.start_up, runs.many_seeds, runs.writer),
 ]
 

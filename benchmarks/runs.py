@@ -11,8 +11,8 @@ from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
+from expert_pc_capul import expert_trials
 from timing import Row, fastest, spelled
-from trials import plain_seconds
 
 import capbench
 from capbench.backends.ray.silence import embedded_environment
@@ -118,10 +118,39 @@ def tuning() -> Iterator[Row]:
     yield Row("all that is not simulation, for a candidate of `tune`", (many - few) / 200, 0.1, 1)
 
 
+def expert() -> Iterator[Row]:
+    """All on one core. What further seeds cost leaves start-up out."""
+    few, many, count = 50_000, 550_000, 20_000
+
+    def ours(seeds: int) -> None:
+        fresh([*PC_CAPUL[:-1], "1", "--seeds", str(seeds)])
+
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})
+    try:
+        short, long, together, leaving = fastest(
+            lambda: ours(few),
+            lambda: ours(many),
+            lambda: expert_trials(count, False, 1000),
+            lambda: expert_trials(count, True, 4000),
+            repeats=2,
+        )
+    finally:
+        os.sched_setaffinity(0, cores)
+    with tempfile.TemporaryDirectory() as folder:
+        timed([*PC_CAPUL, "--seeds", str(count)], folder)
+        regrets = capbench.load(tracking_uri=Path(folder, "capbench-results")).trials["regret"]
+    error = regrets.std() * (2 / count) ** 0.5
+    assert abs(expert_trials(count, True, 4000).mean() - regrets.mean()) < 4 * error
+    work, each = "a default `pc-capul` trial through `run`, stored", (long - short) / (many - few)
+    yield Row(f"{work}, against the expert", each, together / count, 2.5, True)
+    yield Row(
+        "the same, if the expert drops each seed as it converges", each, leaving / count, 2.5, True
+    )
+
+
 def many_seeds() -> Iterator[Row | str]:
-    plain = plain_seconds()
     some = fresh([*PC_CAPUL, "--seeds", "100000"])
-    yield Row("100,000 `pc-capul` trials, stored, on 2 cores", some, 100_000 * plain, 60, True)
     with tempfile.TemporaryDirectory() as folder:
         seconds, memory = timed([*PC_CAPUL, "--seeds", "1000000"], folder)
         board, board_memory = timed([*CAPBENCH, "leaderboard"], folder)

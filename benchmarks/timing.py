@@ -7,15 +7,21 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Row:
-    """A measurement beside its baseline. `at_least` means the ratio is a speed-up."""
+    """A measurement beside its baseline. `at_least` is for a speed-up, `more` for a difference."""
 
     work: str
     seconds: float
     baseline: float
     target: float
     at_least: bool = False
+    more: bool = False
 
     def __str__(self) -> str:
+        if self.more:
+            extra, most = self.seconds - self.baseline, f"≤ {spelled(self.target)} more"
+            cells = [self.work, spelled(self.seconds), spelled(self.baseline)]
+            cells += [f"{spelled(extra)} more", most + " (missed)" * (extra > self.target)]
+            return f"| {' | '.join(cells)} |"
         ratio = self.baseline / self.seconds if self.at_least else self.seconds / self.baseline
         met = ratio >= self.target if self.at_least else ratio <= self.target
         target = f"{'≥' if self.at_least else '≤'} {self.target:g}×"

@@ -5,11 +5,10 @@ from dataclasses import replace
 
 import numba
 import numpy as np
-from plain_pc_capul import plain_trial
 from timing import Row, fastest
 
 import capbench
-from capbench.model.streams import stream
+from capbench.plugins import registry
 from capbench.scenario.loading import Changes, load_all
 
 HORIZON = 2000
@@ -29,13 +28,6 @@ def simulating(policy, found, horizon=HORIZON):
     ]
 
 
-def plainly(found):
-    return lambda: [
-        plain_trial(i.capacity, i.utility, i.plays, i.cost, i.sigma, HORIZON, stream(seed, "noise"))
-        for seed, i in enumerate(found)
-    ]
-
-
 @numba.njit
 def _draw(rng, rounds, arms):
     total = 0.0
@@ -49,17 +41,8 @@ def drawing(rounds: int):
     return lambda: _draw(rng, rounds, 20)
 
 
-def plain_seconds() -> float:
-    """One default trial as a plain loop."""
-    return fastest(plainly(instances(20)), repeats=3)[0] / 20
-
-
 def whole_trials() -> Iterator[Row]:
     found = instances(20)
-    ours, plain = simulating("pc-capul", found), plainly(found)
-    assert np.allclose([trial.regret for trial in ours()], plain())
-    ours, plain = fastest(ours, plain)
-    yield Row("a default `pc-capul` trial through `simulate`", ours / 20, plain / 20, 60, True)
     ours, noise = fastest(simulating("cap-ts", found), drawing(20 * HORIZON))
     yield Row("a default `cap-ts` trial", ours / 20, noise / 20, 25)
 
@@ -97,6 +80,22 @@ def overhead() -> Iterator[Row]:
 
     ours, line = fastest(simulating(Idle, found, count), one_line)
     yield Row("our overhead a round around a Python policy", ours / count, line / count, 2)
+
+
+def stepped() -> Iterator[Row]:
+    """A subclass is stepped from Python, and plays the same rounds. No policy settles at σ = 50."""
+    found = instances(1, sigma=50)
+    for name in ("pc-capul", "orch", "cap-ts", "curve-ts", "adaptive-cap-ts", "adaptive-curve-ts"):
+        with registry.find(name).loaded() as policy:
+            subclass = type("Stepped", (policy,), {})
+        ours, compiled = fastest(simulating(subclass, found), simulating(name, found), repeats=15)
+        yield Row(
+            f"a round of `{name}` stepped from Python",
+            ours / HORIZON,
+            compiled / HORIZON,
+            15e-6,
+            more=True,
+        )
 
 
 def scaling() -> Iterator[Row]:

@@ -14,7 +14,7 @@ from capbench_policies.cap_ts_posterior import ARM, LEVELS, REACH, Prior
 from capbench_policies.cap_ts_probes import DOWN, UP
 
 # Cached like the policy's own functions, under a key that covers the source of all its modules.
-KEY = cap_ts.CapTS._program.plan._key
+KEY = cap_ts.CapTS._program.key
 record, fit, infer, credible_bounds, pooled_noise, auction, best_probe, descend = (
     Kernel(function.py_func, KEY)
     for function in (

@@ -1,5 +1,6 @@
 """What every built-in must do."""
 
+import copy
 import pickle
 
 import numpy as np
@@ -98,3 +99,13 @@ def test_a_live_caller_may_apply_other_actions(policy):
 def test_a_live_update_is_checked(action, reward):
     with pytest.raises(InputError, match=r"update\(\) needs"):
         make_policy("pc-capul", usual("pc-capul").problem(10)).update(action, reward)
+
+
+@pytest.mark.parametrize("policy", ["pc-capul", "adaptive-curve-ts"])
+def test_a_copy_goes_on_by_itself(policy):
+    trace = simulate(policy, usual(policy), horizon=40, seed=4, trace=True)
+    live = make_policy(policy, usual(policy).problem(40), seed=4)
+    for action, reward in zip(trace.actions, trace.rewards, strict=True):
+        assert live.select().tolist() == action.tolist()
+        copy.deepcopy(live).update(action, -reward)
+        live.update(action, reward)

@@ -27,6 +27,7 @@ from capbench.model.policy import Policy
 from capbench.simulation.changing import advance, keep
 from capbench.simulation.kernels import Kernel, jit
 from capbench.simulation.ledger import note_bounds, play, scale_down
+from capbench.simulation.pinning import Pin, Steps
 from capbench.versioning import sources
 from capbench.versioning.behaviour import behaviour
 from capbench.versioning.snapshot import sources_as_run
@@ -90,11 +91,9 @@ class Program:
     def __init__(self, plan: Any, learn: Any, hear: Any = None) -> None:
         source = sources.digest(sources_as_run(sys.modules[plan.__module__]))
         key = source + behaviour((plan.py_func, learn.py_func))  # with the constants that they read
-        self.plan = Kernel(plan.py_func, key)
-        self.learn = Kernel(learn.py_func, key)
-        self.hear = hear and Kernel(hear.py_func, key)
         bound = {"plan": plan, "learn": learn, "hear": hear or _stay}
-        self.key, self.functions = key, bound
+        self.key, self.functions, self.hears = key, bound, hear is not None
+        self.steps: Steps | None = None
         self.changing_loop = Kernel(_loop, f"{key} changing", bound)
         # Most instances never change, and need not wait for that code to compile.
         self.loop = Kernel(_loop, key, {**bound, "advance": _stay})
@@ -109,16 +108,21 @@ class CompiledPolicy(Policy):
     _next: Ints | None = None
     _final = False
     _declared_settled: bool | None = None
-    _types_seen = False
+    _pin: Pin | None = None
     _takes_missing = False  # whether a reward may be NaN, for no measurement
 
-    def _caller(self, kernel: Kernel) -> Callable[..., Any]:
-        return kernel.unchecked if self._types_seen else kernel.call
+    def _stepping(self) -> tuple[Steps, Any]:
+        program = self._program
+        steps = program.steps = program.steps or Steps(self._state, program.key, program.functions)
+        if self._pin is None or self._pin.state is not self._state:
+            self._pin = steps.pinned(self._state)
+        return steps, self._pin.room
 
     def _planned(self) -> Ints:
         if self._next is None:
             self._next = np.zeros(self.problem.arms, np.int64)
-            self._final = bool(self._caller(self._program.plan)(self._state, self._next))
+            steps, room = self._stepping()
+            self._final = bool(steps.plan.unchecked(room, self._next))
         return self._next
 
     @property
@@ -136,12 +140,13 @@ class CompiledPolicy(Policy):
 
     def observe(self, info: Mapping[str, Any]) -> None:
         plays = info.get("plays")
-        if self._program.hear and isinstance(plays, int | numbers.Real):
+        if self._program.hears and isinstance(plays, int | numbers.Real):
             if not 0 <= plays <= self.problem.plays or plays % 1:  # type: ignore[operator]
                 raise InputError(
                     f"observe() needs whole plays from 0 to {self.problem.plays}, not {plays}"
                 )
-            self._caller(self._program.hear)(self._state, int(plays))  # type: ignore[call-overload]
+            steps, room = self._stepping()
+            steps.hear.unchecked(room, int(plays))  # type: ignore[call-overload]
             self._next = None
 
     def select(self) -> Ints:
@@ -165,8 +170,9 @@ class CompiledPolicy(Policy):
             raise InputError(f"update() needs finite rewards, not {rewards.tolist()}")
         self._planned()
         if not self._final:
-            self._caller(self._program.learn)(self._state, given.astype(np.int64), rewards)
-            self._next, self._types_seen = None, True
+            steps, room = self._stepping()
+            steps.learn.unchecked(room, given.astype(np.int64), rewards)
+            self._next = None
 
     def capacity_bounds(self) -> tuple[Ints, Ints] | None:
         return None if self._bounds is None else (self._bounds[0].copy(), self._bounds[1].copy())

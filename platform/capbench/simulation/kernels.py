@@ -24,7 +24,8 @@ _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wra
 # What is compiled in is what was imported, so these are read now and not when they are needed.
 _SIMULATOR = sources.digest(
     sources.read_source(name, Path(__file__).with_name(name))
-    for name in ("kernels.py", "ledger.py", "changing.py", "compiled.py", "generator.py", "bulk.py")
+    for module in ("kernels", "ledger", "changing", "compiled", "pinning", "generator", "bulk")
+    for name in [f"{module}.py"]
 )
 
 

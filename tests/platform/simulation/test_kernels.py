@@ -19,7 +19,7 @@ class Edited(CompiledPolicy):
     _state = 0
 
 policy = Edited(capbench.Problem(arms=1, plays=9, horizon=1, sigma=1), None)
-print(policy.select()[0], sum(policy._program.plan.call.stats.cache_hits.values()))
+print(policy.select()[0], sum(policy._program.steps.plan.call.stats.cache_hits.values()))
 """
 
 

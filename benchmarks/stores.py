@@ -1,0 +1,64 @@
+"""Benchmarks of a store that has results already."""
+
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from runs import CAPBENCH, timed
+from timing import Row, fastest
+
+from capbench_tracking.boards.board import Selection
+from capbench_tracking.boards.reading import read_boards
+from capbench_tracking.pages.front import FrontPage
+from capbench_tracking.store.connection import OFFLINE
+from capbench_tracking.store.location import Location, current_owner
+from capbench_tracking.store.store import Store
+
+RUN = [*CAPBENCH, "run", "quickstart"]
+OPEN = "import mlflow; mlflow.MlflowClient('sqlite:///capbench-results/mlflow.db').search_experiments()"
+
+
+def rerun() -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as folder:
+        ours, bare = fastest(
+            lambda: timed(RUN, folder),
+            lambda: timed([sys.executable, "-c", OPEN], folder, **OFFLINE),
+        )
+    yield Row("a rerun of `quickstart` with nothing to simulate", ours, bare, 1.5)
+
+
+def _fill(folder: str, requests: int) -> Location:
+    """As if one policy had been edited before each request, so that each has an entry too."""
+    timed(RUN, folder)
+    location = Location.of(Path(folder, "capbench-results"))
+    experiment = Store(location, print).experiment("quickstart")
+    (first,) = experiment.requests()
+    (setting,), (policy, *others) = first.settings, first.policies
+    run = experiment.entries()[setting.id, policy.version].run
+    parts = {path: run.get(path) for path in run.all_paths()}
+    for number in range(1, requests):
+        edited = replace(policy, version=f"{number:016x}")
+        request = replace(first, policies=[edited, *others])
+        experiment.add_entry(request, setting, edited, parts)
+        experiment.add_request(request, {})
+    return location
+
+
+def _front_page(location: Location) -> FrontPage:
+    def read(warn):
+        store = Store(location, warn)
+        return store, read_boards(store, None, Selection(owner=current_owner()))
+
+    return FrontPage(read, "http://127.0.0.1")
+
+
+def many_requests() -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as many, tempfile.TemporaryDirectory() as few:
+        pages = [_front_page(_fill(many, 1000)), _front_page(_fill(few, 10))]
+        for work, command in (("`leaderboard`", [*CAPBENCH, "leaderboard"]), ("a run", RUN)):
+            times = fastest(*(lambda f=f, c=command: timed(c, f) for f in (many, few)), repeats=3)
+            yield Row(f"{work} after 1,000 requests", *times, 3)
+        times = fastest(*(lambda page=page: page.get("/") for page in pages))
+        yield Row("the front page after 1,000 requests", *times, 3)
