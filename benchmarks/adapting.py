@@ -1,12 +1,14 @@
-"""The figures of docs/adaptive.md that no scenario gives. Run it with `oracle` or `families`."""
+"""The figures of docs/adaptive.md that no scenario gives. Run it with the name of a part."""
 
 import math
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 import capbench
+from capbench.loadtest.latency import within
 
 OURS = ["adaptive-cap-ts", "adaptive-curve-ts"]
 RIVALS = ["cap-ts", "curve-ts", "aimd", "vegas", "gradient2", "uniform"]
@@ -46,6 +48,24 @@ def against_the_oracle() -> None:
     means = pd.DataFrame(rows, columns=["scenario", "policy", "regret", "best"])
     means = means.groupby(["scenario", "policy"]).mean()
     print(means.assign(share=1 - means["regret"] / means["best"]).round(4))
+
+
+def on_cliffs() -> None:
+    """A load earns nothing if each of its users gets fewer than 20 tokens a second."""
+    rows = []
+    for scenario in ("llm-serving/curves", "changing/fleet"):
+        for seed in SEEDS[:20]:
+            smooth = capbench.instance_of(scenario, seed=seed)
+            curves = {
+                name: within(curve, {plays: plays / mean for plays, mean in curve.items()}, 1 / 20)
+                for name, curve in smooth.curves.items()
+            }
+            for policy in ("adaptive-curve-ts", "curve-ts", "aimd"):
+                trial = capbench.simulate(
+                    policy, replace(smooth, curves=curves), horizon=4000, seed=seed
+                )
+                rows.append((scenario, policy, 1 - trial.regret / 4000 / trial.best_value))
+    print(pd.DataFrame(rows).groupby([0, 1]).mean().round(4))
 
 
 def family(number: int) -> dict:
@@ -120,4 +140,5 @@ def on_random_families(first: int = 100_000, count: int = 150, horizon: int = 20
 
 
 if __name__ == "__main__":
-    {"oracle": against_the_oracle, "families": on_random_families}[sys.argv[1]]()
+    parts = {"oracle": against_the_oracle, "cliffs": on_cliffs, "families": on_random_families}
+    parts[sys.argv[1]]()

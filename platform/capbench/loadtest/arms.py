@@ -5,6 +5,7 @@ import re
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import groupby
 from pathlib import Path
 
 from capbench.errors import InputError
@@ -16,8 +17,8 @@ Members = list[tuple[Measured, Point]]
 # Columns that count repeats or hold results. They may differ between true repeats.
 _NO_SETTING = re.compile(
     r"(?i)(?<![a-z])(runs?|reps?|repeats?|repetition|replicate|trial|seed|iter|iteration|attempt|"
-    r"round|sample|no|total|mean|avg|median|std|p\d+|throughput|latency|completed|failed|errors?|"
-    r"failures)(?![a-z])"
+    r"round|sample|mean|avg|median|std|p\d+|throughput|latency|completed|failed|errors?|failures|"
+    r"^total.(in|out)put)(?![a-z])"
 )
 
 
@@ -80,6 +81,7 @@ def mixed_settings(arms: dict[str, Members]) -> list[str]:
     """A warning if a column, such as the model or the number of GPUs, splits an arm's rows."""
     groups: defaultdict[tuple[str, str, object], set[str]] = defaultdict(set)
     values: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    by_load: defaultdict[tuple[str, str], list[tuple[float, str]]] = defaultdict(list)
     declared: set[str] = set()
     settings: dict[int, set[int]] = {}
     for arm, (each, point) in ((name, one) for name, own in arms.items() for one in own):
@@ -95,6 +97,8 @@ def mixed_settings(arms: dict[str, Members]) -> list[str]:
             elif column not in each.used and not (tool and (tool.window or "." in name)):
                 groups[name, arm, point.load].add(folded(cell))
             values[name][cell] += 1
+            if (name, arm, point.load) in groups:
+                by_load[name, arm].append((point.plays, folded(cell)))
 
     def is_setting(name: str) -> bool:
         own = values[name]
@@ -103,6 +107,9 @@ def mixed_settings(arms: dict[str, Members]) -> list[str]:
         return name in declared or (is_few and (is_text or not _NO_SETTING.search(name)))
 
     split = dict.fromkeys(name for (name, _, _), cells in groups.items() if len(cells) > 1)
+    for (name, _), pairs in by_load.items():  # values that take turns as the load rises
+        turns = [cell for cell, _ in groupby(cell for _, cell in sorted(pairs))]
+        split |= dict.fromkeys([name] * (len(turns) > len(set(turns))))
     if not (names := [name for name in split if name and is_setting(name)]):
         return []
     first, held = names[0], sorted(values[names[0]], key=natural)
@@ -111,3 +118,16 @@ def mixed_settings(arms: dict[str, Members]) -> list[str]:
         f"{quoted(first)} holds {listed(held, 6)}. Split by it with --arm-column "
         f"{shlex.quote(first)}, or choose with --where {shlex.quote(f'{first}={held[0]}')}"
     ]
+
+
+def mixed_sources(arms: dict[str, Members]) -> list[str]:
+    """A warning if two files, or two parts of one, give an arm the same load."""
+    for name, members in arms.items():
+        first: dict[object, str] = {}
+        for each, point in members:
+            if (other := first.setdefault(point.load, each.table.source)) != each.table.source:
+                return [
+                    f"{other} and {each.table.source} are averaged as measurements of "
+                    f"{quoted(name)}. To keep files apart, add --arm-pattern '[^/]+$'"
+                ]
+    return []

@@ -47,7 +47,7 @@ def convert(
         least = min((min(arm.latency.values()) for arm in arms if arm.latency), default=math.nan)
         raise InputError(
             f"no load meets --latency-target {target:g}: the least {test.latency_name} is "
-            f"{least:g}. Give the target in that column's unit"
+            f"{least:g}. The target is in that column's unit. {' '.join(test.taken)}".rstrip()
         )
     noise = noise_of(arms)
     poor = doubts(*arms)

@@ -5,6 +5,7 @@ import io
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ import pandas as pd
 from markdown_it import MarkdownIt
 
 from capbench.errors import InputError
-from capbench.loadtest.text import natural, printable, tidy
+from capbench.loadtest.text import natural, printable
 from capbench.parsing.text import bytes_of, decoded
 
 MOST_BYTES = 2**26
@@ -20,8 +21,9 @@ SUFFIXES = (".csv", ".tsv", ".txt", ".log", ".md", ".json", ".jsonl", ".ndjson")
 SUFFIXES += (".xlsx", ".xlsm", ".xls", ".ods")
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _BINARY = (b"\x1f\x8b", b"PAR1")
-_JSON = re.compile(r'^[ \t]*(?=(\[\s*)?\{\s*")', re.MULTILINE)
-_ADJOINING = re.compile(r"[ ,]*(?=\{)")
+_JSON = re.compile(r'^[ \t]*(\[\s*)?\{\s*"', re.MULTILINE)
+_OBJECT = re.compile(r'\{\s*"')
+_STRESSED = re.compile(r"(?<=\|)\s*(\*\*|\*|__|`)([^|]+?)\1\s*(?=\|)")
 _RULE = re.compile(r"^[ :-]*\|[ :|-]*-[ :|-]*$", re.MULTILINE)
 
 
@@ -34,8 +36,12 @@ class Row(NamedTuple):
 
 
 class Reading(NamedTuple):
-    """One way to read a part of a file. `delimiter` is empty unless it split the cells."""
+    """Some rows of a file. Of the readings that have a table, only those of the first `rank` count.
 
+    `delimiter` is empty unless it split the cells, and `sheet` names a part of the file.
+    """
+
+    rank: object
     rows: Iterable[Row]
     delimiter: str = ""
     sheet: str = ""
@@ -55,23 +61,24 @@ def files_in(paths: Sequence[Path]) -> dict[Path, bool]:
     return dict(found.values())
 
 
-def parts_of(path: Path) -> list[Iterable[Reading]]:
-    """The sheets of a workbook, the tables and code blocks of Markdown, or else the whole file."""
+def readings_of(path: Path) -> Iterator[Reading]:
     data, source = bytes_of(path, MOST_BYTES), printable(str(path))
     if data.startswith(_WORKBOOKS):
-        return _sheets(data, source)
+        yield from _sheets(data, source)
+        return
     if data.startswith(_BINARY) or "\0" in (text := decoded(data, path).rstrip("\x1a\0")):
         raise InputError(f"{source}: is not text. Save or export the table as CSV")
-    is_markdown = path.suffix.lower() == ".md" or _RULE.search(text)
-    blocks = list(_blocks(text, source)) if is_markdown else []
-    return blocks or [_readings(text, source, path.suffix.lower() in (".csv", ".tsv"))]
+    if path.suffix.lower() == ".md" or _RULE.search(text):
+        yield from _blocks(text, source)
+    yield from _of_text(text, source, path.suffix.lower())
 
 
-def _readings(text: str, source: str, is_delimited: bool = False) -> Iterator[Reading]:
-    if _JSON.match(text.lstrip()) or (_JSON.search(text) and not is_delimited):
-        yield from _records(list(_objects(text, source)))
-    else:
-        yield from (Reading(_split(text, mark, source), mark) for mark in ",;\t|")
+def _of_text(text: str, source: str, suffix: str = "") -> Iterator[Reading]:
+    is_json = _JSON.match(text.lstrip()) or (_JSON.search(text) and suffix not in (".csv", ".tsv"))
+    if is_json:
+        yield from sorted(_records(list(_objects(text, source))), key=lambda each: str(each.rank))
+    if not (is_json and "json" in suffix):
+        yield from (Reading(mark, _split(text, mark, source), mark) for mark in ",;\t|")
 
 
 def _split(text: str, delimiter: str, source: str) -> Iterator[Row]:
@@ -95,7 +102,7 @@ def _cell(value: Any) -> str:
     return re.sub(r"^(-?[1-9]\d{0,2}\.\d{3})$", r"\g<1>0", repr(value)).removesuffix(".0")
 
 
-def _sheets(data: bytes, source: str) -> list[Iterable[Reading]]:
+def _sheets(data: bytes, source: str) -> Iterator[Reading]:
     try:
         sheets = pd.read_excel(
             io.BytesIO(data), None, header=None, dtype=object, na_filter=False, engine="calamine"
@@ -104,53 +111,72 @@ def _sheets(data: bytes, source: str) -> list[Iterable[Reading]]:
         raise InputError(
             f"{source}: is no workbook that can be read ({error}). Save or export the table as CSV"
         ) from None
-    return [
-        [Reading([Row(n, [*map(_cell, r)]) for n, r in enumerate(s.to_numpy(), 1)], sheet=name)]
-        for name, s in sheets.items()
+    for name, sheet in sheets.items():
+        rows = [Row(line, [*map(_cell, row)]) for line, row in enumerate(sheet.to_numpy(), 1)]
+        yield Reading("sheet", rows, sheet=name)
+
+
+def _blocks(text: str, source: str) -> Iterator[Reading]:
+    """Tables and blocks of code, by their headings. A table goes on past a gap in it."""
+    tokens, lines, heading = MarkdownIt().enable("table").parse(text), text.split("\n"), ""
+    kinds = ("heading_open", "fence", "table_open")
+    starts = [
+        (i, token.map[0]) for i, token in enumerate(tokens) if token.type in kinds and token.map
     ]
-
-
-def _blocks(text: str, source: str) -> Iterator[Iterable[Reading]]:
-    rows: list[Row] = []
-    for token in MarkdownIt().enable("table").parse(text):
-        line = token.map[0] + 1 if token.map else 0
-        if token.type == "fence":
-            yield _readings("\n" * line + token.content, source)
-        elif token.type == "tr_open":
-            rows.append(Row(line, []))
-        elif token.type == "inline" and rows:
-            rows[-1].cells.append("".join(child.content for child in token.children or ()))
-        elif token.type == "table_close":
-            yield [Reading(rows)]
-            rows = []
+    for (i, start), (_, end) in pairwise([*starts, (0, len(lines))]):
+        if tokens[i].type == "heading_open":
+            heading = tokens[i + 1].content
+        elif tokens[i].type == "fence":
+            for reading in _of_text("\n" * (start + 1) + tokens[i].content, source):
+                yield reading._replace(rank="block", sheet=heading)
+        else:
+            shape = r"\s*\|" if lines[start].lstrip().startswith("|") else r".*\|"
+            own = [line if re.match(shape, line) else "" for line in lines[start:end]]
+            table = _STRESSED.sub(r"\2", "\n" * start + "\n".join(own))
+            yield Reading("block", _split(table, "|", source), "|", heading)
 
 
 def _objects(text: str, source: str) -> Iterator[tuple[int, dict[str, Any]]]:
-    """The objects in a file, with their lines. A tool may have logged other lines among them."""
-    end, line = 0, 1
-    while start := _ADJOINING.match(text, end) or _JSON.search(text, end):
-        line += text.count("\n", end, start.end())
+    """The outermost objects in a file, with their lines. A tool may have logged among them."""
+    start = end = 0
+    line = 1
+    while found := _OBJECT.search(text, end):
+        line, start = line + text.count("\n", start, found.start()), found.start()
         try:
-            value, end = json.JSONDecoder().raw_decode(text, start.end())
-        except json.JSONDecodeError as error:
-            raise InputError(f"{source}:{error.lineno}: is broken JSON: {error.msg}") from None
-        items = value if isinstance(value, list) else [value]
-        yield from ((line, item) for item in items if isinstance(item, dict))
-        line += text.count("\n", start.end(), end)
+            fields, end = json.JSONDecoder().raw_decode(text, start)
+        except (ValueError, RecursionError) as error:
+            at, cause = (
+                getattr(error, "lineno", line),
+                getattr(error, "msg", "a value is too large"),
+            )
+            raise InputError(f"{source}:{at}: is broken JSON: {cause}") from None
+        yield line, fields
 
 
-def _records(objects: list[tuple[int, dict[str, Any]]], depth: int = 0) -> Iterator[Reading]:
-    """A row for each object; or else one for each object in some list that they hold."""
+def _items(fields: dict[str, Any], name: str) -> list[Any]:
+    return fields[name] if isinstance(fields[name], list) else []
+
+
+def _records(
+    objects: list[tuple[int, dict[str, Any]]], depth: int = 0, sheet: str = ""
+) -> Iterator[Reading]:
+    """A row for each object; else for each in a list that they hold, or each place in the lists."""
     flat = pd.json_normalize([fields for _, fields in objects]).astype(object)
     records = list(zip((line for line, _ in objects), flat.to_dict("records"), strict=False))
-    rows = [Row(line, [*map(_cell, fields.values())]) for line, fields in records]
-    yield Reading([Row(1, [*map(tidy, map(str, flat.columns))]), *rows])
-    for name in flat.columns if depth < 2 else ():
+    lists = [name for name in flat.columns if any(_items(fields, name) for _, fields in records)]
+    plain = [name for name in flat.columns if name not in lists]
+    rows = [Row(line, [_cell(fields[name]) for name in plain]) for line, fields in records]
+    yield Reading(depth, [Row(1, plain), *rows], sheet=sheet)
+    for name in lists if depth < 2 else ():
         inner = [
-            (line, {k: v for k, v in fields.items() if not isinstance(v, list)} | {name: item})
+            (line, {key: fields[key] for key in plain} | {name: item})
             for line, fields in records
-            for item in (fields[name] if isinstance(fields[name], list) else ())
+            for item in _items(fields, name)
             if isinstance(item, dict)
         ]
         if inner:
-            yield from _records(inner, depth + 1)
+            yield from _records(inner, depth + 1, name)
+    if len(records) == 1 and len({len(records[0][1][name]) for name in lists}) == 1:
+        columns = zip(*(records[0][1][name] for name in lists), strict=True)
+        rows = [Row(rows[0].line, [*rows[0].cells, *map(_cell, row)]) for row in columns]
+        yield Reading("columns", [Row(1, plain + lists), *rows], sheet=sheet)

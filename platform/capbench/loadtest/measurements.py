@@ -10,7 +10,7 @@ from statistics import fmean
 import numpy as np
 
 from capbench.errors import InputError
-from capbench.loadtest.arms import by_arm, file_names, mixed_settings
+from capbench.loadtest.arms import by_arm, file_names, mixed_settings, mixed_sources
 from capbench.loadtest.files import files_in
 from capbench.loadtest.points import Choices, Measured, measure
 from capbench.loadtest.selection import condition, select
@@ -82,7 +82,7 @@ def read_load_test(paths: Sequence[Path], choices: Choices) -> LoadTest:
         latency,
         list(dict.fromkeys(each.table.path for each in measured)),
         taken,
-        warnings + mixed_settings(arms),
+        warnings + mixed_settings(arms) + ([] if choices.arm_pattern else mixed_sources(arms)),
     )
 
 
@@ -125,8 +125,7 @@ def _taken(each: Measured) -> str:
     latency = each.latency + (f", in {UNITS[each.latency]}" if each.latency in UNITS else "")
     parts = {"Concurrency": each.plays, "Throughput": each.reward, "Latency": latency}
     said = " ".join(f"{what}: {name}." for what, name in parts.items() if name)
-    steady = " Its warm-up and ramps are left out." * bool(each.tool.window)
-    return printable(f"Read as the output of {each.tool.name}. {said}{steady}")
+    return printable(f"Read as the output of {each.tool.name}. {said} {each.tool.note}".rstrip())
 
 
 def _at_whole_plays(points: Sequence[tuple[float, float]], from_zero: bool) -> Points:
@@ -137,6 +136,8 @@ def _at_whole_plays(points: Sequence[tuple[float, float]], from_zero: bool) -> P
     means = [(0.0, 0.0)] * from_zero + [
         [*map(fmean, zip(*own, strict=True))] for own in near.values()
     ]
+    if from_zero and means[-1][0] < 1:  # it was idle for part of the time
+        means.append((1.0, means[-1][1] / means[-1][0]))
     line = np.array(means).T
     return {
         whole: sorted(

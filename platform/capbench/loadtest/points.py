@@ -12,7 +12,7 @@ from capbench.loadtest.files import Row
 from capbench.loadtest.numerals import MARKS, cell_number, decimal_mark, number
 from capbench.loadtest.selection import condition, steady, without_remarks
 from capbench.loadtest.table import Table, key, keys_of
-from capbench.loadtest.text import folded, listed, quoted
+from capbench.loadtest.text import folded, listed, natural, quoted
 from capbench.loadtest.tools import RATE, Tool, Way, field, tool_of
 from capbench.model import limits
 
@@ -76,8 +76,8 @@ def measure(table: Table, choices: Choices, warnings: list[str]) -> Measured:
     if len({*arm_at, plays_at, reward_at}) < len(arm_at) + 2:
         raise InputError("--arm-column, --plays-column and --reward-column name one column twice")
     table.rows = without_remarks(table, arm_at, list(at.values()), warnings)
-    if tool and tool.window:
-        _keep_steady(table, tool, choices, arm_at)
+    if tool and tool.window and reward is tool.reward:
+        _keep_steady(table, tool, choices, arm_at, warnings)
     timed = [table.column(latency)] if latency else []
     is_asked_for = bool(choices.latency_column or choices.latency_target)
     columns = [*at.values(), *timed * is_asked_for]
@@ -99,11 +99,14 @@ def measure(table: Table, choices: Choices, warnings: list[str]) -> Measured:
             raise _no_concurrency(f"{table.source}:{row.line}")
         plays, seen = figure(way, row), figure(reward, row)
         _check(table, row, at[way.fields[0]], reward_at, plays, seen)
-        took = number(row.cells[timed[0]], mark) if timed and seen else None
-        if is_asked_for and seen:
-            took = cell_number(table, row, timed[0], mark)
+        if not (tool or choices.decimal):
+            _check_thousands(table, row, plays_at, plays)
+        took = (
+            _latency(table, row, timed[0], mark, is_asked_for and seen != 0) if timed else math.nan
+        )
+        warnings += _shortfall(table, row, plays, mark) if tool else []
         load = plays if rate_at is None or way.unless else ("rate", row.cells[rate_at])
-        points.append(Point(row, plays, seen, math.nan if took is None else took, load))
+        points.append(Point(row, plays, seen, took, load))
         taken[_said(table, way)] = None
     names = " or ".join(taken), _said(table, reward), latency
     return Measured(table, tool, points, *names, {*arm_at, *at.values(), *timed})
@@ -117,7 +120,8 @@ def _ways(table: Table, tool: Tool | None, choices: Choices) -> tuple[list[Way],
         ways = ways or [way for way in tool.plays if all(map(table.has, way.fields))]
         if key(reward.fields[0]) in ("", key(tool.reward.fields[0])):
             reward = tool.reward
-        latency = latency or next(filter(table.has, tool.latency), "")
+        if choices.latency_target or not (choices.plays_column and choices.reward_column):
+            latency = latency or next(filter(table.has, tool.latency), "")
     if not ways:
         raise _no_concurrency(table.source)
     if choices.latency_target is not None and not latency:
@@ -146,7 +150,9 @@ def _said(table: Table, way: Way) -> str:
     return f"{way.said} {', '.join(names[:-1])} and {names[-1]}" if way.said else names[0]
 
 
-def _keep_steady(table: Table, tool: Tool, choices: Choices, arm_at: list[int]) -> None:
+def _keep_steady(
+    table: Table, tool: Tool, choices: Choices, arm_at: list[int], warnings: list[str]
+) -> None:
     name, total = tool.totals or ("", "")
     series: defaultdict[tuple[str, ...], list[Row]] = defaultdict(list)
     if table.has(name) and key(name) not in map(key, choices.filters):
@@ -155,7 +161,47 @@ def _keep_steady(table: Table, tool: Tool, choices: Choices, arm_at: list[int]) 
     for row in table.rows:
         series[tuple(folded(row.cells[column]) for column in arm_at)].append(row)
     at = table.column(tool.plays[0].fields[0]), table.column(tool.reward.fields[0])
+    loads = {row.cells[at[0]] for row in table.rows if number(row.cells[at[1]], ".") != 0}
     table.rows = [row for rows in series.values() for row in steady(rows, *at, tool.window)]
+    if brief := sorted(loads - {"0", *(row.cells[at[0]] for row in table.rows)}, key=natural):
+        warnings.append(
+            f"{table.source}: left out the loads {listed(brief)}, which were held for no more "
+            f"than {tool.window} rows. Its rate needs longer to settle"
+        )
+
+
+def _latency(table: Table, row: Row, column: int, mark: str, is_needed: bool) -> float:
+    """NaN where there is none. A run that served nothing may give it as 0."""
+    took = cell_number(table, row, column, mark) if is_needed else number(row.cells[column], mark)
+    if is_needed and took and took < 0:
+        raise InputError(f"{table.place(row, column)}: is negative. Does it mark a failed run?")
+    return took if took is not None and (is_needed or took > 0) else math.nan
+
+
+def _shortfall(table: Table, row: Row, plays: float, mark: str) -> list[str]:
+    """A warning on a run whose requests failed, or were too few for its concurrency."""
+    done, sent = (
+        number(row.cells[table.column(name)], mark) if table.has(name) else None
+        for name in ("completed", "num_prompts")
+    )
+    if done is None or done >= max(0.95 * (sent or 0), plays, 1):
+        return []
+    then = f"so the load was not {plays:.4g}" if plays else "so the run is left out"
+    of = f" of {sent:,.0f}" if sent else ""
+    return [f"{table.source}:{row.line}: only {done:,.0f}{of} requests completed, {then}"]
+
+
+def _check_thousands(table: Table, row: Row, column: int, plays: float) -> None:
+    """Among whole loads, `1.024` is more likely a thousand than a fraction."""
+
+    def is_clear(cell: str) -> bool:
+        return (number(cell, ".") is None) != (number(cell, ",") is None)
+
+    if plays % 1 and not any(is_clear(other.cells[column]) for other in table.rows):
+        raise InputError(
+            f"{table.place(row, column)}: {quoted(row.cells[column])} could be thousands or a "
+            "fraction. Write it without its mark, or give --decimal"
+        )
 
 
 def _check(

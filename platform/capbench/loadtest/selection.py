@@ -61,7 +61,7 @@ def without_remarks(
     counts = Counter(arms)
     for row, arm in zip(rows, arms, strict=True):
         first = next(filter(None, row.cells))
-        is_figure = 0 in numbers_at and number(first, ".") is not None
+        is_figure = not arm_at and 0 in numbers_at and number(first, ".") is not None
         is_note = not any(row.cells[at] for at in numbers_at) or (
             row.cells[0] == first and not any(row.cells[1:]) and not is_figure
         )

@@ -45,7 +45,9 @@ def split_table(split: Split, reward_name: str, latency_name: str, target: float
     terms = f" with {printable(latency_name)} at most {target:g}" if target is not None else ""
     terms += f" at a cost of {split.cost:g} each" if split.cost else ""
     lines = [f"The best split of {split.users:,} users{terms}:", _table(rows)]
-    gain = f", so the gain is {total / even - 1:.1%}" if even > 0 else ""
+    ours, theirs = total - split.cost * sum(split.best), even - split.cost * split.users
+    gain = f", so the gain is {ours / theirs - 1:.1%}" if theirs > 0 else ""
+    gain += " after the cost" if gain and split.cost else ""
     lines.append(f"An even split gives {_figure(even)}{gain}.")
     pairs = zip(split.arms, split.even, strict=True)
     if missed := sum(reward_at(arm.earned, n) == 0 < reward_at(arm.curve, n) for arm, n in pairs):

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
 from capbench.errors import InputError, nearest
-from capbench.loadtest.files import Reading, Row, parts_of
+from capbench.loadtest.files import Reading, Row, readings_of
 from capbench.loadtest.text import folded, listed, printable, quoted, tidy
 
 _HEADER_WITHIN = 1000  # rows
@@ -36,7 +37,11 @@ class Table:
         return printable(f"{self.path}[{self.sheet}]" if self.sheet else str(self.path))
 
     def has(self, name: str) -> bool:
-        return key(name) in keys_of(self.header)
+        return key(name) in self._keys
+
+    @cached_property
+    def _keys(self) -> set[str]:
+        return keys_of(self.header)
 
     def column(self, name: str) -> int:
         """The place of a column that it has. The end of a dotted name will do."""
@@ -70,29 +75,31 @@ def keys_of(header: Sequence[str]) -> set[str]:
 def read_tables(path: Path, lacking: Lacking, warnings: list[str]) -> list[Table]:
     """Every table in a file whose header lacks nothing."""
     tables: list[Table] = []
-    closest: list[tuple[int, int, list[str]]] = []
-    for readings in parts_of(path):
-        for reading in readings:
-            rows = (row for row in reading.rows if any(map(tidy, row.cells)))
-            for row in islice(rows, _HEADER_WITHIN):
-                header = [tidy(cell) for cell in row.cells]
-                if not (missing := lacking(keys_of(header))):
-                    tables += _tables(path, reading, header, rows, lacking, warnings)
-                    break
-                closest = [max([*closest, (-len(missing), len(header), header)], key=_likeness)]
-            else:
-                continue
+    rank, near, closest = None, list[str](), ((-len(lacking(set())), False, 0), list[str]())
+    for reading in readings_of(path):
+        if tables and reading.rank != rank:
             break
+        rows = (row for row in reading.rows if any(map(tidy, row.cells)))
+        likest = (-len(lacking(set())), False, 0), list[str]()
+        for row in islice(rows, _HEADER_WITHIN):
+            header = [tidy(cell) for cell in row.cells]
+            keys = set(map(key, header)) if reading.delimiter else keys_of(header)
+            if not (missing := lacking(keys)):
+                tables += _tables(path, reading, header, rows, lacking, warnings)
+                rank = reading.rank
+                break
+            likest = max(likest, ((-len(missing), not reading.delimiter, len(header)), header))
+        else:
+            closest, missing = max(closest, likest), lacking(keys_of(likest[1]))
+            if reading.rank in ("block", "sheet") and len(missing) < len(lacking(set())):
+                near.append(f"left out a table with no column {quoted(missing[0])}")
     if not tables:
-        raise _no_table(printable(str(path)), lacking, closest[0][2] if closest else [])
+        raise _no_table(printable(str(path)), lacking, closest[1])
+    warnings += [f"{printable(str(path))}: {text}" for text in dict.fromkeys(near)]
     if len({table.sheet for table in tables}) == 1:
         for table in tables:
             table.sheet = ""
     return tables
-
-
-def _likeness(candidate: tuple[int, int, list[str]]) -> tuple[int, int]:
-    return candidate[0], candidate[1]
 
 
 def _tables(
@@ -117,7 +124,8 @@ def _tables(
                     yield from _tables(path, reading, cells, rows, lacking, warnings)
                 is_other = False
                 continue
-            if is_other := sum(map(bool, cells)) > 1:
+            names = cells[first : max(i for i, cell in enumerate(cells) if cell) + 1]
+            if is_other := len(names) > 1 and all(names):
                 warnings.append(f"{at}: left out the table that starts here, with other columns")
         if is_other:
             continue

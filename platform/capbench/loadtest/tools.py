@@ -33,6 +33,7 @@ class Tool(NamedTuple):
     settings: tuple[str, ...] = ()
     window: int = 0
     totals: tuple[str, str] | None = None
+    note: str = ""
 
 
 def field(name: str) -> Way:
@@ -113,6 +114,8 @@ TOOLS = (
         ("99%",),
         window=10,
         totals=("Name", "Aggregated"),
+        note="Its warm-up's zeros are left out. Its percentiles are over the whole run so far, "
+        "unless it ran with --csv-full-history.",
     ),
 )
 

@@ -253,7 +253,7 @@ def test_the_plot_shades_the_loads_that_miss_the_target():
         (["--latency-target=5"], "needs --latency-column for t.csv. It has 'ms'"),
         (
             ["--latency-column=ms", "--latency-target=0.25"],
-            "the least ms is 100. Give the target in",
+            "the least ms is 100. The target is in",
         ),
         (["--latency-column=ms", "--latency-target=nan"], "must be a number above 0"),
         (["--latency-column=gpu"], "'a' is not a number"),
@@ -272,3 +272,8 @@ def test_a_target_that_cannot_be_used(flags, message):
 def test_without_an_output_it_only_prints(cli):
     assert "The best split of 6 users" in cli("fit", *ARGUMENTS).out
     assert [path.name for path in Path().iterdir()] == ["t.csv"]
+
+
+def test_the_gain_is_after_the_cost():
+    # The best is (2, 2), for 26 − 4·3. An even split gives 12.5 + 16 − 6·3.
+    assert "the gain is 33.3% after the cost" in run("--set=cost=3").stdout

@@ -71,6 +71,11 @@ SAVED = {
     "a block of code": "|x|\n|-|\n\nRun it, and see:\n```\n$ cat t\n"
     + PLAIN
     + "```\nSo, it is, well, fast.",
+    "markdown with a gap": MARKDOWN.replace("| big", "\n<!-- again -->\n| big", 1),
+    "a title with a rule": "Run 1 | May\n---|---\n\n" + PLAIN,
+    "a title in json": '{"model": "x"}\n' + PLAIN,
+    "json columns": json.dumps(pd.DataFrame(RECORDS).to_dict("list")),
+    "json after a progress bar": "\n100%|##| ".join(map(json.dumps, RECORDS)),
     "json": json.dumps(RECORDS, indent=2),
     "json lines in a log": "\nok\n".join(map(json.dumps, RECORDS)),
     "json end to end": "".join(json.dumps(each, indent=1) for each in RECORDS),
@@ -94,6 +99,14 @@ def test_a_table_reads_the_same_however_it_was_saved(read, form):
         (PLAIN + "Total,1030,1511.75\n", "t.csv:6: left out"),
         (PLAIN + "Measured in May\n", "t.csv:6: left out"),
         (HEADER + ",count,1/s\n" + ROWS, "t.csv:2: left out"),
+        (
+            HEADER.replace("\n", ",note\n") + "gpu,,,not yet\n" + ROWS,
+            "t.csv:2: left out, as it is no",
+        ),
+        (
+            MARKDOWN + "\n" + MARKDOWN.replace("tps", "tok/s"),
+            "left out a table with no column 'tps'",
+        ),
         (PLAIN + "idle,0,0\n", "never measured with a play: 'idle'"),
     ],
 )
@@ -132,6 +145,13 @@ def test_rows_that_are_left_out_are_named(read, content, warning):
             ":2: column 'tps': is empty",
         ),
         (workbook(s=[CELLS[0], ["a", 1, 1.234], ["a", 2, "4,5"]]), "another decimal mark"),
+        (MARKDOWN + "| big | 2 | 8 | 500 |\n", "t.csv:7: the cell '500' has no name"),
+        (PLAIN.replace("1024", "1.024"), "t.csv:5: column 'users': '1.024' could be thousands"),
+        ('{"a": ' * 5000, "t.csv:1: is broken JSON"),
+        (
+            json.dumps([*RECORDS[:2], {**RECORDS[2], "tps": "x"}], indent=1),
+            "t.csv:12: column 'tps'",
+        ),
         (HEADER, "has no row"),
         ("", "is empty"),
         (b"PK\x03\x04\x14\x00", "Save or export the table as CSV"),
@@ -208,6 +228,11 @@ def test_nor_is_a_column_of_numbers(read, loads):
     assert read("gpu,run,users,tps\n" + rows).warnings == []
 
 
+def test_nor_one_whose_values_were_run_at_different_loads(read):
+    rows = "".join(f"a,{n},{users * n},5\n" for n in (1, 2) for users in (1, 8, 32))
+    assert "--arm-column total_gpus" in read("gpu,total_gpus,users,tps\n" + rows).warnings[0]
+
+
 def test_a_last_comma_with_repeats(read):
     assert read("gpu,users,tps,\na,1,10,\na,1,11,\n").arms == {"a": {1: [10, 11]}}
 
@@ -224,6 +249,7 @@ def test_fractional_loads_move_along_the_curve(read):
     # The line goes through (0, 0), (0.5, 10), (4.5, 50) and (8, 57), the mean of two repeats.
     arms = read(HEADER + "a,0.5,10\na,4.5,50\na,7.9,56\na,8.1,58\n").arms
     assert arms == {"a": {1: [15], 5: [51], 8: pytest.approx([56.2, 58])}}
+    assert read(HEADER + "a,0.25,25\na,0.5,50\n").arms == {"a": {1: [100, 100]}}
 
 
 def test_a_second_table_is_read_by_its_own_header_or_left_out(read):

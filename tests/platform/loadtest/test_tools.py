@@ -102,6 +102,7 @@ def test_locusts_failures_warm_up_and_ramps_are_not_throughput():
     path = locust(*warm_up, *[(10, 40, 30)] * 12, *ramp, *[(20, 50, 30)] * 3, (0, 44, 30))
     expected = {10: [10] * 12, 20: [20] * 3}
     assert read(path, latency_target=60).arms == {"a": expected}
+    assert "left out the loads '15'" in read(path).warnings[0]
     named = read(path, arm_columns=["Name"], plays_column="User Count", reward_column="Requests/s")
     assert (named.arms["Aggregated"], named.arms["/a"][20]) == (expected, [25] * 3)
 
@@ -156,3 +157,33 @@ def test_what_a_file_lacks_is_named(paths, choices, message):
         write(*FILES[tool])
     with pytest.raises(InputError, match=message):
         read(*paths, **choices)
+
+
+def test_each_list_of_a_json_file_and_each_section_of_markdown_is_an_arm():
+    keyed = write("k.json", json.dumps({"x": [vllm(2, 30)], "y": [vllm(2, 40)]}))
+    assert read(keyed).arms == {"k / x": {2: [30]}, "k / y": {2: [40]}}
+    table = "## {}\n| B | S_TG t/s |\n|-|-|\n| 2 | {} |\n"
+    page = write("k.md", table.format("x", 30) + table.format("y", 40))
+    assert read(page).arms == read(keyed).arms
+
+
+def test_files_that_a_column_pools_are_named():
+    paths = [
+        write(f"{name}.json", lines(vllm(2, tps, gpus=1))) for name, tps in [("e", 1), ("w", 2)]
+    ]
+    assert "e.json and w.json are averaged" in read(*paths, arm_columns=["gpus"]).warnings[-1]
+    assert len(read(*paths, arm_columns=["gpus"], arm_pattern="[^/]+$").arms) == 2
+
+
+def test_failed_runs_are_named_and_keep_their_latency():
+    failed = vllm(None, 0, request_rate=9, mean_e2el_ms=0, **BY_RATE | {"completed": 0})
+    runs = (
+        vllm(2, 30, completed=99, num_prompts=99),
+        vllm(8, 0, completed=5, num_prompts=99, p99_ttft_ms=900),
+    )
+    test = read(write("a.json", lines(*runs, failed)), latency_target=500)
+    assert test.latencies == {"a": {2: [300], 8: [900]}}
+    assert test.warnings[:2] == [
+        "a.json:2: only 5 of 99 requests completed, so the load was not 8",
+        "a.json:3: only 0 requests completed, so the run is left out",
+    ]
