@@ -204,3 +204,68 @@ def test_adaptive_curve_ts_finds_the_edge_of_a_cliff_and_follows_it(scale):
         for last, edges in ((actions[400:499], [12, 30, 4]), (actions[-100:], [12, 30 * scale, 4])):
             assert np.median(last, axis=0) == pytest.approx(edges, rel=0.05)
             assert (last > edges).mean() < 0.02
+
+
+def lately(policy, rounds, system, problem=None, seed=0):
+    """The mean reward of the last 50 rounds. `system(t, live)` gives plays and rewards."""
+    live, earned = make_policy(policy, problem or ARMS.problem(2000), seed=seed), []
+    for t in range(rounds):
+        plays, reward = system(t, live)
+        live.update(plays, reward)
+        earned.append(np.nansum(reward))
+    return np.mean(earned[-50:])
+
+
+def rewards(plays):
+    return np.minimum(plays, ARMS.capacity) * ARMS.utility
+
+
+@BOTH
+@pytest.mark.parametrize("arm", range(4))
+def test_nor_does_a_wild_first_reward_among_scarce_plays(policy, arm):
+    def system(t, live):
+        plays = live.select()
+        wild = np.where((np.arange(4) == arm) & (t == 0), 1000, 1)
+        return plays, (rewards(plays) + rng.normal(size=4)) * wild
+
+    rng, problem = np.random.default_rng(0), Problem(arms=4, plays=40, horizon=2000, sigma=1)
+    for seed in range(12):
+        assert lately(policy, 150, system, problem, seed) > 0.97 * (48 + 24 + 63 + 54)
+
+
+@BOTH
+@pytest.mark.parametrize("since", [0, 100])
+def test_an_arm_that_is_drained_keeps_no_claim_on_the_demand(policy, since):
+    def system(t, live):
+        live.observe({"plays": 60 if t < 150 else 8})
+        plays = live.select() * [1, t < since or t == since > 0, 1, 1]
+        return plays, rewards(plays) * [1, t != since, 1, 1]
+
+    assert lately(policy, 300, system) >= 6 * 8
+
+
+@BOTH
+def test_moves_are_not_spent_on_a_shortfall_or_on_demand(policy):
+    def system(t, live):
+        live.observe({"plays": 60 * (t % 20 != 0)})
+        plays = rng.binomial(live.select(), 0.9)
+        return plays, rewards(plays) + rng.normal(0, 0.5, 4)
+
+    rng = np.random.default_rng(0)
+    assert lately(f"{policy}(max_moves=2)", 400, system) > 0.75 * sum(rewards(ARMS.capacity))
+
+
+@BOTH
+def test_it_tries_again_after_nothing_but_silence(policy):
+    def system(t, live):
+        return (plays := live.select()), rewards(plays) * (t >= 100)
+
+    assert lately(policy, 600, system, replace(ARMS, sigma=0).problem(2000)) > 200
+
+
+def test_a_demand_is_a_whole_number():
+    live = make_policy("adaptive-curve-ts", ARMS.problem(9))
+    live.observe({"plays": np.array(8)})
+    assert live.select().sum() == 8
+    with pytest.raises(InputError, match="whole plays from 0 to 60, not '8'"):
+        live.observe({"plays": "8"})

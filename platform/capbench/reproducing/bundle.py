@@ -82,10 +82,11 @@ def scenario_of(
     policies: dict[str, dict[str, Any]] = {}
     for row in {(row.title, row.policy.version): row for row in rows}.values():
         label = row.title if row.title not in policies else f"{row.title} @{row.policy.version[:6]}"
-        policies[label] = {**_policy(row, folder), "label": label[-200:]}
-    files = request.files | {path: h for row in rows for path, h in row.policy.files.items()}
-    data |= {"seeds": spelled_seeds(seeds), "policies": list(policies.values())}
-    return _with_files(data, files, folder, lacking), lacking
+        # Row by row, since two may have had different content at one path.
+        item = _with_files(_policy(row, folder), row.policy.files, folder, lacking)
+        policies[label] = {**item, "label": label[-200:]}
+    data = _with_files(data, request.files, folder, lacking)
+    return data | {"seeds": spelled_seeds(seeds), "policies": list(policies.values())}, lacking
 
 
 def write_bundle(boards: Sequence[Board], report: Path) -> list[str]:

@@ -78,7 +78,9 @@ def _recipe(board: Board, setting: SettingBoard, row: Row, folder: Path) -> Reci
     path.write_text(as_yaml(data), "utf-8")
     place = [each.id for each in row.request.settings].index(setting.setting.id)
     try:
-        world = load_file(path, Changes(no_policies=True)).settings[place]
+        worlds = load_file(path, Changes(no_policies=True)).settings
+        # The stored copy of an environment may have another id.
+        world = next((each for each in worlds if each.id == setting.setting.id), worlds[place])
         with suppress(Fault):
             if ".py:" not in row.policy.name:
                 (live,) = contenders_of(bundle.as_named(row.policy), (), None)

@@ -1,6 +1,6 @@
 """A scenario as a file again, with what the flags changed written in."""
 
-import math
+import itertools
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -52,7 +52,8 @@ def _world(scenario: Scenario, item: Callable[[Plugin], dict[str, Any]]) -> dict
         if value not in sweep.setdefault(key, []):
             sweep[key].append(value)
     is_grid = all(len(row) == len(sweep) for row in rows)
-    if is_grid and math.prod(map(len, sweep.values())) == len(rows):
+    points = itertools.islice(itertools.product(*sweep.values()), len(rows) + 1)
+    if is_grid and [dict(zip(sweep, point, strict=True)) for point in points] == rows:
         return {**base, **({"sweep": sweep} if sweep else {})}
     return {**base, "settings": rows}
 

@@ -13,7 +13,6 @@ state's fields must not depend on the problem or the parameters.
 """
 
 import math
-import numbers
 import sys
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
@@ -140,13 +139,17 @@ class CompiledPolicy(Policy):
 
     def observe(self, info: Mapping[str, Any]) -> None:
         plays = info.get("plays")
-        if self._program.hears and isinstance(plays, int | numbers.Real):
-            if not 0 <= plays <= self.problem.plays or plays % 1:  # type: ignore[operator]
+        if self._program.hears and plays is not None:
+            plays = plays.tolist() if isinstance(plays, np.ndarray | np.generic) else plays
+            if (
+                not (isinstance(plays, int | float) and 0 <= plays <= self.problem.plays)
+                or plays % 1
+            ):
                 raise InputError(
-                    f"observe() needs whole plays from 0 to {self.problem.plays}, not {plays}"
+                    f"observe() needs whole plays from 0 to {self.problem.plays}, not {plays!r}"
                 )
             steps, room = self._stepping()
-            steps.hear.unchecked(room, int(plays))  # type: ignore[call-overload]
+            steps.hear.unchecked(room, int(plays))
             self._next = None
 
     def select(self) -> Ints:

@@ -25,7 +25,7 @@ from capbench_tracking.store.experiment import Experiment
 
 # Without a time limit, a trial hangs if it takes this many times the defaults' longest.
 _SLOWER, _LEAST_SECONDS = 100, 10.0
-_FLOOR = 1e-6  # of the defaults' regret: one setting without any must not decide alone
+_FLOOR = 1e-3  # of the defaults' largest regret: the least that one of theirs counts as
 
 
 @dataclass(eq=False)
@@ -122,7 +122,7 @@ class Contest:
         self._told = len(self._tried)
 
     def _score(self, candidate: Candidate) -> float:
-        """The geometric mean of its regret, over the settings that the defaults do not skip."""
+        """Its mean ratio to the defaults' regret, as a regret: times their geometric mean."""
         usual = self._known[self._tried[0][0]].regrets or [0.0] * len(candidate.regrets)
         pairs = [
             pair for pair in zip(candidate.regrets, usual, strict=False) if pair[1] is not None
@@ -132,7 +132,9 @@ class Contest:
         if len(pairs) == 1:
             return pairs[0][0] or 0.0
         floor = _FLOOR * (max(theirs or 0 for _, theirs in pairs) or 1)
-        return geometric_mean(max(own or 0, floor) for own, _ in pairs)
+        units = [max(theirs or 0, floor) for _, theirs in pairs]
+        ratios = [(own or 0) / unit for (own, _), unit in zip(pairs, units, strict=True)]
+        return fmean(ratios) * geometric_mean(units)
 
     @property
     def candidates(self) -> list[Candidate]:

@@ -1,6 +1,8 @@
 """The terms of a tuning, checked before anything starts, and the scenario that it ends in."""
 
+import math
 import os
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -93,6 +95,9 @@ def terms_of(scenarios: Sequence[Scenario], budget: int, seeds: Any, output: Pat
         )
     if output is not None:
         _check_output(output, scenario)
+    after = [_tuned_label(c) if c.label in ranges else c.label for c in scenario.contenders]
+    for label in (label for label, count in Counter(after).items() if count > 1):
+        raise InputError(f"two policies would be labelled {label!r}. Give one another label")
     terms = Terms(
         budget=whole(argument("--budget"), budget, 1, limits.ENTRIES),
         seeds=_seeds(seeds, scenario),
@@ -105,6 +110,10 @@ def terms_of(scenarios: Sequence[Scenario], budget: int, seeds: Any, output: Pat
     return terms
 
 
+def _tuned_label(contender: Contender) -> str:
+    return f"{contender.label.removesuffix(' (tuned)')[:190]} (tuned)"
+
+
 def trials_of(terms: Terms, scenario: Scenario) -> int:
     """The most trials that the search can take."""
     return len(terms.ranges) * terms.budget * len(terms.seeds) * len(scenario.settings)
@@ -115,13 +124,13 @@ def with_winners(scenario: Scenario, terms: Terms, winners: Winners) -> Scenario
 
     def tuned(contender: Contender) -> Contender:
         listed = replace(contender, listed=bool(terms.output), labelled=True, ranges=None)
-        if contender.label not in winners:
+        if winners.get(contender.label, {}).get("regret", math.inf) == math.inf:
             return listed
         (plugin,) = contender.plugin.variants([winners[contender.label]["params"]])
-        label = f"{contender.label.removesuffix(' (tuned)')[:190]} (tuned)"
+        label = _tuned_label(contender)
         return replace(listed, label=label, plugin=plugin, tuned=terms.written(contender.label))
 
-    contenders = list({c.label: c for c in map(tuned, scenario.contenders)}.values())
+    contenders = list(map(tuned, scenario.contenders))
     where = {"reference": terms.output, "source": terms.source}
     return replace(scenario, contenders=contenders, only=False, overrides={}, **where)  # type: ignore[arg-type]
 

@@ -1,5 +1,6 @@
 """A tuning from start to end, on one back end that stays open."""
 
+import math
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
@@ -120,7 +121,8 @@ def winners_sheet(terms: Terms, winners: Winners) -> Sheet:
     rows = [
         {
             "policy": label,
-            "winner": call_form("", plain(found["params"]))[1:-1] or "the defaults",
+            "winner": call_form("", plain(found["params"]))[1:-1]
+            or ("none" if found["regret"] == math.inf else "the defaults"),
             "regret": number(found["regret"]),
             "untuned": number(found["defaults"]["regret"]),
             "wrong": number(found["wrong_capacities"]),

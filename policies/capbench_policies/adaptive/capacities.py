@@ -9,7 +9,7 @@ import numpy as np
 from capbench import Problem
 from capbench.simulation.compiled import CompiledPolicy, Floats, Ints, Program, jit
 from capbench_policies import cap_ts
-from capbench_policies.adaptive.guard import Guard, confine, new_guard, note_applied, set_demand
+from capbench_policies.adaptive.guard import Guard, confine, end_round, new_guard, set_demand
 from capbench_policies.adaptive.watch import (
     IGNORE,
     RESTART,
@@ -18,6 +18,7 @@ from capbench_policies.adaptive.watch import (
     judge,
     lifetime,
     new_watch,
+    noise,
     note_worth,
     probe_step,
     start_probe,
@@ -25,6 +26,7 @@ from capbench_policies.adaptive.watch import (
 from capbench_policies.cap_ts_auction import Prices, auction
 from capbench_policies.cap_ts_posterior import Arm
 
+_WILD = 30.0  # times a reward or its noise: a misfit that only a false reward explains
 _WORTHLESS = 0.01  # of the mean value of a play
 
 
@@ -62,6 +64,8 @@ def _forget(arm: Arm) -> None:
 def _bound_bids(state: State) -> None:
     for k in range(len(state.sampled)):
         bid, floor = state.learner.bids[k], state.guard.floor[k]
+        if not state.learner.arms[k].samples:  # its even share is one of the demand
+            bid.claim = min(bid.claim, -(-state.guard.demand[0] // len(state.sampled)))
         bid.limit = max(min(bid.limit, state.guard.most[k]), floor)
         if bid.claim < floor:
             bid.claim, bid.urgency = floor, math.inf
@@ -132,7 +136,9 @@ def learn(state: State, action: Ints, reward: Floats) -> None:
     for k in range(len(action)):
         arm = learner.arms[k]
         sampled[k] = 0 if math.isnan(reward[k]) else action[k]
-        if sampled[k] and arm.samples:
+        if not sampled[k]:  # any doubt cannot be resolved now
+            state.watch.arms[k].kept = 0
+        elif arm.samples:
             mean, variance = _forecast(arm, action[k])
             verdict = judge(state.watch, k, action[k], reward[k], mean, variance)
             if verdict == IGNORE:
@@ -142,7 +148,11 @@ def learn(state: State, action: Ints, reward: Floats) -> None:
     cap_ts.learn(learner, sampled, reward)
     for k in range(len(action)):
         learner.previous[k] = action[k]
-    note_applied(state.guard, action)
+        # An arm's first reward has no forecast to be checked against, but a wild one fits no model.
+        arm, size = learner.arms[k], reward[k] ** 2 + noise(state.watch, k, action[k])
+        if sampled[k] and arm.residual > _WILD**2 * size * max(arm.freedom, 1) > 0:
+            _forget(arm)
+    end_round(state.guard)
     state.watch.world[0].rounds += 1
 
 

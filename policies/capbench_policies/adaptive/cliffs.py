@@ -11,7 +11,7 @@ import numpy as np
 from capbench.simulation.compiled import jit
 
 _BLANK, _CLEAR = 3.0, 6.0  # in standard deviations: a reward that may be none, and one that is not
-_FALL = 0.5  # of the reward at fewer plays
+_FALL = 0.02  # the least share of the reward at fewer plays that a fall loses
 
 CLIFF = np.dtype(
     [
@@ -43,7 +43,8 @@ def ceiling(cliff: Any, most: int) -> int:
 @jit
 def has_fallen(cliff: Any, plays: int, reward: float, deviation: float) -> bool:
     """Take note of a reward from beyond a cliff."""
-    if plays <= cliff.works or cliff.level <= _CLEAR * deviation or reward >= _FALL * cliff.level:
+    least = max(_CLEAR * deviation, _FALL * cliff.level)
+    if plays <= cliff.works or not cliff.works or cliff.level - reward <= least:
         return False
     if plays == cliff.fails:
         cliff.strikes += 1

@@ -10,7 +10,7 @@ from capbench import Problem
 from capbench.simulation.compiled import CompiledPolicy, Floats, Ints, Program, Records, jit
 from capbench_policies import curve_ts
 from capbench_policies.adaptive import cliffs
-from capbench_policies.adaptive.guard import Guard, confine, new_guard, note_applied, set_demand
+from capbench_policies.adaptive.guard import Guard, confine, end_round, new_guard, set_demand
 from capbench_policies.adaptive.watch import (
     IGNORE,
     LEARN,
@@ -206,12 +206,14 @@ def learn(state: State, action: Ints, reward: Floats) -> None:
         sampled[arm] = 0
         if action[arm] and not math.isnan(reward[arm]):
             _screen(state, arm, action[arm], reward[arm])
+        elif watch.arms[arm].kept:  # its doubt cannot be resolved now
+            watch.arms[arm].kept = learner.clock[NEXT_DRAW] = 0
     observe(learner.beliefs, sampled, seen)
     for arm in range(len(action)):
         # The learner's own estimate would take a change, or an outlier, for noise.
         learner.beliefs.repeats[arm] = _SURE
         learner.beliefs.scatter[arm] = _SURE * noise(watch, arm, max(watch.arms[arm].plays, 1))
-    note_applied(state.guard, action)
+    end_round(state.guard)
     watch.world[0].rounds += 1
 
 

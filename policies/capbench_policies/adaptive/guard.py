@@ -19,13 +19,14 @@ class Guard(NamedTuple):
     moves: int
     demand: Ints  # one value
     floor: Ints
-    last: Ints  # the plays that were applied; -1 before the first round
+    planned: Ints  # the action for this round, then its demand
+    last: Ints  # the same for the round before; -1 in the first
     added: Ints
     removed: Ints
 
 
 def _by_arm(name: str, bound: Bound, problem: Problem) -> Ints:
-    plays = np.asarray(bound)
+    plays = np.asarray(bound, np.float64)
     if plays.ndim > 1 or (plays < 0).any() or (plays % 1).any():
         raise InputError(f"{name} must be a whole number ≥ 0, or one for each arm, not {bound}")
     if plays.ndim and len(plays) != problem.arms:
@@ -58,7 +59,8 @@ def new_guard(
         moves=min(max_moves or problem.plays, problem.plays),
         demand=np.full(1, problem.plays, np.int64),
         floor=least.copy(),
-        last=np.full(problem.arms, -1, np.int64),
+        planned=np.zeros(problem.arms + 1, np.int64),
+        last=np.full(problem.arms + 1, -1, np.int64),
         added=np.zeros(problem.arms, np.int64),
         removed=np.zeros(problem.arms, np.int64),
     )
@@ -75,27 +77,36 @@ def set_demand(guard: Guard, plays: int) -> None:
 @jit
 def confine(guard: Guard, action: Ints) -> None:
     """Make an action allowed. The demand and the bounds come before the limit on moves."""
-    above, removed, demand = guard.added, guard.removed, guard.demand[0]
+    above, demand = guard.added, guard.demand[0]
     for k in range(len(action)):
         above[k] = max(min(action[k], guard.most[k]) - guard.floor[k], 0)
     scale_down(above, demand - guard.floor.sum())
     for k in range(len(action)):
         action[k] = guard.floor[k] + above[k]
-    if guard.last[0] < 0 or guard.moves >= max(demand, guard.last.sum()):
-        return
-    # Go from the last action, brought within the bounds, a part of the way to this one.
-    added, total = guard.added, 0
+    if guard.last[0] >= 0 and guard.moves < max(demand, guard.last[-1]):
+        _go_part_of_the_way(guard, action)
+    for k in range(len(action)):
+        guard.planned[k] = action[k]
+    guard.planned[-1] = demand
+
+
+@jit
+def _go_part_of_the_way(guard: Guard, action: Ints) -> None:
+    """From the last action, brought within the bounds. Placing a rise in demand is no move."""
+    added, removed, demand, total = guard.added, guard.removed, guard.demand[0], 0
     for k in range(len(action)):
         start = max(min(guard.last[k], guard.most[k]), guard.floor[k])
         added[k], removed[k] = max(action[k] - start, 0), max(start - action[k], 0)
         action[k], total = start, total + start
-    scale_down(added, max(min(guard.moves, demand - total + guard.moves), 0))
+    rise = max(demand - guard.last[-1], 0)
+    scale_down(added, max(guard.moves + min(rise, demand - total), 0))
     scale_down(removed, max(guard.moves, total + added.sum() - demand))
     for k in range(len(action)):
         action[k] += added[k] - removed[k]
 
 
 @jit
-def note_applied(guard: Guard, action: Ints) -> None:
-    for k in range(len(action)):
-        guard.last[k] = action[k]
+def end_round(guard: Guard) -> None:
+    """Moves count from our own last action: a system may have had fewer users than that allowed."""
+    for k in range(len(guard.last)):
+        guard.last[k] = guard.planned[k]

@@ -68,8 +68,8 @@ class Restart(Policy):
         return self._inner
 
     def observe(self, info: Mapping[str, Any]) -> None:
-        self._info = info
         self._inner.observe(info)
+        self._info = info
 
     def select(self) -> ArrayLike:
         return self._current().select()

@@ -138,6 +138,7 @@ def is_due(watch: Watch, k: int, loss: float, surplus: float) -> bool:
     """
     world, arm = watch.world[0], watch.arms[k]
     growth = _GROWTH * surplus if surplus > 0 else max(world.surplus, math.sqrt(arm.variance))
+    growth = growth or loss  # nothing has ever been earned, and there is no noise
     waited = world.rounds - arm.probed
     return bool(waited > 1 and waited**2 * growth >= 2 * loss * lifetime(watch))
 

@@ -176,3 +176,33 @@ def test_a_store_of_the_first_release_replays_and_reproduces(cli, tmp_path, empt
     at = ["--tracking-uri", shutil.copytree(empty_store, "elsewhere")]
     cli("run", "report/reproduce", *QUICK, *at, status=1)  # one of its policies fails
     assert numbers(capbench.load(tracking_uri="elsewhere").trials) == numbers(shown.trials)
+
+
+def test_replay_finds_its_setting_in_a_list_of_any_order():
+    points = [{"arms": arms, "horizon": horizon} for horizon in (20, 40) for arms in (3, 4)]
+    instance = {"capacity": 5, "utility": 2, "plays": 45, "cost": 0.1, "sigma": 0.5}
+    given = {"seeds": 1, "instance": instance, "settings": points, "policies": ["uniform"]}
+    results = capbench.run(given, **LOCAL)
+    assert results.replay("uniform", seed=0, setting="arms=4, horizon=20").regret == pytest.approx(
+        50
+    )
+
+
+def test_no_row_is_reproduced_with_another_rows_file(cli):
+    reads = plugin(init="self.level = int(level.read_text())", select="return [self.level] * 3")
+    reads.write_text("from pathlib import Path\n" + reads.read_text().replace("int = 1", "Path"))
+    for level in (1, 2):
+        write("level.txt", str(level))
+        cli(
+            "run",
+            scenario("[uniform]"),
+            "--policy",
+            f"mine.py(level=level.txt) as v{level}",
+            *QUICK,
+        )
+    write("level.txt", "1")
+    assert "level.txt is not in the folder" in cli("report").err
+    stored = capbench.load().leaderboard().set_index("policy")["regret"]
+    cli("run", "report/reproduce", *QUICK, "--project", "again", status=1)
+    again = capbench.load(project="again").leaderboard().set_index("policy")["regret"]
+    assert again["v1 (old code)"] == stored["v1"] and np.isnan(again["v2"])

@@ -81,7 +81,7 @@ def test_the_defaults_are_a_candidate_and_one_that_fails_only_loses(cli):
     assert "(level=9), seed 1000000000, in the constructor: ZeroDivisionError" in done.err
 
 
-def test_the_score_is_the_geometric_mean_over_the_settings_that_a_policy_plays():
+def test_the_score_is_relative_to_the_defaults_over_the_settings_that_a_policy_plays():
     plugin(init="if problem.cost == 0: raise capbench.NotApplicable('no')")
     keys = yaml.safe_load(WORLD) | {"sweep": {"cost": [0, 0.5, 1]}}
     mine = {"name": "mine.py", "tune": {"level": {"choice": [3]}}}
@@ -154,3 +154,10 @@ def test_the_winners_are_the_same_on_ray_and_after_a_kill_and_a_hang_only_loses(
     scenario("[{name: mine.py, tune: {level: {choice: [2, 3]}}}]")
     said = Program(*flags, "-o", "t.yaml", "--project", "hangs", HANG="yes").wait()
     assert "passed the time limit" in said.err and winners() == {"Mine (tuned)": {"level": 2}}
+
+
+def test_a_winner_takes_no_other_policys_label(cli):
+    path = tunable(f"{MINE}, {{name: uniform, label: Mine (tuned)}}")
+    assert (
+        "two policies would be labelled" in cli("tune", path, "-o", "t.yaml", *QUICK, status=2).err
+    )
