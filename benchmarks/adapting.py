@@ -114,7 +114,7 @@ def instance_in(f: dict, seed: int, horizon: int) -> capbench.Instance:
     )
 
 
-def on_random_families(first: int = 100_000, count: int = 150, horizon: int = 2000) -> None:
+def on_random_families(first: int = 200_000, count: int = 150, horizon: int = 2000) -> None:
     rows = []
     for number in range(first, first + count):
         drawn, regret = family(number), dict.fromkeys(OURS + RIVALS, 0.0)

@@ -30,6 +30,7 @@ from capbench_policies.curve_climb import choose
 from capbench_policies.curve_ts import NEXT_DRAW
 
 _LOWEST = 5.0  # standard deviations below 0: a lower reward says no more than that
+_MISFIT = 0.01  # of a reward: a smooth curve through knots comes no closer to a real one
 _SURE = 1e9  # repeats: enough to outweigh the σ that the learner was told
 
 
@@ -187,6 +188,7 @@ def _screen(state: State, arm: int, plays: int, reward: float) -> None:
         learner.clock[NEXT_DRAW] = 0
     elif state.chosen_for[0] >= 0:
         mean, variance = _forecast(state, arm, plays)
+        variance = max(variance, (_MISFIT * mean) ** 2 - deviation**2)
         verdict = judge(watch, arm, plays, reward, mean, variance)
     if verdict == RESTART:
         _forget(learner.beliefs, arm)
