@@ -85,6 +85,14 @@ class Batch(NamedTuple):
     outcomes: list[Outcome]
     printed: str = ""
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Plain tuples pickle several times as fast."""
+        return _batch, (self.work, [*map(tuple, self.outcomes)], self.printed)
+
+
+def _batch(work: int, rows: list[tuple[Any, ...]], printed: str) -> Batch:
+    return Batch(work, [*map(Outcome._make, rows)], printed)
+
 
 class Status(NamedTuple):
     """The round that a long trial had come to at some moment, on the clock of its machine."""

@@ -19,7 +19,12 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Compiled code allocates nothing, so it can do without Numba's reference counting, which would
 # otherwise cost more than the arithmetic of a round.
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {
+    "error_model": "numpy",
+    "_nrt": False,
+    "no_cfunc_wrapper": True,
+    "forceinline": True,
+}
 
 # What is compiled in is what was imported, so these are read now and not when they are needed.
 _SIMULATOR = sources.digest(
@@ -41,9 +46,9 @@ def _jit_enabled() -> Iterator[None]:
 
 
 def jit(function: F) -> F:
-    """Compile a function for other compiled functions. It must not allocate arrays."""
+    """Compile a function that only compiled code calls. It must not allocate arrays."""
     with _jit_enabled():
-        return cast(F, numba.njit(**_OPTIONS)(function))
+        return cast(F, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
 class Kernel:

@@ -34,6 +34,7 @@ class FrontPage:
     def __init__(self, read: Reader, mlflow: str) -> None:
         self._read, self._mlflow = read, mlflow
         self._figures: dict[str, dict[str, Figure]] = {}
+        self._boards: Sequence[Board] = ()  # held, so that their requests stay parsed
         self._lock = threading.Lock()  # neither Matplotlib nor our calls to MLflow suit threads
 
     def _page(self) -> str:
@@ -51,7 +52,7 @@ class FrontPage:
                 }
                 page = store.board_pages(board.request.scenario).get(board.request.owner)
                 shown[board] = pictures, description_route(page.id) if page else ""
-            self._figures = figures
+            self._figures, self._boards = figures, boards
         except (QueryError, StoreError) as error:
             return front_page({}, self._mlflow, [f"Nothing to show: {error}"])
         return front_page(shown, self._mlflow, list(dict.fromkeys(warnings)))

@@ -5,6 +5,7 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
+from weakref import WeakValueDictionary
 
 from capbench_tracking.records import Forgetting, PolicyRecord, Request, SettingRecord
 from capbench_tracking.store.connection import Connection
@@ -16,6 +17,8 @@ _SETTING, _VERSION = "capbench.setting_id", "capbench.version"
 _CHECKSUM = "capbench.checksum"
 READY = "capbench.ready"  # the last thing written to a new request or trial run
 _EVENTS: dict[str, type[Request | Forgetting]] = {"request": Request, "forgetting": Forgetting}
+# Whoever holds an earlier reading of a store is spared parsing its events again.
+_PARSED = WeakValueDictionary[tuple[str, str], Request | Forgetting]()
 
 EntryKey = tuple[str, str]
 """A setting's id and a policy's version."""
@@ -71,9 +74,10 @@ class Experiment(MlflowExperiment):
     def _read_event(self, run: Run) -> Request | Forgetting | None:
         kind = run.tags[KIND]
         content = run.get(f"{kind}.json")
+        key = run.id, checksum(content)
         with suppress(ValueError, LookupError, TypeError):
-            if run.tags.get(_CHECKSUM) in (None, checksum(content)):  # the first release had none
-                return _EVENTS[kind].from_json(content)
+            if run.tags.get(_CHECKSUM) in (None, key[1]):  # the first release had none
+                return _PARSED.get(key) or _PARSED.setdefault(key, _EVENTS[kind].from_json(content))
         self.connection.notify(
             f"Passing over the damaged {kind}.json of run {run.id}, in {self.scenario}."
         )

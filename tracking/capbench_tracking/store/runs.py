@@ -46,9 +46,9 @@ def _metrics(metrics: Mapping[str, float | None]) -> dict[str, float]:
     return {safe_key(k): float(v) for k, v in metrics.items() if v is not None and math.isfinite(v)}
 
 
-def _folder(uri: str) -> Path | None:
+def _folder(uri: str) -> str:
     """Where some artifacts are, if that is on this machine."""
-    return Path(unquote(uri.removeprefix("file://"))) if uri.startswith("file:///") else None
+    return unquote(uri.removeprefix("file://")) if uri.startswith("file:///") else ""
 
 
 class Found(NamedTuple):
@@ -207,7 +207,7 @@ class Run:
     def paths(self, folder: str | None = None) -> list[str]:
         """The files in a folder."""
         if here := _folder(self._artifact_uri):
-            files = filter(Path.is_file, here.glob(f"{folder}/*" if folder else "*"))
+            files = filter(Path.is_file, Path(here).glob(f"{folder}/*" if folder else "*"))
             return sorted(file.relative_to(here).as_posix() for file in files)
         listed = self._connection.call(lambda: self._files().list_artifacts(folder))
         return [file.path for file in listed if not file.is_dir]
@@ -225,8 +225,8 @@ class Run:
         """A file's content. One that is missing counts as empty."""
 
         if here := _folder(self._artifact_uri):
-            with suppress(OSError):  # MLflow will say why
-                return (here / path).read_bytes()
+            with suppress(OSError), open(f"{here}/{path}", "rb") as file:  # or MLflow will say why
+                return file.read()
 
         def download() -> bytes:
             with tempfile.TemporaryDirectory(prefix="capbench-") as scratch:
@@ -287,12 +287,11 @@ class MlflowExperiment:
         runs = [Run(connection, self.id, found) for found, _ in pairs]
         for made, (found, run) in zip(runs, pairs, strict=True):
             made._values = dict(run.params), dict(run.metrics)
-            if (here := _folder(found.artifacts)) is None:
+            if not (here := _folder(found.artifacts)):
                 made.put(run.files)
             for path, content in run.files.items() if here else ():
-                assert here is not None
-                (here / path).parent.mkdir(parents=True, exist_ok=True)
-                (here / path).write_bytes(content)
+                Path(here, path).parent.mkdir(parents=True, exist_ok=True)
+                Path(here, path).write_bytes(content)
         connection.call(rows.insert, connection.engine, self.id, pairs, now)
         return runs
 

@@ -1,5 +1,6 @@
 """The program that is Ray's driver for a run. `own_driver` starts it and talks to it."""
 
+import gc
 import os
 import queue
 import shutil
@@ -41,6 +42,7 @@ def _connect(address: str, cpus: int | None, folder: str) -> None:
 def main(channel_fd: int) -> NoReturn:
     """Connect and say `ready`; then send the events of each list of work, until `done`."""
     os.set_inheritable(channel_fd, False)
+    gc.set_threshold(100_000)  # collecting would take longer than receiving a large batch
     channel = Connection(channel_fd)
     address, setup, folder = channel.recv()
     inbox: queue.Queue[Any] = queue.Queue()

@@ -33,6 +33,7 @@ def main(channel_fd: int, trace_fd: int, position_fd: int, swept_fd: int) -> Non
     from capbench.simulation.clock import CLOCK
 
     gc.freeze()
+    gc.set_threshold(20_000)  # and much of the time of a large batch
     gc.enable()
 
     CLOCK.position = memoryview(mmap.mmap(position_fd, 0)).cast("q")
