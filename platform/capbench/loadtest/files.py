@@ -17,8 +17,10 @@ from capbench.loadtest.text import natural, printable
 from capbench.parsing.text import bytes_of, decoded
 
 MOST_BYTES = 2**26
-SUFFIXES = (".csv", ".tsv", ".txt", ".log", ".md", ".json", ".jsonl", ".ndjson")
-SUFFIXES += (".xlsx", ".xlsm", ".xls", ".ods")
+SUFFIXES = (
+    *(".csv", ".tsv", ".txt", ".log", ".md", ".json", ".jsonl", ".ndjson"),
+    *(".xlsx", ".xlsm", ".xls", ".ods"),
+)
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _BINARY = (b"\x1f\x8b", b"PAR1")
 _JSON = re.compile(r'^[ \t]*(\[\s*)?\{\s*"', re.MULTILINE)

@@ -90,7 +90,8 @@ def measure(table: Table, choices: Choices, warnings: list[str]) -> Measured:
         except ZeroDivisionError:
             raise InputError(f"{table.source}:{row.line}: the run lasted no time") from None
 
-    points, taken = [], {}
+    points = []
+    taken: dict[str, None] = {}
     for row in table.rows:
         rate = None if rate_at is None else number(row.cells[rate_at], mark)
         usable = [w for w in ways if all(row.cells[at[name]] for name in w.fields)]

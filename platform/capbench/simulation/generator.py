@@ -11,12 +11,11 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
 from numba.np.random import _constants as ziggurat
 
 from capbench.model.arrays import Floats
 from capbench.model.streams import entropy, stream
-from capbench.simulation.kernels import Kernel, jit
+from capbench.simulation.kernels import Kernel, intrinsic, jit
 
 Words = Any  # an array of unsigned integers
 
@@ -27,7 +26,7 @@ _INSIDE, _WIDTH, _HEIGHT = ziggurat.ki_double, ziggurat.wi_double, ziggurat.fi_d
 _TAIL, _PER_TAIL = ziggurat.ziggurat_nor_r, ziggurat.ziggurat_nor_inv_r
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def _high_product(context: Any, one: Any, other: Any) -> Any:
     """The upper 64 bits of a product."""
 

@@ -47,8 +47,14 @@ def _jit_enabled() -> Iterator[None]:
 
 def jit(function: F) -> F:
     """Compile a function that only compiled code calls. It must not allocate arrays."""
+    options = {**_OPTIONS, "no_cpython_wrapper": True}
     with _jit_enabled():
-        return cast(F, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+        return cast(F, numba.njit(**options)(function))
+
+
+def intrinsic(typing: Callable[..., Any]) -> Callable[..., Any]:
+    """A function written in LLVM. Its callers leave out the first argument of `typing`."""
+    return numba.extending.intrinsic(typing)
 
 
 class Kernel:

@@ -8,9 +8,8 @@ from typing import Any
 import numba
 import numpy as np
 from numba import types
-from numba.extending import intrinsic
 
-from capbench.simulation.kernels import Kernel
+from capbench.simulation.kernels import Kernel, intrinsic
 
 _BYTES = 2**13
 
@@ -38,7 +37,7 @@ def _place(context: Any, builder: Any, signature: Any, room: Any, kind: Any) -> 
     return builder.bitcast(array.data, form.as_pointer())
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def _store(typing: Any, room: Any, state: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, given: Any) -> Any:
         builder.store(given[1], _place(context, builder, signature, given[0], state))

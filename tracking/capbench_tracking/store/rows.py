@@ -38,7 +38,11 @@ def search(
         matching = connection.execute(heads.where(*wanted)).all()
         for run, key, value in connection.execute(tagged.where(*wanted)).all() if matching else ():
             found[run][key] = value
-    return [(*head, found[head[0]]) for head in matching if head[0] in found or not tags]
+    return [
+        (run, uri, start, state, found[run])
+        for run, uri, start, state in matching
+        if run in found or not tags
+    ]
 
 
 def insert(
