@@ -34,8 +34,8 @@ def test_the_posterior_equals_dense_gaussian_conditioning():
     plays, rewards = [1, 7, 35, 36, 61, 90], np.array([20.0, 80, 150, 140, 200, 120])
     assert not set(plays) <= set(beliefs.knots)
     for a, reward in zip(plays, rewards, strict=True):
-        curve_beliefs.observe.py_func(beliefs, np.array([a]), np.array([reward]))
-    curve_beliefs.refresh.py_func(beliefs, 2.0)
+        curve_beliefs.observe(beliefs, np.array([a]), np.array([reward]))
+    curve_beliefs.refresh(beliefs, 2.0)
 
     knots, scale = beliefs.knots, 200
     widths = np.append(1, np.diff(np.log(knots[1:])))
@@ -53,7 +53,7 @@ def test_the_posterior_equals_dense_gaussian_conditioning():
 
     def drawn(normals):
         heights = np.zeros((1, len(knots)))
-        curve_beliefs.draw.py_func(beliefs, Normals(normals), 1.0, heights)
+        curve_beliefs.draw(beliefs, Normals(normals), 1.0, heights)
         return heights[0, 1:]
 
     centre = drawn(np.zeros(len(mean)))

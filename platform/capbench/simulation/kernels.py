@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import cpu_target
+from numba.core.registry import CPUDispatcher, cpu_target
 
 from capbench.folders import cache_folder
 from capbench.versioning import sources
@@ -45,11 +45,17 @@ def _jit_enabled() -> Iterator[None]:
         config.DISABLE_JIT = disabled
 
 
+class _Helper(CPUDispatcher):
+    """Compiling an entry for Python takes time, so it has none. Python runs it uncompiled."""
+
+    def __call__(self, *arguments: Any, **named: Any) -> Any:
+        return self.py_func(*arguments, **named)
+
+
 def jit(function: F) -> F:
-    """Compile a function that only compiled code calls. It must not allocate arrays."""
-    options = {**_OPTIONS, "no_cpython_wrapper": True}
-    with _jit_enabled():
-        return cast(F, numba.njit(**options)(function))
+    """Compile a function for compiled code to call. It must not allocate arrays."""
+    options = {**_OPTIONS, "nopython": True, "no_cpython_wrapper": True}
+    return cast(F, _Helper(function, locals={}, targetoptions=options))
 
 
 def intrinsic(typing: Callable[..., Any]) -> Callable[..., Any]:

@@ -49,7 +49,7 @@ def played_until_done(backlog, status, seconds):
 
 def test_batches_take_about_a_second():
     assert set(played_until_done(Backlog([work(9)]), "ok", 3)) == {1}
-    assert played_until_done(Backlog([work(1000)]), "ok", 0.0099)[:3] == [1, 100, 100]
+    assert played_until_done(Backlog([work(1000)]), "ok", 0.00999)[:3] == [1, 100, 100]
 
 
 def test_only_an_entry_without_any_success_is_given_up():

@@ -44,8 +44,10 @@ def test_the_nodes_and_make_take_their_versions_from_the_one_constraints_file():
     assert not re.search(r"==\d", commands)
     for target in ("demo", "test"):
         steps = subprocess.check_output(["make", "-nB", "-C", ROOT, target], text=True)
-        (install,) = [line for line in steps.splitlines() if " install " in line]
-        assert "--constraint constraints.txt" in install
+        lines = steps.replace("\\\n", "").splitlines()
+        installs = [line for line in lines if " install " in line]
+        assert len(installs) == 2  # uv, and then the rest
+        assert all(re.search("--constraints? constraints.txt", line) for line in installs)
 
 
 def test_the_constraints_pin_every_dependency_and_hold_only_versions():

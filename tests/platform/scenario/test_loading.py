@@ -282,7 +282,8 @@ def test_seeds():
 
 
 def test_every_bundled_scenario_loads_and_says_what_it_is_for():
-    scenarios = load_all(["quickstart", "paper", "stress", "llm-serving", "worlds"], Changes())
+    suites = ["quickstart", "paper", "stress", "llm-serving", "worlds", "changing"]
+    scenarios = load_all(suites, Changes())
     assert sorted(scenario.name for scenario in scenarios) == sorted(bundled())
     assert all(scenario.description for scenario in scenarios)
     with pytest.raises(InputError, match="Did you mean 'paper/arms'"):
