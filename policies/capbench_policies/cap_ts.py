@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from capbench import Problem
-from capbench.simulation.compiled import CompiledPolicy, Floats, Ints, Program, jit
+from capbench.simulation.compiled import CompiledPolicy, Floats, Ints, Program, subroutine
 from capbench_policies.cap_ts_auction import BID, Prices, auction
 from capbench_policies.cap_ts_posterior import (
     ARM,
@@ -64,14 +64,14 @@ class State(NamedTuple):
     per_play: bool
 
 
-@jit
+@subroutine
 def rounds_left(state: State) -> float:
     """The rounds after this one. A caller past the horizon is taken to go on for as long again."""
     played = state.clock[_PLAYED]
     return float(state.horizon - played - 1 if played < state.horizon else played)
 
 
-@jit
+@subroutine
 def open_bids(state: State) -> bool:
     """Set the bids for the greedy action. Returns whether every arm has been played."""
     count, all_played = len(state.arms), True
@@ -89,7 +89,7 @@ def open_bids(state: State) -> bool:
     return all_played
 
 
-@jit
+@subroutine
 def probe(state: State, prices: Prices, left: float) -> bool:
     """Let each arm change its bid, for knowledge that lasts `left` rounds. Returns if any did."""
     probing = False
@@ -105,7 +105,7 @@ def probe(state: State, prices: Prices, left: float) -> bool:
     return probing
 
 
-@jit
+@subroutine
 def _has_settled(state: State, action: Ints) -> bool:
     """Whether it has been greedy for half of its rounds, and has no more to learn by being so.
 
@@ -126,7 +126,7 @@ def _has_settled(state: State, action: Ints) -> bool:
     return True
 
 
-@jit
+@subroutine
 def plan(state: State, action: Ints) -> bool:
     all_played = open_bids(state)
     prices = auction(state.arms, state.bids, state.heap, state.plays, state.cost, state.greedy)
@@ -138,7 +138,7 @@ def plan(state: State, action: Ints) -> bool:
     return all_played and _has_settled(state, action)
 
 
-@jit
+@subroutine
 def learn(state: State, action: Ints, reward: Floats) -> None:
     state.clock[_PLAYED] += 1
     for k in range(len(action)):

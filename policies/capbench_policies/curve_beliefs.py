@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from capbench import Problem
-from capbench.simulation.compiled import Floats, Ints, jit
+from capbench.simulation.compiled import Floats, Ints, subroutine
 
 KNOT_RATIO = 1.05
 # The prior on a curve's slope against ln(plays), in units of the arm's scale.
@@ -85,7 +85,7 @@ def _prior(knots: Ints) -> tuple[Floats, Floats]:
     return precision, shift
 
 
-@jit
+@subroutine
 def knot_above(knots: Ints, plays: int) -> int:
     """The first knot with at least `plays`, which must not pass the last."""
     low, high = 0, len(knots) - 1
@@ -98,7 +98,7 @@ def knot_above(knots: Ints, plays: int) -> int:
     return low
 
 
-@jit
+@subroutine
 def observe(b: Beliefs, action: Ints, reward: Floats) -> None:
     """Take in one round."""
     for arm in range(len(action)):
@@ -124,7 +124,7 @@ def observe(b: Beliefs, action: Ints, reward: Floats) -> None:
         b.moment[arm, j] += upper * seen
 
 
-@jit
+@subroutine
 def refresh(b: Beliefs, widening: float) -> None:
     """Work out each arm's posterior, under a prior with `widening` times the deviation."""
     trust = 1 / widening**2
@@ -155,7 +155,7 @@ def refresh(b: Beliefs, widening: float) -> None:
             white[j] = shift / pivot
 
 
-@jit
+@subroutine
 def draw(b: Beliefs, rng: np.random.Generator, width: float, heights: Floats) -> None:
     """Draw all curves, with `width` times the posterior's deviation; 0 gives its mean."""
     last = len(b.knots) - 1

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from capbench import Problem
-from capbench.simulation.compiled import CompiledPolicy, Floats, Ints, Program, jit
+from capbench.simulation.compiled import CompiledPolicy, Floats, Ints, Program, subroutine
 from capbench_policies.curve_beliefs import Beliefs, draw, knot_above, new_beliefs, observe, refresh
 from capbench_policies.curve_climb import Climb, choose, new_climb, value
 
@@ -32,7 +32,7 @@ class State(NamedTuple):
     rng: np.random.Generator
 
 
-@jit
+@subroutine
 def open_evenly(t: int, plays: int, action: Ints) -> None:
     """An even split; with fewer plays than arms, one play each for the arms whose turn it is."""
     arms = len(action)
@@ -40,7 +40,7 @@ def open_evenly(t: int, plays: int, action: Ints) -> None:
         action[arm] = plays // arms + ((arm - t * plays) % arms < plays % arms)
 
 
-@jit
+@subroutine
 def _nothing_to_learn(state: State, action: Ints) -> bool:
     """Write the best action for the mean curves. Would knowing the curves gain next to nothing?
 
@@ -60,7 +60,7 @@ def _nothing_to_learn(state: State, action: Ints) -> bool:
     return True
 
 
-@jit
+@subroutine
 def rounds_to_hold(state: State, age: int) -> int:
     """Few enough that the mean arm's evidence at its present plays grows by a small share."""
     b = state.beliefs
@@ -73,12 +73,12 @@ def rounds_to_hold(state: State, age: int) -> int:
     return 1 + (min(most, int(GROWTH * played / growth)) if played else most)
 
 
-@jit
+@subroutine
 def widening(age: int) -> float:
     return min(max(math.sqrt(age / WIDEN_FROM), 1.0), WIDEST)
 
 
-@jit
+@subroutine
 def plan(state: State, action: Ints) -> bool:
     clock, plays = state.clock, state.beliefs.knots[-1]
     t = clock[ROUNDS]
@@ -99,7 +99,7 @@ def plan(state: State, action: Ints) -> bool:
     return False
 
 
-@jit
+@subroutine
 def learn(state: State, action: Ints, reward: Floats) -> None:
     observe(state.beliefs, action, reward)
     state.clock[ROUNDS] += 1

@@ -64,6 +64,7 @@ def damage(path, rng):
         path.write_bytes(content[: place if how == "cut" else 0])
 
 
+@pytest.mark.slow
 def test_random_damage_never_gives_a_changed_number_and_a_run_mends_it(cli, store):
     plugin(select="return self.rng.integers(0, 3, 3)")
     scenario("[pc-capul, mine.py]")

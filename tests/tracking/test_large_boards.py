@@ -164,6 +164,7 @@ def test_policy_takes_a_label(cli):
     "selection",
     [{}, {"seeds": 2}, {"policies": ["orch", "two"], "metric": "seconds"}, {"all": True}],
 )
+@pytest.mark.slow
 def test_the_reports_commands_make_what_it_shows(cli, selection, monkeypatch, empty_store):
     plugin(), scenario("[uniform, orch, pc-capul]")
     with monkeypatch.context() as bob:

@@ -136,6 +136,7 @@ def test_a_database_of_an_older_mlflow_is_upgraded_and_a_copy_kept(store):
     assert list(Path("older").glob("mlflow.db.before-mlflow-*"))
 
 
+@pytest.mark.slow
 def test_runs_started_at_once_on_a_new_store_count_nothing_twice():
     scenario("uniform"), scenario("uniform", path="other.yaml")
     names = ["tiny.yaml", "tiny.yaml", "other.yaml"]

@@ -1,6 +1,6 @@
 """The private protocol of the built-in policies, and the compiled loop that runs them.
 
-A built-in is two `jit` functions over a `NamedTuple` of arrays and constants:
+A built-in is two compiled functions over a `NamedTuple` of arrays and constants:
 
     plan(state, action) -> bool     writes the next action over zeros; True if that action is final
     learn(state, action, reward)    takes in a round
@@ -24,14 +24,24 @@ from capbench.errors import InputError
 from capbench.model.arrays import Bools, Floats, Ints, Records
 from capbench.model.policy import Policy
 from capbench.simulation.changing import advance, keep
-from capbench.simulation.kernels import Kernel, jit
+from capbench.simulation.kernels import Kernel, jit, subroutine
 from capbench.simulation.ledger import note_bounds, play, scale_down
 from capbench.simulation.pinning import Pin, Steps
 from capbench.versioning import sources
 from capbench.versioning.behaviour import behaviour
 from capbench.versioning.snapshot import sources_as_run
 
-__all__ = ["Bools", "CompiledPolicy", "Floats", "Ints", "Program", "Records", "jit", "scale_down"]
+__all__ = [
+    "Bools",
+    "CompiledPolicy",
+    "Floats",
+    "Ints",
+    "Program",
+    "Records",
+    "jit",
+    "scale_down",
+    "subroutine",
+]
 
 GOING, SETTLED, ILLEGAL = range(3)
 

@@ -19,12 +19,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Compiled code allocates nothing, so it can do without Numba's reference counting, which would
 # otherwise cost more than the arithmetic of a round.
-_OPTIONS: dict[str, Any] = {
-    "error_model": "numpy",
-    "_nrt": False,
-    "no_cfunc_wrapper": True,
-    "forceinline": True,
-}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 # What is compiled in is what was imported, so these are read now and not when they are needed.
 _SIMULATOR = sources.digest(
@@ -52,10 +47,19 @@ class _Helper(CPUDispatcher):
         return self.py_func(*arguments, **named)
 
 
-def jit(function: F) -> F:
-    """Compile a function for compiled code to call. It must not allocate arrays."""
-    options = {**_OPTIONS, "nopython": True, "no_cpython_wrapper": True}
+def _helper(function: F, inline: bool) -> F:
+    options = {**_OPTIONS, "nopython": True, "no_cpython_wrapper": True, "forceinline": inline}
     return cast(F, _Helper(function, locals={}, targetoptions=options))
+
+
+def jit(function: F) -> F:
+    """Compile a function into its compiled callers. It must not allocate arrays."""
+    return _helper(function, True)
+
+
+def subroutine(function: F) -> F:
+    """`jit` without inlining, which triples the time that a large policy takes to compile."""
+    return _helper(function, False)
 
 
 def intrinsic(typing: Callable[..., Any]) -> Callable[..., Any]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from capbench import Problem
-from capbench.simulation.compiled import CompiledPolicy, Floats, Ints, Program, jit
+from capbench.simulation.compiled import CompiledPolicy, Floats, Ints, Program, subroutine
 from capbench_policies import cap_ts
 from capbench_policies.adaptive.guard import Guard, confine, end_round, new_guard, set_demand
 from capbench_policies.adaptive.watch import (
@@ -37,7 +37,7 @@ class State(NamedTuple):
     sampled: Ints  # the plays whose rewards the learner gets
 
 
-@jit
+@subroutine
 def _forecast(arm: Arm, plays: int) -> tuple[float, float]:
     """The posterior's mean reward at some plays, and the variance of that."""
     weight = mean = scatter = 0.0
@@ -54,13 +54,13 @@ def _forecast(arm: Arm, plays: int) -> tuple[float, float]:
     return mean, scatter
 
 
-@jit
+@subroutine
 def _forget(arm: Arm) -> None:
     arm.samples = arm.size = 0
     arm.news = arm.residual = arm.freedom = arm.repeats = arm.squares = arm.spikes = arm.calm = 0.0
 
 
-@jit
+@subroutine
 def _bound_bids(state: State) -> None:
     for k in range(len(state.sampled)):
         bid, floor = state.learner.bids[k], state.guard.floor[k]
@@ -71,7 +71,7 @@ def _bound_bids(state: State) -> None:
             bid.claim, bid.urgency = floor, math.inf
 
 
-@jit
+@subroutine
 def _is_idle(state: State, k: int) -> bool:
     """Whether an arm has plays for which it gives next to nothing."""
     arm, held = state.learner.arms[k], state.learner.greedy[k]
@@ -80,7 +80,7 @@ def _is_idle(state: State, k: int) -> bool:
     return bool(_forecast(arm, held)[0] < _WORTHLESS * state.watch.world[0].rate * held)
 
 
-@jit
+@subroutine
 def _watch_bids(state: State, prices: Prices) -> None:
     """Keep an arm in doubt at its plays, and probe those that are due and not busy learning."""
     learner, watch = state.learner, state.watch
@@ -115,7 +115,7 @@ def _watch_bids(state: State, prices: Prices) -> None:
     note_worth(watch, value, learner.greedy)
 
 
-@jit
+@subroutine
 def plan(state: State, action: Ints) -> bool:
     learner, demand = state.learner, state.guard.demand[0]
     cap_ts.open_bids(learner)
@@ -130,7 +130,7 @@ def plan(state: State, action: Ints) -> bool:
     return False
 
 
-@jit
+@subroutine
 def learn(state: State, action: Ints, reward: Floats) -> None:
     learner, sampled = state.learner, state.sampled
     for k in range(len(action)):
@@ -156,7 +156,7 @@ def learn(state: State, action: Ints, reward: Floats) -> None:
     state.watch.world[0].rounds += 1
 
 
-@jit
+@subroutine
 def hear(state: State, plays: int) -> None:
     set_demand(state.guard, plays)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from capbench import Problem
-from capbench.simulation.compiled import CompiledPolicy, Floats, Ints, Program, Records, jit
+from capbench.simulation.compiled import CompiledPolicy, Floats, Ints, Program, Records, subroutine
 from capbench_policies import curve_ts
 from capbench_policies.adaptive import cliffs
 from capbench_policies.adaptive.guard import Guard, confine, end_round, new_guard, set_demand
@@ -45,7 +45,7 @@ class State(NamedTuple):
     chosen_for: Ints  # the demand that the held action is for
 
 
-@jit
+@subroutine
 def _summarise(b: Beliefs, posterior: Floats) -> None:
     """From the Cholesky factor, by Takahashi's recursion, which stays within its bands."""
     last = len(b.knots) - 1
@@ -69,7 +69,7 @@ def _summarise(b: Beliefs, posterior: Floats) -> None:
             )
 
 
-@jit
+@subroutine
 def _forecast(state: State, arm: int, plays: int) -> tuple[float, float]:
     """The posterior's mean reward at some plays, and the variance of that."""
     if plays == 0:
@@ -84,7 +84,7 @@ def _forecast(state: State, arm: int, plays: int) -> tuple[float, float]:
     return lower * known[j - 1, 0] + upper * known[j, 0], max(variance, 0.0)
 
 
-@jit
+@subroutine
 def _forget(b: Beliefs, arm: int) -> None:
     """All but its noise, which is taken from the watch."""
     b.peak[arm], b.last_knot[arm] = 0.0, 0
@@ -93,7 +93,7 @@ def _forget(b: Beliefs, arm: int) -> None:
         b.last_plays[arm, j] = 0
 
 
-@jit
+@subroutine
 def _choose(state: State) -> None:
     """Draw curves, and hold the best action for them in which each arm in doubt keeps its plays."""
     learner, guard, world = state.learner, state.guard, state.watch.world[0]
@@ -113,7 +113,7 @@ def _choose(state: State) -> None:
     learner.clock[NEXT_DRAW] = world.rounds + curve_ts.rounds_to_hold(learner, age)
 
 
-@jit
+@subroutine
 def _cheapest(state: State, action: Ints, taker: int, step: int) -> tuple[int, float]:
     """The arm that would lose least by giving up some plays, or -1, and that loss."""
     giver, least = -1, math.inf
@@ -127,7 +127,7 @@ def _cheapest(state: State, action: Ints, taker: int, step: int) -> tuple[int, f
     return giver, least
 
 
-@jit
+@subroutine
 def _probe(state: State, action: Ints) -> None:
     """Give more plays to the arm whose turn it is, if a probe of it is due."""
     watch, cost = state.watch, state.learner.climb.cost
@@ -156,7 +156,7 @@ def _probe(state: State, action: Ints) -> None:
         start_probe(watch, arm, action[arm])
 
 
-@jit
+@subroutine
 def plan(state: State, action: Ints) -> bool:
     learner, rounds, demand = state.learner, state.watch.world[0].rounds, state.guard.demand[0]
     if rounds <= (len(action) - 1) // learner.beliefs.knots[-1]:
@@ -171,7 +171,7 @@ def plan(state: State, action: Ints) -> bool:
     return False
 
 
-@jit
+@subroutine
 def _screen(state: State, arm: int, plays: int, reward: float) -> None:
     """Decide what the learner gets of a reward, and what it forgets first."""
     learner, watch, cliff = state.learner, state.watch, state.cliffs[arm]
@@ -201,7 +201,7 @@ def _screen(state: State, arm: int, plays: int, reward: float) -> None:
         learner.clock[NEXT_DRAW] = 0
 
 
-@jit
+@subroutine
 def learn(state: State, action: Ints, reward: Floats) -> None:
     learner, watch, sampled, seen = state.learner, state.watch, state.sampled, state.seen
     for arm in range(len(action)):
@@ -219,7 +219,7 @@ def learn(state: State, action: Ints, reward: Floats) -> None:
     watch.world[0].rounds += 1
 
 
-@jit
+@subroutine
 def hear(state: State, plays: int) -> None:
     set_demand(state.guard, plays)
 

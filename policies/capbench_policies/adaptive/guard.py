@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from capbench import InputError, NotApplicable, Problem
-from capbench.simulation.compiled import Ints, jit, scale_down
+from capbench.simulation.compiled import Ints, scale_down, subroutine
 
 Bound = int | Sequence[int]
 
@@ -66,7 +66,7 @@ def new_guard(
     )
 
 
-@jit
+@subroutine
 def set_demand(guard: Guard, plays: int) -> None:
     guard.demand[0] = plays
     for k in range(len(guard.floor)):
@@ -74,7 +74,7 @@ def set_demand(guard: Guard, plays: int) -> None:
     scale_down(guard.floor, plays)
 
 
-@jit
+@subroutine
 def confine(guard: Guard, action: Ints) -> None:
     """Make an action allowed. The demand and the bounds come before the limit on moves."""
     above, demand = guard.added, guard.demand[0]
@@ -90,7 +90,7 @@ def confine(guard: Guard, action: Ints) -> None:
     guard.planned[-1] = demand
 
 
-@jit
+@subroutine
 def _go_part_of_the_way(guard: Guard, action: Ints) -> None:
     """From the last action, brought within the bounds. Placing a rise in demand is no move."""
     added, removed, demand, total = guard.added, guard.removed, guard.demand[0], 0
@@ -105,7 +105,7 @@ def _go_part_of_the_way(guard: Guard, action: Ints) -> None:
         action[k] += added[k] - removed[k]
 
 
-@jit
+@subroutine
 def end_round(guard: Guard) -> None:
     """Moves count from our own last action: a system may have had fewer users than that allowed."""
     for k in range(len(guard.last)):

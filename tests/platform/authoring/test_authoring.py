@@ -28,6 +28,7 @@ def test_a_name_that_would_not_work_is_refused(cli, name):
     assert os.listdir() == []
 
 
+@pytest.mark.slow
 def test_packages_are_installed_tested_and_ranked_beside_the_built_ins(cli, store, tmp_path):
     cli("new-policy", "my-idea", "--package")
     example = ROOT / "examples" / "packaged"

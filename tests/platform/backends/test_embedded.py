@@ -95,6 +95,7 @@ while not os.path.exists("seen"): time.sleep(0.05)
     assert os.listdir(scratch) == []
 
 
+@pytest.mark.slow
 def test_a_trial_that_hangs_or_dies_takes_no_other_with_it(cli, store):
     fates = {
         11: "while True: pass",

@@ -19,6 +19,7 @@ def shares_of_best(name):
     }
 
 
+@pytest.mark.slow
 def test_idealising_the_curves_reverses_the_ranking():
     curves, idealised = shares_of_best("curves"), shares_of_best("idealised")
     assert curves["curve-ts"] > 0.99 > curves["uniform"] > curves["pc-capul"]

@@ -29,9 +29,8 @@ ARMS = {"big": {1: [50], 1024: [1340.25]}, "café": {1: [40.5], 4: [81]}}
 def workbook(**sheets):
     with pd.ExcelWriter(file := io.BytesIO()) as writer:
         for name, rows in sheets.items():
-            pd.DataFrame(map(pd.Series, rows)).to_excel(
-                writer, sheet_name=name, header=False, index=False
-            )
+            table = pd.DataFrame([dict(enumerate(row)) for row in rows])
+            table.to_excel(writer, sheet_name=name, header=False, index=False)
     return file.getvalue()
 
 

@@ -117,6 +117,7 @@ def test_the_figure_of_any_world(name, changes, policy, panels):
     assert len(figure.axes) == (panels or 1 + trial.timeline["plays"].shape[1])
 
 
+@pytest.mark.slow
 def test_a_reports_folder_gives_the_same_numbers_elsewhere(
     cli, monkeypatch, empty_store, tmp_path_factory
 ):

@@ -1,3 +1,5 @@
+import pytest
+
 from capbench import Instance, simulate
 from capbench.plugins import registry
 from capbench.versioning import snapshot
@@ -79,6 +81,7 @@ print(capbench.simulate("uniform", instance, horizon=7).regret)
 """
 
 
+@pytest.mark.slow
 def test_damaged_cache_files_are_compiled_again_even_with_the_jit_disabled(tmp_path):
     def run(**environment):
         return Program("-c", UNIFORM, python=True, CAPBENCH_CACHE=str(tmp_path), **environment)
