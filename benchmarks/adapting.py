@@ -1,4 +1,4 @@
-"""The figures of docs/adaptive.md that no scenario gives. Run it with the name of a part."""
+"""The figures on changing worlds that no scenario gives. Run it with the name of a part."""
 
 import math
 import sys
@@ -9,6 +9,7 @@ import pandas as pd
 
 import capbench
 from capbench.loadtest.latency import within
+from capbench.scenario.loading import Changes, load_all
 
 OURS = ["adaptive-cap-ts", "adaptive-curve-ts"]
 RIVALS = ["cap-ts", "curve-ts", "aimd", "vegas", "gradient2", "uniform"]
@@ -48,6 +49,48 @@ def against_the_oracle() -> None:
     means = pd.DataFrame(rows, columns=["scenario", "policy", "regret", "best"])
     means = means.groupby(["scenario", "policy"]).mean()
     print(means.assign(share=1 - means["regret"] / means["best"]).round(4))
+
+
+def static(split: np.ndarray) -> type[capbench.Policy]:
+    """It keeps one split, and scales it down when there are fewer plays."""
+
+    class Static(capbench.Policy):
+        action = split
+
+        def observe(self, observation):
+            share = min(observation["plays"] / split.sum(), 1)
+            self.action = np.diff(np.rint(share * split.cumsum()).astype(int), prepend=0)
+
+        def select(self):
+            return self.action
+
+        def update(self, action, reward):
+            pass
+
+    return Static
+
+
+def first_split(instance: capbench.Instance) -> np.ndarray:
+    """What a perfect load test in round 1 would give."""
+    if scales := {c["arm"]: c["scale"] for c in instance.changes if c["at"] == 1}:
+        curves = {
+            name: {plays: mean * scales.get(arm, 1) for plays, mean in curve.items()}
+            for arm, (name, curve) in enumerate(instance.curves.items())
+        }
+        instance = replace(instance, curves=curves)
+    return instance.best_action
+
+
+def never_adapting() -> None:
+    for scenario in load_all(["changing"], Changes()):
+        (setting,), regret, best = scenario.settings, [], []
+        for seed in SEEDS[: 20 if scenario.name == "changing/rare" else None]:
+            instance = setting.family.instance(seed)
+            policy = static(first_split(instance))
+            trial = capbench.simulate(policy, instance, horizon=setting.horizon, seed=seed)
+            regret.append(trial.regret)
+            best.append(trial.best_value * setting.horizon)
+        print(f"{scenario.name}: {np.mean(regret):,.0f}, {1 - sum(regret) / sum(best):.1%}")
 
 
 def on_cliffs() -> None:
@@ -141,4 +184,5 @@ def on_random_families(first: int = 200_000, count: int = 150, horizon: int = 20
 
 if __name__ == "__main__":
     parts = {"oracle": against_the_oracle, "cliffs": on_cliffs, "families": on_random_families}
+    parts["static"] = never_adapting
     parts[sys.argv[1]]()
