@@ -17,10 +17,12 @@ KILLED = """
 import os, sys
 from capbench.cli import main
 def count(event, arguments, seen=[]):
-    if event == "shutil.copyfile" and "capbench-results" in str(arguments[1]):
+    # An older MLflow copies a file into its place, and a newer one renames it.
+    if event in ("shutil.copyfile", "os.rename") and "results/artifacts" in str(arguments[1]):
         seen.append(1)
         if len(seen) == int(os.environ["AT"]):
-            open(arguments[1], "w").write("half")
+            content = open(arguments[0], "rb").read()
+            open(arguments[1], "wb", buffering=0).write(content[: len(content) // 2])
             os.kill(os.getpid(), 9)
 sys.addaudithook(count)
 main()

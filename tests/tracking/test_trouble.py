@@ -46,6 +46,7 @@ def test_a_lost_reply_to_creating_a_run_makes_no_second_run(cli, server):
         assert sorted(run.data.tags["capbench.kind"] for run in runs) == [
             "entry",
             "request",
+            "row",
             "trial",
         ]
         assert {run.info.status for run in runs} == {"FINISHED"}
@@ -61,12 +62,18 @@ def test_a_server_error_is_retried(cli, server, word):
 
 
 @pytest.mark.parametrize("word", ["runs/create", "request.json"])
-@pytest.mark.parametrize("fate", [(401, b"Who are you?"), (403, b'{"detail": "timed out"}')])
-def test_a_refusal_stops_at_once_with_its_cause(cli, server, monkeypatch, word, fate):
+@pytest.mark.parametrize(
+    "fate, cause",
+    [
+        ((401, b"Who are you?"), "it refuses these credentials (HTTP 401)\n"),
+        ((403, b'{"detail": "timed out"}'), "does not let you write to tiny (HTTP 403)."),
+    ],
+)
+def test_a_refusal_stops_at_once_with_its_cause(cli, server, monkeypatch, word, fate, cause):
     monkeypatch.setenv("CAPBENCH_PATIENCE", "5")
     with proxy(server.url, on(word, [fate] * 99)) as url:
         error = cli("run", scenario("uniform"), *QUICK, "--tracking-uri", url, status=1).err
-    assert error.endswith(f"it refuses these credentials (HTTP {fate[0]})\n")
+    assert cause in error and error.count("\n") == 1
     assert "does not answer" not in error
 
 

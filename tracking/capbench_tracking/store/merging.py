@@ -70,7 +70,9 @@ def _merge_entry(theirs: Entry, ours: Entry, merged: Merged) -> None:
             )
             if table and parts.decode(table, content, path) is None:
                 continue  # reading the source has said so
-            if path not in home or (table and home[path].get(path) != content):  # as after a kill
+            own = home[path].get(path) if path in home else None
+            # A kill may have cut ours short. Only a part's name vouches for their content.
+            if own is None or (own != content and (table or content.startswith(own))):
                 home.get(path, ours.run).put({path: content})
         ours.run.log(
             tags={k: v for k, v in run.tags.items() if k.startswith(REPLACING) and v in paths}
