@@ -35,8 +35,9 @@ def paper() -> Iterator[Row]:
         sides = [{}, {"PYTHONPATH": path}]
         for side in sides:
             _in_a_new_store(["paper", "--seeds", "1", "--set", "horizon=9"], **side)
-        for name in ("paper/cost", "paper"):
-            times = [_in_a_new_store([name], **side) for side in sides]
+        for name, repeats in (("paper/cost", 3), ("paper", 1)):
+            turns = [[_in_a_new_store([name], **side) for side in sides] for _ in range(repeats)]
+            times = map(min, zip(*turns, strict=True))
             yield Row(f"`capbench run {name}`", *times, 2, True)
 
 

@@ -27,8 +27,10 @@ def _connect(address: str, cpus: int | None, folder: str) -> None:
         return
     from ray._private.node import Node
 
-    # The API server serves nothing that we use, and takes most of Ray's time to start.
-    Node.start_api_server = lambda *args, **kwargs: None  # type: ignore[method-assign]
+    # The API server, the autoscaler and the forwarder of logs serve nothing that we use, and take
+    # most of Ray's time to start.
+    for needless in ("start_api_server", "start_monitor", "start_log_monitor"):
+        setattr(Node, needless, lambda *args, **kwargs: None)
     ray.init(
         "local",
         num_cpus=cpus or usable_cpus(),
