@@ -4,6 +4,7 @@ import re
 import runpy
 import shutil
 import sqlite3
+import sys
 from importlib.metadata import version
 from pathlib import Path
 
@@ -169,3 +170,9 @@ def test_a_store_that_cannot_be_used_gets_one_line(cli, uri, status, message):
     error = cli("run", scenario(), *QUICK, "--tracking-uri", uri, status=status).err
     assert message in error
     assert error.count("\n") == 1
+
+
+def test_a_missing_driver_names_its_extra(cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "psycopg", None)
+    uri = "postgresql+psycopg://lab@127.0.0.1:1/lab"
+    assert "pip install '.[postgres]'" in cli("leaderboard", "--tracking-uri", uri, status=1).err

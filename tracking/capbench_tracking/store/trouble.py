@@ -16,6 +16,7 @@ _DROPPED = {
 }
 _PASSING_STATES = ("08", "57P", "40", "53300")  # lost, restarting, deadlocked, too many clients
 _PASSING_MYSQL = (1040, 1205, 1213, 2002, 2003, 2006, 2013)
+_EXTRAS = {"psycopg": "postgres", "boto3": "aws", "botocore": "aws"}
 
 
 def _chain(error: BaseException | None) -> Iterator[BaseException]:
@@ -67,6 +68,8 @@ def cause_of(error: BaseException) -> str:
     if (status := http_status(error)) in (401, 403):
         return f"it refuses these credentials (HTTP {status})"
     for link in reversed(list(_chain(error))):
+        if isinstance(link, ModuleNotFoundError) and link.name in _EXTRAS:
+            return f"{link}. Install capbench with its extra: pip install '.[{_EXTRAS[link.name]}]'"
         if isinstance(link, sqlite3.Error | TimeoutError) and str(link):
             return str(link)
         if isinstance(link, OSError) and link.strerror:
