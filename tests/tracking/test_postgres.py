@@ -14,6 +14,7 @@ from capbench_tracking.store.location import Location
 from capbench_tracking.store.store import Store
 from commands import Program, all_runs, mlflow_client, numbers, scenario
 from ray_cluster import free_port
+from schemas import make_older, schema_of
 
 pytestmark = pytest.mark.postgres
 
@@ -70,3 +71,13 @@ def test_a_dropped_connection_is_made_again(postgres):
     restart()
     assert experiment.connection.call(query) == 7
     assert said[-1] == "The store is back."
+
+
+def test_a_database_of_an_older_mlflow_is_left_as_it_is(postgres):
+    postgres, _ = postgres
+    Program("run", scenario("uniform"), "--backend", "local", "--tracking-uri", postgres).wait()
+    make_older(postgres, lacks_tables=True)
+    before = schema_of(postgres)
+    (line,) = Program("leaderboard", "--tracking-uri", postgres).wait(1).err.splitlines()
+    assert "make a backup and run `mlflow db upgrade`" in line and "s3cret" not in line
+    assert schema_of(postgres) == before

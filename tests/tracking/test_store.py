@@ -5,6 +5,7 @@ import runpy
 import shutil
 import sqlite3
 import sys
+from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from capbench_tracking.credentials import redacted
 from capbench_tracking.store.parts import checksum
 from commands import QUICK, ROOT, Program, all_runs, mlflow_client, numbers, scenario, write
 from made_up import put
+from schemas import make_older, schema_of
 
 FORMAT_1 = ROOT / "tests" / "fixtures" / "format-1"
 
@@ -121,20 +123,42 @@ def test_a_stored_request_opens_after_a_later_release_has_added_fields(tmp_path)
     assert again == records.Request.from_json(stored)
 
 
-def test_a_database_of_an_older_mlflow_is_upgraded_and_a_copy_kept(store):
-    from alembic import command
-    from mlflow.store.db.utils import _get_alembic_config
-
-    put({"x": {"a": [1, 2, 3, 4]}})
-    command.downgrade(_get_alembic_config(f"sqlite:///{store}/mlflow.db"), "-1")
-    if version("mlflow") == "3.1.0":  # whose last migration does not undo itself
-        sqlite3.connect(store / "mlflow.db").execute(
-            "ALTER TABLE inputs DROP step"
-        ).connection.close()
-    # MLflow checks a schema once a process.
+def older_store(store, lacks_tables):
+    """A copy, since MLflow checks a schema once a process."""
+    make_older(f"sqlite:///{store}/mlflow.db", lacks_tables)
     shutil.copytree(store, "older")
+    return schema_of("sqlite:///older/mlflow.db")
+
+
+@pytest.mark.parametrize("lacks_tables", [False, True])
+@pytest.mark.parametrize("through_a_server", [False, True])
+def test_a_database_of_an_older_mlflow_is_upgraded_and_a_copy_kept(
+    store, lacks_tables, through_a_server
+):
+    put({"x": {"a": [1, 2, 3, 4]}})
+    if through_a_server:
+        with closing(sqlite3.connect(store / "mlflow.db")) as database, database:
+            database.execute("DELETE FROM experiment_tags WHERE key = 'capbench.folder'")
+    before = older_store(store, lacks_tables)
     assert capbench.load(tracking_uri="older").trials["regret"].tolist() == [1, 2, 3, 4]
-    assert list(Path("older").glob("mlflow.db.before-mlflow-*"))
+    (copy,) = Path("older").glob("mlflow.db.before-mlflow-*")
+    assert schema_of(f"sqlite:///{copy}") == before != schema_of("sqlite:///older/mlflow.db")
+
+
+@pytest.mark.parametrize("lacks_tables", [False, True])
+def test_an_older_database_with_other_runs_is_left_alone_and_can_be_merged(
+    cli, store, lacks_tables
+):
+    put({"x": {"a": [1, 2, 3, 4]}})
+    with mlflow_client() as client:
+        client.create_run(client.create_experiment("theirs"))
+    older_store(store, lacks_tables)
+    before = contents("older")
+    error = cli("leaderboard", "--tracking-uri", "older", status=1).err
+    assert "holds runs that are not capbench's" in error and "mlflow db upgrade" in error
+    cli("merge", "older", "--tracking-uri", "new")
+    assert capbench.load(tracking_uri="new").trials["regret"].tolist() == [1, 2, 3, 4]
+    assert contents("older") == before
 
 
 @pytest.mark.slow

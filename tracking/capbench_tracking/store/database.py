@@ -2,7 +2,6 @@
 
 import logging.config
 import os
-import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -14,7 +13,7 @@ import sqlalchemy
 from alembic.util import CommandError
 from filelock import BaseFileLock, FileLock
 from mlflow import MlflowClient
-from mlflow.exceptions import MlflowException
+from mlflow.store.db.utils import _get_latest_schema_revision, _get_schema_version, _upgrade_db
 
 from capbench_tracking.errors import StoreError
 from capbench_tracking.store.location import Location, sqlite_uri
@@ -52,21 +51,35 @@ def open_client(location: Location) -> MlflowClient:
         return _open_database_server(location.uri)
     if not path.exists():
         _create(path)
-    try:
-        client = _fresh_client(location.uri)
-    except (MlflowException, CommandError) as error:
-        if not re.search("out-of-date database schema|locate revision", str(error)):
-            raise
+    elif _has_other_schema(_engine(path)):
         if not _is_all_ours(path):
             raise StoreError(
                 f"{path} has the schema of another MLflow than this one, {mlflow.__version__}, and "
                 "holds runs that are not capbench's. Install the MLflow that wrote it, or, if "
                 f"that is older, run `mlflow db upgrade {location.uri}`"
-            ) from None
+            )
         _migrate(path)
-        client = _fresh_client(location.uri)
+    client = _fresh_client(location.uri)
     _follow_move(location, path)
     return client
+
+
+@_tidily()
+def adapt_copy(path: Path) -> None:
+    """Give this MLflow's schema to a copy that nobody else uses, whatever runs it holds."""
+    if _has_other_schema(_engine(path)):
+        _migrate(path)
+
+
+def _engine(path: Path) -> sqlalchemy.Engine:
+    return sqlalchemy.create_engine(
+        sqlite_uri(path), poolclass=sqlalchemy.NullPool, connect_args={"timeout": 60}
+    )
+
+
+def _has_other_schema(engine: sqlalchemy.Engine) -> bool:
+    """Ask before MLflow opens it: if it misses a table, it upgrades in place without a word."""
+    return _get_schema_version(engine) not in (None, _get_latest_schema_revision())
 
 
 def _fresh_client(uri: str) -> MlflowClient:
@@ -111,21 +124,19 @@ def _is_all_ours(path: Path) -> bool:
     """A database with anyone else's experiments may still be in use by their older MLflow."""
     with closing(sqlite3.connect(path, timeout=60)) as database:
         query = "SELECT 1 FROM runs WHERE experiment_id NOT IN "
-        query += "(SELECT experiment_id FROM experiment_tags WHERE key = ?)"
-        return database.execute(query, [FOLDER_TAG]).fetchone() is None
+        query += "(SELECT experiment_id FROM experiment_tags WHERE key LIKE 'capbench.%')"
+        return database.execute(query).fetchone() is None
 
 
 def _migrate(path: Path) -> None:
     """Give a database of another MLflow this one's schema, and keep a copy as it was."""
-    from mlflow.store.db.utils import _upgrade_db
-
     backup = path.with_name(f"{path.name}.before-mlflow-{mlflow.__version__}")
     with _lock(path):
         if not backup.exists():
             with closing(sqlite3.connect(path)) as old, closing(sqlite3.connect(backup)) as copy:
                 old.backup(copy)
         try:
-            _upgrade_db(sqlalchemy.create_engine(sqlite_uri(path), poolclass=sqlalchemy.NullPool))
+            _upgrade_db(_engine(path))
         except CommandError:  # it does not know a later MLflow's schema
             _downgrade(path)
 
@@ -147,14 +158,19 @@ def _downgrade(path: Path) -> None:
 
 
 def _open_database_server(uri: str) -> MlflowClient:
-    if not uri.startswith("postgresql"):
-        return MlflowClient(uri)
     engine = sqlalchemy.create_engine(uri, poolclass=sqlalchemy.NullPool)
     with engine.connect() as connection:
-        connection.execute(
-            sqlalchemy.text("SELECT pg_advisory_lock(:key)"), {"key": _POSTGRES_LOCK}
-        )
-        connection.commit()
+        if uri.startswith("postgresql"):
+            connection.execute(
+                sqlalchemy.text("SELECT pg_advisory_lock(:key)"), {"key": _POSTGRES_LOCK}
+            )
+            connection.commit()
+        if _has_other_schema(engine):
+            raise StoreError(
+                f"the database has the schema of another MLflow than this one, {mlflow.__version__}"
+                ". Install the MLflow that wrote it, or, if that is older, make a backup and run "
+                "`mlflow db upgrade` with the database's address"
+            )
         return MlflowClient(uri)
 
 

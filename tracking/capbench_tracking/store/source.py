@@ -11,6 +11,7 @@ import sqlalchemy
 from sqlalchemy.exc import SQLAlchemyError
 
 from capbench_tracking.errors import QueryError, StoreError
+from capbench_tracking.store.connection import quiet_mlflow
 from capbench_tracking.store.location import Location, sqlite_uri
 from capbench_tracking.store.store import Store
 from capbench_tracking.store.trouble import cause_of
@@ -30,6 +31,10 @@ def _copy(database: Path, copy: Path) -> None:
         ours.execute(
             "UPDATE runs SET artifact_uri = replace(artifact_uri, ?, ?)", [_SERVED, served]
         )
+    with quiet_mlflow():
+        from capbench_tracking.store.database import adapt_copy
+
+        adapt_copy(copy)
 
 
 def _has_tables(uri: str) -> bool:
