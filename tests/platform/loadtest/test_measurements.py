@@ -157,6 +157,8 @@ def test_rows_that_are_left_out_are_named(read, content, warning):
         ("", "is empty"),
         (b"PK\x03\x04\x14\x00", "Save or export the table as CSV"),
     ],
+    # A workbook's bytes hold the time, and every worker must collect the same ids.
+    ids=lambda value: "bytes" if isinstance(value, bytes) else value[:40],
 )
 def test_what_is_wrong_or_ambiguous_is_named(read, content, message):
     with pytest.raises(InputError, match=message):
