@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import capbench
-from browsing import LAPTOP, board_table, browsing, described, listed
+from browsing import LAPTOP, OLDEST_MLFLOW, board_table, browsing, described, listed
 from commands import QUICK, ROOT, draw_of, mlflow_client, plugin, scenario
 from ray_cluster import free_port
 from tracking_server import TrackingServer
@@ -57,6 +57,15 @@ def shown(page):
 def follow(page, words):
     """MLflow would open it in another tab."""
     page.goto(page.get_by_text(words, exact=True).first.evaluate("a => a.href"))
+
+
+def test_the_printed_link_shows_the_winner_without_a_click(page, publish):
+    page.goto(publish(scenario("[uniform, orch]")))
+    winner = expected()[0][1]
+    row = page.get_by_role("link", name=f"1. {winner}:" if OLDEST_MLFLOW else winner)
+    row.wait_for()
+    box = row.bounding_box()
+    assert 0 < box["y"] < box["y"] + box["height"] < LAPTOP["height"]
 
 
 def test_the_table_stays_after_a_reload_and_after_compare(page, publish):
@@ -135,7 +144,10 @@ def test_regret_and_convergence_time_are_in_sight_on_a_laptop(page, publish):
         const top = document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2);
         return cell.contains(top) && (cell.cellIndex == 2 || text.getClientRects().length == 1);
     })"""
-    assert board_table(page).evaluate(seen) == [True] * 7 * 6
+    table = board_table(page)
+    if OLDEST_MLFLOW:  # the arrow that unfolds the description
+        page.locator("xpath=//nav/preceding::button[1]").click()
+    assert table.evaluate(seen) == [True] * 7 * 6
 
 
 def test_a_sweep_has_its_overall_table_and_a_table_for_each_setting(page, publish):

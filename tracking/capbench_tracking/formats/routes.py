@@ -11,5 +11,8 @@ def runs_route(experiment: str) -> str:
 
 
 def description_route(experiment: str) -> str:
-    """The one page that shows an experiment's description unfolded."""
-    return f"#/experiments/{experiment}/overview?workflowType=genai"
+    """The one page that shows an experiment's description unfolded, from MLflow 3.18 on.
+
+    It names no tab, because older servers lack that one. Each then opens its own first tab.
+    """
+    return f"#/experiments/{experiment}?workflowType=genai"
