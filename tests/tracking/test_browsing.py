@@ -2,6 +2,9 @@
 
 import re
 import shutil
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -187,3 +190,22 @@ def test_the_front_page_of_a_shared_server(page, publish, server):
     with browsing("--page-port", free_port()) as (_, (front, _board)):
         page.goto(front)
         assert page.locator("td.policy a").first.get_attribute("href").startswith(server.url)
+
+
+def test_two_people_who_start_ui_together_each_get_their_own_boards(page, cli, empty_store):
+    policies = {"first": "uniform", "second": "orch"}
+    for folder, policy in policies.items():
+        shutil.copytree(empty_store, folder)
+        cli("run", scenario(policy), *QUICK, "--tracking-uri", folder)
+    with ExitStack() as stack, ThreadPoolExecutor() as pool:
+        both = [browsing("--tracking-uri", folder) for folder in policies]
+        links = [printed for _, printed in pool.map(stack.enter_context, both)]
+        assert len({urlsplit(link).port for pair in links for link in pair}) == 4
+        for policy, (front, board) in zip(policies.values(), links, strict=True):
+            page.goto(board)
+            assert [row["policy"] for row in described(page)] == [policy]
+            page.goto(front)
+            assert set(page.locator("td.policy").all_text_contents()) == {policy}
+        taken = urlsplit(links[0][1]).port
+        refused = cli("ui", "--tracking-uri", "second", "--port", taken, status=2)
+        assert f"port {taken} is in use. Leave --port out" in refused.err

@@ -48,8 +48,8 @@ def ui(
         if not location.is_server:
             base, server = stack.enter_context(mlflow_server.serving(location, port))
         if stays:
-            page_port = mlflow_server.free_port(page_port, _PAGE_PORT, "--page-port")
-            page = front.serving(front.FrontPage(read, base), page_port)
+            claim = mlflow_server.claimed_port(page_port, _PAGE_PORT, "--page-port")
+            page = front.serving(front.FrontPage(read, base), stack.enter_context(claim))
             links["Front page"] = stack.enter_context(page)
         links |= {f"{name}, in MLflow": f"{base}/{route}" for name, route in routes.items()}
         print("\n".join(f"{printable(title)}\n  {url}" for title, url in links.items()), flush=True)

@@ -22,21 +22,30 @@ _USUAL_PORT = 5000
 _START_SECONDS = 180
 
 
-def free_port(wanted: int | None, usual: int, flag: str) -> int:
-    """The port that a flag asks for; without one the usual port, or else any."""
-    for port in [usual, 0] if wanted is None else [wanted]:
-        with socket.socket() as probe, suppress(OSError):
-            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-            probe.bind((HOST, port))
-            return int(probe.getsockname()[1])
+@contextmanager
+def claimed_port(wanted: int | None, usual: int, flag: str) -> Iterator[int]:
+    """The port that a flag asks for; without one the usual port, or else any.
+
+    MLflow takes seconds to listen. Meanwhile another `ui` would find the port free, and link to
+    this one's store. So each holds the UDP port of the same number, which leaves TCP to the server.
+    """
+    for port in [usual, 0, 0, 0] if wanted is None else [wanted]:
+        with socket.socket(type=socket.SOCK_DGRAM) as claim:
+            try:
+                with socket.socket() as probe:
+                    probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+                    probe.bind((HOST, port))
+                    claim.bind(probe.getsockname())
+            except OSError:
+                continue
+            yield claim.getsockname()[1]
+            return
     raise QueryError(f"port {wanted} is in use. Leave {flag} out to get a free one")
 
 
 @contextmanager
 def serving(location: Location, port: int | None) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
     """Run a server for a store that has none. Gives its URL, once it answers, and its process."""
-    port = free_port(port, _USUAL_PORT, "--port")
-    url = f"http://{HOST}:{port}"
     environment = {
         **{k: v for k, v in os.environ.items() if k != "MLFLOW_TRACKING_URI"},
         **OFFLINE,
@@ -44,8 +53,13 @@ def serving(location: Location, port: int | None) -> Iterator[tuple[str, subproc
         "MLFLOW_BACKEND_STORE_URI": location.uri,  # a command line is there for all to read
     }
     command = [sys.executable, "-P", "-m", "mlflow", "server", "--workers", "1"]
-    command += ["--host", HOST, "--port", str(port)]
-    with tempfile.TemporaryFile() as log, requests.Session() as session:
+    with (
+        claimed_port(port, _USUAL_PORT, "--port") as port,
+        tempfile.TemporaryFile() as log,
+        requests.Session() as session,
+    ):
+        url = f"http://{HOST}:{port}"
+        command += ["--host", HOST, "--port", str(port)]
         session.trust_env = False  # no proxy for loopback
         server = subprocess.Popen(
             command, env=environment, stdout=log, stderr=log, start_new_session=True
