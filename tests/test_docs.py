@@ -18,6 +18,7 @@ BLOCK = re.compile(r"^```(python|sh|yaml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
 )
+@pytest.mark.slow
 def test_the_examples_run(page, cli, store, monkeypatch):
     """A block that begins with a file's name in a comment is saved as that file."""
     from capbench.runs import options

@@ -53,6 +53,7 @@ def assert_agrees(found, mean, error):
 
 
 @pytest.mark.parametrize(("change", "convergence", "means", "errors"), TABLE)
+@pytest.mark.slow
 def test_the_table(change, convergence, means, errors):
     for policy, mean, error in zip(POLICIES, means, errors, strict=True):
         assert_agrees(trials(policy, 200, change), mean, error)

@@ -29,6 +29,7 @@ def test_no_flipped_bit_in_a_part_goes_unnoticed():
         assert parts.decode("trials", flipped(content, bit), name) is None
 
 
+@pytest.mark.slow
 def test_no_flipped_bit_in_a_part_of_the_first_release_crashes_the_reader(tmp_path):
     shutil.unpack_archive(ROOT / "tests/fixtures/format-1/store.tar.xz", tmp_path, filter="data")
     path = min(tmp_path.rglob("trials/*.parquet"))

@@ -61,6 +61,7 @@ def test_latest_shows_only_the_last_requests_policies(cli):
     assert "no entry has the label" in cli("compare", "old", "new", "--latest", status=2).err
 
 
+@pytest.mark.slow
 def test_the_latest_policies_are_never_dropped_for_150_better_ones(cli):
     sweep = {f"e(x={n})": [n + 1] * 4 for n in range(150)}
     put({setting: {**sweep, "base": [500] * 4} for setting in "xy"})

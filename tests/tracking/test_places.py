@@ -47,6 +47,7 @@ def test_past_twenty_seeds_the_p_value_stays_near_the_exact_one():
     [np.random.Generator.standard_normal, lambda rng, size: rng.lognormal(0, 2, size), collapses],
     ids=["normal", "lognormal", "collapses"],
 )
+@pytest.mark.slow
 def test_equal_policies_are_separated_in_at_most_5_percent(law, policies, seeds):
     rng, count = np.random.default_rng(0), 2000
     cases = rng.uniform(100, 900, (count, 1, seeds)) + law(rng, (count, policies, seeds))
@@ -91,6 +92,7 @@ def test_a_sweep_of_150_entries_leaves_the_others_apart():
 
 
 @pytest.mark.parametrize("shared", [0, 1])
+@pytest.mark.slow
 def test_the_5_percent_hold_with_sweeps_too(shared):
     rng, count, names = np.random.default_rng(0), 2000, ["a", *(f"e(x={n})" for n in range(5))]
     cases = rng.lognormal(0, 1, (count, 6, 14))

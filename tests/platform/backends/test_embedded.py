@@ -68,6 +68,7 @@ def test_one_back_end_evaluates_any_number_of_times_and_nothing_is_published(sto
     assert not list(store.rglob("*.png"))
 
 
+@pytest.mark.slow
 def test_it_is_silent_stays_on_loopback_and_leaves_nothing_behind(tmp_path):
     home, scratch = tmp_path / "home", Path(os.environ["HOME"]).parent / "t"
     home.mkdir(), scratch.mkdir()

@@ -163,6 +163,7 @@ def test_an_enum_is_labelled_by_its_value_and_a_typo_stores_nothing(cli, store):
     ],
 )
 @pytest.mark.parametrize("shipped", [True, False])
+@pytest.mark.slow
 def test_a_paths_content_is_part_of_the_version(
     cli, store, monkeypatch, declaration, policy, read, shipped
 ):

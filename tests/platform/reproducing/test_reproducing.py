@@ -108,6 +108,7 @@ def test_replay_uses_the_stored_source_and_refuses_another_regret(cli):
         ("worlds/delayed", {"environment.delay": 2}, "orch", 11),
     ],
 )
+@pytest.mark.slow
 def test_the_figure_of_any_world(name, changes, policy, panels):
     results = capbench.run(
         name, policies=policy, only=True, seeds=1, set={**changes, "horizon": 30}, **LOCAL

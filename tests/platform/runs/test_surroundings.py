@@ -84,6 +84,7 @@ def test_only_a_new_version_is_played_again_and_only_if_that_is_cheap(cli, store
     assert counts[1:] == [1, 1] and counts[0] in (2, 3)  # 2 only if a trial took over a second
 
 
+@pytest.mark.slow
 def test_old_code_is_marked_in_every_format(cli, store):
     def marked():
         return {r["policy"] for r in cli("leaderboard", "--format", "json").json() if r["outdated"]}
@@ -135,6 +136,7 @@ def test_old_code_is_marked_in_a_request_of_the_first_release_too(cli, store):
     assert (len(board), board["policy"][board["outdated"]].tolist()) == (4, ["Mine"])
 
 
+@pytest.mark.slow
 def test_a_back_end_for_plots_that_is_not_installed_stops_nothing(store):
     inline = {"MPLBACKEND": "not_installed"}
     assert "Plot: " in Program("run", scenario("uniform"), *QUICK, **inline).wait().out
@@ -144,6 +146,7 @@ def test_a_back_end_for_plots_that_is_not_installed_stops_nothing(store):
 
 
 @pytest.mark.parametrize("ending", [">&-", "2>&- >&- <&-", "| true"])
+@pytest.mark.slow
 def test_a_closed_standard_output_gives_no_traceback(store, ending):
     command = f"capbench run {scenario('uniform')} {' '.join(QUICK)} {ending}; capbench -h {ending}"
     done = subprocess.run(["bash", "-c", command], capture_output=True, env=users_environment())

@@ -44,6 +44,7 @@ def ran(done):
     return int((re.search(r"Running (\d+) trial", done.err) or [0, 0])[1])
 
 
+@pytest.mark.slow
 def test_editing_an_environment_makes_a_new_setting_and_editing_a_metric_does_not(cli, store):
     def run(text, more=""):
         write("lab/worlds.py", text)
@@ -328,6 +329,7 @@ def test_instance_of_says_which_setting_it_needs():
         capbench.instance_of("paper/arms", setting=10)
 
 
+@pytest.mark.slow
 def test_a_new_environment_passes_its_check_and_runs(cli, store):
     steps = cli("new-environment", "my-world").out.splitlines()[1:]
     assert "µs a round" in cli(*steps[0].split()[1:], "--horizon", 50).out

@@ -40,6 +40,7 @@ FAMILIES = [
 
 
 @pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.slow
 def test_a_run_stores_the_same_trials_either_way(family, store, monkeypatch):
     def run(least):
         monkeypatch.setattr(playing, "BULK", least)
