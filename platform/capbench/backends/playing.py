@@ -15,7 +15,8 @@ from capbench.simulation.legality import checked_metric
 from capbench.simulation.trial import Trial, trace_of
 from capbench.versioning import surroundings
 
-BULK = 1000  # A batch is about a second, so only quick trials come in such numbers.
+_BULK_TRIALS = 4000  # Fewer trials of an entry do not repay compiling the code.
+_BULK_BATCH = 200  # A batch is about a second, so only quick trials come in such numbers.
 
 
 def play(
@@ -65,7 +66,9 @@ def _in_bulk(recipe: Recipe, loaded: Loaded, seeds: Sequence[int]) -> dict[int, 
     """The outcomes that compiled code can give all at once. Each gets the mean of their times."""
     family, horizon = recipe.setting.family, loaded.horizon
     seeds = [seed for seed in seeds if seed > recipe.last_detailed]
-    if len(seeds) < BULK or recipe.metrics or not isinstance(family, Family):
+    if recipe.trials < _BULK_TRIALS or len(seeds) < _BULK_BATCH:
+        return {}
+    if recipe.metrics or not isinstance(family, Family):
         return {}
     if not (family.capacity and family.utility) or family.seed is not None:
         return {}

@@ -32,12 +32,13 @@ class Loaded(NamedTuple):
 
 @dataclass(frozen=True)
 class Recipe:
-    """Seeds up to `last_detailed` keep their rounds and arms."""
+    """Seeds up to `last_detailed` keep their rounds and arms. `trials` are to run, in all."""
 
     policy: Plugin
     setting: Setting
     metrics: Sequence[Plugin]
     last_detailed: int
+    trials: int = 0
 
     @property
     def plugins(self) -> list[Plugin]:
@@ -48,12 +49,12 @@ class Recipe:
         setting, metrics = self.setting, [metric.bare() for metric in self.metrics]
         if isinstance(setting.family, Plugin):
             setting = replace(setting, family=setting.family.bare())
-        return Recipe(self.policy.bare(), setting, metrics, self.last_detailed)
+        return replace(self, policy=self.policy.bare(), setting=setting, metrics=metrics)
 
     def work(self, seeds: Sequence[int], resources: ResourceKeys) -> Work:
         theirs = [plugin.code for plugin in self.plugins if not plugin.code.built_in]
         return Work(
-            recipe=pickle.dumps(self.bare()),
+            recipe=pickle.dumps(replace(self.bare(), trials=len(seeds))),
             data=[plugin.data.archive for plugin in self.plugins],
             process=repr([(code.digest, code.reference) for code in theirs]),
             seeds=seeds,

@@ -43,7 +43,7 @@ FAMILIES = [
 @pytest.mark.slow
 def test_a_run_stores_the_same_trials_either_way(family, store, monkeypatch):
     def run(least):
-        monkeypatch.setattr(playing, "BULK", least)
+        monkeypatch.setattr(playing, "_BULK_TRIALS", least)
         options = {"backend": "local", "trial_runs": False, "seeds": 60, "project": str(least)}
         policies = ["pc-capul", "uniform", "orch"]
         trials = capbench.run(
@@ -57,13 +57,16 @@ def test_a_run_stores_the_same_trials_either_way(family, store, monkeypatch):
 
     done, run_trials = [], bulk.run_trials
     monkeypatch.setattr(bulk, "run_trials", counted)
+    monkeypatch.setattr(playing, "_BULK_BATCH", 1)
     monkeypatch.setattr("capbench.runs.targets._DETAILED_SEEDS", 3)
     assert run(1).equals(run(10**9))
     assert (sum(done) >= 57) == ("noise" not in family)
 
 
 @pytest.mark.slow
-def test_on_ray_and_under_a_time_limit(store):
+def test_on_ray_and_under_a_time_limit(store, monkeypatch):
+    # The batches of a machine that takes 2 ms for a trial, whatever the speed of this one.
+    monkeypatch.setattr("capbench.backends.backlog.Backlog._size", lambda *_: 500)
     path = scenario("[pc-capul]")
     trials = capbench.run(path, seeds=30_000, timeout=5, trial_runs=False).trials.set_index("seed")
     assert trials["seconds"].nunique() < 5000 and (trials["status"] == "ok").all()
