@@ -1,6 +1,6 @@
-"""Each JSON file here holds what a release gave. Later releases may add to it, and change nothing.
+"""Each folder here holds what a release gave. Later releases may add to it, and change nothing.
 
-Never write one again. docs/development.md says how to add the next.
+Never write its files again. docs/development.md says how to add the next.
 """
 
 import json
@@ -10,12 +10,23 @@ import pytest
 
 import observed
 
-RELEASES = sorted(Path(__file__).parent.glob("*.json"))
+RELEASES = sorted(Path(__file__).parent.glob("*/pins.json"))
+
+PINS = [json.loads(path.read_text("utf-8")) for path in RELEASES]
 
 
-@pytest.fixture(params=RELEASES, ids=lambda path: path.stem)
+@pytest.fixture(params=PINS, ids=[path.parent.name for path in RELEASES])
 def pins(request):
-    return json.loads(request.param.read_text("utf-8"))
+    return request.param
+
+
+def every(*keys):
+    """What each release that has it pinned under some keys."""
+    found = PINS
+    for key in keys:
+        found = [pins[key] for pins in found if key in pins]
+    assert found
+    return found
 
 
 def pinned_part(now, then):
@@ -27,9 +38,24 @@ def test_bundled_settings_keep_their_ids(pins):
 
 
 @pytest.mark.parametrize("policy", observed.POLICIES)
-def test_built_ins_keep_their_numbers_to_the_last_bit(pins, policy):
-    then = pins["numbers"][policy]
-    assert pinned_part(observed.numbers(policy), then) == then
+def test_built_ins_keep_their_numbers_to_the_last_bit(policy):
+    now = observed.numbers(policy)
+    for then in every("numbers", policy):
+        assert pinned_part(now, then) == then
+
+
+@pytest.mark.parametrize("scenario", sorted({name for p in PINS for name in p.get("trials", {})}))
+@pytest.mark.slow
+def test_bundled_scenarios_keep_their_numbers_to_the_last_bit(scenario):
+    now = observed.trials(scenario)
+    for then in every("trials", scenario):
+        assert pinned_part(now, then) == then
+
+
+def test_bundled_plugins_keep_their_versions():
+    now = observed.versions()
+    for then in every("versions"):
+        assert pinned_part(now, then) == then
 
 
 def test_public_names_keep_their_parameters(pins):
@@ -62,7 +88,7 @@ def test_scenarios_keep_their_keys(pins):
         assert set(now[level]) >= set(then)
 
 
-def test_tables_keep_their_columns_in_order(pins, store):
+def test_tables_keep_their_columns_in_order(store):
     now = observed.columns()
-    for table, then in pins["columns"].items():
+    for table, then in (pair for tables in every("columns") for pair in tables.items()):
         assert [column for column in now[table] if column in then] == then

@@ -10,6 +10,7 @@ import inspect
 import json
 import sys
 import typing
+from importlib import metadata
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,8 @@ SEEDS = (0, 1, 2)
 HORIZON = 600
 POLICIES = ["act-inf-cap", "cap-ts", "curve-ts", "etc-ucb", "fixed(allocation=[2,3,1])"]
 POLICIES += ["mp-se-sa", "orch", "pc-capul", "pc-capul-old", "uniform"]
+POLICIES += ["adaptive-cap-ts", "adaptive-curve-ts", "aimd", "gradient2", "restart", "vegas"]
+ENVIRONMENTS = ["delayed", "random-capacity", "switching-cost"]
 
 
 def _instances():
@@ -43,11 +46,17 @@ def _instances():
         if noise != "bernoulli":
             yield f"curves, {noise}", {"curves": curves, "plays": 14, **rest}
             yield f"one curve, {noise}", {"curves": {"a": curves["a"]}, "plays": 9, **rest}
+    demand, rest = {"every": 70, "plays": [12, 5, 9]}, {"cost": 0.05, "sigma": 0.07}
+    changes = [{"at": 200, "arm": 1, "capacity": 0}, {"at": 400, "arm": 1, "capacity": 2}]
+    yield "changes", {**shapes["scarce"], **rest, "changes": changes}
+    yield "demand", {**shapes["scarce"], **rest, "changes": changes, "demand": demand}
+    changes = [{"at": 200, "arm": "a", "scale": 0.4}, {"at": 400, "arm": "c", "scale": 3}]
+    yield "changing curves", {"curves": curves, "plays": 14, **rest, "changes": changes}
 
 
-def _measured(policy, instance, horizon, seed):
+def _measured(policy, instance, horizon, seed, params=None):
     try:
-        trial = capbench.simulate(policy, instance, horizon=horizon, seed=seed)
+        trial = capbench.simulate(policy, instance, horizon=horizon, seed=seed, params=params)
     except capbench.NotApplicable:
         return "skipped"
     columns = [trial.rounds[name] for name in ("round", "regret", "lower", "upper")]
@@ -69,7 +78,43 @@ def numbers(policy):
             _measured(policy, setting.family.instance(seed), setting.horizon, seed)
             for seed in SEEDS
         ]
+    for name in ENVIRONMENTS:
+        found[name] = [_measured(policy, name, 200, 0)]
     return found
+
+
+def trials(name):
+    """Seed 0 of every entry of a bundled scenario, by setting and label."""
+    (scenario,) = load_all([name], Changes())
+    return {
+        f"{setting.name}: {entry.label}": _measured(
+            entry.code.name,
+            capbench.instance_of(name, setting=setting.name),
+            setting.horizon,
+            0,
+            entry.plugin.given,
+        )
+        for setting in scenario.settings
+        for entry in scenario.contenders
+    }
+
+
+def versions():
+    """What the trials of bundled plugins are stored under."""
+    policies = load_all(["quickstart"], Changes(policies=POLICIES, only=True))
+    scenarios = load_all(list(bundled()), Changes())
+    found = {
+        f"{scenario.name}: {entry.label}": entry.version
+        for scenario in [*policies, *scenarios]
+        for entry in scenario.contenders
+    }
+    found |= {m.label: m.plugin.version for s in scenarios for m in s.metrics}
+    return found | {
+        f"{scenario.name}: {setting.name}": setting.id
+        for scenario in scenarios
+        for setting in scenario.settings
+        if setting.plugins
+    }
 
 
 def settings():
@@ -78,7 +123,7 @@ def settings():
         f"{scenario.name}: {setting.name}": [setting.id, first.plays, first.best_value]
         for scenario in load_all(list(bundled()), Changes())
         for setting in scenario.settings
-        if hasattr(setting.family, "instance")  # an environment's id follows its source
+        if hasattr(setting.family, "instance")  # `versions` has the others
         for first in [setting.family.instance(0)]
     }
 
@@ -102,6 +147,12 @@ def signatures():
         params = {"allocation": [1]} if name == "fixed" else {}
         policy = type(capbench.make_policy(name, problem, params=params))
         things[f"{name} is {policy.__module__}:{policy.__name__}"] = policy.__init__
+    for group in ("capbench.environments", "capbench.metrics"):
+        for point in metadata.entry_points(group=group):
+            if point.dist.name == "capbench":
+                found = point.load()
+                is_class = isinstance(found, type)
+                things[f"{point.name} in {group}"] = found.__init__ if is_class else found
     for owner, cls in list(things.items()):
         if isinstance(cls, type) and issubclass(cls, Exception):
             things[owner] = None
@@ -147,6 +198,7 @@ def keys():
         "instance": schema.InstanceKeys,
         "policy": schema.PolicyKeys,
         "resources": schema.ResourceKeys,
+        "metric": schema.MetricKeys,
     }
     found = {level: list(model.model_fields) for level, model in levels.items()}
     return {**found, "sweep": list(SETTING_KEYS)}
@@ -168,6 +220,7 @@ def columns():
         seeds=3,
         backend="local",
         trial_runs=False,
+        set={"metrics": ["overload", "moves"]},
     )
     instance = capbench.Instance(capacity=[1], utility=[1], plays=1, sigma=1)
     trial = capbench.simulate("uniform", instance, horizon=1)
@@ -180,6 +233,8 @@ def columns():
         "compare": results.compare("pc-capul", "Pinned"),
         "Trial.rounds": trial.rounds,
         "Trial.arms": trial.arms,
+        "by a metric": capbench.load(metric="moves").leaderboard(),
+        "timeline": results.replay("pc-capul", seed=0, setting="cost=0.1").timeline,
     }
     return {name: list(table) for name, table in tables.items()}
 
@@ -193,6 +248,8 @@ def _lines(value, depth):
 
 
 if __name__ == "__main__":
-    pins = {part.__name__: part() for part in (settings, signatures, commands, keys, columns)}
+    parts = (settings, versions, signatures, commands, keys, columns)
+    pins = {part.__name__: part() for part in parts}
+    pins["trials"] = {name: trials(name) for name in bundled()}
     pins["numbers"] = {policy: numbers(policy) for policy in POLICIES}
     sys.stdout.write(_lines(pins, 3) + "\n")

@@ -165,7 +165,7 @@ def test_a_sweep_has_its_overall_table_and_a_table_for_each_setting(page, publis
 
 
 def test_a_store_of_the_first_release_gets_the_new_views_and_the_page_is_fresh(page, cli, tmp_path):
-    shutil.unpack_archive(ROOT / "tests/fixtures/format-1/store.tar.xz", tmp_path, filter="data")
+    shutil.unpack_archive(ROOT / "tests/release/2be22bb/store.tar.xz", tmp_path, filter="data")
     with browsing() as (_, (front, curves, fixture)):
         page.goto(curves)
         assert shown(page) == expected(scenario="curves")

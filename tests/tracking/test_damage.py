@@ -31,7 +31,7 @@ def test_no_flipped_bit_in_a_part_goes_unnoticed():
 
 @pytest.mark.slow
 def test_no_flipped_bit_in_a_part_of_the_first_release_crashes_the_reader(tmp_path):
-    shutil.unpack_archive(ROOT / "tests/fixtures/format-1/store.tar.xz", tmp_path, filter="data")
+    shutil.unpack_archive(ROOT / "tests/release/2be22bb/store.tar.xz", tmp_path, filter="data")
     path = min(tmp_path.rglob("trials/*.parquet"))
     content, refused = path.read_bytes(), 0
     for bit in random.Random(0).sample(range(8 * len(content)), 1500):

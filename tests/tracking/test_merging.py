@@ -89,7 +89,7 @@ def test_trials_that_disagree_are_reported_and_ours_are_kept(cli, empty_store, m
 
 
 def test_a_store_of_the_first_release_comes_in_whole(cli):
-    shutil.unpack_archive(ROOT / "tests/fixtures/format-1/store.tar.xz", "old", filter="data")
+    shutil.unpack_archive(ROOT / "tests/release/2be22bb/store.tar.xz", "old", filter="data")
     cli("merge", "old", "--project", "new", "--from-project", "")
     old = capbench.load(all=True, tracking_uri="old/capbench-results")
     assert capbench.load(all=True, project="new").trials.equals(old.trials)

@@ -9,7 +9,6 @@ from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
 
-import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
@@ -21,7 +20,7 @@ from commands import QUICK, ROOT, Program, all_runs, mlflow_client, numbers, sce
 from made_up import put
 from schemas import make_older, schema_of
 
-FORMAT_1 = ROOT / "tests" / "fixtures" / "format-1"
+FORMAT_1 = ROOT / "tests" / "release" / "2be22bb"
 
 
 def contents(folder):
@@ -83,27 +82,6 @@ def test_a_part_that_is_cut_short_is_passed_over_and_run_again(cli, store):
     part.write_bytes(part.read_bytes()[:100])
     assert "damaged part" in cli("leaderboard").err
     assert "Running 4 trials" in cli("run", "tiny.yaml", *QUICK).err
-
-
-def test_a_store_of_format_1_opens_whole(cli, tmp_path):
-    """The fixture was written by capbench 0.1.0. Never write it again: add another beside it."""
-    shutil.unpack_archive(FORMAT_1 / "store.tar.xz", tmp_path, filter="data")
-    results = capbench.load(all=True)
-    for table in ("trials", "rounds", "arms"):
-        expected = pd.read_parquet(FORMAT_1 / f"{table}.parquet")
-        found = getattr(results, table)[expected.columns]
-        pd.testing.assert_frame_equal(found, expected, check_dtype=False)
-    expected = json.loads((FORMAT_1 / "leaderboard.json").read_text())
-    found = cli("leaderboard", "--all", "--format", "json").json()
-    for new, old in zip(found, expected, strict=True):
-        assert {key: new[key] for key in old} == pytest.approx(old)
-    cli("report")
-    assert (
-        "Running 2 trials"
-        in cli(
-            "run", "fixture.yaml", "--only", "--policy", "uniform", "--seeds", "9..9", *QUICK
-        ).err
-    )
 
 
 def test_a_stored_request_opens_after_a_later_release_has_added_fields(tmp_path):

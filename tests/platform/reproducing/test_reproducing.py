@@ -169,7 +169,7 @@ def test_a_reports_folder_gives_the_same_numbers_elsewhere(
 
 
 def test_a_store_of_the_first_release_replays_and_reproduces(cli, tmp_path, empty_store):
-    shutil.unpack_archive(ROOT / "tests/fixtures/format-1/store.tar.xz", tmp_path, filter="data")
+    shutil.unpack_archive(ROOT / "tests/release/2be22bb/store.tar.xz", tmp_path, filter="data")
     for path in Path().glob("*.py"):
         path.unlink()
     shown = capbench.load("fixture")

@@ -1,0 +1,49 @@
+"""Each release's store opens whole, and its trials are reused."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import capbench
+from commands import QUICK
+
+HERE = Path(__file__).parent
+# These are worked out from the trials by a test, which a later release may improve.
+FROM_THE_TEST = {"rank", "place_best", "place_worst", "seeds_to_narrow"}
+
+
+def unpack(release):
+    shutil.unpack_archive(HERE / release / "store.tar.xz", ".", filter="data")
+
+
+@pytest.mark.parametrize("release", sorted(path.parent.name for path in HERE.glob("*/store.*")))
+def test_a_store_opens_whole(cli, release):
+    unpack(release)
+    results = capbench.load(all=True)
+    for table in ("trials", "rounds", "arms"):
+        expected = pd.read_parquet(HERE / release / f"{table}.parquet")
+        found = getattr(results, table)[expected.columns]
+        pd.testing.assert_frame_equal(found, expected, check_dtype=False)
+    expected = json.loads((HERE / release / "leaderboard.json").read_text())
+    found = cli("leaderboard", "--all", "--format", "json").json()
+    for new, old in zip(found, expected, strict=True):
+        old = {key: value for key, value in old.items() if key not in FROM_THE_TEST}
+        assert {key: new[key] for key in old} == pytest.approx(old)
+    cli("report")
+
+
+def test_the_store_of_2be22bb_takes_more_trials(cli):
+    unpack("2be22bb")
+    done = cli("run", "fixture.yaml", "--only", "--policy", "uniform", "--seeds", "9..9", *QUICK)
+    assert "Running 2 trials" in done.err
+
+
+def test_the_trials_of_13ca22b_are_reused(cli):
+    unpack("13ca22b")
+    assert "all 12 trials are stored" in cli("run", "world.yaml", *QUICK).err
+    assert "all 12 trials are stored" in cli("run", "tuned.yaml", *QUICK).err
+    policies = ["--policy", "cap-ts", "--policy", "act-inf-cap", "--policy", "Mine"]
+    assert "all 18 trials" in cli("run", "changing.yaml", "--only", *policies, *QUICK).err
