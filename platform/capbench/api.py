@@ -1,6 +1,7 @@
 """`capbench.run` and `capbench.tune`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,13 +12,21 @@ from capbench.runs import debugging, runner
 from capbench.runs.options import Options
 from capbench.runs.order import order_of, scenarios_of
 from capbench.tuning import terms
+from capbench.versioning.surroundings import remembering
 from capbench_tracking.store.location import Location
 
 Scenario = str | Path | Mapping[str, Any]
 Named = str | Path | type[Policy] | Mapping[str, Any]
 
 
-@called_from_python()
+@contextmanager
+def _as_a_command() -> Iterator[None]:
+    """Plugins are imported anew, as they are by each command, and messages name keywords."""
+    with called_from_python(), remembering({}):
+        yield
+
+
+@_as_a_command()
 def run(
     scenarios: Scenario | Sequence[Scenario],
     *,
@@ -81,7 +90,7 @@ def run(
         return Results(runner.carry_out(order).boards)
 
 
-@called_from_python()
+@_as_a_command()
 def tune(
     scenario: Scenario,
     *,

@@ -27,7 +27,7 @@ def test_the_figures_of_a_row(cli):
     silent, row, late = cli("leaderboard", "--format", "json").json()
     assert list(row)[:6] == ["scenario", "setting", "setting_id", "policy", "version", "owner"]
     # The deviation is √(1400/3), and Student's t with 3 degrees of freedom gives 3.18245.
-    expected = {"rank": 2, "seeds": 4, "failed": 0, "regret": 30, "regret_low": 0}
+    expected = {"place": 2, "seeds": 4, "failed": 0, "regret": 30, "regret_low": 0}
     expected |= {"regret_high": 30 + 34.3743, "regret_median": 25, "regret_worst": 60, "ratio": 1.2}
     expected |= {"share_of_best": 0.97, "converged": 0.75, "convergence_time": 10.5}
     expected |= {"wrong_capacities": 0.5, "seconds": 0.5, "optimal_from": None}
@@ -50,7 +50,7 @@ def test_no_entry_is_ranked_on_its_survivors(cli):
         ["skips", None, None, 3, 0, "1 of 4 skipped: why it is skipped"],
     ]
     assert "short is not ranked: lacks 2 of 4 seeds" in cli("leaderboard").out
-    assert rows("policy", "rank", seeds=2, policies=["whole", "short"]) == [
+    assert rows("policy", "place", seeds=2, policies=["whole", "short"]) == [
         ["short", 1],
         ["whole", 2],
     ]
@@ -80,7 +80,7 @@ def test_a_board_shows_each_owners_latest_request_and_versions(monkeypatch):
     put({"x": {"mine": [3] * 2, "base": []}, "y": {"base": [7] * 2}}, owner="other", seeds=2)
     put({"x": {"mine": []}}, versions={"mine": "v1"})
     mine = [["v1", "tester", 1], ["base", "tester", 2], ["mine", "other", None]]
-    assert rows("version", "owner", "rank") == mine
+    assert rows("version", "owner", "place") == mine
     assert rows("setting", "version", all=True)[:4] == [
         ["x", v] for v in ("v1", "v2", "base", "mine")
     ]
@@ -89,14 +89,14 @@ def test_a_board_shows_each_owners_latest_request_and_versions(monkeypatch):
     theirs = [["x", "v1", "tester"], ["x", "mine", "other"], ["x", "base", "other"]]
     assert rows("setting", "version", "owner")[:4] == [*theirs, ["y", "base", "other"]]
     monkeypatch.setenv("CAPBENCH_OWNER", "newcomer")
-    assert rows("version", "owner", "rank") == mine
+    assert rows("version", "owner", "place") == mine
 
 
 def test_the_overall_table(cli):
-    put({"x": {"a": [1] * 4, "b": [8] * 4, "guest": [0.5] * 4}}, scenario="suite/one")
-    more = {"x": {"a": [1] * 4, "b": [8] * 4}, "y": {"a": [4] * 4, "b": [2] * 4}}
-    put({**more, "z": {"a": [0] * 4, "b": [3] * 4}}, scenario="suite/two")
-    put({"w": {"a": [99] * 4, "b": [1] * 4}}, scenario="elsewhere")
+    put({"x": {"a": [1] * 6, "b": [8] * 6, "guest": [0.5] * 6}}, seeds=6, scenario="suite/one")
+    more = {"x": {"a": [1] * 6, "b": [8] * 6}, "y": {"a": [4] * 6, "b": [2] * 6}}
+    put({**more, "z": {"a": [0] * 6, "b": [3] * 6}}, seeds=6, scenario="suite/two")
+    put({"w": {"a": [99] * 6, "b": [1] * 6}}, seeds=6, scenario="elsewhere")
     # x counts once. The ratios are √(1·2) and √(8·1), without z, whose leader has no regret.
     found = cli("leaderboard", "suite", "--overall", "--format", "json").json()
     assert [dict(list(row.items())[:5]) for row in found] == [
@@ -120,7 +120,7 @@ def test_compare_gives_the_paired_difference(cli):
     # The differences 1 to 4 have the deviation √(5/3).
     found = [x[key] for key in ("difference", "difference_low", "difference_high")]
     assert found == pytest.approx([2.5, 2.5 - 2.05426, 2.5 + 2.05426], abs=1e-5)
-    assert (x["better"], y["difference"], y["note"][:16]) == ("b", None, "b: 1 of 4 failed")
+    assert (x["p_value"], y["difference"], y["note"][:16]) == (1 / 8, None, "b: 1 of 4 failed")
     assert "0.446 to 4.55" in cli("compare", "a", "b", "s").out
     assert "no entry has the label 'c'" in cli("compare", "a", "c", status=2).err
 

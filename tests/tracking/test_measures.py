@@ -27,14 +27,14 @@ def test_never_is_later_than_the_horizon(cli):
         ["lucky", (2 + 3 * 101) / 4, None, 0.75, 1],
         ["never", 101, None, 1, 2],
     ]
-    assert (sure["rank"], never["rank"], silent["rank"]) == (1, 3, None)
+    assert (sure["place"], never["place"], silent["place"]) == (1, 3, None)
     assert silent["note"] == "has no convergence_time on 4 of 4 seeds"
     lines = [line.split() for line in cli("leaderboard", *flags).out.splitlines()]
     assert ["3", "1-3", "never", ">=101", "-", ">100", "100%", "2.00", "99.8%"] in lines
     (row,) = cli("compare", "sure", "never", *flags, "--format", "json").json()
-    assert (row["difference"], row["better"], row["regret_a"], row["mean_b"]) == (
+    assert (row["difference"], row["seeds_won_a"], row["regret_a"], row["mean_b"]) == (
         -50,
-        "sure",
+        4,
         9,
         101,
     )
@@ -46,9 +46,9 @@ def test_never_is_later_than_the_horizon(cli):
 def test_higher_can_be_better_and_a_row_that_was_not_measured_is_not_ranked(cli):
     plugin(), write("m.py", "def used(trace):\n    return -1 / trace.actions.sum()")
     sweep = "sweep: {cost: [0, 0.1]}"
-    cli("run", scenario("orch", sweep), *QUICK)
+    cli("run", scenario("orch", sweep), "--seeds", 6, *QUICK)
     metrics = f"{sweep}\nmetrics: {{name: m.py, better: higher}}"
-    cli("run", scenario("[mine.py, mine.py(level=2)]", metrics), *QUICK)
+    cli("run", scenario("[mine.py, mine.py(level=2)]", metrics), "--seeds", 6, *QUICK)
     results = capbench.load(metric="used")
     board = results.leaderboard()[:3]
     assert board["policy"].tolist() == ["Mine(level=2)", "Mine", "orch"]

@@ -20,6 +20,8 @@ from capbench_tracking.errors import StoreError
 FORMAT = 1
 
 Seeds = NDArray[np.int64]
+Readings = dict[str, float | str | None]
+"""What one play of a trial gave, by keys such as `trial/regret`."""
 
 
 def check_format(found: object, what: str) -> None:
@@ -159,6 +161,11 @@ class Request(_Stored):
     Attributes:
         files: the hash of each file that its environments and metrics name, by its path.
         libraries: the version of each that its plugins import.
+        revisions: for each user's policy, environment and metric, by the version or the setting id
+            that its source gives, the mark that made the one in this request. It is empty until
+            something that the plugin reads has changed.
+        changed: the versions of the policies for which this request found such a change.
+        probes: by setting id, what its environment and metrics made of a fixed policy.
     """
 
     scenario: str
@@ -171,6 +178,9 @@ class Request(_Stored):
     metrics: list[MetricRecord] = field(default_factory=list)
     files: dict[str, str] = field(default_factory=dict)
     libraries: dict[str, str] = field(default_factory=dict)
+    revisions: dict[str, str] = field(default_factory=dict)
+    changed: list[str] = field(default_factory=list)
+    probes: dict[str, Readings] = field(default_factory=dict)
 
     @cached_property
     def versions(self) -> set[tuple[str, str]]:
@@ -202,6 +212,7 @@ class Candidate(_Stored):
         regrets: its mean on each setting; None where it was skipped.
         slowest: the seconds of its longest trial.
         error: why it lost without a score.
+        readings: those of one of its trials on each setting, to check it by before it is reused.
     """
 
     version: str
@@ -210,3 +221,4 @@ class Candidate(_Stored):
     wrong_capacities: float | None = None
     slowest: float = 0.0
     error: str = ""
+    readings: list[Readings] = field(default_factory=list)

@@ -4,19 +4,25 @@ import pickle
 import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
+import traceback
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
+from typing import Any
 
 from capbench.backends.backlog import Backlog, batch_seconds
-from capbench.backends.ray.supervisor import STATUS_SECONDS, unpack
+from capbench.backends.ray.supervisor import STATUS_SECONDS, STUCK_SECONDS, unpack, users_lines
 from capbench.backends.work import Events, Needs, Status, Watcher, Work
-from capbench.versioning.surroundings import random_state_kept
+from capbench.versioning.surroundings import random_state_kept, remembering
 
 
 class ThisProcess:
     """Plays trials one by one, where a debugger can stop in them."""
 
     description = "this process"
+
+    def __init__(self) -> None:
+        self._memories: defaultdict[str, dict[Hashable, Any]] = defaultdict(dict)
 
     def run(self, works: Sequence[Work], watch: Watcher = lambda status: None) -> Events:
         from capbench.backends.playing import play
@@ -27,27 +33,40 @@ class ThisProcess:
             work = works[task.work]
             recipe, data = pickle.loads(work.recipe), list(map(unpack, work.data))
             # Standard output is for results.
-            with redirect_stdout(sys.stderr), random_state_kept(), _watched(task.work, watch):
+            with (
+                redirect_stdout(sys.stderr),
+                random_state_kept(),
+                remembering(self._memories[work.process]),
+                _watched(task.work, watch),
+            ):
                 played = play(recipe, data, task.seeds, 2 * batch_seconds(1, Needs()))
                 outcomes = [outcome for some in played for outcome in some]
             yield from backlog.finish(task, outcomes)
 
     def close(self) -> None:
-        pass
+        self._memories.clear()
 
 
 @contextmanager
 def _watched(work: int, watch: Watcher) -> Iterator[None]:
-    """Report a trial that goes on for long. One that stands still may be in a debugger."""
+    """Report a trial that goes on for long, and where one stands still outside a debugger."""
     from capbench.simulation.clock import CLOCK, ROUND, SEED
 
     def look() -> None:
-        seen = None
+        seen, since = None, time.monotonic()
         while not done.wait(STATUS_SECONDS):
-            if (position := CLOCK.position.tolist()) != seen:
-                watch(Status(work, position[SEED], position[ROUND], time.monotonic()))
-            seen = position
+            position, now = CLOCK.position.tolist(), time.monotonic()
+            status = Status(work, position[SEED], position[ROUND], now)
+            if position != seen or CLOCK.is_compiling:
+                seen, since = position, now
+                watch(status)
+            elif now - since >= STUCK_SECONDS:
+                stack = traceback.extract_stack(sys._current_frames()[player])
+                if not any(frame.filename.endswith("bdb.py") for frame in stack):
+                    lines = [f'  File "{f.filename}", line {f.lineno} in {f.name}' for f in stack]
+                    watch(status._replace(stuck_at=users_lines(lines)))
 
+    player = threading.get_ident()
     done = threading.Event()
     threading.Thread(target=look, daemon=True).start()
     try:

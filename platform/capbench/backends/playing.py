@@ -5,16 +5,19 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, nullcontext
 from itertools import groupby
 
-from capbench.backends.recipe import Loaded, Recipe
+from capbench.backends.recipe import FEWEST_ROUNDS, Loaded, Recipe, rounds_to_check
 from capbench.backends.work import Measured, Outcome
 from capbench.errors import NotApplicable
 from capbench.scenario.setting import Family
 from capbench.simulation.clock import CLOCK
 from capbench.simulation.failures import described, storable
 from capbench.simulation.legality import checked_metric
-from capbench.simulation.trial import Trial, trace_of
+from capbench.simulation.traces import trace_of
+from capbench.simulation.trial import Trial
 from capbench.versioning import surroundings
+from capbench.versioning.libraries import versions_of
 
+_MOST_PROBED_ROUNDS = 5000
 _BULK_TRIALS = 4000  # Fewer trials of an entry do not repay compiling the code.
 _BULK_BATCH = 200  # A batch is about a second, so only quick trials come in such numbers.
 
@@ -45,7 +48,18 @@ def play(
         theirs = tuple(plugin.code for plugin in recipe.plugins if not plugin.code.built_in)
         next_trial = stack.enter_context(surroundings.own(theirs)) if theirs else nullcontext
         known = {} if theirs else _in_bulk(recipe, loaded, seeds)
+        libraries = {
+            p.version: versions_of(p.code.libraries) for p in recipe.plugins if p.code.libraries
+        }
         on_loaded()
+        rounds = recipe.rounds
+        if rounds == 0:
+            with next_trial():
+                rounds = _rounds_in_time(loaded, seeds[0])
+        if recipe.warm_up is not None:
+            with next_trial():
+                _outcome(loaded, recipe.warm_up, rounds, detailed=False)
+            on_loaded()  # the time limit is for each trial
         start = CLOCK.now()
         for is_known, some in groupby(seeds, known.__contains__):
             if is_known:
@@ -54,10 +68,10 @@ def play(
             for seed in some:
                 try:
                     with next_trial():
-                        outcome = _outcome(loaded, seed, seed <= recipe.last_detailed)
+                        outcome = _outcome(loaded, seed, rounds, seed <= recipe.last_detailed)
                 except BdbQuit:
                     raise KeyboardInterrupt from None  # quitting a debugger stops the run
-                yield [outcome]
+                yield [outcome._replace(libraries=libraries) if libraries else outcome]
                 if CLOCK.now() - start > budget:
                     return
 
@@ -98,10 +112,16 @@ def _in_bulk(recipe: Recipe, loaded: Loaded, seeds: Sequence[int]) -> dict[int, 
     }
 
 
-def _outcome(loaded: Loaded, seed: int, detailed: bool) -> Outcome:
+def _rounds_in_time(loaded: Loaded, seed: int) -> int:
+    """How many rounds a check has time for, judged by the first few."""
+    seconds = _outcome(loaded._replace(metrics={}), seed, FEWEST_ROUNDS, False).seconds or 0
+    return min(rounds_to_check(FEWEST_ROUNDS, seconds), _MOST_PROBED_ROUNDS)
+
+
+def _outcome(loaded: Loaded, seed: int, rounds: int | None, detailed: bool) -> Outcome:
     start = CLOCK.now()
     try:
-        trial = loaded.trial(seed)
+        trial = loaded.trial(seed, rounds)
     except NotApplicable as reason:
         return Outcome(seed, "skipped", error=storable(str(reason).strip() or "not applicable"))
     except BdbQuit:

@@ -12,8 +12,16 @@ from capbench.plugins.configured import Plugin
 from capbench.scenario.schema import ResourceKeys
 from capbench.scenario.setting import Setting
 from capbench.simulation.bandit import Keep
+from capbench.simulation.probe import Probe
 from capbench.simulation.simulator import Maker, Worlds, run_trial, worlds_of
 from capbench.simulation.trial import Trial
+
+_CHECK_SECONDS, FEWEST_ROUNDS = 1.0, 16
+
+
+def rounds_to_check(rounds: int, seconds: float) -> int:
+    """How many rounds a check may play of a trial that took `seconds` for `rounds`."""
+    return max(FEWEST_ROUNDS, int(rounds * _CHECK_SECONDS / max(seconds, 1e-9)))
 
 
 class Loaded(NamedTuple):
@@ -26,30 +34,42 @@ class Loaded(NamedTuple):
     horizon: int
     keep: Keep
 
-    def trial(self, seed: int) -> Trial:
-        return run_trial(self.make, self.worlds, self.horizon, seed, self.keep)
+    def trial(self, seed: int, rounds: int | None = None) -> Trial:
+        return run_trial(self.make, self.worlds, self.horizon, seed, self.keep, rounds=rounds)
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """Seeds up to `last_detailed` keep their rounds and arms. `trials` are to run, in all."""
+    """Everything a worker needs to play one entry.
 
-    policy: Plugin
+    Attributes:
+        policy: None stands for the `Probe`.
+        last_detailed: seeds up to this keep their rounds and arms.
+        trials: how many are to run, in all batches.
+        rounds: play only this many; with 0, as many as a check has time for.
+        warm_up: a seed to play first, whose result is thrown away.
+    """
+
+    policy: Plugin | None
     setting: Setting
     metrics: Sequence[Plugin]
     last_detailed: int
     trials: int = 0
+    rounds: int | None = None
+    warm_up: int | None = None
 
     @property
     def plugins(self) -> list[Plugin]:
-        return [self.policy, *self.setting.plugins, *self.metrics]
+        return [*filter(None, [self.policy]), *self.setting.plugins, *self.metrics]
 
     def bare(self) -> "Recipe":
         """Without the content of its plugins' files, which travels apart so as to travel once."""
         setting, metrics = self.setting, [metric.bare() for metric in self.metrics]
         if isinstance(setting.family, Plugin):
             setting = replace(setting, family=setting.family.bare())
-        return replace(self, policy=self.policy.bare(), setting=setting, metrics=metrics)
+        return replace(
+            self, policy=self.policy and self.policy.bare(), setting=setting, metrics=metrics
+        )
 
     def work(self, seeds: Sequence[int], resources: ResourceKeys) -> Work:
         theirs = [plugin.code for plugin in self.plugins if not plugin.code.built_in]
@@ -59,7 +79,7 @@ class Recipe:
             process=repr([(code.digest, code.reference) for code in theirs]),
             seeds=seeds,
             needs=Needs(resources.cpus, resources.gpus, resources.memory),
-            version=self.policy.version,
+            version=self.policy.version if self.policy else "",
             built_in=not theirs and not self.setting.plugins,
             has_succeeded=False,
         )
@@ -70,7 +90,8 @@ class Recipe:
         family, horizon = self.setting.family, self.setting.horizon
         with ExitStack() as stack:
             pairs = zip(self.plugins, data, strict=True)
-            policy, *rest = [stack.enter_context(plugin.loaded(files)) for plugin, files in pairs]
+            rest = [stack.enter_context(plugin.loaded(files)) for plugin, files in pairs]
+            policy, make = rest.pop(0) if self.policy else (Probe, Probe)
             if isinstance(family, Plugin):
                 worlds = worlds_of(*rest.pop(0), horizon)
             else:
@@ -80,4 +101,4 @@ class Recipe:
             keep = Keep.TOTALS if self.metrics else Keep.NOTHING
             if not all(metric.code.built_in for metric in self.metrics):
                 keep = Keep.ROUNDS
-            yield Loaded(*policy, worlds, metrics, horizon, keep)
+            yield Loaded(policy, make, worlds, metrics, horizon, keep)

@@ -72,6 +72,7 @@ class Outcome(NamedTuple):
     details: dict[str, dict[str, Any]] | None = None
     recovery_time: float | None = None
     metrics: dict[str, Measured] | None = None  # by version
+    libraries: dict[str, dict[str, str]] | None = None  # by a plugin's version, where it played
 
     @property
     def went_wrong(self) -> bool:
@@ -95,12 +96,16 @@ def _batch(work: int, rows: list[tuple[Any, ...]], printed: str) -> Batch:
 
 
 class Status(NamedTuple):
-    """The round that a long trial had come to at some moment, on the clock of its machine."""
+    """The round that a long trial had come to at some moment, on the clock of its machine.
+
+    `stuck_at` has the user's lines of its stack, once it has stood still for long.
+    """
 
     work: int
     seed: int
     round: int
     moment: float
+    stuck_at: str = ""
 
 
 Watcher = Callable[[Status], object]

@@ -32,6 +32,7 @@ def _load(context: typer.Context, *more: str) -> "capbench.Results":
 
 
 def _print(form: str, table: Any, sheets: "list[Sheet]") -> None:
+    from capbench_tracking.boards.places import TOO_FEW_SEEDS
     from capbench_tracking.formats import data, markup, terminal
 
     if form == "table":
@@ -40,6 +41,8 @@ def _print(form: str, table: Any, sheets: "list[Sheet]") -> None:
         print((markup.as_latex if form == "latex" else markup.as_markdown)(sheets), end="")
     else:
         data.write_table(table, "csv" if form == "csv" else "json", sys.stdout.buffer)
+        if any(TOO_FEW_SEEDS in sheet.notes for sheet in sheets):
+            print(TOO_FEW_SEEDS, file=sys.stderr)
 
 
 def leaderboard(
@@ -62,6 +65,7 @@ def leaderboard(
 ) -> None:
     """Rank the stored results."""
     from capbench_tracking.boards.overall import overall as across
+    from capbench_tracking.boards.places import TOO_FEW_SEEDS
     from capbench_tracking.boards.tables import matrix_table
     from capbench_tracking.formats.summaries import leaderboard_sheets, matrix_sheet, overall_sheet
 
@@ -74,7 +78,8 @@ def leaderboard(
         found = across(results._boards)
         _print(form, found.table, [overall_sheet(found)])
         for note in found.notes if form in ("csv", "json") else ():
-            print(note, file=sys.stderr)
+            if note != TOO_FEW_SEEDS:  # every table has said that
+                print(note, file=sys.stderr)
     else:
         _print(form, results.leaderboard(), leaderboard_sheets(results._boards))
 

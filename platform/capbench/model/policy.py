@@ -24,8 +24,8 @@ class Policy(ABC):
     Attributes:
         problem: what the policy is told.
         rng: the policy's own random stream.
-        settled: set it to True to promise that `select` never changes again. The simulator then
-            asks for one last action and works out the remaining rounds in closed form.
+        settled: set it to True to promise that `select` never changes again. The simulator
+            checks that for a while, and works out the remaining rounds in closed form.
     """
 
     settled: bool = False

@@ -127,7 +127,7 @@ def _shown(params: Mapping[str, Any], typed: Mapping[str, Any]) -> dict[str, Any
 
 
 def _version(code: Code, params: Mapping[str, Any], data: Data) -> str:
-    by_content = map_paths(params, lambda path: f"<file {data.files[str(path)].digest or path}>")
+    by_content = map_paths(params, lambda path: f"<file {data.files[str(path)].digest}>")
     identity = [code.digest, parameters.plain(by_content, exact=True)]
     return hashed(json.dumps(identity, sort_keys=True))[:16]
 

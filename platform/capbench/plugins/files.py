@@ -3,7 +3,6 @@
 import copy
 import hashlib
 import io
-import logging
 import os
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
@@ -54,7 +53,7 @@ def paths_in(value: Any) -> tuple[Path, ...]:
 
 @dataclass(frozen=True)
 class DataFile:
-    """A file or a folder as it was hashed. `digest` is empty if there was none."""
+    """A file or a folder as it was hashed."""
 
     path: Path
     digest: str
@@ -62,7 +61,7 @@ class DataFile:
 
     def here(self, unpacked: str) -> Path:
         """Where this process finds that content: in its place, among its neighbours, if it can."""
-        if not self.digest or (self.path.exists() and digest_now(self.path) == self.digest):
+        if self.path.exists() and digest_now(self.path) == self.digest:
             return self.path
         if self.shipped:
             return Path(unpacked, self.digest, self.path.name)
@@ -123,12 +122,10 @@ def data_of(paths: tuple[Path, ...], folders: list[Path]) -> Data:
             places = [base / typed.expanduser() for base in folders]
             path = Path(os.path.abspath(next((p for p in places if p.exists()), places[0])))
             if not (path.is_file() or path.is_dir()):
-                logging.getLogger(__name__).warning(
-                    f"warning: there is no file or folder {typed} here, so its content is no part "
-                    "of the version."
+                raise InputError(
+                    f"there is no file or folder {typed}. For a path that the plugin writes to, "
+                    "or that only the nodes have, annotate the parameter as str"
                 )
-                files[str(typed)] = DataFile(path, "", shipped=False)
-                continue
             try:
                 size = sum(file.stat().st_size for _, file in _members(path))
                 digest = _pack(path, archive) if size <= room else _digest(path)

@@ -13,6 +13,7 @@ from capbench.plugins.kinds import ENVIRONMENT, METRIC, Kind
 from capbench.versioning import sources
 from capbench.versioning.behaviour import behaviour
 from capbench.versioning.code import Code, hashed, imported, snapshot_of, with_imports_as_they_run
+from capbench.versioning.libraries import beyond_ours
 from capbench.versioning.pickling import by_value
 from capbench.versioning.snapshot import Snapshot
 from capbench.versioning.sources import Source
@@ -73,7 +74,15 @@ def _from_source(
     snapshot = snapshot_of(found)
     qualname, plugin = _found_in(kind, snapshot, root.name, qualname, shown)
     digest = _digest(kind, [*found, *_installed_bases(kind, plugin, found)], root.name)
-    return Code(plugin.__name__, "", root.name, qualname, hashed(digest, qualname), snapshot)
+    return Code(
+        name=plugin.__name__,
+        reference="",
+        module=root.name,
+        qualname=qualname,
+        digest=hashed(digest, qualname),
+        snapshot=snapshot,
+        libraries=beyond_ours(snapshot.sources),
+    )
 
 
 def _digest(kind: Kind, found: Sequence[Source], root: str) -> str:
@@ -142,6 +151,7 @@ def from_object(kind: Kind, plugin: Any) -> Code:
     found: Sequence[Source] = ()
     if path:
         found = sources.with_local_imports(sources.read_source(name, path), [path.parent])
+    written = _transcribed(plugin)
     return Code(
         name=plugin.__name__,
         reference="",
@@ -151,7 +161,8 @@ def from_object(kind: Kind, plugin: Any) -> Code:
         snapshot=snapshot_of([source for source in found if source.name != "__main__"]),
         pickled=by_value(plugin),
         has_source=path is not None,
-        transcript=_transcribed(plugin),
+        transcript=written,
+        libraries=beyond_ours(written or found),
     )
 
 

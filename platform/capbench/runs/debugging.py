@@ -11,7 +11,7 @@ from capbench.errors import NotApplicable
 from capbench.scenario.loading import Scenario
 from capbench.simulation.failures import described
 from capbench.simulation.legality import checked_metric
-from capbench.simulation.trial import trace_of
+from capbench.simulation.traces import trace_of
 
 
 def debug(scenarios: Sequence[Scenario]) -> bool:

@@ -47,7 +47,7 @@ _REGRET_BOUNDS: dict[Callable[[Instance, int], float], str] = {
 class Plan:
     """Made where the command is typed, so that a cluster needs none of the user's files.
 
-    `replays` has the command that replays a trial, by setting id and label.
+    `replays` has the command that replays a trial, by setting name and label.
     """
 
     scenario: Scenario
@@ -89,7 +89,7 @@ def plan_of(scenario: Scenario, owner: str, origin: Mapping[str, str]) -> Plan:
             },
         },
         replays={
-            (setting.id, contender.label): commands.replay(scenario, setting, contender)
+            (setting.name, contender.label): commands.replay(scenario, setting, contender)
             for setting in scenario.settings
             for contender in scenario.contenders
         },

@@ -13,27 +13,24 @@ from pathlib import Path
 import capbench
 from capbench.console import in_notebook
 from capbench.versioning.code import Code
-from capbench.versioning.sources import imported_names
+from capbench.versioning.libraries import imported_by, versions_of
 from capbench_tracking.credentials import redacted
 from capbench_tracking.store.location import RESULTS_FOLDER
 
-_KNOWN = ("numpy", "numba", "ray", "capbench", "capbench_policies")
+_KNOWN = ("numpy", "numba", "ray")
 
 
 def versions() -> dict[str, str]:
     """The versions in this process, which for a submitted job is on the cluster."""
-    libraries = {name: metadata.version(name) for name in ("numpy", "numba", "ray")}
+    libraries = {name: metadata.version(name) for name in _KNOWN}
     return {"capbench": capbench.__version__, "python": platform.python_version(), **libraries}
 
 
 def libraries(codes: Iterable[Code]) -> dict[str, str]:
     """The installed libraries that some plugins import, beyond those of `versions`."""
-    sources = [source for code in codes for source in code.stored]
-    names = {name.partition(".")[0] for s in sources for name in imported_names(s.text)}
-    names -= {*sys.stdlib_module_names, *(s.name.partition(".")[0] for s in sources), "", *_KNOWN}
-    providers = metadata.packages_distributions() if names else {}
-    found = (provider for name in sorted(names) for provider in providers.get(name, ()))
-    return {provider: metadata.version(provider) for provider in found}
+    return versions_of(
+        imported_by([source for code in codes for source in code.stored]) - {*_KNOWN}
+    )
 
 
 def _notebook() -> str | None:

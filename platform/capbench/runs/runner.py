@@ -1,5 +1,6 @@
 """A run from start to end: open a back end, evaluate what is missing, publish the boards."""
 
+import itertools
 from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -8,22 +9,25 @@ from pathlib import Path
 from capbench.backends.backend import Backend
 from capbench.console import Reporter
 from capbench.parsing.notation import counted
-from capbench.runs.evaluation import Evaluation
+from capbench.runs.evaluation import Evaluation, Failures
 from capbench.runs.options import open_backend
 from capbench.runs.order import Order
+from capbench.runs.past import Past
+from capbench.runs.revisions import Revision, checked, needs_checks
 from capbench.runs.targets import OpenRequest, open_request, targets_of
 from capbench_tracking.boards.board import Board
 from capbench_tracking.errors import StoreError
+from capbench_tracking.store.sharing import check_shared
 from capbench_tracking.store.store import Store
 
 
 @dataclass(frozen=True)
 class Finished:
-    """The boards of a run, the file of each one's first plot, and how many of its trials failed."""
+    """The boards of a run, the file of each one's first plot, and whether anything failed."""
 
     boards: list[Board]
     plots: list[Path]
-    failed: int
+    failed: bool
 
 
 Show = Callable[[Finished], None]
@@ -37,26 +41,40 @@ def carry_out(order: Order, backend: Backend | None = None, show: Show | None = 
     options, reporter = order.options, Reporter()
     if options.dry_run:
         print(_preview(order, reporter))
-        return Finished([], [], 0)
-    targets = [list(targets_of(plan)) for plan in order.plans]
-    every = [target for own in targets for target in own]
+        return Finished([], [], False)
     opened: list[OpenRequest] = []
     try:
         with closing(backend or open_backend(options, order.archive)) as backend:
+            is_new, early = order.location.is_new, None
+            resume = not (options.force or is_new)
+            targets = [list(targets_of(plan)) for plan in order.plans]
             # Where no stored trial can count, the trials start while the store is still opening.
             # A server may yet refuse us.
-            resume = not (options.force or order.location.is_new)
-            early = None if resume or order.location.is_server else Evaluation(backend, every)
+            must_check = any(needs_checks(plan, is_new=is_new) for plan in order.plans)
+            if not (resume or must_check or order.location.is_server):
+                early = Evaluation(backend, [*itertools.chain(*targets)], reporter)
             store = Store(order.location, reporter.warn, create=True)
-            for plan, own in zip(order.plans, targets, strict=True):
-                opened.append(open_request(store, plan, own, resume=resume))
-            evaluation = early or Evaluation(backend, every)
+            experiments = [store.experiment(plan.scenario.name) for plan in order.plans]
+            revisions = []
+            for plan, experiment in zip(order.plans, experiments, strict=True):
+                check_shared(experiment)
+                revisions.append(Revision(plan, Past(experiment, plan.request.owner)))
+            if early:
+                plans = [each.plan() for each in revisions]
+            else:
+                plans = checked(revisions, backend, reporter)
+                targets = [list(targets_of(plan)) for plan in plans]
+            for experiment, plan, own in zip(experiments, plans, targets, strict=True):
+                opened.append(open_request(experiment, plan, own, resume=resume))
+            evaluation = early or Evaluation(backend, [*itertools.chain(*targets)], reporter)
             from capbench.runs.publishing import publish, publish_trials
 
-            if any(len(target.missing) for target in every):  # while Ray would keep us waiting
+            if any(
+                len(target.missing) for own in targets for target in own
+            ):  # while Ray would keep us waiting
                 import capbench_tracking.plots.figures  # noqa: F401
-            failed = evaluation.store(reporter)
-        finished = Finished(*publish(store, opened, order, reporter), failed)
+            failures = evaluation.store()
+        finished = Finished(*publish(store, opened, order, reporter), failures != Failures())
         if show:
             reporter.end()
             show(finished)
@@ -69,16 +87,19 @@ def carry_out(order: Order, backend: Backend | None = None, show: Show | None = 
         raise
     finally:
         reporter.end()
-    _report_failures(finished, reporter)
+    _report_failures(failures, finished.boards, reporter)
     return finished
 
 
-def _report_failures(finished: Finished, reporter: Reporter) -> None:
-    if finished.failed:
-        count = counted(finished.failed, "trial")
+def _report_failures(failures: Failures, boards: list[Board], reporter: Reporter) -> None:
+    if failures.trials:
+        count = counted(failures.trials, "trial")
         reporter.say(f"{count} failed or timed out. The same command tries them again.", "red")
-    rows = (row for board in finished.boards for row in board.rows)
-    if finished.failed > sum(len(row.failures) + row.metric_failures for row in rows):
+    if failures.unmeasured:
+        count = counted(failures.unmeasured, "trial")
+        kept = "Their regret and other metrics are stored. The same command tries it again."
+        reporter.say(f"A metric failed on {count}. {kept}", "red")
+    if failures.trials > sum(len(row.failures) for board in boards for row in board.rows):
         reporter.warn(
             "Some of them had succeeded before, and the leaderboard still shows those earlier "
             "results. Delete the entry in MLflow to be rid of them."
@@ -89,10 +110,15 @@ def _preview(order: Order, reporter: Reporter) -> str:
     """What a run would do. It starts nothing and writes nothing."""
     store = None if order.location.is_new else Store(order.location, reporter.warn)
     known = store.scenarios() if store else []
-    lines, total = [], 0
+    lines, total, unchecked = [], 0, False
     for plan in order.plans:
         name, seeds = plan.scenario.name, len(plan.scenario.seeds)
-        stored = store.experiment(name).entries() if store and name in known else {}
+        stored = {}
+        if store and name in known:
+            experiment = store.experiment(name)
+            stored = experiment.entries()
+            plan = Revision(plan, Past(experiment, plan.request.owner)).plan()
+            unchecked |= needs_checks(plan, is_new=False)
         lines.append(name)
         for target in targets_of(plan):
             target.find_in(stored, resume=not order.options.force)
@@ -101,4 +127,6 @@ def _preview(order: Order, reporter: Reporter) -> str:
                 f"  {target.setting.name}, {target.contender.label}: "
                 f"{len(target.missing):,} to run, {seeds - len(target.missing):,} stored"
             )
+    if unchecked:
+        lines.append("A run would first check that your plugins still give their stored results.")
     return "\n".join([*lines, f"{total:,} trials would run."])

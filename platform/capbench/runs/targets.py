@@ -21,8 +21,7 @@ from capbench_tracking.store.entry import Entry
 from capbench_tracking.store.experiment import EntryKey, Experiment
 from capbench_tracking.store.parts import COLUMNS, Table
 from capbench_tracking.store.runs import Run
-from capbench_tracking.store.sharing import check_shared, writing_to
-from capbench_tracking.store.store import Store
+from capbench_tracking.store.sharing import writing_to
 
 _DETAILED_SEEDS = 1_000
 
@@ -85,7 +84,8 @@ class Target:
             records = self.plan.request, self.setting_record, self.policy_record
             files = [source_files(p, SOURCE_FOLDERS[p.kind.noun]) for p in self.plugins]
             self.entry = self.experiment.add_entry(*records, ChainMap(*files))
-        self.entry.add(tables_of(outcomes), replacing=self.replaces)
+        libraries = next(filter(None, (outcome.libraries for outcome in outcomes)), None)
+        self.entry.add(tables_of(outcomes), replacing=self.replaces, libraries=libraries)
 
     def work(self) -> Work:
         work = self.recipe.work(self.missing, self.contender.resources)  # type: ignore[arg-type]
@@ -93,7 +93,7 @@ class Target:
 
     def explained(self, outcome: Outcome) -> Outcome:
         """An outcome whose error holds no credentials, and says how to replay the trial."""
-        replay = self.plan.replays[self.setting.id, self.contender.label]
+        replay = self.plan.replays[self.setting.name, self.contender.label]
 
         def replayable(error: str) -> str:
             command = replay.replace("<seed>", str(outcome.seed))
@@ -119,13 +119,12 @@ class OpenRequest:
     targets: list[Target]
 
 
-def open_request(store: Store, plan: Plan, targets: list[Target], *, resume: bool) -> OpenRequest:
+def open_request(
+    experiment: Experiment, plan: Plan, targets: list[Target], *, resume: bool
+) -> OpenRequest:
     """Store a request, and let its targets find their entries."""
     request = replace(plan.request, provenance=provenance.versions() | plan.request.provenance)
-    plan, experiment = replace(plan, request=request), store.experiment(request.scenario)
-    check_shared(experiment)
-    experiment.requests()  # refuses a newer format before anything is added
-    stored = experiment.entries()
+    plan, stored = replace(plan, request=request), experiment.entries()
     for target in targets:
         target.plan, target.experiment = plan, experiment
         target.find_in(stored, resume=resume)

@@ -15,7 +15,7 @@ from capbench.plugins.configured import Plugin
 from capbench.plugins.kinds import POLICY
 from capbench.plugins.parameters import plain
 from capbench.scenario.naming import label_of, plugins_of
-from capbench.scenario.ranges import check_ranges
+from capbench.scenario.ranges import checked_ranges
 from capbench.scenario.schema import Fault, PolicyKeys, ResourceKeys
 from capbench.versioning.code import Code
 
@@ -55,14 +55,14 @@ def contenders_of(item: Any, at: Key, folder: Path | None) -> list[Contender]:
     keys, plugins = plugins_of(POLICY, PolicyKeys, item, at, folder)
     if swept := next((name for name in keys.tune or () if name in keys.sweep), None):
         raise Fault((*at, "tune", swept), "is swept too")
-    check_ranges(plugins[0], keys.tune or {}, at)
+    ranges = keys.tune and checked_ranges(plugins[0], keys.tune, at)
     return [
         Contender(
             label=label_of(keys, plugin),
             labelled=keys.label is not None,
             plugin=plugin,
             resources=keys.resources,
-            ranges=keys.tune,
+            ranges=ranges,
             tuned=plain(keys.tuned),
         )
         for plugin in plugins

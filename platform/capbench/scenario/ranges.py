@@ -1,6 +1,6 @@
 """The ranges over which a policy is tuned: its own `tune`, or those that a built-in brings."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 from importlib import metadata
 from typing import Any
@@ -24,13 +24,30 @@ def usual_ranges(plugin: Plugin) -> dict[str, Draw]:
     return ranges_of({name: given for name, given in ranges.items() if name not in plugin.given})
 
 
-def check_ranges(plugin: Plugin, ranges: Mapping[str, Draw], at: Key) -> None:
-    """Refuse a range that holds a value which its parameter does not take."""
+def _refusal(plugin: Plugin, name: str, values: Iterable[Any]) -> str | None:
+    try:
+        plugin.variants([{name: value} for value in values])
+    except InputError as error:
+        return str(getattr(error, "cause", error))
+    return None
+
+
+def checked_ranges(plugin: Plugin, ranges: Mapping[str, Draw], at: Key) -> dict[str, Draw]:
+    """Refuse a range that holds a value which its parameter does not take.
+
+    For a parameter that takes only whole numbers, the ends of any range become ints.
+    """
+    checked = dict(ranges)
     for name, draw in ranges.items():
-        values = list(draw.values)
-        if draw.kind in ("uniform", "loguniform"):  # one that is no whole number
-            values.append(values[0] + (values[1] - values[0]) / 2**0.5)
-        try:
-            plugin.variants([{name: value} for value in values])
-        except InputError as error:
-            raise Fault((*at, "tune", name), getattr(error, "cause", str(error))) from None
+        if cause := _refusal(plugin, name, draw.values):
+            raise Fault((*at, "tune", name), cause)
+        if draw.kind in ("uniform", "loguniform"):
+            low, high = draw.values
+            between = low + (high - low) / 2**0.5
+            if not _refusal(plugin, name, [between]):
+                continue
+            if low % 1 or high % 1 or _refusal(plugin, name, [round(between)]):
+                cause = "does not take every number in this range. List its values under `choice`"
+                raise Fault((*at, "tune", name), cause)
+            checked[name] = Draw(draw.kind, (int(low), int(high)))
+    return checked

@@ -14,6 +14,7 @@ from capbench.model.changes import Schedule
 from capbench.model.draws import Draw
 from capbench.model.instance import Instance
 from capbench.plugins.configured import Plugin
+from capbench.versioning.code import revised
 
 # Part of every setting's identity. Raise it whenever the same setting and seed would give another
 # result: stored trials are then kept, and no longer mixed with new ones.
@@ -127,6 +128,7 @@ class Setting:
     family: Family | Plugin
     horizon: int
     swept: dict[str, Any] = field(default_factory=dict)
+    revision: str = ""  # tells apart what one environment's source gave with different inputs
 
     @property
     def plugins(self) -> list[Plugin]:
@@ -143,4 +145,4 @@ class Setting:
             if self.family.curves:
                 values["curves"] = list(self.family.curves.values())
         text = json.dumps([SIMULATOR_VERSION, self.horizon, values], sort_keys=True)
-        return hashlib.sha256(text.encode()).hexdigest()[:16]
+        return revised(hashlib.sha256(text.encode()).hexdigest()[:16], self.revision)

@@ -18,7 +18,7 @@ Naming = Callable[[Plugin], str]
 
 def item_of(plugin: Plugin, name: Naming, path: Callable[[Path], str] = str) -> dict[str, Any]:
     """Its name and its given parameters. Every file is named, so that none is found by chance."""
-    files = {typed: path(file.path) for typed, file in plugin.data.files.items() if file.digest}
+    files = {typed: path(file.path) for typed, file in plugin.data.files.items()}
     located = replaced(plugin.params, files)
     params = {k: v for k, v in located.items() if k in plugin.given or v != plugin.params[k]}
     return {"name": name(plugin), **({"params": params} if params else {})}

@@ -1,7 +1,7 @@
 """The bandit that a trial plays: what instances and users' environments have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from enum import IntEnum
 from typing import Any
 
@@ -38,6 +38,7 @@ class Bandit(ABC):
 
     Attributes:
         round: the rounds played so far.
+        end: the last round to play: the horizon, unless the trial is cut short.
         speaks: whether `news` may have something.
         at_fault: whether the last error came from a user's environment.
     """
@@ -48,6 +49,7 @@ class Bandit(ABC):
 
     def __init__(self, problem: Problem, ledger: Ledger, keep: Keep) -> None:
         self.problem, self.round, self._ledger = problem, 0, ledger
+        self.end = problem.horizon
         self._bounds: tuple[Ints, Ints] | None = None
         self._tracing = keep is Keep.ROUNDS
         self._actions, self._rewards = _NO_TRACE
@@ -65,8 +67,19 @@ class Bandit(ABC):
         """Play one round, and give each arm's reward. `action` becomes what was applied."""
 
     @abstractmethod
-    def _hold(self) -> None:
-        """Repeat the last action and bounds up to the horizon."""
+    def hold(self, until: int) -> None:
+        """Repeat the last action and bounds up to a round."""
+
+    @abstractmethod
+    def watched_rounds(self) -> Iterator[tuple[int, int]]:
+        """The first and last round of each stretch in which a settled policy is still asked."""
+
+    def cut_short(self, rounds: int) -> None:
+        """End at the last recorded round among the first `rounds`. The policy is not told."""
+        marks = self._ledger.marks
+        self._ledger = self._ledger._replace(marks=marks[marks["round"] <= rounds])
+        self.end = int(self._ledger.marks[-1]["round"])
+        self._actions, self._rewards = self._actions[: self.end], self._rewards[: self.end]
 
     def follow(self, timeline: Timeline) -> None:
         """Have each arm's state noted as the trial goes. Call it before the first round."""
@@ -75,7 +88,7 @@ class Bandit(ABC):
     def _stop(self) -> int:
         """The last round that may be played before this is called again."""
         timeline = self._timeline
-        return self.problem.horizon if timeline is None else timeline.next_stop(self._ledger)
+        return self.end if timeline is None else timeline.next_stop(self._ledger)
 
     def _played(self, action: Ints, reward: Floats) -> None:
         if self._tracing:
@@ -91,6 +104,12 @@ class Bandit(ABC):
         else:
             NOTE_BOUNDS.unchecked(book, arms, marks, *self._bounds)
 
+    def repeat_bounds(self) -> None:
+        """Take the last bounds again, for the round just played."""
+        if self._bounds is not None:
+            book, arms, _, marks = self._ledger
+            NOTE_BOUNDS.unchecked(book, arms, marks, *self._bounds)
+
     @property
     def regret(self) -> float:
         """The regret so far."""
@@ -99,8 +118,7 @@ class Bandit(ABC):
 
     def finish(self, **rest: Any) -> Trial:
         """Hold the last action to the horizon, and say what the trial measured."""
-        if self.round < self.problem.horizon:
-            self._hold()
+        self.hold(self.end)
         self._stop()
         actions, rewards = (self._actions, self._rewards) if self._tracing else (None, None)
         return close_ledger(self._ledger, self.world, actions=actions, rewards=rewards, **rest)

@@ -36,6 +36,10 @@ class RunningClock(event.Listener):
         _set_numba_up()
         return time.perf_counter() - self._compiling
 
+    @property
+    def is_compiling(self) -> bool:
+        return self._depth > 0
+
     def on_start(self, event: Any) -> None:
         self._depth += 1
         if self._depth == 1:

@@ -3,7 +3,7 @@
 import math
 import numbers
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import fields
 from typing import Any
 
@@ -80,12 +80,16 @@ class EnvironmentBandit(Bandit):
                 book["changed_at"] = self.round + 1
             self._capacity = capacity.tobytes()
 
-    def _hold(self) -> None:
+    def watched_rounds(self) -> Iterator[tuple[int, int]]:
+        """All of them: they are played anyway, and the world may change in any."""
+        yield self.round + 1, self.end
+
+    def hold(self, until: int) -> None:
         """Only the environment knows what comes next, so every round is played."""
-        while self.round < self.problem.horizon:
+        while self.round < until:
             CLOCK.position[ROUND] = self.round + 1
             self.step(np.array(self._last, np.int64))
-            self.judge(self._bounds)
+            self.repeat_bounds()
 
 
 def _problem_of(environment: Environment, horizon: int) -> Problem:

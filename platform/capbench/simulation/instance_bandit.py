@@ -1,5 +1,7 @@
 """An `Instance` being played, from Python or in the compiled loop."""
 
+import itertools
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -20,6 +22,8 @@ _NO_CHANGES = np.empty(0, CHANGE)
 _NO_NOISE = np.empty((0, 0))
 _BLOCK_VALUES = 2**15
 _HELD_STEPS = 2**22  # of demand × arms in one call, so that Ctrl-C and progress get their turn
+# A settled policy is asked for this many rounds more, and again after some later changes of arms.
+_WATCHED_ROUNDS, _WATCHED_CHANGES, _ROUNDS_AFTER_A_CHANGE = 2000, 10, 200
 
 
 class InstanceBandit(Bandit):
@@ -102,7 +106,7 @@ class InstanceBandit(Bandit):
         action, reward = np.zeros(self.problem.arms, np.int64), np.zeros(self.problem.arms)
         arguments = (policy._state, *(self._bounds or _NO_BOUNDS), action, reward)
         loop = policy._program.loop if self.world._is_static else policy._program.changing_loop
-        while self.round < self.problem.horizon:
+        while self.round < self.end:
             noise = self._rest_of_block()
             outcome = self._in_compiled_code(loop.call, *arguments, noise)
             if outcome == compiled.SETTLED:
@@ -111,11 +115,21 @@ class InstanceBandit(Bandit):
                 CLOCK.position[ROUND] += 1
                 raise illegal(action, self.problem.plays)
 
-    def _hold(self) -> None:
+    def watched_rounds(self) -> Iterator[tuple[int, int]]:
+        first = self.round + 1
+        yield first, min(self.round + _WATCHED_ROUNDS, self.end)
+        schedule = self.world._schedule
+        rounds = (np.unique(changes["at"]) for changes, _ in schedule.windows()) if schedule else ()
+        later = (at for some in rounds for at in some.tolist() if first < at <= self.end)
+        unwatched = (at for at in later if at + _ROUNDS_AFTER_A_CHANGE > self.round)
+        for at in itertools.islice(unwatched, _WATCHED_CHANGES):
+            yield at, min(at + _ROUNDS_AFTER_A_CHANGE, self.end)
+
+    def hold(self, until: int) -> None:
         book, arms, _, marks = self._ledger
         if self.world._is_static and not self._tracing:
-            while self.round < self.problem.horizon:
-                self.round = self._stop()
+            while self.round < until:
+                self.round = min(self._stop(), until)
                 SKIP.unchecked(book, arms, marks, self.round)
             return
         arguments = (
@@ -124,13 +138,15 @@ class InstanceBandit(Bandit):
             np.zeros(len(arms)),
         )
         stride = int(self._book["demand_every"] or NEVER) * (_HELD_STEPS // len(arms))
-        while self.round < self.problem.horizon:
+        while self.round < until:
             if self._tracing:
                 noise = self._rest_of_block()
-                until = self.round + len(noise)
+                last = self.round + len(noise)
             else:
-                noise, until = (
+                noise, last = (
                     np.zeros((1, len(arms))),
                     min(self._open_window(), self.round + stride),
                 )
-            self._in_compiled_code(HOLD.call, *arguments, noise, until)
+            self._in_compiled_code(HOLD.call, *arguments, noise, min(last, until))
+            if not self._tracing:  # the rounds that were skipped drew no noise
+                self._noise, self._row = _NO_NOISE, 0

@@ -81,8 +81,8 @@ def checked_diagnostics(diagnostics: Any) -> dict[str, float]:
 
 
 def checked_metric(value: Any) -> float | None:
-    """A metric's value as a float. None and NaN count as empty."""
-    if value is None or (isinstance(value, numbers.Real) and math.isnan(value)):
+    """A metric's value as a float. None is empty; NaN is a mistake, such as 0/0."""
+    if value is None:
         return None
     if not isinstance(value, numbers.Real | np.bool_) or not math.isfinite(value):
         raise PluginError(

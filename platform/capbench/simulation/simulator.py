@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from capbench.errors import NotApplicable, PluginError, PolicyError
+from capbench.model.arrays import Floats, Ints
 from capbench.model.environment import Environment
 from capbench.model.instance import Instance
 from capbench.model.policy import Policy
@@ -64,12 +65,18 @@ def run_trial(
     seed: int,
     keep: Keep = Keep.NOTHING,
     timeline: Timeline | None = None,
+    rounds: int | None = None,
 ) -> Trial:
-    """Play a trial. What a plugin raises is raised here, with a note of the seed and round."""
+    """Play a trial, or only its first `rounds`.
+
+    What a plugin raises is raised here, with a note of the seed and round.
+    """
     start = CLOCK.now()
     bandit = open_bandit(worlds, horizon, seed, keep)
     if timeline is not None:
         bandit.follow(timeline)
+    if rounds is not None:
+        bandit.cut_short(rounds)
     try:
         policy = make(bandit.problem, stream(seed, "policy"))
     except BaseException as error:
@@ -77,14 +84,17 @@ def run_trial(
         raise
     # A user's subclass of a built-in is stepped, so that its overrides run.
     built_in = type(policy).__module__.startswith("capbench_policies.")
-    place = ""
+    place, settled_on = "", None
     try:
         if built_in and isinstance(policy, CompiledPolicy) and isinstance(bandit, InstanceBandit):
             bandit.play_compiled(policy)
         else:
-            _step(policy, bandit)
+            settled_on = _step(policy, bandit)
         place = "after the last round"
         diagnostics = checked_diagnostics(policy.diagnostics())
+        if settled_on is not None:
+            place = ""
+            _watch_settled(policy, bandit, *settled_on)
         trial = bandit.finish(seconds=0.0, diagnostics=diagnostics)
     except BaseException as error:
         place = place or f"round {CLOCK.position[ROUND]}"
@@ -106,20 +116,49 @@ def _placed(error: BaseException, place: str) -> BaseException:
     return error
 
 
-def _step(policy: Policy, bandit: Bandit) -> None:
+def _step(policy: Policy, bandit: Bandit) -> tuple[list[int], Ints, Floats] | None:
+    """Play up to the end, or to the round in which the policy is settled.
+
+    In that case it gives the plays that the policy asked for, those applied, and their rewards.
+    """
     arms, position = bandit.problem.arms, CLOCK.position
     has_bounds = getattr(policy.capacity_bounds, "__func__", None) is not Policy.capacity_bounds
-    for position[ROUND] in range(1, bandit.problem.horizon + 1):
+    for position[ROUND] in range(1, bandit.end + 1):
         if bandit.speaks and (info := bandit.news()) is not None:
             policy.observe(info)
         settled = policy.settled
         if settled and callable(settled):
             raise PolicyError("settled must be an attribute or property, not a method")
         action = whole_numbers(policy.select(), arms, "select() returned")
+        promise = action.tolist() if settled else None
         reward = bandit.step(action)
-        if not settled:
+        if promise is None:
             policy.update(action, reward)
         if has_bounds:
             bandit.judge(policy.capacity_bounds())
-        if settled:
-            return
+        if promise is not None:
+            return promise, action, reward
+    return None
+
+
+def _watch_settled(
+    policy: Policy, bandit: Bandit, promise: list[int], action: Ints, reward: Floats
+) -> None:
+    """Go on asking a settled policy for a while. If it moves, the closed form would be wrong."""
+    settled_in = bandit.round
+    for first, last in bandit.watched_rounds():
+        bandit.hold(first - 1)
+        while bandit.round < (last if policy.settled else bandit.end):
+            policy.update(action, reward)
+            CLOCK.position[ROUND] = bandit.round + 1
+            if bandit.speaks and (info := bandit.news()) is not None:
+                policy.observe(info)
+            action = whole_numbers(policy.select(), len(promise), "select() returned")
+            if action.tolist() != promise:
+                raise PolicyError(
+                    f"select() returned {reprlib.repr(action.tolist())}, but the policy was "
+                    f"settled on {reprlib.repr(promise)} in round {settled_in}. Set `settled` only "
+                    "once the action can never change, and give any other flag another name"
+                )
+            reward = bandit.step(action)
+            bandit.repeat_bounds()

@@ -1,6 +1,5 @@
 """What one trial measured."""
 
-import copy
 from dataclasses import dataclass, field
 from typing import Any, TypeGuard
 
@@ -9,7 +8,6 @@ import numpy as np
 from capbench.model.arrays import Floats, Ints
 from capbench.model.environment import Environment
 from capbench.model.instance import Instance
-from capbench.model.trace import Trace
 from capbench.simulation.ledger import Ledger
 
 Columns = dict[str, np.ndarray[Any, np.dtype[Any]]]
@@ -105,16 +103,3 @@ def close_ledger(ledger: Ledger, world: Instance | Environment, **rest: Any) -> 
         _world=world,
         **rest,
     )
-
-
-def trace_of(trial: Trial) -> Trace:
-    """What a metric gets. Other metrics share the arrays, and other trials the instance."""
-    arrays: dict[str, Any] = {"actions": trial.actions, "rewards": trial.rewards}
-    for array in filter(lambda array: array is not None, arrays.values()):
-        array.flags.writeable = False
-    book, sized = trial._ledger.book[0], trial._world.capacity is not None
-    totals = {"overload": float(book["overload"]) if sized else None, "moves": float(book["moves"])}
-    world = trial._world
-    if isinstance(world, Instance) and trial.actions is not None:
-        world = copy.deepcopy(world)
-    return Trace(**arrays, instance=world, _totals=totals)

@@ -13,6 +13,7 @@ from capbench.errors import InputError
 from capbench.parsing.calls import call_form
 from capbench.plugins.configured import Plugin
 from capbench.plugins.parameters import plain
+from capbench.runs.checks import ROUNDS, Check, readings_of, shortened
 from capbench.scenario.contenders import Contender
 from capbench.scenario.setting import Setting
 from capbench.tuning.proposals import Proposals
@@ -30,11 +31,12 @@ _FLOOR = 1e-3  # of the defaults' largest regret: the least that one of theirs c
 
 @dataclass(eq=False)
 class Attempt:
-    """A candidate that is being played, with its outcomes by setting."""
+    """A new candidate, with its outcomes by setting once it is played."""
 
     contest: "Contest"
     plugin: Plugin
     params: dict[str, Any]
+    stored: Candidate | None
     outcomes: list[list[Outcome]] = field(default_factory=list)
 
     def candidate(self) -> Candidate:
@@ -69,61 +71,109 @@ class Contest:
         resume: bool,
     ) -> None:
         self.label, self._contender = contender.label, contender
-        self._settings, self._seeds = settings, terms.seeds
+        self.settings, self._seeds = settings, terms.seeds
         self._proposals = Proposals(terms.ranges[self.label])
         key = [contender.version, [s.id for s in settings], spelled_seeds(terms.seeds)]
         self.search = Search(experiment, hashed(json.dumps(key))[:16], self.label, owner)
         plugins = [contender.plugin, *(p for setting in settings for p in setting.plugins)]
         self._resume = resume and all(plugin.code.has_source for plugin in plugins)
-        self._tried: list[tuple[str, dict[str, Any]]] = []  # each version and its parameters
+        self._has_their_code = not all(plugin.code.built_in for plugin in plugins)
+        self._checked_seed = terms.seeds[:2][-1]
+        self._tried: dict[str, dict[str, Any]] = {}  # the parameters of each version, in order
         self._known: dict[str, Candidate] = {}
-        self._told = 1
+        self._proposed: list[str] = []  # the version of each proposal that Optuna has no score for
 
     def propose(self, count: int) -> list[Attempt]:
-        """Add candidates, and give those that have to be played."""
-        attempts: dict[str, Attempt] = {}
-        for _ in range(count):
-            params = self._proposals.ask() if self._tried else {}
+        """Add `count` candidates that differ from all others, or as many as there are left."""
+        attempts, wanted = [], len(self._tried) + count
+        while len(self._tried) < wanted:
+            if (params := self._proposals.ask() if self._tried else {}) is None:
+                break
             try:
                 (plugin,) = self._contender.plugin.variants([params])
-            except InputError as error:  # the values do not go together
-                version = call_form("refused", plain(params))
-                self._known[version] = Candidate(version=version, params={}, error=str(error))
-            else:
-                version = plugin.version
-                stored = self._resume and version not in self._known and self.search.find(version)
-                if stored and not stored.error:  # a failure is tried again, as in a run
-                    self._known[version] = stored
-                if version not in self._known:
-                    attempts.setdefault(version, Attempt(self, plugin, params))
-            self._tried.append((version, params))
-        return list(attempts.values())
+                version, error = plugin.version, ""
+            except InputError as refusal:  # the values do not go together
+                version, error = call_form("refused", plain(params)), str(refusal)
+            if self._tried:
+                self._proposed.append(version)
+            if version in self._tried:  # as when it has the values of the defaults
+                continue
+            self._tried[version] = params
+            if error:
+                self._known[version] = Candidate(version=version, params={}, error=error)
+                continue
+            stored = self.search.find(version) if self._resume else None
+            # A failure is tried again, as in a run.
+            attempts.append(
+                Attempt(self, plugin, params, stored if stored and not stored.error else None)
+            )
+        return attempts
+
+    def _recipes(self, attempt: Attempt) -> list[Recipe]:
+        return [Recipe(attempt.plugin, s, [], self._checked_seed) for s in self.settings]
+
+    def checks(self, attempt: Attempt) -> list[Check]:
+        """What must still give its stored result, for a stored candidate to be reused."""
+        if attempt.stored is None or not self._has_their_code:
+            return []
+        return [
+            Check(
+                self.label,
+                replace(recipe, rounds=int(stored.get(ROUNDS) or 0) or None),
+                self._checked_seed,
+                self._contender.resources,
+                stored,
+                other_seed=self._seeds[0],
+            )
+            for recipe, stored in zip(self._recipes(attempt), attempt.stored.readings, strict=False)
+        ]
+
+    def reuse(self, attempt: Attempt) -> bool:
+        """Take its stored result, if it has one. Users' code must have left readings to check."""
+        if attempt.stored and (attempt.stored.readings or not self._has_their_code):
+            self._known[attempt.plugin.version] = attempt.stored
+        return attempt.plugin.version in self._known
 
     def works(self, attempt: Attempt) -> list[Work]:
         """One for each setting."""
-        defaults = self._known.get(self._tried[0][0])
-        limit = max(_LEAST_SECONDS, _SLOWER * defaults.slowest) if defaults else None
-        recipes = (Recipe(attempt.plugin, setting, [], -1) for setting in self._settings)
-        works = (recipe.work(self._seeds, self._contender.resources) for recipe in recipes)
+        reference = self._reference()
+        limit = max(_LEAST_SECONDS, _SLOWER * reference.slowest) if reference else None
+        works = (r.work(self._seeds, self._contender.resources) for r in self._recipes(attempt))
         return [replace(work, timeout=limit, all_or_nothing=True) for work in works]
 
     def finish(self, attempt: Attempt) -> Candidate:
         """Store a candidate that has all its outcomes."""
-        found = self._known[attempt.plugin.version] = attempt.candidate()
-        metrics = {"regret": self._score(found), "wrong_capacities": found.wrong_capacities}
+        found = attempt.candidate()
+        if self._has_their_code and not found.error:
+            checked = (
+                next(o for o in own if o.seed == self._checked_seed) for own in attempt.outcomes
+            )
+            pairs = map(shortened, self._recipes(attempt), checked)
+            found = replace(found, readings=[readings_of(*pair) for pair in pairs])
+        self._known[attempt.plugin.version] = found
         name = call_form(self._contender.code.name, found.params) if found.params else "defaults"
-        self.search.add(name, found, metrics)
+        self.search.add(name, found)
         return found
 
     def learn(self) -> None:
         """Tell Optuna the new scores, in the order that it proposed them."""
-        for score in self.scores[self._told :]:
-            self._proposals.tell(score)
-        self._told = len(self._tried)
+        for version in self._proposed:
+            self._proposals.tell(self._score(self._known[version]))
+        self._proposed.clear()
+
+    def publish_scores(self) -> None:
+        """Give each candidate's run its score, which depends on the other candidates too."""
+        for found, score in zip(self.candidates, self.scores, strict=True):
+            self.search.log(found, {"regret": score, "wrong_capacities": found.wrong_capacities})
+
+    def _reference(self) -> Candidate | None:
+        """What the others are measured against: the defaults, or else the first that plays."""
+        known = (self._known[version] for version in self._tried if version in self._known)
+        return next((c for c in known if any(r is not None for r in c.regrets)), None)
 
     def _score(self, candidate: Candidate) -> float:
-        """Its mean ratio to the defaults' regret, as a regret: times their geometric mean."""
-        usual = self._known[self._tried[0][0]].regrets or [0.0] * len(candidate.regrets)
+        """Its mean ratio to the reference's regret, as a regret: times their geometric mean."""
+        usual = reference.regrets if (reference := self._reference()) else []
         pairs = [
             pair for pair in zip(candidate.regrets, usual, strict=False) if pair[1] is not None
         ]
@@ -138,11 +188,11 @@ class Contest:
 
     @property
     def candidates(self) -> list[Candidate]:
-        return [replace(self._known[v], params=plain(params)) for v, params in self._tried]
+        return [replace(self._known[v], params=plain(params)) for v, params in self._tried.items()]
 
     @property
     def scores(self) -> list[float]:
-        return [self._score(self._known[version]) for version, _ in self._tried]
+        return [self._score(self._known[version]) for version in self._tried]
 
     def winner(self) -> Mapping[str, Any]:
         """As `Winners` has it."""
@@ -152,5 +202,5 @@ class Contest:
             {"regret": scores[n], "wrong_capacities": candidates[n].wrong_capacities}
             for n in (best, 0)
         )
-        lost = scores.count(math.inf)
-        return {"params": self._tried[best][1], **found, "defaults": defaults, "lost": lost}
+        params, lost = [*self._tried.values()][best], scores.count(math.inf)
+        return {"params": params, **found, "defaults": defaults, "lost": lost, "tried": len(scores)}

@@ -12,10 +12,12 @@ from capbench.parsing.calls import call_form
 from capbench.parsing.notation import counted
 from capbench.plugins.parameters import plain
 from capbench.runs import runner
+from capbench.runs.checks import differences, verify
 from capbench.runs.options import open_backend
 from capbench.runs.order import Order
 from capbench.runs.plan import plan_of
 from capbench.runs.publishing import plots_folder
+from capbench.runs.watching import Watch
 from capbench.tuning.contest import Attempt, Contest
 from capbench.tuning.proposals import GENERATION
 from capbench.tuning.terms import Terms, Winners, trials_of, with_winners
@@ -29,10 +31,25 @@ from capbench_tracking.store.sharing import check_shared, writing_to
 from capbench_tracking.store.store import Store
 
 
+def _to_play(attempts: Sequence[Attempt], backend: Backend, reporter: Reporter) -> list[Attempt]:
+    """Those that are not stored, or whose plugins no longer give what is stored."""
+    checks = {attempt: attempt.contest.checks(attempt) for attempt in attempts}
+    verify([check for own in checks.values() for check in own], backend, reporter)
+    for attempt, own in checks.items():
+        if any(differences(check.stored, check.found) for check in own):
+            attempt.stored = None
+            reporter.warn(
+                f"{attempt.contest.label} or its environment has changed, though its source has "
+                "not. The stored candidates that differ are played again."
+            )
+    return [attempt for attempt in attempts if not attempt.contest.reuse(attempt)]
+
+
 def _play(attempts: Sequence[Attempt], backend: Backend, reporter: Reporter) -> None:
     """Play some candidates side by side, and store each as soon as it is whole."""
-    works, homes, left = [], [], dict.fromkeys(attempts, 0)
+    works, names, homes, left = [], [], [], dict.fromkeys(attempts, 0)
     for attempt in attempts:
+        names += [(attempt.contest.label, s.horizon) for s in attempt.contest.settings]
         for work in attempt.contest.works(attempt):
             attempt.outcomes.append([])
             works.append(work)
@@ -40,7 +57,7 @@ def _play(attempts: Sequence[Attempt], backend: Backend, reporter: Reporter) -> 
             left[attempt] += len(work.seeds)
     if not works:
         return
-    with closing(backend.run(works)) as events:
+    with closing(backend.run(works, Watch(names, reporter))) as events:
         for event in events:
             if not isinstance(event, Batch):
                 reporter.warn(event)
@@ -74,12 +91,14 @@ def _search(order: Order, terms: Terms, backend: Backend, reporter: Reporter) ->
     rest = (min(GENERATION, terms.budget - done) for done in range(1, terms.budget, GENERATION))
     for count in (1, *rest):
         attempts = [attempt for contest in contests for attempt in contest.propose(count)]
+        attempts = _to_play(attempts, backend, reporter)
         reporter.advance(count * len(contests) - len(attempts))
         _play(attempts, backend, reporter)
         for contest in contests:
             contest.learn()
     reporter.end()
     for contest in contests:
+        contest.publish_scores()
         written = terms.written(contest.label)
         figure = regret_by_parameter(
             contest.label, written["over"], contest.candidates, contest.scores
@@ -104,7 +123,7 @@ def tune(
         for label in terms.ranges:
             print(f"{label}: {terms.budget:,} candidates over {', '.join(terms.ranges[label])}")
         print(f"Up to {trials_of(terms, plan.scenario):,} trials would tune them.")
-        return runner.Finished([], [], 0)
+        return runner.Finished([], [], False)
     with closing(open_backend(order.options, order.archive)) as backend:
         try:
             winners = _search(order, terms, backend, reporter)
@@ -113,7 +132,11 @@ def tune(
         announce(winners)
         scenario, request = with_winners(plan.scenario, terms, winners), plan.request
         plans = [plan_of(scenario, request.owner, request.provenance)]
-        return runner.carry_out(replace(order, plans=plans), backend, show)
+        finished = runner.carry_out(replace(order, plans=plans), backend, show)
+    if untuned := [label for label, found in winners.items() if found["regret"] == math.inf]:
+        names = ", ".join(untuned)
+        reporter.say(f"Not tuned, since every candidate failed or was skipped: {names}.", "red")
+    return replace(finished, failed=finished.failed or bool(untuned))
 
 
 def winners_sheet(terms: Terms, winners: Winners) -> Sheet:
@@ -135,9 +158,13 @@ def winners_sheet(terms: Terms, winners: Winners) -> Sheet:
         for label, found in winners.items()
         if found["lost"]
     ]
+    notes += [
+        f"{label}: all {found['tried']:,} of its candidates were tried."
+        for label, found in winners.items()
+        if found["tried"] < terms.budget
+    ]
     notes.append("These seeds chose the winners, so report the leaderboard's figures, not these.")
-    title = (
-        f"The best of {terms.budget:,} candidates, on the seeds {spelled_seeds(terms.seeds)[:60]}"
-    )
+    seeds = spelled_seeds(terms.seeds)[:60]
+    title = f"The best of up to {terms.budget:,} candidates, on the seeds {seeds}"
     parts = ["policy", "winner"], ["policy", "regret", "untuned", "wrong", "wrong untuned"]
     return Sheet(title, list(rows[0]), rows, notes, ["policy", "winner"], parts)

@@ -15,7 +15,7 @@ from typing import Any
 from capbench.errors import InputError, user_traceback
 from capbench.versioning import sources
 from capbench.versioning.behaviour import local_modules
-from capbench.versioning.snapshot import Snapshot
+from capbench.versioning.snapshot import Snapshot, numba_caches_off
 from capbench.versioning.sources import Source
 
 
@@ -30,6 +30,7 @@ class Code:
         pickled: the class by value, where no import can give it.
         transcript: where it is pickled, a module that defines it, and the local ones it uses.
         has_source: whether `digest` can be trusted to change with the class.
+        libraries: the installed modules that it imports, capbench's own dependencies aside.
     """
 
     name: str
@@ -41,6 +42,7 @@ class Code:
     pickled: bytes | None = None
     has_source: bool = True
     transcript: tuple[Source, ...] = ()
+    libraries: tuple[str, ...] = ()
 
     @property
     def stored(self) -> tuple[Source, ...]:
@@ -67,7 +69,9 @@ class Code:
         """The class, with its local modules importable for as long as the block runs."""
         with self.snapshot.active(stay=stay):
             if self.pickled is not None:
-                yield pickle.loads(self.pickled)
+                with numba_caches_off():
+                    found = pickle.loads(self.pickled)
+                yield found
             else:
                 module = importlib.import_module(self.module)
                 yield reduce(getattr, self.qualname.split("."), module)
@@ -111,6 +115,11 @@ def imported(snapshot: Snapshot, module: str, shown: str) -> ModuleType:
 
 def snapshot_of(found: Sequence[Source]) -> Snapshot:
     return Snapshot(tuple(s for s in found if s.name.partition(".")[0] != "capbench_policies"))
+
+
+def revised(identity: str, mark: str) -> str:
+    """A version or a setting's id, for when something other than its source has changed."""
+    return hashed(identity, mark)[:16] if mark else identity
 
 
 def hashed(*parts: str) -> str:

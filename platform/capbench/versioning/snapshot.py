@@ -9,13 +9,14 @@ import importlib.util
 import linecache
 import sys
 import types
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from capbench.versioning import surroundings
+from capbench.versioning.behaviour import is_local
 from capbench.versioning.sources import Source, read_source, with_local_imports
 
 
@@ -53,27 +54,29 @@ class _Loaded:
     changes: dict[str, Any] = field(default_factory=dict)
 
 
-_LOADED: dict["Snapshot", _Loaded] = {}
-
-
 @contextmanager
-def _numba_cache_off(names: Sequence[str]) -> Iterator[None]:
-    """Numba's cache misses edits to other files, and would run old code under a new version."""
-    from numba.core.dispatcher import Dispatcher
-    from numba.np.ufunc.ufuncbuilder import UFuncDispatcher
+def numba_caches_off(names: Sequence[str] = ()) -> Iterator[None]:
+    """Let Numba cache nothing on disk for some modules, or for the user's local ones.
 
-    def unless_ours(enable: Callable[[Any], None]) -> Callable[[Any], None]:
-        return lambda self: None if self.py_func.__module__ in names else enable(self)
+    Its caches miss edits to other files, and data that was compiled in as a constant. The cache
+    of every decorator is a `Cache`.
+    """
+    from numba.core.caching import Cache, NullCache
 
-    kinds: list[Any] = [Dispatcher, UFuncDispatcher]
-    originals = {kind: kind.enable_caching for kind in kinds}
-    for kind, original in originals.items():
-        kind.enable_caching = unless_ours(original)
+    kind: Any = Cache
+    original = kind.__init__
+
+    def unless_theirs(cache: Any, py_func: Any) -> None:
+        if py_func.__module__ in names or is_local(py_func.__module__):
+            cache.__class__ = NullCache
+        else:
+            original(cache, py_func)
+
+    kind.__init__ = unless_theirs
     try:
         yield
     finally:
-        for kind, original in originals.items():
-            kind.enable_caching = original
+        kind.__init__ = original
 
 
 @dataclass(frozen=True)
@@ -113,16 +116,15 @@ class Snapshot:
             yield
             return
         names = [source.name for source in self.sources]
-        loaded = _LOADED.setdefault(self, _Loaded())
+        loaded = surroundings.memory().setdefault(self, _Loaded())
         hidden = {name: sys.modules.pop(name) for name in names if name in sys.modules}
         callers_path, before = sys.path.copy(), surroundings.current()
         surroundings.apply(loaded.changes)
         sys.modules.update(loaded.modules)
         sys.path += [folder for folder in loaded.folders if folder not in sys.path]
         sys.meta_path.insert(0, self)
-        uses_numba = any(b"numba" in source.text for source in self.sources)
         try:
-            with _numba_cache_off(names) if uses_numba else nullcontext():
+            with numba_caches_off(names):
                 yield
         finally:
             sys.meta_path.remove(self)
@@ -143,7 +145,9 @@ class Snapshot:
     @property
     def added_folders(self) -> list[Path]:
         """The folders that these modules have put on the import path when they ran."""
-        return [Path(folder).resolve() for folder in _LOADED.get(self, _Loaded()).folders]
+        return [
+            Path(folder).resolve() for folder in surroundings.memory().get(self, _Loaded()).folders
+        ]
 
 
 def sources_as_run(module: types.ModuleType) -> list[Source]:

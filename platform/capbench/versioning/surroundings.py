@@ -6,6 +6,7 @@ import sys
 import warnings
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import AbstractContextManager, chdir, contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -68,7 +69,25 @@ def random_state_kept() -> Iterator[None]:
         np.random.set_state(numpys)
 
 
-_OWN: dict[Hashable, Surroundings] = {}
+_MEMORY = ContextVar[dict[Hashable, Any]]("memory", default={})  # noqa: B039 (the process's own)
+
+
+def memory() -> dict[Hashable, Any]:
+    """What plugins have left in this process: their modules, and their changes to it."""
+    return _MEMORY.get()
+
+
+@contextmanager
+def remembering(kept: dict[Hashable, Any]) -> Iterator[None]:
+    """Use another `memory`. With an empty one, plugins are imported anew, as in a new process.
+
+    Each run needs that, since a module may have read a file that has changed since the last.
+    """
+    token = _MEMORY.set(kept)
+    try:
+        yield
+    finally:
+        _MEMORY.reset(token)
 
 
 @contextmanager
@@ -79,9 +98,9 @@ def own(owner: Hashable) -> Iterator[Callable[[], AbstractContextManager[object]
     in: that puts the folder back, since a relative `chdir` cannot be done twice.
     """
     before = current()
-    apply(_OWN.get(owner, {}))
+    apply(memory().get(owner, {}))
     try:
         yield lambda: chdir(before["folder"])
     finally:
-        _OWN[owner] = changes(before, current())
+        memory()[owner] = changes(before, current())
         restore(before)

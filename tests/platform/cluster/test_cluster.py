@@ -194,6 +194,29 @@ def test_a_job_with_a_users_environment_and_metric_gives_the_local_numbers(lab, 
     assert local[columns].notna().all(axis=None) and local["regret"].any()
 
 
+def test_a_job_checks_stored_trials_against_what_its_nodes_read(lab, cluster, tmp_path):
+    level, best = write(tmp_path / "level", "1"), write(tmp_path / "best", "10")
+    plugin(init=f"self.level = int(open({str(level)!r}).read())")
+    world = f"""
+    import capbench
+    def world(rng, horizon):
+        utility = [float(open({str(best)!r}).read())]
+        return capbench.Instance(capacity=[5], utility=utility, plays=5, sigma=1)
+    """
+    write("world.py", world)
+    write("w.yaml", "{horizon: 10, seeds: 3, environment: world.py, policies: mine.py}")
+
+    def regret():
+        said = lab("submit", "w.yaml", "--address", cluster.dashboard, "--no-trial-runs").wait().out
+        return capbench.load().leaderboard()["regret"].item(), "has changed" in said
+
+    assert regret() == (10 * 4 * 10, False)
+    write(level, "3")
+    assert regret() == (10 * 2 * 10, True)
+    write(best, "7")
+    assert regret() == (10 * 2 * 7, True)
+
+
 def test_two_owners_keep_their_own_rows_and_boards(lab, cli, monkeypatch):
     def run(owner, amount, *flags):
         monkeypatch.setenv("CAPBENCH_OWNER", owner)

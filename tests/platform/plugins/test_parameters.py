@@ -200,10 +200,10 @@ def test_an_array_has_another_version_than_the_list_that_the_first_release_passe
     assert plain({"w": np.ones(1)}, exact=True) != plain({"w": [1.0]}, exact=True)
 
 
-def test_a_path_to_nothing_is_passed_on_with_a_warning(cli, caplog):
-    typed_plugin("level: Path", "pass")
-    cli("validate", scenario("mine.py(level=missing.npy)"))
-    assert "no file or folder missing.npy here" in caplog.text
+@pytest.mark.parametrize("given", ["mine.py(level=missing.npy)", "mine.py"])
+def test_a_path_to_nothing_is_refused(cli, given):
+    typed_plugin("level: Path = Path('missing.npy')", "pass")
+    assert "no file or folder missing.npy" in cli("run", scenario(given), status=2).err
 
 
 AUTORELOAD = """

@@ -167,11 +167,14 @@ def test_editing_a_plugin_reruns_it_alone_and_reverting_reruns_nothing(cli, stor
     assert run("[mine.py, uniform]") == (0, first)
     twice = "[{name: mine.py, label: a}, {name: mine.py, label: b}]"
     assert run(twice) == (0, {"a": first["Mine"], "b": first["Mine"], "uniform": first["uniform"]})
-    assert capbench.load().leaderboard()["rank"].tolist() == [1, 2, 2]
+    assert capbench.load().leaderboard()["place"].tolist() == [1, 2, 2]
+
+
+UNSEEN = f"if self.draw == {draw_of(1)}: self.level = int(open('level').read())"  # by the check
 
 
 def test_force_replaces_the_numbers_and_gives_a_changed_curve_a_new_key(cli, store):
-    plugin(init="self.level = int(open('level').read())")
+    plugin(init=UNSEEN)
     for level in "12":
         write("level", level)
         cli("run", scenario("mine.py"), "--force", *QUICK)
@@ -183,7 +186,7 @@ def test_force_replaces_the_numbers_and_gives_a_changed_curve_a_new_key(cli, sto
 
 
 def test_a_forced_trial_that_fails_keeps_its_earlier_result_and_says_so(cli, store):
-    plugin(init="self.level = int(open('level').read())")
+    plugin(init=UNSEEN)
     write("level", "1")
     cli("run", scenario("mine.py"), *QUICK)
     write("level", "99")

@@ -74,14 +74,14 @@ def test_a_plugin_whose_seed_does_not_fix_its_result_gets_a_warning(cli, store, 
     assert len(capbench.load().trials) == 12
 
 
-def test_only_a_new_version_is_played_again_and_only_if_that_is_cheap(cli, store):
-    plugin(init="open('played', 'a').write('x'); time.sleep(1.1 * (level == 2))")
+def test_a_run_plays_one_trial_beyond_those_that_it_stores(cli, store):
+    plugin(init="open('played', 'a').write('x')")
     counts = []
-    for flags in (["--seeds", 2], ["--seeds", 3], ["--seeds", 1, "--policy", "mine.py(level=2)"]):
+    for seeds in (2, 5, 5):
         write("played", "")
-        cli("run", scenario("mine.py"), *flags, *QUICK)
+        cli("run", scenario("mine.py"), "--seeds", seeds, *QUICK)
         counts.append(os.path.getsize("played"))
-    assert counts[1:] == [1, 1] and counts[0] in (2, 3)  # 2 only if a trial took over a second
+    assert counts == [2 + 1, 1 + 3, 1]
 
 
 @pytest.mark.slow

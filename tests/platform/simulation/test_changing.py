@@ -20,7 +20,7 @@ from capbench.plugins.parameters import maker
 from capbench.simulation.bandit import Keep
 from capbench.simulation.ledger import SCALE_DOWN
 from capbench.simulation.simulator import run_trial
-from capbench.simulation.trial import trace_of
+from capbench.simulation.traces import trace_of
 from capbench_policies.uniform import Uniform
 
 FIGURES = ("regret", "converged", "convergence_time", "optimal_from", "wrong_capacities")

@@ -2,7 +2,7 @@ import pytest
 
 from capbench import Instance, simulate
 from capbench.plugins import registry
-from capbench.versioning import snapshot
+from capbench.versioning import surroundings
 from commands import Program, plugin, write
 
 POLICY = """
@@ -61,7 +61,7 @@ def test_an_edit_during_a_run_does_not_cache_old_code_under_the_new_key(tmp_path
     monkeypatch.setenv("CAPBENCH_CACHE", str(tmp_path / "cache"))
     old = registry.find(write("compiled.py", COMPILED.format(amount=3)))
     write("compiled.py", COMPILED.format(amount=4))
-    snapshot._LOADED.clear()  # as on a worker, which first imports it after the edit
+    surroundings.memory().clear()  # as on a worker, which first imports it after the edit
     with old.loaded() as policy:
         assert simulate(policy, NINE, horizon=1).regret == 9 - 3
     assert simulate("compiled.py", NINE, horizon=1).regret == 9 - 4

@@ -76,7 +76,7 @@ def test_the_closed_form_equals_stepping_to_the_horizon(instance, seed):
         assert_same(simulate("pc-capul", instance, horizon=400, seed=seed), stepped)
 
 
-def test_a_settled_policy_is_asked_one_last_time():
+def test_a_settled_policy_is_asked_for_2000_rounds_more():
     calls = []
 
     class Settles(Policy):
@@ -89,7 +89,7 @@ def test_a_settled_policy_is_asked_one_last_time():
             self.settled = True
 
     trial = simulate(Settles, SMALL, horizon=10**9)
-    assert calls == ["select", "update", "select"]
+    assert calls == ["select", "update"] * 2001 + ["select"]
     assert trial.regret == pytest.approx(9.7 + 0.1 * (10**9 - 1), rel=1e-14)
     assert trial.optimal_from is None
 

@@ -96,7 +96,7 @@ def test_the_score_is_relative_to_the_defaults_over_the_settings_that_a_policy_p
     ("tune", "flags", "message"),
     [
         ("{level: {integers: [9, 2]}}", [], "4: policies[0].tune.level.integers: the range"),
-        ("{level: {uniform: [1, 3]}}", [], "tune.level: must be a whole number"),
+        ("{level: {uniform: [1.5, 3]}}", [], "tune.level: must be a whole number, not 1.5"),
         ("{level: [1, 3]}", [], "must be one of {integers"),
         ("{levle: {integers: [1, 3]}}", [], "Did you mean 'level'"),
         ("{level: {loguniform: [0, 3]}}", [], "must start above 0"),
@@ -146,7 +146,7 @@ def test_the_winners_are_the_same_on_ray_and_after_a_kill_and_a_hang_only_loses(
     killed.wait(-9)
     Path("hold").unlink()
     cli(*flags, "-o", "t.yaml")
-    assert Path("seen/1").read_text().count("x") == 3  # the defaults were not played again
+    assert Path("seen/1").read_text().count("x") == 3 + 1  # the defaults were only checked
     cli(*flags, "-o", "local.yaml", "--backend", "local", "--project", "unbroken")
     assert winners() == winners("local.yaml") and winners()["mp-se-sa (tuned)"]
     assert numbers(capbench.load().trials) == numbers(capbench.load(project="unbroken").trials)
@@ -161,3 +161,37 @@ def test_a_winner_takes_no_other_policys_label(cli):
     assert (
         "two policies would be labelled" in cli("tune", path, "-o", "t.yaml", *QUICK, status=2).err
     )
+
+
+def tried():
+    with mlflow_client() as client:
+        return sorted(
+            int(r.data.params.get("params.level", 1)) for r in all_runs(client, "candidate")
+        )
+
+
+@pytest.mark.parametrize(
+    ("values", "budget"), [(f"choice: {[*range(2, 14)]}", 13), ("integers: [1, 13]", 40)]
+)
+def test_a_budget_that_covers_a_finite_space_tries_all_of_it(cli, values, budget):
+    tunable(f"{{name: mine.py, tune: {{level: {{{values}}}}}}}")
+    cli("tune", "s.yaml", "--budget", budget, "--tuning-seeds", 1, "-o", "t.yaml", *QUICK)
+    assert tried() == [*range(1, 14)] and winners() == {"Mine (tuned)": {"level": 7}}
+
+
+def test_a_log_scale_on_an_int_searches_whole_numbers(cli):
+    tunable("{name: mine.py, tune: {level: {loguniform: [1, 100000]}}}", select="return [0] * 3")
+    cli("tune", "s.yaml", "--budget", 9, "--tuning-seeds", 1, "-o", "t.yaml", *QUICK)
+    assert len(set(tried())) == 9 and sorted(tried())[4] < 5000  # evenly, it would be near 50,000
+
+
+def test_a_candidate_wins_where_the_defaults_are_not_applicable(cli):
+    tunable(init="if level == 1: raise capbench.NotApplicable('no')")
+    cli("tune", "s.yaml", "--budget", 12, "--tuning-seeds", 1, "-o", "t.yaml", *QUICK)
+    assert winners() == {"Mine (tuned)": {"level": 7}}
+
+
+def test_a_search_without_a_winner_fails(cli):
+    tunable(init="raise capbench.NotApplicable('no')")
+    done = cli("tune", "s.yaml", "--budget", 3, "-o", "t.yaml", *QUICK, status=1)
+    assert "Not tuned, since every candidate failed or was skipped: Mine." in done.err

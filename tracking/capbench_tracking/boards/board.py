@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 
 from capbench_tracking.boards.measures import REGRET, Measure
+from capbench_tracking.boards.sign_flips import LEAST_SEEDS
 from capbench_tracking.records import MetricRecord, PolicyRecord, Request, Seeds, SettingRecord
 from capbench_tracking.store import parts
-from capbench_tracking.store.entry import NOT_MEASURED, Entry
+from capbench_tracking.store.entry import Entry
 from capbench_tracking.store.experiment import Experiment
 
 T = TypeVar("T")
@@ -80,11 +81,6 @@ class Row:
         """The trials that failed or timed out."""
         return self.trials[self.trials["status"].isin(["failed", "timeout"])]
 
-    @property
-    def metric_failures(self) -> int:
-        """The number of times that a metric failed on it."""
-        return sum(int((errors != NOT_MEASURED).sum()) for errors in self.metric_errors.values())
-
     def column(self, name: str) -> np.ndarray:
         """A column of the trials as floats, NaN for empty."""
         return np.asarray(self.trials[name].to_numpy(np.float64, na_value=np.nan))
@@ -108,6 +104,11 @@ class SettingBoard:
     def title(self) -> str:
         name = self.setting.name
         return self.scenario if name == "default" else f"{self.scenario}: {name}"
+
+    @property
+    def has_too_few_seeds(self) -> bool:
+        """Whether it has rows to separate, and no values could do so."""
+        return len(self.seeds) < LEAST_SEEDS and len(self.rows) > 1
 
     @property
     def ranked(self) -> list[Row]:

@@ -7,8 +7,9 @@ import pandas as pd
 
 from capbench_tracking.boards import statistics
 from capbench_tracking.boards.board import Board, Row, SettingBoard
-from capbench_tracking.boards.places import flip_p_value, places
+from capbench_tracking.boards.places import places
 from capbench_tracking.boards.reading import check_labels
+from capbench_tracking.boards.sign_flips import flip_p_value
 from capbench_tracking.errors import QueryError
 
 _COMPARISON = [
@@ -60,8 +61,9 @@ def _figures(setting: SettingBoard, rows: list[Row], a: str, b: str) -> dict[str
     first, second = map(setting.values, rows)
     difference, scores = statistics.differences(first, second), setting.scores(rows)
     mean, half = float(difference.mean()), float(statistics.half_width(difference))
-    p_value, lead = float(statistics.p_values(difference)), statistics.differences(*scores[::-1])
-    ahead, (place, _) = a if lead.mean() > 0 else b, places(scores, [a, b])
+    p_value, lead = flip_p_value(difference), statistics.differences(*scores[::-1])
+    place, _ = places(scores)
+    better = None if place.best < place.worst else a if place.best == 1 else b
     return {
         "seeds": len(difference),
         "regret_a": rows[0].column("regret").mean(),
@@ -72,10 +74,10 @@ def _figures(setting: SettingBoard, rows: list[Row], a: str, b: str) -> dict[str
         "difference_low": mean - half,
         "difference_high": mean + half,
         "p_value": p_value if len(difference) > 1 else None,
-        "better": ahead if p_value <= statistics.LEVEL else None,
+        "better": better,
         "seeds_won_a": (lead > 0).sum(),
         "seeds_won_b": (lead < 0).sum(),
-        "flip_p_value": flip_p_value(difference),
-        "clearly_better": ahead if place.best == place.worst else None,
+        "flip_p_value": p_value,
+        "clearly_better": better,
         "seeds_to_narrow": place.seeds,
     }

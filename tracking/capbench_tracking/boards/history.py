@@ -45,7 +45,7 @@ class History:
             versions.update((owner, policy.version) for policy in request.policies)
 
     def is_outdated(self, owner: str, policy: PolicyRecord) -> bool:
-        """Whether the newest request that has the same policy has it with other code."""
+        """Whether the same policy has since been run with other code, or other inputs."""
         key = owner, policy.version, policy.origin
         if key not in self._outdated:
             found = (
@@ -54,5 +54,18 @@ class History:
                 if request.owner in (owner, self._owner)
             )
             newest = next(filter(None, found), [policy])
-            self._outdated[key] = not any(map(policy.has_code_of, newest))
+            has_other_code = not any(map(policy.has_code_of, newest))
+            self._outdated[key] = has_other_code or self._has_changed_since(owner, policy)
         return self._outdated[key]
+
+    def _has_changed_since(self, owner: str, policy: PolicyRecord) -> bool:
+        """Whether a check found a change in the policy after this version was last asked for."""
+        for request in self._requests:
+            if request.owner not in (owner, self._owner):
+                continue
+            same = {other.version for other in request.policies if policy.is_one_policy_with(other)}
+            if policy.version in same:
+                return False
+            if not same.isdisjoint(request.changed):
+                return True
+        return False

@@ -7,10 +7,9 @@ from dataclasses import astuple, dataclass
 import numpy as np
 import pandas as pd
 
-from capbench_tracking.boards import statistics
 from capbench_tracking.boards.board import Board, Row, SettingBoard
 from capbench_tracking.boards.measures import REGRET
-from capbench_tracking.boards.places import places, round_seeds
+from capbench_tracking.boards.places import TOO_FEW_SEEDS, places, round_seeds
 from capbench_tracking.boards.standings import standings
 
 _OVERALL = [
@@ -59,9 +58,8 @@ def overall(boards: Sequence[Board]) -> Overall:
     ]
     chosen = [[rows[name] for name in names] for rows in shared.values()]
     scores = [home[rows[0]].scores(rows) for rows in chosen]
-    ranks = np.array([statistics.ranks(each) for each in scores])
-    placed = np.array([[astuple(p) for p in places(each, names)] for each in scores], np.float64)
-    place, best, worst, seeds = placed.transpose(2, 0, 1)
+    placed = np.array([[astuple(p) for p in places(each)] for each in scores], np.float64)
+    place, best, worst, seeds, ranks = placed.transpose(2, 0, 1)
     means = np.array([regret.mean(axis=1) for regret in regrets])
     positive = means[means.min(axis=1) > 0]
     logs = np.log(positive / positive.min(axis=1, keepdims=True))
@@ -80,7 +78,7 @@ def overall(boards: Sequence[Board]) -> Overall:
         ),
     )
 
-    notes = []
+    notes = [TOO_FEW_SEEDS] if any(home[rows[0]].has_too_few_seeds for rows in chosen) else []
     if unclear := int((worst.min(axis=1) > 1).sum()):
         needed = round_seeds(seeds[(place == 1) & (worst > 1)])
         hint = f" About {needed:,} seeds would narrow half of those." if needed else ""

@@ -4,8 +4,13 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 
 from capbench_tracking.boards.board import Board
-from capbench_tracking.boards.places import family_of
 from capbench_tracking.boards.standings import standings
+
+
+def _family_of(title: str) -> str:
+    """The same for labels that differ only in their parameters, as those of a sweep do."""
+    stem, bracket, _ = title.partition("(")
+    return stem + bracket
 
 
 def shortlist(
@@ -27,7 +32,7 @@ def shortlist(
     latest = {r.title for board in boards for r in board.rows if board.is_latest(r)}
     seen, turns = Counter[tuple[bool, str]](), {}
     for title in sorted(shares, key=lambda title: sum(shares[title]) / len(shares[title])):
-        group = title not in latest, family_of(title)
+        group = title not in latest, _family_of(title)
         turns[title] = title not in latest, seen[group]
         seen[group] += 1
     wanted = len(latest & shares.keys())

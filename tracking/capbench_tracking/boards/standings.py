@@ -52,7 +52,7 @@ class Measured:
 
 @dataclass(frozen=True)
 class Standing:
-    """`means` has each diagnostic, and each metric that all of its trials have."""
+    """`means` has each diagnostic and metric that all of its trials have."""
 
     row: Row
     figures: Figures
@@ -88,16 +88,16 @@ def _ranked(board: SettingBoard) -> list[Standing]:
         return []
     regrets = np.array([row.column("regret") for row in rows])
     leader = min(float(regret.mean()) for regret in regrets)
-    scores, found = board.scores(rows), []
-    ranks, placed = statistics.ranks(scores), places(scores, [row.name for row in rows])
-    for row, regret, rank, place in zip(rows, regrets, ranks, placed, strict=True):
+    found = []
+    for row, regret, place in zip(rows, regrets, places(board.scores(rows)), strict=True):
         mean, half = float(regret.mean()), float(statistics.half_width(regret))
         best = float(row.column("best_value").mean()) * board.setting.horizon
         converged, recovery = row.column("converged"), row.column("recovery_time")
+        wrong = float(row.column("wrong_capacities").mean())
         has_bounds = not np.isnan(converged).all()
         earliest, latest = statistics.median_interval(row.column("convergence_time"))
         figures = Figures(
-            rank=rank,
+            rank=place.rank,
             place=place.place,
             place_best=place.best,
             place_worst=place.worst,
@@ -116,15 +116,13 @@ def _ranked(board: SettingBoard) -> list[Standing]:
             converged=float((converged == 1).mean()) if has_bounds else None,
             convergence_time=statistics.censored_median(row.column("convergence_time")),
             optimal_from=statistics.censored_median(row.column("optimal_from")),
-            wrong_capacities=float(np.nanmean(row.column("wrong_capacities")))
-            if has_bounds
-            else None,
+            wrong_capacities=None if np.isnan(wrong) else wrong,
             seconds=float(row.column("seconds").mean()),
             recovery_time=None if np.isnan(recovery).all() else float(np.nanmean(recovery)),
         )
-        reported = row.trials.filter(regex=r"^diagnostics\.").mean()
-        whole = {name: row.trials[name].mean() for name, e in row.metric_errors.items() if e.empty}
-        means = {name: float(v) for name, v in {**whole, **reported}.items() if not np.isnan(v)}
+        # A mean over only some seeds could not be compared with another row's.
+        own = row.trials.filter(regex=r"^(diagnostics|metrics)\.").mean(skipna=False)
+        means = {name: float(mean) for name, mean in own.dropna().items()}
         found.append(Standing(row, figures, means, _measured(board, row)))
     return found
 

@@ -1,4 +1,4 @@
-"""Intervals, paired tests and ranks. Nothing here is random."""
+"""Intervals of means and of medians."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,47 +23,6 @@ def differences(first: Floats, second: Floats) -> Floats:
     """`first - second`, with rounding error counted as no difference."""
     difference = first - second
     return np.where(np.abs(difference) <= ROUNDING * np.abs(first), 0.0, difference)
-
-
-def p_values(difference: Floats) -> Floats:
-    """The two-sided paired t-test of each row of differences. One seed can show nothing."""
-    count = difference.shape[-1]
-    if count < 2:
-        return np.ones(difference.shape[:-1])
-    mean = np.abs(difference.mean(axis=-1))
-    error = difference.std(axis=-1, ddof=1) / np.sqrt(count)
-    with np.errstate(all="ignore"):
-        return np.where(mean == 0, 1.0, 2 * special.stdtr(count - 1, -mean / error))
-
-
-def holm(p: Floats) -> Floats:
-    """Holm's adjusted p-values."""
-    order = np.argsort(p, kind="stable")
-    adjusted = np.empty(len(p))
-    adjusted[order] = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1))
-    return np.minimum(adjusted, 1.0)
-
-
-def ranks(regrets: Floats) -> list[int]:
-    """The rank of each row of values by seed, of which less is better.
-
-    Going down by mean, an entry shares the rank of its group's leader unless the paired test
-    separates the two; then it leads a new group. The correction is over all pairs, because the
-    same data chose the leaders.
-    """
-    count = len(regrets)
-    order = np.argsort(regrets.mean(axis=1), kind="stable")
-    by_mean = regrets[order]
-    separated = np.zeros((count, count), bool)
-    if count > 1:
-        p = [p_values(differences(by_mean[i + 1 :], by_mean[i])) for i in range(count - 1)]
-        separated[np.triu_indices(count, 1)] = holm(np.concatenate(p)) <= LEVEL
-    found, leader = [0] * count, 0
-    for place, entry in enumerate(order):
-        if separated[leader, place]:
-            leader = place
-        found[entry] = leader + 1
-    return found
 
 
 def censored_median(rounds: Floats) -> float | None:

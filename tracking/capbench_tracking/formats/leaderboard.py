@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from capbench_tracking.boards.board import SettingBoard
 from capbench_tracking.boards.measures import REGRET
-from capbench_tracking.boards.places import round_seeds
+from capbench_tracking.boards.places import TOO_FEW_SEEDS, round_seeds
 from capbench_tracking.boards.standings import Figures, Measured, Standing, standings
 from capbench_tracking.formats.cells import (
     DASH,
@@ -18,7 +18,7 @@ from capbench_tracking.formats.cells import (
 )
 from capbench_tracking.formats.sheets import Sheet
 
-_OLD_CODE_NOTE = "Old code: that policy has been edited since. Run the row again to compare fairly."
+_OLD_CODE_NOTE = "Old code: that policy, or what it reads, has changed since. Run the row again."
 _LEAST_FOR_MEDIAN = 6  # seeds, for an interval
 
 
@@ -46,6 +46,7 @@ def _figure_cells(figures: Figures, horizon: int) -> dict[str, str]:
     if figures.converged is not None:
         cells["converged"] = percent(figures.converged, 0)
         cells["conv. time"] = convergence(figures, horizon)
+    if figures.wrong_capacities is not None:
         cells["wrong"] = f"{figures.wrong_capacities:.2g}"
     if figures.converged is not None and figures.seeds >= _LEAST_FOR_MEDIAN:
         ends = figures.convergence_time_low, figures.convergence_time_high
@@ -81,16 +82,22 @@ def _notes(board: SettingBoard, shown: Sequence[Standing]) -> Iterator[str]:
             yield f"{standing.row.title} is not ranked: {str(standing.figures.note)[:300]}"
             continue
         for column, errors in standing.row.metric_errors.items():
+            empty = int(standing.row.trials[column].isna().sum())
             if len(errors) and board.measure is REGRET:
                 cause = errors.iloc[0].splitlines()[0][:300]
                 yield f"{standing.row.title} has no {column}: {cause}"
+            elif 0 < empty < len(board.seeds) and board.measure is REGRET:
+                seeds = f"{empty:,} of {len(board.seeds):,} seeds"
+                yield f"{standing.row.title} has no mean of {column}: it is empty on {seeds}."
     if any(standing.row.outdated for standing in shown):
         yield _OLD_CODE_NOTE
     if any(standing.measured and standing.measured.never for standing in shown):
         yield f"A trial that never got there counts as round {board.setting.horizon + 1:,}."
     wide = [s.figures for s in shown if s.figures.place_best != s.figures.place_worst]
     if len(board.seeds) == 1:
-        yield "One seed gives no interval, and cannot separate policies."
+        yield "One seed gives no interval."
+    if board.has_too_few_seeds:
+        yield TOO_FEW_SEEDS
     elif wide:
         needed = round_seeds([f.seeds_to_narrow for f in wide if f.seeds_to_narrow])
         hint = f"About {needed:,} seeds would narrow it." if needed else "Some means are equal."

@@ -7,8 +7,9 @@ import pandas as pd
 from capbench_tracking.boards import statistics
 from capbench_tracking.boards.board import OLD_CODE, Board, SettingBoard
 from capbench_tracking.boards.overall import Overall, overall
-from capbench_tracking.boards.places import round_seeds
+from capbench_tracking.boards.places import TOO_FEW_SEEDS, round_seeds
 from capbench_tracking.boards.shortlist import shortlist
+from capbench_tracking.boards.sign_flips import LEAST_SEEDS
 from capbench_tracking.boards.standings import Standing, standings
 from capbench_tracking.formats.cells import interval, number, span
 from capbench_tracking.formats.leaderboard import more_rows, setting_sheet
@@ -91,7 +92,8 @@ def _matrix_cell(setting: SettingBoard, standing: Standing) -> str:
     cell += number(values.mean())
     if len(values) > 1:
         cell += f" ± {number(statistics.half_width(values))}"
-    return cell + "†" if figures.place_best == 1 and figures.place != 1 else cell
+    may_be_first = figures.place_best == 1 and figures.place != 1
+    return cell + "†" if may_be_first and not setting.has_too_few_seeds else cell
 
 
 def matrix_sheet(boards: Sequence[Board]) -> Sheet:
@@ -119,6 +121,8 @@ def matrix_sheet(boards: Sequence[Board]) -> Sheet:
     notes = [f"{cells}. The best is marked; {measure.direction}."]
     if any(cell.endswith("†") for row in rows for name, cell in row.items() if name != "policy"):
         notes.append("† The paired tests leave first place open to it.")
+    if any(setting.has_too_few_seeds for setting in settings):
+        notes.append(TOO_FEW_SEEDS)
     if any(len(row) < len(header) for row in rows):
         notes.append("A dash: it was not run there, or is not ranked.")
     title = f"Mean {measure.title} over {seeds}"
@@ -152,6 +156,8 @@ def comparison_sheet(table: pd.DataFrame) -> Sheet:
         ["setting", "A - B", "95% interval", "better"],
         ["seeds", "won by A", "by B", "A", "B", "p"],
     )
+    if (table["seeds"] < LEAST_SEEDS).any():
+        notes.append(TOO_FEW_SEEDS)
     if needed := round_seeds(table["seeds_to_narrow"].dropna().tolist()):
         notes.append(f"Where it is open, about {needed:,} seeds would decide.")
     a, b = (

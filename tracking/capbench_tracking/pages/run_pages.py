@@ -66,12 +66,12 @@ def publish_entries(board: Board) -> None:
             tags["note"] = figures.note or ""
             # All boards share this run, so it says whose figures it has, and has no place.
             metrics = {k: v for k, v in metrics_of(standing).items() if k not in _OF_ONE_BOARD}
-            if metrics and row.entry.run.tags.get(DESCRIPTION, _WHOSE).startswith(_WHOSE):
+            if row.entry.run.tags.get(DESCRIPTION, _WHOSE).startswith(_WHOSE):
                 whose = f"the board of {board.request.owner}, on {len(setting.seeds):,} seeds"
                 tags[DESCRIPTION] = f"{_WHOSE} {text(whose)}."
+            tags["seeds"], tags["convergence"] = spelled_seeds(setting.seeds), ""
             if metrics:
                 metrics |= {f"theory.{bound.key}": bound.value for bound in setting.setting.bounds}
-                tags["seeds"] = spelled_seeds(setting.seeds)
                 tags["convergence"] = convergence(figures, setting.setting.horizon)
             params = entry_params(setting.setting, row.policy)
             row.entry.run.log(params=params, metrics=metrics, tags=tags, curves=curves.get(row))

@@ -9,7 +9,7 @@ from capbench_tracking.formats.data import plain_rows, write_table
 from capbench_tracking.records import PolicyRecord, Request, SettingRecord
 from capbench_tracking.store.entry import Entry
 from capbench_tracking.store.experiment import READY, Experiment, entry_params
-from capbench_tracking.store.parts import Table
+from capbench_tracking.store.parts import Table, checksum
 from capbench_tracking.store.runs import KIND, NewRun, Run
 
 
@@ -29,10 +29,13 @@ def publish_trials(
     trials = trials.assign(**{column: found["value"] for column, found in measured.items()})
     runs = _trial_runs(experiment, parent)
     records = [dict(zip(trials.columns, row, strict=True)) for row in plain_rows(trials)]
+    metrics = "".join(f" {metric.label} {metric.version}" for metric in request.metrics)
+    state = checksum(metrics.encode()) if metrics else ""  # other metrics need no new trial
     stale = [
         trial
         for trial in records
-        if trial["seed"] not in runs or runs[trial["seed"]].tags.get(READY) != str(trial["written"])
+        if trial["seed"] not in runs
+        or runs[trial["seed"]].tags.get(READY) != f"{trial['written']}{state}"
     ]
     advance(len(seeds) - len(stale))
     if not stale:
@@ -47,7 +50,7 @@ def publish_trials(
         run = NewRun(
             f"{policy.label[:200]}, seed {seed}",
             tags={**tags, "mlflow.user": parent.tags.get("mlflow.user", "")},
-            last={"status": status, READY: str(written)},
+            last={"status": status, READY: f"{written}{state}"},
             params={**params, "seed": seed},
             metrics=trial,
             files=files | ({"error.txt": error.encode()} if error else {}),

@@ -38,16 +38,22 @@ class Search:
                 )
         return None
 
-    def add(self, name: str, candidate: Candidate, metrics: Mapping[str, Any]) -> None:
+    def add(self, name: str, candidate: Candidate) -> None:
         """Store a candidate, in place of any earlier try of it."""
         tags = {**self._tags, KIND: "candidate", "mlflow.parentRunId": self.run.id}
         tags["capbench.version"], content = candidate.version, candidate.to_json().encode()
         last = {"note": candidate.error, READY: checksum(content)}
         params = {f"params.{key}": value for key, value in candidate.params.items()}
         status = "FAILED" if candidate.error else "FINISHED"
-        new = NewRun(name, tags, last, params, metrics, {_FILE: content}, status)
+        new = NewRun(name, tags, last, params, {}, {_FILE: content}, status)
         (run,) = self._experiment.add_runs([new])
         if earlier := self._stored.get(candidate.version):
             with suppress(Forbidden):
                 earlier.delete()
         self._stored[candidate.version] = run
+
+    def log(self, candidate: Candidate, metrics: Mapping[str, Any]) -> None:
+        """Give a stored candidate's run its metrics, if we may write to it."""
+        if run := self._stored.get(candidate.version):
+            with suppress(Forbidden):
+                run.log(metrics=metrics)

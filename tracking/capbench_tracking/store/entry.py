@@ -32,12 +32,17 @@ class Entry:
         return min(self.runs, key=lambda run: (run.started, run.id))
 
     def add(
-        self, tables: Mapping[Table, Mapping[str, Any]], *, replacing: bool = False, after: int = 0
+        self,
+        tables: Mapping[Table, Mapping[str, Any]],
+        *,
+        replacing: bool = False,
+        after: int = 0,
+        libraries: parts.Libraries | None = None,
     ) -> None:
         """Add a batch. Its trials go last, so a stored trial never lacks its rounds and arms."""
         files = {}
         for table in sorted(tables, key=lambda table: table == "trials"):
-            name, content = parts.encode(table, tables[table], after)
+            name, content = parts.encode(table, tables[table], after, libraries)
             files[f"{table}/{name}"] = content
         self.run.put(files)
         if replacing:
@@ -67,6 +72,11 @@ class Entry:
             if not name or not {name.first, name.last} <= set(rows["seed"].unique()):
                 self._notify(f"Passing over the damaged part {path} of run {run.id}.")
         return rows
+
+    def libraries(self, version: str) -> Mapping[str, str]:
+        """Those that a plugin imported, by the newest part that `read` has met and that says."""
+        read = (part for _, part in sorted(self._parts.items(), reverse=True) if part is not None)
+        return next(filter(None, (parts.libraries_of(part).get(version) for part in read)), {})
 
     def measured(
         self, trials: pd.DataFrame, metrics: Sequence[MetricRecord]

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import json
 import re
 import time
 from collections.abc import Mapping, Sequence
@@ -16,6 +17,10 @@ from capbench_tracking.records import FORMAT, check_format
 
 Table = Literal["trials", "rounds", "arms", "metrics"]
 
+Libraries = Mapping[str, Mapping[str, str]]
+"""By a plugin's version, the version of each library that it imported where it was played."""
+
+_LIBRARIES = "capbench.libraries"
 _INT, _FLOAT = pa.int64(), pa.float64()
 COLUMNS: dict[Table, dict[str, Any]] = {
     "trials": {
@@ -65,7 +70,9 @@ _KEYS = {"trials": [], "rounds": ["round"], "arms": ["arm"], "metrics": ["metric
 _NULLABLE = {_INT: pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
 
 
-def encode(table: Table, columns: Mapping[str, Any], after: int = 0) -> tuple[str, bytes]:
+def encode(
+    table: Table, columns: Mapping[str, Any], after: int = 0, libraries: Libraries | None = None
+) -> tuple[str, bytes]:
     """A new part's unique file name and its content. NaN and None are stored as empty.
 
     It counts as written later than `after`, whatever our clock says.
@@ -77,10 +84,16 @@ def encode(table: Table, columns: Mapping[str, Any], after: int = 0) -> tuple[st
     }
     arrays["written"] = pa.array(np.full(len(columns["seed"]), written))
     content = io.BytesIO()
-    data = pa.table(arrays, metadata={"capbench.format": str(FORMAT)})
+    about = {"capbench.format": str(FORMAT), _LIBRARIES: json.dumps(libraries or {})}
+    data = pa.table(arrays, metadata=about)
     pq.write_table(data, content, compression="zstd")
     span = f"{np.min(columns['seed'])}_{np.max(columns['seed'])}"
     return f"{written}-{span}-{checksum(content.getvalue())}.parquet", content.getvalue()
+
+
+def libraries_of(part: pa.Table) -> Libraries:
+    found: Libraries = json.loads(part.schema.metadata.get(_LIBRARIES.encode(), "{}"))
+    return found
 
 
 def checksum(content: bytes) -> str:

@@ -136,7 +136,11 @@ class Run:
         tags: Mapping[str, Any] | None = None,
         curves: Mapping[str, Sequence[tuple[int, float]]] | None = None,
     ) -> None:
-        """Log what has changed. An empty value gets no metric, and a curve is logged once."""
+        """Log what has changed. A curve is logged once.
+
+        `metrics` replace all earlier ones. MLflow cannot remove a metric, so one that is now empty
+        or left out becomes NaN.
+        """
         from mlflow.entities import Metric, Param, RunTag
 
         now = int(time.time() * 1000)
@@ -145,6 +149,12 @@ class Run:
         points = [
             Metric(k, value, now, 0) for k, value in new_metrics if self.metrics.get(k) != value
         ]
+        if metrics is not None:
+            kept = {key for key, _ in new_metrics}
+            gone = (
+                k for k, v in self.metrics.items() if not (k in kept or "/" in k or math.isnan(v))
+            )
+            points += [Metric(key, math.nan, now, 0) for key in gone]
         for key, curve in (curves or {}).items():
             # MLflow cannot replace a curve, so one that `--force` has changed gets a new key.
             keys = (f"{key}_v{n}" if n > 1 else key for n in itertools.count(1))

@@ -124,7 +124,7 @@ class Dispatcher:
                 self._watch(Status(task.work, *found[1:]))
 
     def _reported(self, reference: Any) -> list[Any]:
-        """A task's node, seed, round and clock. Empty if it has not begun."""
+        """A task's node, seed, round, clock and stack. Empty if it has not begun."""
         return list(json.loads(_internal_kv_get(self._statuses[reference][0]) or "[]"))
 
     def _drop(self, reference: Any) -> Task:

@@ -35,6 +35,7 @@ _GPU_LISTS = ("CUDA", "HIP", "ROCR")
 _MOST_SANDBOXES = 4
 _LOOK_SECONDS = 0.05  # between looks at the memory
 STATUS_SECONDS = 3  # between reports on a long trial
+STUCK_SECONDS = 9  # in one round, after which a trial is asked where it is
 _MOST_PRINTED = 2**20
 _START = (
     "import sys; sys.path[:] = sys.argv[5:]; from capbench.backends.ray.sandbox import main; "
@@ -80,6 +81,14 @@ def _drain(file: IO[bytes]) -> str:
     return f"{text}\n[{cut:,} more bytes of output are left out]\n" if cut > 0 else text
 
 
+def users_lines(stack: list[str]) -> str:
+    """Of a stack's lines, outermost first, those below capbench's last call of a plugin."""
+    ours = re.compile(r'File ".*/capbench/(backends|simulation|versioning|plugins)/[\w/]+\.py"')
+    lines = [line for line in stack if line.startswith("  File") and "<frozen" not in line]
+    first = next((place for place, line in enumerate(lines) if ours.search(line)), 0)
+    return "\n".join([line for line in lines[first:] if not ours.search(line)][:20])
+
+
 class _Sandbox:
     def __init__(self, site: dict[str, Any], batch: dict[str, Any]) -> None:
         threads, self._reserved, self._looked = batch["threads"], batch["memory"], 0.0
@@ -115,6 +124,12 @@ class _Sandbox:
         """The seed and the round that it is at."""
         return struct.unpack("2q", os.pread(self.position.fileno(), 16, 0))
 
+    def stack(self) -> str:
+        """Where it is in the user's code. It goes on unharmed."""
+        self.process.send_signal(signal.SIGUSR1)
+        time.sleep(0.1)
+        return users_lines(_drain(self.trace).splitlines()[::-1])
+
     def _has_message(self, deadline: float) -> bool:
         if time.monotonic() > self._looked + _LOOK_SECONDS:
             self._looked = time.monotonic()
@@ -147,8 +162,7 @@ class _Sandbox:
         code = self.process.wait()
         with self._swept:
             select.select([self._swept], [], [], 5)
-        lines = _drain(self.trace).splitlines()
-        frames = [f for f in lines if f.startswith("  File") and "/capbench/" not in f][-2::-1]
+        frames = users_lines(_drain(self.trace).splitlines()[::-1])
         if hung:
             cause = ""
         elif self._greed:
@@ -159,7 +173,7 @@ class _Sandbox:
             cause = f"its process crashed ({signal.strsignal(-code)})"
         else:
             cause = f"its process exited with status {code}"
-        return "\n".join([cause, *frames])
+        return f"{cause}\n{frames}" if frames else cause
 
 
 def run_batch(
@@ -206,28 +220,36 @@ def _why_not(printed: str) -> str:
     return f"capbench cannot start on {node}, with {sys.executable}: {last}"
 
 
-def _report(key: bytes, seed: int = 0, reached: int = 0) -> None:
+def _report(key: bytes, seed: int = 0, reached: int = 0, stuck_at: str = "") -> None:
     """Tell the driver on which node the batch is, and how far."""
     from ray import get_runtime_context
     from ray.experimental.internal_kv import _internal_kv_put
 
     with suppress(Exception):  # no trial should be lost for want of this
         node = get_runtime_context().get_node_id()
-        _internal_kv_put(key, json.dumps([node, seed, reached, time.monotonic()]).encode())
+        _internal_kv_put(
+            key, json.dumps([node, seed, reached, time.monotonic(), stuck_at]).encode()
+        )
 
 
 def _watch(sandbox: _Sandbox, limit: float, status: bytes) -> tuple[list[Any], bool]:
     results: list[Any] = []
     start: float | None = None  # of the trial, moved on by the time spent compiling
     paused: float | None = None
+    seen, since, stuck_at = None, time.monotonic(), ""
     while True:
         deadline = math.inf if start is None or paused is not None else start + limit
         kind, now, body = sandbox.receive(min(deadline, time.monotonic() + STATUS_SECONDS))
         if kind == "done":
             return results, True
+        position = (0, 0) if start is None else sandbox.where()
+        if kind != "late" or position != seen or paused is not None:
+            seen, since, stuck_at = position, now, ""
         if kind == "late" and now < deadline:
-            if start is not None and paused is None:
-                _report(status, *sandbox.where())
+            if now - since >= STUCK_SECONDS:
+                stuck_at = stuck_at or sandbox.stack()
+            if paused is None:
+                _report(status, *position, stuck_at)
         elif kind == "late":
             error = f"passed the time limit of {limit:g} s{sandbox.end(hung=True)}"
             return [*results, ("timeout", limit, sandbox.where()[1], error)], False

@@ -1,0 +1,38 @@
+"""A policy that shows whether an environment or a metric still does what it did."""
+
+import zlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from capbench.model.arrays import Floats, Ints
+from capbench.model.policy import Policy
+from capbench.model.problem import Problem
+
+
+class Probe(Policy):
+    """Plays at random, seeded by all that it has seen. So any change shows in its regret.
+
+    Stores keep its results. If you change what it plays, users' environments will seem changed.
+    """
+
+    def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
+        super().__init__(problem, rng)
+        told = problem.arms, problem.plays, problem.cost, problem.sigma, problem.scarce
+        self._seen = zlib.crc32(repr((*told, problem.reward)).encode())
+
+    def observe(self, info: Mapping[str, Any]) -> None:
+        self._seen = zlib.crc32(repr(info).encode(errors="replace"), self._seen)
+
+    def select(self) -> Ints:
+        rng = np.random.default_rng(self._seen)
+        shares = rng.dirichlet(np.ones(self.problem.arms))
+        return rng.multinomial(
+            rng.integers(self.problem.plays // 2, self.problem.plays + 1), shares
+        )
+
+    def update(self, action: Ints, reward: Floats) -> None:
+        # In single precision, since processors may differ in the last bit.
+        with np.errstate(over="ignore"):
+            self._seen = zlib.crc32(reward.astype(np.float32).tobytes(), self._seen)
