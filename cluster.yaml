@@ -60,6 +60,7 @@ worker_setup_commands: []
 
 # The dashboard (8265) and MLflow (5000) listen on loopback: reach them by port forwarding.
 # Ray's second autoscaler starts no worker on machines of one's own, so these use the first.
+# Ray's files go to /var/tmp: on Amazon Linux /tmp is in memory, and `--pip` copies a whole environment.
 head_start_ray_commands:
   - ray stop
   - >-
@@ -70,6 +71,7 @@ head_start_ray_commands:
     --workers 2 >> server.log 2>&1 < /dev/null)
   - >-
     ulimit -n hard;
+    TMPDIR=/var/tmp RAY_JOB_START_TIMEOUT_SECONDS=7200
     RAY_enable_autoscaler_v2=0 RAY_AUTH_MODE=token MLFLOW_TRACKING_URI=http://127.0.0.1:5000
     ray start --head --port=6379 --object-manager-port=8076 --dashboard-host=127.0.0.1
     --autoscaling-config=~/ray_bootstrap_config.yaml --disable-usage-stats
@@ -78,4 +80,4 @@ worker_start_ray_commands:
   - ray stop
   - >-
     ulimit -n hard;
-    RAY_AUTH_MODE=token ray start --address=$RAY_HEAD_IP:6379 --object-manager-port=8076
+    TMPDIR=/var/tmp RAY_AUTH_MODE=token ray start --address=$RAY_HEAD_IP:6379 --object-manager-port=8076

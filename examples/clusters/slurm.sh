@@ -36,7 +36,9 @@ until grep -qs 'Ray runtime started' "$scratch/head.log"; do
   sleep 1
 done
 
-# Ray would count every core of a node, and not only this job's.
+# Ray would count every core and all the memory of a node, and not only this job's.
+megabytes=${SLURM_MEM_PER_NODE:-$((${SLURM_MEM_PER_CPU:-0} * SLURM_CPUS_PER_TASK))}
+((megabytes == 0)) || ray_start+=(--memory=$((megabytes * 1024 * 1024)))
 srun --cpus-per-task="$SLURM_CPUS_PER_TASK" "${ray_start[@]}" --address="$address" \
   --num-cpus="$SLURM_CPUS_PER_TASK" >/dev/null &
 

@@ -121,25 +121,28 @@ class Results:
                 raise InputError(f"there is nothing to draw: no entry is ranked by {measure}")
             raise InputError(f"there is no figure {name!r}. {nearest(name, figures_of(boards[0]))}")
 
-    def replay(self, policy: str, *, seed: int, setting: str | None = None) -> "Replay":
+    def replay(
+        self, policy: str, *, seed: int, setting: str | None = None, trust: bool = False
+    ) -> "Replay":
         """Play a stored trial again from its stored source, and check that its regret is the same.
 
         Args:
             policy: a label.
             seed: the trial's seed.
             setting: its name on the leaderboard; needed if the policy has several.
+            trust: run stored code that is not yours without asking.
 
         Returns:
             A `Trial` with its trace, a ``timeline`` of each arm, and a method ``plot()``.
 
         Raises:
-            InputError: if there is no such trial.
+            InputError: if there is no such trial, or its code is another's and not trusted.
             CapbenchError: if it cannot be played again, or gives another regret.
         """
         from capbench.reproducing.replay import replay
 
         with public_errors():
-            return replay(self._boards, policy, whole("seed", seed, 0, limits.SEED), setting)
+            return replay(self._boards, policy, whole("seed", seed, 0, limits.SEED), setting, trust)
 
     def _repr_html_(self) -> str | None:
         from capbench_tracking.formats.report import tables_html

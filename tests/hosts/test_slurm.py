@@ -23,13 +23,17 @@ ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 MpiDefault=none
 SelectType=select/cons_tres
+SelectTypeParameters=CR_CPU_Memory
 SlurmdParameters=config_overrides
-NodeName=n[1-2] CPUs=4
+NodeName=n[1-2] CPUs=4 RealMemory=4000
 PartitionName=all Nodes=ALL Default=YES
 """
 # Waits until both nodes play.
 BOTH = """
+import psutil
+(raylet,) = [each for each in psutil.Process().parents() if each.name() == "raylet"]
 self.diagnostics = lambda: {os.uname().nodename: 1}
+assert f"memory,{1500 * 2**20}" in " ".join(raylet.cmdline())
 open("on-" + os.uname().nodename, "w").close()
 while not (os.path.exists("on-n1") and os.path.exists("on-n2")): time.sleep(0.05)
 """
@@ -52,7 +56,9 @@ def test_the_script_plays_on_both_nodes_and_leaves_nothing(network, tmp_path, st
 
     plugin(init=BOTH), scenario("[mine.py, uniform]")
     shutil.copy(ROOT / "examples/clusters/slurm.sh", ".")
-    sbatch = f"PATH={sys.prefix}/bin:$PATH sbatch --wait --cpus-per-task 1 -o said slurm.sh"
+    sbatch = (
+        f"PATH={sys.prefix}/bin:$PATH sbatch --wait --cpus-per-task 1 --mem 1500 -o said slurm.sh"
+    )
     done = login.run(f"{enter} {sbatch} tiny.yaml --seeds 8 --no-trial-runs", None)
     assert done.status == 0, (tmp_path / "said").read_text()
     trials = capbench.load().trials

@@ -1,5 +1,6 @@
 """Driving capbench as a user does, and small files to give it."""
 
+import hashlib
 import json
 import os
 import re
@@ -181,3 +182,9 @@ def needed(program, folders=None):
         pytest.skip(f"{program} is not installed")
     assert path
     return path
+
+
+def contents(folder):
+    """Each file's hash, but for our locks, which hold nothing."""
+    files = (path for path in Path(folder).rglob("*") if path.is_file() and path.suffix != ".lock")
+    return {path: hashlib.sha256(path.read_bytes()).digest() for path in files}

@@ -10,7 +10,7 @@ LOST = "lost"
 
 
 @contextmanager
-def proxy(target, meddle=lambda path: None, *, wants=None, tls=None):
+def proxy(target, meddle=lambda path: None, *, wants=None, tls=None, port=0):
     """`meddle(path)` gives None to pass a request on, LOST, or a status and a body.
 
     It refuses a request that lacks the headers in `wants`, and serves HTTPS with a `tls` context.
@@ -40,7 +40,7 @@ def proxy(target, meddle=lambda path: None, *, wants=None, tls=None):
         def log_message(self, *arguments):
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    with ThreadingHTTPServer(("127.0.0.1", port), Handler) as server:
         if tls:
             server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, daemon=True).start()

@@ -10,7 +10,8 @@ import pytest
 
 import capbench
 from browsing import LAPTOP, OLDEST_MLFLOW, board_table, browsing, described, listed
-from commands import QUICK, ROOT, draw_of, mlflow_client, plugin, scenario
+from commands import QUICK, ROOT, Program, draw_of, mlflow_client, plugin, scenario, until
+from proxy import proxy
 from ray_cluster import free_port
 from tracking_server import TrackingServer
 
@@ -209,3 +210,12 @@ def test_two_people_who_start_ui_together_each_get_their_own_boards(page, cli, e
         taken = urlsplit(links[0][1]).port
         refused = cli("ui", "--tracking-uri", "second", "--port", taken, status=2)
         assert f"port {taken} is in use. Leave --port out" in refused.err
+
+
+def test_ui_does_not_link_to_another_program_that_takes_its_port(cli, store):
+    cli("run", scenario("uniform"), "--backend", "local", "--no-trial-runs")
+    port = free_port()
+    ui = Program("ui", "--port", port)
+    until(lambda: any("mlflow" in process.cmdline() for process in ui.family()))
+    with proxy(None, lambda path: (200, b"OK"), port=port):
+        assert f"another program has just taken port {port}" in ui.wait(1).err

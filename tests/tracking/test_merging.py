@@ -1,6 +1,5 @@
 """`capbench merge`."""
 
-import hashlib
 import shutil
 import sqlite3
 from pathlib import Path
@@ -8,7 +7,18 @@ from pathlib import Path
 import pytest
 
 import capbench
-from commands import QUICK, ROOT, Program, all_runs, mlflow_client, numbers, plugin, scenario, write
+from commands import (
+    QUICK,
+    ROOT,
+    Program,
+    all_runs,
+    contents,
+    mlflow_client,
+    numbers,
+    plugin,
+    scenario,
+    write,
+)
 from made_up import put
 from tracking_server import TrackingServer
 
@@ -27,11 +37,6 @@ def count(event, arguments, seen=[]):
 sys.addaudithook(count)
 main()
 """
-
-
-def contents(folder):
-    files = filter(Path.is_file, Path(folder).rglob("*"))
-    return {path: hashlib.sha256(path.read_bytes()).digest() for path in files}
 
 
 @pytest.fixture
@@ -58,7 +63,10 @@ def test_it_brings_trials_requests_and_owners_once_and_leaves_the_source(cli, la
     board = capbench.load().leaderboard()
     assert board[["owner", "seeds"]].to_numpy().tolist() == [["tester", 2], ["bob", 2]]
     shutil.rmtree(laptop), Path("mine.py").unlink()
-    assert ours.replay("Mine", seed=3).regret > 0 and ours.trials["metrics.moves"].notna().all()
+    assert (
+        ours.replay("Mine", seed=3, trust=True).regret > 0
+        and ours.trials["metrics.moves"].notna().all()
+    )
     with mlflow_client() as client:
         assert client.get_experiment_by_name("tiny leaderboard (bob)")
 
@@ -76,7 +84,7 @@ def test_after_a_kill_it_counts_nothing_twice(cli, laptop, at):
         assert (len(whole), len(all_runs(client, "entry"))) == (1, 2)
 
 
-def test_trials_that_disagree_are_reported_and_ours_are_kept(cli, empty_store, monkeypatch):
+def test_trials_that_disagree_are_reported_and_never_mixed(cli, empty_store, monkeypatch):
     put({"x": {"a": [1, 2, "failed", 4]}})
     with monkeypatch.context() as there:
         there.setenv("MLFLOW_TRACKING_URI", str(shutil.copytree(empty_store, "theirs")))
@@ -84,8 +92,8 @@ def test_trials_that_disagree_are_reported_and_ours_are_kept(cli, empty_store, m
     for _ in range(2):
         error = cli("merge", "theirs", status=1).err
         assert "differs on the seeds 1,3. Seed 1 has the regret 2 here, and 20 there" in error
-        assert capbench.load(seeds=5).trials["regret"].tolist() == [1, 2, 3, 4, 5]
-    assert len(list(Path("capbench-results").rglob("*.parquet"))) == 3
+        assert capbench.load(seeds=5).trials["regret"].fillna(0).tolist() == [1, 2, 0, 4]
+    assert len(list(Path("capbench-results").rglob("*.parquet"))) == 1
 
 
 def test_a_store_of_the_first_release_comes_in_whole(cli):
@@ -95,10 +103,11 @@ def test_a_store_of_the_first_release_comes_in_whole(cli):
     assert capbench.load(all=True, project="new").trials.equals(old.trials)
 
 
+@pytest.mark.parametrize("flags", [[], ["--artifacts-destination", "files/of"]])
 @pytest.mark.slow
-def test_a_server_and_a_copy_of_its_folder(cli, empty_store):
+def test_a_server_and_a_copy_of_its_folder(cli, empty_store, flags):
     folder = write("head/.keep", "").parent.resolve()
-    with TrackingServer(folder, empty_store) as server:
+    with TrackingServer(folder, empty_store, *flags) as server:
         cli("run", scenario(), *QUICK, "--tracking-uri", server.url)
         theirs = numbers(capbench.load(tracking_uri=server.url).trials)
         assert "8 trials" in cli("merge", server.url).out
@@ -106,6 +115,8 @@ def test_a_server_and_a_copy_of_its_folder(cli, empty_store):
     assert (
         numbers(capbench.load().trials) == numbers(capbench.load(project="copy").trials) == theirs
     )
+    shutil.rmtree(folder / ("files" if flags else "mlartifacts"))
+    assert "but not its files" in cli("merge", "head", status=1).err
 
 
 def test_a_source_that_is_no_store(cli, empty_store):
@@ -123,3 +134,75 @@ def test_a_source_that_is_no_store(cli, empty_store):
         before = contents(".")
         assert message in cli("merge", source, "--tracking-uri", "new", status=2).err
         assert contents(".") == before
+
+
+@pytest.mark.parametrize(
+    ("pattern", "said"),
+    [
+        ("trials/*", "lost the trials of the seeds 0..3 of uniform"),
+        ("rounds/*", "lost the rounds of the seeds 0..3 of Mine"),
+        ("arms/*", "lost the arms of the seeds 0..3"),
+        ("metrics/*.parquet", "lost values of metrics.moves"),
+        ("source/mine.py", "lost the policy's source of Mine"),
+        ("request.json", "but not its files"),
+    ],
+)
+def test_a_merge_that_lacks_anything_fails_and_says_what(cli, laptop, pattern, said):
+    for path in list(laptop.rglob(pattern)):
+        path.unlink()
+    error = cli("merge", laptop, status=1).err
+    assert said in error and "do not delete the source" in error
+
+
+def test_another_project_is_not_left_behind_in_silence(cli, laptop):
+    cli("run", "tiny.yaml", *QUICK, "--tracking-uri", laptop, "--project", "my lab")
+    assert "--from-project 'my lab'" in cli("merge", laptop, status=1).err
+    cli("merge", laptop, "--from-project", "my lab", "--project", "my lab")
+    assert len(capbench.load(project="my lab").trials) == 8
+
+
+def test_a_search_comes_in_and_is_not_played_again(cli, laptop):
+    tune = ["tune", scenario("orch"), "--budget", 3, "-o", "t.yaml", *QUICK]
+    cli(*tune, "--tracking-uri", laptop)
+
+    def candidates():
+        with mlflow_client() as client:
+            return {r.info.run_id: r.data.metrics["regret"] for r in all_runs(client, "candidate")}
+
+    cli("merge", laptop), cli("merge", laptop)
+    merged = candidates()
+    assert "Nothing to simulate" in cli(*tune).err and candidates() == merged and len(merged) == 3
+
+
+def test_an_environment_that_differs_there_is_not_mixed_in(cli, empty_store, monkeypatch):
+    instance = "capbench.Instance(capacity=[2], utility=[int(os.environ['U'])], plays=9, sigma=1)"
+    write("w.py", f"import os, capbench\ndef w(rng, horizon): return {instance}")
+    write("s.yaml", "{horizon: 9, environment: w.py}"), shutil.copytree(empty_store, "theirs")
+    for value, flags in [("1", ["uniform"]), ("5", ["orch", "--tracking-uri", "theirs"])]:
+        monkeypatch.setenv("U", value)
+        cli("run", "s.yaml", *QUICK, "--policy", *flags)
+    assert "gives other results there" in cli("merge", "theirs", status=1).err
+    assert set(capbench.load().trials["policy"]) == {"uniform"}
+
+
+@pytest.mark.slow
+def test_merges_at_once_make_one_run_for_each_entry_and_request(laptop):
+    """Each waits a while for the other before it makes a run."""
+    together = """
+    import glob, os, time
+    from capbench.cli import main
+    from capbench_tracking.store.runs import Run
+    create = Run.create.__func__
+    def late(*arguments):
+        open(f"at-{os.getpid()}", "w").close()
+        deadline = time.time() + 1
+        while len(glob.glob("at-*")) < 2 and time.time() < deadline: time.sleep(0.01)
+        return create(*arguments)
+    Run.create = classmethod(late)
+    main()
+    """
+    script = write("together.py", together)
+    for program in [Program(script, "merge", laptop, python=True) for _ in range(2)]:
+        program.wait()
+    with mlflow_client() as client:
+        assert (len(all_runs(client, "entry")), len(all_runs(client, "request"))) == (2, 1)

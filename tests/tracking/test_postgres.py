@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import pytest
+import sqlalchemy
 
 import capbench
 from capbench_tracking.store.location import Location
@@ -81,3 +82,26 @@ def test_a_database_of_an_older_mlflow_is_left_as_it_is(postgres):
     (line,) = Program("leaderboard", "--tracking-uri", postgres).wait(1).err.splitlines()
     assert "make a backup and run `mlflow db upgrade`" in line and "s3cret" not in line
     assert schema_of(postgres) == before
+
+
+def test_long_paths_and_names_fit_its_columns_or_are_refused_before_any_write(
+    postgres, monkeypatch
+):
+    at = ["--tracking-uri", postgres[0], "--backend", "local", "--project", "p" * 200]
+    top = Path(tempfile.mkdtemp(dir="/tmp"))
+    for name, status in [("x" * 150, 2), ("результаты-эксперимента 1", 0), ("plain", 0)]:
+        (top / name).mkdir(), monkeypatch.chdir(top / name)
+        done = Program("run", scenario("uniform", f"name: {'s' * 200}"), *at).wait(status)
+        if status:
+            assert "is too long for the database" in done.err
+            assert not sqlalchemy.inspect(sqlalchemy.create_engine(postgres[0])).get_table_names()
+    assert "Nothing to simulate" in done.err
+    shutil.rmtree(top)
+
+
+def test_an_experiment_that_13ca22b_made_with_too_long_an_address_is_passed_over(postgres):
+    tags = {"capbench.format": "1", "capbench.scenario": "tiny"}
+    with mlflow_client(postgres[0]) as client:
+        client.create_experiment("tiny", "file:///" + "%D1%8F" * 30, tags)
+    Program("run", scenario("uniform"), "--backend", "local", "--tracking-uri", postgres[0]).wait()
+    assert len(capbench.load(tracking_uri=postgres[0]).trials) == 4

@@ -1,11 +1,8 @@
-import hashlib
 import json
 import re
 import runpy
 import shutil
-import sqlite3
 import sys
-from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
 
@@ -16,16 +13,20 @@ import capbench
 from capbench_tracking import records
 from capbench_tracking.credentials import redacted
 from capbench_tracking.store.parts import checksum
-from commands import QUICK, ROOT, Program, all_runs, mlflow_client, numbers, scenario, write
+from commands import (
+    QUICK,
+    ROOT,
+    Program,
+    all_runs,
+    contents,
+    mlflow_client,
+    numbers,
+    scenario,
+    write,
+)
 from made_up import put
-from schemas import make_older, schema_of
 
 FORMAT_1 = ROOT / "tests" / "release" / "2be22bb"
-
-
-def contents(folder):
-    files = filter(Path.is_file, Path(folder).rglob("*"))
-    return {path: hashlib.sha256(path.read_bytes()).digest() for path in files}
 
 
 def test_a_copied_or_moved_folder_resumes_without_touching_the_original(cli, store):
@@ -99,44 +100,6 @@ def test_a_stored_request_opens_after_a_later_release_has_added_fields(tmp_path)
     # And this release passes over what the later one wrote.
     again = records.Request.from_json(request.to_json())
     assert again == records.Request.from_json(stored)
-
-
-def older_store(store, lacks_tables):
-    """A copy, since MLflow checks a schema once a process."""
-    make_older(f"sqlite:///{store}/mlflow.db", lacks_tables)
-    shutil.copytree(store, "older")
-    return schema_of("sqlite:///older/mlflow.db")
-
-
-@pytest.mark.parametrize("lacks_tables", [False, True])
-@pytest.mark.parametrize("through_a_server", [False, True])
-def test_a_database_of_an_older_mlflow_is_upgraded_and_a_copy_kept(
-    store, lacks_tables, through_a_server
-):
-    put({"x": {"a": [1, 2, 3, 4]}})
-    if through_a_server:
-        with closing(sqlite3.connect(store / "mlflow.db")) as database, database:
-            database.execute("DELETE FROM experiment_tags WHERE key = 'capbench.folder'")
-    before = older_store(store, lacks_tables)
-    assert capbench.load(tracking_uri="older").trials["regret"].tolist() == [1, 2, 3, 4]
-    (copy,) = Path("older").glob("mlflow.db.before-mlflow-*")
-    assert schema_of(f"sqlite:///{copy}") == before != schema_of("sqlite:///older/mlflow.db")
-
-
-@pytest.mark.parametrize("lacks_tables", [False, True])
-def test_an_older_database_with_other_runs_is_left_alone_and_can_be_merged(
-    cli, store, lacks_tables
-):
-    put({"x": {"a": [1, 2, 3, 4]}})
-    with mlflow_client() as client:
-        client.create_run(client.create_experiment("theirs"))
-    older_store(store, lacks_tables)
-    before = contents("older")
-    error = cli("leaderboard", "--tracking-uri", "older", status=1).err
-    assert "holds runs that are not capbench's" in error and "mlflow db upgrade" in error
-    cli("merge", "older", "--tracking-uri", "new")
-    assert capbench.load(tracking_uri="new").trials["regret"].tolist() == [1, 2, 3, 4]
-    assert contents("older") == before
 
 
 @pytest.mark.slow

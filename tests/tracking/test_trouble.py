@@ -11,7 +11,7 @@ import capbench
 from capbench_tracking.errors import StoreError
 from capbench_tracking.store.connection import Connection
 from capbench_tracking.store.location import Location
-from commands import QUICK, all_runs, mlflow_client, scenario
+from commands import QUICK, all_runs, mlflow_client, scenario, write
 from proxy import LOST, proxy
 from tracking_server import TrackingServer
 
@@ -87,7 +87,7 @@ def test_a_request_that_is_missing_on_a_server_is_passed_over(cli, server):
 
 @pytest.mark.parametrize("fate", [LOST, (503, b""), (403, b"")])
 def test_s3_is_tried_again_unless_it_refuses(store, fate):
-    connection = Connection(Location.of(), print)
+    connection = Connection(Location.of(), print, create=False)
     with proxy(None, on("bucket", [fate, (200, b"")])) as url:
         s3 = boto3.client(
             "s3",
@@ -112,10 +112,19 @@ def test_a_locked_database_is_waited_for_and_words_in_a_message_decide_nothing(s
 
     with closing(sqlite3.connect(store / "mlflow.db")) as other:
         said = []
-        connection = Connection(Location.of(), lambda text: (said.append(text), other.rollback()))
+        connection = Connection(
+            Location.of(), lambda text: (said.append(text), other.rollback()), create=False
+        )
         other.execute("BEGIN EXCLUSIVE")
         assert connection.call(write, "DELETE FROM tags") == 0
     assert "database is locked" in said[0]
     connection.patience = 2
     with pytest.raises(StoreError, match=r"no such table: timed out$"):
         connection.call(write, "DELETE FROM [timed out]")
+
+
+def test_a_default_entry_in_netrc_does_not_displace_our_token(cli, monkeypatch):
+    monkeypatch.setenv("NETRC", str(write("netrc", "default login a password b").resolve()))
+    monkeypatch.setenv("MLFLOW_TRACKING_TOKEN", "right")
+    with proxy(None, lambda path: (200, b"{}"), wants={"Authorization": "Bearer right"}) as url:
+        assert "has no results" in cli("leaderboard", "--tracking-uri", url, status=2).err

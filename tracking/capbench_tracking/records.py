@@ -5,6 +5,7 @@ A field that is added after a release needs a default, or that release's request
 
 import hashlib
 import json
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cache, cached_property
@@ -19,9 +20,23 @@ from capbench_tracking.errors import StoreError
 # The format of requests, parts and tags. A reader must open every format up to its own.
 FORMAT = 1
 
+DETAILED_SEEDS = 1_000  # a request's first seeds keep their rounds and arms
+
 Seeds = NDArray[np.int64]
 Readings = dict[str, float | str | None]
 """What one play of a trial gave, by keys such as `trial/regret`."""
+
+
+def differences(then: Readings, now: Readings) -> list[str]:
+    """The keys that both have, with other values. Libraries come first, as the likely cause."""
+
+    def is_same(one: Any, other: Any) -> bool:
+        if isinstance(one, int | float) and isinstance(other, int | float):
+            return math.isclose(one, other, rel_tol=1e-9)  # processors may round differently
+        return bool(one == other)
+
+    keys = [key for key in then if key in now and not is_same(then[key], now[key])]
+    return sorted(keys, key=lambda key: "/library " not in key)
 
 
 def check_format(found: object, what: str) -> None:

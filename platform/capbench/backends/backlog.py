@@ -1,7 +1,7 @@
 """The trials still to run: how they are cut into batches, retried and given up."""
 
 import math
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -18,12 +18,17 @@ _CHEAP_FAILURES = 500
 
 
 class Task(NamedTuple):
-    """A batch to play. `losses` counts the workers that have died under its seeds."""
+    """A batch to play.
+
+    `losses` counts the workers that have died under its seeds. `dead_metrics` has the version and
+    the error of each metric that has ended a process on its one seed.
+    """
 
     work: int
     seeds: list[int]
     losses: int = 0
     alone: bool = False
+    dead_metrics: tuple[tuple[str, str], ...] = ()
 
 
 @dataclass
@@ -34,6 +39,7 @@ class _Progress:
     trials: int = 0
     seconds: float = 0.0
     failures: int = 0
+    metric_deaths: Counter[str] = field(default_factory=Counter)
 
 
 def batch_seconds(slots: int, needs: Needs) -> float:
@@ -96,13 +102,36 @@ class Backlog:
         if not was_queued:
             self._queue(task.work)
 
-    def finish(self, task: Task, outcomes: list[Outcome], printed: str = "") -> Iterator[Batch]:
-        """Take in the outcomes of a task's first seeds. Yields all that is now to be stored."""
+    def dead_metrics(self, task: Task) -> dict[str, str]:
+        """The metrics that a task leaves out, with their errors. One that keeps dying is too."""
+        deaths = self._progress[task.work].metric_deaths
+        reason = f"not measured: it ended its process on {_FAILURES} trials of this entry"
+        return {m: reason for m in deaths if deaths[m] >= _FAILURES} | dict(task.dead_metrics)
+
+    def finish(
+        self,
+        task: Task,
+        outcomes: list[Outcome],
+        printed: str = "",
+        dead_metric: tuple[str, str] | None = None,
+    ) -> Iterator[Batch]:
+        """Take in the outcomes of a task's first seeds. Yields all that is now to be stored.
+
+        If a metric ended the process after the next trial, that trial is played again without it.
+        """
         progress = self._progress[task.work]
         rest = task.seeds[len(outcomes) :]
+        if dead_metric:
+            progress.metric_deaths[dead_metric[0]] += 1
+            dead = (*task.dead_metrics, dead_metric)
+            self.give_back(Task(task.work, [rest.pop(0)], dead_metrics=dead))
         step = max(len(outcomes), math.ceil(len(rest) / 8), 1)
         for start in range(0, len(rest), step):
-            self.give_back(Task(task.work, rest[start : start + step]))
+            self.give_back(
+                Task(task.work, rest[start : start + step], dead_metrics=task.dead_metrics)
+            )
+        if not outcomes:
+            return
         progress.trials += len(outcomes)
         progress.seconds += sum(outcome.seconds or 0 for outcome in outcomes)
         progress.failures += sum(o.went_wrong for o in outcomes if o.status != "ok")

@@ -1,18 +1,19 @@
 """The back end `local`."""
 
+import gc
 import pickle
 import sys
 import threading
 import time
 import traceback
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Generator, Hashable, Iterator, Sequence
+from contextlib import closing, contextmanager, redirect_stdout
 from typing import Any
 
 from capbench.backends.backlog import Backlog, batch_seconds
 from capbench.backends.ray.supervisor import STATUS_SECONDS, STUCK_SECONDS, unpack, users_lines
-from capbench.backends.work import Events, Needs, Status, Watcher, Work
+from capbench.backends.work import Events, Needs, Outcome, Status, Watcher, Work
 from capbench.versioning.surroundings import random_state_kept, remembering
 
 
@@ -23,6 +24,7 @@ class ThisProcess:
 
     def __init__(self) -> None:
         self._memories: defaultdict[str, dict[Hashable, Any]] = defaultdict(dict)
+        self._used: set[str] = set()  # the memories that have played a trial
 
     def run(self, works: Sequence[Work], watch: Watcher = lambda status: None) -> Events:
         from capbench.backends.playing import play
@@ -40,11 +42,30 @@ class ThisProcess:
                 _watched(task.work, watch),
             ):
                 played = play(recipe, data, task.seeds, 2 * batch_seconds(1, Needs()))
-                outcomes = [outcome for some in played for outcome in some]
+                outcomes = _until_exhausted(played)
+            if outcomes[-1].exhausted:
+                # We cannot start afresh, but dropping the plugins' modules frees what they hold.
+                self._memories.pop(work.process)
+                gc.collect()
+                if len(outcomes) > 1 or work.process in self._used:
+                    outcomes.pop()  # it is played again
+                self._used.discard(work.process)
+            else:
+                self._used.add(work.process)
             yield from backlog.finish(task, outcomes)
 
     def close(self) -> None:
         self._memories.clear()
+
+
+def _until_exhausted(played: Generator[list[Outcome], None, None]) -> list[Outcome]:
+    outcomes: list[Outcome] = []
+    with closing(played):
+        for some in played:
+            outcomes += some
+            if outcomes[-1].exhausted:
+                break
+    return outcomes
 
 
 @contextmanager

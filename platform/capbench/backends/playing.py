@@ -1,9 +1,11 @@
 """Playing a batch of seeds in this process. A trial's failure is its own."""
 
+import errno
 from bdb import BdbQuit
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import ExitStack, nullcontext
 from itertools import groupby
+from typing import NamedTuple
 
 from capbench.backends.recipe import FEWEST_ROUNDS, Loaded, Recipe, rounds_to_check
 from capbench.backends.work import Measured, Outcome
@@ -27,11 +29,15 @@ def play(
     data: Sequence[str],
     seeds: Sequence[int],
     budget: float,
-    on_loaded: Callable[[], None] = lambda: None,
-) -> Iterator[list[Outcome]]:
+    on_start: Callable[[str], None] = lambda metric: None,
+    dead_metrics: Mapping[str, str] = {},
+) -> Generator[list[Outcome], None, None]:
     """Play seeds in order, and stop early once they have taken `budget` seconds.
 
-    `data` has the folder of each plugin's files.
+    Args:
+        data: the folder of each plugin's files.
+        on_start: hears when a user's metric begins, by its version, and with "" when trials do.
+        dead_metrics: by version, the error of each that has killed a process, and is left out.
     """
     with ExitStack() as stack:
         try:
@@ -51,15 +57,18 @@ def play(
         libraries = {
             p.version: versions_of(p.code.libraries) for p in recipe.plugins if p.code.libraries
         }
-        on_loaded()
+        metrics = _Metrics(
+            {p.version for p in recipe.metrics if not p.code.built_in}, on_start, dead_metrics
+        )
+        on_start("")
         rounds = recipe.rounds
         if rounds == 0:
             with next_trial():
                 rounds = _rounds_in_time(loaded, seeds[0])
         if recipe.warm_up is not None:
             with next_trial():
-                _outcome(loaded, recipe.warm_up, rounds, detailed=False)
-            on_loaded()  # the time limit is for each trial
+                _outcome(loaded, recipe.warm_up, rounds, False, metrics)
+            on_start("")  # the time limit is for each trial
         start = CLOCK.now()
         for is_known, some in groupby(seeds, known.__contains__):
             if is_known:
@@ -68,7 +77,9 @@ def play(
             for seed in some:
                 try:
                     with next_trial():
-                        outcome = _outcome(loaded, seed, rounds, seed <= recipe.last_detailed)
+                        outcome = _outcome(
+                            loaded, seed, rounds, seed <= recipe.last_detailed, metrics
+                        )
                 except BdbQuit:
                     raise KeyboardInterrupt from None  # quitting a debugger stops the run
                 yield [outcome._replace(libraries=libraries) if libraries else outcome]
@@ -114,11 +125,13 @@ def _in_bulk(recipe: Recipe, loaded: Loaded, seeds: Sequence[int]) -> dict[int, 
 
 def _rounds_in_time(loaded: Loaded, seed: int) -> int:
     """How many rounds a check has time for, judged by the first few."""
-    seconds = _outcome(loaded._replace(metrics={}), seed, FEWEST_ROUNDS, False).seconds or 0
+    seconds = _outcome(loaded, seed, FEWEST_ROUNDS, False, None).seconds or 0
     return min(rounds_to_check(FEWEST_ROUNDS, seconds), _MOST_PROBED_ROUNDS)
 
 
-def _outcome(loaded: Loaded, seed: int, rounds: int | None, detailed: bool) -> Outcome:
+def _outcome(
+    loaded: Loaded, seed: int, rounds: int | None, detailed: bool, metrics: "_Metrics | None"
+) -> Outcome:
     start = CLOCK.now()
     try:
         trial = loaded.trial(seed, rounds)
@@ -128,22 +141,48 @@ def _outcome(loaded: Loaded, seed: int, rounds: int | None, detailed: bool) -> O
         raise
     except (Exception, SystemExit) as error:
         text = described(error, loaded.policy)
-        return Outcome(seed, "failed", seconds=CLOCK.now() - start, error=text)
+        return Outcome(
+            seed, "failed", seconds=CLOCK.now() - start, error=text, exhausted=_is_exhaustion(error)
+        )
+    measured, exhausted = metrics.measure(loaded, trial, seed) if metrics else ({}, False)
     return Outcome(
         seed=seed,
         status="ok",
-        metrics={version: _measured(loaded, version, trial, seed) for version in loaded.metrics},
+        metrics=measured,
+        exhausted=exhausted,
         details={"rounds": trial.rounds, "arms": trial.arms} if detailed else None,
         **{name: value for name, value in vars(trial).items() if name in Outcome._fields},
     )
 
 
-def _measured(loaded: Loaded, version: str, trial: Trial, seed: int) -> Measured:
-    """A metric that fails costs only its own value."""
-    try:
-        return Measured(checked_metric(loaded.metrics[version](trace_of(trial))))
-    except BdbQuit:
-        raise
-    except (Exception, SystemExit) as error:
-        error.add_note(f"seed {seed}")
-        return Measured(None, described(error, None))
+def _is_exhaustion(error: BaseException) -> bool:
+    """Whether the process has run out of something that earlier trials may have leaked."""
+    code = getattr(error, "errno", None)
+    return isinstance(error, MemoryError) or code in (errno.ENOMEM, errno.EMFILE)
+
+
+class _Metrics(NamedTuple):
+    """How a batch's metrics are measured. `theirs` are the versions of the users' own."""
+
+    theirs: set[str]
+    on_start: Callable[[str], None]
+    dead: Mapping[str, str]
+
+    def measure(self, loaded: Loaded, trial: Trial, seed: int) -> tuple[dict[str, Measured], bool]:
+        """A metric that fails costs only its own value. Also says if one exhausted the process."""
+        found, exhausted = {}, False
+        for version, metric in loaded.metrics.items():
+            if version in self.dead:
+                found[version] = Measured(None, f"seed {seed}: {self.dead[version]}")
+                continue
+            if version in self.theirs:
+                self.on_start(version)
+            try:
+                found[version] = Measured(checked_metric(metric(trace_of(trial))))
+            except BdbQuit:
+                raise
+            except (Exception, SystemExit) as error:
+                error.add_note(f"seed {seed}")
+                found[version] = Measured(None, described(error, None))
+                exhausted |= _is_exhaustion(error)
+        return found, exhausted

@@ -73,6 +73,7 @@ class Outcome(NamedTuple):
     recovery_time: float | None = None
     metrics: dict[str, Measured] | None = None  # by version
     libraries: dict[str, dict[str, str]] | None = None  # by a plugin's version, where it played
+    exhausted: bool = False  # whether it ran out of memory or files, so that its process is spent
 
     @property
     def went_wrong(self) -> bool:

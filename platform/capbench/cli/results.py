@@ -160,16 +160,18 @@ def report(
     project: flags.Project = None,
 ) -> None:
     """Write one HTML page, with its figures and all that reproduces it."""
-    from capbench.reproducing.bundle import write_bundle
-    from capbench_tracking.formats.report import write_report
+    from capbench.reproducing import report_folder
+    from capbench_tracking.formats.cells import printable
+    from capbench_tracking.formats.report import PAGE
 
     if output.is_file():
         raise InputError(f"-o must name a folder, and {output} is a file")
-    results = _load(context)
-    lacking = write_bundle(results._boards, output)
-    for sentence in lacking:
-        print(f"warning: {sentence}", file=sys.stderr)
-    print(write_report(results._boards, output, lacking))
+    packed, lacking = report_folder.write(_load(context)._boards, output)
+    lines = ["Packed, for anyone who gets the report:"]
+    lines += [f"  {name} ({size:,} bytes)" for name, size in packed.items()]
+    lines += [f"warning: {sentence}" for sentence in lacking]
+    print(printable("\n".join(lines)), file=sys.stderr)
+    print(output / PAGE)
 
 
 def forget(

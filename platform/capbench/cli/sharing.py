@@ -1,5 +1,6 @@
 """`replay` and `merge`."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -7,9 +8,10 @@ import typer
 
 import capbench
 from capbench.cli import flags
-from capbench.errors import InputError
+from capbench.errors import CapbenchError, InputError
 
 _FIGURES = (".png", ".pdf", ".svg")
+_MOST_SENTENCES = 50
 
 
 def replay(
@@ -22,6 +24,9 @@ def replay(
     setting: Annotated[
         str | None, typer.Option(metavar="NAME", help="Needed if there are several.")
     ] = None,
+    trust: Annotated[
+        bool, typer.Option("--trust", help="Run stored code that is not yours, without asking.")
+    ] = False,
     everything: flags.All = False,
     tracking_uri: flags.TrackingUri = None,
     project: flags.Project = None,
@@ -34,7 +39,7 @@ def replay(
             f"-o must name a .png, .pdf or .svg file in a folder that exists, not {output}"
         )
     results = capbench.load(scenario, all=everything, tracking_uri=tracking_uri, project=project)
-    trial = results.replay(policy, seed=seed, setting=setting)
+    trial = results.replay(policy, seed=seed, setting=setting, trust=trust)
     output.write_bytes(rendered(trial.plot(), output.suffix.lower()[1:]))
     print(f"The regret is {trial.regret:,.10g}, as stored. Wrote {output}.")
 
@@ -60,7 +65,7 @@ def merge(
     from capbench_tracking.store.source import source_store
     from capbench_tracking.store.store import Store
 
-    here, reporter, status = Location.of(tracking_uri, project), Reporter(), 0
+    here, reporter, left_behind = Location.of(tracking_uri, project), Reporter(), list[str]()
     if not source.strip():
         raise InputError("name the source: a results folder or a tracking URI")
     if Path(source, "capbench-results").is_dir() and not Path(source, "mlflow.db").exists():
@@ -80,7 +85,14 @@ def merge(
             reporter.end()
             new = f"{counted(merged.trials, 'trial')} and {counted(merged.requests, 'request')}"
             print(printable(f"{name}: {new} came in."))
-            for sentence in merged.disagreements:
-                reporter.say(f"{name}: {sentence}", "red")
-                status = 1
-    raise typer.Exit(status)
+            left_behind += (f"{name}: {sentence}" for sentence in merged.left_behind)
+        if from_project is None:
+            left_behind += (
+                f"The source has another project. Merge it with --from-project {shlex.quote(name)}."
+                for name in sorted(theirs.projects() - {there.project})
+            )
+    for sentence in left_behind[:_MOST_SENTENCES]:
+        reporter.say(sentence, "red")
+    if left_behind:
+        count = counted(len(left_behind), "thing")
+        raise CapbenchError(f"{count} did not come in, so do not delete the source")

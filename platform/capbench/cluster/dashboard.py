@@ -9,22 +9,35 @@ import tempfile
 import time
 from collections.abc import Callable, Sequence
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
 import requests
-from tenacity import Retrying, retry_if_not_exception_type, stop_after_delay, wait_fixed
+from tenacity import (
+    Retrying,
+    retry,
+    retry_if_exception_type,
+    retry_if_not_exception_type,
+    stop_after_attempt,
+    stop_after_delay,
+    wait_fixed,
+)
 
 from capbench.backends.ray.own_driver import WRONG_TOKEN, token_mode
 from capbench.backends.ray.silence import QUIET
 from capbench.cluster import start
 from capbench.errors import CapbenchError, InputError
-from capbench_tracking.credentials import redacted
+from capbench_tracking.credentials import learn_address, learn_header, redacted
+from capbench_tracking.store.location import patience
 
 if TYPE_CHECKING:
     from capbench.cluster.submission import Submission
 
-_ANSWER_SECONDS = 5
+_FIRST_SECONDS, _ANSWER_SECONDS, _UPLOAD_SECONDS = 5, 20, 900
+_TRIES = 3  # of a request that gets no answer
+_SETUP_SECONDS = 600  # Ray's own limit for --pip
 _AWAY_SECONDS = 60
 _RAYS_OWN_LINES = re.compile(r"\A(.*(Runtime env is setting up|Running entrypoint for job).*\n)+")
 
@@ -35,6 +48,28 @@ def _headers() -> dict[str, str]:
         return {k: str(v) for k, v in json.loads(os.environ.get("RAY_JOB_HEADERS") or "{}").items()}
     except (ValueError, AttributeError):
         raise InputError('RAY_JOB_HEADERS must be JSON, as in {"Cookie": "name=value"}') from None
+
+
+def _as_it_is(request: Any) -> Any:
+    """An `auth` for requests that keeps it from reading ~/.netrc."""
+    return request
+
+
+def _job_client(auth: Any) -> Any:
+    """Ray's client, which has no time limit and no `auth` of its own."""
+    from ray.job_submission import JobSubmissionClient
+
+    class Client(JobSubmissionClient):
+        @retry(
+            retry=retry_if_exception_type(requests.ReadTimeout),
+            stop=stop_after_attempt(_TRIES),
+            reraise=True,
+        )
+        def _do_request(self, method: str, *args: Any, **kwargs: Any) -> Any:
+            seconds = _UPLOAD_SECONDS if method == "PUT" else _ANSWER_SECONDS
+            return super()._do_request(method, *args, auth=auth, timeout=seconds, **kwargs)
+
+    return Client
 
 
 class Dashboard:
@@ -48,19 +83,28 @@ class Dashboard:
                 f"http://127.0.0.1:8265{f', not {given}' if given else ''}"
             )
         url = given.rstrip("/")
-        self.shown = redacted(url)
-        # Ray's client has no time limit of its own.
-        headers, version = _headers(), f"{url}/api/version"
-        reply = self._call(requests.get, version, headers=headers, timeout=_ANSWER_SECONDS)
-        # Ray's client would insist on a token, or send none, whatever the cluster wants.
-        os.environ["RAY_AUTH_MODE"] = "disabled" if reply.ok else token_mode()
+        self.shown, headers = redacted(url), _headers()
+        learn_address(url)
+        for value in headers.values():
+            learn_header(value)
+        # A request has room for one Authorization, so any of the user's own displaces Ray's token.
+        self._displaced_by = ""
+        if any(name.lower() == "authorization" for name in headers):
+            self._displaced_by = "the Authorization in RAY_JOB_HEADERS"
+        if urlsplit(url).username:
+            self._displaced_by = "the user and password in the address"
 
+        # So would an entry in ~/.netrc. It is used only where it gets us in, as through a proxy.
+        own = None if urlsplit(url).username else _as_it_is
+        ask = partial(requests.get, f"{url}/api/version", headers=headers, timeout=_FIRST_SECONDS)
+        ways = (auth for auth in dict.fromkeys([own, None]) if self._call(ask, auth=auth).ok)
+        auth, is_open = next(((auth, True) for auth in ways), (own, False))
+        # Ray's client would insist on a token, or send none, whatever the cluster wants.
+        os.environ["RAY_AUTH_MODE"] = "disabled" if is_open else token_mode()
         # Ray's client lets these two outrank its argument.
         os.environ.update(QUIET, RAY_API_SERVER_ADDRESS=url, RAY_ADDRESS=url)
-        from ray.job_submission import JobSubmissionClient
-
         logging.disable(logging.WARNING)  # it narrates every upload
-        self._client = self._call(JobSubmissionClient, url, headers=headers)
+        self._client = self._call(_job_client(auth), url, headers=headers)
 
     def _call(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         try:
@@ -68,11 +112,21 @@ class Dashboard:
         except Exception as error:
             text = " ".join(str(error).split())
             if re.search(r"(?i)authenticat|unauthorized|forbidden|status code 40[13]", text):
+                if self._displaced_by:
+                    raise CapbenchError(
+                        f"the cluster at {self.shown} refuses {self._displaced_by}. That is sent "
+                        "in place of Ray's token, so leave it out if the cluster wants its token"
+                    ) from None
                 proxy = "or RAY_JOB_HEADERS for a proxy in front of it"
                 raise CapbenchError(f"the cluster at {self.shown} {WRONG_TOKEN}, {proxy}") from None
             if missing := re.search(r"Job (\S+) does not exist", text):
                 raise InputError(
                     f"there is no job {missing[1]}. See `capbench jobs list`"
+                ) from None
+            if "status code 413" in text:
+                raise CapbenchError(
+                    f"the cluster at {self.shown}, or a proxy in front of it, refuses the job's "
+                    "upload as too large"
                 ) from None
             known = re.search(r"Connection refused|timed out|Name or service not known", text)
             if known or isinstance(error, OSError):
@@ -82,19 +136,29 @@ class Dashboard:
 
     def submit(self, submission: "Submission", pip: Sequence[str]) -> str:
         """Upload and start a job. Gives its id."""
-        plans = submission.order.plans
+        plans, job = submission.order.plans, f"capbench-{secrets.token_hex(4)}"
+        environment: dict[str, Any] = {"pip": list(pip)} if pip else {}
+        environment["config"] = {
+            "setup_timeout_seconds": int(min(max(patience(), _SETUP_SECONDS), 1e9))
+        }
         with tempfile.TemporaryDirectory(prefix="capbench-") as folder:
             submission.write(Path(folder))
-            job: str = self._call(
-                self._client.submit_job,
-                submission_id=f"capbench-{secrets.token_hex(4)}",
-                entrypoint=start.COMMAND,
-                runtime_env={"working_dir": folder, **({"pip": list(pip)} if pip else {})},
-                metadata={
-                    "capbench.owner": plans[0].request.owner,
-                    "capbench.scenarios": ", ".join(plan.scenario.name for plan in plans),
-                },
-            )
+            try:
+                self._call(
+                    self._client.submit_job,
+                    submission_id=job,
+                    entrypoint=start.COMMAND,
+                    runtime_env={"working_dir": folder, **environment},
+                    metadata={
+                        "capbench.owner": plans[0].request.owner,
+                        "capbench.scenarios": ", ".join(plan.scenario.name for plan in plans),
+                    },
+                )
+            except CapbenchError as error:
+                try:  # only the answer may have been lost
+                    self.status(job)
+                except CapbenchError:
+                    raise error from None
         return job
 
     def rows(self) -> list[dict[str, str]]:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import pickle
 import sys
 import tempfile
 from contextlib import suppress
@@ -11,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from capbench.cluster.submission import FILE, START_A_SERVER, WINNERS, Submission, server
+from capbench.cluster.submission import START_A_SERVER, WINNERS, Submission, server
 from capbench.console import Reporter
 from capbench.errors import InputError
 from capbench.runs import runner
@@ -36,7 +35,7 @@ def _own_cluster() -> str | None:
 
 
 def _run(private: Path) -> None:
-    submission: Submission = pickle.loads(Path(FILE).read_bytes())
+    submission = Submission.read(Path.cwd())
     submission.enter(private)
     if address := _own_cluster():
         os.environ["RAY_ADDRESS"] = address

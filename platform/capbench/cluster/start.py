@@ -10,8 +10,11 @@ import os
 import pathlib
 import re
 import runpy
+import shutil
 import socket
 import sys
+import tempfile
+from typing import Any
 
 SCRIPT, NEEDS = "capbench_start.py", "needs.json"
 # The shell's parent is a worker of Ray's, so there is a Python even if none is on the path.
@@ -44,9 +47,7 @@ def _refuse(cause: str) -> None:
     sys.exit(1)
 
 
-def _check() -> None:
-    with open(os.path.join(os.path.dirname(__file__), NEEDS)) as file:
-        needs = json.load(file)
+def _check(needs: "dict[str, Any]") -> None:
     python = "{}.{}".format(*sys.version_info)
     if _numbers(python) < _numbers(needs["least python"]):
         _refuse(f"has Python {python}, and capbench needs {needs['least python']} or later")
@@ -74,5 +75,10 @@ if __name__ == "__main__":
     if not sys.argv[1:]:
         python = _rays_python()
         os.execv(python, [python, "-u", __file__, "again"])
-    _check()
-    runpy.run_module("capbench.cluster.entrypoint", run_name="__main__")
+    _here = pathlib.Path(__file__).parent
+    _needs = json.loads((_here / NEEDS).read_text())
+    _check(_needs)
+    with tempfile.TemporaryDirectory(prefix="capbench-") as _code:
+        shutil.unpack_archive(_here / _needs["code"], _code, "zip")
+        sys.path[0] = _code
+        runpy.run_module("capbench.cluster.entrypoint", run_name="__main__")

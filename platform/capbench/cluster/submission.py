@@ -1,16 +1,16 @@
 """What is uploaded for a job, and the check that its results have somewhere to go."""
 
+import hashlib
 import importlib.metadata
-import io
 import json
 import os
 import pickle
 import re
 import shutil
 import sys
-import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 from capbench.cluster import start
@@ -22,6 +22,8 @@ from capbench.tuning.terms import Terms
 from capbench_tracking.store.location import Location
 
 FILE = "submission.pickle"
+_LARGE = 2**14  # bytes
+_UPLOAD_BYTES = 100 * 2**20 - 2**18  # Ray's limit, less room for the zip's own records
 WINNERS = "capbench's winners: "  # begins the line of a job's log that has them, as JSON
 _CERTIFICATES = ("MLFLOW_TRACKING_SERVER_CERT_PATH", "MLFLOW_TRACKING_CLIENT_CERT_PATH")
 _PASSED_ON = (
@@ -73,11 +75,53 @@ class Submission:
         }
 
     def write(self, folder: Path) -> None:
-        """Lay out the job's working folder: the code, and this."""
-        zipfile.ZipFile(io.BytesIO(self.order.archive())).extractall(folder)
-        (folder / FILE).write_bytes(pickle.dumps(self))
-        (folder / start.NEEDS).write_text(json.dumps(self._needs()))
+        """Lay out the job's working folder. Each large piece is a file, and so travels once."""
+
+        def stored(content: bytes) -> str:
+            name = f"{hashlib.sha256(content).hexdigest()[:24]}.bin"
+            if not (folder / name).exists():
+                (folder / name).write_bytes(content)
+            return name
+
+        class Packer(pickle.Pickler):
+            def persistent_id(self, thing: object) -> str | None:
+                return stored(thing) if type(thing) is bytes and len(thing) > _LARGE else None
+
+        with (folder / FILE).open("wb") as file:
+            Packer(file).dump(self)
+        needs = self._needs() | {"code": stored(self.order.archive())}
+        (folder / start.NEEDS).write_text(json.dumps(needs))
         shutil.copyfile(start.__file__, folder / start.SCRIPT)
+        if (size := sum(path.stat().st_size for path in folder.iterdir())) > _UPLOAD_BYTES:
+            raise InputError(self._too_large(size))
+
+    def _too_large(self, size: int) -> str:
+        plugins = (plugin for plan in self.order.plans for plugin in plan.scenario.plugins)
+        parts = {", ".join(plugin.data.files): len(plugin.data.archive) for plugin in plugins}
+        parts["the code with its packages"] = len(self.order.archive())
+        largest = sorted(parts, key=parts.__getitem__, reverse=True)[:3]
+        listed = "; ".join(f"{name}, {parts[name] / 2**20:.0f} MiB" for name in largest if name)
+        return (
+            f"the job would upload {size / 2**20:.0f} MiB, and Ray takes at most 100: {listed}. "
+            "Put large files on the nodes and annotate their parameters as str, install packages "
+            "with --pip, or submit fewer policies at a time"
+        )
+
+    @staticmethod
+    def read(folder: Path) -> "Submission":
+        """What `write` has laid out."""
+
+        @cache
+        def content(name: str) -> bytes:
+            return (folder / name).read_bytes()
+
+        class Unpacker(pickle.Unpickler):
+            def persistent_load(self, name: str) -> bytes:
+                return content(name)
+
+        with (folder / FILE).open("rb") as file:
+            submission: Submission = Unpacker(file).load()
+        return submission
 
 
 def server(tracking_uri: str, project: str | None) -> Location:

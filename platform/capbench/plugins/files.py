@@ -5,14 +5,14 @@ import hashlib
 import io
 import os
 import zipfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, is_dataclass
 from pathlib import Path
 from typing import Any
 
 from capbench.errors import CapbenchError, InputError
 from capbench.model import limits
-from capbench.versioning.sources import NO_DATA
+from capbench.versioning.members import members
 
 
 class NamedFile(str):
@@ -79,26 +79,13 @@ class Data:
     archive: bytes = b""
 
 
-def _members(path: Path) -> Iterator[tuple[str, Path]]:
-    files = [path] if path.is_file() else []
-    seen = set()
-    for folder, below, names in os.walk(path, followlinks=True):
-        seen.add(os.path.realpath(folder))
-        below[:] = [
-            n for n in below if n not in NO_DATA and os.path.realpath(Path(folder, n)) not in seen
-        ]
-        files += filter(Path.is_file, (Path(folder, name) for name in names))
-    for file in sorted(files):
-        yield file.relative_to(path.parent).as_posix(), file
-
-
 def _combined(digests: Mapping[str, bytes]) -> str:
     return hashlib.sha256(repr(sorted(digests.items())).encode()).hexdigest()[:16]
 
 
 def _digest(path: Path) -> str:
     digests = {}
-    for name, file in _members(path):
+    for name, file in members(path):
         with file.open("rb") as content:
             digests[name] = hashlib.file_digest(content, "sha256").digest()
     return _combined(digests)
@@ -109,7 +96,7 @@ _KNOWN: dict[tuple[Any, ...], str] = {}
 
 def digest_now(path: Path) -> str:
     """A large file is read again only when its time or size has changed."""
-    stats = ((file, file.stat()) for _, file in _members(path))
+    stats = ((file, file.stat()) for _, file in members(path))
     key = tuple((file, stat.st_mtime_ns, stat.st_size) for file, stat in stats)
     return _KNOWN.get(key) or _KNOWN.setdefault(key, _digest(path))
 
@@ -127,7 +114,7 @@ def data_of(paths: tuple[Path, ...], folders: list[Path]) -> Data:
                     "or that only the nodes have, annotate the parameter as str"
                 )
             try:
-                size = sum(file.stat().st_size for _, file in _members(path))
+                size = sum(file.stat().st_size for _, file in members(path))
                 digest = _pack(path, archive) if size <= room else _digest(path)
             except OSError as error:
                 raise InputError(f"{typed}: cannot be read: {error.strerror}") from None
@@ -138,7 +125,7 @@ def data_of(paths: tuple[Path, ...], folders: list[Path]) -> Data:
 
 def _pack(path: Path, archive: zipfile.ZipFile) -> str:
     """Each file is read once, so that what travels is what was hashed."""
-    contents = {name: file.read_bytes() for name, file in _members(path)}
+    contents = {name: file.read_bytes() for name, file in members(path)}
     digest = _combined({name: hashlib.sha256(data).digest() for name, data in contents.items()})
     for name, data in (contents or {f"{path.name}/": b""}).items():
         if f"{digest}/{name}" not in archive.NameToInfo:

@@ -12,6 +12,7 @@ from capbench.errors import CapbenchError
 from capbench.plugins.files import digest_now
 from capbench.scenario.overrides import replaced
 from capbench.scenario.writing import as_yaml
+from capbench.versioning.members import members
 from capbench_tracking.boards.board import Board, Row
 from capbench_tracking.plots.names import file_name
 from capbench_tracking.records import PolicyRecord, Request, Seeds, spelled_seeds
@@ -19,7 +20,7 @@ from capbench_tracking.store.experiment import Experiment
 from capbench_tracking.store.runs import Run
 
 FOLDER = "reproduce"
-_HEADING = "# Written by `capbench report`, which may write it again.\n"
+HEADING = "# Written by `capbench report`, which may write it again.\n"
 
 
 def _download(run: Run, below: str, folder: Path) -> list[str]:
@@ -60,11 +61,10 @@ def _with_files(data: Any, files: Mapping[str, str], folder: Path, lacking: list
             copies[str(path)] = f"data/{digest}/{path.name}"
             continue
         copy = folder / "data" / digest / path.name
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        if path.is_dir():
-            shutil.copytree(path, copy, dirs_exist_ok=True)
-        else:
-            shutil.copyfile(path, copy)
+        (copy if path.is_dir() else copy.parent).mkdir(parents=True, exist_ok=True)
+        for name, file in members(path):
+            (copy.parent / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, copy.parent / name)
         copies[str(path)] = copy.relative_to(folder).as_posix()
     return replaced(data, copies)
 
@@ -83,8 +83,11 @@ def scenario_of(
     for row in {(row.title, row.policy.version): row for row in rows}.values():
         label = row.title if row.title not in policies else f"{row.title} @{row.policy.version[:6]}"
         # Row by row, since two may have had different content at one path.
-        item = _with_files(_policy(row, folder), row.policy.files, folder, lacking)
-        policies[label] = {**item, "label": label[-200:]}
+        missing: list[str] = []
+        item = _with_files(_policy(row, folder), row.policy.files, folder, missing)
+        lacking += (f"{sentence} So {row.title} is left out." for sentence in missing)
+        if not missing:
+            policies[label] = {**item, "label": label[-200:]}
     data = _with_files(data, request.files, folder, lacking)
     return data | {"seeds": spelled_seeds(seeds), "policies": list(policies.values())}, lacking
 
@@ -93,9 +96,6 @@ def write_bundle(boards: Sequence[Board], report: Path) -> list[str]:
     """Write the folder that reproduces a report. Gives what it lacks, in sentences."""
     folder, lacking, libraries = report / FOLDER, list[str](), dict[str, str]()
     folder.mkdir(parents=True, exist_ok=True)
-    for earlier in folder.glob("*.yaml"):
-        if earlier.read_bytes().startswith(_HEADING.encode()):
-            earlier.unlink()
     for board in boards:
         own = {setting.id for setting in board.request.settings}
         rows = [row for s in board.settings if s.setting.id in own for row in s.rows] or board.rows
@@ -106,7 +106,7 @@ def write_bundle(boards: Sequence[Board], report: Path) -> list[str]:
             board.experiment, board.request, rows, board.settings[0].seeds, folder
         )
         (folder / f"{file_name(board.request.scenario)}.yaml").write_text(
-            _HEADING + as_yaml(data), "utf-8"
+            HEADING + as_yaml(data), "utf-8"
         )
         lacking += missing
         if any(setting.setting.id not in own for setting in board.settings):

@@ -1,6 +1,7 @@
 """Playing one stored trial again, arm by arm."""
 
 import math
+import re
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,7 +15,7 @@ from capbench.errors import CapbenchError, InputError, nearest
 from capbench.model import limits
 from capbench.model.arrays import Floats
 from capbench.model.instance import Instance
-from capbench.reproducing import bundle
+from capbench.reproducing import bundle, trust
 from capbench.scenario.contenders import contenders_of
 from capbench.scenario.loading import Changes, load_file
 from capbench.scenario.schema import Fault
@@ -27,7 +28,7 @@ from capbench.versioning import surroundings
 from capbench_tracking.boards.board import Board, Row, SettingBoard
 from capbench_tracking.boards.comparison import row_named
 from capbench_tracking.boards.reading import check_labels
-from capbench_tracking.records import spelled_seeds
+from capbench_tracking.records import PolicyRecord, spelled_seeds
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -70,10 +71,23 @@ def _chosen(
     return found[0]
 
 
-def _recipe(board: Board, setting: SettingBoard, row: Row, folder: Path) -> Recipe:
+def _is_installed_name(policy: PolicyRecord, folder: Path) -> bool:
+    """Whether it is an entry point, or a module whose stored copy we are trusted to run."""
+    module, colon, _ = policy.name.partition(":")
+    if not re.fullmatch(r"[\w.-]+", module) or module.endswith(".py"):
+        return False
+    stored = folder.joinpath("policies", policy.version, "source", *module.split("."))
+    return not colon or stored.is_dir() or stored.with_suffix(".py").is_file()
+
+
+def _recipe(board: Board, setting: SettingBoard, row: Row, folder: Path, trusted: bool) -> Recipe:
     """With the installed policy if it is that version, since it has its package's data too."""
     data, lacking = bundle.scenario_of(board.experiment, row.request, [row], row.seeds, folder)
     data.pop("metrics", None)
+    names = [row.policy.name, setting.setting.environment.get("name", "")]
+    location = board.experiment.connection.location
+    if not trusted and (files := trust.foreign_code(data, folder, names, location)):
+        trust.ask(f"Replaying {row.title} of {row.owner}", files, folder)
     path = folder / "scenario.yaml"
     path.write_text(as_yaml(data), "utf-8")
     place = [each.id for each in row.request.settings].index(setting.setting.id)
@@ -82,7 +96,7 @@ def _recipe(board: Board, setting: SettingBoard, row: Row, folder: Path) -> Reci
         # The stored copy of an environment may have another id.
         world = next((each for each in worlds if each.id == setting.setting.id), worlds[place])
         with suppress(Fault):
-            if ".py:" not in row.policy.name:
+            if _is_installed_name(row.policy, folder):
                 (live,) = contenders_of(bundle.as_named(row.policy), (), None)
                 if live.version == row.policy.version:
                     return Recipe(live.plugin, world, [], 0)
@@ -94,7 +108,9 @@ def _recipe(board: Board, setting: SettingBoard, row: Row, folder: Path) -> Reci
         raise CapbenchError(f"{row.title} cannot be made again from the store: {cause}") from None
 
 
-def replay(boards: Sequence[Board], label: str, seed: int, setting: str | None) -> Replay:
+def replay(
+    boards: Sequence[Board], label: str, seed: int, setting: str | None, trusted: bool
+) -> Replay:
     board, shown, row = _chosen(boards, label, setting)
     stored = row.entry.read("trials") if row.entry else row.trials
     if seed not in stored["seed"].array:
@@ -103,8 +119,8 @@ def replay(boards: Sequence[Board], label: str, seed: int, setting: str | None) 
     record: Any = stored[stored["seed"] == seed].iloc[0]
     if record["status"] != "ok":
         raise InputError(f"that trial has no regret. It is {record['status']}: {record['error']}")
-    with tempfile.TemporaryDirectory(prefix="capbench-") as folder:
-        recipe = _recipe(board, shown, row, Path(folder).resolve())
+    with tempfile.TemporaryDirectory(prefix="capbench-") as folder, surroundings.remembering({}):
+        recipe = _recipe(board, shown, row, Path(folder).resolve(), trusted)
         files = [unpack(plugin.data.archive) for plugin in recipe.plugins]
         with recipe.loaded(files) as loaded, surroundings.random_state_kept():
             first, timeline = loaded.worlds(seed), Timeline(loaded.horizon)

@@ -4,7 +4,6 @@ A plugin may read anything: a file, a variable, a library. We cannot see all tha
 compare its results. The same check shows whether a seed fixes a new plugin's result.
 """
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
@@ -17,12 +16,11 @@ from capbench.console import Reporter
 from capbench.model import limits
 from capbench.runs.watching import Watch
 from capbench.scenario.schema import ResourceKeys
-from capbench_tracking.records import Readings
+from capbench_tracking.records import Readings, differences
 
 TRIAL = "trial"  # begins the keys of a trial's own readings; a metric's begin with its version
 ROUNDS = f"{TRIAL}/rounds"  # only where it was cut short
 _COLUMNS = ("regret", "convergence_time", "optimal_from", "wrong_capacities", "best_value")
-_TOLERANCE = 1e-9  # relative: processors may round differently
 
 
 def readings_of(recipe: Recipe, outcome: Outcome) -> Readings:
@@ -36,6 +34,8 @@ def readings_of(recipe: Recipe, outcome: Outcome) -> Readings:
         own |= {f"diagnostics.{name}": value for name, value in (outcome.diagnostics or {}).items()}
     elif outcome.details:
         own |= {"regret": outcome.regret, "rounds": int(outcome.details["rounds"]["round"][-1])}
+    if recipe.policy is None and outcome.diagnostics:
+        own |= {"best_value": outcome.best_value, **outcome.diagnostics}
     found = {f"{TRIAL}/{name}": value for name, value in own.items()}
     for version, measured in (outcome.metrics or {}).items():
         own = {"value": "an error" if measured.error else measured.value}
@@ -63,18 +63,6 @@ def cut_at(recipe: Recipe, outcome: Outcome, rounds: int) -> tuple[Recipe, Outco
     kept = {name: table[name][table["round"] <= rounds] for name in ("round", "regret")}
     short = outcome._replace(regret=float(kept["regret"][-1]), details={"rounds": kept}, metrics={})
     return replace(recipe, rounds=int(kept["round"][-1]), metrics=[]), short
-
-
-def differences(then: Readings, now: Readings) -> list[str]:
-    """The keys that both have, with other values. Libraries come first, as the likely cause."""
-
-    def is_same(one: Any, other: Any) -> bool:
-        if isinstance(one, int | float) and isinstance(other, int | float):
-            return math.isclose(one, other, rel_tol=_TOLERANCE)
-        return bool(one == other)
-
-    keys = [key for key in then if key in now and not is_same(then[key], now[key])]
-    return sorted(keys, key=lambda key: "/library " not in key)
 
 
 @dataclass(eq=False)

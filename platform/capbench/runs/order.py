@@ -8,6 +8,7 @@ from typing import Any
 from capbench.backends.ray.shipping import archive_of
 from capbench.errors import InputError
 from capbench.parsing.seeds import parse_seeds
+from capbench.reproducing.trust import note_as_own
 from capbench.runs import provenance
 from capbench.runs.options import Options
 from capbench.runs.plan import Plan, plan_of
@@ -54,4 +55,8 @@ def _several(given: Any) -> list[Any]:
 def order_of(scenarios: Sequence[Scenario], location: Location, options: Options) -> Order:
     """The order for some scenarios, in the name of the current owner."""
     origin, owner = provenance.origin(), current_owner()
-    return Order([plan_of(scenario, owner, origin) for scenario in scenarios], location, options)
+    plans = [plan_of(scenario, owner, origin) for scenario in scenarios]
+    if not options.dry_run:
+        codes = {plugin.code for scenario in scenarios for plugin in scenario.plugins}
+        note_as_own((source.text for code in codes for source in code.stored), location)
+    return Order(plans, location, options)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from capbench import theory
-from capbench.errors import NotApplicable
+from capbench.errors import InputError, NotApplicable
 from capbench.model.instance import Instance
 from capbench.plugins.configured import Plugin
 from capbench.runs import commands, provenance
@@ -21,7 +21,7 @@ from capbench.scenario.setting import Family, Setting
 from capbench.scenario.sweep import readable
 from capbench.scenario.writing import Naming, as_yaml, policy_item, scenario_text
 from capbench.versioning.code import Code
-from capbench_tracking.credentials import redacted
+from capbench_tracking.credentials import line_with_token
 from capbench_tracking.records import (
     Bound,
     MetricRecord,
@@ -58,7 +58,8 @@ class Plan:
 
 def plan_of(scenario: Scenario, owner: str, origin: Mapping[str, str]) -> Plan:
     """The request for a scenario."""
-    reproduce = redacted(commands.reproduce(scenario, origin["command"]))
+    _refuse_tokens(scenario)
+    reproduce = commands.reproduce(scenario, origin["command"])
     request = Request(
         scenario=scenario.name,
         description=scenario.description,
@@ -107,11 +108,20 @@ def _stored_text(scenario: Scenario) -> str:
 
 def source_files(plugin: Plugin, folder: str) -> dict[str, bytes]:
     """A plugin's modules, by their paths as artifacts."""
-    return {
-        f"{folder}/{source.relative_path}": redacted(text).encode(errors="surrogateescape")
-        for source in plugin.code.stored
-        for text in [source.text.decode(errors="surrogateescape")]
-    }
+    return {f"{folder}/{source.relative_path}": source.text for source in plugin.code.stored}
+
+
+def _refuse_tokens(scenario: Scenario) -> None:
+    """Sources and parameters are stored as they are, for all who share the store to read."""
+    advice = "which would be stored. Have the plugin read it from an environment variable"
+    for source in {source for plugin in scenario.plugins for source in plugin.code.stored}:
+        if line := line_with_token(source.text.decode(errors="replace")):
+            raise InputError(f"{source.path}:{line}: holds a token or a password, {advice}")
+    for plugin in scenario.plugins:
+        for name, value in plugin.params.items():
+            if isinstance(value, str | list | dict) and line_with_token(str(value)):
+                where = f"the parameter {name} of {plugin.code.name}"
+                raise InputError(f"{where} holds a token or a password, {advice}")
 
 
 def _folder(plugin: Plugin) -> str:
@@ -162,7 +172,7 @@ def _policy_record(contender: Contender) -> PolicyRecord:
         origin=_origin(contender.code),
         source=contender.code.digest,
         converts=contender.plugin.converts,
-        flag=redacted(commands.policy_flag(contender)),
+        flag=commands.policy_flag(contender),
         files=_files([contender.plugin]),
         item=policy_item(contender, _among(lambda plugin: "source")),
     )

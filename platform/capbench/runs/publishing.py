@@ -1,6 +1,5 @@
 """After the last trial: the boards, their plots, and what MLflow's pages show."""
 
-import re
 from pathlib import Path
 
 from capbench.console import Reporter
@@ -9,8 +8,10 @@ from capbench.runs.targets import OpenRequest
 from capbench_tracking.boards.board import Board, Selection
 from capbench_tracking.boards.reading import read_board
 from capbench_tracking.pages import board_pages, run_pages, trial_runs
-from capbench_tracking.plots.names import NAME_PATTERN, file_name
+from capbench_tracking.pages.pictures import ever_drawn
+from capbench_tracking.plots.names import file_name
 from capbench_tracking.store.location import Location
+from capbench_tracking.store.parts import checksum
 from capbench_tracking.store.store import Store
 
 
@@ -28,7 +29,7 @@ def publish(
         run_pages.publish_entries(board)
         boards.append(board)
         pictures = run_pages.publish_request(each.run, board)
-        plots += _save_plots(request.scenario, pictures, order.location, reporter)[:1]
+        plots += _save_plots(board, pictures, order.location, reporter)[:1]
         reporter.advance(1)
     return boards, plots
 
@@ -57,13 +58,13 @@ def plots_folder(scenario: str, location: Location) -> Path:
 
 
 def _save_plots(
-    scenario: str, pictures: dict[str, bytes], location: Location, reporter: Reporter
+    board: Board, pictures: dict[str, bytes], location: Location, reporter: Reporter
 ) -> list[Path]:
     """Write a board's figures in place of its earlier ones."""
     try:
-        folder = plots_folder(scenario, location)
+        folder, drawn = plots_folder(board.request.scenario, location), ever_drawn(board.experiment)
         for old in folder.glob("*.png"):
-            if re.fullmatch(NAME_PATTERN, old.stem) and old.stem not in pictures:
+            if old.stem not in pictures and (old.stem, checksum(old.read_bytes())) in drawn:
                 old.unlink(missing_ok=True)
         for name, png in pictures.items():
             (folder / f"{name}.png").write_bytes(png)

@@ -19,7 +19,6 @@ from capbench.runs.checks import (
     TRIAL,
     Check,
     cut_at,
-    differences,
     readings_of,
     shortened,
     verify,
@@ -29,7 +28,7 @@ from capbench.runs.plan import Plan
 from capbench.runs.targets import Target, targets_of
 from capbench.scenario.setting import Setting
 from capbench.versioning.code import revised
-from capbench_tracking.records import Readings
+from capbench_tracking.records import Readings, differences
 
 
 def _is_theirs(plugin: Plugin | None) -> bool:

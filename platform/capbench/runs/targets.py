@@ -16,14 +16,12 @@ from capbench.runs.plan import SOURCE_FOLDERS, Plan, source_files
 from capbench.scenario.contenders import Contender
 from capbench.scenario.setting import Setting
 from capbench_tracking.credentials import redacted
-from capbench_tracking.records import PolicyRecord, Seeds, SettingRecord
+from capbench_tracking.records import DETAILED_SEEDS, PolicyRecord, Seeds, SettingRecord
 from capbench_tracking.store.entry import Entry
 from capbench_tracking.store.experiment import EntryKey, Experiment
 from capbench_tracking.store.parts import COLUMNS, Table
 from capbench_tracking.store.runs import Run
 from capbench_tracking.store.sharing import writing_to
-
-_DETAILED_SEEDS = 1_000
 
 
 @dataclass
@@ -43,7 +41,7 @@ class Target:
 
     @property
     def _last_detailed(self) -> int:
-        return self.plan.scenario.seeds[:_DETAILED_SEEDS][-1]
+        return self.plan.scenario.seeds[:DETAILED_SEEDS][-1]
 
     @cached_property
     def recipe(self) -> Recipe:

@@ -1,13 +1,17 @@
 """A scenario, read and checked whole before anything runs."""
 
 import itertools
+import sys
 from collections.abc import Mapping, Sequence
+from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from capbench.errors import InputError, argument
 from capbench.model import limits
+from capbench.model.instance import Instance
+from capbench.model.streams import stream
 from capbench.parsing.reader import Document, dotted, read_file, read_text
 from capbench.plugins.configured import Plugin
 from capbench.scenario import catalog
@@ -18,6 +22,7 @@ from capbench.scenario.schema import Fault, ScenarioKeys, validated
 from capbench.scenario.setting import Family, Setting
 from capbench.scenario.sweep import WORLD_KEYS, settings_of
 from capbench.versioning.sources import late_imports
+from capbench.versioning.surroundings import random_state_kept
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -179,13 +184,30 @@ def _check_size(scenario: Scenario) -> None:
         raise Fault(("seeds",), f"makes {scenario.trials:,} trials; the limit is {limits.TRIALS:,}")
     if not all(metric.plugin.code.built_in for metric in scenario.metrics):
         for setting in scenario.settings:
-            arms = setting.family.arms if isinstance(setting.family, Family) else 1
+            arms = _arms_of(setting, scenario.seeds[0])
             if setting.horizon * arms > limits.TRACE_VALUES:
                 raise Fault(
                     ("metrics",),
                     f"a metric of your own needs every round, and {setting.horizon:,} rounds × "
                     f"{arms:,} arms pass the limit of {limits.TRACE_VALUES:,}",
                 )
+
+
+def _arms_of(setting: Setting, seed: int) -> int:
+    """An environment is made to find out, if the answer can matter."""
+    if isinstance(setting.family, Family):
+        return setting.family.arms
+    if setting.horizon * limits.ARMS > limits.TRACE_VALUES:
+        # If it cannot be made here, its trials will say why, or it needs a cluster's nodes.
+        with (
+            suppress(Exception, SystemExit),
+            random_state_kept(),
+            redirect_stdout(sys.stderr),
+            setting.family.loaded("") as (_, make),
+        ):
+            world = make(stream(seed, "environment"), setting.horizon)
+            return int(world.arms if isinstance(world, Instance) else world.problem.arms)
+    return 1
 
 
 def _check_modules(scenario: Scenario) -> None:

@@ -104,14 +104,23 @@ class Kernel:
         code = original.__code__.replace(co_filename=anchor or original.__code__.co_filename)
         function = types.FunctionType(code, {**original.__globals__, **self._bound})
         function.__qualname__ += "_" + hashlib.sha256(key.encode()).hexdigest()[:20]
-        dispatcher: Any = numba.njit(cache=anchor is not None, **_OPTIONS)(function)
         try:
-            dispatcher.compile(signature)
-        except Exception:  # a cached file may be damaged, as by a power cut
-            dispatcher._cache.flush()
-            dispatcher.compile(signature)
+            dispatcher = _compile(function, signature, cache=anchor is not None)
+        except (OSError, RuntimeError):  # the cache's folder is full, or cannot be written
+            dispatcher = _compile(function, signature, cache=False)
         dispatcher.disable_compile()
         return dispatcher
+
+
+def _compile(function: Any, signature: tuple[Any, ...], *, cache: bool) -> Any:
+    dispatcher: Any = numba.njit(cache=cache, **_OPTIONS)(function)
+    try:
+        dispatcher.compile(signature)
+    except Exception:
+        if not dispatcher.overloads:  # or else it was compiled, and only could not be saved
+            dispatcher._cache.flush()  # a cached file may be damaged, as by a power cut
+            dispatcher.compile(signature)
+    return dispatcher
 
 
 def _anchor() -> str | None:

@@ -12,7 +12,7 @@ from capbench.model.problem import Problem
 
 
 class Probe(Policy):
-    """Plays at random, seeded by all that it has seen. So any change shows in its regret.
+    """Plays at random, and reports a hash of all that it has seen.
 
     Stores keep its results. If you change what it plays, users' environments will seem changed.
     """
@@ -26,13 +26,13 @@ class Probe(Policy):
         self._seen = zlib.crc32(repr(info).encode(errors="replace"), self._seen)
 
     def select(self) -> Ints:
-        rng = np.random.default_rng(self._seen)
-        shares = rng.dirichlet(np.ones(self.problem.arms))
-        return rng.multinomial(
-            rng.integers(self.problem.plays // 2, self.problem.plays + 1), shares
-        )
+        shares = self.rng.dirichlet(np.ones(self.problem.arms))
+        return self.rng.multinomial(self.rng.integers(self.problem.plays + 1), shares)
 
     def update(self, action: Ints, reward: Floats) -> None:
         # In single precision, since processors may differ in the last bit.
         with np.errstate(over="ignore"):
             self._seen = zlib.crc32(reward.astype(np.float32).tobytes(), self._seen)
+
+    def diagnostics(self) -> Mapping[str, float]:
+        return {"hash of the rewards": self._seen}

@@ -12,7 +12,7 @@ from capbench.parsing.calls import call_form
 from capbench.parsing.notation import counted
 from capbench.plugins.parameters import plain
 from capbench.runs import runner
-from capbench.runs.checks import differences, verify
+from capbench.runs.checks import verify
 from capbench.runs.options import open_backend
 from capbench.runs.order import Order
 from capbench.runs.plan import plan_of
@@ -26,7 +26,7 @@ from capbench_tracking.formats.sheets import Sheet
 from capbench_tracking.plots.figures import rendered
 from capbench_tracking.plots.names import file_name
 from capbench_tracking.plots.tuning import regret_by_parameter
-from capbench_tracking.records import spelled_seeds
+from capbench_tracking.records import differences, spelled_seeds
 from capbench_tracking.store.sharing import check_shared, writing_to
 from capbench_tracking.store.store import Store
 

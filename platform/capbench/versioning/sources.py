@@ -13,8 +13,6 @@ from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from pathlib import Path
 
-NO_DATA = ("__pycache__", "capbench-results")
-
 
 @dataclass(frozen=True)
 class Source:

@@ -142,6 +142,16 @@ def test_a_wrong_address_or_token_gets_one_line(lab, cluster):
         assert cause in line
 
 
+def test_no_other_authorization_displaces_the_token_unnamed(lab, cluster):
+    netrc = write("netrc", "default login anonymous password me@example.org").resolve()
+    lab("jobs", "list", "--address", cluster.dashboard, NETRC=str(netrc)).wait()
+    with_user = cluster.dashboard.replace("://", "://me:word@")
+    assert "password in the address" in lab("jobs", "list", "--address", with_user).wait(1).err
+    header = {"RAY_JOB_HEADERS": '{"authorization": "Basic eDp5"}'}
+    refused = lab("jobs", "list", "--address", cluster.dashboard, **header).wait(1)
+    assert "the Authorization in RAY_JOB_HEADERS" in refused.err
+
+
 def test_a_package_and_a_path_travel_with_their_data_and_a_failure_sets_the_status(lab, cluster):
     read = "self.level = int(resources.files('pack').joinpath('level.txt').read_text())"
     read += "\nself.diagnostics = lambda: {'level': self.level}"

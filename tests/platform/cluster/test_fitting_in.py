@@ -6,19 +6,21 @@ import re
 import ssl
 import subprocess
 import sys
+import threading
 import zipfile
 from importlib import metadata
 from pathlib import Path
 
 import psutil
 import pytest
+import requests
 
 import capbench
 from capbench.cluster.submission import submission_of
 from capbench.runs.options import Options
 from capbench.scenario.loading import Changes, load_all
 from commands import Program, needed, numbers, plugin, scenario, until, write
-from proxy import proxy
+from proxy import LOST, proxy
 from ray_cluster import RayCluster
 from tracking_server import TrackingServer
 
@@ -94,6 +96,44 @@ def test_the_job_gets_our_certificate_and_gives_up_on_a_node_after_our_patience(
     errors = capbench.load().trials.set_index("policy")["error"]
     assert errors["orch"].str.startswith("not run: a task needs 64 CPUs, and no node has").all()
     assert errors["uniform"].isna().all()
+
+
+def test_a_request_that_is_never_answered_does_not_hang_submit(lab, cluster):
+    over, swallowed = threading.Event(), []
+
+    def meddle(path):
+        if path.endswith("/logs") and not swallowed:
+            swallowed.append(path), over.wait()
+            return LOST
+
+    with proxy(cluster.dashboard, meddle) as url:
+        try:
+            assert "Running 4 trials" in lab("submit", scenario("uniform"), address=url).wait().out
+        finally:
+            over.set()
+    assert swallowed
+
+
+def test_a_package_of_60_mb_travels_once_and_a_larger_job_is_refused_with_the_cause(lab):
+    size = "os.path.getsize(os.path.join(os.path.dirname(__file__), 'big'))"
+    plugin("away/pack/__init__.py", init=f"assert {size} == 60 * 10**6")
+    Path("away/pack/big").write_bytes(os.urandom(60 * 10**6))
+    scenario("pack:Mine", path="away/tiny.yaml")
+    job = lab("submit", "away/tiny.yaml", "--seeds", 1)
+    until(lambda: "Submitted" in job.said or job.process.poll())
+    Path("away").rename("moved")
+    job.wait()
+    reads = plugin("moved/reads.py", top="from pathlib import Path", name="Reads")
+    reads.write_text(reads.read_text().replace("int = 1", "Path"))
+    more = ["--policy", "moved/reads.py(level=moved/pack/big)"]
+    (line,) = lab("submit", "moved/tiny.yaml", *more).wait(2).err.splitlines()
+    assert "Ray takes at most 100" in line and "moved/pack/big, 57 MiB" in line
+
+
+def test_the_time_to_install_follows_our_patience(lab, cluster):
+    waiting = lab("submit", scenario("uniform"), "--no-wait", "--dry-run", CAPBENCH_PATIENCE="1800")
+    job = requests.get(f"{cluster.dashboard}/api/jobs/{waiting.wait().out.strip()}").json()
+    assert job["runtime_env"]["config"]["setup_timeout_seconds"] == 1800
 
 
 def test_the_workspace_travels(monkeypatch, tmp_path):

@@ -173,7 +173,7 @@ def test_a_store_of_the_first_release_replays_and_reproduces(cli, tmp_path, empt
     for path in Path().glob("*.py"):
         path.unlink()
     shown = capbench.load("fixture")
-    assert shown.replay("=it's 策略", seed=1, setting="plays=6").regret > 0
+    assert shown.replay("=it's 策略", seed=1, setting="plays=6", trust=True).regret > 0
     cli("report", "fixture")
     at = ["--tracking-uri", shutil.copytree(empty_store, "elsewhere")]
     cli("run", "report/reproduce", *QUICK, *at, status=1)  # one of its policies fails
@@ -205,6 +205,6 @@ def test_no_row_is_reproduced_with_another_rows_file(cli):
     write("level.txt", "1")
     assert "level.txt is not in the folder" in cli("report").err
     stored = capbench.load().leaderboard().set_index("policy")["regret"]
-    cli("run", "report/reproduce", *QUICK, "--project", "again", status=1)
+    cli("run", "report/reproduce", *QUICK, "--project", "again")
     again = capbench.load(project="again").leaderboard().set_index("policy")["regret"]
-    assert again["v1 (old code)"] == stored["v1"] and np.isnan(again["v2"])
+    assert again["v1 (old code)"] == stored["v1"] and "v2" not in again

@@ -19,6 +19,7 @@ from capbench_tracking.boards.overall import overall
 from capbench_tracking.boards.standings import standings
 from capbench_tracking.formats.cells import number, printable
 from capbench_tracking.formats.leaderboard import setting_sheet
+from capbench_tracking.formats.privacy import without_folders
 from capbench_tracking.formats.reproducing import commands_for
 from capbench_tracking.formats.routes import run_route
 from capbench_tracking.formats.sheets import Sheet
@@ -29,6 +30,7 @@ from capbench_tracking.records import SettingRecord
 if TYPE_CHECKING:  # `plots` must be the first to import Matplotlib
     from matplotlib.figure import Figure
 
+PAGE = "report.html"
 _PIXELS = 110  # to an inch of a figure, on the page
 
 
@@ -182,10 +184,13 @@ def report_page(
     profile: Pictures | None = None,
     **more: Any,
 ) -> str:
-    """The report on some boards, given each one's figures and those of all together."""
+    """The report on some boards, given each one's figures and those of all together.
+
+    It is for other people, so it shows none of the folders above the user's files.
+    """
     names = [board.request.scenario for board in boards]
     suites = {name.rpartition("/")[0] for name in names}
-    return _page(
+    page = _page(
         boards,
         title=names[0] if len(names) == 1 else (len(suites) == 1 and suites.pop()) or "Results",
         overall=overall_sheet(overall(boards)) if len(boards) > 1 else None,
@@ -194,6 +199,7 @@ def report_page(
         warnings=[],
         **more,
     )
+    return without_folders(page, boards)
 
 
 def front_page(
@@ -205,7 +211,7 @@ def front_page(
     return _page(list(boards), title="Leaderboards", overall=None, **values)
 
 
-def write_report(boards: Sequence[Board], folder: Path, lacking: Sequence[str]) -> Path:
+def write_report(boards: Sequence[Board], folder: Path, lacking: Sequence[str]) -> None:
     """Write `report.html`, and beside it each figure as PDF and PNG.
 
     `lacking` says what the folder that reproduces it lacks.
@@ -223,6 +229,5 @@ def write_report(boards: Sequence[Board], folder: Path, lacking: Sequence[str]) 
     folder.mkdir(parents=True, exist_ok=True)
     pictures = [saved(f"{file_name(b.request.scenario)}-", figures_of(b)) for b in boards]
     profile = saved("", profile_of(boards)) if len(boards) > 1 else {}
-    page = folder / "report.html"
-    page.write_text(report_page(boards, pictures, profile, bundle=True, lacking=lacking), "utf-8")
-    return page
+    page = report_page(boards, pictures, profile, bundle=True, lacking=lacking)
+    (folder / PAGE).write_text(page, "utf-8")

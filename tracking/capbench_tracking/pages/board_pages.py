@@ -126,7 +126,7 @@ def _write_settings(page: MlflowExperiment, board: Board) -> dict[str, Run]:
     keys = [f"{place} {setting.setting.id}" for place, setting in enumerate(shown)]
     runs: dict[str, Run] = {}
     for run in page.runs({KIND: "setting"}):
-        if run.tags[_SETTING] not in keys or runs.setdefault(run.tags[_SETTING], run) is not run:
+        if run.tags[_SETTING] not in keys or runs.setdefault(run.tags[_SETTING], run).id != run.id:
             run.delete()
     lists = {size: shortlist([board], size) for size in _TABLE_ROWS} if shown else {}
     for place, (key, setting) in enumerate(zip(keys, shown, strict=True)):

@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+import psutil
 import requests
 
 from capbench_tracking.credentials import redacted
@@ -66,10 +67,14 @@ def serving(location: Location, port: int | None) -> Iterator[tuple[str, subproc
         )
         try:
             deadline = time.monotonic() + _START_SECONDS
-            while not _answers(session, url):
+            while not (_listens(server, port) and _answers(session, url)):
                 if server.poll() is not None or time.monotonic() > deadline:
                     log.seek(0)
                     said = redacted(log.read().decode(errors="replace")[-1500:])
+                    if "address already in use" in said.lower():
+                        raise StoreError(
+                            f"another program has just taken port {port}. Run it again"
+                        )
                     raise StoreError(f"MLflow's server did not start:\n{said}")
                 time.sleep(0.2)
             yield url, server
@@ -78,6 +83,16 @@ def serving(location: Location, port: int | None) -> Iterator[tuple[str, subproc
             with suppress(ProcessLookupError):
                 os.killpg(server.pid, signal.SIGKILL)
             server.wait()
+
+
+def _listens(server: subprocess.Popen[bytes], port: int) -> bool:
+    """Whether the port is our server's. Another program may have taken it while that started."""
+    with suppress(psutil.Error):
+        parent = psutil.Process(server.pid)
+        family = (parent, *parent.children(recursive=True))
+        sockets = (each for process in family for each in process.net_connections("tcp"))
+        return any(s.status == psutil.CONN_LISTEN and s.laddr.port == port for s in sockets)
+    return False
 
 
 def _answers(session: requests.Session, url: str) -> bool:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from capbench_tracking.boards.board import Board
 from capbench_tracking.formats.report import Picture, embedded
+from capbench_tracking.store.experiment import Experiment
 from capbench_tracking.store.parts import checksum
 
 TAG = "capbench.pictures"
@@ -38,6 +39,16 @@ def fingerprint(board: Board) -> str:
             )
             digest.update(row.trials[["seed", "written"]].to_numpy().tobytes())
     return digest.hexdigest()[:16]
+
+
+def ever_drawn(experiment: Experiment) -> set[tuple[str, str]]:
+    """The name and the checksum of each figure that a request has stored."""
+    found: set[tuple[str, str]] = set()
+    for run, _ in experiment.known_events():
+        with suppress(KeyError, ValueError):
+            for figures in json.loads(run.tags[TAG]).values():
+                found.update((name, about[0]) for name, about in figures.items())
+    return found
 
 
 def pictures_of(board: Board) -> tuple[dict[str, bytes], dict[str, Picture], object]:

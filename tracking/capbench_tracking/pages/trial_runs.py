@@ -90,6 +90,6 @@ def _trial_runs(experiment: Experiment, parent: Run) -> dict[int, Run]:
     runs: dict[int, Run] = {}
     for run in sorted(found, key=lambda run: READY not in run.tags):
         kept = runs.setdefault(int(run.tags["capbench.seed"]), run)
-        if kept is not run and READY in run.tags and run.status != "RUNNING":
+        if kept.id != run.id and READY in run.tags and run.status != "RUNNING":
             run.delete()
     return runs

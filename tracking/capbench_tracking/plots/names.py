@@ -3,7 +3,6 @@
 import hashlib
 import re
 
-NAME_PATTERN = r"regret|share|bounds|arms|converged|profile|(regret|convergence)-by-[\w.]+"
 _CAPTIONS = {
     "regret": "Cumulative regret by round: the mean over seeds, with its 95% band.",
     "share": "The share of the best value that each policy earns, round by round.",

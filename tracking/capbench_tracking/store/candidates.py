@@ -13,15 +13,15 @@ from capbench_tracking.store.experiment import READY, Experiment
 from capbench_tracking.store.parts import checksum
 from capbench_tracking.store.runs import KIND, NewRun
 
-_KEY, _FILE = "capbench.search", "candidate.json"
+KEY, _FILE = "capbench.search", "candidate.json"
 
 
 class Search:
     """`key` is the same for searches whose candidates meet the same trials of the same policy."""
 
     def __init__(self, experiment: Experiment, key: str, label: str, owner: str) -> None:
-        self._experiment, self._tags = experiment, {_KEY: key, "mlflow.user": owner}
-        found = experiment.runs({_KEY: key})
+        self._experiment, self._tags = experiment, {KEY: key, "mlflow.user": owner}
+        found = experiment.runs({KEY: key})
         parents = [run for run in found if run.tags[KIND] == "tuning"]
         new = NewRun(f"tuning {label}", {**self._tags, KIND: "tuning"})
         self.run = (parents or experiment.add_runs([new]))[0]

@@ -37,6 +37,8 @@ _PAUSES = wait_exponential(0.5, max=5)
 def quiet_mlflow() -> Iterator[None]:
     """Silence MLflow for one call, and leave the caller's environment and loggers as they were."""
     wanted = {"MLFLOW_HTTP_REQUEST_TIMEOUT": os.environ.get("MLFLOW_HTTP_REQUEST_TIMEOUT", "30")}
+    if os.environ.get("MLFLOW_TRACKING_TOKEN") or os.environ.get("MLFLOW_TRACKING_PASSWORD"):
+        wanted["NETRC"] = os.devnull  # a `default` entry in ~/.netrc would take their place
     before = {name: os.environ.get(name) for name in (*_ENVIRONMENT, *wanted, _URI)}
     loggers = [logging.getLogger(name) for name in _LOGGERS]
     states = [(logger.level, logger.handlers[:], logger.propagate) for logger in loggers]
@@ -65,24 +67,24 @@ def quiet_mlflow() -> Iterator[None]:
 class Connection:
     """A client for one store. `notify` gets what the user should hear while they wait."""
 
-    def __init__(self, location: Location, notify: Callable[[str], None]) -> None:
+    def __init__(self, location: Location, notify: Callable[[str], None], *, create: bool) -> None:
         self.location = location
         self.notify = notify
         self.patience = 0.0  # a store that was never there is not waited for
-        self.client: MlflowClient = self.call(self._open)
+        self.client: MlflowClient = self.call(self._open, create)
         self.call(self.client.search_experiments, max_results=1)
         # Of a database that we reach ourselves.
         self.engine: Any = getattr(self.client._tracking_client.store, "engine", None)
         self.patience = patience()
 
-    def _open(self) -> "MlflowClient":
+    def _open(self, create: bool) -> "MlflowClient":
         from mlflow import MlflowClient
 
         from capbench_tracking.store import database
 
         if self.location.is_server:
             return MlflowClient(self.location.uri)
-        return database.open_client(self.location)
+        return database.open_client(self.location, self.notify, create=create)
 
     @property
     def has_login(self) -> bool:
@@ -119,11 +121,15 @@ class Connection:
             )
 
     def pages(self, search: Callable[..., Any], *args: Any, **kwargs: Any) -> list[Any]:
-        """Every result of a paged search."""
-        found: list[Any] = []
+        """Every run or experiment of a paged search, each once.
+
+        MLflow pages by offset, so one comes twice if another is added ahead of it meanwhile.
+        """
+        found: dict[str, Any] = {}
         token = None
         while True:
             page = self.call(search, *args, page_token=token, **kwargs)
-            found += page
+            for each in page:
+                found[each.info.run_id if hasattr(each, "info") else each.experiment_id] = each
             if not (token := page.token):
-                return found
+                return list(found.values())

@@ -3,30 +3,35 @@
 import logging.config
 import os
 import sqlite3
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import mlflow
 import sqlalchemy
-from alembic.util import CommandError
-from filelock import BaseFileLock, FileLock
+from alembic.script import ScriptDirectory
 from mlflow import MlflowClient
-from mlflow.store.db.utils import _get_latest_schema_revision, _get_schema_version, _upgrade_db
+from mlflow.store.db.utils import (
+    _get_alembic_config,
+    _get_latest_schema_revision,
+    _get_schema_version,
+    _upgrade_db,
+)
 
-from capbench_tracking.errors import StoreError
+from capbench_tracking.errors import QueryError, StoreError
 from capbench_tracking.store.location import Location, sqlite_uri
+from capbench_tracking.store.parts import checksum
 
 # Tags an experiment whose artifacts lie beside the database, with their folder's name.
 FOLDER_TAG = "capbench.folder"
-_TABLES = ("experiments", "experiment_tags", "runs", "tags", "params", "metrics", "latest_metrics")
-_POSTGRES_LOCK = 0x63617062
-
-
-def artifact_folder(location: Location, name: str) -> str:
-    """The artifact location of an experiment in a store with no server."""
-    return (location.folder / "artifacts" / name).as_uri()
+# Tags an experiment of a release that marks the databases which it creates.
+MARKING_TAG = "capbench.marks_databases"
+_MARK = 0x63617062  # "capb": SQLite's application id, and the key of our lock in PostgreSQL
+# The tables that are filled in a new database, or by capbench.
+_TABLES = {"alembic_version", "workspaces", "experiments", "experiment_tags", "runs", "tags"}
+_TABLES |= {"params", "metrics", "latest_metrics"}
 
 
 @contextmanager
@@ -44,31 +49,30 @@ def _tidily() -> Iterator[None]:
 
 
 @_tidily()
-def open_client(location: Location) -> MlflowClient:
-    """Open the database, making it if it is new. Two processes may do so at once."""
+def open_client(location: Location, notify: Callable[[str], None], *, create: bool) -> MlflowClient:
+    """Open the database, making it if it is new. Two processes may do so at once.
+
+    The only schema that it ever changes is that of an SQLite store which capbench created.
+    """
     path = location.database
     if path is None:
-        return _open_database_server(location.uri)
+        return _open_database_server(location, create)
     if not path.exists():
-        _create(path)
-    elif _has_other_schema(_engine(path)):
-        if not _is_all_ours(path):
-            raise StoreError(
-                f"{path} has the schema of another MLflow than this one, {mlflow.__version__}, and "
-                "holds runs that are not capbench's. Install the MLflow that wrote it, or, if "
-                f"that is older, run `mlflow db upgrade {location.uri}`"
-            )
-        _migrate(path)
+        _create(location, path)
+    elif _is_older(_engine(path), location, create):
+        with location.lock():
+            if _is_older(_engine(path), location, create):  # unless another process was first
+                notify(_upgrade(location, path))
     client = _fresh_client(location.uri)
     _follow_move(location, path)
     return client
 
 
 @_tidily()
-def adapt_copy(path: Path) -> None:
-    """Give this MLflow's schema to a copy that nobody else uses, whatever runs it holds."""
-    if _has_other_schema(_engine(path)):
-        _migrate(path)
+def upgrade_copy(path: Path, original: Location) -> None:
+    """Give this MLflow's schema to a copy of ours that nobody else uses."""
+    if _is_older(_engine(path), original, create=False):
+        _upgrade_db(_engine(path))
 
 
 def _engine(path: Path) -> sqlalchemy.Engine:
@@ -77,9 +81,35 @@ def _engine(path: Path) -> sqlalchemy.Engine:
     )
 
 
-def _has_other_schema(engine: sqlalchemy.Engine) -> bool:
-    """Ask before MLflow opens it: if it misses a table, it upgrades in place without a word."""
-    return _get_schema_version(engine) not in (None, _get_latest_schema_revision())
+def _is_older(engine: sqlalchemy.Engine, location: Location, create: bool) -> bool:
+    """Whether an older MLflow wrote it. Any other database that is not this MLflow's is refused.
+
+    Ask before MLflow opens it: if it misses a table, it upgrades in place without a word.
+    """
+    revision = _get_schema_version(engine)
+    if revision == _get_latest_schema_revision():
+        return False
+    tables = sqlalchemy.inspect(engine).get_table_names()
+    if not tables and create:
+        return False
+    if "experiments" not in tables:
+        advice = " Name a new file or an empty database" if create else ""
+        raise QueryError(f"{location} is no store: it has none of MLflow's tables.{advice}")
+    known = ScriptDirectory.from_config(_get_alembic_config("sqlite://")).walk_revisions()
+    if revision is not None and revision not in {script.revision for script in known}:
+        raise StoreError(
+            f"{location} was written by a newer MLflow than this one, {mlflow.__version__}, and is "
+            "left as it is. Upgrade MLflow to open it"
+        )
+    return True
+
+
+def _not_ours(location: Location) -> StoreError:
+    return StoreError(
+        f"{location} has the schema of an older MLflow than this one, {mlflow.__version__}. "
+        "capbench did not create it, and leaves it as it is. Install the MLflow that wrote it, or "
+        "make a backup and run `mlflow db upgrade` with the database's address"
+    )
 
 
 def _fresh_client(uri: str) -> MlflowClient:
@@ -98,80 +128,71 @@ def _keep_journal(database: sqlite3.Connection, record: object) -> None:
         database.execute("PRAGMA journal_mode = PERSIST")
 
 
-def _create(path: Path) -> None:
+def _create(location: Location, path: Path) -> None:
     """Build the file under another name, so that a kill never leaves half a schema."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with _lock(path):
+    with location.lock():
         if path.exists():
             return
-        _draft(path).rename(path)
+        prefix = f".capbench-new-{checksum(path.name.encode(errors='replace'))[:8]}-"
+        for leftover in path.parent.glob(f"{prefix}*"):
+            leftover.unlink()
+        draft = path.with_name(prefix + os.urandom(6).hex())
+        _fresh_client(sqlite_uri(draft))
+        with closing(sqlite3.connect(draft)) as database:
+            database.execute(f"PRAGMA application_id = {_MARK}")
+        draft.rename(path)
 
 
-def _draft(path: Path) -> Path:
-    """An empty database with this MLflow's schema, beside a path whose lock we hold."""
-    for leftover in path.parent.glob(".capbench-new-*"):
-        leftover.unlink()
-    draft = path.with_name(f".capbench-new-{os.urandom(6).hex()}")
-    _fresh_client(sqlite_uri(draft))
-    return draft
+def _was_created_by_us(database: sqlite3.Connection) -> bool:
+    """By its mark. The first two releases left none, so theirs must hold nothing but their own."""
+
+    def count(rows: str, *values: str) -> int:
+        return int(database.execute(f"SELECT count(*) FROM {rows}", values).fetchone()[0])
+
+    if database.execute("PRAGMA application_id").fetchone() == (_MARK,):
+        return True
+    tables = database.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
+    if any(
+        count(f'"{name}"') for (name,) in tables if name not in _TABLES and name[:7] != "sqlite_"
+    ):
+        return False
+    untagged = "experiment_id NOT IN (SELECT experiment_id FROM experiment_tags WHERE key = ?)"
+    others = count(f"experiments WHERE experiment_id != 0 AND {untagged}", FOLDER_TAG)
+    others += count(f"runs WHERE {untagged}", FOLDER_TAG)
+    return (
+        not others
+        and count(f"experiments WHERE experiment_id != 0 AND {untagged}", MARKING_TAG) > 0
+    )
 
 
-def _lock(path: Path) -> BaseFileLock:
-    return FileLock(path.with_name(f".{path.name}.lock"))
-
-
-def _is_all_ours(path: Path) -> bool:
-    """A database with anyone else's experiments may still be in use by their older MLflow."""
+def _upgrade(location: Location, path: Path) -> str:
+    """Give a store of ours this MLflow's schema, after a fresh backup. Says what it did."""
+    stamp = f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
+    backup = path.with_name(f"{path.name}.before-mlflow-{mlflow.__version__}-{stamp}")
     with closing(sqlite3.connect(path, timeout=60)) as database:
-        query = "SELECT 1 FROM runs WHERE experiment_id NOT IN "
-        query += "(SELECT experiment_id FROM experiment_tags WHERE key LIKE 'capbench.%')"
-        return database.execute(query).fetchone() is None
+        if not _was_created_by_us(database):
+            raise _not_ours(location)
+        with closing(sqlite3.connect(backup)) as copy:
+            database.backup(copy)
+    try:
+        _upgrade_db(_engine(path))
+    except Exception as error:
+        raise StoreError(
+            f"MLflow could not upgrade {path}: {error}. A backup is {backup}"
+        ) from None
+    return f"Upgraded {path} for MLflow {mlflow.__version__}. A backup is {backup}."
 
 
-def _migrate(path: Path) -> None:
-    """Give a database of another MLflow this one's schema, and keep a copy as it was."""
-    backup = path.with_name(f"{path.name}.before-mlflow-{mlflow.__version__}")
-    with _lock(path):
-        if not backup.exists():
-            with closing(sqlite3.connect(path)) as old, closing(sqlite3.connect(backup)) as copy:
-                old.backup(copy)
-        try:
-            _upgrade_db(_engine(path))
-        except CommandError:  # it does not know a later MLflow's schema
-            _downgrade(path)
-
-
-def _downgrade(path: Path) -> None:
-    """Keep the experiments and runs, with the columns that this MLflow knows."""
-    draft = _draft(path)
-    with closing(sqlite3.connect(draft)) as new:
-        new.execute("ATTACH ? AS later", [str(path)])
-        for table in _TABLES:
-            names = new.execute("SELECT name FROM pragma_table_info(?, 'main')", [table])
-            columns = ", ".join(f'"{name}"' for (name,) in names)
-            new.execute(f"DELETE FROM main.{table}")
-            new.execute(f"INSERT INTO main.{table} SELECT {columns} FROM later.{table}")
-        new.commit()
-        with closing(sqlite3.connect(path, timeout=60)) as replaced:
-            new.backup(replaced)
-    draft.unlink()
-
-
-def _open_database_server(uri: str) -> MlflowClient:
-    engine = sqlalchemy.create_engine(uri, poolclass=sqlalchemy.NullPool)
+def _open_database_server(location: Location, create: bool) -> MlflowClient:
+    engine = sqlalchemy.create_engine(location.uri, poolclass=sqlalchemy.NullPool)
     with engine.connect() as connection:
-        if uri.startswith("postgresql"):
-            connection.execute(
-                sqlalchemy.text("SELECT pg_advisory_lock(:key)"), {"key": _POSTGRES_LOCK}
-            )
+        if location.uri.startswith("postgresql"):
+            connection.execute(sqlalchemy.text("SELECT pg_advisory_lock(:key)"), {"key": _MARK})
             connection.commit()
-        if _has_other_schema(engine):
-            raise StoreError(
-                f"the database has the schema of another MLflow than this one, {mlflow.__version__}"
-                ". Install the MLflow that wrote it, or, if that is older, make a backup and run "
-                "`mlflow db upgrade` with the database's address"
-            )
-        return MlflowClient(uri)
+        if _is_older(engine, location, create):
+            raise _not_ours(location)
+        return MlflowClient(location.uri)
 
 
 def _follow_move(location: Location, path: Path) -> None:
@@ -183,7 +204,7 @@ def _follow_move(location: Location, path: Path) -> None:
             [FOLDER_TAG],
         ).fetchall()
         for experiment, stored, name in experiments:
-            here = artifact_folder(location, name)
+            here = location.artifact_folder(name)
             if stored != here:
                 database.execute(
                     "UPDATE runs SET artifact_uri = ? || '/' || run_uuid || '/artifacts' "

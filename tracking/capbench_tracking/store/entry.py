@@ -20,10 +20,11 @@ def _lost(run: Run, present: set[str]) -> list[str]:
 
 
 class Entry:
-    """Writers that start at once may each make a run for it. The oldest carries its summary."""
+    """Writers on several machines may each make a run for it. The oldest carries its summary."""
 
     def __init__(self, runs: list[Run], notify: Callable[[str], None]) -> None:
         self.runs = runs
+        self.damage: set[str] = set()  # what reading had to pass over, and nothing replaces
         self._notify = notify
         self._parts: dict[str, pa.Table | None] = {}  # of trials; a part never changes
 
@@ -36,13 +37,12 @@ class Entry:
         tables: Mapping[Table, Mapping[str, Any]],
         *,
         replacing: bool = False,
-        after: int = 0,
         libraries: parts.Libraries | None = None,
     ) -> None:
         """Add a batch. Its trials go last, so a stored trial never lacks its rounds and arms."""
         files = {}
         for table in sorted(tables, key=lambda table: table == "trials"):
-            name, content = parts.encode(table, tables[table], after, libraries)
+            name, content = parts.encode(table, tables[table], libraries)
             files[f"{table}/{name}"] = content
         self.run.put(files)
         if replacing:
@@ -70,6 +70,7 @@ class Entry:
                 within = rows["seed"].between(name.first, name.last)
                 rows = rows[~within | (rows["written"] > name.written)].reset_index(drop=True)
             if not name or not {name.first, name.last} <= set(rows["seed"].unique()):
+                self.damage.add(path)
                 self._notify(f"Passing over the damaged part {path} of run {run.id}.")
         return rows
 

@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 from weakref import WeakValueDictionary
@@ -133,8 +133,14 @@ class Experiment(MlflowExperiment):
         tags = {KIND: "entry", _SETTING: setting.id, _VERSION: policy.version}
         tags |= {"mlflow.user": request.owner, **_provenance(request)}
         params = entry_params(setting, policy)
-        (run,) = self.add_runs([NewRun(policy.label, tags, params=params, files=files)])
-        entry = self._entries[setting.id, policy.version] = Entry([run], self.connection.notify)
+        new = NewRun(policy.label, tags, params=params, files=files)
+        return self.entry_or_new((setting.id, policy.version), lambda: self.add_runs([new])[0])
+
+    def entry_or_new(self, key: EntryKey, make: Callable[[], Run]) -> Entry:
+        """An entry, whose run is made unless another writer has just made it."""
+        with self.connection.location.lock():
+            runs = self.runs({KIND: "entry", _SETTING: key[0], _VERSION: key[1]}) or [make()]
+        entry = self._entries[key] = Entry(runs, self.connection.notify)
         return entry
 
     def close_leftovers(self) -> None:

@@ -1,18 +1,23 @@
 """Which store is meant, and whose results. Nothing here imports MLflow."""
 
 import getpass
+import hashlib
 import os
 import re
+import tempfile
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 from urllib.parse import quote, unquote
+
+from filelock import BaseFileLock, FileLock
 
 from capbench_tracking import credentials
 from capbench_tracking.errors import QueryError
 
 RESULTS_FOLDER = Path("capbench-results")
 _DATABASE = "mlflow.db"
+_ADDRESS_WIDTH = 200  # of MLflow's column runs.artifact_uri
 _SQLITE = "sqlite:///"
 _DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
 
@@ -28,7 +33,7 @@ class Location:
     def of(cls, tracking_uri: str | Path | None = None, project: str | None = None) -> "Location":
         """From the flags, else the environment, else the default. A plain path is a folder."""
         uri = str(tracking_uri or os.environ.get("MLFLOW_TRACKING_URI") or RESULTS_FOLDER).strip()
-        credentials.learn(uri)
+        credentials.learn_address(uri)
         project = (os.environ.get("CAPBENCH_PROJECT", "") if project is None else project).strip()
         if len(project) > 200 or not project.isprintable():
             raise QueryError("a project's name must be one line of at most 200 characters")
@@ -72,6 +77,24 @@ class Location:
         """Where plots go, and the artifacts of a store that has no server."""
         return self.database.parent if self.database else RESULTS_FOLDER.resolve()
 
+    def artifact_folder(self, name: str) -> str:
+        """The artifact location of an experiment in a store with no server."""
+        path = (self.folder / "artifacts" / name).as_posix()
+        # Letters stay as they are: escaped, each would take six of the few characters allowed.
+        return "file://" + re.sub(r"[^\w/]", lambda found: quote(os.fsencode(found[0])), path)
+
+    def has_room_for(self, artifacts: str) -> bool:
+        """Whether the database takes the address of a run's artifacts under an experiment's."""
+        is_strict = not self.is_server and self.database is None  # SQLite ignores widths
+        return not is_strict or len(f"{artifacts}/{'0' * 32}/artifacts") <= _ADDRESS_WIDTH
+
+    def lock(self) -> BaseFileLock:
+        """Keeps apart all who write to an SQLite store, and to any other a user's own processes."""
+        if path := self.database:
+            return FileLock(path.with_name(f".{path.name}.lock"))
+        name = hashlib.sha256(repr(self).encode(errors="replace")).hexdigest()[:16]
+        return FileLock(Path(tempfile.gettempdir(), f"capbench-{os.getuid()}-{name}.lock"))
+
     @property
     def is_default(self) -> bool:
         return self.uri == Location.of().uri
@@ -114,8 +137,11 @@ def sqlite_uri(path: Path) -> str:
 
 def current_owner() -> str:
     """`CAPBENCH_OWNER`, else the login name."""
+    owner = os.environ.get("CAPBENCH_OWNER", "").strip()
+    if len(owner) > 200 or not owner.isprintable():
+        raise QueryError("CAPBENCH_OWNER must be one line of at most 200 characters")
     try:
-        return os.environ.get("CAPBENCH_OWNER", "").strip() or getpass.getuser()
+        return owner or getpass.getuser()
     except (KeyError, OSError):  # a container's user may have no name
         return f"uid-{os.getuid()}"
 

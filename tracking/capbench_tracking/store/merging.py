@@ -1,75 +1,72 @@
-"""Copying one store's trials and requests into another. Doing it again adds nothing."""
+"""Copying one store's trials, requests and searches into another. Doing it again adds nothing."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 
-import pandas as pd
-
-from capbench_tracking.records import spelled_seeds
-from capbench_tracking.store import parts
+from capbench_tracking.records import differences, spelled_seeds
+from capbench_tracking.store import candidates, parts
 from capbench_tracking.store.entry import REPLACING, Entry
 from capbench_tracking.store.experiment import READY, Experiment
-from capbench_tracking.store.runs import Run
+from capbench_tracking.store.gaps import gaps_in
+from capbench_tracking.store.runs import KIND, Run
 
-_TABLES: tuple[parts.Table, ...] = ("rounds", "arms", "metrics", "trials")  # trials go last
+_TABLES: tuple[parts.Table, ...] = ("rounds", "arms", "metrics", "trials")
+_PARENT = "mlflow.parentRunId"
+_ELSEWHERE = "To keep both, merge into another --project."
 
 
 @dataclass
 class Merged:
-    """What came in, and each disagreement as a sentence."""
+    """What came in, and what did not, in sentences."""
 
     trials: int = 0
     requests: int = 0
-    disagreements: list[str] = field(default_factory=list)
+    left_behind: list[str] = field(default_factory=list)
 
 
-def _copy(run: Run, into: Experiment, paths: Iterable[str]) -> Run:
+def _copy(run: Run, into: Experiment, paths: Iterable[str], tags: Mapping[str, str] = {}) -> Run:
     """A run with its owner, time, tags and parameters. It counts only once it is whole."""
-    tags = {k: v for k, v in run.tags.items() if k != READY and not k.startswith(REPLACING)}
-    copy = Run.create(into.connection, into.id, tags.get("mlflow.runName", ""), tags, run.started)
+    own = {k: v for k, v in run.tags.items() if k != READY and not k.startswith(REPLACING)}
+    name = own.get("mlflow.runName", "")
+    copy = Run.create(into.connection, into.id, name, {**own, **tags}, run.started)
     for path in paths:
         copy.put({path: run.get(path)})
-    copy.log(params=run.params, tags={READY: run.tags[READY]} if READY in run.tags else {})
-    copy.finish()
+    metrics = run.metrics if run.tags[KIND] == "candidate" else None  # the rest are derived
+    last = {READY: run.tags[READY]} if READY in run.tags else {}
+    copy.log(params=run.params, metrics=metrics, tags=last)
+    copy.finish("FAILED" if run.status == "FAILED" else "FINISHED")
     return copy
 
 
-def _keep_ours(entry: Entry, seeds: pd.Series, after: int) -> None:
-    """Write some trials again, so that they are newer than any that come in."""
-    tables = {table: entry.read(table) for table in _TABLES}
-    own = {t: rows[rows["seed"].isin(seeds)].drop(columns="written") for t, rows in tables.items()}
-    entry.add(
-        {t: dict(rows.items()) for t, rows in own.items() if len(rows)}, replacing=True, after=after
-    )
-
-
-def _merge_entry(theirs: Entry, ours: Entry, merged: Merged) -> None:
-    before, coming = ours.read("trials"), theirs.read("trials")
-    both = before.merge(coming, on="seed", suffixes=("", "_theirs")).query(
-        "status == 'ok' and status_theirs == 'ok'"
-    )
-    if len(
-        clashes := both[(both["regret"] - both["regret_theirs"]).abs() > 1e-12 * both["regret"]]
-    ):
-        first, tags = clashes.iloc[0], ours.run.tags
-        who = f"{tags.get('mlflow.runName')} on {tags.get('setting', 'a setting')}"
-        merged.disagreements.append(
-            f"{who} differs on the seeds {spelled_seeds(clashes['seed'])[:80]}. "
-            f"Seed {first['seed']} has the regret {first['regret']:,.12g} here, "
-            f"and {first['regret_theirs']:,.12g} there. Ours are kept."
+def _disagreement(theirs: Entry, ours: Entry, version: str) -> str | None:
+    """Why two stores' trials of one version cannot be of the same policy, if they cannot."""
+    both = ours.read("trials").merge(theirs.read("trials"), on="seed", suffixes=("", "_theirs"))
+    both = both[(both["status"] == "ok") & (both["status_theirs"] == "ok")]
+    clashes = both[(both["regret"] - both["regret_theirs"]).abs() > 1e-9 * both["regret"]]
+    if len(clashes):
+        first = clashes.iloc[0]
+        return (
+            f"differs on the seeds {spelled_seeds(clashes['seed'])[:80]}. Seed {first['seed']} has "
+            f"the regret {first['regret']:,.12g} here, and {first['regret_theirs']:,.12g} there"
         )
-        if (clashes["written_theirs"] >= clashes["written"]).any():
-            _keep_ours(ours, clashes["seed"], int(clashes["written_theirs"].max()))
+    here, there = ours.libraries(version), theirs.libraries(version)
+    for name in (name for name in here if there.get(name, here[name]) != here[name]):
+        return f"ran with {name} {here[name]} here, and with {there[name]} there"
+    return None
+
+
+def _copy_files(theirs: Entry, ours: Entry) -> None:
     home = {path: run for run in ours.runs for path in run.all_paths()}
     for run in theirs.runs:
         paths = run.all_paths()
-        for path in sorted(paths, key=lambda path: path.startswith("trials/")):
+        for path in sorted(paths, key=lambda path: path.startswith("trials/")):  # trials go last
             table, content = (
                 next((t for t in _TABLES if path.startswith(f"{t}/")), None),
                 run.get(path),
             )
             if table and parts.decode(table, content, path) is None:
-                continue  # reading the source has said so
+                continue  # `gaps_in` reports it
             own = home[path].get(path) if path in home else None
             # A kill may have cut ours short. Only a part's name vouches for their content.
             if own is None or (own != content and (table or content.startswith(own))):
@@ -77,20 +74,65 @@ def _merge_entry(theirs: Entry, ours: Entry, merged: Merged) -> None:
         ours.run.log(
             tags={k: v for k, v in run.tags.items() if k.startswith(REPLACING) and v in paths}
         )
-    merged.trials += int((~coming["seed"].isin(before["seed"])).sum())
+
+
+def _other_worlds(theirs: Experiment, ours: Experiment) -> bool:
+    """Whether one setting's environment gave other results there, by the requests' probes."""
+    here = {key: probe for request in ours.requests() for key, probe in request.probes.items()}
+    pairs = (
+        (probe, here[key])
+        for request in theirs.requests()
+        for key, probe in request.probes.items()
+        if key in here and probe["trial/rounds"] == here[key]["trial/rounds"]
+    )
+    return any(differences(*pair) for pair in pairs)
+
+
+def _copy_searches(theirs: Experiment, ours: Experiment) -> None:
+    def identity(run: Run) -> tuple[str, str]:
+        return run.tags[candidates.KEY], run.tags.get("capbench.version", "")
+
+    searches = {identity(run)[0]: run for run in ours.runs({KIND: "tuning"})}
+    for run in theirs.runs({KIND: "tuning"}):
+        if identity(run)[0] not in searches:
+            searches[identity(run)[0]] = _copy(run, ours, run.all_paths())
+    known = {identity(run) for run in ours.runs({KIND: "candidate"}) if READY in run.tags}
+    for run in theirs.runs({KIND: "candidate"}):
+        search = searches.get(identity(run)[0])
+        if search and READY in run.tags and identity(run) not in known:
+            _copy(run, ours, run.all_paths(), {_PARENT: search.id})
 
 
 def merge(theirs: Experiment, ours: Experiment, advance: Callable[[int], None]) -> Merged:
     """Entries go first, so that no request stands there without its trials."""
-    merged, events, stored = Merged(), theirs.events(), ours.entries()
+    if _other_worlds(theirs, ours):
+        why = "Nothing came in: an environment of the same source gives other results there."
+        return Merged(left_behind=[f"{why} {_ELSEWHERE}"])
+    merged = Merged(left_behind=[f"The source has lost {gap}." for gap in gaps_in(theirs)])
+    events = theirs.events()
+    if merged.left_behind and not events:
+        merged.left_behind = [
+            "Its database is there, but not its files. Put the server's --artifacts-destination "
+            "beside the database, or merge from the running server."
+        ]
+        return merged
     for key, entry in theirs.entries().items():
-        own = stored.get(key) or Entry([_copy(entry.run, ours, [])], ours.connection.notify)
-        _merge_entry(entry, own, merged)
+        own = ours.entry_or_new(key, partial(_copy, entry.run, ours, []))
+        if clash := _disagreement(entry, own, key[1]):
+            tags = own.run.tags
+            who = f"{tags.get('mlflow.runName')} on {tags.get('setting', 'a setting')}"
+            merged.left_behind.append(f"{who} {clash}. None of its trials came in. {_ELSEWHERE}")
+        else:
+            is_new = ~entry.read("trials")["seed"].isin(own.read("trials")["seed"])
+            _copy_files(entry, own)
+            merged.trials += int(is_new.sum())
         advance(1)
-    known = {(run.started, event.to_json()) for run, event in ours.events()}
-    for run, event in events:
-        if (run.started, event.to_json()) not in known:
-            _copy(run, ours, run.all_paths())
-            merged.requests += 1
-    ours.close_leftovers()
+    with ours.connection.location.lock():
+        known = {(run.started, event.to_json()) for run, event in ours.events()}
+        for run, event in events:
+            if (run.started, event.to_json()) not in known:
+                _copy(run, ours, run.all_paths())
+                merged.requests += 1
+        _copy_searches(theirs, ours)
+        ours.close_leftovers()
     return merged

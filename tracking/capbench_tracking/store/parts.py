@@ -71,13 +71,10 @@ _NULLABLE = {_INT: pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
 
 
 def encode(
-    table: Table, columns: Mapping[str, Any], after: int = 0, libraries: Libraries | None = None
+    table: Table, columns: Mapping[str, Any], libraries: Libraries | None = None
 ) -> tuple[str, bytes]:
-    """A new part's unique file name and its content. NaN and None are stored as empty.
-
-    It counts as written later than `after`, whatever our clock says.
-    """
-    written = max(time.time_ns(), after + 1)
+    """A new part's unique file name and its content. NaN and None are stored as empty."""
+    written = time.time_ns()
     arrays = {
         name: pa.array(values, from_pandas=True).cast(COLUMNS[table].get(name, _FLOAT))
         for name, values in columns.items()

@@ -1,5 +1,6 @@
 """Another store, opened to be read without any change to it."""
 
+import os
 import sqlite3
 import tempfile
 from collections.abc import Callable, Iterator
@@ -7,7 +8,6 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-import sqlalchemy
 from sqlalchemy.exc import SQLAlchemyError
 
 from capbench_tracking.errors import QueryError, StoreError
@@ -16,31 +16,41 @@ from capbench_tracking.store.location import Location, sqlite_uri
 from capbench_tracking.store.store import Store
 from capbench_tracking.store.trouble import cause_of
 
-_SERVED = "mlflow-artifacts:"
+
+def _find_artifacts(copy: sqlite3.Connection, folder: Path) -> None:
+    """Point the runs that a server wrote at their files, wherever they are in its folder."""
+    runs = copy.execute("SELECT experiment_id, run_uuid FROM runs").fetchall()
+    for experiment in {experiment for experiment, _ in runs}:
+        ids = {run for own, run in runs if own == experiment}
+        places = (
+            place for depth in range(3) for place in folder.glob("*/" * depth + str(experiment))
+        )
+        if place := next((p for p in places if p.is_dir() and ids & {*os.listdir(p)}), None):
+            copy.execute(
+                "UPDATE runs SET artifact_uri = ? || '/' || run_uuid || '/artifacts' "
+                "WHERE experiment_id = ?",
+                [place.as_uri(), experiment],
+            )
+    # The rest are missing, which a merge reports. Without its server MLflow could not even look.
+    copy.execute(
+        "UPDATE runs SET artifact_uri = ? WHERE artifact_uri LIKE 'mlflow-artifacts:%'",
+        [(folder / "missing").as_uri()],
+    )
 
 
-def _copy(database: Path, copy: Path) -> None:
+def _copy(location: Location, database: Path, copy: Path) -> None:
     """Opening a store mends its paths and its schema, so a copy is opened, with the same files."""
     (copy.parent / "artifacts").symlink_to(database.parent / "artifacts")
-    served = (database.parent / "mlartifacts").as_uri()  # if it is a copy of a server's folder
     with closing(sqlite3.connect(copy)) as ours, ours:
         with closing(
             sqlite3.connect(f"{database.as_uri()}?mode=ro", uri=True, timeout=60)
         ) as theirs:
             theirs.backup(ours)
-        ours.execute(
-            "UPDATE runs SET artifact_uri = replace(artifact_uri, ?, ?)", [_SERVED, served]
-        )
+        _find_artifacts(ours, database.parent)
     with quiet_mlflow():
-        from capbench_tracking.store.database import adapt_copy
+        from capbench_tracking.store.database import upgrade_copy
 
-        adapt_copy(copy)
-
-
-def _has_tables(uri: str) -> bool:
-    """MLflow would make them in a database that has none."""
-    engine = sqlalchemy.create_engine(uri, poolclass=sqlalchemy.NullPool)
-    return bool(sqlalchemy.inspect(engine).has_table("experiments"))
+        upgrade_copy(copy, location)
 
 
 @contextmanager
@@ -51,10 +61,8 @@ def source_store(location: Location, notify: Callable[[str], None]) -> Iterator[
         opened = location
         try:
             if location.database is not None:
-                _copy(location.database, Path(folder, "mlflow.db"))
+                _copy(location, location.database, Path(folder, "mlflow.db"))
                 opened = replace(location, uri=sqlite_uri(Path(folder, "mlflow.db")))
-            elif not location.is_server and not _has_tables(location.uri):
-                raise QueryError(f"{location} is no store: it has none of MLflow's tables")
             store = Store(opened, notify)
         except (sqlite3.Error, SQLAlchemyError, StoreError) as error:
             raise QueryError(

@@ -15,6 +15,7 @@ from capbench_tracking.store.runs import MlflowExperiment
 _FORMAT, _PROJECT, _SCENARIO = "capbench.format", "capbench.project", "capbench.scenario"
 _BOARD_OF = "capbench.board_of"
 
+_NAME_WIDTH = 240  # with a number after it, within the 256 characters of MLflow's column
 T = TypeVar("T")
 
 
@@ -30,17 +31,37 @@ class Store:
                 "Make some with `capbench run quickstart`, or name another store"
             )
         self.location = location
-        self._connection = Connection(location, notify)
+        if create and not location.is_server:
+            self._new_folder()
+        self._connection = Connection(location, notify, create=create)
+
+    def _new_folder(self) -> str:
+        """A name for an experiment's artifacts, in a store with no server."""
+        name = uuid.uuid4().hex[:12]
+        if not self.location.has_room_for(self.location.artifact_folder(name)):
+            raise QueryError(
+                f"the path {self.location.folder} is too long for the database, which has 200 "
+                "characters for the address of a run's files. Work in a folder with a shorter path"
+            )
+        return name
 
     def _search(self, tag: str) -> list[Any]:
         """The project's experiments that have a tag, oldest first."""
         search = self._connection.client.search_experiments
         found = self._connection.pages(search, filter_string=f"tags.`{tag}` != ''")
         ours = [each for each in found if each.tags.get(_PROJECT, "") == self.location.project]
+        # 13ca22b could make one whose address leaves no room for any run.
+        ours = [each for each in ours if self.location.has_room_for(each.artifact_location)]
         return sorted(ours, key=lambda experiment: experiment.creation_time)
 
     def _found(self) -> dict[str, Any]:
         return {each.tags[_SCENARIO]: each for each in self._search(_FORMAT)}
+
+    def projects(self) -> set[str]:
+        """All that have a scenario. The default one is the empty text."""
+        search = self._connection.client.search_experiments
+        found = self._connection.pages(search, filter_string=f"tags.`{_FORMAT}` != ''")
+        return {each.tags.get(_PROJECT, "") for each in found}
 
     def scenarios(self) -> list[str]:
         """The names of the project's scenarios."""
@@ -68,7 +89,7 @@ class Store:
 
     def _made(self, find: Callable[[], T | None], title: str, tags: dict[str, str]) -> T:
         project = self.location.project
-        title = (f"{project}: {title}" if project else title)[:480]
+        title = (f"{project}: {title}" if project else title)[:_NAME_WIDTH]
         # A name is taken by a deleted experiment, by someone else's, or by a writer just ahead.
         for attempt in itertools.count(1):
             if found := find():
@@ -86,8 +107,9 @@ class Store:
         if not self.location.is_server:
             from capbench_tracking.store import database
 
-            tags[database.FOLDER_TAG] = uuid.uuid4().hex[:12]
-            artifacts = database.artifact_folder(self.location, tags[database.FOLDER_TAG])
+            tags[database.FOLDER_TAG] = self._new_folder()
+            tags[database.MARKING_TAG] = "yes"
+            artifacts = self.location.artifact_folder(tags[database.FOLDER_TAG])
         client = self._connection.client
         try:
             client.create_experiment(name, artifacts, tags)

@@ -171,6 +171,7 @@ class Dispatcher:
             "timeout": self._setup.timeout or work.timeout,
             "process": work.process,
             "status": key,
+            "dead metrics": self._backlog.dead_metrics(task),
         }
         reference = self._task.options(
             num_cpus=self._cluster.whole_node(needs) if task.alone else needs.cpus,
@@ -194,17 +195,20 @@ class Dispatcher:
             cause = f"its worker died every time that it ran ({type(error).__name__})"
             yield from self._backlog.lose(task, cause)
         else:
-            outcomes = _outcomes(task.seeds, results)
-            yield from self._backlog.finish(task, outcomes, printed)
+            outcomes, dead_metric = _outcomes(task.seeds, results)
+            yield from self._backlog.finish(task, outcomes, printed, dead_metric)
 
 
-def _outcomes(seeds: list[int], results: list[Any]) -> list[Outcome]:
+def _outcomes(seeds: list[int], results: list[Any]) -> tuple[list[Outcome], tuple[str, str] | None]:
+    """Also the version and the error of a metric that ended the process after the next trial."""
     outcomes: list[Outcome] = []
     for result in results:
         if isinstance(result, bytes):
             outcomes += map(Outcome._make, pickle.loads(result))
         elif len(outcomes) < len(seeds):
-            seed, (status, seconds, reached, error) = seeds[len(outcomes)], result
+            seed, (status, seconds, reached, error, metric) = seeds[len(outcomes)], result
+            if metric:
+                return outcomes, (metric, error)
             where = f"seed {seed}, round {reached}" if reached else f"seed {seed}"
             outcomes.append(Outcome(seed, status, seconds=seconds, error=f"{where}: {error}"))
-    return outcomes
+    return outcomes, None

@@ -9,6 +9,7 @@ import signal
 import sys
 import time
 from contextlib import suppress
+from functools import partial
 from multiprocessing.connection import Connection
 
 from capbench.backends.ray import sweeper
@@ -43,11 +44,22 @@ def main(channel_fd: int, trace_fd: int, position_fd: int, swept_fd: int) -> Non
         channel.send((kind, time.monotonic(), body))
 
     CLOCK.on_compile = lambda compiling: tell("pause" if compiling else "resume")
-    with suppress(EOFError, ConnectionError):
+
+    def serve() -> None:
+        is_fresh = True
         while channel.poll(_IDLE_SECONDS):
-            recipe, data, seeds, budget = channel.recv()
+            recipe, data, seeds, budget, dead_metrics = channel.recv()
             tell("accepted")
-            for some in play(pickle.loads(recipe), data, seeds, budget, lambda: tell("loaded")):
-                tell("trial", pickle.dumps([*map(tuple, some)]))
+            on_start = partial(tell, "started")
+            for some in play(pickle.loads(recipe), data, seeds, budget, on_start, dead_metrics):
+                # What an earlier trial has leaked is not this one's fault. It is played again.
+                if is_fresh or not some[-1].exhausted:
+                    tell("trial", pickle.dumps([*map(tuple, some)]))
+                if some[-1].exhausted:
+                    return tell("spent")
+                is_fresh = False
             tell("done")
+
+    with suppress(EOFError, ConnectionError):
+        serve()
     os._exit(0)  # a policy's threads must not keep us either

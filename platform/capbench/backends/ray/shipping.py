@@ -2,27 +2,16 @@
 
 import io
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from importlib.util import find_spec
 from pathlib import Path
 
 from capbench.errors import InputError
 from capbench.model.limits import SHIPPED_BYTES
 from capbench.versioning.code import Code
-from capbench.versioning.sources import NO_DATA
+from capbench.versioning.members import members
 
 _OURS = ("capbench", "capbench_policies", "capbench_tracking")
-
-
-def _files(folder: Path) -> Iterator[Path]:
-    """A folder's files, without hidden ones, caches, stores and virtual environments."""
-    for path in sorted(folder.iterdir()):
-        if path.name.startswith(".") or path.name in NO_DATA or (path / "pyvenv.cfg").exists():
-            continue
-        if path.is_file():
-            yield path
-        elif path.is_dir() and not path.is_symlink():
-            yield from _files(path)
 
 
 def _packages(codes: Iterable[Code]) -> dict[str, Path]:
@@ -42,7 +31,7 @@ def archive_of(codes: Iterable[Code]) -> bytes:
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
         for name, folder in _packages(codes).items():
-            files = list(_files(folder))
+            files = [file for _, file in members(folder)]
             if any(path.suffix in (".so", ".pyd") for path in files):
                 continue  # built for this machine; the nodes must have it installed
             if sum(path.stat().st_size for path in files) > SHIPPED_BYTES:

@@ -92,7 +92,7 @@ def users_lines(stack: list[str]) -> str:
 class _Sandbox:
     def __init__(self, site: dict[str, Any], batch: dict[str, Any]) -> None:
         threads, self._reserved, self._looked = batch["threads"], batch["memory"], 0.0
-        self._greed = 0
+        self._greed, self.has_played = 0, False
         path = site["path"] or [unpack(site["archive"]), *sys.path]
         environment = {**os.environ, **site["environment"], "PYTHONIOENCODING": "utf-8:replace"}
         environment |= {f"{name}_NUM_THREADS": str(threads) for name in _THREAD_LIMITS}
@@ -181,7 +181,8 @@ def run_batch(
 ) -> tuple[list[Any], str]:
     """The first seeds' results and what they printed. The batch ends with a trial that dies.
 
-    A result is some outcomes, pickled as tuples, or (status, seconds, round, error) for a death.
+    A result is some outcomes, pickled as tuples, or for a death (status, seconds, round, error,
+    the version of the metric that it was in). Seeds without a result are to be played again.
     """
     _report(batch["status"])
     place = repr((site["id"], batch["threads"], batch["gpus"], batch["memory"]))
@@ -190,7 +191,13 @@ def run_batch(
         _running.pop(other).end()
     if key not in _running and len(_running) >= _MOST_SANDBOXES:
         _running.popitem()[1].end()  # entries take turns, so the last is needed again last
-    message = (recipe, list(map(unpack, data)), batch["seeds"], batch["budget"])
+    message = (
+        recipe,
+        list(map(unpack, data)),
+        batch["seeds"],
+        batch["budget"],
+        batch["dead metrics"],
+    )
     while True:
         is_new = key not in _running
         sandbox = _running.pop(key, None) or _Sandbox(site, batch)
@@ -236,12 +243,16 @@ def _watch(sandbox: _Sandbox, limit: float, status: bytes) -> tuple[list[Any], b
     results: list[Any] = []
     start: float | None = None  # of the trial, moved on by the time spent compiling
     paused: float | None = None
+    metric = ""
     seen, since, stuck_at = None, time.monotonic(), ""
     while True:
         deadline = math.inf if start is None or paused is not None else start + limit
         kind, now, body = sandbox.receive(min(deadline, time.monotonic() + STATUS_SECONDS))
         if kind == "done":
             return results, True
+        if kind == "spent":
+            sandbox.end()
+            return results, False
         position = (0, 0) if start is None else sandbox.where()
         if kind != "late" or position != seen or paused is not None:
             seen, since, stuck_at = position, now, ""
@@ -252,15 +263,18 @@ def _watch(sandbox: _Sandbox, limit: float, status: bytes) -> tuple[list[Any], b
                 _report(status, *position, stuck_at)
         elif kind == "late":
             error = f"passed the time limit of {limit:g} s{sandbox.end(hung=True)}"
-            return [*results, ("timeout", limit, sandbox.where()[1], error)], False
+            return [*results, ("timeout", limit, sandbox.where()[1], error, metric)], False
         elif kind == "dead":
             reached = 0 if start is None else sandbox.where()[1]
-            return [*results, ("failed", now - (start or now), reached, sandbox.end())], False
+            death = "failed", now - (start or now), reached, sandbox.end(), metric
+            # An earlier trial may have left it short of memory. A fresh process will tell.
+            return (results if sandbox.has_played and not metric else [*results, death]), False
         elif kind == "pause":
             paused = now
         elif kind == "resume":
             start, paused = start and start + now - (paused or now), None
         else:
-            start = now
+            start, metric = now, body if kind == "started" else ""
             if kind == "trial":
                 results.append(body)
+                sandbox.has_played = True
