@@ -10,7 +10,7 @@ import pytest
 import capbench
 from capbench_tracking.errors import StoreError
 from capbench_tracking.store import parts
-from commands import QUICK, ROOT, plugin, scenario, write
+from commands import QUICK, ROOT, plugin, scenario
 from made_up import trials
 
 KEYS = {"trials": ["seed"], "rounds": ["seed", "round"], "arms": ["seed", "arm"]}
@@ -115,10 +115,8 @@ def test_a_damaged_table_costs_only_its_own_line_and_its_trials_run_again(cli, s
 
 @pytest.mark.parametrize("harm", [Path.unlink, lambda path: path.write_text("")])
 def test_a_result_that_force_replaced_does_not_come_back_after_damage(cli, store, harm):
-    plugin(init="self.level = int(open('level').read())")
-    for level in "12":
-        write("level", level)
-        cli("run", scenario("mine.py"), "--seeds", 1, "--force", *QUICK)
+    for _ in range(2):
+        cli("run", scenario("uniform"), "--seeds", 1, "--force", *QUICK)
     regret = capbench.load().trials["regret"].item()
     harm(max(store.rglob("trials/*.parquet")))
     assert "lacks 1 of 1 seeds" in cli("leaderboard").out

@@ -59,10 +59,9 @@ def test_one_back_end_evaluates_any_number_of_times_and_nothing_is_published(sto
         for level in (0, 1, 2):
             loaded = scenarios_of("tiny.yaml", f"mine.py(level={level})", True, None, None)
             (plan,) = order_of(loaded, Location.of(), options).plans
-            opened = open_request(
-                Store(Location.of(), print), plan, [*targets_of(plan)], resume=True
-            )
-            assert Evaluation(backend, opened.targets).store(reporter) == 0
+            experiment = Store(Location.of(), print).experiment("tiny")
+            opened = open_request(experiment, plan, [*targets_of(plan)], resume=True)
+            assert Evaluation(backend, opened.targets, reporter).store().trials == 0
     trials = capbench.load().trials
     assert (len(trials), trials["diagnostics.pid"].nunique()) == (12, 1)
     assert not list(store.rglob("*.png"))

@@ -172,7 +172,8 @@ def test_a_paths_content_is_part_of_the_version(
     said, regrets = [], []
     for level in "121":
         write("lab/w/n", level)
-        said.append(cli("run", scenario(policy, path="lab/s.yaml"), *QUICK).notices[:7])
+        notices = cli("run", scenario(policy, path="lab/s.yaml"), *QUICK).notices
+        said.append(notices.splitlines()[-1][:7])
         regrets += board().values()
     assert said == ["Running", "Running", "Nothing"]
     assert regrets[0] == regrets[2] > regrets[1]
