@@ -12,7 +12,7 @@ from timing import Row
 
 BENCHMARKS = [
     *(trials.whole_trials, trials.rounds, trials.overhead, trials.stepped),
-    *(trials.scaling, trials.changes),
+    *(trials.users_policy, release.built_ins, trials.scaling, trials.changes),
     *(runs.expert, stores.rerun, stores.many_requests, release.paper, release.demo),
     *(runs.two_cores, runs.many_cpus, runs.tuning, runs.start_up, runs.many_seeds, runs.writer),
 ]

@@ -15,8 +15,8 @@ from expert_pc_capul import expert_trials
 from timing import Row, fastest, spelled
 
 import capbench
-from capbench.backends.ray.silence import embedded_environment
-from capbench.backends.work import Outcome
+from capbench.execution.ray.silence import embedded_environment
+from capbench.execution.work import Outcome
 from capbench.runs.targets import tables_of
 from capbench_tracking.pages.mlflow_server import serving
 from capbench_tracking.records import PolicyRecord, Request, SettingRecord
@@ -120,7 +120,7 @@ def tuning() -> Iterator[Row]:
 
 def expert() -> Iterator[Row]:
     """All on one core. What further seeds cost leaves start-up out."""
-    few, many, count = 50_000, 550_000, 20_000
+    few, many, count = 10_000, 110_000, 20_000
 
     def ours(seeds: int) -> None:
         fresh([*PC_CAPUL[:-1], "1", "--seeds", str(seeds)])

@@ -5,9 +5,11 @@ from dataclasses import replace
 
 import numba
 import numpy as np
+import user_policy
 from timing import Row, fastest
 
 import capbench
+from capbench.common.streams import stream
 from capbench.plugins import registry
 from capbench.scenario.loading import Changes, load_all
 
@@ -57,6 +59,23 @@ def rounds() -> Iterator[Row]:
         yield Row(f"a round of `{policy}`", ours / 5 / HORIZON, noise / 5 / HORIZON, 15)
 
 
+def users_policy() -> Iterator[Row]:
+    (i,), horizon = instances(1), 50_000
+    arms = np.array(i.capacity), np.array(i.utility)
+
+    def flat():
+        streams = stream(0, "policy"), stream(0, "noise")
+        return user_policy.flat(*streams, *arms, i.plays, i.cost, i.sigma, i.best_value, horizon)
+
+    numpy, kernels = (
+        simulating(policy, [i], horizon) for policy in (user_policy.InNumPy, user_policy.InKernels)
+    )
+    assert numpy()[0].regret == kernels()[0].regret and np.isclose(flat(), kernels()[0].regret)
+    slow, ours, theirs = (seconds / horizon for seconds in fastest(numpy, kernels, flat))
+    yield Row("a round of a user's compiled policy, against one flat loop", ours, theirs, 1.5)
+    yield Row("the same, against its NumPy form", ours, slow, 5, True)
+
+
 class Idle(capbench.Policy):
     def __init__(self, problem, rng):
         super().__init__(problem, rng)
@@ -83,11 +102,11 @@ def overhead() -> Iterator[Row]:
 
 
 def stepped() -> Iterator[Row]:
-    """A subclass is stepped from Python, and plays the same rounds. No policy settles at σ = 50."""
+    """An override is called from Python, and plays the same rounds. No policy settles at σ = 50."""
     found = instances(1, sigma=50)
     for name in ("pc-capul", "orch", "cap-ts", "curve-ts", "adaptive-cap-ts", "adaptive-curve-ts"):
         with registry.find(name).loaded() as policy:
-            subclass = type("Stepped", (policy,), {})
+            subclass = type("Stepped", (policy,), {"select": lambda self, p=policy: p.select(self)})
         ours, compiled = fastest(simulating(subclass, found), simulating(name, found), repeats=15)
         yield Row(
             f"a round of `{name}` stepped from Python",

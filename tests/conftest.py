@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from capbench.folders import cache_folder
+from capbench.common.folders import cache_folder
 
 HOOK = Path(__file__).parent / "support" / "hook"
 SCRATCH = Path(tempfile.mkdtemp(prefix="cbt-"))

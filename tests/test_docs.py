@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import capbench
-from capbench.model import limits
+from capbench.common import limits
 from commands import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

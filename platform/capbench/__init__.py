@@ -10,45 +10,57 @@ __version__ = "0.1.0"
 
 # Loaded on first use, so that `capbench --help` pays for neither NumPy nor MLflow.
 _MODULES = {
-    "api": ["run", "tune"],
+    "api.direct": ["make_policy", "simulate"],
+    "api.instances": ["instance_of"],
+    "api.results": ["Results", "load"],
+    "api.running": ["run", "tune"],
     "authoring.check_environment": ["check_environment"],
     "authoring.check_policy": ["check_policy"],
-    "direct": ["make_policy", "simulate"],
+    "compiling.jit": ["jit"],
+    "contracts.compiled_environment": ["CompiledEnvironment"],
+    "contracts.compiled_policy": ["CompiledPolicy"],
+    "contracts.environment": ["Environment", "Step"],
+    "contracts.kernels": ["Kernels"],
+    "contracts.policy": ["Policy"],
+    "contracts.problem": ["Problem"],
     "errors": ["CapbenchError", "InputError", "NotApplicable", "PluginError", "PolicyError"],
-    "model.instance": ["Instance"],
-    "model.policy": ["Policy"],
-    "model.problem": ["Problem"],
-    "model.environment": ["Environment", "Step"],
-    "model.trace": ["Trace"],
-    "worlds": ["instance_of"],
-    "results": ["Results", "load"],
+    "metrics.trace": ["Trace"],
+    "plugins.makers": ["PolicyMaker"],
     "simulation.trial": ["Trial"],
+    "worlds.best_action": ["scale_down"],
+    "worlds.instance": ["Instance"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 
 if TYPE_CHECKING:
     from capbench import theory as theory
-    from capbench.api import run as run
-    from capbench.api import tune as tune
+    from capbench.api.direct import make_policy as make_policy
+    from capbench.api.direct import simulate as simulate
+    from capbench.api.instances import instance_of as instance_of
+    from capbench.api.results import Results as Results
+    from capbench.api.results import load as load
+    from capbench.api.running import run as run
+    from capbench.api.running import tune as tune
     from capbench.authoring.check_environment import check_environment as check_environment
     from capbench.authoring.check_policy import check_policy as check_policy
-    from capbench.direct import make_policy as make_policy
-    from capbench.direct import simulate as simulate
+    from capbench.compiling.jit import jit as jit
+    from capbench.contracts.compiled_environment import CompiledEnvironment as CompiledEnvironment
+    from capbench.contracts.compiled_policy import CompiledPolicy as CompiledPolicy
+    from capbench.contracts.environment import Environment as Environment
+    from capbench.contracts.environment import Step as Step
+    from capbench.contracts.kernels import Kernels as Kernels
+    from capbench.contracts.policy import Policy as Policy
+    from capbench.contracts.problem import Problem as Problem
     from capbench.errors import CapbenchError as CapbenchError
     from capbench.errors import InputError as InputError
     from capbench.errors import NotApplicable as NotApplicable
     from capbench.errors import PluginError as PluginError
     from capbench.errors import PolicyError as PolicyError
-    from capbench.model.environment import Environment as Environment
-    from capbench.model.environment import Step as Step
-    from capbench.model.instance import Instance as Instance
-    from capbench.model.policy import Policy as Policy
-    from capbench.model.problem import Problem as Problem
-    from capbench.model.trace import Trace as Trace
-    from capbench.results import Results as Results
-    from capbench.results import load as load
+    from capbench.metrics.trace import Trace as Trace
+    from capbench.plugins.makers import PolicyMaker as PolicyMaker
     from capbench.simulation.trial import Trial as Trial
-    from capbench.worlds import instance_of as instance_of
+    from capbench.worlds.best_action import scale_down as scale_down
+    from capbench.worlds.instance import Instance as Instance
 else:
     __all__ = sorted([*_HOMES, "theory"])
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from capbench.model.instance import Instance
+from capbench.worlds.instance_world import InstanceWorld
 
 try:
     import gymnasium
@@ -14,15 +14,15 @@ except ModuleNotFoundError as error:
     error.add_note("Install capbench with its extra: pip install '.[gym]'")
     raise
 
+from capbench.api.instances import Named, setting_of, world_of
+from capbench.common import limits
+from capbench.common.arrays import Floats, Ints
+from capbench.contracts.legality import whole_numbers
 from capbench.errors import CapbenchError, InputError, PolicyError
-from capbench.model import limits
-from capbench.model.arrays import Floats, Ints
 from capbench.plugins.configured import Plugin
-from capbench.simulation.bandit import Bandit, Keep
-from capbench.simulation.ledger import SCALE_DOWN
-from capbench.simulation.legality import whole_numbers
+from capbench.simulation.bandit import Bandit
 from capbench.simulation.simulator import open_bandit
-from capbench.worlds import Named, setting_of, world_of
+from capbench.worlds.best_action import scale_down
 
 _SURVEYED_SEEDS = 100
 Observation = dict[str, Any]
@@ -58,7 +58,7 @@ class _BanditEnv(gymnasium.Env[Observation, Ints]):
         )
 
     def _open(self, seed: int) -> Bandit:
-        return open_bandit(world_of(self._setting, seed), self._setting.horizon, seed, Keep.NOTHING)
+        return open_bandit(world_of(self._setting, seed), self._setting.horizon, seed)[1]
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -78,8 +78,8 @@ class _BanditEnv(gymnasium.Env[Observation, Ints]):
         plays = whole_numbers(action, self._arms, "the action is")
         if plays.min() < 0 or plays.max() > limits.PLAYS:
             raise PolicyError(f"the action {plays.tolist()} is not in the action space")
-        demand = bandit.news() if isinstance(bandit.world, Instance) else None
-        SCALE_DOWN.call(plays, demand["plays"] if demand else bandit.problem.plays)
+        demand = bandit.info() if isinstance(bandit.world, InstanceWorld) else None
+        scale_down(plays, demand["plays"] if demand else bandit.problem.plays)
         rewards = bandit.step(plays)
         observation, info = self._seen(bandit, plays, rewards)
         net = float(rewards.sum() - bandit.problem.cost * plays.sum())
@@ -88,7 +88,7 @@ class _BanditEnv(gymnasium.Env[Observation, Ints]):
     def _seen(
         self, bandit: Bandit, action: Ints, reward: Floats
     ) -> tuple[Observation, dict[str, Any]]:
-        news = (bandit.news() if bandit.round < bandit.problem.horizon else None) or {}
+        news = (bandit.info() if bandit.round < bandit.problem.horizon else None) or {}
         plays = news.get("plays") if isinstance(news.get("plays"), int) else bandit.problem.plays
         observation = {"action": action, "reward": reward, "plays": np.array([plays], np.int64)}
         return observation, {"regret": bandit.regret, "news": news}

@@ -8,11 +8,11 @@ import math
 
 import numpy as np
 
+from capbench.common import limits
+from capbench.common.arrays import Floats
+from capbench.common.values import real, whole
 from capbench.errors import NotApplicable
-from capbench.model import limits
-from capbench.model.arrays import Floats
-from capbench.model.instance import Instance
-from capbench.model.values import real, whole
+from capbench.worlds.instance import Instance
 
 __all__ = ["theorem_1", "theorem_3", "theorem_4", "theorem_5", "theorem_6", "theorem_7"]
 

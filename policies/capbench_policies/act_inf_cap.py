@@ -2,21 +2,28 @@
 
 import numpy as np
 
-from capbench import NotApplicable, Problem
-from capbench.simulation.compiled import CompiledPolicy, Floats, Ints, Program, jit
-from capbench_policies.estimators import Estimates, Estimator, new_estimates, observe, refresh
+from capbench import CompiledPolicy, Kernels, NotApplicable, Problem, jit
+from capbench_policies.arrays import Floats, Ints, copy_bounds
+from capbench_policies.estimators import (
+    DELTA_RANGE,
+    Estimates,
+    Estimator,
+    add_samples,
+    new_estimates,
+    refresh,
+)
 
 
-@jit
-def plan(e: Estimates, action: Ints) -> bool:
+@jit(fast=True)
+def select(e: Estimates, action: Ints) -> bool:
     odd_round = e.rounds[0] % 2 == 0
     action[0] = e.lower[0] if odd_round else e.upper[0]
     return bool(e.lower[0] == e.upper[0])
 
 
-@jit
-def learn(e: Estimates, action: Ints, reward: Floats) -> None:
-    observe(e, action, reward, -1)
+@jit(fast=True)
+def update(e: Estimates, action: Ints, reward: Floats) -> None:
+    add_samples(e, action, reward, -1)
     if e.rounds[0] >= 3:
         refresh(e)
 
@@ -29,7 +36,9 @@ class ActInfCap(CompiledPolicy):
         estimator: ``tight``, the paper's, or ``wang``, the older one.
     """
 
-    _program = Program(plan, learn)
+    kernels = Kernels(select=select, update=update, bounds=copy_bounds)
+    ranges = DELTA_RANGE
+    is_cheap_to_make = True
 
     def __init__(
         self,
@@ -40,7 +49,6 @@ class ActInfCap(CompiledPolicy):
         estimator: Estimator = "tight",
     ) -> None:
         super().__init__(problem, rng)
-        self._state = new_estimates(problem, estimator, delta)
+        self.state = new_estimates(problem, estimator, delta)
         if problem.arms != 1:
             raise NotApplicable("needs exactly one arm")
-        self._bounds = self._state.lower, self._state.upper

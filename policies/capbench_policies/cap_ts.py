@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from capbench import Problem
-from capbench.simulation.compiled import CompiledPolicy, Floats, Ints, Program, subroutine
+from capbench import CompiledPolicy, Kernels, Problem, jit
+from capbench_policies.arrays import Floats, Ints, copy_bounds
 from capbench_policies.cap_ts_auction import BID, Prices, auction
 from capbench_policies.cap_ts_posterior import (
     ARM,
@@ -64,14 +64,14 @@ class State(NamedTuple):
     per_play: bool
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def rounds_left(state: State) -> float:
     """The rounds after this one. A caller past the horizon is taken to go on for as long again."""
     played = state.clock[_PLAYED]
     return float(state.horizon - played - 1 if played < state.horizon else played)
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def open_bids(state: State) -> bool:
     """Set the bids for the greedy action. Returns whether every arm has been played."""
     count, all_played = len(state.arms), True
@@ -89,7 +89,7 @@ def open_bids(state: State) -> bool:
     return all_played
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def probe(state: State, prices: Prices, left: float) -> bool:
     """Let each arm change its bid, for knowledge that lasts `left` rounds. Returns if any did."""
     probing = False
@@ -105,7 +105,7 @@ def probe(state: State, prices: Prices, left: float) -> bool:
     return probing
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def _has_settled(state: State, action: Ints) -> bool:
     """Whether it has been greedy for half of its rounds, and has no more to learn by being so.
 
@@ -126,8 +126,8 @@ def _has_settled(state: State, action: Ints) -> bool:
     return True
 
 
-@subroutine
-def plan(state: State, action: Ints) -> bool:
+@jit(fast=True, inline=False)
+def select(state: State, action: Ints) -> bool:
     all_played = open_bids(state)
     prices = auction(state.arms, state.bids, state.heap, state.plays, state.cost, state.greedy)
     if all_played and probe(state, prices, rounds_left(state)):
@@ -138,8 +138,8 @@ def plan(state: State, action: Ints) -> bool:
     return all_played and _has_settled(state, action)
 
 
-@subroutine
-def learn(state: State, action: Ints, reward: Floats) -> None:
+@jit(fast=True, inline=False)
+def update(state: State, action: Ints, reward: Floats) -> None:
     state.clock[_PLAYED] += 1
     for k in range(len(action)):
         arm = state.arms[k]
@@ -203,6 +203,11 @@ def new_state(problem: Problem, rng: np.random.Generator) -> State:
     )
 
 
+@jit(fast=True)
+def bounds(state: State, lower: Ints, upper: Ints) -> None:
+    copy_bounds(state, lower, upper)
+
+
 class CapTS(CompiledPolicy):
     """Posterior sampling of capacities (ours): probes an arm only while what it learns can pay.
 
@@ -211,9 +216,9 @@ class CapTS(CompiledPolicy):
     again, and stay open on an arm whose capacity is not worth knowing. It has no proven bound.
     """
 
-    _program = Program(plan, learn)
+    kernels = Kernels(select=select, update=update, bounds=bounds)
+    is_cheap_to_make = True
 
     def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
         super().__init__(problem, rng)
-        self._state = new_state(problem, rng)
-        self._bounds = self._state.lower, self._state.upper
+        self.state = new_state(problem, rng)

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from capbench.simulation.compiled import Ints, subroutine
+from capbench import jit
+from capbench_policies.arrays import Ints
 from capbench_policies.cap_ts_posterior import Arm, Records
 
 Bid = Any  # a record of `BID`
@@ -35,7 +36,7 @@ class Prices(NamedTuple):
     taken_elsewhere: float  # the least that any other arm would lose
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def _next_bid(arm: Arm, bid: Bid, held: int) -> None:
     claim = min(bid.claim, bid.limit)
     if held < claim:
@@ -50,7 +51,7 @@ def _next_bid(arm: Arm, bid: Bid, held: int) -> None:
             bid.plays, bid.value = min(candidate.capacity, bid.limit) - held, candidate.worth
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def _sift(heap: Ints, bids: Records, i: int) -> None:
     """Move the arm at `i` down the heap, whose top is the highest bid."""
     arm = heap[i]
@@ -65,7 +66,7 @@ def _sift(heap: Ints, bids: Records, i: int) -> None:
     heap[i] = arm
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def auction(
     arms: Records, bids: Records, heap: Ints, plays: int, cost: float, action: Ints
 ) -> Prices:

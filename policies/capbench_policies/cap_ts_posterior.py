@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from capbench.simulation.compiled import subroutine
+from capbench import jit
 
 Records = np.ndarray[Any, np.dtype[Any]]
 Arm = Any  # a record of `ARM`
@@ -66,7 +66,7 @@ class Prior(NamedTuple):
     shrink: float = 1.0  # multiplies x below the median
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def prior_above(prior: Prior, capacity: float) -> float:
     """The prior's P(m > capacity)."""
     if prior.censored and capacity > prior.ceiling:
@@ -76,7 +76,7 @@ def prior_above(prior: Prior, capacity: float) -> float:
     return tail if x > 0 else 1 - tail
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def record(arm: Arm, plays: int, reward: float) -> None:
     """Add a reward to the level of its plays."""
     levels = arm.levels
@@ -105,7 +105,7 @@ def record(arm: Arm, plays: int, reward: float) -> None:
         _merge(arm)
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def _merge(arm: Arm) -> None:
     """Pool the two levels that are closest for their distance from the fitted capacity.
 
@@ -132,7 +132,7 @@ def _merge(arm: Arm) -> None:
         levels[i] = levels[i + 1]
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def _regress(arm: Arm, capacity: int) -> tuple[float, float, float]:
     """μ̂ = Σw·x·r / Σw·x² for x = min(a, capacity), then Σw·x², then the misfit Σw·(r − x·μ̂)²."""
     levels = arm.levels
@@ -150,7 +150,7 @@ def _regress(arm: Arm, capacity: int) -> tuple[float, float, float]:
     return utility, leverage, misfit
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def _witnesses(arm: Arm, capacity: int, utility: float, misfit: float) -> float:
     """How many samples a misfit rests on: 1 / Σ of the squares of their shares in it."""
     concentration = 0.0
@@ -161,7 +161,7 @@ def _witnesses(arm: Arm, capacity: int, utility: float, misfit: float) -> float:
     return 1 / concentration
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def fit(arm: Arm, per_play: bool) -> None:
     """Find the capacity with the least misfit, and what it leaves to noise.
 
@@ -212,7 +212,7 @@ def fit(arm: Arm, per_play: bool) -> None:
         arm.calm = min(max(calm, 0.0), math.log1p(arm.freedom / 8))
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def pooled_noise(arms: Records, sigma: float, per_play: bool) -> tuple[float, float]:
     """The noise's variance and its degrees of freedom, from the residuals of all arms.
 
@@ -237,7 +237,7 @@ def pooled_noise(arms: Records, sigma: float, per_play: bool) -> tuple[float, fl
     return variance, min(WARY + 6 / excess, TRUSTING) if excess > 0 else TRUSTING
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def infer(arm: Arm, prior: Prior, variance: float, trust: float, negligible: float) -> None:
     """Compute the posterior, outwards from the fitted capacity until the rest is `negligible`.
 
@@ -290,7 +290,7 @@ def infer(arm: Arm, prior: Prior, variance: float, trust: float, negligible: flo
     _accumulate(arm, total)
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def _accumulate(arm: Arm, total: float) -> None:
     """Turn the weights, which `at_most` holds so far, into the two tails and the worth."""
     at_least = worth = at_most = 0.0
@@ -304,7 +304,7 @@ def _accumulate(arm: Arm, total: float) -> None:
         arm.candidates[i].at_most = at_most
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def quantile(arm: Arm, share: float) -> int:
     """The index of the least candidate with P(m ≤ it) > share."""
     i: int = arm.first
@@ -313,7 +313,7 @@ def quantile(arm: Arm, share: float) -> int:
     return i
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def credible_bounds(arm: Arm, tail: float) -> tuple[int, int]:
     """Bounds that leave out a probability of at most `tail` on either side, rounded outwards."""
     candidates = arm.candidates

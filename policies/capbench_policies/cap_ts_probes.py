@@ -7,7 +7,7 @@ A probe acts by changing the arm's bid.
 
 import math
 
-from capbench.simulation.compiled import subroutine
+from capbench import jit
 from capbench_policies.cap_ts_auction import Bid
 from capbench_policies.cap_ts_posterior import REACH, WARY, Arm, quantile
 
@@ -21,7 +21,7 @@ _LEAST_LOSS = 1e-3  # of the unit utility
 _STRIDE = 3.0
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def rounds_to_see(arm: Arm, held: int, step: int) -> float:
     """The rounds until the reward of `step` plays is two standard errors clear; at least 1."""
     signal = step * arm.candidates[REACH].utility / min(held, arm.saturation)
@@ -29,7 +29,7 @@ def rounds_to_see(arm: Arm, held: int, step: int) -> float:
     return rounds if rounds > 1 else 1.0
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def errors_to_allow(arm: Arm, rounds: float) -> float:
     """How many standard errors μ̂ may be off, if `rounds` depend on it.
 
@@ -39,7 +39,7 @@ def errors_to_allow(arm: Arm, rounds: float) -> float:
     return math.sqrt(freedom * math.expm1(2 * math.log(max(rounds / arm.samples, 1.0)) / freedom))
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def best_probe(arm: Arm, held: int, side: int, price: float, left: float) -> tuple[int, float]:
     """The candidate on one `side` of `held` that is best to play, and its payoff; -1 if none pays.
 
@@ -72,7 +72,7 @@ def best_probe(arm: Arm, held: int, side: int, price: float, left: float) -> tup
     return best, most
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def descend(arm: Arm, start: int, drawn: int, price: float) -> int:
     """The plays after one step from `start` towards the `drawn` candidate.
 
@@ -85,7 +85,7 @@ def descend(arm: Arm, start: int, drawn: int, price: float) -> int:
     return int(max(start - max(1, int(share * distance)), target.capacity))
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def probe_capacity(
     arm: Arm,
     bid: Bid,
@@ -124,7 +124,7 @@ def probe_capacity(
     return False
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def probe_utility(arm: Arm, bid: Bid, held: int, draw: float, price: float, left: float) -> bool:
     """Claim plays for an arm that the greedy action cuts short, if its μ may yet beat `price`.
 

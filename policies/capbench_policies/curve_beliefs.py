@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from capbench import Problem
-from capbench.simulation.compiled import Floats, Ints, subroutine
+from capbench import Problem, jit
+from capbench_policies.arrays import Floats, Ints
 
 KNOT_RATIO = 1.05
 # The prior on a curve's slope against ln(plays), in units of the arm's scale.
@@ -85,7 +85,7 @@ def _prior(knots: Ints) -> tuple[Floats, Floats]:
     return precision, shift
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def knot_above(knots: Ints, plays: int) -> int:
     """The first knot with at least `plays`, which must not pass the last."""
     low, high = 0, len(knots) - 1
@@ -98,8 +98,8 @@ def knot_above(knots: Ints, plays: int) -> int:
     return low
 
 
-@subroutine
-def observe(b: Beliefs, action: Ints, reward: Floats) -> None:
+@jit(fast=True, inline=False)
+def add_samples(b: Beliefs, action: Ints, reward: Floats) -> None:
     """Take in one round."""
     for arm in range(len(action)):
         plays, seen = action[arm], reward[arm]
@@ -124,7 +124,7 @@ def observe(b: Beliefs, action: Ints, reward: Floats) -> None:
         b.moment[arm, j] += upper * seen
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def refresh(b: Beliefs, widening: float) -> None:
     """Work out each arm's posterior, under a prior with `widening` times the deviation."""
     trust = 1 / widening**2
@@ -155,7 +155,7 @@ def refresh(b: Beliefs, widening: float) -> None:
             white[j] = shift / pivot
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def draw(b: Beliefs, rng: np.random.Generator, width: float, heights: Floats) -> None:
     """Draw all curves, with `width` times the posterior's deviation; 0 gives its mean."""
     last = len(b.knots) - 1

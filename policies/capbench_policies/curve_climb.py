@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from capbench import Problem
-from capbench.simulation.compiled import Floats, Ints, subroutine
+from capbench import Problem, jit
+from capbench_policies.arrays import Floats, Ints
 from capbench_policies.curve_beliefs import knot_above
 
 
@@ -46,7 +46,7 @@ def new_climb(problem: Problem, knots: Ints) -> Climb:
     )
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def height_at(c: Climb, arm: int, plays: int) -> float:
     j = knot_above(c.knots, plays)
     height: float = c.heights[arm, j]
@@ -56,7 +56,7 @@ def height_at(c: Climb, arm: int, plays: int) -> float:
     return height
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def value(c: Climb, action: Ints) -> float:
     """What `action` is worth on the curves, net of cost."""
     total = 0.0
@@ -65,7 +65,7 @@ def value(c: Climb, action: Ints) -> float:
     return total
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def _offer(c: Climb, arm: int, plays: int, most: int) -> None:
     """Enter the arm's best step from `plays` to no more than `most` in the tournament."""
     gain, target, most = c.cost, plays, min(most, c.most[arm])
@@ -86,7 +86,7 @@ def _offer(c: Climb, arm: int, plays: int, most: int) -> None:
         node //= 2
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def _climb(c: Climb, action: Ints, first: int, head_start: int) -> tuple[int, int]:
     """Climb from `head_start` plays on arm `first`, and the least elsewhere.
 
@@ -112,7 +112,7 @@ def _climb(c: Climb, action: Ints, first: int, head_start: int) -> tuple[int, in
     return missed, missed_target
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def choose(c: Climb, action: Ints) -> None:
     """Write the better action of the two climbs."""
     arm, target = _climb(c, action, 0, 0)

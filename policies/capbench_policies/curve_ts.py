@@ -5,9 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from capbench import Problem
-from capbench.simulation.compiled import CompiledPolicy, Floats, Ints, Program, subroutine
-from capbench_policies.curve_beliefs import Beliefs, draw, knot_above, new_beliefs, observe, refresh
+from capbench import CompiledPolicy, Kernels, Problem, jit
+from capbench_policies.arrays import Floats, Ints
+from capbench_policies.curve_beliefs import (
+    Beliefs,
+    add_samples,
+    draw,
+    knot_above,
+    new_beliefs,
+    refresh,
+)
 from capbench_policies.curve_climb import Climb, choose, new_climb, value
 
 HOLD = 64  # after t rounds an action is kept for at most 1 + t / HOLD
@@ -32,7 +39,7 @@ class State(NamedTuple):
     rng: np.random.Generator
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def open_evenly(t: int, plays: int, action: Ints) -> None:
     """An even split; with fewer plays than arms, one play each for the arms whose turn it is."""
     arms = len(action)
@@ -40,7 +47,7 @@ def open_evenly(t: int, plays: int, action: Ints) -> None:
         action[arm] = plays // arms + ((arm - t * plays) % arms < plays % arms)
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def _nothing_to_learn(state: State, action: Ints) -> bool:
     """Write the best action for the mean curves. Would knowing the curves gain next to nothing?
 
@@ -60,7 +67,7 @@ def _nothing_to_learn(state: State, action: Ints) -> bool:
     return True
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def rounds_to_hold(state: State, age: int) -> int:
     """Few enough that the mean arm's evidence at its present plays grows by a small share."""
     b = state.beliefs
@@ -73,13 +80,13 @@ def rounds_to_hold(state: State, age: int) -> int:
     return 1 + (min(most, int(GROWTH * played / growth)) if played else most)
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def widening(age: int) -> float:
     return min(max(math.sqrt(age / WIDEN_FROM), 1.0), WIDEST)
 
 
-@subroutine
-def plan(state: State, action: Ints) -> bool:
+@jit(fast=True, inline=False)
+def select(state: State, action: Ints) -> bool:
     clock, plays = state.clock, state.beliefs.knots[-1]
     t = clock[ROUNDS]
     if t <= (len(action) - 1) // plays:
@@ -99,9 +106,9 @@ def plan(state: State, action: Ints) -> bool:
     return False
 
 
-@subroutine
-def learn(state: State, action: Ints, reward: Floats) -> None:
-    observe(state.beliefs, action, reward)
+@jit(fast=True, inline=False)
+def update(state: State, action: Ints, reward: Floats) -> None:
+    add_samples(state.beliefs, action, reward)
     state.clock[ROUNDS] += 1
 
 
@@ -123,8 +130,9 @@ class CurveTS(CompiledPolicy):
     has no parameters.
     """
 
-    _program = Program(plan, learn)
+    kernels = Kernels(select=select, update=update)
+    is_cheap_to_make = True
 
     def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
         super().__init__(problem, rng)
-        self._state = new_state(problem, rng)
+        self.state = new_state(problem, rng)

@@ -11,11 +11,14 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from capbench import InputError, Problem
-from capbench.simulation.compiled import Bools, Floats, Ints, jit
+from capbench import InputError, Problem, jit
+from capbench_policies.arrays import Bools, Floats, Ints
 from capbench_policies.ranking import clear, fill, sort_falling
 
 Estimator = Literal["tight", "wang"]
+
+# What `capbench tune` searches. The estimator stays: it tells the paper's policy from the others.
+DELTA_RANGE = {"delta": {"loguniform": [1e-4, 0.5]}}
 
 _SLACK = 1e-9  # relative; rounding must not cost a capacity
 _TABULATED = 4096
@@ -44,7 +47,7 @@ class Estimates(NamedTuple):
     per_play: bool
 
 
-@jit
+@jit(fast=True)
 def phi(n: int, delta: float) -> float:
     """φ(n) = sqrt((1 + 1/n) · 2 · ln(2·sqrt(n + 1) / δ) / n)."""
     return math.sqrt((1 + 1 / n) * 2 * math.log(2 * math.sqrt(n + 1) / delta) / n)
@@ -86,8 +89,8 @@ def new_estimates(problem: Problem, estimator: Estimator, delta: float | None) -
     )
 
 
-@jit
-def observe(e: Estimates, action: Ints, reward: Floats, covered: int) -> None:
+@jit(fast=True)
+def add_samples(e: Estimates, action: Ints, reward: Floats, covered: int) -> None:
     """Take in a round's IEs and UEs. The arm `covered` (-1 for none) counts as a UE regardless."""
     e.rounds[0] += 1
     for k in range(len(action)):
@@ -108,7 +111,7 @@ def observe(e: Estimates, action: Ints, reward: Floats, covered: int) -> None:
             e.sums[k, _UE_WIDTH] = e.sigma * (e.phi[n] if n < _TABULATED else phi(n, e.delta))
 
 
-@jit
+@jit(fast=True)
 def refresh(e: Estimates) -> None:
     """Narrow the bounds of each open arm, by (10) and (11).
 
@@ -124,13 +127,18 @@ def refresh(e: Estimates) -> None:
         w_mu, w_v = e.sums[k, _IE_WIDTH], e.sums[k, _UE_WIDTH]
         if not e.tight:
             w_mu, w_v = w_mu + w_v, 0.0
-        if mu + w_mu > 0:
+        # Few rounds move a bound, and this tells so without a division.
+        may_rise = (mu + w_mu > 0) & (v - w_v >= lower * (mu + w_mu))
+        may_fall = (mu - w_mu > 0) & (v + w_v <= upper * (mu - w_mu))
+        if not may_rise | may_fall:
+            continue
+        if may_rise:
             least = (v - w_v) / (mu + w_mu) * (1 - _SLACK)
             if least > lower:
                 room = lower + spare if e.scarce else e.plays
                 e.lower[k] = math.ceil(min(least, upper, room))
                 spare -= e.lower[k] - lower
-        if mu - w_mu > 0:
+        if may_fall:
             most = (v + w_v) / (mu - w_mu) * (1 + _SLACK)
             if most < upper:
                 e.upper[k] = math.floor(max(most, e.lower[k]))
@@ -139,7 +147,7 @@ def refresh(e: Estimates) -> None:
             e.upper[k] = min(e.upper[k], e.lower[k] + spare)
 
 
-@jit
+@jit(fast=True)
 def greedy(e: Estimates, among: Bools, action: Ints, unresolved: Bools) -> int:
     """Write g = fill(μ̂, lower) over `among`, and return L, the last arm that it gives plays to.
 
@@ -155,7 +163,7 @@ def greedy(e: Estimates, among: Bools, action: Ints, unresolved: Bools) -> int:
     return last
 
 
-@jit
+@jit(fast=True)
 def all_resolved(e: Estimates, among: Bools) -> bool:
     """Whether every arm of `among` is closed and all fit: no order of them can change a fill."""
     needed = 0

@@ -5,14 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from capbench import Problem
-from capbench.simulation.compiled import Bools, CompiledPolicy, Floats, Ints, Program, jit
+from capbench import CompiledPolicy, Kernels, Problem, jit
+from capbench_policies.arrays import Bools, Floats, Ints, copy_bounds
 from capbench_policies.estimators import (
+    DELTA_RANGE,
     Estimates,
     Estimator,
+    add_samples,
     all_resolved,
     new_estimates,
-    observe,
     refresh,
 )
 from capbench_policies.ranking import clear, fill, sort_falling
@@ -28,8 +29,8 @@ class State(NamedTuple):
     optimism: Floats
 
 
-@jit
-def plan(state: State, action: Ints) -> bool:
+@jit(fast=True)
+def select(state: State, action: Ints) -> bool:
     e, sweep = state.estimates, state.sweep
     if sweep.waiting[0] == 0:
         united = state.ue_is_next[0]
@@ -53,10 +54,15 @@ def plan(state: State, action: Ints) -> bool:
     return all_resolved(e, state.everyone)
 
 
-@jit
-def learn(state: State, action: Ints, reward: Floats) -> None:
-    observe(state.estimates, action, reward, -1)
+@jit(fast=True)
+def update(state: State, action: Ints, reward: Floats) -> None:
+    add_samples(state.estimates, action, reward, -1)
     refresh(state.estimates)
+
+
+@jit(fast=True)
+def bounds(state: State, lower: Ints, upper: Ints) -> None:
+    copy_bounds(state.estimates, lower, upper)
 
 
 class EtcUcb(CompiledPolicy):
@@ -67,7 +73,9 @@ class EtcUcb(CompiledPolicy):
         estimator: ``wang``, its own, or ``tight``, the paper's.
     """
 
-    _program = Program(plan, learn)
+    kernels = Kernels(select=select, update=update, bounds=bounds)
+    ranges = DELTA_RANGE
+    is_cheap_to_make = True
 
     def __init__(
         self,
@@ -79,7 +87,7 @@ class EtcUcb(CompiledPolicy):
     ) -> None:
         super().__init__(problem, rng)
         estimates, arms = new_estimates(problem, estimator, delta), problem.arms
-        self._state = State(
+        self.state = State(
             estimates=estimates,
             sweep=new_sweep(arms),
             everyone=np.ones(arms, bool),
@@ -87,4 +95,3 @@ class EtcUcb(CompiledPolicy):
             ue_is_next=np.zeros(1, bool),
             optimism=np.zeros(arms),
         )
-        self._bounds = estimates.lower, estimates.upper

@@ -1,26 +1,28 @@
 """One allocation, for ever."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from capbench import InputError, NotApplicable, Problem
-from capbench.simulation.compiled import CompiledPolicy, Floats, Ints, Program, jit
+from capbench import CompiledPolicy, InputError, Kernels, NotApplicable, Problem, jit
+from capbench_policies.arrays import Floats, Ints
 
 
-@jit
-def plan(allocation: Ints, action: Ints) -> bool:
+class State(NamedTuple):
+    allocation: Ints
+
+
+@jit(fast=True)
+def select(state: State, action: Ints) -> bool:
     for k in range(len(action)):
-        action[k] = allocation[k]
+        action[k] = state.allocation[k]
     return True
 
 
-@jit
-def learn(allocation: Ints, action: Ints, reward: Floats) -> None:
+@jit(fast=True)
+def update(state: State, action: Ints, reward: Floats) -> None:
     """Nothing to learn."""
-
-
-PROGRAM = Program(plan, learn)
 
 
 class Fixed(CompiledPolicy):
@@ -30,7 +32,8 @@ class Fixed(CompiledPolicy):
         allocation: the plays of each arm. It has no default.
     """
 
-    _program = PROGRAM
+    kernels = Kernels(select=select, update=update)
+    is_cheap_to_make = True
 
     def __init__(
         self, problem: Problem, rng: np.random.Generator, *, allocation: Sequence[int]
@@ -44,4 +47,4 @@ class Fixed(CompiledPolicy):
             raise NotApplicable(
                 f"its allocation needs {sum(allocation)} plays, and there are {problem.plays}"
             )
-        self._state = np.array(allocation, np.int64)
+        self.state = State(np.array(allocation, np.int64))

@@ -5,15 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from capbench import InputError, Problem
-from capbench.simulation.compiled import Bools, CompiledPolicy, Floats, Ints, Program, jit
+from capbench import CompiledPolicy, InputError, Kernels, Problem, jit
+from capbench_policies.arrays import Bools, Floats, Ints, copy_bounds
 from capbench_policies.estimators import (
+    DELTA_RANGE,
     Estimates,
     Estimator,
+    add_samples,
     all_resolved,
     greedy,
     new_estimates,
-    observe,
     refresh,
 )
 from capbench_policies.sweeps import Sweep, begin, new_sweep, serve
@@ -33,7 +34,7 @@ class State(NamedTuple):
     horizon: int
 
 
-@jit
+@jit(fast=True)
 def _eliminate(state: State, action: Ints) -> None:
     e = state.estimates
     last = greedy(e, state.candidates, action, state.scratch)
@@ -49,8 +50,8 @@ def _eliminate(state: State, action: Ints) -> None:
             state.candidates[k] = state.unresolved[k] = False
 
 
-@jit
-def plan(state: State, action: Ints) -> bool:
+@jit(fast=True)
+def select(state: State, action: Ints) -> bool:
     e, sweep = state.estimates, state.sweep
     if sweep.waiting[0] == 0 and state.next_step[0] != _NEW_PASS:
         if state.next_step[0] == _ELIMINATE:
@@ -70,10 +71,15 @@ def plan(state: State, action: Ints) -> bool:
     return False
 
 
-@jit
-def learn(state: State, action: Ints, reward: Floats) -> None:
-    observe(state.estimates, action, reward, -1)
+@jit(fast=True)
+def update(state: State, action: Ints, reward: Floats) -> None:
+    add_samples(state.estimates, action, reward, -1)
     refresh(state.estimates)
+
+
+@jit(fast=True)
+def bounds(state: State, lower: Ints, upper: Ints) -> None:
+    copy_bounds(state.estimates, lower, upper)
 
 
 class MpSeSa(CompiledPolicy):
@@ -85,7 +91,9 @@ class MpSeSa(CompiledPolicy):
         gamma: scales the margin by which an arm must trail before it is eliminated.
     """
 
-    _program = Program(plan, learn)
+    kernels = Kernels(select=select, update=update, bounds=bounds)
+    ranges = DELTA_RANGE | {"gamma": {"loguniform": [0.01, 10]}}
+    is_cheap_to_make = True
 
     def __init__(
         self,
@@ -100,7 +108,7 @@ class MpSeSa(CompiledPolicy):
         if not 0 <= gamma < math.inf:
             raise InputError(f"gamma must be a finite number, at least 0, not {gamma}")
         estimates, arms = new_estimates(problem, estimator, delta), problem.arms
-        self._state = State(
+        self.state = State(
             estimates=estimates,
             sweep=new_sweep(arms),
             candidates=np.ones(arms, bool),
@@ -110,4 +118,3 @@ class MpSeSa(CompiledPolicy):
             gamma=float(gamma),
             horizon=problem.horizon,
         )
-        self._bounds = estimates.lower, estimates.upper

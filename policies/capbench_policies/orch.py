@@ -5,15 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from capbench import Problem
-from capbench.simulation.compiled import Bools, CompiledPolicy, Floats, Ints, Program, jit
+from capbench import CompiledPolicy, Kernels, Problem, jit
+from capbench_policies.arrays import Bools, Floats, Ints, copy_bounds
 from capbench_policies.estimators import (
+    DELTA_RANGE,
     Estimates,
     Estimator,
+    add_samples,
     all_resolved,
     greedy,
     new_estimates,
-    observe,
     refresh,
 )
 from capbench_policies.ranking import clear, fill
@@ -27,8 +28,8 @@ class State(NamedTuple):
     rng: np.random.Generator
 
 
-@jit
-def plan(state: State, action: Ints) -> bool:
+@jit(fast=True)
+def select(state: State, action: Ints) -> bool:
     e = state.estimates
     t = e.rounds[0] + 1
     last = greedy(e, state.everyone, action, state.unresolved)
@@ -54,10 +55,15 @@ def plan(state: State, action: Ints) -> bool:
     return all_resolved(e, state.everyone)
 
 
-@jit
-def learn(state: State, action: Ints, reward: Floats) -> None:
-    observe(state.estimates, action, reward, -1)
+@jit(fast=True)
+def update(state: State, action: Ints, reward: Floats) -> None:
+    add_samples(state.estimates, action, reward, -1)
     refresh(state.estimates)
+
+
+@jit(fast=True)
+def bounds(state: State, lower: Ints, upper: Ints) -> None:
+    copy_bounds(state.estimates, lower, upper)
 
 
 class Orch(CompiledPolicy):
@@ -68,7 +74,9 @@ class Orch(CompiledPolicy):
         estimator: ``wang``, its own, or ``tight``, the paper's.
     """
 
-    _program = Program(plan, learn)
+    kernels = Kernels(select=select, update=update, bounds=bounds)
+    ranges = DELTA_RANGE
+    is_cheap_to_make = True
 
     def __init__(
         self,
@@ -80,7 +88,6 @@ class Orch(CompiledPolicy):
     ) -> None:
         super().__init__(problem, rng)
         estimates, arms = new_estimates(problem, estimator, delta), problem.arms
-        self._state = State(
+        self.state = State(
             estimates, np.ones(arms, bool), np.zeros(arms, bool), np.zeros(arms, np.int64), rng
         )
-        self._bounds = estimates.lower, estimates.upper

@@ -4,9 +4,16 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from capbench import InputError, NotApplicable, Problem
-from capbench.simulation.compiled import CompiledPolicy, Floats, Ints, Program, jit
-from capbench_policies.estimators import Estimates, Estimator, new_estimates, observe, refresh
+from capbench import CompiledPolicy, InputError, Kernels, NotApplicable, Problem, jit
+from capbench_policies.arrays import Floats, Ints, copy_bounds
+from capbench_policies.estimators import (
+    DELTA_RANGE,
+    Estimates,
+    Estimator,
+    add_samples,
+    new_estimates,
+    refresh,
+)
 from capbench_policies.ranking import sort_falling
 
 Priority = Literal["best-first", "as-printed"]
@@ -19,8 +26,8 @@ class State(NamedTuple):
     best_first: bool
 
 
-@jit
-def plan(state: State, action: Ints) -> bool:
+@jit(fast=True)
+def select(state: State, action: Ints) -> bool:
     e = state.estimates
     arms, played = len(action), e.rounds[0]
     state.stretched[0] = -1
@@ -54,13 +61,18 @@ def plan(state: State, action: Ints) -> bool:
     return False
 
 
-@jit
-def learn(state: State, action: Ints, reward: Floats) -> None:
+@jit(fast=True)
+def update(state: State, action: Ints, reward: Floats) -> None:
     e = state.estimates
     arm = state.stretched[0]
-    observe(e, action, reward, arm if arm >= 0 and action[arm] >= state.stretched[1] else -1)
+    add_samples(e, action, reward, arm if arm >= 0 and action[arm] >= state.stretched[1] else -1)
     if e.rounds[0] > len(action):
         refresh(e)
+
+
+@jit(fast=True)
+def bounds(state: State, lower: Ints, upper: Ints) -> None:
+    copy_bounds(state.estimates, lower, upper)
 
 
 class PcCapUL(CompiledPolicy):
@@ -73,7 +85,9 @@ class PcCapUL(CompiledPolicy):
             paper's prose, ``as-printed`` its pseudocode, which drops the best arm first.
     """
 
-    _program = Program(plan, learn)
+    kernels = Kernels(select=select, update=update, bounds=bounds)
+    ranges = DELTA_RANGE
+    is_cheap_to_make = True
 
     def __init__(
         self,
@@ -90,14 +104,15 @@ class PcCapUL(CompiledPolicy):
         estimates = new_estimates(problem, estimator, delta)
         if not problem.scarce:
             raise NotApplicable("needs scarce capacity: at least as many plays as total capacity")
-        self._state = State(
+        self.state = State(
             estimates, np.zeros(problem.arms), np.zeros(2, np.int64), priority == "best-first"
         )
-        self._bounds = estimates.lower, estimates.upper
 
 
 class PcCapULOld(PcCapUL):
     """The paper's policy with the older estimator of Wang, Xie and Lui."""
+
+    is_cheap_to_make = True
 
     def __init__(
         self,

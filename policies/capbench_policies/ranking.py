@@ -1,9 +1,10 @@
 """Ordering arms by a score, and handing out plays in that order."""
 
-from capbench.simulation.compiled import Bools, Floats, Ints, jit
+from capbench import jit
+from capbench_policies.arrays import Bools, Floats, Ints
 
 
-@jit
+@jit(fast=True)
 def sort_falling(order: Ints, score: Floats) -> None:
     """Sort the arms in `order` by falling score, ties to the lower index.
 
@@ -22,7 +23,7 @@ def sort_falling(order: Ints, score: Floats) -> None:
         order[j] = arm
 
 
-@jit
+@jit(fast=True)
 def fill(order: Ints, among: Bools, cap: Ints, plays: int, action: Ints) -> tuple[int, int]:
     """Give each arm of `among` that has no plays yet, in `order`, min(cap, plays left).
 
@@ -39,7 +40,7 @@ def fill(order: Ints, among: Bools, cap: Ints, plays: int, action: Ints) -> tupl
     return plays, last
 
 
-@jit
+@jit(fast=True)
 def clear(action: Ints) -> None:
     """Take all plays back."""
     for arm in range(len(action)):

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from capbench.simulation.compiled import Bools, Ints, jit
+from capbench import jit
+from capbench_policies.arrays import Bools, Ints
 from capbench_policies.estimators import Estimates
 from capbench_policies.ranking import clear, fill, sort_falling
 
@@ -20,7 +21,7 @@ def new_sweep(arms: int) -> Sweep:
     return Sweep(np.zeros(arms, np.int64), np.zeros(arms, np.int64), np.zeros(1, np.int64))
 
 
-@jit
+@jit(fast=True)
 def begin(sweep: Sweep, e: Estimates, over: Bools, united: bool) -> None:
     """Start a sweep over some arms: a UE sweep wants their upper bounds, an IE sweep one play."""
     sort_falling(e.order, e.unit_utility)
@@ -33,7 +34,7 @@ def begin(sweep: Sweep, e: Estimates, over: Bools, united: bool) -> None:
     sweep.waiting[0] = waiting
 
 
-@jit
+@jit(fast=True)
 def serve(sweep: Sweep, e: Estimates, candidates: Bools, action: Ints) -> None:
     """Serve each waiting arm that fits. The other `candidates` share the rest by fill(μ̂, lower)."""
     clear(action)

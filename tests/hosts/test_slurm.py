@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import capbench
-from capbench.folders import cache_folder
+from capbench.common.folders import cache_folder
 from commands import ROOT, needed, numbers, plugin, scenario, until, write
 from hosts import PATH
 
@@ -31,9 +31,10 @@ PartitionName=all Nodes=ALL Default=YES
 # Waits until both nodes play.
 BOTH = """
 import psutil
-(raylet,) = [each for each in psutil.Process().parents() if each.name() == "raylet"]
 self.diagnostics = lambda: {os.uname().nodename: 1}
-assert f"memory,{1500 * 2**20}" in " ".join(raylet.cmdline())
+if os.uname().nodename in ("n1", "n2"):
+    (raylet,) = [each for each in psutil.Process().parents() if each.name() == "raylet"]
+    assert f"memory,{1500 * 2**20}" in " ".join(raylet.cmdline())
 open("on-" + os.uname().nodename, "w").close()
 while not (os.path.exists("on-n1") and os.path.exists("on-n2")): time.sleep(0.05)
 """

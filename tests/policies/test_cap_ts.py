@@ -7,8 +7,9 @@ import pickle
 import numpy as np
 import pytest
 
+from bandits import draw_noise
 from capbench import Instance, Problem, make_policy, simulate
-from capbench.model.streams import draw_noise, stream
+from capbench.common.streams import stream
 
 
 def drawn(seed, arms=20, capacity=(10, 20), ratio=110, **rest):

@@ -7,34 +7,28 @@ import numpy as np
 import pytest
 
 from capbench import Problem, make_policy
-from capbench.model import limits
-from capbench.simulation.kernels import Kernel
-from capbench_policies import cap_ts, cap_ts_auction, cap_ts_posterior, cap_ts_probes
-from capbench_policies.cap_ts_posterior import ARM, LEVELS, REACH, Prior
-from capbench_policies.cap_ts_probes import DOWN, UP
-
-# Cached like the policy's own functions, under a key that covers the source of all its modules.
-KEY = cap_ts.CapTS._program.key
-record, fit, infer, credible_bounds, pooled_noise, auction, best_probe, descend = (
-    Kernel(function.py_func, KEY)
-    for function in (
-        cap_ts_posterior.record,
-        cap_ts_posterior.fit,
-        cap_ts_posterior.infer,
-        cap_ts_posterior.credible_bounds,
-        cap_ts_posterior.pooled_noise,
-        cap_ts_auction.auction,
-        cap_ts_probes.best_probe,
-        cap_ts_probes.descend,
-    )
+from capbench.common import limits
+from capbench_policies import cap_ts_auction
+from capbench_policies.cap_ts_auction import auction
+from capbench_policies.cap_ts_posterior import (
+    ARM,
+    LEVELS,
+    REACH,
+    Prior,
+    credible_bounds,
+    fit,
+    infer,
+    pooled_noise,
+    record,
 )
+from capbench_policies.cap_ts_probes import DOWN, UP, best_probe, descend
 
 
 def observed(plays, rewards):
     arms = np.zeros(1, ARM)
     for a, reward in zip(plays, rewards, strict=True):
-        record.call(arms[0], int(a), float(reward))
-        fit.call(arms[0], False)
+        record(arms[0], int(a), float(reward))
+        fit(arms[0], False)
     return arms
 
 
@@ -76,7 +70,7 @@ def test_the_posterior_follows_its_formula():
     rewards = np.array([2.3, 2.6, 3.4, 4.2, 4.4, 5.3, 4.9, 5.1])
     variance, trust = 0.49, 16.0
     arm = observed(plays, rewards)[0]
-    infer.call(arm, Prior(4.0, 9, False), variance, trust, 0.0)
+    infer(arm, Prior(4.0, 9, False), variance, trust, 0.0)
     assert arm["fitted"] == 5
     assert in_use(arm)["capacity"].tolist() == list(range(1, 10))
 
@@ -108,7 +102,7 @@ def test_the_posterior_follows_its_formula():
 @pytest.mark.parametrize("plays", [1, limits.PLAYS // 2, limits.PLAYS])
 def test_the_grid_covers_the_most_plays_and_keeps_the_priors_mass(plays):
     arm = observed([plays], [0.0])[0]  # a reward of 0 favours no capacity
-    infer.call(arm, Prior(1000.0, limits.PLAYS, True), 1.0, 16.0, 0.0)
+    infer(arm, Prior(1000.0, limits.PLAYS, True), 1.0, 16.0, 0.0)
     candidates = in_use(arm)
     assert 0 <= arm["first"] <= arm["last"] <= 2 * REACH
     assert candidates["capacity"][[0, -1]].tolist() == [1, limits.PLAYS]
@@ -128,9 +122,9 @@ def test_pooling_levels_keeps_the_samples_and_the_capacity():
 
 def test_bounds_leave_out_the_tails_and_round_outwards():
     arm = believe(np.zeros(1, ARM)[0], {2: 0.01, 5: 0.04, 6: 0.9, 7: 0.03, 12: 0.02}, 1.0)
-    assert credible_bounds.call(arm, 0.001) == (2, 12)
-    assert credible_bounds.call(arm, 0.025) == (3, 11)
-    assert credible_bounds.call(arm, 0.06) == (6, 6)
+    assert credible_bounds(arm, 0.001) == (2, 12)
+    assert credible_bounds(arm, 0.025) == (3, 11)
+    assert credible_bounds(arm, 0.06) == (6, 6)
 
 
 def test_the_noise_is_estimated_whatever_the_policy_is_told():
@@ -139,10 +133,10 @@ def test_the_noise_is_estimated_whatever_the_policy_is_told():
     means = 3.0 * np.minimum(plays, 5)
     gaussian = observed(plays, means + rng.normal(0, 2, 3000))
     for told in 0.0, 0.2, 20.0:
-        variance, freedom = pooled_noise.call(gaussian, told, False)
+        variance, freedom = pooled_noise(gaussian, told, False)
         assert (variance, freedom) == (pytest.approx(4, rel=0.1), 16)
     laplace = observed(plays, means + rng.laplace(0, 1, 3000))  # its excess kurtosis is 3
-    assert pooled_noise.call(laplace, 1.0, False)[1] == pytest.approx(4 + 6 / 3, abs=1)
+    assert pooled_noise(laplace, 1.0, False)[1] == pytest.approx(4 + 6 / 3, abs=1)
 
 
 def test_one_wild_reward_does_not_rule_the_capacity_out():
@@ -162,7 +156,7 @@ def open_bids(count, limit):
 
 def run_auction(arms, bids, plays, cost):
     action = np.zeros(len(arms), np.int64)
-    prices = auction.call(arms, bids, np.zeros_like(action), plays, cost, action)
+    prices = auction(arms, bids, np.zeros_like(action), plays, cost, action)
     return action.tolist(), prices
 
 
@@ -195,15 +189,15 @@ def test_the_auction_honours_claims_and_limits_and_names_its_prices():
 def test_a_probe_is_made_only_if_it_can_pay():
     arm = believe(np.zeros(1, ARM)[0], {9: 0.1, 10: 0.89, 12: 0.01}, 2.0, variance=4.0)
     # Down to 9: gains 0.1·0.5 a round; loses 0.9·2 − 0.5 in each of 4·4/2² rounds.
-    assert best_probe.call(arm, 10, DOWN, 0.5, 1000.0) == (REACH, pytest.approx(50 / 5.2))
-    assert best_probe.call(arm, 10, DOWN, 0.5, 100.0)[0] == -1
-    assert best_probe.call(arm, 10, DOWN, 0.0, 1e12)[0] == -1  # spare plays are free
+    assert best_probe(arm, 10, DOWN, 0.5, 1000.0) == (REACH, pytest.approx(50 / 5.2))
+    assert best_probe(arm, 10, DOWN, 0.5, 100.0)[0] == -1
+    assert best_probe(arm, 10, DOWN, 0.0, 1e12)[0] == -1  # spare plays are free
     # Up to 12: gains 0.01·2·1.5 a round; loses 2·(0.5 − 0.01·2) in one round.
-    assert best_probe.call(arm, 10, UP, 0.5, 1000.0) == (REACH + 2, pytest.approx(30 / 0.96))
-    assert best_probe.call(arm, 10, UP, 0.5, 30.0)[0] == -1
+    assert best_probe(arm, 10, UP, 0.5, 1000.0) == (REACH + 2, pytest.approx(30 / 0.96))
+    assert best_probe(arm, 10, UP, 0.5, 30.0)[0] == -1
 
 
 def test_a_descent_takes_longer_steps_when_plays_are_dear():
     arm = believe(np.zeros(1, ARM)[0], {100: 0.6, 200: 0.4}, 16.0)
-    steps = [200 - descend.call(arm, 200, REACH, price) for price in (0.0, 1 / 64, 0.25, 16.0)]
+    steps = [200 - descend(arm, 200, REACH, price) for price in (0.0, 1 / 64, 0.25, 16.0)]
     assert steps == [1, 9, 37, 100]  # 3·100·sqrt(price/16), from 1 to the whole way

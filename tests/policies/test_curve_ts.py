@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from capbench import Instance, Problem, make_policy, simulate
-from capbench.simulation.kernels import Kernel
 from capbench_policies import curve_beliefs, curve_climb
 from capbench_policies.curve_ts import FIRST_REVIEW
 
@@ -34,7 +33,7 @@ def test_the_posterior_equals_dense_gaussian_conditioning():
     plays, rewards = [1, 7, 35, 36, 61, 90], np.array([20.0, 80, 150, 140, 200, 120])
     assert not set(plays) <= set(beliefs.knots)
     for a, reward in zip(plays, rewards, strict=True):
-        curve_beliefs.observe(beliefs, np.array([a]), np.array([reward]))
+        curve_beliefs.add_samples(beliefs, np.array([a]), np.array([reward]))
     curve_beliefs.refresh(beliefs, 2.0)
 
     knots, scale = beliefs.knots, 200
@@ -53,7 +52,7 @@ def test_the_posterior_equals_dense_gaussian_conditioning():
 
     def drawn(normals):
         heights = np.zeros((1, len(knots)))
-        curve_beliefs.draw(beliefs, Normals(normals), 1.0, heights)
+        curve_beliefs.draw.py_func(beliefs, Normals(normals), 1.0, heights)
         return heights[0, 1:]
 
     centre = drawn(np.zeros(len(mean)))
@@ -64,15 +63,12 @@ def test_the_posterior_equals_dense_gaussian_conditioning():
 
 @pytest.fixture(scope="module")
 def climbed():
-    source = "".join(Path(m.__file__).read_text("utf-8") for m in (curve_climb, curve_beliefs))
-    choose = Kernel(curve_climb.choose.py_func, source)
-
     def climbed(knots, heights, cost):
         problem = Problem(arms=len(heights), plays=knots[-1], horizon=1, cost=cost, sigma=0)
         climb = curve_climb.new_climb(problem, np.array(knots, np.int64))
         climb.heights[:] = heights
         action = np.zeros(len(heights), np.int64)
-        choose.call(climb, action)
+        curve_climb.choose(climb, action)
         return action.tolist()
 
     return climbed

@@ -9,7 +9,7 @@ from capbench import InputError, Instance, Problem, make_policy, simulate
 def limits(policy, latencies, start=20):
     """An arm's limit after each latency."""
     live = make_policy(policy, Problem(arms=1, plays=1000, horizon=99, sigma=1))
-    live._state.arms["limit"], seen = start, []
+    live.state.arms["limit"], seen = start, []
     for latency in latencies:
         action = live.select()
         live.update(action, action / latency)
@@ -47,11 +47,11 @@ def test_gradient2():
 @pytest.mark.parametrize("policy", ["aimd", "vegas", "gradient2"])
 def test_limits_are_scaled_down_to_the_demand_and_a_missing_sample_changes_nothing(policy):
     live = make_policy(policy, Problem(arms=3, plays=30, horizon=9, sigma=1))
-    live._state.arms["limit"] = [21, 11, 1]
+    live.state.arms["limit"] = [21, 11, 1]
     live.observe({"plays": 18})
     assert live.select().tolist() == [11, 6, 1]
     live.update([11, 6, 1], [np.nan] * 3)
-    assert live._state.arms["limit"].tolist() == [21, 11, 1]
+    assert live.state.arms["limit"].tolist() == [21, 11, 1]
 
 
 def test_restart_is_a_new_policy_every_so_often():
@@ -76,7 +76,7 @@ def test_restart_passes_on_parameters_and_the_demand():
     ("policy", "message"),
     [
         ("restart(every=0)", "every must be at least 1"),
-        ("restart(policy=mine.py)", "must be a built-in"),
+        ("restart(policy=mine.py)", "there is no policy file mine.py"),
         ("aimd(decrease=2)", "decrease must be from 0 to 1"),
         ("gradient2(window=0)", "window must be from 1"),
     ],

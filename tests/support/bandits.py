@@ -50,6 +50,17 @@ def best_value(instance):
 
 
 def stepped(name):
-    """A subclass of a built-in, which the simulator steps from Python."""
+    """A subclass that overrides a method, and so is stepped from Python."""
     with registry.find(name).loaded() as policy:
-        return type("Stepped", (policy,), {})
+        return type("Stepped", (policy,), {"update": lambda *given: policy.update(*given)})
+
+
+def draw_noise(rng, noise, rounds, arms):
+    """By NumPy itself, the noise that a world draws in compiled code."""
+    size, root = (rounds, arms), 3**0.5
+    return {
+        "gaussian": lambda: rng.standard_normal(size),
+        "uniform": lambda: rng.uniform(-root, root, size),
+        "student-t": lambda: rng.standard_t(3, size) / root,
+        "bernoulli": lambda: rng.random(size),
+    }[noise]()

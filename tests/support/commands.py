@@ -91,7 +91,7 @@ def plugin(path="mine.py", *, select="pass", init="pass", top="", name="Mine"):
 
 
 def draw_of(seed):
-    from capbench.model.streams import stream
+    from capbench.common.streams import stream
 
     return int(stream(seed, "policy").integers(10**9))
 

@@ -5,6 +5,7 @@ the package only for what has no public listing: the commands and the scenario k
 """
 
 import dataclasses
+import functools
 import hashlib
 import inspect
 import json
@@ -54,7 +55,7 @@ def _instances():
     yield "changing curves", {"curves": curves, "plays": 14, **rest, "changes": changes}
 
 
-def _measured(policy, instance, horizon, seed, params=None):
+def measured(policy, instance, horizon, seed, params=None):
     try:
         trial = capbench.simulate(policy, instance, horizon=horizon, seed=seed, params=params)
     except capbench.NotApplicable:
@@ -66,20 +67,20 @@ def _measured(policy, instance, horizon, seed, params=None):
     return [*figures, tables[:8]]
 
 
+@functools.cache
 def numbers(policy):
     """Regret, convergence time, optimal_from, wrong capacities and a hash of the two tables."""
     found = {
-        name: [_measured(policy, capbench.Instance(**keys), HORIZON, seed) for seed in SEEDS]
+        name: [measured(policy, capbench.Instance(**keys), HORIZON, seed) for seed in SEEDS]
         for name, keys in _instances()
     }
     for name in ("quickstart", "llm-serving/curves"):
         setting = load_all([name], Changes())[0].settings[0]
         found[name] = [
-            _measured(policy, setting.family.instance(seed), setting.horizon, seed)
-            for seed in SEEDS
+            measured(policy, setting.family.instance(seed), setting.horizon, seed) for seed in SEEDS
         ]
     for name in ENVIRONMENTS:
-        found[name] = [_measured(policy, name, 200, 0)]
+        found[name] = [measured(policy, name, 200, 0)]
     return found
 
 
@@ -87,7 +88,7 @@ def trials(name):
     """Seed 0 of every entry of a bundled scenario, by setting and label."""
     (scenario,) = load_all([name], Changes())
     return {
-        f"{setting.name}: {entry.label}": _measured(
+        f"{setting.name}: {entry.label}": measured(
             entry.code.name,
             capbench.instance_of(name, setting=setting.name),
             setting.horizon,

@@ -21,7 +21,7 @@ class RayCluster:
     """Its nodes cannot import capbench, and its Python is not on their path."""
 
     def __init__(self, token=True, **environment):
-        from capbench.backends.ray.silence import embedded_environment, private_folder
+        from capbench.execution.ray.silence import embedded_environment, private_folder
         from commands import users_environment, write
 
         self.folder = private_folder()
@@ -69,7 +69,7 @@ class RayCluster:
         return self._answer()
 
     def close(self):
-        from capbench.backends.ray.silence import end_session
+        from capbench.execution.ray.silence import end_session
 
         end_session(self._process.pid)
         self._process.communicate()

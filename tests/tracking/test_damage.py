@@ -106,7 +106,8 @@ def test_a_damaged_request_is_passed_over_with_a_warning(cli, store, harm):
 @pytest.mark.parametrize("table", ["rounds", "arms"])
 def test_a_damaged_table_costs_only_its_own_line_and_its_trials_run_again(cli, store, table):
     cli("run", scenario(), *QUICK)
-    next(store.rglob(f"{table}/*.parquet")).write_bytes(b"PAR1")
+    for part in next(store.rglob(table)).glob("*.parquet"):
+        part.write_bytes(b"PAR1")
     assert len(capbench.load().plot().axes[0].lines) == (1 if table == "rounds" else 2)
     assert "Running 4 trials" in cli("run", "tiny.yaml", *QUICK).err
     assert len(capbench.load().plot().axes[0].lines) == 2

@@ -79,8 +79,8 @@ def test_a_newer_format_is_refused(cli, store, where):
 
 def test_a_part_that_is_cut_short_is_passed_over_and_run_again(cli, store):
     cli("run", scenario("uniform"), *QUICK)
-    part = next(store.rglob("trials/*.parquet"))
-    part.write_bytes(part.read_bytes()[:100])
+    for part in store.rglob("trials/*.parquet"):
+        part.write_bytes(part.read_bytes()[:100])
     assert "damaged part" in cli("leaderboard").err
     assert "Running 4 trials" in cli("run", "tiny.yaml", *QUICK).err
 

@@ -3,26 +3,25 @@
 import copy
 import pickle
 import random
-import time
 from collections.abc import Callable, Iterator, Mapping
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
+from capbench.api.direct import opened
 from capbench.authoring.findings import Finding, global_random_state, insist
-from capbench.direct import opened
+from capbench.common import limits
+from capbench.common.values import whole
+from capbench.compiling.jit import Mode, running
+from capbench.contracts.policy import Policy
 from capbench.errors import PluginError
-from capbench.model import limits
-from capbench.model.instance import Instance
-from capbench.model.policy import Policy
-from capbench.model.values import whole
 from capbench.plugins.kinds import ENVIRONMENT
 from capbench.plugins.parameters import maker
-from capbench.simulation.bandit import Keep
+from capbench.plugins.versions.surroundings import random_state_kept
 from capbench.simulation.failures import described
 from capbench.simulation.simulator import run_trial, worlds_of
-from capbench.versioning.surroundings import random_state_kept
+from capbench.worlds.instance import Instance
 
 _Way = Callable[[Policy], Any]
 _WAYS: dict[str, _Way] = {
@@ -51,7 +50,8 @@ class _Tester(Policy):
             return self
 
         self._way, self._seen = way, list[Any]()
-        trial = run_trial(enter, worlds_of(found, make, horizon), horizon, seed, Keep.NOTHING)
+        trial = run_trial(enter, worlds_of(found, make, horizon), horizon, seed)
+        self.seconds = trial.seconds
         self.story = self.problem, trial.regret, trial.best_value, self._seen
 
     def select(self) -> Any:
@@ -122,12 +122,12 @@ def _examined(found: Any, params: Mapping[str, Any], horizon: int) -> list[Findi
     try:
         for seed, testers in by_seed.items():
             for name, way in _WAYS.items():
-                testers[name] = _Tester(found, params, horizon, seed, way)
-        start = time.perf_counter()
+                with running(Mode.CHECKED):
+                    testers[name] = _Tester(found, params, horizon, seed, way)
         again = _Tester(found, params, horizon, 0, way)
     except (Exception, SystemExit) as error:
         return [Finding("steps", False, f"with {name}, {described(error, None)}")]
-    each = (time.perf_counter() - start) / horizon
+    each = again.seconds / horizon
     faults = {
         "seed": _other_randomness(by_seed[0][name], again, state)
         or _same_for_all_seeds(*(testers["an even split"] for testers in by_seed.values()))

@@ -7,19 +7,20 @@ from typing import Any
 
 import numpy as np
 
+from capbench.api.direct import opened
 from capbench.authoring.corners import CORNERS, Corner
 from capbench.authoring.findings import Finding, global_random_state, insist
-from capbench.direct import opened
+from capbench.compiling.jit import Mode, running
+from capbench.contracts.legality import checked_bounds
+from capbench.contracts.policy import Policy
+from capbench.contracts.problem import Problem
 from capbench.errors import NotApplicable, PolicyError
-from capbench.model.instance import Instance
-from capbench.model.policy import Policy
-from capbench.model.problem import Problem
 from capbench.plugins.kinds import POLICY
 from capbench.plugins.parameters import maker, signature
+from capbench.plugins.versions.surroundings import random_state_kept
 from capbench.simulation.failures import described
-from capbench.simulation.legality import checked_bounds
 from capbench.simulation.simulator import Maker, run_trial
-from capbench.versioning.surroundings import random_state_kept
+from capbench.worlds.instance import Instance
 
 
 class _Witness(Policy):
@@ -37,12 +38,16 @@ class _Witness(Policy):
 
     def select(self) -> Any:
         self.promises.append(self._policy.settled)
-        return self._policy.select()
+        self._selected = self._policy.select()
+        return self._selected
 
     def update(self, action: Any, reward: Any) -> None:
-        self.actions.append(action.tolist())
+        self.actions.append(np.asarray(self._selected, np.int64).tolist())  # demand may cut it
         self._policy.update(action, reward)
         self.bounds.append(copy.deepcopy(self._policy.capacity_bounds()))
+
+    def observe(self, info: Mapping[str, Any]) -> None:
+        self._policy.observe(info)
 
     def diagnostics(self) -> Mapping[str, float]:
         return self._policy.diagnostics()
@@ -103,7 +108,8 @@ def _examined(policy: type[Policy], params: Mapping[str, Any]) -> list[Finding]:
         np.random.random(), random.random()  # away from any state that seeding would restore
         state, found = global_random_state(), {}
         try:
-            first, again, other, last = (_Witness(make, corner, seed) for seed in (0, 0, 1, 0))
+            with running(Mode.CHECKED):
+                first, again, other, last = (_Witness(make, corner, s) for s in (0, 0, 1, 0))
             found["seed"] = _other_randomness([first, again, last], state)
             found["bounds"] = _malformed_bounds(first) or _malformed_bounds(other)
             found["settled"] = _broken_promise(first) or _broken_promise(other)

@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from capbench.model.instance import Instance
-from capbench.model.problem import Problem
+from capbench.contracts.problem import Problem
+from capbench.worlds.instance import Instance
 
 
 class Corner(NamedTuple):
@@ -51,5 +51,6 @@ CORNERS = (
         noise="bernoulli",
         sigma=None,
     ),
+    _corner("a demand that changes", demand={"every": 20, "plays": [11, 4, 0]}),
     _corner("curves", capacity=None, utility=None, curves={"a": {1: 4, 4: 8, 8: 5}, "b": {2: 3}}),
 )

@@ -13,7 +13,7 @@ import jinja2
 from capbench.errors import InputError
 from capbench.plugins import registry
 from capbench.plugins.kinds import POLICY, Kind
-from capbench.versioning import sources
+from capbench.plugins.versions import sources
 
 
 def _rendered(template: str, **names: str) -> str:
@@ -43,7 +43,7 @@ def _names(kind: Kind, given: str) -> tuple[str, str, str]:
     return name, module, cls
 
 
-def write(kind: Kind, target: Path, *, package: bool) -> str:
+def write(kind: Kind, target: Path, *, package: bool, compiled: bool) -> str:
     """Write the files beside `target`, overwriting nothing. Says what to do next."""
     name, module, cls = _names(kind, target.name.removesuffix(".py"))
     path = target.parent / (name if package else f"{module}.py")
@@ -51,11 +51,12 @@ def write(kind: Kind, target: Path, *, package: bool) -> str:
     names = {"name": name, "module": module, "cls": cls, "reference": Path(reference).name}
     names |= {"noun": kind.noun, "group": kind.group}
     scenario = target.parent / f"{name}.yaml"
-    files = {path: f"{kind.noun}.py"}
+    source = f"{kind.noun}-compiled.py" if compiled else f"{kind.noun}.py"
+    files = {path: source}
     if package:
         files = {
             path / "pyproject.toml": "pyproject.toml",
-            path / "src" / module / "__init__.py": f"{kind.noun}.py",
+            path / "src" / module / "__init__.py": source,
             path / "tests" / f"test_{module}.py": f"{kind.noun}-test.py",
         }
     if kind is not POLICY:  # an environment needs a scenario to be run in

@@ -3,10 +3,10 @@
 import typer
 
 import capbench
+from capbench.api.status import exit_with_status
 from capbench.cli import clusters, fit, plugins, results, runs, sharing, tune, ui
 from capbench.cli.strict import StrictCommand
-from capbench.folders import keep_matplotlib_in_cache
-from capbench.status import exit_with_status
+from capbench.common.folders import keep_matplotlib_in_cache
 
 app = typer.Typer(
     no_args_is_help=True,

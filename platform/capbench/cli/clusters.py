@@ -11,8 +11,8 @@ from capbench.cli import flags
 from capbench.cli.strict import StrictCommand
 
 if TYPE_CHECKING:
-    from capbench.cluster.dashboard import Dashboard
-    from capbench.cluster.submission import Submission
+    from capbench.jobs.dashboard import Dashboard
+    from capbench.jobs.submission import Submission
 
 jobs = typer.Typer(no_args_is_help=True, help="List, follow and stop submitted jobs.")
 
@@ -27,7 +27,7 @@ JobId = Annotated[str, typer.Argument(metavar="JOB")]
 
 
 def _cluster(address: str | None) -> "Dashboard":
-    from capbench.cluster.dashboard import Dashboard
+    from capbench.jobs.dashboard import Dashboard
 
     return Dashboard(address)
 
@@ -91,7 +91,7 @@ def submit(
     project: flags.Project = None,
 ) -> None:
     """Run scenarios as a job on a Ray cluster."""
-    from capbench.cluster.submission import submission_of
+    from capbench.jobs.submission import submission_of
     from capbench.runs.options import Options
     from capbench.runs.order import scenarios_of
 

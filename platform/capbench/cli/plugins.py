@@ -10,6 +10,7 @@ import typer
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="Such as my-idea.")]
 Package = Annotated[bool, typer.Option("--package", help="An installable project, with a test.")]
+Compiled = Annotated[bool, typer.Option("--compiled", help="With its rounds compiled by Numba.")]
 
 
 def _list(kind: str) -> None:
@@ -36,20 +37,20 @@ def metrics() -> None:
     _list("METRIC")
 
 
-def new_policy(name: Name, package: Package = False) -> None:
+def new_policy(name: Name, package: Package = False, compiled: Compiled = False) -> None:
     """Write a working policy to start from."""
     from capbench.authoring import scaffold
     from capbench.plugins.kinds import POLICY
 
-    print(scaffold.write(POLICY, Path(name), package=package))
+    print(scaffold.write(POLICY, Path(name), package=package, compiled=compiled))
 
 
-def new_environment(name: Name, package: Package = False) -> None:
+def new_environment(name: Name, package: Package = False, compiled: Compiled = False) -> None:
     """Write a working environment to start from, and a scenario for it."""
     from capbench.authoring import scaffold
     from capbench.plugins.kinds import ENVIRONMENT
 
-    print(scaffold.write(ENVIRONMENT, Path(name), package=package))
+    print(scaffold.write(ENVIRONMENT, Path(name), package=package, compiled=compiled))
 
 
 def _check(findings: Callable[..., list[Any]], *arguments: Any) -> None:

@@ -160,7 +160,7 @@ def report(
     project: flags.Project = None,
 ) -> None:
     """Write one HTML page, with its figures and all that reproduces it."""
-    from capbench.reproducing import report_folder
+    from capbench.runs.sharing import report_folder
     from capbench_tracking.formats.cells import printable
     from capbench_tracking.formats.report import PAGE
 
@@ -185,7 +185,7 @@ def forget(
     project: flags.Project = None,
 ) -> None:
     """Take rows off your boards. No trial is deleted, and running a policy brings it back."""
-    from capbench.results import stored_boards
+    from capbench.api.results import stored_boards
     from capbench_tracking.boards import forgetting
     from capbench_tracking.boards.board import Selection
     from capbench_tracking.boards.overall import some

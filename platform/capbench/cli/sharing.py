@@ -55,8 +55,8 @@ def merge(
     project: flags.Project = None,
 ) -> None:
     """Bring another store's trials and requests into yours. The source is never changed."""
-    from capbench.console import Reporter
     from capbench.parsing.notation import counted
+    from capbench.runs.progress import Reporter
     from capbench_tracking.formats.cells import printable
     from capbench_tracking.pages.board_pages import refresh_all
     from capbench_tracking.store import merging

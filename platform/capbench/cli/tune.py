@@ -42,8 +42,8 @@ def tune(
     """Search each policy's parameters, and run the scenario with the winners."""
     from dataclasses import replace
 
-    from capbench.cluster.submission import WINNERS, submission_of
     from capbench.errors import InputError
+    from capbench.jobs.submission import WINNERS, submission_of
     from capbench.runs.options import Options
     from capbench.runs.order import order_of, scenarios_of
     from capbench.tuning import terms, tuner

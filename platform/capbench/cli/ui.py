@@ -31,8 +31,8 @@ def ui(
     from contextlib import ExitStack
     from functools import partial
 
-    from capbench.console import Reporter
-    from capbench.results import stored_boards
+    from capbench.api.results import stored_boards
+    from capbench.runs.progress import Reporter
     from capbench_tracking.boards.board import Selection
     from capbench_tracking.formats.cells import printable
     from capbench_tracking.pages import board_pages, front, mlflow_server

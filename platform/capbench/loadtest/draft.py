@@ -8,17 +8,17 @@ from typing import Any
 
 import yaml
 
+from capbench.common import limits
 from capbench.errors import InputError
 from capbench.loadtest.fitting import Arm, Noise, rounded
 from capbench.loadtest.latency import reward_at
 from capbench.loadtest.split import Split, best_split
 from capbench.loadtest.text import printable
-from capbench.model import limits
-from capbench.model.instance import Instance
 from capbench.parsing.notation import number_in
 from capbench.scenario.loading import Scenario, load_text
 from capbench.scenario.overrides import apply, overlap
 from capbench.scenario.setting import Family
+from capbench.worlds.instance import Instance
 
 _MEASURED = ("instance.arms", "instance.capacity", "instance.utility", "instance.curves")
 _IDEALISED = (

@@ -11,7 +11,7 @@ import numpy as np
 from capbench.loadtest.latency import within
 from capbench.loadtest.measurements import Points
 from capbench.loadtest.text import listed
-from capbench.model.curves import fit_capacity
+from capbench.worlds.curves import fit_capacity
 
 POOR_FIT = 0.9  # R²
 STILL_RISING = 0.1  # the gain for twice the plays, at the pace of the last step

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from capbench.model import limits
+from capbench.common import limits
 
 Curve = Mapping[int, float]
 

@@ -9,6 +9,7 @@ from statistics import fmean
 
 import numpy as np
 
+from capbench.common import limits
 from capbench.errors import InputError
 from capbench.loadtest.arms import by_arm, file_names, mixed_settings, mixed_sources
 from capbench.loadtest.files import files_in
@@ -17,7 +18,6 @@ from capbench.loadtest.selection import condition, select
 from capbench.loadtest.table import NoTable, Table, read_tables
 from capbench.loadtest.text import listed, printable, tidy
 from capbench.loadtest.tools import UNITS
-from capbench.model import limits
 
 Points = dict[int, list[float]]
 """Measurements by rising plays."""

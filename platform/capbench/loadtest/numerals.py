@@ -3,11 +3,11 @@
 import re
 from collections.abc import Sequence
 
+from capbench.common import limits
 from capbench.errors import InputError
 from capbench.loadtest.files import Row
 from capbench.loadtest.table import Table
 from capbench.loadtest.text import quoted
-from capbench.model import limits
 
 MARKS = {"point": ".", "comma": ","}
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from capbench.common import limits
 from capbench.errors import InputError
 from capbench.loadtest.files import Row
 from capbench.loadtest.numerals import MARKS, cell_number, decimal_mark, number
@@ -14,7 +15,6 @@ from capbench.loadtest.selection import condition, steady, without_remarks
 from capbench.loadtest.table import Table, key, keys_of
 from capbench.loadtest.text import folded, listed, natural, quoted
 from capbench.loadtest.tools import RATE, Tool, Way, field, tool_of
-from capbench.model import limits
 
 
 @dataclass(frozen=True, kw_only=True)

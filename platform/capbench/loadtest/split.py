@@ -6,7 +6,7 @@ from typing import NamedTuple
 from capbench.loadtest.fitting import Arm, is_rising
 from capbench.loadtest.latency import reward_at
 from capbench.loadtest.text import listed
-from capbench.model.instance import Instance
+from capbench.worlds.instance import Instance
 
 
 class Split(NamedTuple):

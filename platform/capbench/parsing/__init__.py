@@ -1,1 +1,4 @@
-"""Text as people type and save it: encodings, numbers, YAML, seeds and the call form."""
+"""Text as people type it: YAML, numbers, seeds and calls such as `orch(delta=0.1)`.
+
+It may import `common`.
+"""

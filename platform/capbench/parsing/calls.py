@@ -11,7 +11,12 @@ from capbench.parsing.reader import read_value
 
 # The parameters are the first bracket that opens with `key=` or is empty; a path may hold others.
 _CALL = re.compile(r"(?P<name>.+?)\s*\((?P<params>\s*(?:\w+\s*=.*)?)\)", re.DOTALL)
+_INNER = re.compile(r"[\w./:-]+\(\s*\w+\s*=.*\)", re.DOTALL)  # a policy as a parameter
 _TOKEN = re.compile(r""""(?:[^"\\]|\\.)*"|'[^']*'|.""", re.DOTALL)
+
+
+def _square(token: re.Match[str]) -> str:
+    return {"(": "[", ")": "]"}.get(token[0], token[0])
 
 
 def split_call(text: str) -> tuple[str, dict[str, Any]]:
@@ -31,7 +36,7 @@ def split_call(text: str) -> tuple[str, dict[str, Any]]:
         if token == "," and depth == 0:
             parts.append("")
         else:
-            parts[-1] += {"(": "[", ")": "]"}.get(token, token)
+            parts[-1] += token
     params = {}
     for part in filter(str.strip, parts):
         key, equals, value = (piece.strip() for piece in part.partition("="))
@@ -41,7 +46,7 @@ def split_call(text: str) -> tuple[str, dict[str, Any]]:
             )
         if key in params:
             raise InputError(f"{text}: {key} is given twice")
-        params[key] = read_value(value)
+        params[key] = value if _INNER.fullmatch(value) else read_value(_TOKEN.sub(_square, value))
     return match["name"], params
 
 

@@ -14,8 +14,8 @@ from typing import Any
 
 import yaml
 
+from capbench.common import limits
 from capbench.errors import InputError
-from capbench.model import limits
 from capbench.parsing.notation import number_in
 from capbench.parsing.text import bytes_of, decoded
 

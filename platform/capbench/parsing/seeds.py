@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
+from capbench.common import limits
+from capbench.common.values import whole
 from capbench.errors import FieldError
-from capbench.model import limits
-from capbench.model.values import whole
 from capbench.parsing.notation import number_in
 
 _FORMS = "give a count (20), an inclusive range (1000..1199) or a list ([3, 5])"

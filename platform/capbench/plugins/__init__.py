@@ -1,1 +1,4 @@
-"""From the name of a plugin to its code and its checked parameters."""
+"""From the name of a plugin to its code, its checked parameters and its version.
+
+It may import `contracts`, `parsing` and all below.
+"""

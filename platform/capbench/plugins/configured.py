@@ -5,23 +5,25 @@ import json
 import pickle
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from capbench.errors import NotApplicable
-from capbench.model.problem import Problem
-from capbench.model.streams import stream
-from capbench.plugins import parameters
-from capbench.plugins.files import Data, data_of, map_paths, paths_in
+from capbench.common.streams import stream
+from capbench.contracts.problem import Problem
+from capbench.errors import FieldError, InputError, NotApplicable
+from capbench.parsing.calls import call_form
+from capbench.plugins import parameters, registry
+from capbench.plugins.files import Data, data_of, items_in, map_items, map_paths, paths_in
 from capbench.plugins.finding import summary_of
-from capbench.plugins.kinds import METRIC, POLICY, Kind
-from capbench.versioning.code import Code, hashed
-from capbench.versioning.pickling import by_value
+from capbench.plugins.kinds import POLICY, Kind
+from capbench.plugins.makers import PolicyMaker
+from capbench.plugins.versions.code import Code, hashed
+from capbench.plugins.versions.pickling import by_value
 
-# Built-ins are tried on this, so that a parameter out of range is found before anything starts.
+# A class that `is_cheap_to_make` is tried on this, to find a bad parameter before anything starts.
 _ANY_PROBLEM = Problem(arms=1, plays=1, horizon=1, sigma=1.0, scarce=True)
 
 
@@ -34,6 +36,9 @@ class Plugin:
         params: all parameters, defaults filled in, as plain data.
         arguments: the given parameters as they were given, pickled.
         converts: whether a parameter is an array, an enum or a path.
+        inner: the policies among its parameters, by how they were given. `data` has their files.
+        ranges: those that its class brings for `tune`, as a scenario would give them.
+        needs_rounds: for a metric, whether it needs every round of a trial.
     """
 
     kind: Kind
@@ -45,6 +50,26 @@ class Plugin:
     arguments: bytes
     data: Data
     converts: bool
+    inner: dict[str, "Plugin"]
+    ranges: dict[str, Any]
+    needs_rounds: bool
+
+    @property
+    def with_inner(self) -> list["Plugin"]:
+        """Itself, and all the policies that it is given."""
+        return [self, *(each for plugin in self.inner.values() for each in plugin.with_inner)]
+
+    @property
+    def codes(self) -> list[Code]:
+        return [plugin.code for plugin in self.with_inner]
+
+    @property
+    def needs_checks(self) -> bool:
+        return any(code.needs_checks for code in self.codes)
+
+    @property
+    def has_source(self) -> bool:
+        return all(code.has_source for code in self.codes)
 
     def bare(self) -> "Plugin":
         """Without the content of its files, which travels apart so as to travel once."""
@@ -54,24 +79,36 @@ class Plugin:
         """The same code with some parameters changed. It needs none of the user's files."""
         with self.code.loaded():
             given = pickle.loads(self.arguments)
-            return configured(self.kind, self.code, [given | c for c in changes], None, self.data)
+            return configured(self.kind, self.code, [given | c for c in changes], None, self)
 
     @contextmanager
     def loaded(
         self, unpacked: str, *, stay: bool = False
     ) -> Iterator[tuple[Any, Callable[..., Any]]]:
         """Its class or function, and what calls it with the parameters and `unpacked` files."""
-        with self.code.loaded(stay=stay) as found:
+        with ExitStack() as stack:
+            makes = {
+                key: stack.enter_context(plugin.loaded(unpacked, stay=stay))[1]
+                for key, plugin in self.inner.items()
+            }
+            found = stack.enter_context(self.code.loaded(stay=stay))
             known = parameters.signature(self.kind, found)
             params = known.checked(pickle.loads(self.arguments))
             with_paths = {k: v for k, v in known.filled(params).items() if paths_in(v)}
+            with_policies = {
+                name: map_items(value, PolicyMaker, lambda maker: maker._with(makes[repr(maker)]))
+                for name, value in known.filled(params).items()
+                if items_in(value, PolicyMaker)
+            }
             params = known.passed(params)
 
             def call(*leading: Any) -> Any:
                 # Copied for each call: a trial that changes a list must not change it for the next.
                 # And files are looked at again, so that none that has changed is read.
                 found_here = map_paths(with_paths, lambda p: self.data.files[str(p)].here(unpacked))
-                return found(*leading, **(params and copy.deepcopy(params)) | found_here)
+                return found(
+                    *leading, **(params and copy.deepcopy(params)) | found_here | with_policies
+                )
 
             yield found, call
 
@@ -81,9 +118,12 @@ def configured(
     code: Code,
     grid: Sequence[Mapping[str, Any]],
     folder: Path | None,
-    known_data: Data | None = None,
+    earlier: Plugin | None = None,
 ) -> list[Plugin]:
-    """The versions of some code, one for each set of parameters, which it checks."""
+    """The versions of some code, one for each set of parameters, which it checks.
+
+    The files and policies of an `earlier` version are not looked for again.
+    """
     # A parameter such as a member of the plugin's own enum must be the one that its class sees.
     importable = [] if code.pickled else [source.name for source in code.snapshot.sources]
     pickled = [pickle.dumps(g) if _is_plain(g) else by_value(g, importable) for g in grid]
@@ -94,19 +134,28 @@ def configured(
         for arguments in pickled:
             typed = pickle.loads(arguments)
             given = known.checked(typed)
-            if code.built_in and kind is not METRIC:
-                rng = stream(0, "policy")
-                with suppress(NotApplicable):
-                    found(*((_ANY_PROBLEM, rng) if kind is POLICY else (rng, 1)), **given)
             filled = known.filled(given)
-            paths = paths_in(filled)
-            is_known = known_data and known_data.files.keys() == set(map(str, paths))
-            data = known_data if known_data and is_known else read(paths)
+            inner = {
+                repr(maker): _inner(name, maker, folder, earlier)
+                for name, value in filled.items()
+                for maker in items_in(value, PolicyMaker)
+            }
+            if vars(found).get("is_cheap_to_make") is True:  # a subclass may not be
+                _try_to_make(kind, found, known.passed(given))
+            paths = (
+                *paths_in(filled),
+                *(Path(p) for each in inner.values() for p in each.data.files),
+            )
+            is_known = earlier and earlier.data.files.keys() == set(map(str, paths))
+            data = earlier.data if earlier and is_known else read(tuple(dict.fromkeys(paths)))
             plugins.append(
                 Plugin(
                     kind=kind,
                     code=code,
-                    version=_version(code, filled, data),
+                    version=_version(code, filled, data, inner),
+                    inner=inner,
+                    ranges=_ranges_of(found, known),
+                    needs_rounds=getattr(found, "needs_rounds", True) is not False,
                     summary=summary_of(found),
                     given=_shown(given, typed),
                     params=_shown(filled, typed),
@@ -119,6 +168,41 @@ def configured(
     return plugins
 
 
+def _inner(name: str, maker: PolicyMaker, folder: Path | None, earlier: Plugin | None) -> Plugin:
+    if earlier and repr(maker) in earlier.inner:
+        return earlier.inner[repr(maker)]
+    try:
+        (plugin,) = configured(POLICY, registry.find(maker._name, folder), [maker._params], folder)
+    except InputError as error:
+        raise FieldError(name, str(error)) from None
+    return plugin.bare()
+
+
+def _try_to_make(kind: Kind, found: Any, params: Mapping[str, Any]) -> None:
+    """Raise what its constructor says of its parameters. All else is for a trial to find."""
+
+    def declines(problem: Problem, rng: Any) -> Any:
+        raise NotApplicable
+
+    rng = stream(0, "policy")
+    params = map_items(dict(params), PolicyMaker, lambda maker: maker._with(declines))
+    try:
+        found(*((_ANY_PROBLEM, rng) if kind is POLICY else (rng, 1)), **params)
+    except InputError:
+        raise
+    except Exception:
+        return
+
+
+def _ranges_of(found: Any, known: parameters.Signature) -> dict[str, Any]:
+    """A class's `ranges`, if that is what the attribute is. Inherited ones may no longer apply."""
+    ranges = getattr(found, "ranges", None)
+    if not isinstance(ranges, Mapping) or not all(isinstance(r, Mapping) for r in ranges.values()):
+        return {}
+    is_own = "ranges" in vars(found)
+    return {n: parameters.plain(r) for n, r in ranges.items() if is_own or n in known.parameters}
+
+
 def _shown(params: Mapping[str, Any], typed: Mapping[str, Any]) -> dict[str, Any]:
     """Plain data that reads back the same: what was typed, where a value has no plain form."""
     shown = {name: parameters.plain(value) for name, value in params.items()}
@@ -126,7 +210,16 @@ def _shown(params: Mapping[str, Any], typed: Mapping[str, Any]) -> dict[str, Any
     return shown | {name: parameters.plain(typed[name]) for name in opaque}
 
 
-def _version(code: Code, params: Mapping[str, Any], data: Data) -> str:
+def _version(code: Code, params: Mapping[str, Any], data: Data, inner: Mapping[str, Plugin]) -> str:
+    def identity_of(maker: PolicyMaker) -> str:
+        """Within a recorded version, another goes by its name: the records' test covers that."""
+        plugin = inner[repr(maker)]
+        if plugin.needs_checks or code.needs_checks:
+            return f"<policy {plugin.version}>"
+        given = maker._as_given
+        return given if isinstance(given, str) else call_form(plugin.code.name, plugin.given)
+
+    params = map_items(dict(params), PolicyMaker, identity_of)
     by_content = map_paths(params, lambda path: f"<file {data.files[str(path)].digest}>")
     identity = [code.digest, parameters.plain(by_content, exact=True)]
     return hashed(json.dumps(identity, sort_keys=True))[:16]

@@ -10,32 +10,50 @@ from dataclasses import dataclass, field, is_dataclass
 from pathlib import Path
 from typing import Any
 
+from capbench.common import limits
 from capbench.errors import CapbenchError, InputError
-from capbench.model import limits
-from capbench.versioning.members import members
+from capbench.plugins.versions.members import members
 
 
 class NamedFile(str):
     """Text that names a file, given where either text or a path is taken. It stays text."""
 
 
-def map_paths(value: Any, change: Callable[[Path], Any]) -> Any:
-    """`value` with every path in it changed, also within lists, mappings and records."""
-    if isinstance(value, Path):
+def map_items(value: Any, kinds: Any, change: Callable[[Any], Any]) -> Any:
+    """`value` with everything of some kinds changed, also within lists, mappings and records."""
+    if isinstance(value, kinds):
         return change(value)
-    if isinstance(value, NamedFile):
-        changed = change(Path(value))
-        return str(value if changed == Path(value).absolute() else changed)
     if type(value) in (list, tuple, set, frozenset):
-        return type(value)(map_paths(item, change) for item in value)
+        return type(value)(map_items(item, kinds, change) for item in value)
     if type(value) is dict:
-        return {key: map_paths(item, change) for key, item in value.items()}
+        return {key: map_items(item, kinds, change) for key, item in value.items()}
     if isinstance(value, tuple) and hasattr(value, "_fields"):
-        return type(value)(*(map_paths(item, change) for item in value))
-    if is_record(value) and paths_in(vars(value)):
+        return type(value)(*(map_items(item, kinds, change) for item in value))
+    if is_record(value) and items_in(vars(value), kinds):
         value = copy.copy(value)
-        vars(value).update(map_paths(vars(value), change))
+        vars(value).update(map_items(vars(value), kinds, change))
     return value
+
+
+def items_in(value: Any, kinds: Any) -> list[Any]:
+    """Everything of some kinds in a value."""
+    found: list[Any] = []
+    map_items(value, kinds, lambda item: found.append(item) or item)  # type: ignore[func-returns-value]
+    return found
+
+
+def map_paths(value: Any, change: Callable[[Path], Any]) -> Any:
+    """`value` with every path in it changed. Text that names a file stays text."""
+
+    def changed(given: Path | NamedFile) -> Any:
+        path = change(Path(given))
+        return (
+            path
+            if isinstance(given, Path)
+            else str(given if path == Path(given).absolute() else path)
+        )
+
+    return map_items(value, Path | NamedFile, changed)
 
 
 def is_record(value: Any) -> bool:
@@ -46,9 +64,7 @@ def is_record(value: Any) -> bool:
 
 def paths_in(value: Any) -> tuple[Path, ...]:
     """Every path in a value, each once."""
-    found: dict[Path, None] = {}
-    map_paths(value, found.setdefault)
-    return tuple(found)
+    return tuple(dict.fromkeys(map(Path, items_in(value, Path | NamedFile))))
 
 
 @dataclass(frozen=True)

@@ -10,14 +10,21 @@ from typing import Any
 
 from capbench.errors import InputError, nearest
 from capbench.plugins.kinds import ENVIRONMENT, METRIC, Kind
-from capbench.versioning import sources
-from capbench.versioning.behaviour import behaviour
-from capbench.versioning.code import Code, hashed, imported, snapshot_of, with_imports_as_they_run
-from capbench.versioning.libraries import beyond_ours
-from capbench.versioning.pickling import by_value
-from capbench.versioning.snapshot import Snapshot
-from capbench.versioning.sources import Source
-from capbench.versioning.transcript import transcript
+from capbench.plugins.versions import sources
+from capbench.plugins.versions.behaviour import behaviour
+from capbench.plugins.versions.code import (
+    Code,
+    hashed,
+    imported,
+    snapshot_of,
+    with_imports_as_they_run,
+)
+from capbench.plugins.versions.libraries import beyond_ours
+from capbench.plugins.versions.pickling import by_value
+from capbench.plugins.versions.recorded import OURS, VERSIONS
+from capbench.plugins.versions.snapshot import Snapshot
+from capbench.plugins.versions.sources import Source
+from capbench.plugins.versions.transcript import transcript
 
 
 def summary_of(plugin: Any) -> str:
@@ -59,6 +66,8 @@ def _may_be_called(name: str, path: Path) -> bool:
 def from_module(kind: Kind, module: str, qualname: str, folders: Sequence[Path] = ()) -> Code:
     """The plugin in a module that is installed, or lies in one of `folders`."""
     reference = f"{module}:{qualname}"
+    if reference in VERSIONS:
+        return Code(qualname, reference, module, qualname, VERSIONS[reference], Snapshot())
     if path := dict(sources.locate(module, folders)).get(module):
         code = _from_source(kind, sources.read_source(module, path), folders, qualname, module)
         return replace(code, reference=reference)
@@ -79,7 +88,7 @@ def _from_source(
         reference="",
         module=root.name,
         qualname=qualname,
-        digest=hashed(digest, qualname),
+        digest=hashed(digest, qualname, *_recorded_bases(plugin)),
         snapshot=snapshot,
         libraries=beyond_ours(snapshot.sources),
     )
@@ -91,12 +100,18 @@ def _digest(kind: Kind, found: Sequence[Source], root: str) -> str:
     return sources.digest(counted, root)
 
 
+def _recorded_bases(plugin: Any) -> list[str]:
+    """The versions of the bundled plugins that a class builds on."""
+    names = (f"{base.__module__}:{base.__qualname__}" for base in getattr(plugin, "__mro__", ()))
+    return [VERSIONS[name] for name in names if name in VERSIONS]
+
+
 def _installed_bases(kind: Kind, plugin: Any, found: Sequence[Source]) -> Iterator[Source]:
     """The source of another installed plugin that a class builds on."""
     known = {source.name for source in found}
     for base in getattr(plugin, "__mro__", ())[1:]:
         name = base.__module__
-        if kind.is_class(base) and name not in known and not name.startswith("capbench."):
+        if kind.is_class(base) and name not in known and name.partition(".")[0] not in OURS:
             path = dict(sources.locate(name)).get(name)
             if path and sources.is_installed(path):
                 yield from sources.with_local_imports(sources.read_source(name, path))
@@ -157,7 +172,7 @@ def from_object(kind: Kind, plugin: Any) -> Code:
         reference="",
         module=name,
         qualname=qualname,
-        digest=hashed(_digest(kind, found, name), behaviour(plugin)),
+        digest=hashed(_digest(kind, found, name), behaviour(plugin), *_recorded_bases(plugin)),
         snapshot=snapshot_of([source for source in found if source.name != "__main__"]),
         pickled=by_value(plugin),
         has_source=path is not None,

@@ -4,9 +4,9 @@ import inspect
 from dataclasses import dataclass
 from typing import Any
 
+from capbench.contracts.environment import Environment
+from capbench.contracts.policy import Policy
 from capbench.errors import InputError
-from capbench.model.environment import Environment
-from capbench.model.policy import Policy
 
 
 @dataclass(frozen=True)

@@ -7,19 +7,19 @@ import types
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import Enum
-from functools import cache, cached_property, partial
+from functools import cached_property, lru_cache, partial
 from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
 
+from capbench.common import limits
 from capbench.errors import FieldError, InputError, nearest
-from capbench.model import limits
 from capbench.parsing.notation import comma_hint
 from capbench.plugins.conversion import Like, converter
 from capbench.plugins.files import NamedFile
 from capbench.plugins.kinds import Kind
-from capbench.versioning.behaviour import behaviour
+from capbench.plugins.versions.behaviour import behaviour
 
 REQUIRED = inspect.Parameter.empty
 
@@ -92,14 +92,16 @@ class Signature:
 
 
 def signature(kind: Kind, plugin: Any) -> Signature:
-    """The parameters of a function or a constructor, with those that ``**kwargs`` pass to a base.
+    """A function's or a constructor's parameters, and those that ``**kwargs`` pass to a base."""
+    owners = getattr(plugin, "__mro__", None)
+    functions = [vars(base).get("__init__") for base in owners] if owners else [plugin]
+    # IPython's `%autoreload` changes a class in place, so the class alone is no key.
+    parts = ("__code__", "__defaults__", "__kwdefaults__", "__annotations__")
+    return _read(kind, plugin, repr([getattr(each, p, None) for each in functions for p in parts]))
 
-    Only a built-in's are cached, since IPython's `%autoreload` changes a class in place.
-    """
-    return (_cached if plugin.__module__.startswith("capbench_policies.") else _read)(kind, plugin)
 
-
-def _read(kind: Kind, plugin: Any) -> Signature:
+@lru_cache(maxsize=256)
+def _read(kind: Kind, plugin: Any, state: str) -> Signature:
     functions, leading = [plugin], kind.leading
     if isinstance(plugin, type):
         bases = (base for base in plugin.__mro__ if base not in (kind.base, object))
@@ -122,9 +124,6 @@ def _read(kind: Kind, plugin: Any) -> Signature:
         if not passes_on:
             break
     return Signature(plugin.__name__, found, takes_any=passes_on)
-
-
-_cached = cache(_read)
 
 
 def _kind(parameter: inspect.Parameter, constructor: Any) -> Any:
@@ -156,6 +155,8 @@ def plain(value: Any, *, exact: bool = False) -> Any:
 
     With `exact`, a member of an enum differs from its value, and an array from a list.
     """
+    if hasattr(value, "_as_given"):  # a policy that is a parameter
+        return plain(value._as_given)
     if isinstance(value, Enum):
         return f"<{value!r}>" if exact else plain(value.value)
     if isinstance(value, np.ndarray) and exact:

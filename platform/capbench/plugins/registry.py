@@ -10,7 +10,7 @@ from typing import Any
 from capbench.errors import InputError, nearest
 from capbench.plugins.finding import from_file, from_module, from_object
 from capbench.plugins.kinds import POLICY, Kind
-from capbench.versioning.code import Code
+from capbench.plugins.versions.code import Code
 
 _FILE = re.compile(r"(?P<path>.+\.py)(?::(?P<qualname>[\w.]+))?", re.DOTALL)
 _MODULE = re.compile(r"(?P<module>[\w.]+):(?P<qualname>[\w.]+)")
@@ -46,10 +46,6 @@ def from_entry_point(kind: Kind, point: metadata.EntryPoint) -> Code:
     )
 
 
-# A built-in is imported once, so its code cannot change. Any other is read anew each time.
-_built_in = cache(from_entry_point)
-
-
 def find(plugin: Any, folder: Path | None = None, kind: Kind = POLICY) -> Code:
     """The code of a plugin. A relative path or a local module is looked for in `folder`."""
     if not isinstance(plugin, str | Path):
@@ -77,5 +73,4 @@ def find(plugin: Any, folder: Path | None = None, kind: Kind = POLICY) -> Code:
     if len(points) > 1:
         both = " and ".join(f"{point.value} (from {provider(point)})" for point in points)
         raise InputError(f"the name {name!r} is taken by {both}. Name one as module:Class.")
-    is_ours = points[0].value.startswith("capbench_policies.")
-    return (_built_in if is_ours else from_entry_point)(kind, points[0])
+    return from_entry_point(kind, points[0])

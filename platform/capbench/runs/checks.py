@@ -9,11 +9,11 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from capbench.backends.backend import Backend
-from capbench.backends.recipe import Recipe, rounds_to_check
-from capbench.backends.work import Batch, Outcome
-from capbench.console import Reporter
-from capbench.model import limits
+from capbench.common import limits
+from capbench.execution.backend import Backend
+from capbench.execution.recipe import Recipe, rounds_to_check
+from capbench.execution.work import Batch, Outcome
+from capbench.runs.progress import Reporter
 from capbench.runs.watching import Watch
 from capbench.scenario.schema import ResourceKeys
 from capbench_tracking.records import Readings, differences
@@ -102,7 +102,7 @@ class Check:
         """A sentence for each plugin that gave two results. Diagnostics may vary, as times do."""
         keys = [key for key in differences(then, now) if "/diagnostics." not in key]
         playing = [p for p in self.recipe.plugins if p not in self.recipe.metrics]
-        theirs = [plugin for plugin in playing if not plugin.code.built_in]
+        theirs = [plugin for plugin in playing if plugin.needs_checks]
         if (own := [key for key in keys if key.startswith(TRIAL)]) and theirs:
             names = (self.name if p is self.recipe.policy else p.code.name for p in theirs)
             yield (
@@ -188,7 +188,7 @@ class NewPlugins:
     ) -> None:
         done = [outcome for outcome in outcomes if outcome.status == "ok"]
         self._seconds += sum(outcome.seconds or 0 for outcome in done)
-        versions = tuple(plugin.version for plugin in recipe.plugins if not plugin.code.built_in)
+        versions = tuple(plugin.version for plugin in recipe.plugins if plugin.needs_checks)
         if done and versions and (done[-1].details or versions not in self._chosen):
             # The latest, since a generator that is seeded on import gives the first trial twice.
             short, outcome = shortened(recipe, done[-1])

@@ -35,7 +35,7 @@ def _sets(values: Mapping[str, Any]) -> list[str]:
 
 def reproduce(scenario: Scenario, command: str) -> str:
     """A command for the same trials. Only its own program can name a class from a script."""
-    if not scenario.reference or not all(plugin.code.reference for plugin in scenario.plugins):
+    if not scenario.reference or not all(plugin.code.reference for plugin in scenario.with_inner):
         return command
     words = ["capbench", "run", scenario.reference, "--seeds", spelled_seeds(scenario.seeds)]
     words += _sets({key: value for key, value in scenario.overrides.items() if key != "seeds"})
@@ -51,7 +51,7 @@ def replay(scenario: Scenario, setting: Setting, contender: Contender) -> str:
     values = {key: value for key, value in setting.swept.items() if is_setting_key(key)}
     values |= {key: value for key, value in scenario.overrides.items() if key == "metrics"}
     plugins = [contender.plugin, *setting.plugins, *(metric.plugin for metric in scenario.metrics)]
-    if scenario.reference and all(plugin.code.reference for plugin in plugins):
+    if scenario.reference and all(code.reference for each in plugins for code in each.codes):
         words = [
             "capbench",
             "run",

@@ -5,13 +5,13 @@ import sys
 from bdb import BdbQuit
 from collections.abc import Sequence
 
-from capbench.backends.ray.supervisor import unpack
-from capbench.backends.recipe import Recipe
+from capbench.contracts.legality import checked_metric
 from capbench.errors import NotApplicable
+from capbench.execution.ray.supervisor import unpack
+from capbench.execution.recipe import Recipe
 from capbench.scenario.loading import Scenario
 from capbench.simulation.failures import described
-from capbench.simulation.legality import checked_metric
-from capbench.simulation.traces import trace_of
+from capbench.simulation.tracing import trace_of
 
 
 def debug(scenarios: Sequence[Scenario]) -> bool:

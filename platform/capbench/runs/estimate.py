@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 
-from capbench.backends.work import Batch
+from capbench.execution.work import Batch
 
 
 class Estimate:

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
-from capbench.backends.backend import Backend
-from capbench.backends.work import Batch
-from capbench.console import Reporter
+from capbench.execution.backend import Backend
+from capbench.execution.work import Batch
 from capbench.parsing.notation import counted
 from capbench.runs.checks import NewPlugins
 from capbench.runs.estimate import Estimate
+from capbench.runs.progress import Reporter
 from capbench.runs.targets import Target
 from capbench.runs.watching import Watch
 

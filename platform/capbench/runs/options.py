@@ -6,11 +6,11 @@ import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from capbench.backends.backend import Backend, RaySetup
-from capbench.backends.local import ThisProcess
-from capbench.backends.ray.own_driver import OwnDriver
+from capbench.common.values import one_of, real, whole
 from capbench.errors import InputError, argument
-from capbench.model.values import one_of, real, whole
+from capbench.execution.backend import Backend, RaySetup
+from capbench.execution.local import ThisProcess
+from capbench.execution.ray.own_driver import OwnDriver
 from capbench_tracking.store.location import patience
 
 _TRIAL_RUN_SEEDS = 100
@@ -67,6 +67,6 @@ def open_backend(options: Options, archive: Callable[[], bytes]) -> Backend:
     setup = RaySetup(site, embedded, options.cpus, options.timeout, patience())
     if not callers:
         return OwnDriver(address, setup)
-    from capbench.backends.ray.dispatch import Dispatcher
+    from capbench.execution.ray.dispatch import Dispatcher
 
     return Dispatcher(setup)

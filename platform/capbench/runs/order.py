@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from capbench.backends.ray.shipping import archive_of
 from capbench.errors import InputError
+from capbench.execution.ray.shipping import archive_of
 from capbench.parsing.seeds import parse_seeds
-from capbench.reproducing.trust import note_as_own
 from capbench.runs import provenance
 from capbench.runs.options import Options
 from capbench.runs.plan import Plan, plan_of
+from capbench.runs.sharing.trust import note_as_own
 from capbench.scenario.loading import Changes, Scenario, load_all
 from capbench.scenario.overrides import parse_overrides
 from capbench_tracking.store.location import Location, current_owner
@@ -28,7 +28,7 @@ class Order:
 
     def archive(self) -> bytes:
         """The code that a cluster's nodes need."""
-        codes = (plugin.code for plan in self.plans for plugin in plan.scenario.plugins)
+        codes = (plugin.code for plan in self.plans for plugin in plan.scenario.with_inner)
         return self.shipped or archive_of(codes)
 
 
@@ -57,6 +57,6 @@ def order_of(scenarios: Sequence[Scenario], location: Location, options: Options
     origin, owner = provenance.origin(), current_owner()
     plans = [plan_of(scenario, owner, origin) for scenario in scenarios]
     if not options.dry_run:
-        codes = {plugin.code for scenario in scenarios for plugin in scenario.plugins}
+        codes = {plugin.code for scenario in scenarios for plugin in scenario.with_inner}
         note_as_own((source.text for code in codes for source in code.stored), location)
     return Order(plans, location, options)

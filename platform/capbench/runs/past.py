@@ -6,10 +6,10 @@ from typing import Any
 
 import pandas as pd
 
-from capbench.backends.recipe import Recipe
-from capbench.backends.work import Measured, Outcome
+from capbench.execution.recipe import Recipe
+from capbench.execution.work import Measured, Outcome
+from capbench.plugins.versions.code import revised
 from capbench.runs.checks import ROUNDS, TRIAL
-from capbench.versioning.code import revised
 from capbench_tracking.formats.data import plain_rows
 from capbench_tracking.records import Readings, Request
 from capbench_tracking.store.entry import Entry

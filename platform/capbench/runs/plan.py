@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -12,15 +13,15 @@ import numpy as np
 
 from capbench import theory
 from capbench.errors import InputError, NotApplicable
-from capbench.model.instance import Instance
 from capbench.plugins.configured import Plugin
+from capbench.plugins.versions.code import Code, hashed
 from capbench.runs import commands, provenance
 from capbench.scenario.contenders import Contender
 from capbench.scenario.loading import Scenario
 from capbench.scenario.setting import Family, Setting
 from capbench.scenario.sweep import readable
 from capbench.scenario.writing import Naming, as_yaml, policy_item, scenario_text
-from capbench.versioning.code import Code
+from capbench.worlds.instance import Instance
 from capbench_tracking.credentials import line_with_token
 from capbench_tracking.records import (
     Bound,
@@ -75,9 +76,9 @@ def plan_of(scenario: Scenario, owner: str, origin: Mapping[str, str]) -> Plan:
         ],
         provenance={**origin, "scenario": scenario.source, "reproduce": reproduce},
         files=_files(scenario.plugins[len(scenario.contenders) :]),
-        libraries=provenance.libraries(plugin.code for plugin in scenario.plugins),
+        libraries=provenance.libraries(plugin.code for plugin in scenario.with_inner),
     )
-    own = {(plugin.kind, plugin.code): plugin for plugin in scenario.plugins}
+    own = {(plugin.kind, plugin.code): plugin for plugin in scenario.with_inner}
     return Plan(
         scenario=scenario,
         request=request,
@@ -100,7 +101,7 @@ def plan_of(scenario: Scenario, owner: str, origin: Mapping[str, str]) -> Plan:
 def _stored_text(scenario: Scenario) -> str:
     """It runs beside the copies of its plugins anywhere, and by itself where the originals are."""
     name = _among(_folder)
-    copied = [p for p in scenario.plugins if p.code.among_stored and p.code.reference]
+    copied = [p for p in scenario.with_inner if p.code.among_stored and p.code.reference]
     originals = {"originals": {name(plugin): plugin.code.reference for plugin in copied}}
     text = scenario_text(scenario, spelled_seeds(scenario.seeds), name)
     return text + as_yaml(originals) if copied else text
@@ -114,7 +115,7 @@ def source_files(plugin: Plugin, folder: str) -> dict[str, bytes]:
 def _refuse_tokens(scenario: Scenario) -> None:
     """Sources and parameters are stored as they are, for all who share the store to read."""
     advice = "which would be stored. Have the plugin read it from an environment variable"
-    for source in {source for plugin in scenario.plugins for source in plugin.code.stored}:
+    for source in {source for plugin in scenario.with_inner for source in plugin.code.stored}:
         if line := line_with_token(source.text.decode(errors="replace")):
             raise InputError(f"{source.path}:{line}: holds a token or a password, {advice}")
     for plugin in scenario.plugins:
@@ -127,6 +128,12 @@ def _refuse_tokens(scenario: Scenario) -> None:
 def _folder(plugin: Plugin) -> str:
     """Where a request has its modules. Two plugins may each have one of the same name."""
     return f"{SOURCE_FOLDERS[plugin.kind.noun]}/{plugin.code.digest[:8]}"
+
+
+def folder_in_entry(outer: Plugin, plugin: Plugin) -> str:
+    """Where an entry has the modules of a plugin, or of a policy among its parameters."""
+    folder = SOURCE_FOLDERS[outer.kind.noun]
+    return folder if plugin is outer else f"{folder}/{plugin.code.digest[:8]}"
 
 
 def _among(folder: Naming) -> Naming:
@@ -163,18 +170,19 @@ def _origin(code: Code) -> str:
 
 
 def _policy_record(contender: Contender) -> PolicyRecord:
+    codes = [contender.code, *(code for code in contender.plugin.codes[1:] if code.needs_checks)]
     return PolicyRecord(
         label=contender.label,
         version=contender.version,
         name=_named(contender.plugin)["name"],
         summary=contender.plugin.summary,
         params=contender.plugin.params,
-        origin=_origin(contender.code),
-        source=contender.code.digest,
+        origin=" of ".join(map(_origin, codes)),
+        source=hashed(*(code.digest for code in codes)) if codes[1:] else codes[0].digest,
         converts=contender.plugin.converts,
         flag=commands.policy_flag(contender),
         files=_files([contender.plugin]),
-        item=policy_item(contender, _among(lambda plugin: "source")),
+        item=policy_item(contender, _among(partial(folder_in_entry, contender.plugin))),
     )
 
 
@@ -219,9 +227,11 @@ def _bounds(scenario: Scenario, family: Family, horizon: int) -> Iterator[Bound]
                 for instance in instances
                 for mu in instance.utility or ()
             )
-            label = "Theorem 1: lower bound on the rounds to infer a capacity"
+            label = f"Theorem 1: lower bound on the rounds to infer a capacity, at δ = {delta:.3g}"
             yield Bound(key="theorem_1", label=label, measure="convergence_time", value=value)
 
 
 def _has_delta(contender: Contender) -> bool:
-    return contender.code.built_in and "delta" in contender.plugin.params
+    """Whether it has a parameter that could be the paper's δ."""
+    delta = contender.plugin.params.get("delta", 0)
+    return delta is None or (isinstance(delta, float) and 0 < delta <= 0.5)

@@ -11,9 +11,9 @@ from importlib import metadata
 from pathlib import Path
 
 import capbench
-from capbench.console import in_notebook
-from capbench.versioning.code import Code
-from capbench.versioning.libraries import imported_by, versions_of
+from capbench.plugins.versions.code import Code
+from capbench.plugins.versions.libraries import imported_by, versions_of
+from capbench.runs.progress import in_notebook
 from capbench_tracking.credentials import redacted
 from capbench_tracking.store.location import RESULTS_FOLDER
 

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from capbench.console import Reporter
 from capbench.runs.order import Order
+from capbench.runs.progress import Reporter
 from capbench.runs.targets import OpenRequest
 from capbench_tracking.boards.board import Board, Selection
 from capbench_tracking.boards.reading import read_board

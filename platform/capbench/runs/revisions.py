@@ -9,11 +9,11 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from capbench.backends.backend import Backend
-from capbench.backends.recipe import Recipe
-from capbench.console import Reporter
+from capbench.execution.backend import Backend
+from capbench.execution.recipe import Recipe
 from capbench.parsing.notation import counted
 from capbench.plugins.configured import Plugin
+from capbench.plugins.versions.code import revised
 from capbench.runs.checks import (
     ROUNDS,
     TRIAL,
@@ -25,14 +25,14 @@ from capbench.runs.checks import (
 )
 from capbench.runs.past import Marks, Past, metric_versions, renamed
 from capbench.runs.plan import Plan
+from capbench.runs.progress import Reporter
 from capbench.runs.targets import Target, targets_of
 from capbench.scenario.setting import Setting
-from capbench.versioning.code import revised
 from capbench_tracking.records import Readings, differences
 
 
 def _is_theirs(plugin: Plugin | None) -> bool:
-    return plugin is not None and not plugin.code.built_in
+    return plugin is not None and plugin.needs_checks
 
 
 def _has_their_world(setting: Setting) -> bool:

@@ -6,13 +6,13 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from capbench.backends.backend import Backend
-from capbench.console import Reporter
+from capbench.execution.backend import Backend
 from capbench.parsing.notation import counted
 from capbench.runs.evaluation import Evaluation, Failures
 from capbench.runs.options import open_backend
 from capbench.runs.order import Order
 from capbench.runs.past import Past
+from capbench.runs.progress import Reporter
 from capbench.runs.revisions import Revision, checked, needs_checks
 from capbench.runs.targets import OpenRequest, open_request, targets_of
 from capbench_tracking.boards.board import Board

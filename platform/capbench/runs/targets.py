@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from capbench.backends.recipe import Recipe
-from capbench.backends.work import Measured, Outcome, Work
+from capbench.execution.recipe import Recipe
+from capbench.execution.work import Measured, Outcome, Work
 from capbench.plugins.configured import Plugin
 from capbench.runs import provenance
-from capbench.runs.plan import SOURCE_FOLDERS, Plan, source_files
+from capbench.runs.plan import Plan, folder_in_entry, source_files
 from capbench.scenario.contenders import Contender
 from capbench.scenario.setting import Setting
 from capbench_tracking.credentials import redacted
@@ -52,12 +52,12 @@ class Target:
     def plugins(self) -> tuple[Plugin, ...]:
         """The users' own code that decides its regret."""
         playing = (self.contender.plugin, *self.setting.plugins)
-        return tuple(plugin for plugin in playing if not plugin.code.built_in)
+        return tuple(plugin for plugin in playing if plugin.needs_checks)
 
     def find_in(self, stored: Mapping[EntryKey, Entry], *, resume: bool) -> None:
         """Take up the stored entry, if there is one. To `resume` is to count its trials as done."""
         self.entry = stored.get((self.setting.id, self.contender.version))
-        resume = resume and all(plugin.code.has_source for plugin in self.recipe.plugins)
+        resume = resume and all(plugin.has_source for plugin in self.recipe.plugins)
         self.replaces = self.entry is not None and not resume
         if self.entry is not None and resume:
             trials = self.entry.read("trials")
@@ -80,7 +80,11 @@ class Target:
         if self.entry is None:
             assert self.experiment is not None
             records = self.plan.request, self.setting_record, self.policy_record
-            files = [source_files(p, SOURCE_FOLDERS[p.kind.noun]) for p in self.plugins]
+            files = [
+                source_files(each, folder_in_entry(p, each))
+                for p in self.plugins
+                for each in p.with_inner
+            ]
             self.entry = self.experiment.add_entry(*records, ChainMap(*files))
         libraries = next(filter(None, (outcome.libraries for outcome in outcomes)), None)
         self.entry.add(tables_of(outcomes), replacing=self.replaces, libraries=libraries)

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from capbench.backends.work import Status
-from capbench.console import Reporter
 from capbench.errors import argument
+from capbench.execution.work import Status
+from capbench.runs.progress import Reporter
 
 
 class Watch:

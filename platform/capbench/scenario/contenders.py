@@ -7,17 +7,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from capbench.common import limits
 from capbench.errors import argument
-from capbench.model import limits
-from capbench.model.draws import Draw
 from capbench.parsing.reader import Key
 from capbench.plugins.configured import Plugin
 from capbench.plugins.kinds import POLICY
 from capbench.plugins.parameters import plain
+from capbench.plugins.versions.code import Code
 from capbench.scenario.naming import label_of, plugins_of
 from capbench.scenario.ranges import checked_ranges
 from capbench.scenario.schema import Fault, PolicyKeys, ResourceKeys
-from capbench.versioning.code import Code
+from capbench.worlds.draws import Draw
 
 _LABELLED = re.compile(r"(?P<name>[\w.:-]+|.+?(?:\)|\.py(?::[\w.]+)?))\s+as\s+(?P<label>.+)")
 
@@ -117,6 +117,7 @@ def _told_apart(field: list[tuple[Key, Contender]]) -> Iterator[tuple[Key, Conte
         modules.setdefault(contender.label, set()).add(contender.code.module)
     for at, contender in field:
         code = contender.code
-        if len(modules[contender.label]) > 1 and not contender.labelled and not code.built_in:
+        is_entry_point = code.reference == code.name
+        if len(modules[contender.label]) > 1 and not contender.labelled and not is_entry_point:
             contender = replace(contender, label=f"{code.module}:{contender.label}")
         yield at, contender

@@ -8,12 +8,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from capbench.common import limits
+from capbench.common.streams import stream
 from capbench.errors import InputError, argument
-from capbench.model import limits
-from capbench.model.instance import Instance
-from capbench.model.streams import stream
 from capbench.parsing.reader import Document, dotted, read_file, read_text
 from capbench.plugins.configured import Plugin
+from capbench.plugins.versions.sources import late_imports
+from capbench.plugins.versions.surroundings import random_state_kept
 from capbench.scenario import catalog
 from capbench.scenario.contenders import Contender, field_of
 from capbench.scenario.metrics import Metric, metrics_of
@@ -21,8 +22,7 @@ from capbench.scenario.overrides import OTHER_KEYS, apply, as_in_a_file, overlap
 from capbench.scenario.schema import Fault, ScenarioKeys, validated
 from capbench.scenario.setting import Family, Setting
 from capbench.scenario.sweep import WORLD_KEYS, settings_of
-from capbench.versioning.sources import late_imports
-from capbench.versioning.surroundings import random_state_kept
+from capbench.worlds.instance import Instance
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +48,11 @@ class Scenario:
     @property
     def trials(self) -> int:
         return len(self.settings) * len({c.version for c in self.contenders}) * len(self.seeds)
+
+    @property
+    def with_inner(self) -> list[Plugin]:
+        """Its plugins, and the policies among their parameters."""
+        return [each for plugin in self.plugins for each in plugin.with_inner]
 
     @property
     def plugins(self) -> list[Plugin]:
@@ -182,7 +187,7 @@ def _check_size(scenario: Scenario) -> None:
         raise Fault(("policies",), f"makes {entries:,} entries; the limit is {limits.ENTRIES:,}")
     if scenario.trials > limits.TRIALS:
         raise Fault(("seeds",), f"makes {scenario.trials:,} trials; the limit is {limits.TRIALS:,}")
-    if not all(metric.plugin.code.built_in for metric in scenario.metrics):
+    if any(metric.plugin.needs_rounds for metric in scenario.metrics):
         for setting in scenario.settings:
             arms = _arms_of(setting, scenario.seeds[0])
             if setting.horizon * arms > limits.TRACE_VALUES:
@@ -213,7 +218,10 @@ def _arms_of(setting: Setting, seed: int) -> int:
 def _check_modules(scenario: Scenario) -> None:
     """The plugins of a trial share a process, where a name can import only one module at a time."""
     everywhere = {plugin.code for plugin in scenario.plugins[len(scenario.contenders) :]}
-    for one, other in itertools.product({plugin.code for plugin in scenario.plugins}, everywhere):
+    everywhere |= {code for plugin in scenario.plugins for code in plugin.codes[1:]}
+    for one, other in itertools.product(
+        {plugin.code for plugin in scenario.with_inner}, everywhere
+    ):
         texts = {source.name: source.text for source in one.snapshot.sources}
         for source in other.snapshot.sources:
             if texts.get(source.name, source.text) != source.text and any(

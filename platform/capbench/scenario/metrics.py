@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from capbench.model import limits
+from capbench.common import limits
 from capbench.plugins.configured import Plugin
 from capbench.plugins.kinds import METRIC
 from capbench.scenario.naming import label_of, plugins_of

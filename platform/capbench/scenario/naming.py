@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
+from capbench.common import limits
 from capbench.errors import FieldError, InputError
-from capbench.model import limits
 from capbench.parsing.calls import call_form, split_call
 from capbench.parsing.reader import Key
 from capbench.plugins import registry

@@ -1,6 +1,6 @@
 """Dotted keys, as `--set` and `sweep` use them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from capbench.errors import FieldError, InputError, argument, nearest
@@ -110,3 +110,12 @@ def replaced(value: Any, texts: Mapping[str, str]) -> Any:
     if isinstance(value, list):
         return [replaced(item, texts) for item in value]
     return texts.get(value, value) if isinstance(value, str) else value
+
+
+def texts_in(data: Any) -> Iterator[str]:
+    """Every text among the values of some plain data."""
+    if isinstance(data, str):
+        yield data
+    elif isinstance(data, list | dict):
+        for item in data.values() if isinstance(data, dict) else data:
+            yield from texts_in(item)

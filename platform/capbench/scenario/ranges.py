@@ -1,27 +1,24 @@
-"""The ranges over which a policy is tuned: its own `tune`, or those that a built-in brings."""
+"""The ranges over which a policy is tuned: its own `tune`, or those that its class brings."""
 
 from collections.abc import Iterable, Mapping
-from functools import cache
-from importlib import metadata
 from typing import Any
 
-from capbench.errors import InputError
-from capbench.model.draws import Draw
+from capbench.errors import FieldError, InputError
 from capbench.parsing.reader import Key
 from capbench.plugins.configured import Plugin
 from capbench.scenario.schema import Fault, ranges_of
-
-
-@cache
-def _built_in() -> dict[str, Any]:
-    points = metadata.entry_points(group="capbench.ranges")
-    return {name: ranges for point in points for name, ranges in point.load().items()}
+from capbench.worlds.draws import Draw
 
 
 def usual_ranges(plugin: Plugin) -> dict[str, Draw]:
-    """A built-in's, for the parameters that are not given."""
-    ranges = _built_in().get(plugin.code.name, {}) if plugin.code.built_in else {}
-    return ranges_of({name: given for name, given in ranges.items() if name not in plugin.given})
+    """Those that its class brings, for the parameters that are not given."""
+    free = {name: given for name, given in plugin.ranges.items() if name not in plugin.given}
+    try:
+        return checked_ranges(plugin, ranges_of(free), ())
+    except FieldError as error:
+        raise InputError(f"{plugin.code.name}.ranges: {error}") from None
+    except Fault as fault:
+        raise InputError(f"{plugin.code.name}.ranges: {fault.key[-1]}: {fault.cause}") from None
 
 
 def _refusal(plugin: Plugin, name: str, values: Iterable[Any]) -> str | None:

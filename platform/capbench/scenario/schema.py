@@ -16,18 +16,18 @@ from pydantic import (
     model_validator,
 )
 
+from capbench.common import limits
+from capbench.common.streams import NOISES
+from capbench.common.values import one_of, real, whole
+from capbench.contracts.problem import REWARDS
 from capbench.errors import FieldError, nearest
-from capbench.model import limits
-from capbench.model.changes import VALUES, checked_demand, schedule_of
-from capbench.model.curves import Curve, checked_curves
-from capbench.model.draws import Draw
-from capbench.model.problem import REWARDS
-from capbench.model.streams import NOISES
-from capbench.model.values import one_of, real, whole
 from capbench.parsing.notation import comma_hint, number_in
 from capbench.parsing.reader import Key
 from capbench.parsing.seeds import parse_seeds
 from capbench.scenario.setting import Family
+from capbench.worlds.changes import VALUES, checked_demand, schedule_of
+from capbench.worlds.curves import Curve, checked_curves
+from capbench.worlds.draws import Draw
 
 
 class Fault(Exception):

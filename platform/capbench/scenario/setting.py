@@ -9,12 +9,12 @@ from fractions import Fraction
 from functools import cached_property
 from typing import Any
 
-from capbench.model import curves as curve_arms
-from capbench.model.changes import Schedule
-from capbench.model.draws import Draw
-from capbench.model.instance import Instance
 from capbench.plugins.configured import Plugin
-from capbench.versioning.code import revised
+from capbench.plugins.versions.code import revised
+from capbench.worlds import curves as curve_arms
+from capbench.worlds.changes import Schedule
+from capbench.worlds.draws import Draw
+from capbench.worlds.instance import Instance
 
 # Part of every setting's identity. Raise it whenever the same setting and seed would give another
 # result: stored trials are then kept, and no longer mixed with new ones.

@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from capbench.common import limits
 from capbench.errors import FieldError
-from capbench.model import limits
 from capbench.parsing.calls import call_form, spelled
 from capbench.parsing.notation import number_in
 from capbench.parsing.reader import Key

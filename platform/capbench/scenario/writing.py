@@ -16,10 +16,24 @@ from capbench.scenario.overrides import replaced
 Naming = Callable[[Plugin], str]
 
 
+def _with_items(
+    value: Any, given: Any, outer: Plugin, name: Naming, path: Callable[[Path], str]
+) -> Any:
+    """Parameters, with each policy among them that has a source of its own named by that."""
+    inner = outer.inner.get(f"PolicyMaker({given!r})")
+    if inner is not None:
+        return item_of(inner, name, path) if inner.needs_checks else given
+    if isinstance(value, dict):
+        return {key: _with_items(value[key], given[key], outer, name, path) for key in value}
+    if isinstance(value, list):
+        return [_with_items(*pair, outer, name, path) for pair in zip(value, given, strict=True)]
+    return value
+
+
 def item_of(plugin: Plugin, name: Naming, path: Callable[[Path], str] = str) -> dict[str, Any]:
     """Its name and its given parameters. Every file is named, so that none is found by chance."""
     files = {typed: path(file.path) for typed, file in plugin.data.files.items()}
-    located = replaced(plugin.params, files)
+    located = _with_items(replaced(plugin.params, files), plugin.params, plugin, name, path)
     params = {k: v for k, v in located.items() if k in plugin.given or v != plugin.params[k]}
     return {"name": name(plugin), **({"params": params} if params else {})}
 

@@ -1,1 +1,4 @@
-"""Playing one policy on one instance."""
+"""One trial: the stepped loop, the compiled loop, and the ledger that they share.
+
+It may import `metrics` and all below, and neither Ray nor MLflow.
+"""

@@ -1,124 +1,216 @@
-"""The bandit that a trial plays: what instances and users' environments have in common."""
+"""A world being played: an environment with its ledger."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
-from enum import IntEnum
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from capbench.errors import InputError
-from capbench.model import limits
-from capbench.model.arrays import Floats, Ints
-from capbench.model.environment import Environment
-from capbench.model.instance import Instance
-from capbench.model.problem import Problem
-from capbench.simulation.ledger import BY_ARM, NOTE_BOUNDS, Ledger
-from capbench.simulation.legality import checked_bounds
-from capbench.simulation.timeline import Timeline
-from capbench.simulation.trial import Trial, close_ledger
+from capbench.common import limits
+from capbench.common.arrays import Floats, Ints
+from capbench.compiling.binding import Binding
+from capbench.compiling.clock import CLOCK
+from capbench.contracts.compiled_environment import CompiledEnvironment
+from capbench.contracts.compiled_policy import CompiledPolicy, read_only
+from capbench.contracts.environment import Environment
+from capbench.contracts.kernels import observing_program, policy_program
+from capbench.contracts.legality import checked_bounds, illegal
+from capbench.errors import InputError, PluginError
+from capbench.simulation import ledger as ledgers
+from capbench.simulation import steps
+from capbench.simulation.ledger import Ledger
 
+_NO_INTS, _NO_FLOATS = np.empty(0, np.int64), np.empty(0)
 _NO_TRACE = np.empty((0, 0), np.int64), np.empty((0, 0))
 
 
-class Keep(IntEnum):
-    """What a trial keeps beyond its usual figures: nothing, what `Trace` totals, or every round."""
-
-    NOTHING, TOTALS, ROUNDS = range(3)
-
-
-def check_trace(horizon: int, arms: int) -> None:
-    """Refuse a trace that would take too much memory."""
-    if horizon * arms > limits.TRACE_VALUES:
+def _trace(rounds: int, arms: int) -> tuple[Ints, Floats]:
+    if rounds * arms > limits.TRACE_VALUES:
         raise InputError(f"a trace holds at most {limits.TRACE_VALUES:,} rounds × arms")
+    return np.zeros((rounds, arms), np.int64), np.zeros((rounds, arms))
 
 
-class Bandit(ABC):
-    """A world with one seed's noise and the running totals.
+class Bandit:
+    """Plays rounds one by one for the stepped loop, or many at once in the compiled one.
 
     Attributes:
-        round: the rounds played so far.
         end: the last round to play: the horizon, unless the trial is cut short.
-        speaks: whether `news` may have something.
-        at_fault: whether the last error came from a user's environment.
+        is_compiled: whether the world's rounds need no Python.
     """
 
-    world: Instance | Environment
-    speaks = at_fault = False
-    _timeline: Timeline | None = None
+    def __init__(
+        self,
+        world: Environment,
+        horizon: int,
+        *,
+        trace: bool = False,
+        by_arm: bool = False,
+        rounds: int | None = None,
+    ) -> None:
+        """With `rounds`, it ends at the last checkpoint among so many. The policy is not told."""
+        if getattr(world, "_capbench_played", False):
+            raise InputError("this environment has been played. Give its class, or a new object")
+        object.__setattr__(world, "_capbench_played", True)
+        self.world, self.problem = world, steps.problem_of(world, horizon)
+        checkpoints = ledgers.blank_checkpoints(horizon)
+        if rounds is not None:
+            checkpoints = checkpoints[checkpoints["round"] <= rounds]
+        self.end: int = horizon if rounds is None else checkpoints[-1]["round"].item()
+        self.ledger = self._new_ledger(checkpoints, trace, by_arm)
+        self._info = steps.checked_info(world.first_info, "first_info is")
+        self._attach()
 
-    def __init__(self, problem: Problem, ledger: Ledger, keep: Keep) -> None:
-        self.problem, self.round, self._ledger = problem, 0, ledger
-        self.end = problem.horizon
-        self._bounds: tuple[Ints, Ints] | None = None
-        self._tracing = keep is Keep.ROUNDS
-        self._actions, self._rewards = _NO_TRACE
-        if self._tracing:
-            check_trace(problem.horizon, problem.arms)
-            self._actions = np.zeros((problem.horizon, problem.arms), np.int64)
-            self._rewards = np.zeros((problem.horizon, problem.arms))
+    def _new_ledger(self, checkpoints: Any, trace: bool, by_arm: bool) -> Ledger:
+        world, arms = self.world, self.problem.arms
+        action, wanted, applied, capacity, last, lower, upper, since = np.zeros((8, arms), np.int64)
+        changes, regret_by_arm = _NO_INTS, _NO_FLOATS
+        if isinstance(world, CompiledEnvironment):
+            capacity = steps.live_array(world, "capacity", np.int64, arms)
+            changes = steps.live_array(world, "changes", np.int64, 1)
+            if by_arm:
+                regret_by_arm = steps.live_array(world, "regret_by_arm", np.float64, arms)
+        totals = np.zeros(1, ledgers.TOTALS)
+        totals["plays"] = self.problem.plays
+        return Ledger(
+            totals,
+            checkpoints,
+            action,
+            np.zeros(arms),
+            np.zeros(3),
+            np.zeros(1, np.int64),
+            wanted,
+            applied,
+            capacity,
+            last,
+            changes,
+            lower,
+            upper,
+            since,
+            regret_by_arm,
+            np.zeros(arms) if by_arm else _NO_FLOATS,
+            np.zeros(arms) if len(regret_by_arm) else _NO_FLOATS,
+            *(_trace(self.end, arms) if trace else _NO_TRACE),
+        )
 
-    @abstractmethod
-    def news(self) -> Mapping[str, Any] | None:
-        """What the policy is told before the coming round."""
+    def _attach(self) -> None:
+        """Make all that holds addresses, which a copy of this object cannot take over."""
+        world, ledger = self.world, self.ledger
+        self._totals = ledger.totals[0]
+        self._bindings = [Binding(ledgers.PROGRAM, (ledger, CLOCK.shared_position()))]
+        self._run = self._bindings[0].run
+        self.is_compiled = isinstance(world, CompiledEnvironment) and world._can_stay_compiled()
+        if isinstance(world, CompiledEnvironment) and self.is_compiled:
+            room = ledger.action, ledger.reward, ledger.values, ledger.most_to_skip
+            self._link("world", world._bound_to(*room))
 
-    @abstractmethod
-    def step(self, action: Ints) -> Floats:
-        """Play one round, and give each arm's reward. `action` becomes what was applied."""
+    def _link(self, name: str, binding: Binding) -> None:
+        self._bindings.append(binding)
+        self._totals[name], self._totals[f"{name}_block"] = binding.address, binding.block
 
-    @abstractmethod
-    def hold(self, until: int) -> None:
-        """Repeat the last action and bounds up to a round."""
+    def __getstate__(self) -> dict[str, Any]:
+        return {k: v for k, v in vars(self).items() if k not in ("_totals", "_bindings", "_run")}
 
-    @abstractmethod
-    def watched_rounds(self) -> Iterator[tuple[int, int]]:
-        """The first and last round of each stretch in which a settled policy is still asked."""
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._attach()
 
-    def cut_short(self, rounds: int) -> None:
-        """End at the last recorded round among the first `rounds`. The policy is not told."""
-        marks = self._ledger.marks
-        self._ledger = self._ledger._replace(marks=marks[marks["round"] <= rounds])
-        self.end = int(self._ledger.marks[-1]["round"])
-        self._actions, self._rewards = self._actions[: self.end], self._rewards[: self.end]
-
-    def follow(self, timeline: Timeline) -> None:
-        """Have each arm's state noted as the trial goes. Call it before the first round."""
-        self._timeline, self._ledger.book["detailed"] = timeline, BY_ARM
-
-    def _stop(self) -> int:
-        """The last round that may be played before this is called again."""
-        timeline = self._timeline
-        return self.end if timeline is None else timeline.next_stop(self._ledger)
-
-    def _played(self, action: Ints, reward: Floats) -> None:
-        if self._tracing:
-            self._actions[self.round], self._rewards[self.round] = action, reward
-        self.round += 1
-
-    def judge(self, bounds: Any) -> None:
-        """Take the bounds, or None, that the policy reports after a round."""
-        book, arms, _, marks = self._ledger
-        self._bounds = None if bounds is None else checked_bounds(bounds, len(arms))
-        if self._bounds is None:
-            arms["since"] = 0
-        else:
-            NOTE_BOUNDS.unchecked(book, arms, marks, *self._bounds)
-
-    def repeat_bounds(self) -> None:
-        """Take the last bounds again, for the round just played."""
-        if self._bounds is not None:
-            book, arms, _, marks = self._ledger
-            NOTE_BOUNDS.unchecked(book, arms, marks, *self._bounds)
+    @property
+    def round(self) -> int:
+        """The rounds played so far."""
+        return int(self._totals["round"])
 
     @property
     def regret(self) -> float:
         """The regret so far."""
-        book = self._ledger.book[0]
-        return float(book["banked"] + book["gap"] * book["streak"])
+        return float(self._totals["banked"] + self._totals["gap"] * self._totals["streak"])
 
-    def finish(self, **rest: Any) -> Trial:
-        """Hold the last action to the horizon, and say what the trial measured."""
-        self.hold(self.end)
-        self._stop()
-        actions, rewards = (self._actions, self._rewards) if self._tracing else (None, None)
-        return close_ledger(self._ledger, self.world, actions=actions, rewards=rewards, **rest)
+    @property
+    def is_at_fault(self) -> bool:
+        """Whether the last error came from the environment."""
+        return bool(self._totals["in_world"])
+
+    def info(self) -> Mapping[str, Any] | None:
+        """What the policy is told before the coming round."""
+        if isinstance(self.world, CompiledEnvironment) and (self.is_compiled or not self.round):
+            return self.world._info_now()
+        return self._info
+
+    def step(self, action: Ints) -> Floats:
+        """Play one round, and give each arm's reward. `action` becomes what was applied."""
+        ledger = self.ledger
+        ledger.action[:] = action
+        if (
+            fault := self._run(ledgers.PLAY_ROUND, 0)
+            if self.is_compiled
+            else self._step_in_python()
+        ):
+            raise steps.error_for(fault, ledger)
+        action[:] = ledger.action
+        return ledger.reward.copy()
+
+    def _step_in_python(self) -> int:
+        ledger, plays = self.ledger, self.ledger.action.tolist()
+        if min(plays) < 0 or sum(plays) > self.problem.plays:
+            raise illegal(ledger.action, self.problem.plays)
+        self._totals["in_world"] = 1
+        step = self.world.step(ledger.action.copy())
+        steps.write_step(step, ledger)
+        self._info = steps.checked_info(step.info, "step() returned an info that is")
+        self._read_capacity()
+        fault = self._run(ledgers.RECORD_ROUND, 0)
+        self._totals["in_world"] = fault != ledgers.OK
+        return fault
+
+    def _read_capacity(self) -> None:
+        given = self.world.capacity
+        if given is None and len(self.ledger.capacity) and not self.round:
+            self.ledger = self.ledger._replace(capacity=_NO_INTS)
+            self._attach()
+        if (given is not None) != bool(len(self.ledger.capacity)):
+            raise PluginError("capacity must be set in every round or in none")
+        if given is not None:
+            self.ledger.capacity[:] = steps.whole_by_arm(given, self.problem.arms, "capacity is")
+
+    def record_bounds(self, bounds: Any) -> None:
+        """Take the bounds, or None, that the policy reports after a round."""
+        self._totals["has_bounds"] = bounds is not None
+        if bounds is None:
+            self.ledger.since[:] = 0
+        else:
+            self.ledger.lower[:], self.ledger.upper[:] = checked_bounds(bounds, self.problem.arms)
+            self._run(ledgers.RECORD_BOUNDS, 0)
+
+    def repeat_bounds(self) -> None:
+        """Take the last bounds again, for the round just played."""
+        if self._totals["has_bounds"]:
+            self._run(ledgers.RECORD_BOUNDS, 0)
+
+    def admit(self, policy: CompiledPolicy) -> None:
+        """Have `loop` call a policy's kernels."""
+        (kernels, state), ledger, world = policy._parts(), self.ledger, self.world
+        given = state, ledger.action, ledger.reward, ledger.lower, ledger.upper
+        self._link("policy", Binding(policy_program(kernels), given))
+        self._totals["has_bounds"] = kernels.bounds is not None
+        if kernels.observe and isinstance(world, CompiledEnvironment) and world.info:
+            given_info = state, read_only(world.info)
+            self._link("observer", Binding(observing_program(kernels), given_info))
+
+    def loop(self, until: int) -> None:
+        """Run the compiled loop up to a round."""
+        self._totals["until"] = until
+        while (outcome := self._run(ledgers.LOOP, 0)) == ledgers.PAUSED:
+            pass
+        if outcome != ledgers.OK:
+            raise steps.error_for(outcome, self.ledger)
+
+    def hold(self, until: int, *, stop_at_change: bool) -> bool:
+        """Repeat the last action and bounds up to a round. Says whether a change stopped that."""
+        episodes = int(self._totals["episodes"])
+        self._totals["settled"], self._totals["stop_at_change"] = True, stop_at_change
+        self.loop(until)
+        return stop_at_change and bool(self._totals["episodes"] != episodes)
+
+    def uncompile(self) -> None:
+        """From now on step the world from Python, in the mode that kernels then run in."""
+        self._info, self.is_compiled = self.info(), False
+        if isinstance(self.world, CompiledEnvironment):
+            self.world._stepping = None

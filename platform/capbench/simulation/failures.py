@@ -3,8 +3,8 @@
 import inspect
 import traceback
 
+from capbench.contracts.policy import Policy
 from capbench.errors import PluginError, PolicyError, user_traceback
-from capbench.model.policy import Policy
 
 _LONGEST_ERROR = 20_000
 

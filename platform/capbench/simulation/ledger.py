@@ -1,340 +1,317 @@
-"""The simulator's arithmetic: rewards, regret and convergence, one round at a time.
+"""The ledger of regret, convergence and metrics, and the compiled loop over rounds.
 
-The compiled loop and the loop for Python policies both call these functions, which is why they
-give identical numbers. A change to any result here must raise `SIMULATOR_VERSION`.
+The stepped loop records its rounds with the same functions, which is why both give identical
+numbers. A change to any result here must raise `SIMULATOR_VERSION`.
 """
 
+import math
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from capbench.model.arrays import Floats, Ints, Records
-from capbench.model.instance import Instance
-from capbench.model.problem import Problem
-from capbench.simulation.kernels import Kernel, jit
+from capbench.common import limits
+from capbench.common.arrays import Floats, Ints, Records
+from capbench.compiling.binding import Program
+from capbench.compiling.clock import ROUND
+from capbench.compiling.jit import jit
+from capbench.compiling.numba_internals import call
+from capbench.contracts.environment import TIE
+from capbench.contracts.kernels import BEST_VALUE, BOUNDS, REGRET, SELECT, SKIP, STEP, UPDATE, VALUE
 
-ARM = np.dtype(
-    [
-        ("size", "i8"),  # the capacity in force; 0 where there is none
-        ("capacity", "i8"),  # the same, but at most N
-        ("utility", "f8"),
-        ("sigma", "f8"),
-        ("best", "i8"),
-        ("best_mean", "f8"),
-        ("lower", "i8"),
-        ("upper", "i8"),
-        ("since", "i8"),  # the round from which the bounds have met at the capacity, else 0
-        # Kept only while `Book.detailed`: the last plays, as asked for and as applied.
-        ("wanted", "i8"),
-        ("applied", "i8"),
-        # Kept only `BY_ARM`: the last round's regret, and the sums of that and of the plays.
-        ("loss", "f8"),
-        ("lost", "f8"),
-        ("played", "f8"),
-        ("scale", "f8"),  # of a curve
-        # The size, utility and scale in the round before, to tell whether a change changed any.
-        ("was", "f8", (3,)),
-        ("order", "i8"),  # where the instance changes: the arms by falling utility
-    ]
-)
-BOOK = np.dtype(
+TOTALS = np.dtype(
     [
         ("plays", "i8"),
-        ("available", "i8"),  # the plays that demand leaves
-        ("cost", "f8"),
-        ("model", "i8"),
-        ("detailed", "i8"),  # whether there is more to keep than regret and convergence
-        ("best_plays", "i8"),
-        ("round", "i8"),  # rounds played so far
-        ("mark", "i8"),  # the next row of the rounds table to fill
+        ("round", "i8"),  # the rounds played so far
+        ("checkpoint", "i8"),  # the next row of the rounds table to fill
         # Regret is `banked + gap × streak`, so skipped rounds give the same float as played ones.
         ("banked", "f8"),
         ("gap", "f8"),
         ("streak", "i8"),
         ("last_miss", "i8"),  # the last round whose action was not the best
-        ("bounded", "i8"),  # whether the policy reported bounds after the last round
         # Likewise the best values add up to `best_banked + best × (round − best_from)`.
         ("best_banked", "f8"),
         ("best", "f8"),
         ("best_from", "i8"),
-        ("due", "i8"),  # the next round in which the instance may change
-        ("cursor", "i8"),  # the next change to make
-        ("demand_every", "i8"),
+        ("bounded", "i8"),  # whether the policy reported bounds after the last round
+        ("changes_seen", "i8"),  # the world's own count of changes
         ("changed_at", "i8"),  # the last round in which an arm changed
         ("episodes", "i8"),  # the number of such rounds
         ("recovering", "i8"),  # the rounds since the first of them that fell short
+        ("last_overload", "i8"),
         ("overload", "f8"),
         ("moves", "f8"),
+        # The rest steers the compiled loop.
+        ("until", "i8"),  # the last round to play
+        ("stop_at_change", "i8"),
+        ("settled", "i8"),
+        ("has_bounds", "i8"),
+        ("in_world", "i8"),  # whether an error would be the environment's
+        *((name, "i8") for name in ("policy", "policy_block", "observer", "observer_block")),
+        *((name, "i8") for name in ("world", "world_block")),
     ]
 )
-_MARKED = ("regret", "lower", "upper", "best_total", "changed_at")
-MARK = np.dtype([("round", "i8"), *((name, "f8") for name in _MARKED)])
+_RECORDED = ("regret", "lower", "upper", "best_total", "changed_at")
+CHECKPOINT = np.dtype([("round", "i8"), *((name, "f8") for name in _RECORDED)])
 
-ADDITIVE, PER_PLAY, BERNOULLI = range(3)
-BY_ARM = 2  # `Book.detailed` in a replay
-
-# Two different actions of equal value can differ by rounding, relative to the terms summed.
-TIE = 1e-13
 SHORTFALL = 0.01  # of the best value: a round that loses more has not recovered
+LARGEST = limits.MAGNITUDE * limits.PLAYS * limits.ARMS  # of a reward or a value
+_ROUNDING = 1e-9  # relative: how far a value may pass the best before that is a mistake
+_STEPS_A_CALL = 2**15  # rounds × arms, so that Ctrl-C and progress get their turn
+
+PLAY_ROUND, RECORD_ROUND, RECORD_BOUNDS, LOOP = range(4)  # the tasks
+OK, ILLEGAL, BAD_REWARD, BAD_VALUE, ABOVE_BEST, BAD_CAPACITY, BAD_SKIP, PAUSED = range(8)
 
 
 class Ledger(NamedTuple):
-    """A trial's hidden values and running totals. Its size does not depend on the horizon."""
+    """A trial's running totals. Without a trace, its size does not depend on the horizon.
 
-    book: Records
-    arms: Records
-    curves: Floats
-    marks: Records
+    Attributes:
+        action, reward, values, most_to_skip: what passes between a policy and a world.
+        wanted: the last action as it was asked for. `applied` has it as it was played.
+        capacity, changes, regret_by_arm: the world's own arrays, or empty ones.
+        last_capacity: the capacities of the round before.
+        since: the round from which an arm's bounds have met at its capacity, else 0.
+        played, lost: each arm's plays and regret so far. They are kept only for a replay.
+        actions, rewards: the trace, or empty arrays.
+    """
+
+    totals: Records
+    checkpoints: Records
+    action: Ints
+    reward: Floats
+    values: Floats
+    most_to_skip: Ints
+    wanted: Ints
+    applied: Ints
+    capacity: Ints
+    last_capacity: Ints
+    changes: Ints
+    lower: Ints
+    upper: Ints
+    since: Ints
+    regret_by_arm: Floats
+    played: Floats
+    lost: Floats
+    actions: Ints
+    rewards: Floats
 
 
 @lru_cache(maxsize=64)
-def _blank_marks(horizon: int) -> bytes:
+def _blank_checkpoints(horizon: int) -> bytes:
     if horizon <= 256:
         rounds = np.arange(1, horizon + 1)
     else:
         dense = np.geomspace(48, horizon, 80, endpoint=False).round().astype(np.int64)
         rounds = np.unique([*range(1, 49), *dense, *(horizon * np.arange(1, 129) // 128)])
-    marks = np.zeros(len(rounds), MARK)
-    marks["round"] = rounds
-    marks["lower"] = marks["upper"] = np.nan
-    return marks.tobytes()
+    checkpoints = np.zeros(len(rounds), CHECKPOINT)
+    checkpoints["round"] = rounds
+    checkpoints["lower"] = checkpoints["upper"] = np.nan
+    return checkpoints.tobytes()
 
 
-def blank_ledger(problem: Problem, detailed: bool) -> Ledger:
-    """A ledger that knows no more than the policy does."""
-    books = np.zeros(1, BOOK)
-    book = books[0]
-    book["plays"] = book["available"] = problem.plays
-    book["cost"], book["detailed"] = problem.cost, detailed
-    marks = np.frombuffer(bytearray(_blank_marks(problem.horizon)), MARK)
-    return Ledger(books, np.zeros(problem.arms, ARM), np.empty((0, 0)), marks)
+def blank_checkpoints(horizon: int) -> Records:
+    """The rows of the rounds table, with only their rounds filled in."""
+    return np.frombuffer(bytearray(_blank_checkpoints(horizon)), CHECKPOINT)
 
 
-def open_ledger(instance: Instance, problem: Problem, detailed: bool) -> Ledger:
-    """The ledger of an instance before the first round."""
-    books, arms, _, marks = blank_ledger(problem, detailed or not instance._is_static)
-    book = books[0]
-    curves, arms["best"], arms["best_mean"] = instance._solution
-    arms["sigma"] = instance.sigma
-    if instance.capacity is not None:
-        arms["size"], arms["utility"] = instance.capacity, instance.utility
-        arms["capacity"] = np.minimum(arms["size"], instance.plays)
-    book["model"] = ADDITIVE if instance.reward == "additive" else PER_PLAY
-    if instance.noise == "bernoulli":
-        book["model"] = BERNOULLI
-    book["best_plays"] = arms["best"].sum()
-    if not instance._is_static:
-        arms["scale"] = 1
-        arms["was"] = np.column_stack([arms["size"], arms["utility"], arms["scale"]])
-        arms["order"] = np.argsort(-arms["utility"], kind="stable")
-        book["demand_every"] = instance.demand["every"] if instance.demand else 0
-        if len(curves):  # a copy of its own, with room for the largest scale
-            curves = curves[:, np.minimum(np.arange(max(instance._reach) + 1), curves.shape[1] - 1)]
-    return Ledger(books, arms, np.ascontiguousarray(curves), marks)
-
-
-@jit
-def scale_down(action: Ints, plays: int) -> None:
-    """Cut an action to `plays` in proportion, by largest remainders, ties to the lower index."""
-    total = action.sum()
-    if total <= plays:
-        return
-    spare = plays
-    for k in range(len(action)):
-        spare -= action[k] * plays // total
-    # Bisect for the least remainder that still gets a play: sorting would need memory.
-    low, high = 0, total
-    while high - low > 1:
-        middle, reaching = (low + high) // 2, 0
-        for k in range(len(action)):
-            reaching += action[k] * plays % total >= middle
-        low, high = (middle, high) if reaching >= spare else (low, middle)
-    for k in range(len(action)):
-        spare -= action[k] * plays % total > low
-    for k in range(len(action)):
-        action[k], remainder = divmod(action[k] * plays, total)
-        if remainder > low or (remainder == low and spare > 0):
-            action[k] += 1
-            spare -= remainder == low
-
-
-@jit
-def note_best(books: Records, best: float) -> None:
-    """The best value from the coming round on."""
-    book = books[0]
-    if best != book["best"]:
-        book["best_banked"] += book["best"] * (book["round"] - book["best_from"])
-        book["best"], book["best_from"] = best, book["round"]
-
-
-@jit
-def _pass_rounds(books: Records, marks: Records, until: int) -> None:
-    """Count the rounds up to `until` at the present gap."""
-    book = books[0]
-    while book["mark"] < len(marks) and marks[book["mark"]]["round"] <= until:
-        mark = marks[book["mark"]]
-        streak = book["streak"] + mark["round"] - book["round"]
-        mark["regret"] = book["banked"] + book["gap"] * streak
-        mark["best_total"] = book["best_banked"] + book["best"] * (
-            mark["round"] - book["best_from"]
-        )
-        mark["changed_at"] = book["changed_at"] if book["changed_at"] else np.nan
-        book["mark"] += 1
-    if book["episodes"] and book["gap"] > SHORTFALL * abs(book["best"]):
-        book["recovering"] += until - book["round"]
-    if book["gap"] > 0:
-        book["last_miss"] = until
-    book["streak"] += until - book["round"]
-    book["round"] = until
-
-
-@jit
-def _add_by_arm(arms: Records, rounds: int) -> None:
-    for k in range(len(arms)):
-        arms[k]["played"] += float(arms[k]["applied"]) * rounds
-        arms[k]["lost"] += arms[k]["loss"] * rounds
-
-
-@jit
-def _count_round(books: Records, arms: Records, marks: Records, action: Ints, gap: float) -> None:
-    book = books[0]
-    if gap != book["gap"]:
-        book["banked"] += book["gap"] * book["streak"]
-        book["gap"] = gap
-        book["streak"] = 0
-    if book["detailed"]:
-        added = removed = over = 0
-        for k in range(len(action)):
-            arm = arms[k]
-            added += max(action[k] - arm["applied"], 0)
-            removed += max(arm["applied"] - action[k], 0)
-            over += max(action[k] - arm["capacity"], 0)
-            arm["applied"] = action[k]
-        if book["detailed"] == BY_ARM:
-            _add_by_arm(arms, 1)
-        book["overload"] += over
-        if book["round"]:
-            book["moves"] += max(added, removed)
-    book["bounded"] = 0
-    _pass_rounds(books, marks, book["round"] + 1)
-
-
-@jit
-def play(
-    books: Records,
-    arms: Records,
-    curves: Floats,
-    marks: Records,
-    action: Ints,
-    noise: Floats,
-    row: int,
-    reward: Floats,
-) -> bool:
-    """Play one round and fill in `reward`. False, and nothing counted, for an illegal action.
-
-    An action above the demand is scaled down in place.
-    """
-    book = books[0]
-    plays, cost, model = book["plays"], book["cost"], book["model"]
-    total = 0
-    for k in range(len(action)):
-        if action[k] < 0 or action[k] > plays:
-            return False
-        total += action[k]
-    if total > plays:
-        return False
-    if book["detailed"]:
-        for k in range(len(action)):
-            arms[k]["wanted"] = action[k]
-        if total > book["available"]:
-            total = book["available"]
-            scale_down(action, total)
-    gap = scale = 0.0
-    for k in range(len(action)):
-        a, arm = action[k], arms[k]
-        if len(curves):
-            mean = curves[k, min(a, curves.shape[1] - 1)]
-            reward[k] = mean + arm["sigma"] * noise[row, k] if a else 0.0
-            if mean != arm["best_mean"]:
-                gap += arm["best_mean"] - mean
-                scale += abs(arm["best_mean"]) + abs(mean)
-        else:
-            served = min(a, arm["capacity"])
-            if a == 0:
-                reward[k] = 0.0
-            elif model == ADDITIVE:
-                reward[k] = served * arm["utility"] + arm["sigma"] * noise[row, k]
-            elif model == PER_PLAY:
-                reward[k] = served * (arm["utility"] + arm["sigma"] * noise[row, k])
-            else:
-                reward[k] = served if noise[row, k] < arm["utility"] else 0.0
-            missed = (arm["best"] - served) * arm["utility"]
-            gap += missed
-            scale += abs(missed)
-    if book["detailed"] == BY_ARM:
-        for k in range(len(action)):
-            a, arm = action[k], arms[k]
-            mean = min(a, arm["capacity"]) * arm["utility"]
-            if len(curves):
-                mean = curves[k, min(a, curves.shape[1] - 1)]
-            arm["loss"] = arm["best_mean"] - mean + cost * (a - arm["best"])
-    overspent = cost * (total - book["best_plays"])
-    gap += overspent
-    _count_round(books, arms, marks, action, gap if gap > TIE * (scale + abs(overspent)) else 0.0)
-    return True
-
-
-def _note_round(
-    books: Records, arms: Records, marks: Records, action: Ints, gap: float, best: float
+@jit(fast=True, inline=False)
+def _fill_checkpoints(
+    totals: Any, checkpoints: Records, lower: Ints, upper: Ints, until: int
 ) -> None:
-    """Count a round that an environment has valued."""
-    note_best(books, best)
-    _count_round(books, arms, marks, action, gap)
+    for row in checkpoints[totals["checkpoint"] :]:
+        if row["round"] > until:
+            break
+        streak = totals["streak"] + row["round"] - totals["round"]
+        row["regret"] = totals["banked"] + totals["gap"] * streak
+        row["best_total"] = totals["best_banked"] + totals["best"] * (
+            row["round"] - totals["best_from"]
+        )
+        row["changed_at"] = totals["changed_at"] if totals["changed_at"] else np.nan
+        if totals["bounded"]:
+            _sum_bounds(row, lower, upper)
+        totals["checkpoint"] += 1
 
 
-@jit
-def _sum_bounds(arms: Records, marks: Records, first: int, end: int) -> None:
-    lower = upper = 0.0
-    for k in range(len(arms)):
-        lower += arms[k]["lower"]
-        upper += arms[k]["upper"]
-    for row in range(first, end):
-        marks[row]["lower"], marks[row]["upper"] = lower, upper
+@jit(fast=True)
+def _pass_rounds(ledger: Ledger, rounds: int) -> None:
+    """Count some rounds that are all like the last."""
+    totals, checkpoints = ledger.totals[0], ledger.checkpoints
+    until = totals["round"] + rounds
+    coming = totals["checkpoint"]
+    if coming < len(checkpoints) and checkpoints[coming]["round"] <= until:
+        _fill_checkpoints(totals, checkpoints, ledger.lower, ledger.upper, until)
+    if totals["episodes"] and totals["gap"] > SHORTFALL * abs(totals["best"]):
+        totals["recovering"] += rounds
+    if totals["gap"] > 0:
+        totals["last_miss"] = until
+    totals["overload"] += float(totals["last_overload"]) * rounds
+    for k in range(len(ledger.played)):
+        ledger.played[k] += float(ledger.applied[k]) * rounds
+    for k in range(len(ledger.lost)):
+        ledger.lost[k] += ledger.regret_by_arm[k] * rounds
+    totals["streak"] += rounds
+    totals["round"] = until
 
 
-@jit
-def note_bounds(books: Records, arms: Records, marks: Records, lower: Ints, upper: Ints) -> None:
-    """Record the bounds that the policy reports after the round just played."""
-    book = books[0]
-    book["bounded"] = 1
-    for k in range(len(arms)):
-        arm = arms[k]
-        arm["lower"], arm["upper"] = lower[k], upper[k]
-        if lower[k] != arm["capacity"] or upper[k] != arm["capacity"]:
-            arm["since"] = 0
-        elif arm["since"] == 0:
-            arm["since"] = book["round"]
-    if marks[book["mark"] - 1]["round"] == book["round"]:
-        _sum_bounds(arms, marks, book["mark"] - 1, book["mark"])
+@jit(fast=True, inline=False)
+def _sum_bounds(row: Any, lower: Ints, upper: Ints) -> None:
+    row["lower"] = row["upper"] = 0.0
+    for k in range(len(lower)):
+        row["lower"] += lower[k]
+        row["upper"] += upper[k]
 
 
-@jit
-def skip(books: Records, arms: Records, marks: Records, until: int) -> None:
-    """The closed form: the last round, and the last bounds, repeat up to round `until`."""
-    book = books[0]
-    first, rounds, over = book["mark"], until - book["round"], 0.0
-    for k in range(len(arms)):
-        over += max(arms[k]["applied"] - arms[k]["capacity"], 0)
-    book["overload"] += over * rounds
-    _add_by_arm(arms, rounds)
-    _pass_rounds(books, marks, until)
-    if book["bounded"] and book["mark"] > first:
-        _sum_bounds(arms, marks, first, book["mark"])
+@jit(fast=True)
+def _fault(ledger: Ledger) -> int:
+    """What is wrong with the step that the world has given, or `OK`."""
+    value, best, regret = ledger.values[VALUE], ledger.values[BEST_VALUE], ledger.values[REGRET]
+    is_finite, least = True, 0
+    for k in range(len(ledger.reward)):
+        is_finite &= abs(ledger.reward[k]) <= LARGEST
+    for k in range(len(ledger.capacity)):
+        least = min(least, ledger.capacity[k])
+    if not is_finite:
+        return BAD_REWARD
+    if not (abs(value) <= LARGEST and abs(best) <= LARGEST):
+        return BAD_VALUE
+    allowed = max(_ROUNDING * max(abs(value), abs(best)), 1e-12)
+    if (
+        value - best > allowed
+        or regret < 0
+        or abs(best - value - regret) > allowed + _ROUNDING * regret
+    ):
+        return ABOVE_BEST
+    return BAD_CAPACITY if least < 0 else OK
 
 
-NOTE_ROUND = Kernel(_note_round)
-PLAY = Kernel(play.py_func)  # type: ignore[attr-defined]
-NOTE_BOUNDS = Kernel(note_bounds.py_func)  # type: ignore[attr-defined]
-SCALE_DOWN = Kernel(scale_down.py_func)  # type: ignore[attr-defined]
-SKIP = Kernel(skip.py_func)  # type: ignore[attr-defined]
+@jit(fast=True)
+def _record_round(ledger: Ledger) -> int:
+    """Count the round that the world has just played."""
+    fault = _fault(ledger)
+    if fault:
+        return fault
+    totals, action, applied = ledger.totals[0], ledger.action, ledger.applied
+    value, best, gap = ledger.values[VALUE], ledger.values[BEST_VALUE], ledger.values[REGRET]
+    if math.isnan(gap):
+        gap = best - value if best - value > TIE * (abs(best) + abs(value)) else 0.0
+    if gap != totals["gap"]:
+        totals["banked"] += totals["gap"] * totals["streak"]
+        totals["gap"], totals["streak"] = gap, 0
+    if best != totals["best"]:
+        totals["best_banked"] += totals["best"] * (totals["round"] - totals["best_from"])
+        totals["best"], totals["best_from"] = best, totals["round"]
+
+    has_changed, overload = False, 0
+    for k in range(len(ledger.capacity)):
+        has_changed |= ledger.capacity[k] != ledger.last_capacity[k]
+        overload += max(action[k] - ledger.capacity[k], 0)
+    if has_changed:
+        for k in range(len(ledger.capacity)):
+            ledger.last_capacity[k] = ledger.capacity[k]
+    if len(ledger.changes):
+        has_changed |= ledger.changes[0] != totals["changes_seen"]
+        totals["changes_seen"] = ledger.changes[0]
+    added = total_change = 0
+    for k in range(len(action)):
+        added += max(action[k] - applied[k], 0)
+        total_change += action[k] - applied[k]
+        applied[k] = action[k]
+    if totals["round"]:  # the first round only sets the start
+        totals["moves"] += max(added, added - total_change)
+        if has_changed:
+            totals["episodes"] += 1
+            totals["changed_at"] = totals["round"] + 1
+
+    if len(ledger.actions):
+        for k in range(len(action)):
+            ledger.actions[totals["round"], k] = action[k]
+            ledger.rewards[totals["round"], k] = ledger.reward[k]
+    totals["last_overload"], totals["bounded"] = overload, 0
+    _pass_rounds(ledger, 1)
+    return OK
+
+
+@jit(fast=True)
+def _record_bounds(ledger: Ledger) -> None:
+    """Count the bounds that the policy has reported after the round just played."""
+    totals, since = ledger.totals[0], ledger.since
+    totals["bounded"], now, plays = 1, totals["round"], totals["plays"]
+    for k in range(len(ledger.capacity)):
+        capacity = min(ledger.capacity[k], plays)
+        have_met = (ledger.lower[k] == capacity) & (ledger.upper[k] == capacity)
+        since[k] = (since[k] if since[k] else now) if have_met else 0
+    if ledger.checkpoints[totals["checkpoint"] - 1]["round"] == now:
+        _sum_bounds(ledger.checkpoints[totals["checkpoint"] - 1], ledger.lower, ledger.upper)
+
+
+@jit(fast=True)
+def _play_round(ledger: Ledger) -> int:
+    """Have a compiled world play the action, and count the round."""
+    totals, action = ledger.totals[0], ledger.action
+    plays, total, is_legal = totals["plays"], 0, True
+    for k in range(len(action)):
+        is_legal &= (action[k] >= 0) & (action[k] <= plays)
+        total += action[k]
+        ledger.wanted[k] = action[k]
+    if not is_legal or total > plays:
+        return ILLEGAL
+    totals["in_world"] = 1
+    call(totals["world"], totals["world_block"], STEP)
+    fault = _record_round(ledger)
+    totals["in_world"] = fault != OK
+    return fault
+
+
+@jit(fast=True)
+def _loop(ledger: Ledger, position: Ints) -> int:
+    """Play a compiled pair up to a round. A settled policy, of any kind, only repeats itself."""
+    totals = ledger.totals[0]
+    policy, block, episodes = totals["policy"], totals["policy_block"], totals["episodes"]
+    for _ in range(1 + _STEPS_A_CALL // len(ledger.action)):
+        if totals["round"] >= totals["until"]:
+            return OK
+        position[ROUND] = totals["round"] + 1
+        is_asked = not totals["settled"]
+        if is_asked:
+            if totals["observer"]:
+                call(totals["observer"], totals["observer_block"], 0)
+            totals["settled"] = call(policy, block, SELECT)
+        else:
+            for k in range(len(ledger.action)):
+                ledger.action[k] = ledger.wanted[k]
+        fault = _play_round(ledger)
+        if fault:
+            return fault
+        if not totals["settled"]:
+            call(policy, block, UPDATE)
+        if totals["has_bounds"]:
+            if is_asked:
+                call(policy, block, BOUNDS)
+            _record_bounds(ledger)
+        if totals["stop_at_change"] and totals["episodes"] != episodes:
+            return OK
+        if totals["settled"] and not len(ledger.actions):  # a trace needs every round's rewards
+            ledger.most_to_skip[0], totals["in_world"] = totals["until"] - totals["round"], 1
+            skipped = call(totals["world"], totals["world_block"], SKIP)
+            if not 0 <= skipped <= ledger.most_to_skip[0]:
+                return BAD_SKIP
+            totals["in_world"] = 0
+            _pass_rounds(ledger, skipped)
+    return PAUSED
+
+
+@jit(fast=True)
+def _entry(task: int, given: Any) -> int:
+    ledger, position = given
+    if task == PLAY_ROUND:
+        return _play_round(ledger)
+    if task == RECORD_ROUND:
+        return _record_round(ledger)
+    if task == RECORD_BOUNDS:
+        _record_bounds(ledger)
+        return OK
+    return _loop(ledger, position)
+
+
+PROGRAM = Program(_entry)

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from capbench.model.arrays import Floats, Ints
-from capbench.model.policy import Policy
-from capbench.model.problem import Problem
+from capbench.common.arrays import Floats, Ints
+from capbench.contracts.policy import Policy
+from capbench.contracts.problem import Problem
 
 
 class Probe(Policy):

@@ -1,4 +1,4 @@
-"""One trial from start to end: a built-in in the compiled loop, any other policy step by step."""
+"""One trial from start to end. A compiled pair has the compiled loop; any other is stepped."""
 
 import reprlib
 from collections.abc import Callable
@@ -6,21 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from capbench.errors import NotApplicable, PluginError, PolicyError
-from capbench.model.arrays import Floats, Ints
-from capbench.model.environment import Environment
-from capbench.model.instance import Instance
-from capbench.model.policy import Policy
-from capbench.model.problem import Problem
-from capbench.model.streams import stream
-from capbench.simulation.bandit import Bandit, Keep
-from capbench.simulation.clock import CLOCK, ROUND, SEED
-from capbench.simulation.compiled import CompiledPolicy
-from capbench.simulation.environment_bandit import EnvironmentBandit
-from capbench.simulation.instance_bandit import InstanceBandit
-from capbench.simulation.legality import checked_diagnostics, whole_numbers
+from capbench.common.streams import stream
+from capbench.compiling.clock import CLOCK, ROUND, SEED
+from capbench.compiling.jit import Mode, running
+from capbench.contracts.compiled_policy import CompiledPolicy
+from capbench.contracts.environment import Environment
+from capbench.contracts.legality import checked_diagnostics
+from capbench.contracts.policy import Policy
+from capbench.contracts.problem import Problem
+from capbench.errors import CapbenchError, NotApplicable, PluginError, PolicyError
+from capbench.simulation.bandit import Bandit
+from capbench.simulation.stepping import Stepper
 from capbench.simulation.timeline import Timeline
-from capbench.simulation.trial import Trial
+from capbench.simulation.trial import Trial, trial_of
+from capbench.worlds.instance import Instance
+from capbench.worlds.instance_world import InstanceWorld
 
 Maker = Callable[[Problem, np.random.Generator], Policy]
 World = Instance | Environment
@@ -44,18 +44,27 @@ def worlds_of(environment: Any, make: Callable[..., Any], horizon: int) -> World
     return world
 
 
-def open_bandit(worlds: World | Worlds, horizon: int, seed: int, keep: Keep) -> Bandit:
-    """The bandit that a seed meets."""
+def open_bandit(
+    worlds: World | Worlds, horizon: int, seed: int, **options: Any
+) -> tuple[World, Bandit]:
+    """What a seed meets, and the bandit that plays it. The `options` are those of `Bandit`."""
     CLOCK.position[SEED], CLOCK.position[ROUND] = seed, 0
-    if isinstance(worlds, Instance):
-        return InstanceBandit(worlds, horizon, seed, keep)
     try:
-        world = worlds if isinstance(worlds, Environment) else worlds(seed)
+        world = worlds if isinstance(worlds, World) else worlds(seed)
         if isinstance(world, Instance):
-            return InstanceBandit(world, horizon, seed, keep)
-        return EnvironmentBandit(world, horizon, keep)
+            played = InstanceWorld(stream(seed, "noise"), horizon, instance=world)
+            return world, Bandit(played, horizon, **options)
+        return world, Bandit(world, horizon, **options)
     except BaseException as error:
         raise _placed(error, f"seed {seed}, making the environment") from error.__cause__
+
+
+def _player(policy: Policy, bandit: Bandit) -> Stepper | None:
+    """None for the compiled loop."""
+    if bandit.is_compiled and isinstance(policy, CompiledPolicy) and policy._can_stay_compiled():
+        bandit.admit(policy)
+        return None
+    return Stepper(policy, bandit)
 
 
 def run_trial(
@@ -63,7 +72,8 @@ def run_trial(
     worlds: World | Worlds,
     horizon: int,
     seed: int,
-    keep: Keep = Keep.NOTHING,
+    *,
+    trace: bool = False,
     timeline: Timeline | None = None,
     rounds: int | None = None,
 ) -> Trial:
@@ -72,37 +82,63 @@ def run_trial(
     What a plugin raises is raised here, with a note of the seed and round.
     """
     start = CLOCK.now()
-    bandit = open_bandit(worlds, horizon, seed, keep)
-    if timeline is not None:
-        bandit.follow(timeline)
-    if rounds is not None:
-        bandit.cut_short(rounds)
+    world, bandit = open_bandit(
+        worlds, horizon, seed, trace=trace, by_arm=timeline is not None, rounds=rounds
+    )
     try:
         policy = make(bandit.problem, stream(seed, "policy"))
     except BaseException as error:
         error.add_note(f"seed {seed}, in the constructor")
         raise
-    # A user's subclass of a built-in is stepped, so that its overrides run.
-    built_in = type(policy).__module__.startswith("capbench_policies.")
-    place, settled_on = "", None
+    place = ""
     try:
-        if built_in and isinstance(policy, CompiledPolicy) and isinstance(bandit, InstanceBandit):
-            bandit.play_compiled(policy)
-        else:
-            settled_on = _step(policy, bandit)
+        stepper = _player(policy, bandit)
+        for stop in [bandit.end] if timeline is None else timeline.rounds.tolist():
+            (stepper.play if stepper else bandit.loop)(stop)
+            if timeline is not None:
+                timeline.note(bandit)
         place = "after the last round"
-        diagnostics = checked_diagnostics(policy.diagnostics())
-        if settled_on is not None:
-            place = ""
-            _watch_settled(policy, bandit, *settled_on)
-        trial = bandit.finish(seconds=0.0, diagnostics=diagnostics)
+        diagnostics = stepper.diagnostics if stepper else None
+        if diagnostics is None:
+            diagnostics = checked_diagnostics(policy.diagnostics())
     except BaseException as error:
-        place = place or f"round {CLOCK.position[ROUND]}"
-        if bandit.at_fault:
-            place = f"round {bandit.round + 1}, in the environment"
+        failed_in = CLOCK.position[ROUND]
+        if not place and _may_be_a_kernels(error) and not isinstance(worlds, Environment):
+            error = _with_its_line(error, make, worlds, horizon, seed, failed_in)
+        place = place or f"round {failed_in}" + (
+            ", in the environment" if bandit.is_at_fault else ""
+        )
         raise _placed(error, f"seed {seed}, {place}") from error.__cause__
-    vars(trial)["seconds"] = CLOCK.now() - start
-    return trial
+    return trial_of(bandit, world, seconds=CLOCK.now() - start, diagnostics=diagnostics)
+
+
+def _may_be_a_kernels(error: BaseException) -> bool:
+    """Whether an error came straight out of compiled code, and so has no line."""
+    last = error.__traceback__
+    while last is not None and last.tb_next is not None:
+        last = last.tb_next
+    caller = last.tb_frame.f_globals.get("__name__", "") if last else ""
+    is_ours = caller.startswith(("capbench.contracts.compiled_", "capbench.simulation.bandit"))
+    return is_ours and isinstance(error, Exception) and not isinstance(error, CapbenchError)
+
+
+def _with_its_line(
+    error: BaseException, make: Maker, worlds: World | Worlds, horizon: int, seed: int, t: int
+) -> BaseException:
+    """Play the seed again, and its round t uncompiled. Gives that error, if it is the same."""
+    try:
+        _, bandit = open_bandit(worlds, horizon, seed)
+        policy = make(bandit.problem, stream(seed, "policy"))
+        stepper = _player(policy, bandit)
+        (stepper.play if stepper else bandit.loop)(t - 1)
+        bandit.uncompile()
+        with running(Mode.UNCOMPILED), np.errstate(all="ignore"):
+            (stepper or Stepper(policy, bandit)).play(t)
+    except Exception as again:
+        if type(again) is type(error):
+            again.__suppress_context__ = True
+            return again
+    return error
 
 
 def _placed(error: BaseException, place: str) -> BaseException:
@@ -114,51 +150,3 @@ def _placed(error: BaseException, place: str) -> BaseException:
         error = late.with_traceback(error.__traceback__)
     error.add_note(place)
     return error
-
-
-def _step(policy: Policy, bandit: Bandit) -> tuple[list[int], Ints, Floats] | None:
-    """Play up to the end, or to the round in which the policy is settled.
-
-    In that case it gives the plays that the policy asked for, those applied, and their rewards.
-    """
-    arms, position = bandit.problem.arms, CLOCK.position
-    has_bounds = getattr(policy.capacity_bounds, "__func__", None) is not Policy.capacity_bounds
-    for position[ROUND] in range(1, bandit.end + 1):
-        if bandit.speaks and (info := bandit.news()) is not None:
-            policy.observe(info)
-        settled = policy.settled
-        if settled and callable(settled):
-            raise PolicyError("settled must be an attribute or property, not a method")
-        action = whole_numbers(policy.select(), arms, "select() returned")
-        promise = action.tolist() if settled else None
-        reward = bandit.step(action)
-        if promise is None:
-            policy.update(action, reward)
-        if has_bounds:
-            bandit.judge(policy.capacity_bounds())
-        if promise is not None:
-            return promise, action, reward
-    return None
-
-
-def _watch_settled(
-    policy: Policy, bandit: Bandit, promise: list[int], action: Ints, reward: Floats
-) -> None:
-    """Go on asking a settled policy for a while. If it moves, the closed form would be wrong."""
-    settled_in = bandit.round
-    for first, last in bandit.watched_rounds():
-        bandit.hold(first - 1)
-        while bandit.round < (last if policy.settled else bandit.end):
-            policy.update(action, reward)
-            CLOCK.position[ROUND] = bandit.round + 1
-            if bandit.speaks and (info := bandit.news()) is not None:
-                policy.observe(info)
-            action = whole_numbers(policy.select(), len(promise), "select() returned")
-            if action.tolist() != promise:
-                raise PolicyError(
-                    f"select() returned {reprlib.repr(action.tolist())}, but the policy was "
-                    f"settled on {reprlib.repr(promise)} in round {settled_in}. Set `settled` only "
-                    "once the action can never change, and give any other flag another name"
-                )
-            reward = bandit.step(action)
-            bandit.repeat_bounds()

@@ -5,10 +5,11 @@ from typing import Any, TypeGuard
 
 import numpy as np
 
-from capbench.model.arrays import Floats, Ints
-from capbench.model.environment import Environment
-from capbench.model.instance import Instance
-from capbench.simulation.ledger import Ledger
+from capbench.common.arrays import Floats, Ints
+from capbench.contracts.compiled_environment import CompiledEnvironment
+from capbench.contracts.environment import Environment
+from capbench.simulation.bandit import Bandit
+from capbench.worlds.instance import Instance
 
 Columns = dict[str, np.ndarray[Any, np.dtype[Any]]]
 
@@ -43,7 +44,7 @@ class Trial:
     diagnostics: dict[str, float]
     actions: Ints | None = field(repr=False)
     rewards: Floats | None = field(repr=False)
-    _ledger: Ledger = field(repr=False)
+    _bandit: Bandit = field(repr=False)
     _world: Instance | Environment = field(repr=False)
 
     @property
@@ -55,7 +56,7 @@ class Trial:
         names = ["round", "regret", "lower", "upper"]
         if not _is_static(self._world):
             names += ["best_total", "changed_at"]
-        return {name: self._ledger.marks[name].copy() for name in names}
+        return {name: self._bandit.ledger.checkpoints[name].copy() for name in names}
 
     @property
     def arms(self) -> Columns:
@@ -63,43 +64,58 @@ class Trial:
 
         They are as they stand at the horizon.
         """
-        arms, ours = self._ledger.arms, isinstance(self._world, Instance)
-        bounded, sized = bool(self._ledger.book["bounded"][0]), self._world.capacity is not None
-        return {
-            "arm": np.arange(len(arms)),
-            "capacity": np.where(sized, arms["size"], np.nan),
-            "utility": np.where(sized and ours, arms["utility"], np.nan),
-            "best_plays": arms["best"].copy() if ours else np.full(len(arms), np.nan),
-            "lower": np.where(bounded, arms["lower"], np.nan),
-            "upper": np.where(bounded, arms["upper"], np.nan),
-            "convergence_time": np.where((arms["since"] > 0) & sized, arms["since"], np.nan),
-        }
+        return by_arm(self._bandit)
+
+
+def by_arm(bandit: Bandit) -> Columns:
+    """The table of arms as it stands, with NaN for empty."""
+    ledger, world, arms = bandit.ledger, bandit.world, bandit.problem.arms
+
+    def column(values: Any, is_known: object = True) -> Any:
+        is_known = is_known and np.shape(values) == (arms,)
+        return np.array(values, np.float64) if is_known else np.full(arms, np.nan)
+
+    bounded, is_compiled = ledger.totals[0]["bounded"], isinstance(world, CompiledEnvironment)
+    best: Any = getattr(world, "best_action", None) if is_compiled else None
+    return {
+        "arm": np.arange(arms),
+        "capacity": column(ledger.capacity),
+        "utility": column(getattr(world, "utility", None), is_compiled),
+        "best_plays": np.array(best) if np.shape(best) == (arms,) else column(None),
+        "lower": column(ledger.lower, bounded),
+        "upper": column(ledger.upper, bounded),
+        "convergence_time": np.where(ledger.since > 0, ledger.since, np.nan),
+    }
 
 
 def _is_static(world: Instance | Environment) -> TypeGuard[Instance]:
     return isinstance(world, Instance) and world._is_static
 
 
-def close_ledger(ledger: Ledger, world: Instance | Environment, **rest: Any) -> Trial:
-    """The trial that a finished ledger describes."""
-    book, arms, last = ledger.book[0], ledger.arms, ledger.marks[-1]
+def trial_of(bandit: Bandit, world: Instance | Environment, **rest: Any) -> Trial:
+    """What a bandit has measured, once it has been played to its end."""
+    ledger = bandit.ledger
+    totals, last = ledger.totals[0], ledger.checkpoints[-1]
     converged = convergence_time = wrong = None
-    if book["bounded"] and world.capacity is not None:
-        since = arms["since"].tolist()
+    if totals["bounded"] and len(ledger.capacity):
+        since = ledger.since.tolist()
         converged = min(since) > 0
         convergence_time = max(since) if converged else None
-        capacity = arms["capacity"]
-        wrong = int(np.count_nonzero((arms["lower"] > capacity) | (arms["upper"] < capacity)))
-    horizon, last_miss = int(last["round"]), int(book["last_miss"])
+        capacity = np.minimum(ledger.capacity, bandit.problem.plays)
+        wrong = int(np.count_nonzero((ledger.lower > capacity) | (ledger.upper < capacity)))
+    end, last_miss, episodes = bandit.end, int(totals["last_miss"]), int(totals["episodes"])
+    is_traced = len(ledger.actions) > 0
     return Trial(
         regret=float(last["regret"]),
         converged=converged,
         convergence_time=convergence_time,
-        optimal_from=last_miss + 1 if last_miss < horizon else None,
+        optimal_from=last_miss + 1 if last_miss < end else None,
         wrong_capacities=wrong,
-        recovery_time=float(book["recovering"] / book["episodes"]) if book["episodes"] else None,
-        best_value=world.best_value if _is_static(world) else float(last["best_total"]) / horizon,
-        _ledger=ledger,
+        recovery_time=int(totals["recovering"]) / episodes if episodes else None,
+        best_value=world.best_value if _is_static(world) else float(last["best_total"]) / end,
+        actions=ledger.actions if is_traced else None,
+        rewards=ledger.rewards if is_traced else None,
+        _bandit=bandit,
         _world=world,
         **rest,
     )

@@ -1,1 +1,4 @@
-"""`capbench tune`: search each policy's ranges, then run the scenario with the winners."""
+"""`capbench tune`: search each policy's ranges, then run the scenario with the winners.
+
+It may import `runs` and all below.
+"""

@@ -7,18 +7,18 @@ from dataclasses import dataclass, field, replace
 from statistics import fmean, geometric_mean
 from typing import Any
 
-from capbench.backends.recipe import Recipe
-from capbench.backends.work import Outcome, Work
 from capbench.errors import InputError
+from capbench.execution.recipe import Recipe
+from capbench.execution.work import Outcome, Work
 from capbench.parsing.calls import call_form
 from capbench.plugins.configured import Plugin
 from capbench.plugins.parameters import plain
+from capbench.plugins.versions.code import hashed
 from capbench.runs.checks import ROUNDS, Check, readings_of, shortened
 from capbench.scenario.contenders import Contender
 from capbench.scenario.setting import Setting
 from capbench.tuning.proposals import Proposals
 from capbench.tuning.terms import Terms
-from capbench.versioning.code import hashed
 from capbench_tracking.credentials import redacted
 from capbench_tracking.records import Candidate, spelled_seeds
 from capbench_tracking.store.candidates import Search
@@ -76,8 +76,8 @@ class Contest:
         key = [contender.version, [s.id for s in settings], spelled_seeds(terms.seeds)]
         self.search = Search(experiment, hashed(json.dumps(key))[:16], self.label, owner)
         plugins = [contender.plugin, *(p for setting in settings for p in setting.plugins)]
-        self._resume = resume and all(plugin.code.has_source for plugin in plugins)
-        self._has_their_code = not all(plugin.code.built_in for plugin in plugins)
+        self._resume = resume and all(plugin.has_source for plugin in plugins)
+        self._has_their_code = any(plugin.needs_checks for plugin in plugins)
         self._checked_seed = terms.seeds[:2][-1]
         self._tried: dict[str, dict[str, Any]] = {}  # the parameters of each version, in order
         self._known: dict[str, Candidate] = {}

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from capbench.model.draws import Draw
+from capbench.worlds.draws import Draw
 
 with warnings.catch_warnings(
     action="ignore"

@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
+from capbench.common import limits
+from capbench.common.values import whole
 from capbench.errors import FieldError, InputError, argument
-from capbench.model import limits
-from capbench.model.draws import Draw
-from capbench.model.values import whole
 from capbench.parsing.seeds import parse_seeds
 from capbench.plugins.configured import Plugin
 from capbench.scenario.contenders import Contender
 from capbench.scenario.loading import Scenario
 from capbench.scenario.ranges import usual_ranges
 from capbench.scenario.writing import scenario_text
+from capbench.worlds.draws import Draw
 from capbench_tracking.records import spelled_seeds
 
 BUDGET, SEEDS = 40, 20
@@ -72,7 +72,7 @@ def _check_output(output: Path, scenario: Scenario) -> None:
         raise InputError(f"{output} exists, and was not written by tune. Name another file")
     if str(output.resolve()) == scenario.source:
         raise InputError(f"{flag} names the scenario itself. Name another file")
-    for plugin in scenario.plugins:
+    for plugin in scenario.with_inner:
         if not plugin.code.reference:
             raise InputError(
                 f"{plugin.code.name} has no file for a scenario to name. Leave {flag} out"

@@ -5,9 +5,8 @@ from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 
-from capbench.backends.backend import Backend
-from capbench.backends.work import Batch
-from capbench.console import Reporter
+from capbench.execution.backend import Backend
+from capbench.execution.work import Batch
 from capbench.parsing.calls import call_form
 from capbench.parsing.notation import counted
 from capbench.plugins.parameters import plain
@@ -16,6 +15,7 @@ from capbench.runs.checks import verify
 from capbench.runs.options import open_backend
 from capbench.runs.order import Order
 from capbench.runs.plan import plan_of
+from capbench.runs.progress import Reporter
 from capbench.runs.publishing import plots_folder
 from capbench.runs.watching import Watch
 from capbench.tuning.contest import Attempt, Contest

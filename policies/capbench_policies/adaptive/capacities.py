@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from capbench import Problem
-from capbench.simulation.compiled import CompiledPolicy, Floats, Ints, Program, subroutine
+from capbench import CompiledPolicy, Kernels, Problem, jit
 from capbench_policies import cap_ts
+from capbench_policies.adaptive.demand import demand_in
 from capbench_policies.adaptive.guard import Guard, confine, end_round, new_guard, set_demand
 from capbench_policies.adaptive.watch import (
     IGNORE,
@@ -23,6 +23,7 @@ from capbench_policies.adaptive.watch import (
     probe_step,
     start_probe,
 )
+from capbench_policies.arrays import Floats, Ints, copy_bounds
 from capbench_policies.cap_ts_auction import Prices, auction
 from capbench_policies.cap_ts_posterior import Arm
 
@@ -37,7 +38,7 @@ class State(NamedTuple):
     sampled: Ints  # the plays whose rewards the learner gets
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def _forecast(arm: Arm, plays: int) -> tuple[float, float]:
     """The posterior's mean reward at some plays, and the variance of that."""
     weight = mean = scatter = 0.0
@@ -54,13 +55,13 @@ def _forecast(arm: Arm, plays: int) -> tuple[float, float]:
     return mean, scatter
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def _forget(arm: Arm) -> None:
     arm.samples = arm.size = 0
     arm.news = arm.residual = arm.freedom = arm.repeats = arm.squares = arm.spikes = arm.calm = 0.0
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def _bound_bids(state: State) -> None:
     for k in range(len(state.sampled)):
         bid, floor = state.learner.bids[k], state.guard.floor[k]
@@ -71,7 +72,7 @@ def _bound_bids(state: State) -> None:
             bid.claim, bid.urgency = floor, math.inf
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def _is_idle(state: State, k: int) -> bool:
     """Whether an arm has plays for which it gives next to nothing."""
     arm, held = state.learner.arms[k], state.learner.greedy[k]
@@ -80,7 +81,7 @@ def _is_idle(state: State, k: int) -> bool:
     return bool(_forecast(arm, held)[0] < _WORTHLESS * state.watch.world[0].rate * held)
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def _watch_bids(state: State, prices: Prices) -> None:
     """Keep an arm in doubt at its plays, and probe those that are due and not busy learning."""
     learner, watch = state.learner, state.watch
@@ -115,8 +116,8 @@ def _watch_bids(state: State, prices: Prices) -> None:
     note_worth(watch, value, learner.greedy)
 
 
-@subroutine
-def plan(state: State, action: Ints) -> bool:
+@jit(fast=True, inline=False)
+def select(state: State, action: Ints) -> bool:
     learner, demand = state.learner, state.guard.demand[0]
     cap_ts.open_bids(learner)
     _bound_bids(state)
@@ -130,8 +131,8 @@ def plan(state: State, action: Ints) -> bool:
     return False
 
 
-@subroutine
-def learn(state: State, action: Ints, reward: Floats) -> None:
+@jit(fast=True, inline=False)
+def update(state: State, action: Ints, reward: Floats) -> None:
     learner, sampled = state.learner, state.sampled
     for k in range(len(action)):
         arm = learner.arms[k]
@@ -145,7 +146,7 @@ def learn(state: State, action: Ints, reward: Floats) -> None:
                 sampled[k] = 0
             elif verdict == RESTART:
                 _forget(arm)
-    cap_ts.learn(learner, sampled, reward)
+    cap_ts.update(learner, sampled, reward)
     for k in range(len(action)):
         learner.previous[k] = action[k]
         # An arm's first reward has no forecast to be checked against, but a wild one fits no model.
@@ -156,9 +157,16 @@ def learn(state: State, action: Ints, reward: Floats) -> None:
     state.watch.world[0].rounds += 1
 
 
-@subroutine
-def hear(state: State, plays: int) -> None:
-    set_demand(state.guard, plays)
+@jit(fast=True, inline=False)
+def observe(state: State, info: Any) -> None:
+    plays = demand_in(info, state.learner.plays)
+    if plays >= 0:
+        set_demand(state.guard, plays)
+
+
+@jit(fast=True)
+def bounds(state: State, lower: Ints, upper: Ints) -> None:
+    copy_bounds(state.learner, lower, upper)
 
 
 class AdaptiveCapTS(CompiledPolicy):
@@ -169,8 +177,8 @@ class AdaptiveCapTS(CompiledPolicy):
         max_moves: the most plays to move in one round.
     """
 
-    _program = Program(plan, learn, hear)
-    _takes_missing = True
+    kernels = Kernels(select=select, update=update, observe=observe, bounds=bounds, takes_nan=True)
+    is_cheap_to_make = True
 
     def __init__(
         self,
@@ -182,10 +190,11 @@ class AdaptiveCapTS(CompiledPolicy):
         max_moves: int | None = None,
     ) -> None:
         super().__init__(problem, rng)
+        watch = new_watch(problem)
         guard = new_guard(problem, min_plays, max_plays, max_moves)
         learner = cap_ts.new_state(problem, rng)
-        self._state = State(learner, new_watch(problem), guard, np.zeros(problem.arms, np.int64))
-        self._bounds = learner.lower, learner.upper
+        self.state = State(learner, watch, guard, np.zeros(problem.arms, np.int64))
+        self._watch = watch
 
     def diagnostics(self) -> dict[str, float]:
-        return {"restarts": float(self._state.watch.world[0]["changes"])}
+        return {"restarts": float(self._watch.world[0]["changes"])}

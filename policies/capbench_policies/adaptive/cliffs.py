@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from capbench.simulation.compiled import subroutine
+from capbench import jit
 
 _BLANK, _CLEAR = 3.0, 6.0  # in standard deviations: a reward that may be none, and one that is not
 _FALL = 0.02  # the least share of the reward at fewer plays that a fall loses
@@ -24,13 +24,13 @@ CLIFF = np.dtype(
 )
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def reset(cliff: Any) -> None:
     cliff.works = cliff.fails = cliff.strikes = cliff.blank = 0
     cliff.level = 0.0
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def ceiling(cliff: Any, most: int) -> int:
     """The most plays to try next. An edge counts only once it has been seen twice."""
     if not cliff.fails:
@@ -40,7 +40,7 @@ def ceiling(cliff: Any, most: int) -> int:
     return min(most, allowed)
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def has_fallen(cliff: Any, plays: int, reward: float, deviation: float) -> bool:
     """Take note of a reward from beyond a cliff."""
     least = max(_CLEAR * deviation, _FALL * cliff.level)
@@ -53,7 +53,7 @@ def has_fallen(cliff: Any, plays: int, reward: float, deviation: float) -> bool:
     return True
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def reveals_cliff(cliff: Any, plays: int, reward: float, deviation: float) -> bool:
     """Whether this reward shows that the learner's earlier nothing came from beyond a cliff."""
     if not (plays < cliff.blank and reward > _CLEAR * deviation):
@@ -62,7 +62,7 @@ def reveals_cliff(cliff: Any, plays: int, reward: float, deviation: float) -> bo
     return True
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def note_learned(cliff: Any, plays: int, reward: float, deviation: float) -> None:
     if plays < cliff.works:
         return

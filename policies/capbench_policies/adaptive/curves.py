@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from capbench import Problem
-from capbench.simulation.compiled import CompiledPolicy, Floats, Ints, Program, Records, subroutine
+from capbench import CompiledPolicy, Kernels, Problem, jit
 from capbench_policies import curve_ts
 from capbench_policies.adaptive import cliffs
+from capbench_policies.adaptive.demand import demand_in
 from capbench_policies.adaptive.guard import Guard, confine, end_round, new_guard, set_demand
 from capbench_policies.adaptive.watch import (
     IGNORE,
@@ -25,7 +25,8 @@ from capbench_policies.adaptive.watch import (
     probe_step,
     start_probe,
 )
-from capbench_policies.curve_beliefs import Beliefs, draw, knot_above, observe, refresh
+from capbench_policies.arrays import Floats, Ints, Records
+from capbench_policies.curve_beliefs import Beliefs, add_samples, draw, knot_above, refresh
 from capbench_policies.curve_climb import choose
 from capbench_policies.curve_ts import NEXT_DRAW
 
@@ -45,7 +46,7 @@ class State(NamedTuple):
     chosen_for: Ints  # the demand that the held action is for
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def _summarise(b: Beliefs, posterior: Floats) -> None:
     """From the Cholesky factor, by Takahashi's recursion, which stays within its bands."""
     last = len(b.knots) - 1
@@ -69,7 +70,7 @@ def _summarise(b: Beliefs, posterior: Floats) -> None:
             )
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def _forecast(state: State, arm: int, plays: int) -> tuple[float, float]:
     """The posterior's mean reward at some plays, and the variance of that."""
     if plays == 0:
@@ -84,7 +85,7 @@ def _forecast(state: State, arm: int, plays: int) -> tuple[float, float]:
     return lower * known[j - 1, 0] + upper * known[j, 0], max(variance, 0.0)
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def _forget(b: Beliefs, arm: int) -> None:
     """All but its noise, which is taken from the watch."""
     b.peak[arm], b.last_knot[arm] = 0.0, 0
@@ -93,7 +94,7 @@ def _forget(b: Beliefs, arm: int) -> None:
         b.last_plays[arm, j] = 0
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def _choose(state: State) -> None:
     """Draw curves, and hold the best action for them in which each arm in doubt keeps its plays."""
     learner, guard, world = state.learner, state.guard, state.watch.world[0]
@@ -113,7 +114,7 @@ def _choose(state: State) -> None:
     learner.clock[NEXT_DRAW] = world.rounds + curve_ts.rounds_to_hold(learner, age)
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def _cheapest(state: State, action: Ints, taker: int, step: int) -> tuple[int, float]:
     """The arm that would lose least by giving up some plays, or -1, and that loss."""
     giver, least = -1, math.inf
@@ -127,7 +128,7 @@ def _cheapest(state: State, action: Ints, taker: int, step: int) -> tuple[int, f
     return giver, least
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def _probe(state: State, action: Ints) -> None:
     """Give more plays to the arm whose turn it is, if a probe of it is due."""
     watch, cost = state.watch, state.learner.climb.cost
@@ -156,8 +157,8 @@ def _probe(state: State, action: Ints) -> None:
         start_probe(watch, arm, action[arm])
 
 
-@subroutine
-def plan(state: State, action: Ints) -> bool:
+@jit(fast=True, inline=False)
+def select(state: State, action: Ints) -> bool:
     learner, rounds, demand = state.learner, state.watch.world[0].rounds, state.guard.demand[0]
     if rounds <= (len(action) - 1) // learner.beliefs.knots[-1]:
         curve_ts.open_evenly(rounds, max(demand, 1), action)
@@ -171,7 +172,7 @@ def plan(state: State, action: Ints) -> bool:
     return False
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def _screen(state: State, arm: int, plays: int, reward: float) -> None:
     """Decide what the learner gets of a reward, and what it forgets first."""
     learner, watch, cliff = state.learner, state.watch, state.cliffs[arm]
@@ -201,8 +202,8 @@ def _screen(state: State, arm: int, plays: int, reward: float) -> None:
         learner.clock[NEXT_DRAW] = 0
 
 
-@subroutine
-def learn(state: State, action: Ints, reward: Floats) -> None:
+@jit(fast=True, inline=False)
+def update(state: State, action: Ints, reward: Floats) -> None:
     learner, watch, sampled, seen = state.learner, state.watch, state.sampled, state.seen
     for arm in range(len(action)):
         sampled[arm] = 0
@@ -210,7 +211,7 @@ def learn(state: State, action: Ints, reward: Floats) -> None:
             _screen(state, arm, action[arm], reward[arm])
         elif watch.arms[arm].kept:  # its doubt cannot be resolved now
             watch.arms[arm].kept = learner.clock[NEXT_DRAW] = 0
-    observe(learner.beliefs, sampled, seen)
+    add_samples(learner.beliefs, sampled, seen)
     for arm in range(len(action)):
         # The learner's own estimate would take a change, or an outlier, for noise.
         learner.beliefs.repeats[arm] = _SURE
@@ -219,9 +220,11 @@ def learn(state: State, action: Ints, reward: Floats) -> None:
     watch.world[0].rounds += 1
 
 
-@subroutine
-def hear(state: State, plays: int) -> None:
-    set_demand(state.guard, plays)
+@jit(fast=True, inline=False)
+def observe(state: State, info: Any) -> None:
+    plays = demand_in(info, state.learner.beliefs.knots[-1])
+    if plays >= 0:
+        set_demand(state.guard, plays)
 
 
 class AdaptiveCurveTS(CompiledPolicy):
@@ -232,8 +235,8 @@ class AdaptiveCurveTS(CompiledPolicy):
         max_moves: the most plays to move in one round.
     """
 
-    _program = Program(plan, learn, hear)
-    _takes_missing = True
+    kernels = Kernels(select=select, update=update, observe=observe, takes_nan=True)
+    is_cheap_to_make = True
 
     def __init__(
         self,
@@ -245,11 +248,12 @@ class AdaptiveCurveTS(CompiledPolicy):
         max_moves: int | None = None,
     ) -> None:
         super().__init__(problem, rng)
+        watch = new_watch(problem)
         guard = new_guard(problem, min_plays, max_plays, max_moves)
         learner = curve_ts.new_state(problem, rng)
-        self._state = State(
+        self.state = State(
             learner,
-            new_watch(problem),
+            watch,
             guard,
             cliffs=np.zeros(problem.arms, cliffs.CLIFF),
             sampled=np.zeros(problem.arms, np.int64),
@@ -257,6 +261,7 @@ class AdaptiveCurveTS(CompiledPolicy):
             posterior=np.zeros((*learner.climb.heights.shape, 3)),
             chosen_for=np.full(1, -1, np.int64),
         )
+        self._watch = watch
 
     def diagnostics(self) -> dict[str, float]:
-        return {"restarts": float(self._state.watch.world[0]["changes"])}
+        return {"restarts": float(self._watch.world[0]["changes"])}

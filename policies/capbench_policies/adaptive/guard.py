@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from capbench import InputError, NotApplicable, Problem
-from capbench.simulation.compiled import Ints, scale_down, subroutine
+from capbench import InputError, NotApplicable, Problem, jit, scale_down
+from capbench_policies.arrays import Ints
 
 Bound = int | Sequence[int]
 
@@ -66,7 +66,7 @@ def new_guard(
     )
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def set_demand(guard: Guard, plays: int) -> None:
     guard.demand[0] = plays
     for k in range(len(guard.floor)):
@@ -74,7 +74,7 @@ def set_demand(guard: Guard, plays: int) -> None:
     scale_down(guard.floor, plays)
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def confine(guard: Guard, action: Ints) -> None:
     """Make an action allowed. The demand and the bounds come before the limit on moves."""
     above, demand = guard.added, guard.demand[0]
@@ -90,7 +90,7 @@ def confine(guard: Guard, action: Ints) -> None:
     guard.planned[-1] = demand
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def _go_part_of_the_way(guard: Guard, action: Ints) -> None:
     """From the last action, brought within the bounds. Placing a rise in demand is no move."""
     added, removed, demand, total = guard.added, guard.removed, guard.demand[0], 0
@@ -105,7 +105,7 @@ def _go_part_of_the_way(guard: Guard, action: Ints) -> None:
         action[k] += added[k] - removed[k]
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def end_round(guard: Guard) -> None:
     """Moves count from our own last action: a system may have had fewer users than that allowed."""
     for k in range(len(guard.last)):

@@ -6,20 +6,13 @@ stands for failed requests. `docs/adaptive.md` lists what else differs from thei
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from capbench import InputError, Problem
-from capbench.simulation.compiled import (
-    CompiledPolicy,
-    Floats,
-    Ints,
-    Program,
-    Records,
-    jit,
-    scale_down,
-)
+from capbench import CompiledPolicy, InputError, Kernels, Problem, jit, scale_down
+from capbench_policies.adaptive.demand import demand_in
+from capbench_policies.arrays import Floats, Ints, Records
 
 _AIMD, _VEGAS, _GRADIENT2 = range(3)
 _WARM_UP = 10  # samples of which `gradient2` takes the plain mean
@@ -38,7 +31,7 @@ class State(NamedTuple):
     rng: np.random.Generator
 
 
-@jit
+@jit(fast=True)
 def _aimd(state: State, arm: Any, plays: int, latency: float) -> None:
     weight, deviations, decrease, _ = state.constants
     failed = latency == math.inf
@@ -55,7 +48,7 @@ def _aimd(state: State, arm: Any, plays: int, latency: float) -> None:
         arm.samples += 1
 
 
-@jit
+@jit(fast=True)
 def _vegas(state: State, arm: Any, plays: int, latency: float) -> None:
     alpha, beta, forget, _ = state.constants
     unit = max(1, math.floor(math.log10(arm.limit)))
@@ -76,7 +69,7 @@ def _vegas(state: State, arm: Any, plays: int, latency: float) -> None:
             arm.limit -= unit
 
 
-@jit
+@jit(fast=True)
 def _gradient2(state: State, arm: Any, plays: int, latency: float) -> None:
     tolerance, smoothing, queue, window = state.constants
     if latency < math.inf:
@@ -90,8 +83,8 @@ def _gradient2(state: State, arm: Any, plays: int, latency: float) -> None:
         arm.limit += smoothing * (gradient * arm.limit + queue - arm.limit)
 
 
-@jit
-def plan(state: State, action: Ints) -> bool:
+@jit(fast=True)
+def select(state: State, action: Ints) -> bool:
     """If the limits pass the demand they are scaled down, but no arm is left without a play."""
     first = 1 if state.demand[0] >= len(action) else 0
     for k in range(len(action)):
@@ -102,8 +95,8 @@ def plan(state: State, action: Ints) -> bool:
     return False
 
 
-@jit
-def learn(state: State, action: Ints, reward: Floats) -> None:
+@jit(fast=True)
+def update(state: State, action: Ints, reward: Floats) -> None:
     for k in range(len(action)):
         if action[k] and not math.isnan(reward[k]):
             arm, latency = state.arms[k], action[k] / reward[k] if reward[k] > 0 else math.inf
@@ -116,9 +109,11 @@ def learn(state: State, action: Ints, reward: Floats) -> None:
             arm.limit = min(max(arm.limit, 1), state.plays)
 
 
-@jit
-def hear(state: State, plays: int) -> None:
-    state.demand[0] = plays
+@jit(fast=True)
+def observe(state: State, info: Any) -> None:
+    plays = demand_in(info, state.plays)
+    if plays >= 0:
+        state.demand[0] = plays
 
 
 def _within(name: str, value: float, low: float, high: float = 1e9) -> float:
@@ -128,14 +123,13 @@ def _within(name: str, value: float, low: float, high: float = 1e9) -> float:
 
 
 class _Limiter(CompiledPolicy):
-    _program = Program(plan, learn, hear)
-    _takes_missing = True
+    kernels = Kernels(select=select, update=update, observe=observe, takes_nan=True)
 
     def _begin(self, rule: int, *constants: float) -> None:
         arms, plays = np.zeros(self.problem.arms, ARM), self.problem.plays
         arms["limit"] = max(plays // self.problem.arms, 1)
         padded: Any = (*constants, 0.0)[:4]
-        self._state = State(arms, np.full(1, plays, np.int64), rule, padded, plays, self.rng)
+        self.state = State(arms, np.full(1, plays, np.int64), rule, padded, plays, self.rng)
 
 
 class Aimd(_Limiter):
@@ -146,6 +140,13 @@ class Aimd(_Limiter):
         deviations: how far above that mean a latency is too high.
         decrease: what then multiplies the limit.
     """
+
+    is_cheap_to_make = True
+    ranges: ClassVar = {
+        "weight": {"loguniform": [0.003, 0.8]},
+        "deviations": {"uniform": [0.1, 5]},
+        "decrease": {"uniform": [0.5, 0.99]},
+    }
 
     def __init__(
         self,
@@ -172,6 +173,13 @@ class Vegas(_Limiter):
         alpha, beta: those sizes, in units of max(1, ⌊log₁₀ limit⌋).
         forget: the least latency is forgotten after up to this many samples for each play.
     """
+
+    is_cheap_to_make = True
+    ranges: ClassVar = {
+        "alpha": {"integers": [1, 20]},
+        "beta": {"integers": [1, 30]},
+        "forget": {"loguniform": [1, 3000]},
+    }
 
     def __init__(
         self,
@@ -200,6 +208,14 @@ class Gradient2(_Limiter):
         queue: the plays that it adds to each new limit.
         window: the samples of the mean.
     """
+
+    is_cheap_to_make = True
+    ranges: ClassVar = {
+        "tolerance": {"uniform": [1, 3]},
+        "smoothing": {"loguniform": [0.02, 1]},
+        "queue": {"loguniform": [0.1, 10]},
+        "window": {"choice": [20, 100, 600, 3000, 20_000]},
+    }
 
     def __init__(
         self,

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from capbench import Problem
-from capbench.simulation.compiled import Ints, Records, subroutine
+from capbench import Problem, jit
+from capbench_policies.arrays import Ints, Records
 
 LEARN, IGNORE, RESTART = range(3)
 
@@ -55,14 +55,14 @@ def new_watch(problem: Problem) -> Watch:
     return Watch(arms, np.zeros(1, WORLD), problem.reward == "per-play")
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def noise(watch: Watch, k: int, plays: int) -> float:
     """The variance of one reward."""
     variance: float = watch.arms[k].variance
     return variance * float(plays) ** 2 if watch.per_play else variance
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def _measure_noise(watch: Watch, k: int, plays: int, reward: float, floor: float) -> None:
     """From two rewards in a row at equal plays, which a change can spoil only once."""
     arm = watch.arms[k]
@@ -75,7 +75,7 @@ def _measure_noise(watch: Watch, k: int, plays: int, reward: float, floor: float
     arm.plays, arm.reward = plays, reward
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def acquit(watch: Watch, k: int) -> None:
     """Drop all doubt about an arm, whose past has been forgotten."""
     arm = watch.arms[k]
@@ -83,7 +83,7 @@ def acquit(watch: Watch, k: int) -> None:
     arm.kept, arm.probed = 0, watch.world[0].rounds
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def judge(watch: Watch, k: int, plays: int, reward: float, mean: float, variance: float) -> int:
     """What to do with a reward, given the forecast of its mean and the variance of that."""
     arm, world = watch.arms[k], watch.world[0]
@@ -103,7 +103,7 @@ def judge(watch: Watch, k: int, plays: int, reward: float, mean: float, variance
     return LEARN if counted == surprise else IGNORE
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def lifetime(watch: Watch) -> float:
     """The rounds that one arm is expected to stay as it is, going by the changes seen so far."""
     world = watch.world[0]
@@ -111,7 +111,7 @@ def lifetime(watch: Watch) -> float:
     return rounds
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def note_worth(watch: Watch, value: float, plays: Ints) -> None:
     """Take in the expected value of an action. It says what an arm that is out of use may offer."""
     world = watch.world[0]
@@ -119,7 +119,7 @@ def note_worth(watch: Watch, value: float, plays: Ints) -> None:
         world.surplus, world.rate = value / len(plays), value / plays.sum()
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def probe_step(watch: Watch, k: int, held: int, mean: float) -> int:
     """The plays beyond `held`, where it earns `mean`, that would show if the arm had grown."""
     rate = mean / held if held else watch.world[0].rate
@@ -129,7 +129,7 @@ def probe_step(watch: Watch, k: int, held: int, mean: float) -> int:
     return max(1, math.ceil(min(_SIGNAL * deviation / rate, 1 + held / 2)))
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def is_due(watch: Watch, k: int, loss: float, surplus: float) -> bool:
     """Whether to make a probe that loses `loss`, of an arm that earns `surplus` over its price.
 
@@ -143,6 +143,6 @@ def is_due(watch: Watch, k: int, loss: float, surplus: float) -> bool:
     return bool(waited > 1 and waited**2 * growth >= 2 * loss * lifetime(watch))
 
 
-@subroutine
+@jit(fast=True, inline=False)
 def start_probe(watch: Watch, k: int, plays: int) -> None:
     watch.arms[k].probed, watch.arms[k].probe = watch.world[0].rounds, plays

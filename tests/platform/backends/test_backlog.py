@@ -1,8 +1,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from capbench.backends.backlog import Backlog
-from capbench.backends.work import Needs, Outcome, Work
+from capbench.execution.backlog import Backlog
+from capbench.execution.work import Needs, Outcome, Work
 
 
 def work(seeds, **changes):
@@ -10,7 +10,6 @@ def work(seeds, **changes):
         "recipe": b"",
         "needs": Needs(),
         "version": "v",
-        "built_in": False,
         "has_succeeded": False,
     }
     return Work(seeds=range(seeds), **usual | changes)
@@ -18,7 +17,7 @@ def work(seeds, **changes):
 
 @given(st.lists(st.integers(1, 300), min_size=1, max_size=3), st.randoms(use_true_random=False))
 def test_every_seed_is_stored_exactly_once_whatever_happens(sizes, random):
-    backlog = Backlog([work(size, built_in=bool(size % 2)) for size in sizes])
+    backlog = Backlog([work(size) for size in sizes])
     flying, stored = [], []
     while backlog.waiting() or flying:
         while backlog.waiting() and len(flying) < 4:

@@ -11,10 +11,10 @@ from pathlib import Path
 import pytest
 
 import capbench
-from capbench.console import Reporter
 from capbench.runs.evaluation import Evaluation
 from capbench.runs.options import Options, open_backend
 from capbench.runs.order import order_of, scenarios_of
+from capbench.runs.progress import Reporter
 from capbench.runs.targets import open_request, targets_of
 from capbench_tracking.store.location import Location
 from capbench_tracking.store.store import Store
@@ -261,7 +261,7 @@ else:
 
 @pytest.mark.slow
 def test_classes_from_a_script_or_a_cell_run_on_workers_of_any_ray(store):
-    from capbench.backends.ray.silence import embedded_environment, private_folder
+    from capbench.execution.ray.silence import embedded_environment, private_folder
 
     scenario()
     write("code/amounts.py", "def first(): return 1")
@@ -318,7 +318,7 @@ def test_a_long_trial_reports_its_round_and_the_time_left_in_a_log(store, backen
 def test_an_environment_that_hangs_or_dies_fails_its_own_trials(store):
     text = """
     import os, time, capbench
-    from capbench_policies.environments.delayed import Delayed
+    from capbench.worlds.delayed import Delayed
 
     class Moody(Delayed):
         def step(self, action):

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import capbench
-from capbench.cluster.submission import submission_of
+from capbench.jobs.submission import submission_of
 from capbench.runs.options import Options
 from capbench.scenario.loading import Changes, load_all
 from commands import (
@@ -23,6 +23,7 @@ from commands import (
     until,
     write,
 )
+from kernels import copy_of_pc_capul
 from ray_cluster import RayCluster, free_port
 from tracking_server import TrackingServer
 
@@ -71,6 +72,15 @@ def local_numbers():
     return numbers(
         capbench.run("tiny.yaml", backend="local", trial_runs=False, project=project).trials
     )
+
+
+def test_a_copy_of_a_built_in_is_submitted_alone_and_inside_another(lab, cluster):
+    copy_of_pc_capul()
+    scenario("[mine.py, pc-capul, restart(policy=mine.py), restart(policy=pc-capul)]")
+    lab("submit", "tiny.yaml", "--address", cluster.dashboard).wait()
+    regrets = capbench.load().trials.sort_values("seed").groupby("policy")["regret"].agg(list)
+    assert regrets["Mine"] == regrets["pc-capul"]
+    assert regrets["restart(policy=mine.py)"] == regrets["restart(policy=pc-capul)"]
 
 
 def test_a_job_runs_the_submitters_code_on_both_nodes(lab, cluster, server):
@@ -124,7 +134,7 @@ def test_a_job_with_nowhere_to_put_its_results_is_refused(lab, cluster, monkeypa
         assert "mlflow server --backend-store-uri" in repr(program.wait(2))
     # What the job's program does on a cluster that names no server.
     submission_of(load_all(["tiny.yaml"], Changes()), Options(), None, None).write(Path("job"))
-    nameless = Program("-m", "capbench.cluster.entrypoint", python=True, cwd="job")
+    nameless = Program("-m", "capbench.jobs.entrypoint", python=True, cwd="job")
     assert "no tracking server is named" in nameless.wait(2).err
     assert not list(Path().glob("on-*"))
 

@@ -16,7 +16,7 @@ import pytest
 import requests
 
 import capbench
-from capbench.cluster.submission import submission_of
+from capbench.jobs.submission import submission_of
 from capbench.runs.options import Options
 from capbench.scenario.loading import Changes, load_all
 from commands import Program, needed, numbers, plugin, scenario, until, write

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from bandits import best_value, instances, value
 from capbench import InputError, Instance, Problem, simulate
-from capbench.model.curves import fit_capacity
+from capbench.worlds.curves import fit_capacity
 
 USUAL = {"capacity": [3, 2], "utility": [4, 2], "plays": 6, "cost": 0.1, "sigma": 0.5}
 points = st.dictionaries(st.integers(1, 8), st.integers(-20, 90).map(lambda n: n / 10), min_size=1)

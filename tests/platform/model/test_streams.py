@@ -2,8 +2,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from capbench.model.streams import NOISES, draw_noise, stream
+from bandits import draw_noise
+from capbench import Instance, simulate
+from capbench.common.streams import stream
 from capbench.scenario.loading import Changes, load_all
+
+NOISES = ("gaussian", "uniform", "student-t", "bernoulli")
 
 
 def test_the_streams_are_pinned():
@@ -27,10 +31,15 @@ def test_the_streams_are_pinned():
 
 
 @pytest.mark.parametrize("noise", NOISES)
-def test_noise_does_not_depend_on_the_size_of_its_blocks(noise):
-    rng = stream(3, "noise")
-    pieces = np.concatenate([draw_noise(rng, noise, rounds, 3) for rounds in (1, 7, 42)])
-    assert np.array_equal(pieces, draw_noise(stream(3, "noise"), noise, 50, 3))
+def test_a_world_draws_numpys_own_noise_to_the_last_bit(noise):
+    coins = noise == "bernoulli"
+    rest = (
+        {"utility": [0.5] * 3, "reward": "per-play"} if coins else {"utility": [0] * 3, "sigma": 1}
+    )
+    instance = Instance(capacity=[1] * 3, plays=3, noise=noise, **rest)
+    rewards = simulate("uniform", instance, horizon=5000, seed=3, trace=True).rewards
+    expected = draw_noise(stream(3, "noise"), noise, 5000, 3)
+    assert np.array_equal(rewards, expected < 0.5 if coins else expected)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 import capbench
 from capbench import InputError, Policy, Problem, make_policy
-from capbench.model import limits
+from capbench.common import limits
 from capbench.plugins.parameters import plain
 from commands import QUICK, Program, plugin, scenario, write
 

@@ -12,7 +12,6 @@ import capbench
 from bandits import stepped
 from capbench.plugins.kinds import POLICY
 from capbench.plugins.parameters import maker
-from capbench.simulation.bandit import Keep
 from capbench.simulation.simulator import run_trial
 from capbench.simulation.timeline import Timeline
 from capbench_tracking.plots.figures import rendered
@@ -60,14 +59,12 @@ def test_the_timeline_has_what_stepping_sees_and_changes_no_number(seed, changin
             return bounds[-1]
 
     plain = capbench.simulate(Watched, instance, horizon=horizon, seed=seed, trace=True)
-    for policy, keep in [
-        (python, Keep.ROUNDS),
-        (python.__base__, Keep.ROUNDS),
-        (python.__base__, Keep.TOTALS),
-    ]:
+    for policy, trace in [(python, True), (python.__base__, True), (python.__base__, False)]:
         timeline = Timeline(horizon)
-        trial = run_trial(maker(POLICY, policy, {}), instance, horizon, seed, keep, timeline)
-        found, at = timeline.columns(has_capacity=True, is_instance=True), timeline.rounds - 1
+        trial = run_trial(
+            maker(POLICY, policy, {}), instance, horizon, seed, trace=trace, timeline=timeline
+        )
+        found, at = timeline.columns(), timeline.rounds - 1
         assert trial.regret == plain.regret == found["regret"][-1]
         assert found["regret_by_arm"].sum(axis=1) == pytest.approx(found["regret"])
         spans = np.diff(at, prepend=-1)[:, None]

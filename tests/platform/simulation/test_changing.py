@@ -12,15 +12,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import capbench
-from bandits import instances, mean_reward, stepped
+from bandits import draw_noise, instances, mean_reward, stepped
 from capbench import InputError, Instance, NotApplicable, Policy, simulate, theory
-from capbench.model.streams import draw_noise, stream
+from capbench.common.streams import stream
 from capbench.plugins.kinds import POLICY
 from capbench.plugins.parameters import maker
-from capbench.simulation.bandit import Keep
-from capbench.simulation.ledger import SCALE_DOWN
 from capbench.simulation.simulator import run_trial
-from capbench.simulation.traces import trace_of
+from capbench.simulation.tracing import trace_of
+from capbench.worlds.best_action import scale_down
 from capbench_policies.uniform import Uniform
 
 FIGURES = ("regret", "converged", "convergence_time", "optimal_from", "wrong_capacities")
@@ -92,10 +91,15 @@ def brute_force(instance, changes, actions):
     return list(zip(*rounds, strict=True))
 
 
+def totals(trial):
+    trace = trace_of(trial, with_rounds=False)
+    return {"moves": trace.moves, "overload": trace.overload}
+
+
 def assert_same(one, other):
     assert [getattr(one, name) for name in FIGURES] == [getattr(other, name) for name in FIGURES]
     np.testing.assert_equal((one.rounds, one.arms), (other.rounds, other.arms))
-    assert trace_of(one)._totals == trace_of(other)._totals
+    assert totals(one) == totals(other)
 
 
 @pytest.mark.parametrize("name", ["uniform", "pc-capul", "etc-ucb", "cap-ts"])
@@ -105,18 +109,17 @@ def test_regret_equals_brute_force_and_all_ways_to_play_agree(name, world, seed)
     instance, changes, horizon = world
     python = stepped(name)
 
-    def played(policy, keep):
-        return run_trial(maker(POLICY, policy, {}), instance, horizon, seed, keep)
+    def played(policy, trace):
+        return run_trial(maker(POLICY, policy, {}), instance, horizon, seed, trace=trace)
 
     try:
-        trial = played(python, Keep.ROUNDS)
+        trial = played(python, trace=True)
     except NotApplicable:
         return
-    compiled = played(python.__base__, Keep.ROUNDS)
+    compiled = played(python.__base__, trace=True)
     np.testing.assert_equal((compiled.actions, compiled.rewards), (trial.actions, trial.rewards))
-    for other in (compiled, played(python, Keep.TOTALS), played(python.__base__, Keep.TOTALS)):
+    for other in (compiled, played(python, trace=False), played(python.__base__, trace=False)):
         assert_same(trial, other)
-    assert played(python.__base__, Keep.NOTHING).regret == trial.regret
 
     best, value, capacity, plays = brute_force(instance, changes, trial.actions)
     gaps, rounds = np.subtract(best, value), trial.rounds["round"] - 1
@@ -139,7 +142,7 @@ def test_regret_equals_brute_force_and_all_ways_to_play_agree(name, world, seed)
     steps = np.diff(trial.actions, axis=0)
     moves = np.maximum(steps.clip(0).sum(axis=1), (-steps).clip(0).sum(axis=1)).sum()
     overload = None if instance.curves else (trial.actions - np.array(capacity)).clip(0).sum()
-    assert trace_of(trial)._totals == {"moves": moves, "overload": overload}
+    assert totals(trial) == {"moves": moves, "overload": overload}
     if instance.curves is None:
         covered = all(sum(m) <= n for m, n in zip(capacity, plays, strict=True))
         assert instance.problem(horizon).scarce == (covered and instance.plays >= instance.arms)
@@ -168,7 +171,7 @@ def test_scaling_down_is_by_largest_remainders_with_ties_to_the_lower_index(acti
     for k in sorted(range(len(action)), key=lambda k: -(shares[k] % 1))[: plays - sum(expected)]:
         expected[k] += 1
     scaled = np.array(action)
-    SCALE_DOWN.call(scaled, plays)
+    scale_down(scaled, plays)
     assert scaled.tolist() == expected
 
 
@@ -255,20 +258,20 @@ def test_changes_that_are_drawn_window_by_window_equal_the_same_changes_listed(n
         assert_same(*(simulate(name, each, horizon=5000, trace=trace) for each in (drawn, listed)))
 
 
-def test_memory_does_not_grow_with_the_horizon():
-    def peak(policy, horizon):
+def test_memory_grows_with_the_changes_and_not_with_the_horizon():
+    def peak(policy, horizon, changes):
         gc.collect()
         tracemalloc.start()
-        simulate(
-            policy, capbench.instance_of(family(horizon, {**JUMPS, "every": 20})), horizon=horizon
-        )
+        instance = capbench.instance_of(family(horizon, {**JUMPS, "every": horizon // changes}))
+        simulate(policy, instance, horizon=horizon)
         found = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return found
 
     for policy in ("orch", "uniform"):
-        peak(policy, 100)
-        assert peak(policy, 2_000_000) < 1.2 * peak(policy, 100_000)
+        peak(policy, 100, 5)
+        assert peak(policy, 2_000_000, 5000) < 1.2 * peak(policy, 100_000, 5000)
+    assert peak("uniform", 2_000_000, 50_000) < 140 * 50_000
 
 
 @pytest.mark.parametrize(

@@ -16,10 +16,10 @@ from hypothesis import strategies as st
 import capbench
 from bandits import instances
 from capbench import Environment, Instance, NotApplicable, PluginError, Policy, Step, simulate
-from capbench.model.streams import stream
-from capbench_policies.environments.delayed import Delayed
-from capbench_policies.environments.random_capacity import RandomCapacity
-from capbench_policies.environments.switching_cost import SwitchingCost
+from capbench.common.streams import stream
+from capbench.worlds.delayed import Delayed
+from capbench.worlds.random_capacity import RandomCapacity
+from capbench.worlds.switching_cost import SwitchingCost
 
 SMALL = Instance(capacity=[3, 2], utility=[4.0, 2.0], plays=6, cost=0.1, sigma=0.5)
 

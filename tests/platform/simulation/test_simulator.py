@@ -89,7 +89,7 @@ def test_a_settled_policy_is_asked_for_2000_rounds_more():
             self.settled = True
 
     trial = simulate(Settles, SMALL, horizon=10**9)
-    assert calls == ["select", "update"] * 2001 + ["select"]
+    assert calls == ["select", "update"] * 2002
     assert trial.regret == pytest.approx(9.7 + 0.1 * (10**9 - 1), rel=1e-14)
     assert trial.optimal_from is None
 

@@ -1,0 +1,109 @@
+"""Using one policy or one world in this process, with no Ray and no MLflow."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from capbench.common import limits
+from capbench.common.streams import stream
+from capbench.common.values import whole
+from capbench.contracts.environment import Environment
+from capbench.contracts.policy import Policy
+from capbench.contracts.problem import Problem
+from capbench.errors import InputError
+from capbench.parsing.calls import split_call
+from capbench.plugins import registry
+from capbench.plugins.kinds import ENVIRONMENT, POLICY, Kind
+from capbench.plugins.parameters import maker
+from capbench.simulation.simulator import World, Worlds, run_trial, worlds_of
+from capbench.simulation.trial import Trial
+from capbench.worlds.instance import Instance
+
+
+@contextmanager
+def opened(
+    kind: Kind, plugin: Any, params: Mapping[str, Any] | None, *, stay: bool = False
+) -> Iterator[tuple[Any, dict[str, Any]]]:
+    """A plugin's class or function, and the parameters that it is given."""
+    if isinstance(plugin, str | Path):
+        name, inline = split_call(str(plugin))
+        with registry.find(name, None, kind).loaded(stay=stay) as found:
+            yield found, {**inline, **(params or {})}
+    else:
+        yield kind.checked(plugin), dict(params or {})
+
+
+@contextmanager
+def opened_worlds(given: Any, horizon: int) -> Iterator[Worlds]:
+    """The worlds of an environment, named in any way that a scenario's `environment` takes."""
+    keys = given if isinstance(given, Mapping) else {"name": given}
+    if "name" not in keys or keys.keys() - {"name", "params"}:
+        raise InputError("a mapping for an environment must have `name`, and may have `params`")
+    with opened(ENVIRONMENT, keys["name"], keys.get("params")) as (found, params):
+        horizon = whole("horizon", horizon, 1, limits.HORIZON)
+        yield worlds_of(found, maker(ENVIRONMENT, found, params), horizon)
+
+
+def simulate(
+    policy: str | type[Policy],
+    instance: Instance | Environment | Callable[..., Any] | str | Mapping[str, Any],
+    *,
+    horizon: int,
+    seed: int = 0,
+    params: Mapping[str, Any] | None = None,
+    trace: bool = False,
+) -> Trial:
+    """Play one policy on one instance or environment.
+
+    Args:
+        policy: a class, or any name that ``--policy`` takes.
+        instance: an `Instance`; or an environment as a class, a function, a name, a mapping with
+            ``name`` and ``params``, or an object that has not been played.
+        horizon: the number of rounds.
+        seed: fixes the noise and the random streams of the policy and the environment, as in a run.
+        params: the policy's parameters.
+        trace: also keep every round's action and rewards. The numbers stay the same.
+
+    Raises:
+        InputError: for an unknown plugin or a bad parameter.
+        NotApplicable: if the policy cannot play this instance.
+        PluginError: for an illegal action (a `PolicyError`) or an environment's nonsense. What a
+            plugin itself raises passes through.
+    """
+    seed = whole("seed", seed, 0, limits.SEED)
+    with ExitStack() as stack:
+        worlds: World | Worlds
+        if isinstance(instance, World):
+            worlds = instance
+        elif callable(instance) or isinstance(instance, str | Path | Mapping):
+            worlds = stack.enter_context(opened_worlds(instance, horizon))
+        else:
+            kind = type(instance).__name__
+            raise InputError(f"instance must be a capbench.Instance or an environment, not {kind}")
+        found, given = stack.enter_context(opened(POLICY, policy, params))
+        return run_trial(maker(POLICY, found, given), worlds, horizon, seed, trace=trace)
+
+
+def make_policy(
+    policy: str | type[Policy],
+    problem: Problem,
+    *,
+    seed: int = 0,
+    params: Mapping[str, Any] | None = None,
+) -> Policy:
+    """A policy object to drive a live system: call its ``select`` and ``update`` in turn.
+
+    Give ``update`` the action that was applied, which may differ from the one proposed. A built-in
+    can be pickled at any point.
+
+    Raises:
+        InputError: for an unknown policy or a bad parameter.
+        NotApplicable: if the policy cannot play this problem.
+    """
+    if not isinstance(problem, Problem):
+        raise InputError(f"problem must be a capbench.Problem, not {type(problem).__name__}")
+    rng = stream(whole("seed", seed, 0, limits.SEED), "policy")
+    with opened(POLICY, policy, params, stay=True) as (found, given):
+        made: Policy = maker(POLICY, found, given)(problem, rng)
+        return made

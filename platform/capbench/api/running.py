@@ -1,0 +1,146 @@
+"""`capbench.run` and `capbench.tune`."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal
+
+from capbench.api.results import Results, Seeds, public_errors
+from capbench.contracts.policy import Policy
+from capbench.errors import called_from_python
+from capbench.plugins.versions.surroundings import remembering
+from capbench.runs import debugging, runner
+from capbench.runs.options import Options
+from capbench.runs.order import order_of, scenarios_of
+from capbench.tuning import terms
+from capbench_tracking.store.location import Location
+
+Scenario = str | Path | Mapping[str, Any]
+Named = str | Path | type[Policy] | Mapping[str, Any]
+
+
+@contextmanager
+def _as_a_command() -> Iterator[None]:
+    """Plugins are imported anew, as they are by each command, and messages name keywords."""
+    with called_from_python(), remembering({}):
+        yield
+
+
+@_as_a_command()
+def run(
+    scenarios: Scenario | Sequence[Scenario],
+    *,
+    policies: Named | Sequence[Named] = (),
+    only: bool = False,
+    seeds: Seeds | None = None,
+    set: Mapping[str, Any] | Sequence[str] | None = None,
+    backend: Literal["ray", "local"] = "ray",
+    address: str | None = None,
+    cpus: int | None = None,
+    timeout: float | None = None,
+    force: bool = False,
+    trial_runs: bool | None = None,
+    dry_run: bool = False,
+    debug: bool = False,
+    tracking_uri: str | Path | None = None,
+    project: str | None = None,
+) -> Results:
+    """Run scenarios, as ``capbench run`` does, and return their results.
+
+    It uses a Ray that you have started, and leaves it running; otherwise it starts its own and
+    stops it. A trial that fails is reported on standard error and in the results, and raises
+    nothing.
+
+    Args:
+        scenarios: files, folders, bundled names, or mappings with the keys of a file.
+        policies: more policies: classes, names, or mappings as in a scenario's ``policies``.
+        only: run just those.
+        seeds: a count, a list, or a text such as ``"1000..1199"``.
+        set: values to change, such as ``{"instance.arms": 10}``.
+        backend: ``"local"`` plays the trials in this process.
+        address: a Ray cluster; by default ``RAY_ADDRESS``.
+        cpus: the most CPUs to use at once.
+        timeout: the most seconds that one trial may run.
+        force: run stored trials again.
+        trial_runs: whether each trial gets an MLflow run; by default up to 100 seeds.
+        dry_run: print what would run. The results are empty.
+        debug: play here, store nothing, and open a debugger at a failure. The results are empty.
+        tracking_uri: the store; by default ``MLFLOW_TRACKING_URI``, else ``./capbench-results``.
+        project: keeps a group's experiments apart; by default ``CAPBENCH_PROJECT``.
+
+    Raises:
+        InputError: for a mistake in the input, before anything starts.
+        CapbenchError: if the run cannot finish. Running it again resumes.
+    """
+    options = Options(
+        backend="local" if debug else backend,
+        address=address,
+        cpus=cpus,
+        timeout=timeout,
+        force=force,
+        trial_runs=trial_runs,
+        dry_run=dry_run,
+    )
+    loaded = scenarios_of(scenarios, policies, only, seeds, set)
+    if debug:
+        debugging.debug(loaded)
+        return Results([])
+    with public_errors():
+        order = order_of(loaded, Location.of(tracking_uri, project), options)
+        return Results(runner.carry_out(order).boards)
+
+
+@_as_a_command()
+def tune(
+    scenario: Scenario,
+    *,
+    budget: int = terms.BUDGET,
+    tuning_seeds: Seeds = terms.SEEDS,
+    output: str | Path | None = None,
+    policies: Named | Sequence[Named] = (),
+    only: bool = False,
+    seeds: Seeds | None = None,
+    set: Mapping[str, Any] | Sequence[str] | None = None,
+    backend: Literal["ray", "local"] = "ray",
+    address: str | None = None,
+    cpus: int | None = None,
+    timeout: float | None = None,
+    force: bool = False,
+    trial_runs: bool | None = None,
+    dry_run: bool = False,
+    tracking_uri: str | Path | None = None,
+    project: str | None = None,
+) -> Results:
+    """Tune a scenario's policies, as ``capbench tune`` does, and run it with the winners.
+
+    A winner's label ends in ``(tuned)``, and its parameters are in the columns ``params.NAME``.
+
+    Args:
+        scenario: a file, a bundled name or a mapping.
+        budget: the candidates for each policy, its defaults among them.
+        tuning_seeds: a count, a list or a range of seeds that the scenario does not have.
+        output: a file to write the scenario with the winners to.
+
+    The other arguments, and the errors, are those of `run`.
+    """
+    from capbench.tuning import tuner
+
+    options = Options(
+        backend=backend,
+        address=address,
+        cpus=cpus,
+        timeout=timeout,
+        force=force,
+        trial_runs=trial_runs,
+        dry_run=dry_run,
+    )
+    loaded, path = scenarios_of(scenario, policies, only, seeds, set), output and Path(output)
+    agreed = terms.terms_of(loaded, budget, tuning_seeds, path or None)
+
+    def keep(winners: terms.Winners) -> None:
+        if path:
+            terms.write(terms.with_winners(loaded[0], agreed, winners), path)
+
+    with public_errors():
+        order = order_of(loaded, Location.of(tracking_uri, project), options)
+        return Results(tuner.tune(order, agreed, keep).boards)

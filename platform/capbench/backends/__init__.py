@@ -1,1 +1,0 @@
-"""Running trials in batches, in this process or on Ray."""

@@ -1,1 +1,0 @@
-"""Submitting runs to a cluster through Ray Jobs."""

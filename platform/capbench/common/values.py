@@ -1,0 +1,44 @@
+"""Checks on single values, shared by `Problem`, `Instance` and scenarios."""
+
+import math
+import numbers
+import reprlib
+from collections.abc import Sequence
+
+from capbench.common import limits
+from capbench.errors import FieldError, nearest
+
+
+def whole(key: str, value: object, least: int, most: int) -> int:
+    """`value` as an int from `least` to `most`."""
+    if type(value) is int:
+        number = value
+    elif isinstance(value, bool) or not isinstance(value, numbers.Real) or value % 1 != 0:
+        raise FieldError(key, f"must be a whole number, not {reprlib.repr(value)}")
+    else:
+        number = int(math.floor(value))  # noqa: RUF046 (NumPy's floor is no int)
+    if number < least:
+        raise FieldError(key, f"must be at least {least:,}, not {number:,}")
+    if number > most:
+        raise FieldError(key, f"must be at most {most:,}, not {reprlib.repr(value)}")
+    return number
+
+
+def real(key: str, value: object, least: float = -limits.MAGNITUDE) -> float:
+    """`value` as a finite float, no less than `least`."""
+    if type(value) is not float and (
+        isinstance(value, bool) or not isinstance(value, numbers.Real)
+    ):
+        raise FieldError(key, f"must be a number, not {reprlib.repr(value)}")
+    if not abs(value) <= limits.MAGNITUDE:  # type: ignore[operator]
+        raise FieldError(key, f"must be a finite number within ±1e100, not {reprlib.repr(value)}")
+    if value < least:
+        raise FieldError(key, f"must be at least {least:g}, not {value}")
+    return float(value) + 0.0  # -0.0 becomes 0.0
+
+
+def one_of(key: str, value: object, choices: Sequence[str]) -> str:
+    """`value`, if it is among `choices`."""
+    if not isinstance(value, str) or value not in choices:
+        raise FieldError(key, f"cannot be {reprlib.repr(value)}. {nearest(str(value), choices)}")
+    return value

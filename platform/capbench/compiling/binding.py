@@ -1,0 +1,120 @@
+"""A compiled entry point together with its arguments, cheap to call from Python and from Numba."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from capbench.compiling.jit import MODE, PACK, SIZE, Jitted, Mode, is_disabled
+from capbench.compiling.messages import shortened
+from capbench.errors import PluginError
+
+_NUMBERS = {bool, int, float, type(None), np.random.Generator}
+_LAYOUT_FLAGS = 0x503  # of an array: contiguous in either order, aligned, writeable
+
+
+def _layout(value: tuple[Any, ...], arrays: list[Any]) -> list[Any]:
+    """All that decides the types in a tuple. Its arrays are added to `arrays`."""
+    found: list[Any] = [type(value)]
+    for item in value:
+        kind = type(item)
+        if kind is np.ndarray and item.dtype.kind in "biufcV" and not item.dtype.hasobject:
+            arrays.append(item)
+            found += item.dtype, item.ndim, item.flags.num & _LAYOUT_FLAGS
+        elif isinstance(item, tuple):
+            found += *_layout(item, arrays), None
+        elif isinstance(item, np.number | np.bool_) or (
+            kind in _NUMBERS and not (kind is int and not -(2**63) <= item < 2**63)
+        ):
+            found.append(kind)
+        else:
+            place = next(place for place, each in enumerate(value) if each is item)
+            name = getattr(value, "_fields", range(len(value)))[place]
+            what = f"an array of {item.dtype}" if kind is np.ndarray else f"a {kind.__name__}"
+            raise PluginError(
+                f"{type(value).__name__}.{name} is {what}. Compiled code takes only "
+                "numbers, arrays of them, generators and tuples of those"
+            )
+    return found
+
+
+def _spelled(layout: list[Any]) -> str:
+    """The same in every process."""
+    return repr([getattr(part, "_fields", part) for part in layout])
+
+
+def _with_records(value: Any) -> Any:
+    """In compiled code a record's fields are attributes. This gives plain Python the same."""
+    if isinstance(value, np.ndarray) and value.dtype.names:
+        return value.view(np.recarray)
+    if isinstance(value, tuple):
+        return getattr(type(value), "_make", tuple)(map(_with_records, value))
+    return value
+
+
+class Program:
+    """A function of a task and a tuple. It is compiled once for each layout of the tuple.
+
+    `kernels` are the plugin's own among those that it calls. Without any it is ours, and is
+    compiled alike in every mode.
+    """
+
+    def __init__(self, entry: Any, *kernels: Any) -> None:
+        self.entry: Jitted = entry
+        self._is_a_plugins = bool(kernels)
+        self.is_fast = all(kernel.fast for kernel in kernels if kernel)
+        self._compiled: dict[tuple[Any, ...], tuple[Any, int, int] | PluginError] = {}
+
+    def is_uncompiled(self) -> bool:
+        """Whether it runs as plain Python. NUMBA_DISABLE_JIT spares fast code."""
+        is_wanted = MODE.get() is Mode.UNCOMPILED or (not self.is_fast and is_disabled())
+        return self._is_a_plugins and is_wanted
+
+    def compiled_for(self, given: tuple[Any, ...], layout: list[Any]) -> tuple[Any, int, int]:
+        """The native function, its address, and the words that a block takes."""
+        key = (self._is_a_plugins and MODE.get() is Mode.CHECKED, *layout)
+        if key not in self._compiled:
+            from capbench.compiling.numba_internals import entry_point
+
+            try:
+                function, address = entry_point(
+                    self.entry, given, _spelled(layout), checks_all=key[0]
+                )
+                self._compiled[key] = function, address, function(0, SIZE, 0) // 8 + 1
+            except Exception as error:  # Numba raises many kinds
+                self._compiled[key] = shortened(
+                    error
+                )  # kept, so that no later trial compiles again
+        if isinstance(found := self._compiled[key], PluginError):
+            raise PluginError(*found.args)
+        return found
+
+
+class Binding:
+    """A program with its arguments. A copy of it is None, since it holds addresses.
+
+    Attributes:
+        run: runs a task, given the task and 0.
+        address, block: what compiled code needs to do the same. Both are 0 if it is uncompiled.
+    """
+
+    run: Callable[[int, int], int]
+
+    def __init__(self, program: Program, given: tuple[Any, ...]) -> None:
+        # With a reference of our own, NumPy refuses to resize an array in place.
+        self._kept: list[Any] = [given]
+        layout = _layout(given, self._kept)
+        if program.is_uncompiled():
+            plain = _with_records(given)
+            self.run = lambda task, _: program.entry.py_func(task, plain)
+            self.address = self.block = 0
+            return
+        function, self.address, words = program.compiled_for(given, layout)
+        self._kept.append(room := np.empty(words, np.int64))
+        self.block = room.__array_interface__["data"][0]
+        function(self.block, PACK, id(given))
+        self.run = partial(function, self.block)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(None), ()

@@ -1,0 +1,282 @@
+"""The Ray task: has a batch played in a sandbox process, and outlives whatever happens there.
+
+Ray cannot limit a task's time, nor say which seed of a batch killed a worker. Each plugin has
+a sandbox of its own, which stays between batches, so it is imported and compiled once a worker.
+
+This module travels to the workers by value and imports only Ray and the standard library:
+capbench need not be installed on a node.
+"""
+
+import hashlib
+import io
+import json
+import math
+import os
+import re
+import select
+import signal
+import socket
+import struct
+import subprocess
+import sys
+import tempfile
+import time
+import zipfile
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import IO, Any
+
+from capbench.execution.ray.memory import greed, is_short
+from capbench.execution.ray.sweeper import MARK
+
+_THREAD_LIMITS = ("OMP", "OPENBLAS", "MKL", "NUMEXPR", "NUMBA")
+_GPU_LISTS = ("CUDA", "HIP", "ROCR")
+_MOST_SANDBOXES = 4
+_LOOK_SECONDS = 0.05  # between looks at the memory
+STATUS_SECONDS = 3  # between reports on a long trial
+STUCK_SECONDS = 9  # in one round, after which a trial is asked where it is
+_MOST_PRINTED = 2**20
+_START = (
+    "import sys; sys.path[:] = sys.argv[5:]; from capbench.execution.ray.sandbox import main; "
+    "main(*map(int, sys.argv[1:5]))"
+)
+
+_running: dict[str, "_Sandbox"] = {}
+
+
+def unpack(archive: bytes) -> str:
+    """The folder that holds a zip of the submitter's code or data, named for its content."""
+    if not archive:
+        return ""
+    cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    root = os.path.join(os.environ.get("CAPBENCH_CACHE") or os.path.join(cache, "capbench"), "code")
+    with zipfile.ZipFile(io.BytesIO(archive)) as members:
+        name = hashlib.sha256(archive).hexdigest()[:24]
+        try:
+            return _extracted(members, os.path.join(root, name))
+        except OSError:
+            return _extracted(members, os.path.join(tempfile.mkdtemp(prefix="capbench-"), name))
+
+
+def _extracted(members: zipfile.ZipFile, folder: str) -> str:
+    """Files that are missing or differ, as after a power cut or a plugin's writing, are renewed."""
+    for member in members.infolist():
+        path, content = Path(folder, member.filename), members.read(member)
+        (path if member.is_dir() else path.parent).mkdir(parents=True, exist_ok=True)
+        if not member.is_dir() and not (path.is_file() and path.read_bytes() == content):
+            draft = path.with_name(f".{os.urandom(6).hex()}")
+            draft.write_bytes(content)
+            draft.replace(path)
+    return folder
+
+
+def _drain(file: IO[bytes]) -> str:
+    size = file.seek(0, os.SEEK_END)
+    file.seek(0)
+    text = file.read(_MOST_PRINTED).decode(errors="replace")
+    file.seek(0)
+    file.truncate()
+    cut = size - _MOST_PRINTED
+    return f"{text}\n[{cut:,} more bytes of output are left out]\n" if cut > 0 else text
+
+
+def users_lines(stack: list[str]) -> str:
+    """Of a stack's lines, outermost first, those below capbench's last call of a plugin."""
+    ours = re.compile(
+        r'File ".*/capbench/(execution|simulation|plugins|contracts|compiling)/[\w/]+\.py"'
+    )
+    lines = [line for line in stack if line.startswith("  File") and "<frozen" not in line]
+    first = next((place for place, line in enumerate(lines) if ours.search(line)), 0)
+    return "\n".join([line for line in lines[first:] if not ours.search(line)][:20])
+
+
+class _Sandbox:
+    def __init__(self, site: dict[str, Any], batch: dict[str, Any]) -> None:
+        threads, self._reserved, self._looked = batch["threads"], batch["memory"], 0.0
+        self._greed, self.has_played = 0, False
+        path = site["path"] or [unpack(site["archive"]), *sys.path]
+        environment = {**os.environ, **site["environment"], "PYTHONIOENCODING": "utf-8:replace"}
+        environment |= {f"{name}_NUM_THREADS": str(threads) for name in _THREAD_LIMITS}
+        environment |= {"VECLIB_MAXIMUM_THREADS": str(threads), "PYTHONBREAKPOINT": "0"}
+        environment[MARK] = os.urandom(8).hex()
+        if not batch["gpus"]:  # Ray leaves them all in sight
+            environment |= {f"{name}_VISIBLE_DEVICES": "" for name in _GPU_LISTS}
+        self.printed = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
+        self.trace = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
+        self.position = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        self.position.truncate(16)
+        ours, theirs = socket.socketpair()
+        self._swept, sweepers = socket.socketpair()
+        with theirs, sweepers:
+            shared = [each.fileno() for each in (theirs, self.trace, self.position, sweepers)]
+            self.process = subprocess.Popen(
+                [sys.executable, "-u", "-P", "-c", _START, *map(str, shared), *path],
+                stdin=subprocess.DEVNULL,
+                stdout=self.printed,
+                stderr=self.printed,
+                pass_fds=shared,
+                cwd=site["folder"] if os.path.isdir(site["folder"]) else None,
+                env={name: value for name, value in environment.items() if value is not None},
+                process_group=0,
+            )
+        self.channel = Connection(ours.detach())
+
+    def where(self) -> tuple[int, int]:
+        """The seed and the round that it is at."""
+        return struct.unpack("2q", os.pread(self.position.fileno(), 16, 0))
+
+    def stack(self) -> str:
+        """Where it is in the user's code. It goes on unharmed."""
+        self.process.send_signal(signal.SIGUSR1)
+        time.sleep(0.1)
+        return users_lines(_drain(self.trace).splitlines()[::-1])
+
+    def _has_message(self, deadline: float) -> bool:
+        if time.monotonic() > self._looked + _LOOK_SECONDS:
+            self._looked = time.monotonic()
+            if is_short() and (size := greed(self.process.pid, self._reserved)):
+                self._greed = size
+                self.process.kill()
+        return self.channel.poll(max(0, min(_LOOK_SECONDS, deadline - time.monotonic())))
+
+    def receive(self, deadline: float) -> tuple[str, float, Any]:
+        """The next message, or `late` at the deadline, or `dead`."""
+        with suppress(EOFError, OSError):
+            while not self._has_message(deadline):
+                if self.process.poll() is not None:
+                    raise EOFError
+                if time.monotonic() >= deadline:
+                    return "late", deadline, None
+            message: tuple[str, float, Any] = self.channel.recv()
+            return message
+        return "dead", time.monotonic(), None
+
+    def end(self, *, hung: bool = False) -> str:
+        """Kill it with all that it started. Says how it died, and where in the user's code."""
+        if hung:
+            self.process.send_signal(signal.SIGUSR1)
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(0.1)
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.channel.close()
+        code = self.process.wait()
+        with self._swept:
+            select.select([self._swept], [], [], 5)
+        frames = users_lines(_drain(self.trace).splitlines()[::-1])
+        if hung:
+            cause = ""
+        elif self._greed:
+            cause = f"it ran out of memory: it held {self._greed / 1e9:.1f} GB on a full node"
+        elif code == -signal.SIGKILL:
+            cause = "its process was killed, most likely for running out of memory"
+        elif code < 0:
+            cause = f"its process crashed ({signal.strsignal(-code)})"
+        else:
+            cause = f"its process exited with status {code}"
+        return f"{cause}\n{frames}" if frames else cause
+
+
+def run_batch(
+    site: dict[str, Any], batch: dict[str, Any], recipe: bytes, *data: bytes
+) -> tuple[list[Any], str]:
+    """The first seeds' results and what they printed. The batch ends with a trial that dies.
+
+    A result is an outcome, pickled as a tuple, or for a death (status, seconds, round, error,
+    the version of the metric that it was in). Seeds without a result are to be played again.
+    """
+    _report(batch["status"])
+    place = repr((site["id"], batch["threads"], batch["gpus"], batch["memory"]))
+    key = place + batch["process"]
+    for other in [other for other in _running if not other.startswith(place)]:
+        _running.pop(other).end()
+    if key not in _running and len(_running) >= _MOST_SANDBOXES:
+        _running.popitem()[1].end()  # entries take turns, so the last is needed again last
+    message = (
+        recipe,
+        list(map(unpack, data)),
+        batch["seeds"],
+        batch["budget"],
+        batch["dead metrics"],
+    )
+    while True:
+        is_new = key not in _running
+        sandbox = _running.pop(key, None) or _Sandbox(site, batch)
+        with suppress(OSError):
+            sandbox.channel.send(message)
+        if sandbox.receive(math.inf)[0] == "accepted":
+            break
+        sandbox.end()  # it may have left for want of work
+        if is_new:
+            raise RuntimeError(_why_not(_drain(sandbox.printed)))
+    try:
+        results, alive = _watch(sandbox, batch["timeout"] or math.inf, batch["status"])
+    except BaseException:
+        sandbox.end()
+        raise
+    if alive and (batch["gpus"] or batch["memory"]):
+        sandbox.end()  # Ray gives those to another task as soon as we return
+    elif alive:
+        _running[key] = sandbox
+    return results, _drain(sandbox.printed)
+
+
+def _why_not(printed: str) -> str:
+    node, last = f"the node {socket.gethostname()}", printed.strip().rpartition("\n")[2]
+    if lacking := re.search(r"No module named '(\w+)", last):
+        return f"{node} lacks {lacking[1]}. Install capbench's dependencies for {sys.executable}"
+    return f"capbench cannot start on {node}, with {sys.executable}: {last}"
+
+
+def _report(key: bytes, seed: int = 0, reached: int = 0, stuck_at: str = "") -> None:
+    """Tell the driver on which node the batch is, and how far."""
+    from ray import get_runtime_context
+    from ray.experimental.internal_kv import _internal_kv_put
+
+    with suppress(Exception):  # no trial should be lost for want of this
+        node = get_runtime_context().get_node_id()
+        _internal_kv_put(
+            key, json.dumps([node, seed, reached, time.monotonic(), stuck_at]).encode()
+        )
+
+
+def _watch(sandbox: _Sandbox, limit: float, status: bytes) -> tuple[list[Any], bool]:
+    results: list[Any] = []
+    start: float | None = None  # of the trial, moved on by the time spent compiling
+    paused: float | None = None
+    metric = ""
+    seen, since, stuck_at = None, time.monotonic(), ""
+    while True:
+        deadline = math.inf if start is None or paused is not None else start + limit
+        kind, now, body = sandbox.receive(min(deadline, time.monotonic() + STATUS_SECONDS))
+        if kind == "done":
+            return results, True
+        if kind == "spent":
+            sandbox.end()
+            return results, False
+        position = (0, 0) if start is None else sandbox.where()
+        if kind != "late" or position != seen or paused is not None:
+            seen, since, stuck_at = position, now, ""
+        if kind == "late" and now < deadline:
+            if now - since >= STUCK_SECONDS:
+                stuck_at = stuck_at or sandbox.stack()
+            if paused is None:
+                _report(status, *position, stuck_at)
+        elif kind == "late":
+            error = f"passed the time limit of {limit:g} s{sandbox.end(hung=True)}"
+            return [*results, ("timeout", limit, sandbox.where()[1], error, metric)], False
+        elif kind == "dead":
+            reached = 0 if start is None else sandbox.where()[1]
+            death = "failed", now - (start or now), reached, sandbox.end(), metric
+            # An earlier trial may have left it short of memory. A fresh process will tell.
+            return (results if sandbox.has_played and not metric else [*results, death]), False
+        elif kind == "pause":
+            paused = now
+        elif kind == "resume":
+            start, paused = start and start + now - (paused or now), None
+        else:
+            start, metric = now, body if kind == "started" else ""
+            if kind == "trial":
+                results.append(body)
+                sandbox.has_played = True

@@ -1,0 +1,68 @@
+"""The program of a submitted job. It runs on the head, from the submitter's copy of capbench."""
+
+import json
+import os
+import sys
+import tempfile
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import psutil
+
+from capbench.api.status import exit_with_status
+from capbench.errors import InputError
+from capbench.jobs.submission import START_A_SERVER, WINNERS, Submission, server
+from capbench.runs import runner
+from capbench.runs.progress import Reporter
+from capbench_tracking.errors import StoreError
+from capbench_tracking.formats.summaries import end_of_run
+from capbench_tracking.formats.terminal import print_sheets
+from capbench_tracking.store.store import Store
+
+
+def _own_cluster() -> str | None:
+    """The address that the raylet above this job uses.
+
+    Ray guesses a job's RAY_ADDRESS from the machine's processes, and may pick another Ray there.
+    """
+    with suppress(psutil.Error):
+        for parent in psutil.Process().parents():
+            if parent.name() == "raylet":
+                flags = dict(word.partition("=")[::2] for word in parent.cmdline())
+                return flags.get("--gcs-address")
+    return None
+
+
+def _run(private: Path) -> None:
+    submission = Submission.read(Path.cwd())
+    submission.enter(private)
+    if address := _own_cluster():
+        os.environ["RAY_ADDRESS"] = address
+    order, reporter = submission.order, Reporter()
+    uri = order.location.uri or os.environ.get("MLFLOW_TRACKING_URI", "")
+    order = replace(order, location=server(uri, order.location.project))
+    try:
+        Store(order.location, reporter.warn)
+    except StoreError as error:
+        raise InputError(f"the cluster cannot use {error}. {START_A_SERVER}") from None
+
+    def show(finished: runner.Finished) -> None:
+        reporter.say(f"The results, plots and report are in MLflow at {order.location}.")
+        print_sheets(end_of_run(finished.boards))
+        sys.stdout.flush()
+
+    if submission.terms is None:
+        finished = runner.carry_out(order, show=show)
+    else:
+        from capbench.tuning.tuner import tune
+
+        finished = tune(
+            order, submission.terms, lambda found: print(f"\n{WINNERS}{json.dumps(found)}"), show
+        )
+    sys.exit(1 if finished.failed else 0)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory(prefix="capbench-") as _private:
+        exit_with_status(lambda: _run(Path(_private)))

@@ -1,0 +1,26 @@
+"""What a metric measures."""
+
+from dataclasses import dataclass
+
+from capbench.common.arrays import Floats, Ints
+from capbench.contracts.environment import Environment
+from capbench.worlds.instance import Instance
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Trace:
+    """A whole trial, with the rounds after the policy settled. A metric is a function of it.
+
+    Attributes:
+        actions: the plays that were applied, by round and arm. It is read-only.
+        rewards: what the policy saw, or would have seen, likewise.
+        instance: the `Instance`, or the `Environment` as it stands after the last round.
+        overload, moves: the values of the metrics of those names. A metric that needs nothing else
+            may set its attribute ``needs_rounds`` to False, and then suits any horizon.
+    """
+
+    actions: Ints
+    rewards: Floats
+    instance: Instance | Environment
+    overload: float | None = None
+    moves: float | None = None

@@ -1,1 +1,0 @@
-"""A plugin's code in a form that can be hashed, sent to a worker and loaded there."""

@@ -1,1 +1,0 @@
-"""The bundled environments. They use only the public interface, as yours would."""

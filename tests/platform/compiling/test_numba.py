@@ -1,0 +1,89 @@
+"""What we lean on in Numba that is private. If one of these fails, Numba has changed it."""
+
+import gc
+from typing import NamedTuple
+
+import numba
+import numpy as np
+import pytest
+from numba.core.cpu import CPUTargetOptions
+
+import capbench
+from capbench.compiling.jit import numba_options
+
+
+def machine_code(**changes):
+    def total(pair):
+        first, second = pair
+        return first[0] + second[0]
+
+    options = numba_options(
+        **{"checked": False, "counts_references": False, "inline": False} | changes
+    )
+    function = numba.njit(**options, no_cpython_wrapper=True)(total)
+    function.compile((numba.typeof((np.ones(1), np.ones(1))),))
+    return function.inspect_llvm(function.signatures[0])
+
+
+def test_numba_knows_every_option():
+    options = numba_options(checked=True, counts_references=True, inline=True)
+    assert all(hasattr(CPUTargetOptions, name) for name in (*options, "no_cpython_wrapper"))
+
+
+def test_the_options_have_their_effect():
+    fast = machine_code()
+    assert "NRT_" not in fast and "cfunc" not in fast and "alwaysinline" not in fast
+    assert "excinfo" in fast and "pickledata" not in fast
+    assert "pickledata" in machine_code(checked=True)  # the IndexError
+    assert "alwaysinline" in machine_code(inline=True)
+
+
+def test_without_counted_references_nothing_can_be_allocated():
+    options = numba_options(checked=False, counts_references=False, inline=False)
+    with pytest.raises(Exception, match="NRT required but not enabled"):
+        numba.njit(**options)(lambda: np.zeros(3).sum())()
+
+
+class State(NamedTuple):
+    rng: np.random.Generator
+    drawn: np.ndarray
+    nested: tuple
+
+
+@capbench.jit
+def select(state, action):
+    state.drawn[0] = state.rng.random()
+    state.drawn[1] = state.rng.standard_normal()
+    state.drawn[2] = state.rng.integers(0, 1000)
+    state.drawn[3] = state.rng.random(dtype=np.float32)
+    (strided, record), flag, small = state.nested
+    state.drawn[4] = strided[1, 1] + record[0]["b"] + flag + small
+
+
+@capbench.jit
+def update(state, action, reward):
+    pass
+
+
+class Draws(capbench.CompiledPolicy):
+    kernels = capbench.Kernels(select=select, update=update)
+
+
+@pytest.mark.parametrize("bits", ["PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64"])
+def test_a_state_arrives_whole_and_its_generator_is_numpys(bits):
+    own, other = (np.random.Generator(getattr(np.random, bits)(7)) for _ in range(2))
+    policy = Draws(capbench.Problem(arms=1, plays=1, horizon=9, sigma=1), own)
+    strided, record = np.arange(20.0).reshape(4, 5)[::2, ::3], np.array([(1, 2)], "i1,f8")
+    record.dtype.names = "a", "b"
+    policy.state = State(own, np.zeros(5), ((strided, record), True, np.int8(4)))
+    del strided, record
+    for _ in range(3):
+        gc.collect()
+        policy.update(policy.select(), [0.0])
+        drawn = other.random(), other.standard_normal(), other.integers(0, 1000)
+        assert policy.state.drawn.tolist() == [
+            *drawn,
+            other.random(dtype=np.float32),
+            13 + 2 + 1 + 4,
+        ]
+    assert own.random() == other.random()

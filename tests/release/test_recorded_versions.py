@@ -1,0 +1,47 @@
+"""A bundled plugin's recorded version stands for its numbers."""
+
+import hashlib
+import json
+from pathlib import Path
+
+import pytest
+
+import capbench
+import observed
+from capbench.plugins import registry
+from capbench.plugins.kinds import ENVIRONMENT, METRIC, POLICY
+from capbench.plugins.versions import recorded
+from capbench.simulation.tracing import trace_of
+
+RECORDS = json.loads(Path(recorded.__file__).with_suffix(".json").read_bytes())
+BUNDLED = {
+    entry.value: (kind, name)
+    for kind in (POLICY, ENVIRONMENT, METRIC)
+    for name, (entry, *_) in registry.installed(kind).items()
+    if entry.value.partition(".")[0] in recorded.OURS
+}
+INNER = [policy for policy in observed.POLICIES if policy != "restart"]
+
+
+def numbers(kind, name):
+    if kind is ENVIRONMENT:
+        return [observed.measured(p, name, 300, s) for p in ("uniform", "orch") for s in (0, 1)]
+    instance = capbench.Instance(capacity=[3, 5, 2], utility=[3, 2, 1], plays=12, sigma=0.5)
+    if kind is METRIC:
+        with registry.find(name, kind=kind).loaded() as metric:
+            return metric(trace_of(capbench.simulate("orch", instance, horizon=99, trace=True)))
+    found = observed.numbers(next(p for p in observed.POLICIES if p.partition("(")[0] == name))
+    if name == "restart":  # its version does not follow that of a bundled inner policy
+        return found, [observed.measured(name, instance, 300, 0, {"policy": p}) for p in INNER]
+    return found
+
+
+def test_every_bundled_plugin_has_a_version_of_its_own():
+    assert RECORDS.keys() == BUNDLED.keys()
+    assert len({record["version"] for record in RECORDS.values()}) == len(RECORDS)
+
+
+@pytest.mark.parametrize("target", BUNDLED)
+def test_other_numbers_need_another_version(target):
+    now = hashlib.sha256(json.dumps(numbers(*BUNDLED[target])).encode()).hexdigest()[:16]
+    assert now == RECORDS[target]["numbers"], "give it a new version in recorded.json, with these"
