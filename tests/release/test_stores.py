@@ -2,15 +2,20 @@
 
 import json
 import shutil
+from importlib.metadata import version
 from pathlib import Path
 
 import pandas as pd
 import pytest
+from packaging.version import Version
 
 import capbench
 from commands import QUICK
 
 HERE = Path(__file__).parent
+pytestmark = pytest.mark.skipif(
+    Version(version("mlflow")) < Version("3.18"), reason="MLflow 3.18 wrote these stores"
+)
 # These are worked out from the trials by a test, which a later release may improve.
 FROM_THE_TEST = {"rank", "place_best", "place_worst", "seeds_to_narrow"}
 

@@ -101,7 +101,7 @@ class Reporter:
         """Count more. Without an estimate, all are taken to last equally long."""
         self._done += count
         now = time.monotonic()
-        if seconds_left is None and self._done:
+        if seconds_left is None and self._done > self._total / 20:  # before, it is all start-up
             seconds_left = (now - self._began) * (self._total / self._done - 1)
         self._show("starting" if seconds_left is None else _left(seconds_left), now)
 

@@ -31,8 +31,8 @@ _DASHES: tuple[Any, ...] = (
     (4, 3),
 )
 _MARKERS = "os^DvP*X<>"
-# Places in those three lists. In grey, the dash and the marker still tell policies apart.
-_BUILT_IN = {
+# For some labels, places in those three lists. In grey, the dash and the marker still tell policies apart.
+_RESERVED = {
     "cap-ts": (0, 0, 0),
     "pc-capul": (1, 1, 1),
     "pc-capul-old": (2, 2, 2),
@@ -53,18 +53,18 @@ _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 def line_styles(names: Iterable[str]) -> dict[str, dict[str, Any]]:
     """Each name's colour, dash and marker. They depend on the name alone, unless two clash."""
-    names = sorted(set(names), key=lambda name: (name not in _BUILT_IN, name))
-    taken: set[tuple[int, ...]] = {place[:2] for place in _BUILT_IN.values()}
+    names = sorted(set(names), key=lambda name: (name not in _RESERVED, name))
+    taken: set[tuple[int, ...]] = {place[:2] for place in _RESERVED.values()}
     chosen: dict[str, tuple[int, ...]] = {}
     for name in names:
-        if name in _BUILT_IN:
-            chosen[name] = _BUILT_IN[name]
+        if name in _RESERVED:
+            chosen[name] = _RESERVED[name]
             continue
         offers = [
             tuple(byte % 10 for byte in hashlib.sha256(f"{attempt} {name}".encode()).digest()[:3])
             for attempt in range(50)
         ]
-        if base := _BUILT_IN.get(name.partition("(")[0]):  # a variant keeps its policy's colour
+        if base := _RESERVED.get(name.partition("(")[0]):  # a variant keeps its policy's colour
             offers[:0] = [(base[0], dash, base[2]) for _, dash, _ in offers]
         free = [offer for offer in offers if offer[:2] not in taken]
         distinct = (o for o in free if all(o[1:] != other[1:] for other in chosen.values()))
