@@ -31,7 +31,8 @@ _DASHES: tuple[Any, ...] = (
     (4, 3),
 )
 _MARKERS = "os^DvP*X<>"
-# For some labels, places in those three lists. In grey, the dash and the marker still tell policies apart.
+# For some labels, places in those three lists.
+# In grey, the dash and the marker still tell policies apart.
 _RESERVED = {
     "cap-ts": (0, 0, 0),
     "pc-capul": (1, 1, 1),
