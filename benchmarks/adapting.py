@@ -9,7 +9,7 @@ import pandas as pd
 
 import capbench
 from capbench.loadtest.latency import within
-from capbench.scenario.loading import Changes, load_all
+from capbench.scenario.loading import Overrides, load_all
 
 OURS = ["adaptive-cap-ts", "adaptive-curve-ts"]
 RIVALS = ["cap-ts", "curve-ts", "aimd", "vegas", "gradient2", "uniform"]
@@ -82,7 +82,7 @@ def first_split(instance: capbench.Instance) -> np.ndarray:
 
 
 def never_adapting() -> None:
-    for scenario in load_all(["changing"], Changes()):
+    for scenario in load_all(["changing"], Overrides()):
         (setting,), regret, best = scenario.settings, [], []
         for seed in SEEDS[: 20 if scenario.name == "changing/rare" else None]:
             instance = setting.family.instance(seed)

@@ -11,7 +11,7 @@ from timing import Row, fastest
 import capbench
 from capbench.common.streams import stream
 from capbench.plugins import registry
-from capbench.scenario.loading import Changes, load_all
+from capbench.scenario.loading import Overrides, load_all
 
 HORIZON = 2000
 
@@ -19,7 +19,7 @@ HORIZON = 2000
 def instances(count: int, **changes: object) -> list[capbench.Instance]:
     """The first instances of `quickstart`."""
     overrides = {f"instance.{key}": value for key, value in changes.items()}
-    family = load_all(["quickstart"], Changes(overrides=overrides))[0].settings[0].family
+    family = load_all(["quickstart"], Overrides(values=overrides))[0].settings[0].family
     return [family.instance(seed) for seed in range(count)]
 
 

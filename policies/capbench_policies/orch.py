@@ -24,7 +24,7 @@ class State(NamedTuple):
     estimates: Estimates
     everyone: Bools
     unresolved: Bools
-    contenders: Ints
+    policies: Ints
     rng: np.random.Generator
 
 
@@ -47,11 +47,11 @@ def select(state: State, action: Ints) -> bool:
                 e.ies[k] == 0
                 or e.unit_utility[k] + e.sigma * math.sqrt(2 * b / e.ies[k]) >= e.unit_utility[last]
             ):
-                state.contenders[count] = k
+                state.policies[count] = k
                 count += 1
         if count and state.rng.random() < 0.5:
             action[last] -= 1
-            action[state.contenders[int(state.rng.random() * count)]] = 1
+            action[state.policies[int(state.rng.random() * count)]] = 1
     return all_resolved(e, state.everyone)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from capbench import Instance, simulate
-from capbench.scenario.loading import Changes, load_all
+from capbench.scenario.loading import Overrides, load_all
 
 POLICIES = ("pc-capul", "pc-capul-old", "mp-se-sa", "orch", "uniform")
 # A change to the defaults, pc-capul's median convergence time, and each policy's regret.
@@ -40,7 +40,7 @@ TABLE = [
 
 def trials(policy, seeds, change=None):
     overrides = {f"instance.{key}": value for key, value in (change or {}).items()}
-    family = load_all(["quickstart"], Changes(overrides=overrides))[0].settings[0].family
+    family = load_all(["quickstart"], Overrides(values=overrides))[0].settings[0].family
     return [
         simulate(policy, family.instance(seed), horizon=2000, seed=seed) for seed in range(seeds)
     ]

@@ -21,7 +21,7 @@ import capbench
 from capbench.cli import app
 from capbench.scenario import schema
 from capbench.scenario.catalog import bundled
-from capbench.scenario.loading import Changes, load_all
+from capbench.scenario.loading import Overrides, load_all
 from capbench.scenario.overrides import SETTING_KEYS
 
 SEEDS = (0, 1, 2)
@@ -75,7 +75,7 @@ def numbers(policy):
         for name, keys in _instances()
     }
     for name in ("quickstart", "llm-serving/curves"):
-        setting = load_all([name], Changes())[0].settings[0]
+        setting = load_all([name], Overrides())[0].settings[0]
         found[name] = [
             measured(policy, setting.family.instance(seed), setting.horizon, seed) for seed in SEEDS
         ]
@@ -86,7 +86,7 @@ def numbers(policy):
 
 def trials(name):
     """Seed 0 of every entry of a bundled scenario, by setting and label."""
-    (scenario,) = load_all([name], Changes())
+    (scenario,) = load_all([name], Overrides())
     return {
         f"{setting.name}: {entry.label}": measured(
             entry.code.name,
@@ -96,18 +96,18 @@ def trials(name):
             entry.plugin.given,
         )
         for setting in scenario.settings
-        for entry in scenario.contenders
+        for entry in scenario.policies
     }
 
 
 def versions():
     """What the trials of bundled plugins are stored under."""
-    policies = load_all(["quickstart"], Changes(policies=POLICIES, only=True))
-    scenarios = load_all(list(bundled()), Changes())
+    policies = load_all(["quickstart"], Overrides(policies=POLICIES, only=True))
+    scenarios = load_all(list(bundled()), Overrides())
     found = {
         f"{scenario.name}: {entry.label}": entry.version
         for scenario in [*policies, *scenarios]
-        for entry in scenario.contenders
+        for entry in scenario.policies
     }
     found |= {m.label: m.plugin.version for s in scenarios for m in s.metrics}
     return found | {
@@ -122,7 +122,7 @@ def settings():
     """Each bundled setting's id, and the plays and best value of its first instance."""
     return {
         f"{scenario.name}: {setting.name}": [setting.id, first.plays, first.best_value]
-        for scenario in load_all(list(bundled()), Changes())
+        for scenario in load_all(list(bundled()), Overrides())
         for setting in scenario.settings
         if hasattr(setting.family, "instance")  # `versions` has the others
         for first in [setting.family.instance(0)]

@@ -10,7 +10,7 @@ from capbench.contracts.environment import Environment
 from capbench.errors import InputError, called_from_python, nearest
 from capbench.execution.ray.supervisor import unpack
 from capbench.plugins.configured import Plugin
-from capbench.scenario.loading import Changes, load_all
+from capbench.scenario.loading import Overrides, load_all
 from capbench.scenario.overrides import parse_overrides
 from capbench.scenario.setting import Setting
 from capbench.simulation.simulator import World, worlds_of
@@ -22,7 +22,7 @@ Named = str | Path | Mapping[str, Any]
 @called_from_python()
 def setting_of(scenario: Named, setting: str | None, changes: Mapping[str, Any] | None) -> Setting:
     """One setting of one scenario, by its name or id."""
-    loaded = load_all([scenario], Changes(overrides=parse_overrides(changes), no_policies=True))
+    loaded = load_all([scenario], Overrides(values=parse_overrides(changes), no_policies=True))
     if len(loaded) > 1:
         raise InputError(f"name one scenario of: {', '.join(each.name for each in loaded)}")
     settings = {each.name: each for each in loaded[0].settings}

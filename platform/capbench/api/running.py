@@ -12,7 +12,7 @@ from capbench.plugins.versions.surroundings import remembering
 from capbench.runs import debugging, runner
 from capbench.runs.options import Options
 from capbench.runs.order import order_of, scenarios_of
-from capbench.tuning import terms
+from capbench.tuning import search_options
 from capbench_tracking.store.location import Location
 
 Scenario = str | Path | Mapping[str, Any]
@@ -87,15 +87,15 @@ def run(
         return Results([])
     with public_errors():
         order = order_of(loaded, Location.of(tracking_uri, project), options)
-        return Results(runner.carry_out(order).boards)
+        return Results(runner.execute(order).boards)
 
 
 @_as_a_command()
 def tune(
     scenario: Scenario,
     *,
-    budget: int = terms.BUDGET,
-    tuning_seeds: Seeds = terms.SEEDS,
+    budget: int = search_options.BUDGET,
+    tuning_seeds: Seeds = search_options.SEEDS,
     output: str | Path | None = None,
     policies: Named | Sequence[Named] = (),
     only: bool = False,
@@ -135,11 +135,11 @@ def tune(
         dry_run=dry_run,
     )
     loaded, path = scenarios_of(scenario, policies, only, seeds, set), output and Path(output)
-    agreed = terms.terms_of(loaded, budget, tuning_seeds, path or None)
+    agreed = search_options.search_options_of(loaded, budget, tuning_seeds, path or None)
 
-    def keep(winners: terms.Winners) -> None:
+    def keep(winners: search_options.Winners) -> None:
         if path:
-            terms.write(terms.with_winners(loaded[0], agreed, winners), path)
+            search_options.write(search_options.with_winners(loaded[0], agreed, winners), path)
 
     with public_errors():
         order = order_of(loaded, Location.of(tracking_uri, project), options)

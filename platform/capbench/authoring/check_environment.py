@@ -34,7 +34,7 @@ _WAYS: dict[str, _Way] = {
 }
 
 
-class _Tester(Policy):
+class _RecordingPolicy(Policy):
     """Plays one trial in one way, and keeps all that came of it."""
 
     def __init__(
@@ -85,7 +85,7 @@ def _states(value: Any, seen: set[int]) -> Iterator[Any]:
             yield from _states(item, seen)
 
 
-def _same_for_all_seeds(one: _Tester, other: _Tester) -> str | None:
+def _same_for_all_seeds(one: _RecordingPolicy, other: _RecordingPolicy) -> str | None:
     """A world without chance may be the same for all seeds, but not one that draws."""
     if one.story != other.story or not list(_states(one.world, {id(one.handed)})):
         return None
@@ -95,7 +95,9 @@ def _same_for_all_seeds(one: _Tester, other: _Tester) -> str | None:
     )
 
 
-def _other_randomness(first: _Tester, again: _Tester, state_before: object) -> str | None:
+def _other_randomness(
+    first: _RecordingPolicy, again: _RecordingPolicy, state_before: object
+) -> str | None:
     if first.story != again.story:
         cause = "two trials with one seed and the same actions differed"
     elif state_before != global_random_state():
@@ -105,7 +107,7 @@ def _other_randomness(first: _Tester, again: _Tester, state_before: object) -> s
     return f"{cause}. Draw only from the `rng` that it gets, and keep no state in the module"
 
 
-def _noise_by_action(testers: Mapping[str, _Tester]) -> str | None:
+def _noise_by_action(testers: Mapping[str, _RecordingPolicy]) -> str | None:
     (usual, first), *others = testers.items()
     for way, tester in others:
         if tester.drawn != first.drawn:
@@ -118,13 +120,13 @@ def _noise_by_action(testers: Mapping[str, _Tester]) -> str | None:
 
 
 def _examined(found: Any, params: Mapping[str, Any], horizon: int) -> list[Finding]:
-    state, by_seed = global_random_state(), {seed: dict[str, _Tester]() for seed in (0, 1)}
+    state, by_seed = global_random_state(), {seed: dict[str, _RecordingPolicy]() for seed in (0, 1)}
     try:
         for seed, testers in by_seed.items():
             for name, way in _WAYS.items():
                 with running(Mode.CHECKED):
-                    testers[name] = _Tester(found, params, horizon, seed, way)
-        again = _Tester(found, params, horizon, 0, way)
+                    testers[name] = _RecordingPolicy(found, params, horizon, seed, way)
+        again = _RecordingPolicy(found, params, horizon, 0, way)
     except (Exception, SystemExit) as error:
         return [Finding("steps", False, f"with {name}, {described(error, None)}")]
     each = again.seconds / horizon

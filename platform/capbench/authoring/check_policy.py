@@ -23,7 +23,7 @@ from capbench.simulation.simulator import Maker, run_trial
 from capbench.worlds.instance import Instance
 
 
-class _Witness(Policy):
+class _RecordingPolicy(Policy):
     """Plays a policy to the horizon whatever it promises, and keeps all that it said."""
 
     def __init__(self, make: Maker, corner: Corner, seed: int) -> None:
@@ -53,7 +53,7 @@ class _Witness(Policy):
         return self._policy.diagnostics()
 
 
-def _broken_promise(seen: _Witness) -> str | None:
+def _broken_promise(seen: _RecordingPolicy) -> str | None:
     first = next((t for t, settled in enumerate(seen.promises) if settled), len(seen.actions))
     for t, action in enumerate(seen.actions[first:], first):
         if action != seen.actions[first]:
@@ -65,7 +65,7 @@ def _broken_promise(seen: _Witness) -> str | None:
     return None
 
 
-def _malformed_bounds(seen: _Witness) -> str | None:
+def _malformed_bounds(seen: _RecordingPolicy) -> str | None:
     advice = "Return two arrays of whole numbers with 0 ≤ lower ≤ upper, or None"
     for t, bounds in ((t, b) for t, b in enumerate(seen.bounds, 1) if b is not None):
         try:
@@ -77,7 +77,7 @@ def _malformed_bounds(seen: _Witness) -> str | None:
     return None
 
 
-def _other_randomness(repeats: list[_Witness], state_before: object) -> str | None:
+def _other_randomness(repeats: list[_RecordingPolicy], state_before: object) -> str | None:
     if any(seen.actions != repeats[0].actions for seen in repeats):
         cause = "two trials with one seed played different actions"
     elif state_before != global_random_state():
@@ -109,7 +109,9 @@ def _examined(policy: type[Policy], params: Mapping[str, Any]) -> list[Finding]:
         state, found = global_random_state(), {}
         try:
             with running(Mode.CHECKED):
-                first, again, other, last = (_Witness(make, corner, s) for s in (0, 0, 1, 0))
+                first, again, other, last = (
+                    _RecordingPolicy(make, corner, s) for s in (0, 0, 1, 0)
+                )
             found["seed"] = _other_randomness([first, again, last], state)
             found["bounds"] = _malformed_bounds(first) or _malformed_bounds(other)
             found["settled"] = _broken_promise(first) or _broken_promise(other)

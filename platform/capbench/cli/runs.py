@@ -57,7 +57,7 @@ def run(
     if debug:
         raise typer.Exit(0 if debugging.debug(loaded) else 1)
     location = Location.of(tracking_uri, project)
-    finished = runner.carry_out(order_of(loaded, location, options), show=partial(show, location))
+    finished = runner.execute(order_of(loaded, location, options), show=partial(show, location))
     raise typer.Exit(1 if finished.failed else 0)
 
 
@@ -78,19 +78,19 @@ def show(location: "Location", finished: "Finished") -> None:
 def validate(scenarios: flags.Scenarios) -> None:
     """Check scenarios without running them."""
     from capbench.scenario.catalog import find_files
-    from capbench.scenario.loading import Changes, load_file
+    from capbench.scenario.loading import Overrides, load_file
 
     status = 0
     for path in [path for given in scenarios for path in find_files(given)]:
         try:
-            scenario = load_file(path, Changes())
+            scenario = load_file(path, Overrides())
         except InputError as error:
             print(f"error: {error}", file=sys.stderr)
             status = 2
             continue
         sizes = [
             counted(len(scenario.settings), "setting"),
-            counted(len(scenario.contenders), "policy", "policies"),
+            counted(len(scenario.policies), "policy", "policies"),
             counted(len(scenario.seeds), "seed"),
             counted(scenario.trials, "trial"),
         ]

@@ -46,7 +46,7 @@ def tune(
     from capbench.jobs.submission import WINNERS, submission_of
     from capbench.runs.options import Options
     from capbench.runs.order import order_of, scenarios_of
-    from capbench.tuning import terms, tuner
+    from capbench.tuning import search_options, tuner
     from capbench_tracking.formats.terminal import print_sheets
     from capbench_tracking.store.location import Location
 
@@ -63,10 +63,10 @@ def tune(
         dry_run=dry_run,
     )
     loaded = scenarios_of(scenario, policy, only, seeds, sets)
-    agreed = terms.terms_of(loaded, budget, tuning_seeds, output)
+    agreed = search_options.search_options_of(loaded, budget, tuning_seeds, output)
 
-    def announce(winners: terms.Winners) -> None:
-        terms.write(terms.with_winners(loaded[0], agreed, winners), output)
+    def announce(winners: search_options.Winners) -> None:
+        search_options.write(search_options.with_winners(loaded[0], agreed, winners), output)
         print_sheets([tuner.winners_sheet(agreed, winners)])
         print(f"Wrote {output}.\n", flush=True)
 
@@ -79,7 +79,9 @@ def tune(
         sys.stdout.flush()
 
     if is_job:
-        submission = replace(submission_of(loaded, options, tracking_uri, project), terms=agreed)
+        submission = replace(
+            submission_of(loaded, options, tracking_uri, project), search_options=agreed
+        )
         clusters.start(submission, address, pip, pass_on)
     location = Location.of(tracking_uri, project)
     order, show = order_of(loaded, location, options), partial(runs.show, location)

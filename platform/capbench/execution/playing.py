@@ -10,7 +10,7 @@ from capbench.compiling.clock import CLOCK
 from capbench.contracts.legality import checked_metric
 from capbench.errors import NotApplicable
 from capbench.execution.recipe import FEWEST_ROUNDS, Loaded, Recipe, rounds_to_check
-from capbench.execution.work import Measured, Outcome
+from capbench.execution.work import MetricValue, Outcome
 from capbench.plugins.versions import surroundings
 from capbench.plugins.versions.libraries import versions_of
 from capbench.simulation.failures import described, storable
@@ -116,16 +116,18 @@ class _Metrics(NamedTuple):
     on_start: Callable[[str], None]
     dead: Mapping[str, str]
 
-    def measure(self, loaded: Loaded, trial: Trial, seed: int) -> tuple[dict[str, Measured], bool]:
+    def measure(
+        self, loaded: Loaded, trial: Trial, seed: int
+    ) -> tuple[dict[str, MetricValue], bool]:
         """A metric that fails costs only its own value. Also says if one exhausted the process."""
         found, exhausted = {}, False
         for version, metric in loaded.metrics.items():
             if version in self.dead:
-                found[version] = Measured(None, f"seed {seed}: {self.dead[version]}")
+                found[version] = MetricValue(None, f"seed {seed}: {self.dead[version]}")
                 continue
             self.on_start(version)
             try:
-                found[version] = Measured(
+                found[version] = MetricValue(
                     checked_metric(
                         metric(trace_of(trial, with_rounds=version in loaded.with_rounds))
                     )
@@ -134,6 +136,6 @@ class _Metrics(NamedTuple):
                 raise
             except (Exception, SystemExit) as error:
                 error.add_note(f"seed {seed}")
-                found[version] = Measured(None, described(error, None))
+                found[version] = MetricValue(None, described(error, None))
                 exhausted |= _is_exhaustion(error)
         return found, exhausted

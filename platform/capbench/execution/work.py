@@ -47,7 +47,7 @@ class Work:
     all_or_nothing: bool = False
 
 
-class Measured(NamedTuple):
+class MetricValue(NamedTuple):
     """A metric's value, which may be empty, or why it failed."""
 
     value: float | None
@@ -70,7 +70,7 @@ class Outcome(NamedTuple):
     diagnostics: dict[str, float] | None = None
     details: dict[str, dict[str, Any]] | None = None
     recovery_time: float | None = None
-    metrics: dict[str, Measured] | None = None  # by version
+    metrics: dict[str, MetricValue] | None = None  # by version
     libraries: dict[str, dict[str, str]] | None = None  # by a plugin's version, where it played
     exhausted: bool = False  # whether it ran out of memory or files, so that its process is spent
 

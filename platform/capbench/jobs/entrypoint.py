@@ -52,13 +52,16 @@ def _run(private: Path) -> None:
         print_sheets(end_of_run(finished.boards))
         sys.stdout.flush()
 
-    if submission.terms is None:
-        finished = runner.carry_out(order, show=show)
+    if submission.search_options is None:
+        finished = runner.execute(order, show=show)
     else:
         from capbench.tuning.tuner import tune
 
         finished = tune(
-            order, submission.terms, lambda found: print(f"\n{WINNERS}{json.dumps(found)}"), show
+            order,
+            submission.search_options,
+            lambda found: print(f"\n{WINNERS}{json.dumps(found)}"),
+            show,
         )
     sys.exit(1 if finished.failed else 0)
 

@@ -18,7 +18,7 @@ from capbench.jobs import start
 from capbench.runs.options import Options
 from capbench.runs.order import Order, order_of
 from capbench.scenario.loading import Scenario
-from capbench.tuning.terms import Terms
+from capbench.tuning.search_options import SearchOptions
 from capbench_tracking.store.location import Location
 
 FILE = "submission.pickle"
@@ -50,7 +50,7 @@ class Submission:
     order: Order
     environment: dict[str, str]
     certificates: dict[str, bytes]  # by the variable that names each
-    terms: Terms | None = None  # if it tunes first
+    search_options: SearchOptions | None = None  # if it tunes first
 
     def enter(self, folder: Path) -> None:
         """Give the job's process these settings. `folder` is its own, for the certificates."""
@@ -67,7 +67,7 @@ class Submission:
         )
         plugins = (plugin for plan in self.order.plans for plugin in plan.scenario.with_inner)
         by_value = any(plugin.code.pickled for plugin in plugins)
-        unused = {"python-calamine", "markdown-it-py", *([] if self.terms else ["optuna"])}
+        unused = {"python-calamine", "markdown-it-py", *([] if self.search_options else ["optuna"])}
         return {
             "least python": package["Requires-Python"].lstrip(">="),
             "same python": "{}.{}".format(*sys.version_info) if by_value else None,

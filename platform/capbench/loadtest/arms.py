@@ -9,10 +9,10 @@ from itertools import groupby
 from pathlib import Path
 
 from capbench.errors import InputError
-from capbench.loadtest.points import Choices, Measured, Point
+from capbench.loadtest.points import ArmPoints, Choices, Point
 from capbench.loadtest.text import folded, listed, natural, quoted
 
-Members = list[tuple[Measured, Point]]
+Members = list[tuple[ArmPoints, Point]]
 
 # Columns that count repeats or hold results. They may differ between true repeats.
 _NO_SETTING = re.compile(
@@ -41,10 +41,10 @@ def file_names(paths: Sequence[Path], pattern: str | None) -> dict[Path, str]:
 
 
 def by_arm(
-    measured: Sequence[Measured], files: dict[Path, str], choices: Choices, warnings: list[str]
+    measured: Sequence[ArmPoints], files: dict[Path, str], choices: Choices, warnings: list[str]
 ) -> dict[str, Members]:
     """By name. Names that differ in letter case are one arm, under the commonest."""
-    members: list[tuple[list[str], Measured, Point]] = []
+    members: list[tuple[list[str], ArmPoints, Point]] = []
     for each in measured:
         table, first = each.table, []
         if choices.arm_pattern is not None:

@@ -13,7 +13,7 @@ from capbench.common import limits
 from capbench.errors import InputError
 from capbench.loadtest.arms import by_arm, file_names, mixed_settings, mixed_sources
 from capbench.loadtest.files import files_in
-from capbench.loadtest.points import Choices, Measured, measure
+from capbench.loadtest.points import ArmPoints, Choices, measure
 from capbench.loadtest.selection import condition, select
 from capbench.loadtest.table import NoTable, Table, read_tables
 from capbench.loadtest.text import listed, printable, tidy
@@ -110,7 +110,7 @@ def _tables(
     return file_names(list(dict.fromkeys(t.path for t in tables)), choices.arm_pattern), tables
 
 
-def _check_alike(measured: Sequence[Measured], choices: Choices) -> None:
+def _check_alike(measured: Sequence[ArmPoints], choices: Choices) -> None:
     """Tools count in different units, and mean different things by latency."""
     units = {m.tool.unit: m.table.source for m in measured if m.tool and not choices.reward_column}
     timed = {m.latency: m.table.source for m in measured if not choices.latency_column}
@@ -120,7 +120,7 @@ def _check_alike(measured: Sequence[Measured], choices: Choices) -> None:
             raise InputError(f"{both} cannot be compared. Name a column of both with {flag}")
 
 
-def _taken(each: Measured) -> str:
+def _taken(each: ArmPoints) -> str:
     assert each.tool
     latency = each.latency + (f", in {UNITS[each.latency]}" if each.latency in UNITS else "")
     parts = {"Concurrency": each.plays, "Throughput": each.reward, "Latency": latency}

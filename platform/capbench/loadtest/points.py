@@ -55,7 +55,7 @@ class Point(NamedTuple):
     load: object
 
 
-class Measured(NamedTuple):
+class ArmPoints(NamedTuple):
     """A table's points, and the names of what they hold."""
 
     table: Table
@@ -67,7 +67,7 @@ class Measured(NamedTuple):
     used: set[int]
 
 
-def measure(table: Table, choices: Choices, warnings: list[str]) -> Measured:
+def measure(table: Table, choices: Choices, warnings: list[str]) -> ArmPoints:
     tool, arm_at = tool_of(keys_of(table.header)), [*map(table.column, choices.arm_columns)]
     ways, reward, latency = _ways(table, tool, choices)
     at = {name: table.column(name) for way in (*ways, reward) for name in way.fields}
@@ -110,7 +110,7 @@ def measure(table: Table, choices: Choices, warnings: list[str]) -> Measured:
         points.append(Point(row, plays, seen, took, load))
         taken[_said(table, way)] = None
     names = " or ".join(taken), _said(table, reward), latency
-    return Measured(table, tool, points, *names, {*arm_at, *at.values(), *timed})
+    return ArmPoints(table, tool, points, *names, {*arm_at, *at.values(), *timed})
 
 
 def _ways(table: Table, tool: Tool | None, choices: Choices) -> tuple[list[Way], Way, str]:

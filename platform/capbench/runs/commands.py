@@ -7,9 +7,9 @@ from typing import Any
 
 from capbench.parsing.calls import call_form, spelled
 from capbench.plugins.parameters import plain
-from capbench.scenario.contenders import Contender
 from capbench.scenario.loading import Scenario
 from capbench.scenario.overrides import is_setting_key
+from capbench.scenario.policies import PolicyEntry
 from capbench.scenario.setting import Setting
 from capbench_tracking.records import spelled_seeds
 from capbench_tracking.store.location import Location
@@ -20,12 +20,12 @@ def from_here(path: str) -> str:
     return path.removeprefix(f"{Path.cwd()}/")
 
 
-def policy_flag(contender: Contender) -> str:
+def policy_flag(policy: PolicyEntry) -> str:
     """What `--policy` takes to run it under its label. Empty for a class that has no file."""
-    if contender.listed or not contender.code.reference:
-        return contender.label if contender.listed else ""
-    named = call_form(from_here(contender.code.reference), contender.plugin.given)
-    return f"{named} as {contender.label}" if contender.labelled else named
+    if policy.listed or not policy.code.reference:
+        return policy.label if policy.listed else ""
+    named = call_form(from_here(policy.code.reference), policy.plugin.given)
+    return f"{named} as {policy.label}" if policy.labelled else named
 
 
 def _sets(values: Mapping[str, Any]) -> list[str]:
@@ -40,17 +40,17 @@ def reproduce(scenario: Scenario, command: str) -> str:
     words = ["capbench", "run", scenario.reference, "--seeds", spelled_seeds(scenario.seeds)]
     words += _sets({key: value for key, value in scenario.overrides.items() if key != "seeds"})
     words += ["--only"] * scenario.only
-    for contender in scenario.contenders:
-        if scenario.only or not contender.listed:
-            words += ["--policy", policy_flag(contender)]
+    for policy in scenario.policies:
+        if scenario.only or not policy.listed:
+            words += ["--policy", policy_flag(policy)]
     return shlex.join(words)
 
 
-def replay(scenario: Scenario, setting: Setting, contender: Contender) -> str:
+def replay(scenario: Scenario, setting: Setting, policy: PolicyEntry) -> str:
     """What replays one trial under a debugger, with `<seed>` to fill in."""
     values = {key: value for key, value in setting.swept.items() if is_setting_key(key)}
     values |= {key: value for key, value in scenario.overrides.items() if key == "metrics"}
-    plugins = [contender.plugin, *setting.plugins, *(metric.plugin for metric in scenario.metrics)]
+    plugins = [policy.plugin, *setting.plugins, *(metric.plugin for metric in scenario.metrics)]
     if scenario.reference and all(code.reference for each in plugins for code in each.codes):
         words = [
             "capbench",
@@ -58,16 +58,16 @@ def replay(scenario: Scenario, setting: Setting, contender: Contender) -> str:
             scenario.reference,
             "--only",
             "--policy",
-            policy_flag(contender),
+            policy_flag(policy),
         ]
         flags = "--seeds <seed>..<seed> --backend local --debug"
         return f"{shlex.join([*words, *_sets(values)])} {flags}"
-    params = f', "params": {contender.plugin.given}' if contender.plugin.given else ""
-    policy = f'{{"name": {contender.code.name}{params}}}'
-    policy = repr(policy_flag(contender)) if contender.code.reference else policy
+    params = f', "params": {policy.plugin.given}' if policy.plugin.given else ""
+    mapping = f'{{"name": {policy.code.name}{params}}}'
+    named = repr(policy_flag(policy)) if policy.code.reference else mapping
     where = repr(scenario.reference) if scenario.reference else "scenario"
     rest = f"only=True, seeds=[<seed>], set={values}, debug=True"
-    return f"capbench.run({where}, policies=[{policy}], {rest})"
+    return f"capbench.run({where}, policies=[{named}], {rest})"
 
 
 def store_flags(location: Location) -> str:

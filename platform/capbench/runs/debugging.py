@@ -16,12 +16,12 @@ from capbench.simulation.tracing import trace_of
 
 def debug(scenarios: Sequence[Scenario]) -> bool:
     """Whether all trials passed. Ctrl-C opens the debugger too, where a plugin hangs."""
-    entries = [(s, at, c) for s in scenarios for at in s.settings for c in s.contenders]
-    for scenario, setting, contender in entries:
-        recipe = Recipe(contender.plugin, setting, [m.plugin for m in scenario.metrics], 0)
+    entries = [(s, at, c) for s in scenarios for at in s.settings for c in s.policies]
+    for scenario, setting, policy in entries:
+        recipe = Recipe(policy.plugin, setting, [m.plugin for m in scenario.metrics], 0)
         with recipe.loaded([unpack(plugin.data.archive) for plugin in recipe.plugins]) as loaded:
             for seed in scenario.seeds:
-                title = f"{contender.label} on {setting.name}, seed {seed}"
+                title = f"{policy.label} on {setting.name}, seed {seed}"
                 try:
                     trial = loaded.trial(seed)
                     print(f"{title}: {trial}")
@@ -35,7 +35,7 @@ def debug(scenarios: Sequence[Scenario]) -> bool:
                 except BaseException as error:
                     if not hasattr(error, "__notes__"):
                         error.add_note(f"seed {seed}, in a metric")
-                    print(f"{contender.label}, {described(error, loaded.policy)}", file=sys.stderr)
+                    print(f"{policy.label}, {described(error, loaded.policy)}", file=sys.stderr)
                     pdb.post_mortem(error.__traceback__)
                     return False
     return True

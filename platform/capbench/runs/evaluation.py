@@ -31,7 +31,7 @@ class Evaluation:
         self._todo = [target for target in targets if len(target.missing)]
         self._stored = sum(len(t.plan.scenario.seeds) - len(t.missing) for t in targets)
         self._proven = {_versions(target) for target in targets if target.has_succeeded}
-        watch = Watch([(t.contender.label, t.setting.horizon) for t in self._todo], reporter)
+        watch = Watch([(t.policy.label, t.setting.horizon) for t in self._todo], reporter)
         works = [target.work() for target in self._todo]
         self._events = backend.run(works, watch) if works else None
 
@@ -53,7 +53,7 @@ class Evaluation:
                     target = self._todo[event.work]
                     _store(target, event, reporter, failures)
                     if _versions(target) not in self._proven:
-                        policy = target.contender
+                        policy = target.policy
                         new.add(policy.label, target.recipe, policy.resources, event.outcomes)
                     estimate.add(event)
                     reporter.advance(len(event.outcomes), estimate.seconds_left())
@@ -74,7 +74,7 @@ def _store(target: Target, batch: Batch, reporter: Reporter, failures: Failures)
     where = target.plan.scenario.name
     where += "" if target.setting.name == "default" else f" ({target.setting.name})"
     for outcome in wrong:
-        reporter.failure(target.contender.label, where, outcome.error or "")
+        reporter.failure(target.policy.label, where, outcome.error or "")
     unmeasured = set()
     for metric, outcome in itertools.product(target.plan.scenario.metrics, outcomes):
         if outcome.metrics and (error := outcome.metrics[metric.plugin.version].error):

@@ -12,7 +12,7 @@ from capbench.runs import provenance
 from capbench.runs.options import Options
 from capbench.runs.plan import Plan, plan_of
 from capbench.runs.sharing.trust import note_as_own
-from capbench.scenario.loading import Changes, Scenario, load_all
+from capbench.scenario.loading import Overrides, Scenario, load_all
 from capbench.scenario.overrides import parse_overrides
 from capbench_tracking.store.location import Location, current_owner
 
@@ -39,13 +39,13 @@ def scenarios_of(given: Any, policies: Any, only: bool, seeds: Any, sets: Any) -
         raise InputError(
             "name at least one scenario: a file, a folder, a bundled name or a mapping"
         )
-    changes = Changes(
+    asked = Overrides(
         policies=[dict(p) if isinstance(p, Mapping) else p for p in _several(policies or ())],
         only=only,
         seeds=None if seeds is None else parse_seeds(seeds),
-        overrides=parse_overrides(sets),
+        values=parse_overrides(sets),
     )
-    return load_all(names, changes)
+    return load_all(names, asked)
 
 
 def _several(given: Any) -> list[Any]:

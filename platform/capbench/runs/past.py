@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from capbench.execution.recipe import Recipe
-from capbench.execution.work import Measured, Outcome
+from capbench.execution.work import MetricValue, Outcome
 from capbench.plugins.versions.code import revised
 from capbench.runs.checks import ROUNDS, TRIAL
 from capbench_tracking.formats.data import plain_rows
@@ -80,7 +80,7 @@ class Past:
                 if name.startswith("diagnostics.")
             },
             details={"rounds": table} if len(rounds) else None,
-            metrics={own: Measured(values[v]) for own, v in versions.items() if v in values},
+            metrics={own: MetricValue(values[v]) for own, v in versions.items() if v in values},
             libraries={
                 own: dict(entry.libraries(version) or self._first_libraries(version))
                 for own, version in versions.items()

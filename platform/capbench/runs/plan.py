@@ -16,8 +16,8 @@ from capbench.errors import InputError, NotApplicable
 from capbench.plugins.configured import Plugin
 from capbench.plugins.versions.code import Code, hashed
 from capbench.runs import commands, provenance
-from capbench.scenario.contenders import Contender
 from capbench.scenario.loading import Scenario
+from capbench.scenario.policies import PolicyEntry
 from capbench.scenario.setting import Family, Setting
 from capbench.scenario.sweep import readable
 from capbench.scenario.writing import Naming, as_yaml, policy_item, scenario_text
@@ -67,7 +67,7 @@ def plan_of(scenario: Scenario, owner: str, origin: Mapping[str, str]) -> Plan:
         owner=owner,
         spans=spans_of(scenario.seeds),
         settings=[_setting_record(scenario, setting) for setting in scenario.settings],
-        policies=[_policy_record(contender) for contender in scenario.contenders],
+        policies=[_policy_record(policy) for policy in scenario.policies],
         metrics=[
             MetricRecord(
                 label=m.label, version=m.plugin.version, better=m.better, summary=m.plugin.summary
@@ -75,7 +75,7 @@ def plan_of(scenario: Scenario, owner: str, origin: Mapping[str, str]) -> Plan:
             for m in scenario.metrics
         ],
         provenance={**origin, "scenario": scenario.source, "reproduce": reproduce},
-        files=_files(scenario.plugins[len(scenario.contenders) :]),
+        files=_files(scenario.plugins[len(scenario.policies) :]),
         libraries=provenance.libraries(plugin.code for plugin in scenario.with_inner),
     )
     own = {(plugin.kind, plugin.code): plugin for plugin in scenario.with_inner}
@@ -91,9 +91,9 @@ def plan_of(scenario: Scenario, owner: str, origin: Mapping[str, str]) -> Plan:
             },
         },
         replays={
-            (setting.name, contender.label): commands.replay(scenario, setting, contender)
+            (setting.name, policy.label): commands.replay(scenario, setting, policy)
             for setting in scenario.settings
-            for contender in scenario.contenders
+            for policy in scenario.policies
         },
     )
 
@@ -169,20 +169,20 @@ def _origin(code: Code) -> str:
     return f"{module}:{code.qualname}"
 
 
-def _policy_record(contender: Contender) -> PolicyRecord:
-    codes = [contender.code, *(code for code in contender.plugin.codes[1:] if code.needs_checks)]
+def _policy_record(policy: PolicyEntry) -> PolicyRecord:
+    codes = [policy.code, *(code for code in policy.plugin.codes[1:] if code.needs_checks)]
     return PolicyRecord(
-        label=contender.label,
-        version=contender.version,
-        name=_named(contender.plugin)["name"],
-        summary=contender.plugin.summary,
-        params=contender.plugin.params,
+        label=policy.label,
+        version=policy.version,
+        name=_named(policy.plugin)["name"],
+        summary=policy.plugin.summary,
+        params=policy.plugin.params,
         origin=" of ".join(map(_origin, codes)),
         source=hashed(*(code.digest for code in codes)) if codes[1:] else codes[0].digest,
-        converts=contender.plugin.converts,
-        flag=commands.policy_flag(contender),
-        files=_files([contender.plugin]),
-        item=policy_item(contender, _among(partial(folder_in_entry, contender.plugin))),
+        converts=policy.plugin.converts,
+        flag=commands.policy_flag(policy),
+        files=_files([policy.plugin]),
+        item=policy_item(policy, _among(partial(folder_in_entry, policy.plugin))),
     )
 
 
@@ -215,7 +215,7 @@ def _bounds(scenario: Scenario, family: Family, horizon: int) -> Iterator[Bound]
 
     # Theorem 1 speaks of one arm at one δ, so it needs the policies to agree on that.
     usual = min(2 / horizon, 0.5)
-    deltas = {c.plugin.params["delta"] or usual for c in scenario.contenders if _has_delta(c)} or {
+    deltas = {c.plugin.params["delta"] or usual for c in scenario.policies if _has_delta(c)} or {
         usual
     }
     first = instances[0]
@@ -231,7 +231,7 @@ def _bounds(scenario: Scenario, family: Family, horizon: int) -> Iterator[Bound]
             yield Bound(key="theorem_1", label=label, measure="convergence_time", value=value)
 
 
-def _has_delta(contender: Contender) -> bool:
+def _has_delta(policy: PolicyEntry) -> bool:
     """Whether it has a parameter that could be the paper's δ."""
-    delta = contender.plugin.params.get("delta", 0)
+    delta = policy.plugin.params.get("delta", 0)
     return delta is None or (isinstance(delta, float) and 0 < delta <= 0.5)

@@ -41,7 +41,7 @@ def _has_their_world(setting: Setting) -> bool:
 
 def needs_checks(plan: Plan, *, is_new: bool) -> bool:
     """Whether anything is played before the trials. A new store needs only the probes."""
-    first = len(plan.scenario.contenders) if is_new else 0
+    first = len(plan.scenario.policies) if is_new else 0
     return any(map(_is_theirs, plan.scenario.plugins[first:]))
 
 
@@ -51,7 +51,7 @@ class Revision:
     def __init__(self, plan: Plan, past: Past) -> None:
         self._plan, self._past, scenario = plan, past, plan.scenario
         self._metrics = {m.plugin.version: m for m in scenario.metrics if _is_theirs(m.plugin)}
-        self._policies = {c.version: c for c in scenario.contenders if _is_theirs(c.plugin)}
+        self._policies = {c.version: c for c in scenario.policies if _is_theirs(c.plugin)}
         self._worlds = {s.id: s for s in scenario.settings if _has_their_world(s)}
         identities = (*self._worlds, *self._policies, *self._metrics)
         self._marks = {identity: past.marks(identity)[0] for identity in identities}
@@ -77,7 +77,7 @@ class Revision:
 
     def _checks_of(self, target: Target, recipe: Recipe) -> Iterator[Check]:
         """One for each revision of the entry that has trials, the newest first."""
-        setting, policy, past = target.setting.id, target.contender.version, self._past
+        setting, policy, past = target.setting.id, target.policy.version, self._past
         for pair in itertools.product(past.marks(setting), past.marks(policy)):
             marks = self._marks | dict(zip((setting, policy), pair, strict=True))
             if not (seeds := past.seeds(recipe, marks)):
@@ -92,7 +92,7 @@ class Revision:
             if all(f"{version}/value" in probed for version in outcome.metrics or ()):
                 recipe = shortened(recipe, outcome)[0]
             if any(map(_is_theirs, recipe.plugins)):
-                check = Check(target.contender.label, recipe, seed, target.contender.resources)
+                check = Check(target.policy.label, recipe, seed, target.policy.resources)
                 check.stored, check.other_seed = self._stored(check, self._marks), seeds[0]
                 yield check
 
@@ -150,12 +150,12 @@ class Revision:
             ]
             if found := self._choose(identity, TRIAL, [probe, *own], new):
                 said[f"The environment {setting.plugins[0].code.name}"] = found
-        for version, contender in self._policies.items():
+        for version, policy in self._policies.items():
             own = [
                 c for c in self._entries if c.recipe.policy and c.recipe.policy.version == version
             ]
             if found := self._choose(version, TRIAL, own, new):
-                said[contender.label] = found
+                said[policy.label] = found
                 self._changed.append(revised(version, self._marks[version]))
         for version, metric in self._metrics.items():
             if found := self._choose(
@@ -184,7 +184,7 @@ class Revision:
         scenario = replace(
             scenario,
             settings=[replace(s, revision=marks.get(s.id, "")) for s in scenario.settings],
-            contenders=[replace(c, plugin=plugin(c.plugin)) for c in scenario.contenders],
+            policies=[replace(c, plugin=plugin(c.plugin)) for c in scenario.policies],
             metrics=[replace(m, plugin=plugin(m.plugin)) for m in scenario.metrics],
         )
         request = replace(

@@ -33,7 +33,7 @@ class Finished:
 Show = Callable[[Finished], None]
 
 
-def carry_out(order: Order, backend: Backend | None = None, show: Show | None = None) -> Finished:
+def execute(order: Order, backend: Backend | None = None, show: Show | None = None) -> Finished:
     """Run an order. Whatever stops it, every batch that came back is in the store.
 
     It closes the back end, also one that it is given. `show` gets the boards once they are ready.
@@ -124,7 +124,7 @@ def _preview(order: Order, reporter: Reporter) -> str:
             target.find_in(stored, resume=not order.options.force)
             total += len(target.missing)
             lines.append(
-                f"  {target.setting.name}, {target.contender.label}: "
+                f"  {target.setting.name}, {target.policy.label}: "
                 f"{len(target.missing):,} to run, {seeds - len(target.missing):,} stored"
             )
     if unchecked:

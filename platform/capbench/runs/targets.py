@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from capbench.execution.recipe import Recipe
-from capbench.execution.work import Measured, Outcome, Work
+from capbench.execution.work import MetricValue, Outcome, Work
 from capbench.plugins.configured import Plugin
 from capbench.runs import provenance
 from capbench.runs.plan import Plan, folder_in_entry, source_files
-from capbench.scenario.contenders import Contender
+from capbench.scenario.policies import PolicyEntry
 from capbench.scenario.setting import Setting
 from capbench_tracking.credentials import redacted
 from capbench_tracking.records import DETAILED_SEEDS, PolicyRecord, Seeds, SettingRecord
@@ -30,7 +30,7 @@ class Target:
 
     plan: Plan
     setting: Setting
-    contender: Contender
+    policy: PolicyEntry
     setting_record: SettingRecord
     policy_record: PolicyRecord
     missing: Seeds
@@ -46,17 +46,17 @@ class Target:
     @cached_property
     def recipe(self) -> Recipe:
         metrics = {metric.plugin.version: metric.plugin for metric in self.plan.scenario.metrics}
-        return Recipe(self.contender.plugin, self.setting, [*metrics.values()], self._last_detailed)
+        return Recipe(self.policy.plugin, self.setting, [*metrics.values()], self._last_detailed)
 
     @property
     def plugins(self) -> tuple[Plugin, ...]:
         """The users' own code that decides its regret."""
-        playing = (self.contender.plugin, *self.setting.plugins)
+        playing = (self.policy.plugin, *self.setting.plugins)
         return tuple(plugin for plugin in playing if plugin.needs_checks)
 
     def find_in(self, stored: Mapping[EntryKey, Entry], *, resume: bool) -> None:
         """Take up the stored entry, if there is one. To `resume` is to count its trials as done."""
-        self.entry = stored.get((self.setting.id, self.contender.version))
+        self.entry = stored.get((self.setting.id, self.policy.version))
         resume = resume and all(plugin.has_source for plugin in self.recipe.plugins)
         self.replaces = self.entry is not None and not resume
         if self.entry is not None and resume:
@@ -90,19 +90,21 @@ class Target:
         self.entry.add(tables_of(outcomes), replacing=self.replaces, libraries=libraries)
 
     def work(self) -> Work:
-        work = self.recipe.work(self.missing, self.contender.resources)  # type: ignore[arg-type]
+        work = self.recipe.work(self.missing, self.policy.resources)  # type: ignore[arg-type]
         return replace(work, has_succeeded=self.has_succeeded)
 
     def explained(self, outcome: Outcome) -> Outcome:
         """An outcome whose error holds no credentials, and says how to replay the trial."""
-        replay = self.plan.replays[self.setting.name, self.contender.label]
+        replay = self.plan.replays[self.setting.name, self.policy.label]
 
         def replayable(error: str) -> str:
             command = replay.replace("<seed>", str(outcome.seed))
             return redacted(f"{error}\nReplay it under a debugger:\n  {command}")
 
         if failed := {v: m.error for v, m in (outcome.metrics or {}).items() if m.error}:
-            errors = {version: Measured(None, replayable(text)) for version, text in failed.items()}
+            errors = {
+                version: MetricValue(None, replayable(text)) for version, text in failed.items()
+            }
             return outcome._replace(metrics={**(outcome.metrics or {}), **errors})
         if outcome.error is None or outcome.error.startswith("not run:"):
             return outcome
@@ -138,12 +140,12 @@ def targets_of(plan: Plan) -> Iterator[Target]:
     """Each entry of a request once, however many labels it has."""
     scenario, request, seeds = plan.scenario, plan.request, plan.request.seeds
     policies = {
-        contender.version: (contender, record)
-        for contender, record in zip(scenario.contenders, request.policies, strict=True)
+        policy.version: (policy, record)
+        for policy, record in zip(scenario.policies, request.policies, strict=True)
     }
     for setting, setting_record in zip(scenario.settings, request.settings, strict=True):
-        for contender, policy_record in policies.values():
-            yield Target(plan, setting, contender, setting_record, policy_record, missing=seeds)
+        for policy, policy_record in policies.values():
+            yield Target(plan, setting, policy, setting_record, policy_record, missing=seeds)
 
 
 def tables_of(outcomes: list[Outcome]) -> dict[Table, dict[str, Any]]:

@@ -16,9 +16,9 @@ from capbench.plugins.configured import Plugin
 from capbench.plugins.versions.sources import late_imports
 from capbench.plugins.versions.surroundings import random_state_kept
 from capbench.scenario import catalog
-from capbench.scenario.contenders import Contender, field_of
 from capbench.scenario.metrics import Metric, metrics_of
 from capbench.scenario.overrides import OTHER_KEYS, apply, as_in_a_file, overlap, replaced
+from capbench.scenario.policies import PolicyEntry, field_of
 from capbench.scenario.schema import Fault, ScenarioKeys, validated
 from capbench.scenario.setting import Family, Setting
 from capbench.scenario.sweep import WORLD_KEYS, settings_of
@@ -27,7 +27,7 @@ from capbench.worlds.instance import Instance
 
 @dataclass(frozen=True, kw_only=True)
 class Scenario:
-    """Settings × contenders × seeds.
+    """Settings × policies × seeds.
 
     `reference` is how a command line names it, and `source` its bundled name or absolute path.
     Both are empty for a mapping.
@@ -38,7 +38,7 @@ class Scenario:
     source: str
     description: str
     settings: list[Setting]
-    contenders: list[Contender]
+    policies: list[PolicyEntry]
     metrics: list[Metric]
     seeds: Sequence[int]
     overrides: dict[str, Any]
@@ -47,7 +47,7 @@ class Scenario:
 
     @property
     def trials(self) -> int:
-        return len(self.settings) * len({c.version for c in self.contenders}) * len(self.seeds)
+        return len(self.settings) * len({c.version for c in self.policies}) * len(self.seeds)
 
     @property
     def with_inner(self) -> list[Plugin]:
@@ -59,33 +59,33 @@ class Scenario:
         """Its policies, environments and metrics."""
         environments = [plugin for setting in self.settings for plugin in setting.plugins]
         return [
-            *(c.plugin for c in self.contenders),
+            *(c.plugin for c in self.policies),
             *environments,
             *(m.plugin for m in self.metrics),
         ]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Changes:
+class Overrides:
     """What the flags of a run change in each of its scenarios."""
 
     policies: Sequence[Any] = ()
     only: bool = False
     seeds: Sequence[int] | None = None
-    overrides: Mapping[str, Any] | None = None
+    values: Mapping[str, Any] | None = None  # of `--set`
     no_policies: bool = False  # only the settings are wanted
 
 
-def load_all(given: Sequence[str | Path | Mapping[str, Any]], changes: Changes) -> list[Scenario]:
+def load_all(given: Sequence[str | Path | Mapping[str, Any]], asked: Overrides) -> list[Scenario]:
     """The scenarios of files, folders, bundled names and mappings."""
-    if changes.only and not changes.policies:
+    if asked.only and not asked.policies:
         raise InputError(
             f"{argument('--only')} needs at least one policy from {argument('--policy')}"
         )
     names = [name for name in given if not isinstance(name, Mapping)]
     files = {path.resolve(): path for name in names for path in catalog.find_files(name)}
-    loaded = [load_file(path, changes) for path in files.values()]
-    loaded += [_load_mapping(each, changes) for each in given if isinstance(each, Mapping)]
+    loaded = [load_file(path, asked) for path in files.values()]
+    loaded += [_load_mapping(each, asked) for each in given if isinstance(each, Mapping)]
     scenarios: dict[str, Scenario] = {}
     for scenario in loaded:
         if other := scenarios.get(scenario.name):
@@ -97,22 +97,22 @@ def load_all(given: Sequence[str | Path | Mapping[str, Any]], changes: Changes) 
     return list(scenarios.values())
 
 
-def load_file(path: Path, changes: Changes) -> Scenario:
+def load_file(path: Path, asked: Overrides) -> Scenario:
     """The scenario in a file."""
     bundled = catalog.bundled_name(path)
-    scenario = _load(read_file(path), bundled or path.stem, path.parent, changes)
+    scenario = _load(read_file(path), bundled or path.stem, path.parent, asked)
     return replace(scenario, reference=bundled, source=bundled) if bundled else scenario
 
 
-def _load_mapping(mapping: Mapping[str, Any], changes: Changes) -> Scenario:
+def _load_mapping(mapping: Mapping[str, Any], asked: Overrides) -> Scenario:
     data = {k: v if k == "seeds" else as_in_a_file(v) for k, v in mapping.items()}
-    return _load(Document("", data), "unnamed", Path(), changes)
+    return _load(Document("", data), "unnamed", Path(), asked)
 
 
 def load_text(text: str, source: str, overrides: Mapping[str, Any] | None = None) -> Scenario:
     """The scenario in a text, as if it stood in the file `source`."""
     path = Path(source)
-    return _load(read_text(text, source), path.stem, path.parent, Changes(overrides=overrides))
+    return _load(read_text(text, source), path.stem, path.parent, Overrides(values=overrides))
 
 
 def name_of(path: Path) -> str:
@@ -126,8 +126,8 @@ def name_of(path: Path) -> str:
     return str(name.name)
 
 
-def _load(document: Document, name: str, folder: Path, changes: Changes) -> Scenario:
-    overrides = dict(changes.overrides or {})
+def _load(document: Document, name: str, folder: Path, asked: Overrides) -> Scenario:
+    overrides = dict(asked.values or {})
     if document.data is None:
         raise document.error((), "is empty. A scenario needs horizon, instance and policies")
     data = document.data
@@ -155,13 +155,13 @@ def _load(document: Document, name: str, folder: Path, changes: Changes) -> Scen
             source=document.source and str(Path(document.source).resolve()),
             description=keys.description,
             settings=settings_of(data, keys.settings, keys.sweep, overrides, beside("environment")),
-            contenders=[]
-            if changes.no_policies
-            else field_of(keys.policies, changes.policies, changes.only, folder),
-            metrics=[] if changes.no_policies else metrics_of(keys.metrics, beside("metrics")),
-            seeds=keys.seeds if changes.seeds is None else changes.seeds,
+            policies=[]
+            if asked.no_policies
+            else field_of(keys.policies, asked.policies, asked.only, folder),
+            metrics=[] if asked.no_policies else metrics_of(keys.metrics, beside("metrics")),
+            seeds=keys.seeds if asked.seeds is None else asked.seeds,
             overrides=overrides,
-            only=changes.only,
+            only=asked.only,
             base={key: data[key] for key in WORLD_KEYS if key in data},
         )
         _check_size(scenario)
@@ -182,7 +182,7 @@ def _load(document: Document, name: str, folder: Path, changes: Changes) -> Scen
 
 
 def _check_size(scenario: Scenario) -> None:
-    entries = len(scenario.settings) * len(scenario.contenders)
+    entries = len(scenario.settings) * len(scenario.policies)
     if entries > limits.ENTRIES:
         raise Fault(("policies",), f"makes {entries:,} entries; the limit is {limits.ENTRIES:,}")
     if scenario.trials > limits.TRIALS:
@@ -217,7 +217,7 @@ def _arms_of(setting: Setting, seed: int) -> int:
 
 def _check_modules(scenario: Scenario) -> None:
     """The plugins of a trial share a process, where a name can import only one module at a time."""
-    everywhere = {plugin.code for plugin in scenario.plugins[len(scenario.contenders) :]}
+    everywhere = {plugin.code for plugin in scenario.plugins[len(scenario.policies) :]}
     everywhere |= {code for plugin in scenario.plugins for code in plugin.codes[1:]}
     for one, other in itertools.product(
         {plugin.code for plugin in scenario.with_inner}, everywhere

@@ -9,9 +9,9 @@ import yaml
 
 from capbench.plugins.configured import Plugin
 from capbench.plugins.parameters import plain
-from capbench.scenario.contenders import Contender
 from capbench.scenario.loading import Scenario
 from capbench.scenario.overrides import replaced
+from capbench.scenario.policies import PolicyEntry
 
 Naming = Callable[[Plugin], str]
 
@@ -39,13 +39,13 @@ def item_of(plugin: Plugin, name: Naming, path: Callable[[Path], str] = str) -> 
 
 
 def policy_item(
-    contender: Contender, name: Naming, path: Callable[[Path], str] = str
+    policy: PolicyEntry, name: Naming, path: Callable[[Path], str] = str
 ) -> dict[str, Any]:
     more = {
-        "resources": contender.resources.model_dump(exclude_defaults=True),
-        "tuned": contender.tuned,
+        "resources": policy.resources.model_dump(exclude_defaults=True),
+        "tuned": policy.tuned,
     }
-    item = {**item_of(contender.plugin, name, path), "label": contender.label}
+    item = {**item_of(policy.plugin, name, path), "label": policy.label}
     return item | {key: value for key, value in more.items() if value}
 
 
@@ -96,7 +96,7 @@ def scenario_text(
             "description": scenario.description,
             "seeds": seeds,
             **_world(scenario, lambda plugin: item_of(plugin, name, path)),
-            "policies": [policy_item(c, name, path) for c in scenario.contenders],
+            "policies": [policy_item(c, name, path) for c in scenario.policies],
             **({"metrics": metrics} if metrics else {}),
         }
     )

@@ -14,8 +14,8 @@ from capbench_policies.adaptive.watch import (
     IGNORE,
     RESTART,
     Watch,
+    detect_change,
     is_due,
-    judge,
     lifetime,
     new_watch,
     noise,
@@ -141,7 +141,7 @@ def update(state: State, action: Ints, reward: Floats) -> None:
             state.watch.arms[k].kept = 0
         elif arm.samples:
             mean, variance = _forecast(arm, action[k])
-            verdict = judge(state.watch, k, action[k], reward[k], mean, variance)
+            verdict = detect_change(state.watch, k, action[k], reward[k], mean, variance)
             if verdict == IGNORE:
                 sampled[k] = 0
             elif verdict == RESTART:

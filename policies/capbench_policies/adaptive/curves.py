@@ -17,8 +17,8 @@ from capbench_policies.adaptive.watch import (
     RESTART,
     Watch,
     acquit,
+    detect_change,
     is_due,
-    judge,
     new_watch,
     noise,
     note_worth,
@@ -190,7 +190,7 @@ def _screen(state: State, arm: int, plays: int, reward: float) -> None:
     elif state.chosen_for[0] >= 0:
         mean, variance = _forecast(state, arm, plays)
         variance = max(variance, (_MISFIT * mean) ** 2 - deviation**2)
-        verdict = judge(watch, arm, plays, reward, mean, variance)
+        verdict = detect_change(watch, arm, plays, reward, mean, variance)
     if verdict == RESTART:
         _forget(learner.beliefs, arm)
         cliffs.reset(cliff)

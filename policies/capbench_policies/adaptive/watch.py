@@ -84,7 +84,9 @@ def acquit(watch: Watch, k: int) -> None:
 
 
 @jit(fast=True, inline=False)
-def judge(watch: Watch, k: int, plays: int, reward: float, mean: float, variance: float) -> int:
+def detect_change(
+    watch: Watch, k: int, plays: int, reward: float, mean: float, variance: float
+) -> int:
     """What to do with a reward, given the forecast of its mean and the variance of that."""
     arm, world = watch.arms[k], watch.world[0]
     floor = (_ROUGHNESS * mean) ** 2

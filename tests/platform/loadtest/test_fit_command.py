@@ -15,7 +15,7 @@ from capbench import InputError, simulate
 from capbench.cli.fit import fit
 from capbench.loadtest import plot
 from capbench.loadtest.fitting import fit_arm
-from capbench.scenario.loading import Changes, load_file
+from capbench.scenario.loading import Overrides, load_file
 
 TABLE = "gpu,users,tps\na,1,5\na,2,10\na,4,15\na,8,15\nb,1,8\nb,2,16\nb,4,16\nb,8,16\n"
 ARGUMENTS = ["t.csv", "--arm-column=gpu", "--plays-column=users", "--reward-column=tps"]
@@ -36,7 +36,7 @@ def run(*flags, output="s.yaml"):
 
 
 def written():
-    return load_file(Path("s.yaml"), Changes())
+    return load_file(Path("s.yaml"), Overrides())
 
 
 def test_it_prints_the_fits_and_writes_a_scenario_that_runs_without_the_table():
@@ -56,7 +56,7 @@ def test_it_prints_the_fits_and_writes_a_scenario_that_runs_without_the_table():
     assert (instance.plays, instance.cost, instance.sigma) == (6, 0, 0.631)
     regrets = {
         c.label: simulate(c.code.name, instance, horizon=10, seed=0, params=c.plugin.given).regret
-        for c in scenario.contenders
+        for c in scenario.policies
     }
     learners = ["curve-ts", "adaptive-curve-ts", "cap-ts", "pc-capul"]
     assert list(regrets) == [*learners, "uniform", "fixed-at-fit", "best-split"]
@@ -86,7 +86,7 @@ def test_set_replaces_values_and_the_fixed_baseline_keeps_within_the_plays():
     assert (scenario.name, list(scenario.seeds)) == ("1e3", [3, 4, 5])
     found = [(s.horizon, s.family.plays, s.family.sigma) for s in scenario.settings]
     assert found == [(50, 4, 1e-7), (50, 4, 2)]
-    assert scenario.contenders[-2].plugin.given == {"allocation": [2, 2]}
+    assert scenario.policies[-2].plugin.given == {"allocation": [2, 2]}
 
 
 @pytest.mark.parametrize(
@@ -208,7 +208,7 @@ def test_the_best_split_meets_the_target():
         "b": {1: 8, 2: 12, 3: 0, 9: 0},
         "slow": {2: 0},
     }
-    assert scenario.contenders[-1].plugin.given == {"allocation": [12, 2, 0]}
+    assert scenario.policies[-1].plugin.given == {"allocation": [12, 2, 0]}
 
 
 def test_without_a_target_the_latency_is_shown_and_guesses_are_named():

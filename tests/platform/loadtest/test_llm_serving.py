@@ -4,18 +4,18 @@ import pytest
 
 from capbench import simulate
 from capbench.scenario.catalog import bundled
-from capbench.scenario.loading import Changes, load_file
+from capbench.scenario.loading import Overrides, load_file
 
 
 def shares_of_best(name):
-    scenario = load_file(bundled()[f"llm-serving/{name}"], Changes())
+    scenario = load_file(bundled()[f"llm-serving/{name}"], Overrides())
     (setting,) = scenario.settings
     instance, horizon = setting.family.instance(0), setting.horizon
     return {
         c.label: 1
         - simulate(c.code.name, instance, horizon=horizon, seed=0, params=c.plugin.given).regret
         / (horizon * instance.best_value)
-        for c in scenario.contenders
+        for c in scenario.policies
     }
 
 
@@ -30,7 +30,7 @@ def test_idealising_the_curves_reverses_the_ranking():
 def test_the_curves_follow_the_laws_in_their_comments():
     path = bundled()["llm-serving/curves"]
     laws = re.findall(r"λ = (\S+), α = (\S+), β = (\S+);", path.read_text("utf-8"))
-    curves = load_file(path, Changes()).settings[0].family.curves
+    curves = load_file(path, Overrides()).settings[0].family.curves
     assert len(curves) == 14
     for law, curve in zip(laws, curves.values(), strict=True):
         rate, alpha, beta = map(float, law)

@@ -5,14 +5,14 @@ from scipy import stats
 from bandits import draw_noise
 from capbench import Instance, simulate
 from capbench.common.streams import stream
-from capbench.scenario.loading import Changes, load_all
+from capbench.scenario.loading import Overrides, load_all
 
 NOISES = ("gaussian", "uniform", "student-t", "bernoulli")
 
 
 def test_the_streams_are_pinned():
     """If this fails, stored results no longer match their seeds: raise SIMULATOR_VERSION."""
-    setting = load_all(["quickstart"], Changes())[0].settings[0]
+    setting = load_all(["quickstart"], Overrides())[0].settings[0]
     instance = setting.family.instance(0)
     assert setting.id == "af94c489739acb18"
     assert instance.capacity[:6] == (18, 14, 18, 18, 10, 18)
@@ -61,6 +61,6 @@ def test_sweeping_cost_plays_or_arms_keeps_the_arms():
     found = [
         setting.family.instance(5)
         for name in ("paper/cost", "paper/plays", "paper/arms")
-        for setting in load_all([name], Changes())[0].settings
+        for setting in load_all([name], Overrides())[0].settings
     ]
     assert len({(instance.capacity[:10], instance.utility[:10]) for instance in found}) == 1

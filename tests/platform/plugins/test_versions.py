@@ -8,7 +8,7 @@ import pytest
 
 from capbench import InputError, Instance, Policy, Problem, make_policy, simulate
 from capbench.plugins import registry
-from capbench.scenario.contenders import contenders_of
+from capbench.scenario.policies import policy_entries_of
 from capbench.scenario.schema import Fault
 from commands import plugin, write
 
@@ -16,7 +16,7 @@ ONE = Instance(capacity=[9], utility=[1], plays=9, sigma=0)
 
 
 def version(name, **keys):
-    return contenders_of({"name": name, **keys}, (), None)[0].version
+    return policy_entries_of({"name": name, **keys}, (), None)[0].version
 
 
 def plays(name):
@@ -106,11 +106,11 @@ def test_a_parameter_from_the_plugins_own_module_is_the_one_that_it_compares(imp
     write("mine.py", text.replace("level: int = 1", "level=Mode.A"))
     module = importable("mine")
     module.N += patched
-    (contender,) = contenders_of(
+    (entry,) = policy_entries_of(
         {"name": module.Mine, "params": {"level": module.Mode.B}}, (), None
     )
-    with contender.code.loaded() as policy:
-        trial = simulate(policy, ONE, horizon=1, params=pickle.loads(contender.plugin.arguments))
+    with entry.code.loaded() as policy:
+        trial = simulate(policy, ONE, horizon=1, params=pickle.loads(entry.plugin.arguments))
     assert 9 - trial.regret == 2 + patched
 
 

@@ -14,7 +14,7 @@ import pytest
 
 import capbench
 from capbench import theory
-from capbench.scenario.loading import Changes, load_all
+from capbench.scenario.loading import Overrides, load_all
 from commands import (
     QUICK,
     TINY,
@@ -52,7 +52,7 @@ def test_a_run_costs_only_the_trials_that_are_new(cli, store):
 
 def test_stored_numbers_are_those_of_simulate(store):
     results = capbench.run(scenario("pc-capul"), backend="local", trial_runs=False, seeds="7..8")
-    family = load_all(["tiny.yaml"], Changes())[0].settings[0].family
+    family = load_all(["tiny.yaml"], Overrides())[0].settings[0].family
     trial = capbench.simulate("pc-capul", family.instance(8), horizon=60, seed=8)
     row = results.trials.iloc[1]
     assert (row.seed, row.regret, row.convergence_time) == (8, trial.regret, trial.convergence_time)
@@ -112,7 +112,9 @@ def test_a_plain_client_finds_entries_trials_and_requests(cli, store):
             60,
             pytest.approx(entry.data.metrics["regret"]),
         )
-        instances = map(load_all(["tiny.yaml"], Changes())[0].settings[0].family.instance, range(4))
+        instances = map(
+            load_all(["tiny.yaml"], Overrides())[0].settings[0].family.instance, range(4)
+        )
         bound = np.mean([theory.theorem_5(instance, 60) for instance in instances])
         assert entry.data.metrics["theory.theorem_5"] == pytest.approx(bound)
         assert files(entry) == {"trials", "rounds", "arms"}

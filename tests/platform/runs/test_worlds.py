@@ -11,7 +11,7 @@ import pytest
 
 import capbench
 from capbench import InputError
-from capbench.scenario.loading import Changes, load_all, load_text
+from capbench.scenario.loading import Overrides, load_all, load_text
 from capbench.scenario.overrides import parse_overrides
 from commands import QUICK, all_runs, mlflow_client, plugin, scenario, write
 
@@ -315,7 +315,7 @@ def test_limits_and_clashes_are_found_before_anything_runs():
     write("b/worlds.py", WORLDS + "import shared"), write("b/shared.py", "B = 1")
     with pytest.raises(InputError, match="each have a module shared"):
         load_all(
-            [write("s.yaml", OWN.replace("worlds", "b/worlds"))], Changes(policies=["a/mine.py"])
+            [write("s.yaml", OWN.replace("worlds", "b/worlds"))], Overrides(policies=["a/mine.py"])
         )
 
 

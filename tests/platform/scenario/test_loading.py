@@ -7,7 +7,7 @@ import pytest
 from capbench import InputError
 from capbench.parsing.seeds import parse_seeds
 from capbench.scenario.catalog import bundled
-from capbench.scenario.loading import Changes, load_all, load_text
+from capbench.scenario.loading import Overrides, load_all, load_text
 from capbench.scenario.overrides import parse_overrides
 from commands import plugin, write
 
@@ -27,7 +27,7 @@ policies:
 
 
 def meaning(scenario):
-    policies = [(contender.label, contender.version) for contender in scenario.contenders]
+    policies = [(policy.label, policy.version) for policy in scenario.policies]
     return [setting.id for setting in scenario.settings], policies, list(scenario.seeds)
 
 
@@ -80,7 +80,7 @@ def test_other_ways_to_type_it_mean_the_same(old, new):
 def test_other_ways_to_save_it_mean_the_same(content):
     Path("mes scénarios").mkdir()
     Path("mes scénarios/été 1.yml").write_bytes(content)
-    (scenario,) = load_all(["mes scénarios"], Changes())
+    (scenario,) = load_all(["mes scénarios"], Overrides())
     assert scenario.name == "été 1"
     assert meaning(scenario) == meaning(load_text(CLEAN, "s.yaml"))
 
@@ -88,14 +88,14 @@ def test_other_ways_to_save_it_mean_the_same(content):
 @pytest.mark.parametrize("text", ["cost in €", "σ=0.5", "müller™", "a\u200bb"])
 def test_utf_8_is_read_as_utf_8_however_odd_it_looks(text):
     Path("s.yaml").write_bytes(f"description: {text}\n{CLEAN}".encode())
-    assert load_all(["s.yaml"], Changes())[0].description == text
+    assert load_all(["s.yaml"], Overrides())[0].description == text
 
 
 def test_a_file_that_is_not_unicode_is_never_read_without_a_word(caplog):
     text = f"description: café σ\n{CLEAN}".encode()
     for content, said in ((text, ""), (text + b"# it\x92s", "s.yaml was read as cp1252")):
         Path("s.yaml").write_bytes(content)
-        (scenario,) = load_all(["s.yaml"], Changes())
+        (scenario,) = load_all(["s.yaml"], Overrides())
         assert said in caplog.text and (scenario.description == "café σ") == (not caplog.text)
 
 
@@ -192,7 +192,7 @@ def test_past_a_limit_the_refusal_takes_little_memory(text, message):
     write("big.yaml", text)
     tracemalloc.start()
     with pytest.raises(InputError, match=message):
-        load_all(["big.yaml"], Changes())
+        load_all(["big.yaml"], Overrides())
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 10**7
@@ -206,7 +206,7 @@ def test_a_ratio_is_rounded_up_exactly():
 
 @pytest.mark.parametrize("label", ["no", "1.10", "null", "2024-01-01", "true"])
 def test_a_label_stays_text(label):
-    assert changed("params:", f"label: {label}, params:").contenders[0].label == label
+    assert changed("params:", f"label: {label}, params:").policies[0].label == label
 
 
 def test_draws_keep_to_their_kind():
@@ -253,18 +253,18 @@ def test_policies_are_swept_labelled_and_found_beside_the_scenario():
     plugin("lab/mine.py")
     more = "  - {name: mine.py, sweep: {level: [1, 2e0]}, resources: {cpus: 2, memory: 4GB}}\n"
     more += "  - {name: 'mine:Mine', label: m, sweep: {level: [2]}}\n"
-    (scenario,) = load_all([write("lab/s.yaml", CLEAN + more)], Changes())
+    (scenario,) = load_all([write("lab/s.yaml", CLEAN + more)], Overrides())
     labels = ["pc-capul(delta=0.001)", "Mine(level=1)", "Mine(level=2)", "m(level=2)"]
-    assert [contender.label for contender in scenario.contenders] == labels
-    assert scenario.contenders[2].version == scenario.contenders[3].version
-    assert scenario.contenders[1].resources.memory == 4 * 10**9
+    assert [policy.label for policy in scenario.policies] == labels
+    assert scenario.policies[2].version == scenario.policies[3].version
+    assert scenario.policies[1].resources.memory == 4 * 10**9
     assert scenario.trials == 15
 
 
 def test_policy_adds_one_and_only_keeps_just_those():
     def labels(*policies, only=False):
-        scenario = load_all(["paper/sample-complexity"], Changes(policies=policies, only=only))[0]
-        return [contender.label for contender in scenario.contenders]
+        scenario = load_all(["paper/sample-complexity"], Overrides(policies=policies, only=only))[0]
+        return [policy.label for policy in scenario.policies]
 
     assert labels("uniform", "Uniform") == ["act-inf-cap", "act-inf-cap(estimator=wang)", "uniform"]
     assert labels("act-inf-cap", "orch(delta=.1)", only=True) == [
@@ -283,8 +283,8 @@ def test_seeds():
 
 def test_every_bundled_scenario_loads_and_says_what_it_is_for():
     suites = ["quickstart", "paper", "stress", "llm-serving", "worlds", "changing"]
-    scenarios = load_all(suites, Changes())
+    scenarios = load_all(suites, Overrides())
     assert sorted(scenario.name for scenario in scenarios) == sorted(bundled())
     assert all(scenario.description for scenario in scenarios)
     with pytest.raises(InputError, match="Did you mean 'paper/arms'"):
-        load_all(["paper/arm"], Changes())
+        load_all(["paper/arm"], Overrides())

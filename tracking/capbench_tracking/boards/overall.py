@@ -102,7 +102,7 @@ def overall(boards: Sequence[Board]) -> Overall:
 def _wins_clearly(setting: SettingBoard, row: Row) -> bool:
     """Against all that are ranked on that setting, whether or not the overall table has them."""
     first = standings(setting)[0]
-    return first.row is row and first.figures.place_worst == 1 and len(setting.ranked) > 1
+    return first.row is row and first.stats.place_worst == 1 and len(setting.ranked) > 1
 
 
 def some(names: Sequence[str]) -> str:

@@ -11,7 +11,7 @@ from capbench_tracking.boards.places import places
 
 
 @dataclass(frozen=True, kw_only=True)
-class Figures:
+class RowStats:
     """The leaderboard's own columns. An entry that is not ranked has no figures but its counts."""
 
     rank: int | None = None
@@ -40,7 +40,7 @@ class Figures:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Measured:
+class MeasureStats:
     """The figures of a measure other than regret. `never` is the share of such trials."""
 
     mean: float
@@ -55,9 +55,9 @@ class Standing:
     """`means` has each diagnostic and metric that all of its trials have."""
 
     row: Row
-    figures: Figures
+    stats: RowStats
     means: dict[str, float] = field(default_factory=dict)
-    measured: Measured | None = None
+    measured: MeasureStats | None = None
 
 
 @once
@@ -67,13 +67,13 @@ def standings(board: SettingBoard) -> list[Standing]:
     return _ranked(board) + [_unranked(row, why) for row, why in problems.items() if why]
 
 
-def _measured(board: SettingBoard, row: Row) -> Measured | None:
+def _measured(board: SettingBoard, row: Row) -> MeasureStats | None:
     if board.measure is REGRET:
         return None
     values = board.values(row)
     mean, half = float(values.mean()), float(statistics.half_width(values))
     never = (values > board.setting.horizon) & board.measure.may_be_never
-    return Measured(
+    return MeasureStats(
         mean=mean,
         low=max(mean - half, 0.0 if values.min() >= 0 else -np.inf) if len(values) > 1 else None,
         high=mean + half if len(values) > 1 else None,
@@ -96,7 +96,7 @@ def _ranked(board: SettingBoard) -> list[Standing]:
         wrong = float(row.column("wrong_capacities").mean())
         has_bounds = not np.isnan(converged).all()
         earliest, latest = statistics.median_interval(row.column("convergence_time"))
-        figures = Figures(
+        stats = RowStats(
             rank=place.rank,
             place=place.place,
             place_best=place.best,
@@ -123,10 +123,10 @@ def _ranked(board: SettingBoard) -> list[Standing]:
         # A mean over only some seeds could not be compared with another row's.
         own = row.trials.filter(regex=r"^(diagnostics|metrics)\.").mean(skipna=False)
         means = {name: float(mean) for name, mean in own.dropna().items()}
-        found.append(Standing(row, figures, means, _measured(board, row)))
+        found.append(Standing(row, stats, means, _measured(board, row)))
     return found
 
 
 def _unranked(row: Row, why: str) -> Standing:
     seeds = int((row.trials["status"] == "ok").sum())
-    return Standing(row, Figures(seeds=seeds, failed=len(row.failures), note=why))
+    return Standing(row, RowStats(seeds=seeds, failed=len(row.failures), note=why))

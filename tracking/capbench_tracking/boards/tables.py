@@ -10,7 +10,7 @@ import pandas as pd
 
 from capbench_tracking.boards.board import Board, Row, SettingBoard
 from capbench_tracking.boards.measures import REGRET
-from capbench_tracking.boards.standings import Figures, Measured, Standing, standings
+from capbench_tracking.boards.standings import MeasureStats, RowStats, Standing, standings
 from capbench_tracking.records import SettingRecord
 from capbench_tracking.store.parts import COLUMNS, Table
 
@@ -72,7 +72,7 @@ def _measured(setting: SettingBoard, standing: Standing) -> dict[str, Any]:
     if setting.measure is REGRET:
         return {}
     figures = {
-        f"metric_{f.name}": getattr(standing.measured, f.name, None) for f in fields(Measured)
+        f"metric_{f.name}": getattr(standing.measured, f.name, None) for f in fields(MeasureStats)
     }
     return {"metric": setting.measure.column, **figures}
 
@@ -83,7 +83,7 @@ def leaderboard_table(boards: Sequence[Board]) -> pd.DataFrame:
     records = [
         {
             **described[standing.row],
-            **asdict(standing.figures),
+            **asdict(standing.stats),
             **standing.means,
             **_measured(setting, standing),
         }
@@ -91,9 +91,9 @@ def leaderboard_table(boards: Sequence[Board]) -> pd.DataFrame:
         for setting in board.settings
         for standing in standings(setting)
     ]
-    own = [figure.name for figure in fields(Figures)]
-    floats = [figure.name for figure in fields(Figures) if figure.type == float | None]
-    counts = [figure.name for figure in fields(Figures) if figure.type == int | None]
+    own = [figure.name for figure in fields(RowStats)]
+    floats = [figure.name for figure in fields(RowStats) if figure.type == float | None]
+    counts = [figure.name for figure in fields(RowStats) if figure.type == int | None]
     kinds = dict.fromkeys(floats, np.float64) | dict.fromkeys(counts, "Int64")
     own += [name for name in records[0] if name.startswith("metric_") or name == "metric"]
     return _ordered(_frame(records), own).astype(kinds)

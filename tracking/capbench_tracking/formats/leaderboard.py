@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from capbench_tracking.boards.board import SettingBoard
 from capbench_tracking.boards.measures import REGRET
 from capbench_tracking.boards.places import TOO_FEW_SEEDS, round_seeds
-from capbench_tracking.boards.standings import Figures, Measured, Standing, standings
+from capbench_tracking.boards.standings import MeasureStats, RowStats, Standing, standings
 from capbench_tracking.formats.cells import (
     DASH,
     duration,
@@ -22,39 +22,39 @@ _OLD_CODE_NOTE = "Old code: that policy, or what it reads, has changed since. Ru
 _LEAST_FOR_MEDIAN = 6  # seeds, for an interval
 
 
-def convergence(figures: Figures, horizon: int) -> str:
+def convergence(stats: RowStats, horizon: int) -> str:
     """The median convergence time, `>T` if it lies past the horizon, a dash with no bounds."""
-    return DASH if figures.converged is None else round_or_later(figures.convergence_time, horizon)
+    return DASH if stats.converged is None else round_or_later(stats.convergence_time, horizon)
 
 
-def _figure_cells(figures: Figures, horizon: int) -> dict[str, str]:
+def _stats_cells(stats: RowStats, horizon: int) -> dict[str, str]:
     cells = {
-        "place": str(figures.place),
-        "range": span(figures.place_best or 0, figures.place_worst or 0),
-        "regret": number(figures.regret),
-        "95% interval": interval(figures.regret_low, figures.regret_high),
-        "ratio": number(figures.ratio, 1e6),
-        "of best": percent(figures.share_of_best, 1),
-        "median": number(figures.regret_median),
-        "worst": number(figures.regret_worst),
-        "time": duration(figures.seconds or 0),
+        "place": str(stats.place),
+        "range": span(stats.place_best or 0, stats.place_worst or 0),
+        "regret": number(stats.regret),
+        "95% interval": interval(stats.regret_low, stats.regret_high),
+        "ratio": number(stats.ratio, 1e6),
+        "of best": percent(stats.share_of_best, 1),
+        "median": number(stats.regret_median),
+        "worst": number(stats.regret_worst),
+        "time": duration(stats.seconds or 0),
     }
-    if figures.regret is not None and figures.regret_high is not None:
-        cells["±"] = number(figures.regret_high - figures.regret)  # for where room is short
-    if figures.recovery_time is not None:
-        cells["recovery"] = number(figures.recovery_time)
-    if figures.converged is not None:
-        cells["converged"] = percent(figures.converged, 0)
-        cells["conv. time"] = convergence(figures, horizon)
-    if figures.wrong_capacities is not None:
-        cells["wrong"] = f"{figures.wrong_capacities:.2g}"
-    if figures.converged is not None and figures.seeds >= _LEAST_FOR_MEDIAN:
-        ends = figures.convergence_time_low, figures.convergence_time_high
+    if stats.regret is not None and stats.regret_high is not None:
+        cells["±"] = number(stats.regret_high - stats.regret)  # for where room is short
+    if stats.recovery_time is not None:
+        cells["recovery"] = number(stats.recovery_time)
+    if stats.converged is not None:
+        cells["converged"] = percent(stats.converged, 0)
+        cells["conv. time"] = convergence(stats, horizon)
+    if stats.wrong_capacities is not None:
+        cells["wrong"] = f"{stats.wrong_capacities:.2g}"
+    if stats.converged is not None and stats.seeds >= _LEAST_FOR_MEDIAN:
+        ends = stats.convergence_time_low, stats.convergence_time_high
         cells["its interval"] = " to ".join(dict.fromkeys(round_or_later(e, horizon) for e in ends))
     return cells
 
 
-def _measured_cells(measured: Measured, horizon: int) -> dict[str, str]:
+def _measured_cells(measured: MeasureStats, horizon: int) -> dict[str, str]:
     """Where some trials never got there, the true mean is at least the one that we know."""
     cells = {"mean": f">={number(measured.mean)}" if measured.never else number(measured.mean)}
     cells["95% interval"] = DASH if measured.never == 1 else interval(measured.low, measured.high)
@@ -69,17 +69,17 @@ def _measured_cells(measured: Measured, horizon: int) -> dict[str, str]:
 
 def _cells(board: SettingBoard, standing: Standing) -> dict[str, str]:
     cells, horizon = {"policy": standing.row.title}, board.setting.horizon
-    if standing.figures.place is None:
+    if standing.stats.place is None:
         return cells
-    cells |= _figure_cells(standing.figures, horizon)
+    cells |= _stats_cells(standing.stats, horizon)
     cells |= {m.column: number(standing.means.get(m.column)) for m in board.metrics}
     return cells | (_measured_cells(standing.measured, horizon) if standing.measured else {})
 
 
 def _notes(board: SettingBoard, shown: Sequence[Standing]) -> Iterator[str]:
     for standing in shown:
-        if standing.figures.place is None:
-            yield f"{standing.row.title} is not ranked: {str(standing.figures.note)[:300]}"
+        if standing.stats.place is None:
+            yield f"{standing.row.title} is not ranked: {str(standing.stats.note)[:300]}"
             continue
         for column, errors in standing.row.metric_errors.items():
             empty = int(standing.row.trials[column].isna().sum())
@@ -93,7 +93,7 @@ def _notes(board: SettingBoard, shown: Sequence[Standing]) -> Iterator[str]:
         yield _OLD_CODE_NOTE
     if any(standing.measured and standing.measured.never for standing in shown):
         yield f"A trial that never got there counts as round {board.setting.horizon + 1:,}."
-    wide = [s.figures for s in shown if s.figures.place_best != s.figures.place_worst]
+    wide = [s.stats for s in shown if s.stats.place_best != s.stats.place_worst]
     if len(board.seeds) == 1:
         yield "One seed gives no interval."
     if board.has_too_few_seeds:

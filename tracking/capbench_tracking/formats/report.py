@@ -169,9 +169,7 @@ def _page(boards: Sequence[Board], **values: Any) -> str:
             script=script,
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
             ranked_by=f"Ranked by {measure.title}: {measure.direction}." if measure else "",
-            recovery=any(
-                s.figures.recovery_time is not None for b in settings for s in standings(b)
-            ),
+            recovery=any(s.stats.recovery_time is not None for b in settings for s in standings(b)),
             metrics={metric.column: metric for s in settings for metric in s.metrics}.values(),
             **values,
         )

@@ -46,7 +46,7 @@ def unranked(boards: Sequence[Board]) -> dict[str, str]:
     found: dict[str, list[tuple[str, str]]] = {}
     for setting in (setting for board in boards for setting in board.settings):
         for standing in standings(setting):
-            if why := standing.figures.note:
+            if why := standing.stats.note:
                 found.setdefault(standing.row.title, []).append((setting.setting.name, why))
     return {
         title: f"{title} is not ranked on {name}{f' and {len(rest)} more' if rest else ''}: "
@@ -87,12 +87,12 @@ def end_of_run(boards: Sequence[Board]) -> list[Sheet]:
 
 
 def _matrix_cell(setting: SettingBoard, standing: Standing) -> str:
-    values, figures = setting.values(standing.row), standing.figures
+    values, stats = setting.values(standing.row), standing.stats
     cell = ">=" if standing.measured and standing.measured.never else ""
     cell += number(values.mean())
     if len(values) > 1:
         cell += f" ± {number(statistics.half_width(values))}"
-    may_be_first = figures.place_best == 1 and figures.place != 1
+    may_be_first = stats.place_best == 1 and stats.place != 1
     return cell + "†" if may_be_first and not setting.has_too_few_seeds else cell
 
 
@@ -105,9 +105,9 @@ def matrix_sheet(boards: Sequence[Board]) -> Sheet:
     for setting in settings:
         name = setting.setting.name if len(boards) == 1 < len(settings) else setting.title
         header.append(f"{name} " if name in header else name)
-        for standing in filter(lambda standing: standing.figures.place, standings(setting)):
+        for standing in filter(lambda standing: standing.stats.place, standings(setting)):
             rows[titles.index(standing.row.title)][header[-1]] = _matrix_cell(setting, standing)
-            if standing.figures.place == 1:
+            if standing.stats.place == 1:
                 best.add((titles.index(standing.row.title), header[-1]))
     widths = {name: 2 + max(len(name), *(len(r.get(name, "")) for r in rows)) for name in header}
     parts = [["policy", header[1]]]

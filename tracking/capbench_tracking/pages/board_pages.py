@@ -54,8 +54,8 @@ def _setting_rows(setting: SettingBoard, sheet: Sheet) -> list[_Row]:
         figures = f"{cells.get('regret')} regret"  # the list cuts a name short
         figures += f", converges at {cells['conv. time']}" if "conv. time" in cells else ""
         name = f"{cells.get('place')}. {cells['policy'][:120]}: {figures}"
-        if standing.figures.note:
-            name = f"{cells['policy'][:120]}: {standing.figures.note}"
+        if standing.stats.note:
+            name = f"{cells['policy'][:120]}: {standing.stats.note}"
         said = [text(name if len(name) < 500 else name[:500] + "…")]
         if place in sheet.runs:
             said.append(link("Its trials, curves and source", run_route(*sheet.runs[place])))
@@ -72,7 +72,7 @@ def _overall_rows(board: Board, sheet: Sheet) -> list[_Row]:
     for setting in board.settings[:100]:
         for standing in standings(setting):
             own = records.get(standing.row.title, {})
-            own[f"regret on {setting.setting.name.replace('=', ' ')}"] = standing.figures.regret
+            own[f"regret on {setting.setting.name.replace('=', ' ')}"] = standing.stats.regret
     troubles, rows = unranked([board]), []
     for cells in sheet.rows:
         title = cells["policy"]

@@ -47,9 +47,9 @@ def _points(curve: Curve) -> list[tuple[int, float]]:
 
 def metrics_of(standing: Standing) -> dict[str, Any]:
     """A row's figures as MLflow's metrics."""
-    if standing.figures.place is None:
+    if standing.stats.place is None:
         return {}
-    return {**asdict(standing.figures), **standing.means, "note": None}
+    return {**asdict(standing.stats), **standing.means, "note": None}
 
 
 def publish_entries(board: Board) -> None:
@@ -58,12 +58,12 @@ def publish_entries(board: Board) -> None:
         found = curves_of(setting)
         curves = {curve.row: {_curve_key(found.seeds): _points(curve)} for curve in found.curves}
         for standing in standings(setting):
-            row, figures = standing.row, standing.figures
+            row, stats = standing.row, standing.stats
             if row.entry is None:
                 continue
             names = [other.title for other in setting.rows if other.entry is row.entry]
             tags = {"mlflow.runName": " = ".join(names)[:240], "setting": setting.setting.name}
-            tags["note"] = figures.note or ""
+            tags["note"] = stats.note or ""
             # All boards share this run, so it says whose figures it has, and has no place.
             metrics = {k: v for k, v in metrics_of(standing).items() if k not in _OF_ONE_BOARD}
             if row.entry.run.tags.get(DESCRIPTION, _WHOSE).startswith(_WHOSE):
@@ -72,7 +72,7 @@ def publish_entries(board: Board) -> None:
             tags["seeds"], tags["convergence"] = spelled_seeds(setting.seeds), ""
             if metrics:
                 metrics |= {f"theory.{bound.key}": bound.value for bound in setting.setting.bounds}
-                tags["convergence"] = convergence(figures, setting.setting.horizon)
+                tags["convergence"] = convergence(stats, setting.setting.horizon)
             params = entry_params(setting.setting, row.policy)
             row.entry.run.log(params=params, metrics=metrics, tags=tags, curves=curves.get(row))
 

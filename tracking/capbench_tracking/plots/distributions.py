@@ -40,7 +40,7 @@ def converged_by_round(board: Board, canvas: Canvas) -> Figure | None:
     """The share of trials that have converged for good."""
 
     def times(setting: SettingBoard) -> dict[str, Floats]:
-        rows = (s.row for s in standings(setting) if s.figures.converged is not None)
+        rows = (s.row for s in standings(setting) if s.stats.converged is not None)
         return {r.title: r.column("convergence_time") for r in rows if r.title in canvas.styles}
 
     shown = {setting: found for setting in board.settings if (found := times(setting))}

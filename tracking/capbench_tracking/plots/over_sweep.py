@@ -9,7 +9,7 @@ from matplotlib.lines import Line2D
 from matplotlib.transforms import offset_copy
 
 from capbench_tracking.boards.board import Board, SettingBoard
-from capbench_tracking.boards.standings import Figures, Measured, standings
+from capbench_tracking.boards.standings import MeasureStats, RowStats, standings
 from capbench_tracking.plots.panels import Canvas
 from capbench_tracking.plots.style import log_scale, plain_text, tick_label
 
@@ -39,7 +39,9 @@ def _panel_keys(settings: list[SettingBoard], key: str) -> list[str]:
     return [o for o in others if len({(each[key], each.get(o)) for each in values}) > count]
 
 
-def _metric(axes: Axes, x: list[float], found: list[Measured | None], style: Any) -> list[float]:
+def _metric(
+    axes: Axes, x: list[float], found: list[MeasureStats | None], style: Any
+) -> list[float]:
     mean, low, high, never = (
         np.array([getattr(each, name, None) for each in found], np.float64)
         for name in ("mean", "low", "high", "never")
@@ -67,7 +69,7 @@ def _x_axis(axes: Axes, values: list[Any]) -> list[float]:
     return values
 
 
-def _regret(axes: Axes, x: list[float], figures: list[Figures | None], style: Any) -> list[float]:
+def _regret(axes: Axes, x: list[float], figures: list[RowStats | None], style: Any) -> list[float]:
     mean, low, high = (
         np.array([getattr(f, name, None) for f in figures], np.float64)
         for name in ("regret", "regret_low", "regret_high")
@@ -78,7 +80,7 @@ def _regret(axes: Axes, x: list[float], figures: list[Figures | None], style: An
 
 
 def _convergence(
-    axes: Axes, x: list[float], figures: list[Figures | None], style: Any
+    axes: Axes, x: list[float], figures: list[RowStats | None], style: Any
 ) -> list[float]:
     median, low, high = (
         np.array([getattr(f, f"convergence_time{end}", None) for f in figures], np.float64)
@@ -145,7 +147,7 @@ def against(board: Board, key: str, measure: Shown, canvas: Canvas) -> Figure | 
         setting: {
             s.row.title: s
             for s in standings(setting)
-            if getattr(s.figures, needed) is not None and s.row.title in canvas.styles
+            if getattr(s.stats, needed) is not None and s.row.title in canvas.styles
         }
         for setting in shown
     }
@@ -172,7 +174,7 @@ def against(board: Board, key: str, measure: Shown, canvas: Canvas) -> Figure | 
         for name in dict.fromkeys(name for setting in settings for name in measured[setting]):
             style = {**canvas.styles[name], "markevery": -(-len(x) // _MOST_TICKS)}
             rows = [measured[setting].get(name) for setting in settings]
-            figures = [row.figures if row else None for row in rows]
+            figures = [row.stats if row else None for row in rows]
             handles[name] = Line2D([], [], **canvas.styles[name])
             if measure == "metric":
                 own_figures = [row.measured if row else None for row in rows]

@@ -16,7 +16,7 @@ from capbench_tracking.store.runs import KIND, NewRun
 KEY, _FILE = "capbench.search", "candidate.json"
 
 
-class Search:
+class StoredSearch:
     """`key` is the same for searches whose candidates meet the same trials of the same policy."""
 
     def __init__(self, experiment: Experiment, key: str, label: str, owner: str) -> None:

@@ -21,7 +21,7 @@ def is_short() -> bool:
     return bool(get_used_memory() > threshold * total - margin)
 
 
-def greed(pid: int, reserved: int) -> int:
+def memory_if_largest(pid: int, reserved: int) -> int:
     """The bytes of a process and its children, if that is above `reserved` and any other's."""
     import psutil
 

@@ -27,7 +27,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import IO, Any
 
-from capbench.execution.ray.memory import greed, is_short
+from capbench.execution.ray.memory import is_short, memory_if_largest
 from capbench.execution.ray.sweeper import MARK
 
 _THREAD_LIMITS = ("OMP", "OPENBLAS", "MKL", "NUMEXPR", "NUMBA")
@@ -94,7 +94,7 @@ def users_lines(stack: list[str]) -> str:
 class _Sandbox:
     def __init__(self, site: dict[str, Any], batch: dict[str, Any]) -> None:
         threads, self._reserved, self._looked = batch["threads"], batch["memory"], 0.0
-        self._greed, self.has_played = 0, False
+        self._bytes_when_killed, self.has_played = 0, False
         path = site["path"] or [unpack(site["archive"]), *sys.path]
         environment = {**os.environ, **site["environment"], "PYTHONIOENCODING": "utf-8:replace"}
         environment |= {f"{name}_NUM_THREADS": str(threads) for name in _THREAD_LIMITS}
@@ -135,8 +135,8 @@ class _Sandbox:
     def _has_message(self, deadline: float) -> bool:
         if time.monotonic() > self._looked + _LOOK_SECONDS:
             self._looked = time.monotonic()
-            if is_short() and (size := greed(self.process.pid, self._reserved)):
-                self._greed = size
+            if is_short() and (size := memory_if_largest(self.process.pid, self._reserved)):
+                self._bytes_when_killed = size
                 self.process.kill()
         return self.channel.poll(max(0, min(_LOOK_SECONDS, deadline - time.monotonic())))
 
@@ -167,8 +167,9 @@ class _Sandbox:
         frames = users_lines(_drain(self.trace).splitlines()[::-1])
         if hung:
             cause = ""
-        elif self._greed:
-            cause = f"it ran out of memory: it held {self._greed / 1e9:.1f} GB on a full node"
+        elif self._bytes_when_killed:
+            held = f"{self._bytes_when_killed / 1e9:.1f} GB"
+            cause = f"it ran out of memory: it held {held} on a full node"
         elif code == -signal.SIGKILL:
             cause = "its process was killed, most likely for running out of memory"
         elif code < 0:
@@ -192,7 +193,7 @@ def run_batch(
     for other in [other for other in _running if not other.startswith(place)]:
         _running.pop(other).end()
     if key not in _running and len(_running) >= _MOST_SANDBOXES:
-        _running.popitem()[1].end()  # entries take turns, so the last is needed again last
+        _running.popitem()[1].end()  # round-robin, so evict the most recently used
     message = (
         recipe,
         list(map(unpack, data)),

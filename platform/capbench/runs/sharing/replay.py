@@ -16,8 +16,8 @@ from capbench.execution.ray.supervisor import unpack
 from capbench.execution.recipe import Recipe
 from capbench.plugins.versions import surroundings
 from capbench.runs.sharing import bundle, trust
-from capbench.scenario.contenders import contenders_of
-from capbench.scenario.loading import Changes, load_file
+from capbench.scenario.loading import Overrides, load_file
+from capbench.scenario.policies import policy_entries_of
 from capbench.scenario.schema import Fault
 from capbench.scenario.writing import as_yaml
 from capbench.simulation.simulator import run_trial
@@ -91,17 +91,17 @@ def _recipe(board: Board, setting: SettingBoard, row: Row, folder: Path, trusted
     path.write_text(as_yaml(data), "utf-8")
     place = [each.id for each in row.request.settings].index(setting.setting.id)
     try:
-        worlds = load_file(path, Changes(no_policies=True)).settings
+        worlds = load_file(path, Overrides(no_policies=True)).settings
         # The stored copy of an environment may have another id.
         world = next((each for each in worlds if each.id == setting.setting.id), worlds[place])
         with suppress(Fault):
             if _is_installed_name(row.policy, folder):
-                (live,) = contenders_of(bundle.as_named(row.policy), (), None)
+                (live,) = policy_entries_of(bundle.as_named(row.policy), (), None)
                 if live.version == row.policy.version:
                     return Recipe(live.plugin, world, [], 0)
         if lacking:
             raise InputError(" ".join(lacking))
-        return Recipe(load_file(path, Changes()).contenders[0].plugin, world, [], 0)
+        return Recipe(load_file(path, Overrides()).policies[0].plugin, world, [], 0)
     except InputError as error:
         cause = str(error).replace(f"{folder}/", "")
         raise CapbenchError(f"{row.title} cannot be made again from the store: {cause}") from None

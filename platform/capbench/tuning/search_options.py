@@ -1,4 +1,4 @@
-"""The terms of a tuning, checked before anything starts, and the scenario that it ends in."""
+"""The options of a search, checked before anything starts, and the scenario that it ends in."""
 
 import math
 import os
@@ -15,8 +15,8 @@ from capbench.common.values import whole
 from capbench.errors import FieldError, InputError, argument
 from capbench.parsing.seeds import parse_seeds
 from capbench.plugins.configured import Plugin
-from capbench.scenario.contenders import Contender
 from capbench.scenario.loading import Scenario
+from capbench.scenario.policies import PolicyEntry
 from capbench.scenario.ranges import usual_ranges
 from capbench.scenario.writing import scenario_text
 from capbench.worlds.draws import Draw
@@ -31,7 +31,7 @@ Winners = Mapping[str, Mapping[str, Any]]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Terms:
+class SearchOptions:
     """`ranges` are by label. `output` is the file as it was typed, and `source` its full path."""
 
     budget: int
@@ -79,13 +79,15 @@ def _check_output(output: Path, scenario: Scenario) -> None:
             )
 
 
-def terms_of(scenarios: Sequence[Scenario], budget: int, seeds: Any, output: Path | None) -> Terms:
+def search_options_of(
+    scenarios: Sequence[Scenario], budget: int, seeds: Any, output: Path | None
+) -> SearchOptions:
     scenario, *others = scenarios
     if others:
         raise InputError(f"tune one scenario at a time, not {len(scenarios)}")
     ranges = {
         each.label: found
-        for each in scenario.contenders
+        for each in scenario.policies
         if (found := usual_ranges(each.plugin) if each.ranges is None else each.ranges)
     }
     if not ranges:
@@ -95,44 +97,44 @@ def terms_of(scenarios: Sequence[Scenario], budget: int, seeds: Any, output: Pat
         )
     if output is not None:
         _check_output(output, scenario)
-    after = [_tuned_label(c) if c.label in ranges else c.label for c in scenario.contenders]
+    after = [_tuned_label(c) if c.label in ranges else c.label for c in scenario.policies]
     for label in (label for label, count in Counter(after).items() if count > 1):
         raise InputError(f"two policies would be labelled {label!r}. Give one another label")
-    terms = Terms(
+    options = SearchOptions(
         budget=whole(argument("--budget"), budget, 1, limits.ENTRIES),
         seeds=_seeds(seeds, scenario),
         ranges=ranges,
         output=str(output or ""),
         source=str(output.resolve()) if output else "",
     )
-    if trials_of(terms, scenario) > limits.TRIALS:
+    if trials_of(options, scenario) > limits.TRIALS:
         raise InputError(f"this search makes more than {limits.TRIALS:,} trials, the limit")
-    return terms
+    return options
 
 
-def _tuned_label(contender: Contender) -> str:
-    return f"{contender.label.removesuffix(' (tuned)')[:190]} (tuned)"
+def _tuned_label(policy: PolicyEntry) -> str:
+    return f"{policy.label.removesuffix(' (tuned)')[:190]} (tuned)"
 
 
-def trials_of(terms: Terms, scenario: Scenario) -> int:
+def trials_of(options: SearchOptions, scenario: Scenario) -> int:
     """The most trials that the search can take."""
-    return len(terms.ranges) * terms.budget * len(terms.seeds) * len(scenario.settings)
+    return len(options.ranges) * options.budget * len(options.seeds) * len(scenario.settings)
 
 
-def with_winners(scenario: Scenario, terms: Terms, winners: Winners) -> Scenario:
+def with_winners(scenario: Scenario, options: SearchOptions, winners: Winners) -> Scenario:
     """As the file that `write` gives would load."""
 
-    def tuned(contender: Contender) -> Contender:
-        listed = replace(contender, listed=bool(terms.output), labelled=True, ranges=None)
-        if winners.get(contender.label, {}).get("regret", math.inf) == math.inf:
+    def tuned(policy: PolicyEntry) -> PolicyEntry:
+        listed = replace(policy, listed=bool(options.output), labelled=True, ranges=None)
+        if winners.get(policy.label, {}).get("regret", math.inf) == math.inf:
             return listed
-        (plugin,) = contender.plugin.variants([winners[contender.label]["params"]])
-        label = _tuned_label(contender)
-        return replace(listed, label=label, plugin=plugin, tuned=terms.written(contender.label))
+        (plugin,) = policy.plugin.variants([winners[policy.label]["params"]])
+        label = _tuned_label(policy)
+        return replace(listed, label=label, plugin=plugin, tuned=options.written(policy.label))
 
-    contenders = list(map(tuned, scenario.contenders))
-    where = {"reference": terms.output, "source": terms.source}
-    return replace(scenario, contenders=contenders, only=False, overrides={}, **where)  # type: ignore[arg-type]
+    policies = list(map(tuned, scenario.policies))
+    where = {"reference": options.output, "source": options.source}
+    return replace(scenario, policies=policies, only=False, overrides={}, **where)  # type: ignore[arg-type]
 
 
 def write(scenario: Scenario, output: Path) -> None:

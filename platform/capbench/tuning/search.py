@@ -15,13 +15,13 @@ from capbench.plugins.configured import Plugin
 from capbench.plugins.parameters import plain
 from capbench.plugins.versions.code import hashed
 from capbench.runs.checks import ROUNDS, Check, readings_of, shortened
-from capbench.scenario.contenders import Contender
+from capbench.scenario.policies import PolicyEntry
 from capbench.scenario.setting import Setting
 from capbench.tuning.proposals import Proposals
-from capbench.tuning.terms import Terms
+from capbench.tuning.search_options import SearchOptions
 from capbench_tracking.credentials import redacted
 from capbench_tracking.records import Candidate, spelled_seeds
-from capbench_tracking.store.candidates import Search
+from capbench_tracking.store.candidates import StoredSearch
 from capbench_tracking.store.experiment import Experiment
 
 # Without a time limit, a trial hangs if it takes this many times the defaults' longest.
@@ -33,7 +33,7 @@ _FLOOR = 1e-3  # of the defaults' largest regret: the least that one of theirs c
 class Attempt:
     """A new candidate, with its outcomes by setting once it is played."""
 
-    contest: "Contest"
+    search: "Search"
     plugin: Plugin
     params: dict[str, Any]
     stored: Candidate | None
@@ -58,27 +58,27 @@ class Attempt:
         )
 
 
-class Contest:
+class Search:
     """The first candidate has the defaults, and wins unless another is better."""
 
     def __init__(
         self,
-        contender: Contender,
+        policy: PolicyEntry,
         settings: Sequence[Setting],
-        terms: Terms,
+        options: SearchOptions,
         experiment: Experiment,
         owner: str,
         resume: bool,
     ) -> None:
-        self.label, self._contender = contender.label, contender
-        self.settings, self._seeds = settings, terms.seeds
-        self._proposals = Proposals(terms.ranges[self.label])
-        key = [contender.version, [s.id for s in settings], spelled_seeds(terms.seeds)]
-        self.search = Search(experiment, hashed(json.dumps(key))[:16], self.label, owner)
-        plugins = [contender.plugin, *(p for setting in settings for p in setting.plugins)]
+        self.label, self._policy = policy.label, policy
+        self.settings, self._seeds = settings, options.seeds
+        self._proposals = Proposals(options.ranges[self.label])
+        key = [policy.version, [s.id for s in settings], spelled_seeds(options.seeds)]
+        self.stored = StoredSearch(experiment, hashed(json.dumps(key))[:16], self.label, owner)
+        plugins = [policy.plugin, *(p for setting in settings for p in setting.plugins)]
         self._resume = resume and all(plugin.has_source for plugin in plugins)
         self._has_their_code = any(plugin.needs_checks for plugin in plugins)
-        self._checked_seed = terms.seeds[:2][-1]
+        self._checked_seed = options.seeds[:2][-1]
         self._tried: dict[str, dict[str, Any]] = {}  # the parameters of each version, in order
         self._known: dict[str, Candidate] = {}
         self._proposed: list[str] = []  # the version of each proposal that Optuna has no score for
@@ -90,7 +90,7 @@ class Contest:
             if (params := self._proposals.ask() if self._tried else {}) is None:
                 break
             try:
-                (plugin,) = self._contender.plugin.variants([params])
+                (plugin,) = self._policy.plugin.variants([params])
                 version, error = plugin.version, ""
             except InputError as refusal:  # the values do not go together
                 version, error = call_form("refused", plain(params)), str(refusal)
@@ -102,7 +102,7 @@ class Contest:
             if error:
                 self._known[version] = Candidate(version=version, params={}, error=error)
                 continue
-            stored = self.search.find(version) if self._resume else None
+            stored = self.stored.find(version) if self._resume else None
             # A failure is tried again, as in a run.
             attempts.append(
                 Attempt(self, plugin, params, stored if stored and not stored.error else None)
@@ -121,7 +121,7 @@ class Contest:
                 self.label,
                 replace(recipe, rounds=int(stored.get(ROUNDS) or 0) or None),
                 self._checked_seed,
-                self._contender.resources,
+                self._policy.resources,
                 stored,
                 other_seed=self._seeds[0],
             )
@@ -138,7 +138,7 @@ class Contest:
         """One for each setting."""
         reference = self._reference()
         limit = max(_LEAST_SECONDS, _SLOWER * reference.slowest) if reference else None
-        works = (r.work(self._seeds, self._contender.resources) for r in self._recipes(attempt))
+        works = (r.work(self._seeds, self._policy.resources) for r in self._recipes(attempt))
         return [replace(work, timeout=limit, all_or_nothing=True) for work in works]
 
     def finish(self, attempt: Attempt) -> Candidate:
@@ -151,8 +151,8 @@ class Contest:
             pairs = map(shortened, self._recipes(attempt), checked)
             found = replace(found, readings=[readings_of(*pair) for pair in pairs])
         self._known[attempt.plugin.version] = found
-        name = call_form(self._contender.code.name, found.params) if found.params else "defaults"
-        self.search.add(name, found)
+        name = call_form(self._policy.code.name, found.params) if found.params else "defaults"
+        self.stored.add(name, found)
         return found
 
     def learn(self) -> None:
@@ -164,7 +164,7 @@ class Contest:
     def publish_scores(self) -> None:
         """Give each candidate's run its score, which depends on the other candidates too."""
         for found, score in zip(self.candidates, self.scores, strict=True):
-            self.search.log(found, {"regret": score, "wrong_capacities": found.wrong_capacities})
+            self.stored.log(found, {"regret": score, "wrong_capacities": found.wrong_capacities})
 
     def _reference(self) -> Candidate | None:
         """What the others are measured against: the defaults, or else the first that plays."""

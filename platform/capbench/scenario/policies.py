@@ -23,7 +23,7 @@ _LABELLED = re.compile(r"(?P<name>[\w.:-]+|.+?(?:\)|\.py(?::[\w.]+)?))\s+as\s+(?
 
 
 @dataclass(frozen=True, kw_only=True)
-class Contender:
+class PolicyEntry:
     """One version of a policy under one label.
 
     Attributes:
@@ -50,14 +50,14 @@ class Contender:
         return self.plugin.code
 
 
-def contenders_of(item: Any, at: Key, folder: Path | None) -> list[Contender]:
-    """What one item of `policies` stands for: several contenders if it has a sweep."""
+def policy_entries_of(item: Any, at: Key, folder: Path | None) -> list[PolicyEntry]:
+    """What one item of `policies` stands for: several if it has a sweep."""
     keys, plugins = plugins_of(POLICY, PolicyKeys, item, at, folder)
     if swept := next((name for name in keys.tune or () if name in keys.sweep), None):
         raise Fault((*at, "tune", swept), "is swept too")
     ranges = keys.tune and checked_ranges(plugins[0], keys.tune, at)
     return [
-        Contender(
+        PolicyEntry(
             label=label_of(keys, plugin),
             labelled=keys.label is not None,
             plugin=plugin,
@@ -69,24 +69,26 @@ def contenders_of(item: Any, at: Key, folder: Path | None) -> list[Contender]:
     ]
 
 
-def _added(item: Any) -> list[Contender]:
+def _added(item: Any) -> list[PolicyEntry]:
     """What `--policy` stands for. ``P as LABEL`` gives a label, unless a file has that name."""
     try:
-        return contenders_of(item, ("--policy",), None)
+        return policy_entries_of(item, ("--policy",), None)
     except Fault:
         if not isinstance(item, str) or not (match := _LABELLED.fullmatch(item.strip())):
             raise
-    return contenders_of(match.groupdict(), ("--policy",), None)
+    return policy_entries_of(match.groupdict(), ("--policy",), None)
 
 
-def field_of(listed: Any, added: Sequence[Any], only: bool, folder: Path | None) -> list[Contender]:
+def field_of(
+    listed: Any, added: Sequence[Any], only: bool, folder: Path | None
+) -> list[PolicyEntry]:
     """The policies of a scenario with those `added`. A text there may be one of its labels."""
     items = [] if listed is None else listed if isinstance(listed, list) else [listed]
-    own: list[tuple[Key, Contender]] = []
+    own: list[tuple[Key, PolicyEntry]] = []
     for place, item in enumerate(items):
         at = ("policies", place) if isinstance(listed, list) else ("policies",)
         try:
-            own += [(at, replace(c, listed=True)) for c in contenders_of(item, at, folder)]
+            own += [(at, replace(c, listed=True)) for c in policy_entries_of(item, at, folder)]
         except Fault:
             if not only:  # with --only, a broken policy that is not asked for stops nothing
                 raise
@@ -96,28 +98,28 @@ def field_of(listed: Any, added: Sequence[Any], only: bool, folder: Path | None)
 
     field = [] if only else own.copy()
     for item in added:
-        named = [contender for _, contender in own if contender.label == item]
-        for contender in named or _added(item):
-            if all((c.label, c.version) != (contender.label, contender.version) for _, c in field):
-                field.append((("--policy",), contender))
+        named = [policy for _, policy in own if policy.label == item]
+        for policy in named or _added(item):
+            if all((c.label, c.version) != (policy.label, policy.version) for _, c in field):
+                field.append((("--policy",), policy))
     if not field:
         raise Fault(("policies",), f"is missing: list at least one, or give {argument('--policy')}")
-    labels: dict[str, Contender] = {}
-    for at, contender in _told_apart(field):
-        if contender.label in labels:
-            raise Fault(at, f"a second entry has the label {contender.label!r}. Give one a `label`")
-        labels[contender.label] = contender
+    labels: dict[str, PolicyEntry] = {}
+    for at, policy in _told_apart(field):
+        if policy.label in labels:
+            raise Fault(at, f"a second entry has the label {policy.label!r}. Give one a `label`")
+        labels[policy.label] = policy
     return list(labels.values())
 
 
-def _told_apart(field: list[tuple[Key, Contender]]) -> Iterator[tuple[Key, Contender]]:
+def _told_apart(field: list[tuple[Key, PolicyEntry]]) -> Iterator[tuple[Key, PolicyEntry]]:
     """Classes of one name from different modules get the module's name in their default label."""
     modules: dict[str, set[str]] = {}
-    for _, contender in field:
-        modules.setdefault(contender.label, set()).add(contender.code.module)
-    for at, contender in field:
-        code = contender.code
+    for _, policy in field:
+        modules.setdefault(policy.label, set()).add(policy.code.module)
+    for at, policy in field:
+        code = policy.code
         is_entry_point = code.reference == code.name
-        if len(modules[contender.label]) > 1 and not contender.labelled and not is_entry_point:
-            contender = replace(contender, label=f"{code.module}:{contender.label}")
-        yield at, contender
+        if len(modules[policy.label]) > 1 and not policy.labelled and not is_entry_point:
+            policy = replace(policy, label=f"{code.module}:{policy.label}")
+        yield at, policy
