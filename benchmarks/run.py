@@ -13,7 +13,14 @@ from timing import Row
 BENCHMARKS = [
     *(trials.whole_trials, trials.rounds, trials.overhead, trials.stepped),
     *(trials.users_policy, release.built_ins, trials.scaling, trials.changes),
-    *(runs.expert, stores.rerun, stores.many_requests, release.paper, release.demo),
+    *(
+        runs.expert,
+        stores.rerun,
+        stores.direct_sql,
+        stores.many_requests,
+        release.paper,
+        release.demo,
+    ),
     *(runs.two_cores, runs.many_cpus, runs.tuning, runs.start_up, runs.many_seeds, runs.writer),
 ]
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from runs import CAPBENCH, timed
+from runs import CAPBENCH, fresh, timed
 from timing import Row, fastest
 
 from capbench_tracking.boards.board import Selection
@@ -62,3 +62,21 @@ def many_requests() -> Iterator[Row]:
             yield Row(f"{work} after 1,000 requests", *times, 3)
         times = fastest(*(lambda page=page: page.get("/") for page in pages))
         yield Row("the front page after 1,000 requests", *times, 3)
+
+
+THROUGH_THE_CLIENT = """
+from capbench.cli import main
+from capbench_tracking.store.connection import Connection
+Connection.engine = property(lambda self: None, lambda self, engine: None)
+main()
+"""
+
+
+def direct_sql() -> Iterator[Row]:
+    """Whether `store/rows.py` earns its keep on the default run."""
+    ours, client = fastest(
+        lambda: fresh([*CAPBENCH, "run", "quickstart"]),
+        lambda: fresh([sys.executable, "-c", THROUGH_THE_CLIENT, "run", "quickstart"]),
+        repeats=2,
+    )
+    yield Row("`capbench run quickstart`, against only MLflow's client", ours, client, 1.2, True)

@@ -32,6 +32,7 @@ def test_these_are_all_the_built_ins():
         *("pc-capul(priority=as-printed)", "fixed(allocation=[1, 0, 2])", "restart(every=7)"),
     ],
 )
+@pytest.mark.slow  # each is compiled once more, with its indexes checked
 def test_it_passes_check_policy(policy):
     assert check_policy(policy) is None
 

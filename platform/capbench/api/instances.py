@@ -8,7 +8,7 @@ from capbench.common import limits
 from capbench.common.values import whole
 from capbench.contracts.environment import Environment
 from capbench.errors import InputError, called_from_python, nearest
-from capbench.execution.ray.supervisor import unpack
+from capbench.execution.archives import unpack
 from capbench.plugins.configured import Plugin
 from capbench.scenario.loading import Overrides, load_all
 from capbench.scenario.overrides import parse_overrides

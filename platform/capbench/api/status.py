@@ -52,4 +52,4 @@ def exit_with_status(program: Callable[[], object]) -> None:
         status = getattr(stop, "code", 130)
         sys.exit(143 if terminated and status == 130 else status)
     finally:
-        gc.freeze()  # and most of the time that Python takes to exit
+        gc.freeze()  # Skip the final collection: it dominates the time to exit.

@@ -42,3 +42,9 @@ def one_of(key: str, value: object, choices: Sequence[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise FieldError(key, f"cannot be {reprlib.repr(value)}. {nearest(str(value), choices)}")
     return value
+
+
+def set_checked(frozen: object, **fields: object) -> None:
+    """In a frozen dataclass's `__post_init__`, replace fields by their checked values."""
+    for name, value in fields.items():
+        object.__setattr__(frozen, name, value)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from capbench.common import limits
-from capbench.common.values import one_of, real, whole
+from capbench.common.values import one_of, real, set_checked, whole
 from capbench.errors import FieldError
 
 REWARDS = ("additive", "per-play")
@@ -34,7 +34,8 @@ class Problem:
     def __post_init__(self) -> None:
         if self.scarce not in (True, False):
             raise FieldError("scarce", f"must be True or False, not {self.scarce!r}")
-        vars(self).update(
+        set_checked(
+            self,
             arms=whole("arms", self.arms, 1, limits.ARMS),
             plays=whole("plays", self.plays, 1, limits.PLAYS),
             horizon=whole("horizon", self.horizon, 1, limits.HORIZON),

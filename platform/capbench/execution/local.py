@@ -11,8 +11,9 @@ from collections.abc import Generator, Hashable, Iterator, Sequence
 from contextlib import closing, contextmanager, redirect_stdout
 from typing import Any
 
+from capbench.execution.archives import unpack
 from capbench.execution.backlog import Backlog, batch_seconds
-from capbench.execution.ray.supervisor import STATUS_SECONDS, STUCK_SECONDS, unpack, users_lines
+from capbench.execution.long_trials import STATUS_SECONDS, STUCK_SECONDS, users_lines
 from capbench.execution.work import Events, Needs, Outcome, Status, Watcher, Work
 from capbench.plugins.versions.surroundings import random_state_kept, remembering
 

@@ -63,7 +63,8 @@ def _check(needs: "dict[str, Any]") -> None:
         except importlib.metadata.PackageNotFoundError:
             lacking.append(name)
         else:
-            old += [f"{name} {found} (needs {least})"] * (_numbers(found) < _numbers(least))
+            if _numbers(found) < _numbers(least):
+                old.append(f"{name} {found} (needs {least})")
     if lacking:
         flags = " ".join(f"--pip {name}" for name in lacking)
         _refuse(f"lacks {', '.join(lacking)}. Install that on every node, or submit with {flags}")

@@ -109,7 +109,8 @@ def mixed_settings(arms: dict[str, Members]) -> list[str]:
     split = dict.fromkeys(name for (name, _, _), cells in groups.items() if len(cells) > 1)
     for (name, _), pairs in by_load.items():  # values that take turns as the load rises
         turns = [cell for cell, _ in groupby(cell for _, cell in sorted(pairs))]
-        split |= dict.fromkeys([name] * (len(turns) > len(set(turns))))
+        if len(turns) > len(set(turns)):
+            split[name] = None
     if not (names := [name for name in split if name and is_setting(name)]):
         return []
     first, held = names[0], sorted(values[names[0]], key=natural)

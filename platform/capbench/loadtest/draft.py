@@ -109,7 +109,9 @@ def draft_scenario(
         {"name": "fixed", "label": "fixed-at-fit", "params": {"allocation": capacities}},
     ]
     for split in splits:
-        label = "best-split" + f" of {split.users}, cost {split.cost:g}" * (len(splits) > 1)
+        label = "best-split"
+        if len(splits) > 1:
+            label += f" of {split.users}, cost {split.cost:g}"
         data["policies"].append(
             {"name": "fixed", "label": label, "params": {"allocation": split.best}}
         )

@@ -133,9 +133,9 @@ def _at_whole_plays(points: Sequence[tuple[float, float]], from_zero: bool) -> P
     near: defaultdict[int, list[tuple[float, float]]] = defaultdict(list)
     for plays, value in sorted(point for point in points if not math.isnan(point[1])):
         near[max(math.floor(plays + 0.5), 1)].append((plays, value))
-    means = [(0.0, 0.0)] * from_zero + [
-        [*map(fmean, zip(*own, strict=True))] for own in near.values()
-    ]
+    means = [tuple(map(fmean, zip(*own, strict=True))) for own in near.values()]
+    if from_zero:
+        means.insert(0, (0.0, 0.0))
     if from_zero and means[-1][0] < 1:  # it was idle for part of the time
         means.append((1.0, means[-1][1] / means[-1][0]))
     line = np.array(means).T

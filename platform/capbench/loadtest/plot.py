@@ -35,7 +35,7 @@ def plot_fits(
     logarithmic = all(max(arm.curve) >= 16 * min(arm.curve) for arm in shown)
     for place, arm in enumerate(shown, 1):
         _panel(figure.add_subplot(rows, columns, place), arm, logarithmic)
-    figure.supxlabel(_label(plays_name, 50) + " (log scale)" * logarithmic)
+    figure.supxlabel(_label(plays_name, 50) + (" (log scale)" if logarithmic else ""))
     figure.supylabel(_label(reward_name, 30 * rows))
     handles = {
         label.replace(_MISSES, _label(f"{latency_name} above {arms[0].target or 0:g}", 60)): handle

@@ -41,8 +41,10 @@ class Choices:
         return [*self.filters, *(name for name in figures if name is not None)]
 
     def lacking(self, keys: set[str]) -> list[str]:
+        """The named columns that a header lacks, and "" if it has no plays and rewards."""
+        missing = [name for name in self.named if key(name) not in keys]
         is_known = (self.plays_column and self.reward_column) or tool_of(keys)
-        return [name for name in self.named if key(name) not in keys] + [""] * (not is_known)
+        return missing if is_known else [*missing, ""]
 
 
 class Point(NamedTuple):

@@ -31,8 +31,8 @@ def select(tables: list[Table], conditions: list[tuple[str, str]], warnings: lis
         for _, value in pairs:
             if _comparable(value) not in set(map(_comparable, cells)):
                 raise InputError(
-                    f"--where: no row{' that is left' * bool(done)} has {quoted(value)} in column "
-                    f"{quoted(tables[0].header[columns[0][1]])}. "
+                    f"--where: no row{' that is left' if done else ''} has {quoted(value)} "
+                    f"in column {quoted(tables[0].header[columns[0][1]])}. "
                     f"It holds {listed(sorted(cells, key=natural), 30) or 'nothing'}"
                 )
         keep = {_comparable(value) for _, value in pairs}

@@ -136,7 +136,7 @@ def _tables(
                     f"{at}: the cell {quoted(cell)} holds whole rows. Is a quote left open?"
                 )
         if beyond := next(filter(None, cells[width:]), None):
-            hint = " Put a decimal comma in quotes, or use semicolons." * (delimiter == ",")
+            hint = " Put a decimal comma in quotes, or use semicolons." if delimiter == "," else ""
             raise InputError(
                 f"{at}: the cell {quoted(beyond)} has no name in the header, "
                 f"which ends at column {width}.{hint}"
@@ -150,7 +150,9 @@ def _no_table(source: str, lacking: Lacking, header: list[str]) -> NoTable:
     missing = lacking(keys_of(header))[0]
     if missing:
         hint = nearest(missing, header)
-        cause = f"has no column {quoted(missing)}. " + f"{hint} " * hint.startswith("Did")
+        cause = f"has no column {quoted(missing)}. "
+        if hint.startswith("Did"):
+            cause += f"{hint} "
     else:
         cause = "is from no tool that we know, so give --plays-column and --reward-column. "
     return NoTable(f"{source}: {cause}The row most like a header has {listed(header, 30)}")

@@ -39,7 +39,8 @@ def reproduce(scenario: Scenario, command: str) -> str:
         return command
     words = ["capbench", "run", scenario.reference, "--seeds", spelled_seeds(scenario.seeds)]
     words += _sets({key: value for key, value in scenario.overrides.items() if key != "seeds"})
-    words += ["--only"] * scenario.only
+    if scenario.only:
+        words.append("--only")
     for policy in scenario.policies:
         if scenario.only or not policy.listed:
             words += ["--policy", policy_flag(policy)]

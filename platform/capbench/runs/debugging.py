@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from capbench.contracts.legality import checked_metric
 from capbench.errors import NotApplicable
-from capbench.execution.ray.supervisor import unpack
+from capbench.execution.archives import unpack
 from capbench.execution.recipe import Recipe
 from capbench.scenario.loading import Scenario
 from capbench.simulation.failures import described

@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from capbench.common.values import one_of, real, whole
+from capbench.common.values import one_of, real, set_checked, whole
 from capbench.errors import InputError, argument
 from capbench.execution.backend import Backend, RaySetup
 from capbench.execution.local import ThisProcess
@@ -31,7 +31,7 @@ class Options:
     def __post_init__(self) -> None:
         one_of(argument("--backend"), self.backend, ("ray", "local"))
         if self.cpus is not None:
-            vars(self)["cpus"] = whole(argument("--cpus"), self.cpus, 1, 10**6)
+            set_checked(self, cpus=whole(argument("--cpus"), self.cpus, 1, 10**6))
         if self.timeout is not None and real(argument("--timeout"), self.timeout) <= 0:
             raise InputError(f"{argument('--timeout')} must be above 0 seconds")
         for flag, value in (("--timeout", self.timeout), ("--address", self.address)):

@@ -11,7 +11,7 @@ import numpy as np
 from capbench.common import limits
 from capbench.common.arrays import Floats, Ints
 from capbench.common.streams import NOISES
-from capbench.common.values import one_of, real, whole
+from capbench.common.values import one_of, real, set_checked, whole
 from capbench.contracts.problem import REWARDS, Problem
 from capbench.errors import FieldError
 from capbench.worlds import curves as curve_arms
@@ -57,13 +57,12 @@ class Instance:
     demand: Mapping[str, Any] | None = None
 
     def __post_init__(self) -> None:
-        checked = vars(self)
-        checked["plays"] = whole("plays", self.plays, 1, limits.PLAYS)
-        checked["cost"] = real("cost", self.cost, 0)
+        set_checked(self, plays=whole("plays", self.plays, 1, limits.PLAYS))
+        set_checked(self, cost=real("cost", self.cost, 0))
         one_of("reward", self.reward, REWARDS)
         one_of("noise", self.noise, NOISES)
         if self.assumed_sigma is not None:
-            checked["assumed_sigma"] = real("assumed_sigma", self.assumed_sigma, 0)
+            set_checked(self, assumed_sigma=real("assumed_sigma", self.assumed_sigma, 0))
         if self.curves is None:
             self._check_arms()
         else:
@@ -76,7 +75,7 @@ class Instance:
         elif self.sigma is None:
             raise FieldError("sigma", "is missing: give the noise's standard deviation")
         else:
-            checked["sigma"] = self._checked_sigma()
+            set_checked(self, sigma=self._checked_sigma())
 
     def _checked_sigma(self) -> float | tuple[float, ...]:
         if not (isinstance(self.sigma, list | tuple) or getattr(self.sigma, "shape", None)):
@@ -95,7 +94,7 @@ class Instance:
         elif not isinstance(changes, Schedule) or changes.arms != arms:
             changes = schedule_of(changes, arms)
         demand = None if self.demand is None else checked_demand(self.demand, self.plays)
-        vars(self).update(changes=changes, demand=demand)
+        set_checked(self, changes=changes, demand=demand)
 
     def _check_arms(self) -> None:
         capacity, utility = _listed("capacity", self.capacity), _listed("utility", self.utility)
@@ -103,7 +102,8 @@ class Instance:
             raise FieldError(
                 "utility", f"has {len(utility)} values, but capacity has {len(capacity)}"
             )
-        vars(self).update(
+        set_checked(
+            self,
             capacity=tuple([whole("capacity", m, 1, limits.PLAYS) for m in capacity]),
             utility=tuple([real("utility", mu) for mu in utility]),
         )
@@ -114,7 +114,7 @@ class Instance:
         if self.reward != "additive":
             raise FieldError("reward", "must be additive for arms given as curves")
         curves = curve_arms.checked_curves(self.curves)
-        vars(self)["curves"] = {name: dict(curve) for name, curve in curves.items()}
+        set_checked(self, curves={name: dict(curve) for name, curve in curves.items()})
 
     def _check_bernoulli(self) -> None:
         if self.reward != "per-play" or self.utility is None:
@@ -129,7 +129,7 @@ class Instance:
                 "has no effect with bernoulli noise: leave it out, and set assumed_sigma "
                 "to tell policies another value than 0.5",
             )
-        vars(self)["sigma"] = 0.5
+        set_checked(self, sigma=0.5)
 
     @property
     def _points(self) -> tuple[curve_arms.Curve, ...]:

@@ -1,1 +1,4 @@
-"""What a leaderboard shows, and its statistics."""
+"""What a leaderboard shows, and its statistics.
+
+It may import `store` and what that may.
+"""

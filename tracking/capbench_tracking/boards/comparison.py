@@ -50,7 +50,8 @@ def compare(boards: Sequence[Board], a: str, b: str) -> pd.DataFrame:
             if row is None or setting.problem(row)
         ]
         if problems:
-            records += [{**record, "note": "; ".join(problems)}] * any(rows)
+            if any(rows):
+                records.append({**record, "note": "; ".join(problems)})
             continue
         records.append(record | _figures(setting, [row for row in rows if row], a, b))
     counts = ("seeds", "seeds_won_a", "seeds_won_b", "seeds_to_narrow")

@@ -55,3 +55,10 @@ def interval(low: Any, high: Any) -> str:
 def span(best: float, worst: float, decimals: int = 0) -> str:
     """A range of places."""
     return "-".join(dict.fromkeys(f"{end:.{decimals}f}" for end in (best, worst)))
+
+
+def seeds_counted(least: int, most: int | None = None) -> str:
+    """`1 seed`, `1,200 seeds` or `5-20 seeds`."""
+    if most not in (None, least):
+        return f"{least}-{most} seeds"
+    return "1 seed" if least == 1 else f"{least:,} seeds"

@@ -46,7 +46,8 @@ def write_table(table: pd.DataFrame, form: DataFormat, output: BinaryIO) -> None
         for place, piece in enumerate(_pieces(table)):
             records = (dict(zip(table.columns, row, strict=True)) for row in plain_rows(piece))
             lines = (json.dumps(record, ensure_ascii=False, allow_nan=False) for record in records)
-            output.write(("," * bool(place) + "\n" + ",\n".join(lines)).encode())
+            output.write(b",\n" if place else b"\n")
+            output.write(",\n".join(lines).encode())
         output.write(b"\n]\n")
 
 

@@ -14,6 +14,7 @@ from capbench_tracking.formats.cells import (
     number,
     percent,
     round_or_later,
+    seeds_counted,
     span,
 )
 from capbench_tracking.formats.sheets import Sheet
@@ -115,7 +116,7 @@ def setting_sheet(board: SettingBoard, only: Collection[str] | None = None) -> S
     horizon, seeds, measure = board.setting.horizon, len(board.seeds), board.measure
     shown = [s for s in standings(board) if only is None or s.row.title in only]
     rows = [_cells(board, standing) for standing in shown]
-    title = f"{board.title} ({seeds:,} seed{'s' * (seeds > 1)}, horizon {horizon:,})"
+    title = f"{board.title} ({seeds_counted(seeds)}, horizon {horizon:,})"
 
     def filled(*names: str) -> list[str]:
         return [name for name in names if any(name in row for row in rows)]

@@ -116,7 +116,7 @@ def _tuning(board: Board) -> Sheet | None:
         if how
     ]
     others = [title for title, how in tuned.items() if not how]
-    notes = [f"Not tuned by capbench: {', '.join(others)}."] * bool(others)
+    notes = [f"Not tuned by capbench: {', '.join(others)}."] if others else []
     return Sheet("Tuning", list(rows[0]), rows, notes, ["policy", "over"]) if rows else None
 
 

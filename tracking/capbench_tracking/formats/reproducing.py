@@ -48,5 +48,6 @@ def commands_for(board: Board) -> list[str]:
     words += [word for label in labels for word in ("--policy", label)]
     words += ["--seeds", spelled_seeds(chosen.seeds)] if chosen.seeds else []
     words += ["--metric", chosen.metric] if chosen.metric != "regret" else []
-    words += ["--all"] * chosen.everything + ["--latest"] * chosen.latest
+    words += ["--all"] if chosen.everything else []
+    words += ["--latest"] if chosen.latest else []
     return [*(command for command, _ in runs), shlex.join(words)]

@@ -11,7 +11,7 @@ from capbench_tracking.boards.places import TOO_FEW_SEEDS, round_seeds
 from capbench_tracking.boards.shortlist import shortlist
 from capbench_tracking.boards.sign_flips import LEAST_SEEDS
 from capbench_tracking.boards.standings import Standing, standings
-from capbench_tracking.formats.cells import interval, number, span
+from capbench_tracking.formats.cells import interval, number, seeds_counted, span
 from capbench_tracking.formats.leaderboard import more_rows, setting_sheet
 from capbench_tracking.formats.sheets import Sheet
 
@@ -36,7 +36,8 @@ def overall_sheet(
         for row in found.table.itertuples()
     ]
     shown = [row for row in rows if only is None or row["policy"] in only]
-    notes = found.notes + [more_rows(len(rows) - len(shown))] * (len(shown) < len(rows))
+    hidden = len(rows) - len(shown)
+    notes = [*found.notes, more_rows(hidden)] if hidden else [*found.notes]
     header = ["place", "policy", "mean place", "range", "clear wins", "regret ratio"]
     return Sheet(title, header, shown, notes, ["policy"])
 
@@ -116,8 +117,8 @@ def matrix_sheet(boards: Sequence[Board]) -> Sheet:
             parts.append(["policy"])
         parts[-1].append(name)
     measure, counts = settings[0].measure, sorted({len(setting.seeds) for setting in settings})
-    seeds = f"{span(counts[0], counts[-1])} seed{'s' * (counts[-1] > 1)}"
-    cells = "Each cell has the mean" + " ± half its 95% interval" * (counts[-1] > 1)
+    seeds = seeds_counted(counts[0], counts[-1])
+    cells = "Each cell has the mean" + (" ± half its 95% interval" if counts[-1] > 1 else "")
     notes = [f"{cells}. The best is marked; {measure.direction}."]
     if any(cell.endswith("†") for row in rows for name, cell in row.items() if name != "policy"):
         notes.append("† The paired tests leave first place open to it.")

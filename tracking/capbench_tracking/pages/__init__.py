@@ -1,1 +1,4 @@
-"""What people browse: MLflow's own pages, and the front page. All is derived from the parts."""
+"""What people browse: MLflow's own pages, and the front page. All is derived from the parts.
+
+It may import all the rest of this package.
+"""

@@ -26,8 +26,9 @@ from capbench_tracking.formats.summaries import scenario_sheet, unranked
 from capbench_tracking.pages.descriptions import DESCRIPTION, LONGEST, fitted, link, table, text
 from capbench_tracking.pages.run_pages import metrics_of, publish_entries
 from capbench_tracking.store.experiment import READY, Experiment, entry_params
-from capbench_tracking.store.runs import KIND, MlflowExperiment, NewRun, Run
+from capbench_tracking.store.runs import KIND, MlflowExperiment, Run
 from capbench_tracking.store.store import Store
+from capbench_tracking.store.values import NewRun
 
 _BATCH, _SETTING = "capbench.batch", "capbench.setting"
 _MOST_RUNS = 40  # each is written anew when any figure changes
@@ -146,7 +147,8 @@ def _describe(experiment: MlflowExperiment, board: Board, links: list[str]) -> N
     head, tail = f"{_BEGIN}\n\n", f"\n\n{_END}\n\n{own}".rstrip()
     request = board.request
     when = f"Requested by {request.owner}, {request.provenance.get('requested', '')}."
-    when += " ± gives the 95% interval." * (len(board.settings) == 1)
+    if len(board.settings) == 1:
+        when += " ± gives the 95% interval."
 
     def write(size: int) -> str:
         if not board.settings:
@@ -171,7 +173,9 @@ def publish_board(store: Store, board: Board, *, is_newest: bool = True) -> None
     by_setting = [link(name[:60], run_route(page.id, run.id)) for name, run in settings]
     request = run_route(record.id, record.run_of(board.request).id)
     more = [
-        link("Compare the rows" + ", or see any setting" * bool(settings), runs_route(page.id)),
+        link(
+            "Compare the rows" + (", or see any setting" if settings else ""), runs_route(page.id)
+        ),
         link("Report and figures", f"{request}/artifacts/report.html"),
     ]
     links = [" · ".join(each) for each in (by_setting, more) if each]

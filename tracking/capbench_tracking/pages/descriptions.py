@@ -51,7 +51,7 @@ def table(sheet: Sheet, more: Sequence[str] = ()) -> str:
     header, *body = (
         [
             _cell(cell, name, sheet.runs.get(place), place < 0)
-            + _GAP * (place < 0 or len(cell) >= min(most, _WRAP) - 1)
+            + (_GAP if place < 0 or len(cell) >= min(most, _WRAP) - 1 else "")
             for cell, name, most in zip(cells, columns, widest, strict=True)
         ]
         for place, cells in enumerate(plain, -1)

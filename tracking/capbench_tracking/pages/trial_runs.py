@@ -10,7 +10,8 @@ from capbench_tracking.records import PolicyRecord, Request, SettingRecord
 from capbench_tracking.store.entry import Entry
 from capbench_tracking.store.experiment import READY, Experiment, entry_params
 from capbench_tracking.store.parts import Table, checksum
-from capbench_tracking.store.runs import KIND, NewRun, Run
+from capbench_tracking.store.runs import KIND, Run
+from capbench_tracking.store.values import NewRun
 
 
 def publish_trials(

@@ -1,4 +1,7 @@
-"""Figures. They use none of Matplotlib's back ends."""
+"""Figures. They use none of Matplotlib's back ends.
+
+It may import `boards`, and how `formats` writes numbers.
+"""
 
 import os
 import sys

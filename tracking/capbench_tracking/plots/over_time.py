@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 from capbench_tracking.boards.board import Board, SettingBoard
 from capbench_tracking.boards.curves import Curve, curves_of
+from capbench_tracking.formats.cells import seeds_counted
 from capbench_tracking.plots.panels import MOST_PANELS, Canvas
 from capbench_tracking.plots.style import log_scale
 
@@ -18,7 +19,7 @@ def titles_of(settings: list[SettingBoard]) -> list[str]:
     for place, setting in enumerate(settings):
         kept = len(curves_of(setting).seeds) if place < MOST_PANELS else 0
         total = len(setting.seeds)
-        seeds = f"{total:,} seed{'s' * (total > 1)}"
+        seeds = seeds_counted(total)
         seeds = seeds if kept == total else f"{kept:,} of {seeds}"
         if kept and (lacking := len(setting.ranked) - len(curves_of(setting).curves)):
             seeds += f"; no rounds are stored for {lacking} of the entries"

@@ -1,1 +1,4 @@
-"""Writing results to MLflow and reading them back."""
+"""Writing results to MLflow and reading them back.
+
+It may import `records`, `credentials` and `errors`.
+"""

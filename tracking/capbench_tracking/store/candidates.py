@@ -11,7 +11,8 @@ from capbench_tracking.errors import Forbidden
 from capbench_tracking.records import Candidate
 from capbench_tracking.store.experiment import READY, Experiment
 from capbench_tracking.store.parts import checksum
-from capbench_tracking.store.runs import KIND, NewRun
+from capbench_tracking.store.runs import KIND
+from capbench_tracking.store.values import NewRun
 
 KEY, _FILE = "capbench.search", "candidate.json"
 

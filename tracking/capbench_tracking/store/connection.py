@@ -73,8 +73,13 @@ class Connection:
         self.patience = 0.0  # a store that was never there is not waited for
         self.client: MlflowClient = self.call(self._open, create)
         self.call(self.client.search_experiments, max_results=1)
-        # Of a database that we reach ourselves.
-        self.engine: Any = getattr(self.client._tracking_client.store, "engine", None)
+        with quiet_mlflow():
+            from capbench_tracking.store import private_api
+
+            self.engine = private_api.engine_of(self.client)
+            server = private_api.server_of(self.client)
+        # Whether we tell a server who we are.
+        self.has_login = bool(server and (server.username or server.token or "@" in server.host))
         self.patience = patience()
 
     def _open(self, create: bool) -> "MlflowClient":
@@ -85,13 +90,6 @@ class Connection:
         if self.location.is_server:
             return MlflowClient(self.location.uri)
         return database.open_client(self.location, self.notify, create=create)
-
-    @property
-    def has_login(self) -> bool:
-        """Whether we tell a server who we are."""
-        credentials = getattr(self.client._tracking_client.store, "get_host_creds", None)
-        found = credentials() if credentials else None
-        return bool(found and (found.username or found.token or "@" in found.host))
 
     def call(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Call MLflow. Repeating the call must do no harm, since an answer can get lost."""

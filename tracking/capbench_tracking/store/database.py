@@ -7,20 +7,13 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 import mlflow
 import sqlalchemy
-from alembic.script import ScriptDirectory
 from mlflow import MlflowClient
-from mlflow.store.db.utils import (
-    _get_alembic_config,
-    _get_latest_schema_revision,
-    _get_schema_version,
-    _upgrade_db,
-)
 
 from capbench_tracking.errors import QueryError, StoreError
+from capbench_tracking.store import private_api
 from capbench_tracking.store.location import Location, sqlite_uri
 from capbench_tracking.store.parts import checksum
 
@@ -72,7 +65,7 @@ def open_client(location: Location, notify: Callable[[str], None], *, create: bo
 def upgrade_copy(path: Path, original: Location) -> None:
     """Give this MLflow's schema to a copy of ours that nobody else uses."""
     if _is_older(_engine(path), original, create=False):
-        _upgrade_db(_engine(path))
+        private_api.upgrade(_engine(path))
 
 
 def _engine(path: Path) -> sqlalchemy.Engine:
@@ -86,8 +79,8 @@ def _is_older(engine: sqlalchemy.Engine, location: Location, create: bool) -> bo
 
     Ask before MLflow opens it: if it misses a table, it upgrades in place without a word.
     """
-    revision = _get_schema_version(engine)
-    if revision == _get_latest_schema_revision():
+    revision = private_api.revision_of(engine)
+    if revision == private_api.latest_revision():
         return False
     tables = sqlalchemy.inspect(engine).get_table_names()
     if not tables and create:
@@ -95,8 +88,7 @@ def _is_older(engine: sqlalchemy.Engine, location: Location, create: bool) -> bo
     if "experiments" not in tables:
         advice = " Name a new file or an empty database" if create else ""
         raise QueryError(f"{location} is no store: it has none of MLflow's tables.{advice}")
-    known = ScriptDirectory.from_config(_get_alembic_config("sqlite://")).walk_revisions()
-    if revision is not None and revision not in {script.revision for script in known}:
+    if revision is not None and revision not in private_api.known_revisions():
         raise StoreError(
             f"{location} was written by a newer MLflow than this one, {mlflow.__version__}, and is "
             "left as it is. Upgrade MLflow to open it"
@@ -115,10 +107,10 @@ def _not_ours(location: Location) -> StoreError:
 def _fresh_client(uri: str) -> MlflowClient:
     """MLflow keeps connections by URI, and they would outlive a file that is replaced."""
     client = MlflowClient(uri)
-    store: Any = client._tracking_client.store
-    store.engine.dispose()
-    if not sqlalchemy.event.contains(store.engine, "connect", _keep_journal):
-        sqlalchemy.event.listen(store.engine, "connect", _keep_journal)
+    engine = private_api.engine_of(client)
+    engine.dispose()
+    if not sqlalchemy.event.contains(engine, "connect", _keep_journal):
+        sqlalchemy.event.listen(engine, "connect", _keep_journal)
     return client
 
 
@@ -176,7 +168,7 @@ def _upgrade(location: Location, path: Path) -> str:
         with closing(sqlite3.connect(backup)) as copy:
             database.backup(copy)
     try:
-        _upgrade_db(_engine(path))
+        private_api.upgrade(_engine(path))
     except Exception as error:
         raise StoreError(
             f"MLflow could not upgrade {path}: {error}. A backup is {backup}"

@@ -11,7 +11,8 @@ from capbench_tracking.records import Forgetting, PolicyRecord, Request, Setting
 from capbench_tracking.store.connection import Connection
 from capbench_tracking.store.entry import Entry
 from capbench_tracking.store.parts import checksum
-from capbench_tracking.store.runs import KIND, MlflowExperiment, NewRun, Run
+from capbench_tracking.store.runs import KIND, MlflowExperiment, Run
+from capbench_tracking.store.values import NewRun
 
 _SETTING, _VERSION = "capbench.setting_id", "capbench.version"
 _CHECKSUM = "capbench.checksum"

@@ -5,24 +5,21 @@ Its client takes a transaction for each call, and builds an object for each valu
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import sqlalchemy as sql
-from mlflow.store.tracking.dbmodels import models
 
-if TYPE_CHECKING:
-    from capbench_tracking.store.runs import Found, NewRun
+from capbench_tracking.store import private_api
+from capbench_tracking.store.values import Found, NewRun
 
-_RUNS, _TAGS, _PARAMS, _METRICS, _LATEST = (
-    getattr(models, f"Sql{name}").__table__
-    for name in ("Run", "Tag", "Param", "Metric", "LatestMetric")
-)
+_RUNS, _TAGS, _PARAMS = map(private_api.table, ("Run", "Tag", "Param"))
+_METRICS, _LATEST = map(private_api.table, ("Metric", "LatestMetric"))
 
 
 def search(
     engine: Any, experiment: str, tags: Mapping[str, str], status: str | None
-) -> list[tuple[str, str, int, str, dict[str, str]]]:
-    """The id, artifact URI, start, status and tags of each run that matches."""
+) -> list[Found]:
+    """The runs that match."""
     runs = _RUNS.c
     wanted = [runs.experiment_id == int(experiment), runs.lifecycle_stage == "active"]
     wanted += [runs.status == status] if status else []
@@ -39,15 +36,13 @@ def search(
         for run, key, value in connection.execute(tagged.where(*wanted)).all() if matching else ():
             found[run][key] = value
     return [
-        (run, uri, start, state, found[run])
+        Found(run, uri, start, state, found[run])
         for run, uri, start, state in matching
         if run in found or not tags
     ]
 
 
-def insert(
-    engine: Any, experiment: str, runs: Sequence[tuple["Found", "NewRun"]], now: int
-) -> None:
+def insert(engine: Any, experiment: str, runs: Sequence[tuple[Found, NewRun]], now: int) -> None:
     """Add finished runs in one transaction. Doing it again adds nothing."""
     unused = dict.fromkeys(("source_name", "entry_point_name", "source_version"), "")
     same = {"experiment_id": int(experiment), "source_type": "UNKNOWN", "end_time": now, **unused}

@@ -1,77 +1,26 @@
 """MLflow's own objects: a run with its values and files, and an experiment with its runs."""
 
-import hashlib
-import inspect
 import itertools
-import json
 import math
-import re
 import tempfile
 import time
 import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import unquote
 
 from capbench_tracking.store.connection import Connection
+from capbench_tracking.store.values import Found, NewRun, as_metrics, as_params, as_tags
 
 KIND, _TOKEN = "capbench.kind", "capbench.token"
-
-
-@lru_cache(maxsize=1024)
-def safe_key(key: str) -> str:
-    """A key that MLflow accepts on every system. Keys that had to change stay distinct."""
-    safe = re.sub(r"[^\w.\- ]", "_", key)[:200]
-    return key if safe == key else f"{safe}_{hashlib.sha256(key.encode()).hexdigest()[:6]}"
-
-
-def _text(value: Any, most: int) -> str:
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    text = text.replace("\0", "\\0")
-    return text if len(text) <= most else text[: most - 1] + "…"
-
-
-def _params(params: Mapping[str, Any]) -> dict[str, str]:
-    return {safe_key(key): _text(value, 6000) for key, value in params.items()}
-
-
-def _tags(tags: Mapping[str, Any]) -> dict[str, str]:
-    return {key: _text(value, 5000) for key, value in tags.items()}
-
-
-def _metrics(metrics: Mapping[str, float | None]) -> dict[str, float]:
-    return {safe_key(k): float(v) for k, v in metrics.items() if v is not None and math.isfinite(v)}
 
 
 def _folder(uri: str) -> str:
     """Where some artifacts are, if that is on this machine."""
     return unquote(uri.removeprefix("file://")) if uri.startswith("file:///") else ""
-
-
-class Found(NamedTuple):
-    """What a search gives of a run."""
-
-    id: str
-    artifacts: str
-    started: int
-    status: str
-    tags: dict[str, str]
-
-
-class NewRun(NamedTuple):
-    """A run that is whole when it is added. Its `last` tags are written after all else."""
-
-    name: str
-    tags: Mapping[str, Any]
-    last: Mapping[str, Any] = {}
-    params: Mapping[str, Any] = {}
-    metrics: Mapping[str, Any] = {}
-    files: Mapping[str, bytes] = {}
-    status: str = "FINISHED"
-    started: int | None = None
 
 
 class Run:
@@ -114,7 +63,7 @@ class Run:
         started: int | None = None,
     ) -> "Run":
         """A new run. It is RUNNING until `finish`."""
-        texts = _tags(tags)
+        texts = as_tags(tags)
         client, token = connection.client, uuid.uuid4().hex
         attempts = itertools.count()
 
@@ -144,8 +93,8 @@ class Run:
         from mlflow.entities import Metric, Param, RunTag
 
         now = int(time.time() * 1000)
-        new_params, new_tags = _params(params or {}), _tags(tags or {})
-        new_metrics = _metrics(metrics or {}).items()
+        new_params, new_tags = as_params(params or {}), as_tags(tags or {})
+        new_metrics = as_metrics(metrics or {}).items()
         points = [
             Metric(k, value, now, 0) for k, value in new_metrics if self.metrics.get(k) != value
         ]
@@ -186,17 +135,11 @@ class Run:
         self._connection.call(self._connection.client.delete_run, self.id)
 
     def _files(self) -> Any:
-        # The client's own repositories are cached by run id, which a copied store shares.
-        from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
-        from mlflow.tracking._tracking_service.utils import _use_tracking_uri
+        from capbench_tracking.store import private_api
 
         if self._repository is None:
-            uri = self._connection.location.uri
-            if "tracking_uri" in inspect.signature(get_artifact_repository).parameters:
-                self._repository = get_artifact_repository(self._artifact_uri, tracking_uri=uri)
-            else:  # MLflow 3.1.0
-                with _use_tracking_uri(uri):
-                    self._repository = get_artifact_repository(self._artifact_uri)
+            store = self._connection.location.uri
+            self._repository = private_api.repository(self._artifact_uri, store)
         return self._repository
 
     def put(self, files: Mapping[str, bytes]) -> None:
@@ -266,14 +209,16 @@ class MlflowExperiment:
         connection = self.connection
         if connection.engine is None:
             terms = [f"tags.`{key}` = '{value}'" for key, value in tags.items()]
-            where = " AND ".join(terms + [f"attributes.status = '{status}'"] * bool(status))
+            if status:
+                terms.append(f"attributes.status = '{status}'")
+            where = " AND ".join(terms)
             found = connection.pages(connection.client.search_runs, [self.id], where)
             runs = [Run.of(connection, run) for run in found]
         else:
             from capbench_tracking.store import rows
 
             found = connection.call(rows.search, connection.engine, self.id, tags, status)
-            runs = [Run(connection, self.id, Found(*run)) for run in found]
+            runs = [Run(connection, self.id, run) for run in found]
         return sorted(runs, key=lambda run: (run.started, run.id))
 
     def add_runs(self, new: Sequence[NewRun]) -> list[Run]:
@@ -286,11 +231,11 @@ class MlflowExperiment:
         pairs = []
         for run in new:
             run = run._replace(
-                name=run.name[:240], params=_params(run.params), metrics=_metrics(run.metrics)
+                name=run.name[:240], params=as_params(run.params), metrics=as_metrics(run.metrics)
             )
             own, tags = (
                 uuid.uuid4().hex,
-                _tags({"mlflow.runName": run.name, **run.tags, **run.last}),
+                as_tags({"mlflow.runName": run.name, **run.tags, **run.last}),
             )
             artifacts = f"{self.artifacts.rstrip('/')}/{own}/artifacts"
             pairs.append((Found(own, artifacts, run.started or now, run.status, tags), run))

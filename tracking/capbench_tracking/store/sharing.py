@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
 from urllib.parse import urlsplit
 
 from capbench_tracking.errors import Forbidden, StoreError
@@ -26,19 +25,15 @@ def writing_to(experiment: Experiment) -> Iterator[None]:
 
 def _server_sees(run: Run, experiment: Experiment) -> bool:
     """Whether a file that we write to our disk is on the server's too."""
-    from mlflow.utils.rest_utils import http_request_safe
+    from capbench_tracking.store.private_api import files_on_server
 
-    def listed() -> Any:
-        server = experiment.connection.client._tracking_client.store.get_host_creds()
-        path = "/api/2.0/mlflow/artifacts/list"
-        return http_request_safe(server, path, "GET", params={"run_id": run.id}).json().get("files")
-
+    connection = experiment.connection
     try:
         run.put({"probe": b""})
     except StoreError:
         return False
     try:
-        return bool(experiment.connection.call(listed))
+        return bool(connection.call(files_on_server, connection.client, run.id))
     finally:
         run.remove_files()
 

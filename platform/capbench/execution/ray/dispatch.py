@@ -11,16 +11,16 @@ from typing import Any
 
 import ray
 from ray import cloudpickle, exceptions
-from ray.experimental.internal_kv import _internal_kv_del, _internal_kv_get
 
 from capbench.errors import CapbenchError
+from capbench.execution import archives, long_trials
 from capbench.execution.backend import RaySetup
 from capbench.execution.backlog import Backlog, Task, batch_seconds
-from capbench.execution.ray import memory, supervisor
-from capbench.execution.ray.supervisor import STATUS_SECONDS
+from capbench.execution.long_trials import STATUS_SECONDS
+from capbench.execution.ray import memory, private_api, supervisor
 from capbench.execution.work import Event, Events, Needs, Outcome, Status, Watcher, Work
 
-_BY_VALUE = (supervisor, memory)
+_BY_VALUE = (supervisor, memory, private_api, archives, long_trials)
 _LOST = "A worker or its node was lost; its trials will run again."
 _SPARE_TASKS = 4  # pending beyond twice what fits: what an autoscaler sees in an empty cluster
 
@@ -125,10 +125,10 @@ class Dispatcher:
 
     def _reported(self, reference: Any) -> list[Any]:
         """A task's node, seed, round, clock and stack. Empty if it has not begun."""
-        return list(json.loads(_internal_kv_get(self._statuses[reference][0]) or "[]"))
+        return list(json.loads(private_api.get_status(self._statuses[reference][0]) or "[]"))
 
     def _drop(self, reference: Any) -> Task:
-        _internal_kv_del(self._statuses.pop(reference)[0])
+        private_api.delete_status(self._statuses.pop(reference)[0])
         return self._in_flight.pop(reference)
 
     def _recall(self, alive: Container[str]) -> Iterator[Event]:
@@ -153,7 +153,8 @@ class Dispatcher:
         most = None if self._setup.embedded else self._setup.cpus
         for needs in self._backlog.waiting():
             slots = self._cluster.slots(needs)
-            room = 2 * slots + _SPARE_TASKS * (not self._setup.embedded) - len(self._tasks(needs))
+            spare = 0 if self._setup.embedded else _SPARE_TASKS
+            room = 2 * slots + spare - len(self._tasks(needs))
             if most is not None:
                 flying = [self._works[task.work].needs for task in self._in_flight.values()]
                 used = sum(n.cpus for n in flying if n == needs or n not in self._unmet)

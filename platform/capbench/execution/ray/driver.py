@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 
 from capbench.errors import CapbenchError
 from capbench.execution.ray.cpus import usable_cpus
+from capbench.execution.ray.private_api import skip_needless_processes
 from capbench.execution.ray.silence import end_session
 
 _UNWRITTEN_BATCHES = 8
@@ -25,12 +26,7 @@ def _connect(address: str, cpus: int | None, folder: str) -> None:
     if address:
         ray.init(address, log_to_driver=False)
         return
-    from ray._private.node import Node
-
-    # The API server, the autoscaler and the forwarder of logs serve nothing that we use, and take
-    # most of Ray's time to start.
-    for needless in ("start_api_server", "start_monitor", "start_log_monitor"):
-        setattr(Node, needless, lambda *args, **kwargs: None)
+    skip_needless_processes()
     ray.init(
         "local",
         num_cpus=cpus or usable_cpus(),

@@ -7,18 +7,17 @@ We step in a little earlier than it does. Like `supervisor`, this travels to the
 import os
 from contextlib import suppress
 
+from capbench.execution.ray.private_api import memory
+
 _RAYS_THRESHOLD = 0.95  # of the memory
 
 
 def is_short() -> bool:
     """Whether the memory in use, as Ray measures it, is near Ray's threshold."""
-    from ray._common.utils import get_system_memory
-    from ray._private.utils import get_used_memory
-
-    total = get_system_memory()
+    used, total = memory()
     threshold = float(os.environ.get("RAY_memory_usage_threshold", _RAYS_THRESHOLD))  # noqa: SIM112
     margin = max(0.05 * total, min(2**30, 0.15 * total))
-    return bool(get_used_memory() > threshold * total - margin)
+    return used > threshold * total - margin
 
 
 def memory_if_largest(pid: int, reserved: int) -> int:

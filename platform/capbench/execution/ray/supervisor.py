@@ -7,8 +7,6 @@ This module travels to the workers by value and imports only Ray and the standar
 capbench need not be installed on a node.
 """
 
-import hashlib
-import io
 import json
 import math
 import os
@@ -21,21 +19,20 @@ import subprocess
 import sys
 import tempfile
 import time
-import zipfile
 from contextlib import suppress
 from multiprocessing.connection import Connection
-from pathlib import Path
 from typing import IO, Any
 
+from capbench.execution.archives import unpack
+from capbench.execution.long_trials import STATUS_SECONDS, STUCK_SECONDS, users_lines
 from capbench.execution.ray.memory import is_short, memory_if_largest
+from capbench.execution.ray.private_api import put_status
 from capbench.execution.ray.sweeper import MARK
 
 _THREAD_LIMITS = ("OMP", "OPENBLAS", "MKL", "NUMEXPR", "NUMBA")
 _GPU_LISTS = ("CUDA", "HIP", "ROCR")
 _MOST_SANDBOXES = 4
 _LOOK_SECONDS = 0.05  # between looks at the memory
-STATUS_SECONDS = 3  # between reports on a long trial
-STUCK_SECONDS = 9  # in one round, after which a trial is asked where it is
 _MOST_PRINTED = 2**20
 _START = (
     "import sys; sys.path[:] = sys.argv[5:]; from capbench.execution.ray.sandbox import main; "
@@ -43,32 +40,6 @@ _START = (
 )
 
 _running: dict[str, "_Sandbox"] = {}
-
-
-def unpack(archive: bytes) -> str:
-    """The folder that holds a zip of the submitter's code or data, named for its content."""
-    if not archive:
-        return ""
-    cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    root = os.path.join(os.environ.get("CAPBENCH_CACHE") or os.path.join(cache, "capbench"), "code")
-    with zipfile.ZipFile(io.BytesIO(archive)) as members:
-        name = hashlib.sha256(archive).hexdigest()[:24]
-        try:
-            return _extracted(members, os.path.join(root, name))
-        except OSError:
-            return _extracted(members, os.path.join(tempfile.mkdtemp(prefix="capbench-"), name))
-
-
-def _extracted(members: zipfile.ZipFile, folder: str) -> str:
-    """Files that are missing or differ, as after a power cut or a plugin's writing, are renewed."""
-    for member in members.infolist():
-        path, content = Path(folder, member.filename), members.read(member)
-        (path if member.is_dir() else path.parent).mkdir(parents=True, exist_ok=True)
-        if not member.is_dir() and not (path.is_file() and path.read_bytes() == content):
-            draft = path.with_name(f".{os.urandom(6).hex()}")
-            draft.write_bytes(content)
-            draft.replace(path)
-    return folder
 
 
 def _drain(file: IO[bytes]) -> str:
@@ -79,16 +50,6 @@ def _drain(file: IO[bytes]) -> str:
     file.truncate()
     cut = size - _MOST_PRINTED
     return f"{text}\n[{cut:,} more bytes of output are left out]\n" if cut > 0 else text
-
-
-def users_lines(stack: list[str]) -> str:
-    """Of a stack's lines, outermost first, those below capbench's last call of a plugin."""
-    ours = re.compile(
-        r'File ".*/capbench/(execution|simulation|plugins|contracts|compiling)/[\w/]+\.py"'
-    )
-    lines = [line for line in stack if line.startswith("  File") and "<frozen" not in line]
-    first = next((place for place, line in enumerate(lines) if ours.search(line)), 0)
-    return "\n".join([line for line in lines[first:] if not ours.search(line)][:20])
 
 
 class _Sandbox:
@@ -233,13 +194,10 @@ def _why_not(printed: str) -> str:
 def _report(key: bytes, seed: int = 0, reached: int = 0, stuck_at: str = "") -> None:
     """Tell the driver on which node the batch is, and how far."""
     from ray import get_runtime_context
-    from ray.experimental.internal_kv import _internal_kv_put
 
     with suppress(Exception):  # no trial should be lost for want of this
         node = get_runtime_context().get_node_id()
-        _internal_kv_put(
-            key, json.dumps([node, seed, reached, time.monotonic(), stuck_at]).encode()
-        )
+        put_status(key, json.dumps([node, seed, reached, time.monotonic(), stuck_at]).encode())
 
 
 def _watch(sandbox: _Sandbox, limit: float, status: bytes) -> tuple[list[Any], bool]:

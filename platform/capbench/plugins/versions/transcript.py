@@ -58,10 +58,10 @@ def _names(code: types.CodeType) -> Iterator[str]:
 
 def _statement(name: str, value: Any) -> str:
     if isinstance(value, types.ModuleType):
-        return f"import {value.__name__}" + f" as {name}" * (name != value.__name__)
+        return f"import {value.__name__}" + ("" if name == value.__name__ else f" as {name}")
     module, own = getattr(value, "__module__", None), getattr(value, "__name__", "")
     if module and getattr(sys.modules.get(module), own, None) is value and module != "__main__":
-        return f"from {module} import {own}" + f" as {name}" * (name != own)
+        return f"from {module} import {own}" + ("" if name == own else f" as {name}")
     if isinstance(value, np.ndarray | np.generic) and value.size <= _LARGEST_ARRAY:
         return f"import numpy\n{name} = numpy.array({value.tolist()}, {value.dtype.name!r})[()]"
     with suppress(ValueError, SyntaxError):
@@ -92,7 +92,7 @@ def transcript(plugin: Any) -> str:
         for used in _names(compile(source, "<cell>", "exec", dont_inherit=True)):
             if used in scope and used not in seen and not used.startswith("__"):
                 write(used, scope[used])
-        alias = f"{name} = {thing.__name__}" * (name != thing.__name__)
+        alias = "" if name == thing.__name__ else f"{name} = {thing.__name__}"
         statements[name] = f"\n\n{source.rstrip()}\n{alias}"
 
     # Odd objects fail in many ways, and no run should stop for want of this.

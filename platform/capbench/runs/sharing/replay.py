@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from capbench.common import limits
 from capbench.common.arrays import Floats
 from capbench.errors import CapbenchError, InputError, nearest
-from capbench.execution.ray.supervisor import unpack
+from capbench.execution.archives import unpack
 from capbench.execution.recipe import Recipe
 from capbench.plugins.versions import surroundings
 from capbench.runs.sharing import bundle, trust

@@ -1,0 +1,44 @@
+"""All that we use of Ray which is not public. A test fails if Ray changes it.
+
+It travels to the workers by value. Ray is imported late, since that takes a second.
+"""
+
+# The API server, the autoscaler and the forwarder of logs serve nothing that we use, and take most
+# of Ray's time to start.
+NEEDLESS_STARTS = ("start_api_server", "start_monitor", "start_log_monitor")
+
+
+def skip_needless_processes() -> None:
+    """Call it before starting an embedded Ray."""
+    from ray._private.node import Node
+
+    for name in NEEDLESS_STARTS:
+        setattr(Node, name, lambda *args, **kwargs: None)
+
+
+def memory() -> tuple[int, int]:
+    """The bytes in use and in all, just as Ray's own guard measures them."""
+    from ray._common.utils import get_system_memory
+    from ray._private.utils import get_used_memory
+
+    return get_used_memory(), get_system_memory()
+
+
+def put_status(key: bytes, value: bytes) -> None:
+    """A running task has no public way to tell its driver anything, short of an actor."""
+    from ray.experimental.internal_kv import _internal_kv_put
+
+    _internal_kv_put(key, value)
+
+
+def get_status(key: bytes) -> bytes:
+    """Empty if there is none."""
+    from ray.experimental.internal_kv import _internal_kv_get
+
+    return bytes(_internal_kv_get(key) or b"")
+
+
+def delete_status(key: bytes) -> None:
+    from ray.experimental.internal_kv import _internal_kv_del
+
+    _internal_kv_del(key)
