@@ -51,6 +51,7 @@ CELLS = [
 ]
 
 
+@pytest.mark.slow
 def test_a_cells_class_is_stored_with_all_that_it_uses(store):
     write("base.py", "import capbench\nclass Base(capbench.Policy):\n    def update(*_): pass")
     outputs_of(nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, CELLS))))

@@ -42,6 +42,7 @@ def test_every_bundled_plugin_has_a_version_of_its_own():
 
 
 @pytest.mark.parametrize("target", BUNDLED)
+@pytest.mark.slow  # the pins hold the same numbers in `make test`
 def test_other_numbers_need_another_version(target):
     now = hashlib.sha256(json.dumps(numbers(*BUNDLED[target])).encode()).hexdigest()[:16]
     assert now == RECORDS[target]["numbers"], "give it a new version in recorded.json, with these"

@@ -37,11 +37,9 @@ class PolicyMaker:
         name, inline = (name, {}) if isinstance(name, type) else split_call(str(name))
         self._name: Any = name
         self._params: dict[str, Any] = {**inline, **params}
-        self._as_given: Any = (
-            policy
-            if isinstance(policy, str)
-            else {"name": getattr(name, "__name__", name), "params": self._params}
-        )
+        self._as_given: Any = {"name": getattr(name, "__name__", name), "params": self._params}
+        if isinstance(policy, str | type):
+            self._as_given = getattr(policy, "__name__", policy)
         self._make: Callable[..., Policy] | None = None
 
     def __call__(self, problem: Problem, rng: np.random.Generator) -> Policy:

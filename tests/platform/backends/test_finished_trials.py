@@ -64,6 +64,7 @@ def test_a_compiled_policy_plays_when_the_cache_is_full(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_in_this_process_a_plugin_that_has_run_out_is_imported_anew():
     plugin(top="KEPT = []", init="KEPT.append(1)\nif len(KEPT) > 3: raise MemoryError")
     results = capbench.run(scenario("mine.py"), seeds=10, backend="local", trial_runs=False)

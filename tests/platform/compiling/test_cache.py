@@ -19,6 +19,7 @@ with event.install_recorder("numba:compile") as compiled:
 """
 
 
+@pytest.mark.slow
 def test_compiled_code_is_cached_until_anything_compiled_in_changes(tmp_path):
     compiled("action[0] = amount()", top="from amount import amount")
 

@@ -118,6 +118,7 @@ def test_a_mistake_is_the_environments(last, error, message):
     assert error is PluginError or raised.traceback[-1].lineno + 1 == 14
 
 
+@pytest.mark.slow
 def test_the_example_passes_its_check_and_runs(cli, store):
     cli("new-environment", "shared", "--compiled")
     assert "FAIL" not in cli("check-environment", "shared.py").out

@@ -26,6 +26,7 @@ def figures(trial):
     return trial.regret, trial.convergence_time, trial.optimal_from, trial.rounds["lower"].tobytes()
 
 
+@pytest.mark.slow
 def test_a_copy_of_a_built_in_gives_its_numbers_wrapped_subclassed_and_tuned(cli, store):
     mine = copy_of_pc_capul()
     write("child.py", "from mine import Mine\nclass Child(Mine):\n    pass")
@@ -60,6 +61,7 @@ def test_a_compiled_pair_never_returns_to_python_between_rounds():
     assert calls[1] < calls[0] + 300 and trial.diagnostics == {"own": 1} and not trial.converged
 
 
+@pytest.mark.slow
 def test_the_example_draws_sorts_and_gives_the_same_numbers_stepped_and_uncompiled(cli):
     cli("new-policy", "my-idea", "--compiled")
     assert "FAIL" not in cli("check-policy", "my_idea.py").out
@@ -99,6 +101,7 @@ def test_both_loops_start_an_action_from_zeros_and_settle_on_true():
         ("assert state.rounds[0] < 5, 'too late'", "round 6: AssertionError: too late"),
     ],
 )
+@pytest.mark.slow
 def test_an_error_in_a_kernel_fails_its_trials_alone_and_shows_the_line(cli, store, select, cause):
     compiled(select, top="inner = capbench.jit(lambda table, place: table[place])")
     said = cli("run", scenario("[mine.py, uniform]"), *QUICK, status=1).err

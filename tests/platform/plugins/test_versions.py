@@ -27,6 +27,7 @@ def plays(name):
 def importable(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    sys.modules.pop("mine", None)  # `make_policy` leaves a policy's module importable
     yield lambda name: importlib.invalidate_caches() or importlib.import_module(name)
     sys.modules.pop("mine", None)
 
