@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
+from filelock import Timeout
 from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_exponential
 
 from capbench_tracking.errors import Forbidden, QueryError, StoreError
@@ -110,6 +111,20 @@ class Connection:
         if retrying.statistics["idle_for"]:
             self.notify("The store is back.")
         return result
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Hold the store's lock. Its holder may be waiting for a server with more patience."""
+        lock = self.location.lock()
+        while not lock.is_locked:
+            try:
+                lock.acquire(timeout=1)
+            except Timeout:
+                self.call(self.client.search_experiments, max_results=1)
+        try:
+            yield
+        finally:
+            lock.release()
 
     def _tell(self, state: Any) -> None:
         if state.attempt_number == 1:

@@ -139,7 +139,7 @@ class Experiment(MlflowExperiment):
 
     def entry_or_new(self, key: EntryKey, make: Callable[[], Run]) -> Entry:
         """An entry, whose run is made unless another writer has just made it."""
-        with self.connection.location.lock():
+        with self.connection.locked():
             runs = self.runs({KIND: "entry", _SETTING: key[0], _VERSION: key[1]}) or [make()]
         entry = self._entries[key] = Entry(runs, self.connection.notify)
         return entry

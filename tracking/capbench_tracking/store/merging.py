@@ -127,7 +127,7 @@ def merge(theirs: Experiment, ours: Experiment, advance: Callable[[int], None]) 
             _copy_files(entry, own)
             merged.trials += int(is_new.sum())
         advance(1)
-    with ours.connection.location.lock():
+    with ours.connection.locked():
         known = {(run.started, event.to_json()) for run, event in ours.events()}
         for run, event in events:
             if (run.started, event.to_json()) not in known:
