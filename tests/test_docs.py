@@ -37,10 +37,7 @@ def test_the_examples_run(page, cli, store, monkeypatch):
             Path(name[1]).write_text(text)
             if language == "yaml":
                 cli("validate", name[1])
-            elif (
-                "horizon" not in text.partition("def ")[2].partition(")")[0]
-                and "(trace" not in text
-            ):
+            elif "rng, horizon" not in text and "(trace" not in text:
                 cli("check-policy", name[1])
             elif "(trace" not in text:  # a metric is checked by the scenario that names it
                 cli("check-environment", name[1], "--horizon", 50)
