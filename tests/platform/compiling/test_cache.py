@@ -11,6 +11,8 @@ from capbench.plugins.versions import surroundings
 from commands import Program, contents, plugin, write
 from kernels import NINE, compiled
 
+pytestmark = pytest.mark.slow
+
 SELECTING = """
 import capbench, numba.core.event as event
 with event.install_recorder("numba:compile") as compiled:
@@ -19,7 +21,6 @@ with event.install_recorder("numba:compile") as compiled:
 """
 
 
-@pytest.mark.slow
 def test_compiled_code_is_cached_until_anything_compiled_in_changes(tmp_path):
     compiled("action[0] = amount()", top="from amount import amount")
 
@@ -75,7 +76,6 @@ print(capbench.simulate("uniform", instance, horizon=7).regret)
 """
 
 
-@pytest.mark.slow
 def test_damaged_cache_files_are_compiled_again_even_with_the_jit_disabled(tmp_path):
     def run(**environment):
         return Program("-c", UNIFORM, python=True, CAPBENCH_CACHE=str(tmp_path), **environment)

@@ -12,6 +12,8 @@ from capbench.plugins import registry
 from capbench.plugins.kinds import ENVIRONMENT
 from commands import QUICK, write
 
+pytestmark = pytest.mark.slow
+
 WORLD = """
 from typing import NamedTuple
 import numpy as np
@@ -118,7 +120,6 @@ def test_a_mistake_is_the_environments(last, error, message):
     assert error is PluginError or raised.traceback[-1].lineno + 1 == 14
 
 
-@pytest.mark.slow
 def test_the_example_passes_its_check_and_runs(cli, store):
     cli("new-environment", "shared", "--compiled")
     assert "FAIL" not in cli("check-environment", "shared.py").out
