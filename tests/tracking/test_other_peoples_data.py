@@ -14,6 +14,8 @@ from commands import QUICK, all_runs, contents, mlflow_client, scenario
 from made_up import put
 from schemas import make_older, schema_of
 
+pytestmark = pytest.mark.slow
+
 
 def execute(folder, *statements):
     with closing(sqlite3.connect(Path(folder, "mlflow.db"))) as database, database:

@@ -5,7 +5,7 @@ import pytest
 import capbench
 from commands import Program, plugin, scenario, write
 
-pytestmark = pytest.mark.usefixtures("store")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("store")]
 METRICS = """
 import ctypes, time
 def first(trace): return 1
@@ -27,7 +27,6 @@ def world(rng, horizon):
 """
 
 
-@pytest.mark.slow
 def test_a_metric_that_crashes_or_hangs_costs_only_its_own_value():
     write("m.py", METRICS), plugin()
     names = ", ".join(f"'m.py:{name}'" for name in ("first", "crashes", "sleeps", "last"))
@@ -41,7 +40,6 @@ def test_a_metric_that_crashes_or_hangs_costs_only_its_own_value():
     assert trials[["metrics.first", "metrics.last"]].to_numpy().tolist() == [[1, 4]] * 2
 
 
-@pytest.mark.slow
 def test_trials_go_on_after_a_leak_has_used_up_the_memory():
     write("leaking.py", LEAKING)
     write("s.yaml", "{horizon: 5, seeds: 100, environment: leaking.py, policies: uniform}")
@@ -49,7 +47,6 @@ def test_trials_go_on_after_a_leak_has_used_up_the_memory():
     assert capbench.load().trials["regret"].tolist() == [0] * 100
 
 
-@pytest.mark.slow
 def test_a_compiled_policy_plays_when_the_cache_is_full(tmp_path):
     program = """
     import resource, capbench
@@ -64,7 +61,6 @@ def test_a_compiled_policy_plays_when_the_cache_is_full(tmp_path):
     )
 
 
-@pytest.mark.slow
 def test_in_this_process_a_plugin_that_has_run_out_is_imported_anew():
     plugin(top="KEPT = []", init="KEPT.append(1)\nif len(KEPT) > 3: raise MemoryError")
     results = capbench.run(scenario("mine.py"), seeds=10, backend="local", trial_runs=False)

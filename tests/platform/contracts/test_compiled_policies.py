@@ -147,6 +147,7 @@ def test_check_policy_checks_the_indexes_of_fast_kernels(cli):
         ("action[0] = -1", {}, "returned -1 for arm 0"),
     ],
 )
+@pytest.mark.slow
 def test_a_mistake_gets_a_short_message(select, more, message):
     with pytest.raises(PluginError, match=message) as raised:
         simulate(compiled(select, **more), NINE, horizon=3)

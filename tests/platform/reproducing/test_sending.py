@@ -12,7 +12,7 @@ import pytest
 import capbench
 from commands import QUICK, ROOT, contents, plugin, scenario, users_environment, write
 
-pytestmark = pytest.mark.usefixtures("store")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("store")]
 TOKEN = "a1B2c3D4e5F6g7H8i9J0"
 
 
@@ -55,7 +55,6 @@ def test_a_colleagues_code_runs_only_on_trust_or_if_we_have_the_same(cli, collea
     assert "as stored" in cli(*REPLAY).out
 
 
-@pytest.mark.slow
 def test_at_a_terminal_a_replay_asks(colleagues):
     for answer, status in [(b"\n", 2), (b"y\n", 0)]:
         ours, theirs = pty.openpty()

@@ -11,7 +11,7 @@ import pytest
 import capbench
 from commands import QUICK, Program, plugin, write
 
-pytestmark = pytest.mark.usefixtures("store")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("store")]
 LOCAL = {"backend": "local", "trial_runs": False}
 
 # Each of three arms takes 7 plays, and a play nets 1. So `level` has the regret 180·(7 − level).
@@ -264,7 +264,6 @@ def test_no_cache_of_numbas_gives_old_code(cli, decorator):
     assert not list(Path().rglob("*.nbi"))
 
 
-@pytest.mark.slow
 def test_on_ray_a_policy_and_an_environment_are_checked_where_they_play():
     plugin(top="LEVEL = int(open('w.txt').read())", init="self.level = LEVEL")
     write("world.py", WORLD), write("w.txt", "1")
