@@ -3,6 +3,7 @@
 Numba's own cache would notice only edits to the one file that holds the function.
 """
 
+import dis
 import hashlib
 import types
 from collections.abc import Iterator
@@ -69,7 +70,10 @@ class Identities:
             return getattr(value, "_fields", None), items
         if isinstance(value, types.CodeType):
             constants = self._described(value.co_consts, names, within)
-            return value.co_code, value.co_names, value.co_varnames, constants
+            # Numba compiles the file and the line of a `raise` or an `assert` into the code.
+            raises = dis.opmap["RAISE_VARARGS"] in value.co_code[::2]
+            place = (value.co_filename, [*value.co_lines()]) if raises else None
+            return value.co_code, value.co_names, value.co_varnames, constants, place
         if isinstance(value, types.ModuleType):
             if value.__name__ in within or value.__name__.partition(".")[0] in ("numpy", "numba"):
                 return value.__name__  # their versions are part of the cache's key

@@ -269,9 +269,12 @@ def test_a_run_waits_for_a_server_that_is_away_and_stops_if_it_stays_away(lab, s
     until(Path("on-here").exists)
     server.kill()
     hold.unlink()
-    until(lambda: "The store does not answer" in patient.said)
-    error = hasty.wait(1).err
-    server.start()
+    try:
+        until(lambda: "The store does not answer" in patient.said)
+        error = hasty.wait(1).err
+    finally:
+        server.start()
+        server.wait()  # the other tests share it
     assert "Connection refused, for " in error.splitlines()[-1]
     assert "The store is back" in patient.wait().err
     resumed = capbench.run(

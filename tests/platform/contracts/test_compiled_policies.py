@@ -113,6 +113,16 @@ def test_an_error_in_a_kernel_fails_its_trials_alone_and_shows_the_line(cli, sto
     assert status.map(list).to_dict() == {"Mine": ["failed"], "uniform": ["ok"]}
 
 
+@pytest.mark.slow
+def test_a_failed_assert_has_its_line_after_the_file_is_edited_or_moved():
+    for path, top, line in (("mine.py", "", 13), ("mine.py", "\n\n", 15), ("moved.py", "", 13)):
+        with pytest.raises(AssertionError, match="too late") as raised:
+            late = compiled("assert state.rounds[0] < 5, 'too late'", top=top, path=path)
+            simulate(late, NINE, horizon=9)
+        last = raised.traceback[-1]
+        assert (Path(last.path).name, last.lineno + 1) == (path, line)
+
+
 def test_an_error_has_its_line_also_when_the_policy_is_stepped_or_wrapped():
     mine = compiled("action[0] = state.table[state.rounds[0]]")
     for policy in (stepped(mine), "restart(policy=mine.py)"):

@@ -5,7 +5,7 @@ import os
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from filelock import Timeout
@@ -117,9 +117,9 @@ class Connection:
         """Hold the store's lock. Its holder may be waiting for a server with more patience."""
         lock = self.location.lock()
         while not lock.is_locked:
-            try:
+            with suppress(Timeout):
                 lock.acquire(timeout=1)
-            except Timeout:
+            if not lock.is_locked:  # outside the handler, or the lock would be named as the cause
                 self.call(self.client.search_experiments, max_results=1)
         try:
             yield
