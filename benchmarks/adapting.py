@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 import capbench
-from capbench.loadtest.latency import within
+from capbench.loadtest.fitting import within
 from capbench.scenario.loading import Overrides, load_all
 
 OURS = ["adaptive-cap-ts", "adaptive-curve-ts"]

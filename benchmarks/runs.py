@@ -16,8 +16,9 @@ from timing import Row, fastest, spelled
 
 import capbench
 from capbench.execution.ray.silence import embedded_environment
-from capbench.execution.work import Outcome
-from capbench.runs.targets import tables_of
+from capbench.execution.tasks import Outcome
+from capbench.runs.writer import columns_of
+from capbench_tracking.measures import ARM_ROW, ROUND_ROW
 from capbench_tracking.pages.mlflow_server import serving
 from capbench_tracking.records import PolicyRecord, Request, SettingRecord
 from capbench_tracking.store.connection import OFFLINE
@@ -170,19 +171,18 @@ def _batches_a_second(location: Location, size: int, detailed: bool) -> float:
     experiment = Store(location, print, create=True).experiment("s")
     entry = experiment.add_entry(request, setting, policy, {})
     rng = np.random.default_rng(0)
-    rounds = {"round": np.arange(256), **{k: rng.random(256) for k in ("regret", "lower", "upper")}}
-    details = {"rounds": rounds, "arms": {"arm": np.arange(20), "utility": rng.random(20)}}
+    rounds, arms = np.zeros(256, ROUND_ROW), np.zeros(20, ARM_ROW)
+    rounds["round"], rounds["regret"], arms["arm"] = np.arange(256), rng.random(256), np.arange(20)
+    tables = (rounds.tobytes(), arms.tobytes()) if detailed else ()
     batch = [
-        Outcome(s, "ok", rng.random(), True, 7, 7, 0, rng.random(), rng.random(), None, {}, None)
-        for s in range(size)
+        Outcome(seed, "ok", {"regret": rng.random(), "seconds": rng.random()}, None, *tables)
+        for seed in range(size)
     ]
-    if detailed:
-        batch = [outcome._replace(details=details) for outcome in batch]
     sent = pickle.dumps(batch)
 
     def write():
         for _ in range(10):
-            entry.add(tables_of(pickle.loads(sent)))
+            entry.add(columns_of(pickle.loads(sent)))
 
     return 10 / fastest(write, repeats=3)[0]
 

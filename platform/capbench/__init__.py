@@ -10,8 +10,7 @@ __version__ = "0.1.0"
 
 # Loaded on first use, so that `capbench --help` pays for neither NumPy nor MLflow.
 _MODULES = {
-    "api.direct": ["make_policy", "simulate"],
-    "api.instances": ["instance_of"],
+    "api.direct": ["instance_of", "make_policy", "simulate"],
     "api.results": ["Results", "load"],
     "api.running": ["run", "tune"],
     "authoring.check_environment": ["check_environment"],
@@ -21,8 +20,7 @@ _MODULES = {
     "contracts.compiled_policy": ["CompiledPolicy"],
     "contracts.environment": ["Environment", "Step"],
     "contracts.kernels": ["Kernels"],
-    "contracts.policy": ["Policy"],
-    "contracts.problem": ["Problem"],
+    "contracts.policy": ["Policy", "Problem"],
     "errors": ["CapbenchError", "InputError", "NotApplicable", "PluginError", "PolicyError"],
     "metrics.trace": ["Trace"],
     "plugins.makers": ["PolicyMaker"],
@@ -34,9 +32,9 @@ _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 
 if TYPE_CHECKING:
     from capbench import theory as theory
+    from capbench.api.direct import instance_of as instance_of
     from capbench.api.direct import make_policy as make_policy
     from capbench.api.direct import simulate as simulate
-    from capbench.api.instances import instance_of as instance_of
     from capbench.api.results import Results as Results
     from capbench.api.results import load as load
     from capbench.api.running import run as run
@@ -50,7 +48,7 @@ if TYPE_CHECKING:
     from capbench.contracts.environment import Step as Step
     from capbench.contracts.kernels import Kernels as Kernels
     from capbench.contracts.policy import Policy as Policy
-    from capbench.contracts.problem import Problem as Problem
+    from capbench.contracts.policy import Problem as Problem
     from capbench.errors import CapbenchError as CapbenchError
     from capbench.errors import InputError as InputError
     from capbench.errors import NotApplicable as NotApplicable

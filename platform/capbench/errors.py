@@ -1,19 +1,18 @@
 """The exceptions that capbench raises."""
 
-import difflib
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
+from typing import Any, TypeVar
 
+from capbench_tracking.errors import CapbenchError as CapbenchError
+from capbench_tracking.errors import InputError as InputError
+from capbench_tracking.errors import check_known as check_known
+from capbench_tracking.errors import nearest as nearest
 
-class CapbenchError(Exception):
-    """A run could not finish. The message is meant for the user; the command line exits with 1."""
-
-
-class InputError(CapbenchError, ValueError):
-    """A mistake in a scenario, an argument or a policy's name. The command line exits with 2."""
+T = TypeVar("T")
 
 
 class FieldError(InputError):
@@ -38,14 +37,6 @@ class PolicyError(PluginError):
 
 class NotApplicable(Exception):
     """Raised by a policy's constructor for a problem it cannot play. The trial is skipped."""
-
-
-def nearest(word: str, known: Iterable[str]) -> str:
-    """The end of a message about an unknown word: the closest known one, or all of them."""
-    choices = sorted(known)
-    if close := difflib.get_close_matches(word.lower(), choices, n=1):
-        return f"Did you mean {close[0]!r}?"
-    return f"Choose from: {', '.join(choices)}." if choices else "There are none."
 
 
 def user_traceback(error: BaseException) -> str:
@@ -77,3 +68,11 @@ def argument(flag: str) -> str:
     if not _KEYWORDS.get():
         return flag
     return "policies" if flag == "--policy" else flag.removeprefix("--").replace("-", "_")
+
+
+def below(key: object, read: Callable[..., T], *arguments: Any) -> T:
+    """Read a value that stands under a key, and name that key in any error."""
+    try:
+        return read(*arguments)
+    except FieldError as error:
+        raise FieldError(f"{key}.{error.key}".rstrip("."), error.cause) from None

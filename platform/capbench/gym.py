@@ -14,13 +14,13 @@ except ModuleNotFoundError as error:
     error.add_note("Install capbench with its extra: pip install '.[gym]'")
     raise
 
-from capbench.api.instances import Named, setting_of, world_of
+from capbench.api.direct import Named, setting_of, world_of
 from capbench.common import limits
-from capbench.common.arrays import Floats, Ints
-from capbench.contracts.legality import whole_numbers
+from capbench.common.values import Floats, Ints
 from capbench.errors import CapbenchError, InputError, PolicyError
 from capbench.plugins.configured import Plugin
 from capbench.simulation.bandit import Bandit
+from capbench.simulation.checking import whole_numbers
 from capbench.simulation.simulator import open_bandit
 from capbench.worlds.best_action import scale_down
 

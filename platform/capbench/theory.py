@@ -9,8 +9,7 @@ import math
 import numpy as np
 
 from capbench.common import limits
-from capbench.common.arrays import Floats
-from capbench.common.values import real, whole
+from capbench.common.values import Floats, real, whole
 from capbench.errors import NotApplicable
 from capbench.worlds.instance import Instance
 

@@ -3,15 +3,9 @@
 import numpy as np
 
 from capbench import CompiledPolicy, Kernels, NotApplicable, Problem, jit
+from capbench_policies import estimators
 from capbench_policies.arrays import Floats, Ints, copy_bounds
-from capbench_policies.estimators import (
-    DELTA_RANGE,
-    Estimates,
-    Estimator,
-    add_samples,
-    new_estimates,
-    refresh,
-)
+from capbench_policies.estimators import DELTA_RANGE, Estimates, Estimator, new_estimates
 
 
 @jit(fast=True)
@@ -23,9 +17,9 @@ def select(e: Estimates, action: Ints) -> bool:
 
 @jit(fast=True)
 def update(e: Estimates, action: Ints, reward: Floats) -> None:
-    add_samples(e, action, reward, -1)
+    estimators.add_samples(e, action, reward, -1)
     if e.rounds[0] >= 3:
-        refresh(e)
+        estimators.refresh(e)
 
 
 class ActInfCap(CompiledPolicy):

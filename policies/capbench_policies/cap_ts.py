@@ -11,27 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from capbench import CompiledPolicy, Kernels, Problem, jit
-from capbench_policies.arrays import Floats, Ints, copy_bounds
+from capbench_policies import cap_ts_posterior as posterior
+from capbench_policies import cap_ts_probes as probes
+from capbench_policies.arrays import Floats, Ints, Records, copy_bounds
 from capbench_policies.cap_ts_auction import BID, Prices, auction
-from capbench_policies.cap_ts_posterior import (
-    ARM,
-    REACH,
-    WARY,
-    Prior,
-    Records,
-    credible_bounds,
-    fit,
-    infer,
-    pooled_noise,
-    quantile,
-    record,
-)
-from capbench_policies.cap_ts_probes import (
-    errors_to_allow,
-    probe_capacity,
-    probe_utility,
-    rounds_to_see,
-)
+from capbench_policies.cap_ts_posterior import ARM, REACH, WARY, Prior
 
 _STALE = 1 / 8  # the relative change, in a level's samples or in the noise, that renews a posterior
 _LEAST_QUIET = 32  # rounds without a probe before it settles
@@ -97,11 +81,15 @@ def probe(state: State, prices: Prices, left: float) -> bool:
         arm, bid, held = state.arms[k], state.bids[k], state.greedy[k]
         taken = prices.taken_elsewhere if k == prices.marginal else prices.taken
         draw = state.rng.random()
-        if (held == 0 or not state.scarce) and probe_utility(arm, bid, held, draw, taken, left):
+        if (held == 0 or not state.scarce) and probes.probe_utility(
+            arm, bid, held, draw, taken, left
+        ):
             probing = True
         elif held:
             previous = state.previous[k]
-            probing |= probe_capacity(arm, bid, held, previous, draw, prices.freed, taken, left)
+            probing |= probes.probe_capacity(
+                arm, bid, held, previous, draw, prices.freed, taken, left
+            )
     return probing
 
 
@@ -119,9 +107,9 @@ def _has_settled(state: State, action: Ints) -> bool:
             return False
         if action[k]:
             arm = state.arms[k]
-            median = arm.candidates[quantile(arm, 0.5)]
-            least = median.utility - errors_to_allow(arm, rounds_left(state)) * median.error
-            if quiet < rounds_to_see(arm, action[k], 1) or least < state.cost:
+            median = arm.candidates[posterior.quantile(arm, 0.5)]
+            least = median.utility - probes.errors_to_allow(arm, rounds_left(state)) * median.error
+            if quiet < probes.rounds_to_see(arm, action[k], 1) or least < state.cost:
                 return False
     return True
 
@@ -147,11 +135,11 @@ def update(state: State, action: Ints, reward: Floats) -> None:
         if action[k] != state.greedy[k] or not arm.samples:
             state.clock[_PROBED] = state.clock[_PLAYED]
         if action[k]:
-            record(arm, action[k], reward[k])
+            posterior.record(arm, action[k], reward[k])
             if arm.news >= _STALE:
-                fit(arm, state.per_play)
+                posterior.fit(arm, state.per_play)
 
-    variance, tails = pooled_noise(state.arms, state.sigma, state.per_play)
+    variance, tails = posterior.pooled_noise(state.arms, state.sigma, state.per_play)
     delta = min(2 / state.horizon, 0.5)
     for k in range(len(action)):
         arm = state.arms[k]
@@ -165,8 +153,8 @@ def update(state: State, action: Ints, reward: Floats) -> None:
             continue
         highest = arm.levels[arm.size - 1]
         prior = state.prior if highest.mean >= state.cost * highest.plays else state.modest
-        infer(arm, prior, variance, trust, 1e-4 * delta)
-        state.lower[k], state.own_upper[k] = credible_bounds(arm, delta / 2)
+        posterior.infer(arm, prior, variance, trust, 1e-4 * delta)
+        state.lower[k], state.own_upper[k] = posterior.credible_bounds(arm, delta / 2)
 
     # Scarce capacity is a promise that all capacities fit into the plays together.
     spare = max(state.plays - state.lower.sum(), 0) if state.scarce else state.plays
@@ -203,11 +191,6 @@ def new_state(problem: Problem, rng: np.random.Generator) -> State:
     )
 
 
-@jit(fast=True)
-def bounds(state: State, lower: Ints, upper: Ints) -> None:
-    copy_bounds(state, lower, upper)
-
-
 class CapTS(CompiledPolicy):
     """Posterior sampling of capacities (ours): probes an arm only while what it learns can pay.
 
@@ -216,7 +199,7 @@ class CapTS(CompiledPolicy):
     again, and stay open on an arm whose capacity is not worth knowing. It has no proven bound.
     """
 
-    kernels = Kernels(select=select, update=update, bounds=bounds)
+    kernels = Kernels(select=select, update=update, bounds=copy_bounds)
     is_cheap_to_make = True
 
     def __init__(self, problem: Problem, rng: np.random.Generator) -> None:

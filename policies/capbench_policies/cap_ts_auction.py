@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from capbench import jit
-from capbench_policies.arrays import Ints
-from capbench_policies.cap_ts_posterior import Arm, Records
+from capbench_policies.arrays import Ints, Records
+from capbench_policies.cap_ts_posterior import Arm
 
 Bid = Any  # a record of `BID`
 

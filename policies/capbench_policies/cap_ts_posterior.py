@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from capbench import jit
+from capbench_policies.arrays import Records
 
-Records = np.ndarray[Any, np.dtype[Any]]
 Arm = Any  # a record of `ARM`
 
 LEVELS = 24

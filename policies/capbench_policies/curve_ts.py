@@ -6,15 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from capbench import CompiledPolicy, Kernels, Problem, jit
+from capbench_policies import curve_beliefs
 from capbench_policies.arrays import Floats, Ints
-from capbench_policies.curve_beliefs import (
-    Beliefs,
-    add_samples,
-    draw,
-    knot_above,
-    new_beliefs,
-    refresh,
-)
+from capbench_policies.curve_beliefs import Beliefs
 from capbench_policies.curve_climb import Climb, choose, new_climb, value
 
 HOLD = 64  # after t rounds an action is kept for at most 1 + t / HOLD
@@ -55,11 +49,11 @@ def _nothing_to_learn(state: State, action: Ints) -> bool:
     can gain more in a round than that.
     """
     climb = state.climb
-    draw(state.beliefs, state.rng, 0.0, climb.heights)
+    curve_beliefs.draw(state.beliefs, state.rng, 0.0, climb.heights)
     choose(climb, action)
     allowance = REVIEW_DRAWS * NEGLIGIBLE * value(climb, action)
     for _ in range(REVIEW_DRAWS):
-        draw(state.beliefs, state.rng, 1.0, climb.heights)
+        curve_beliefs.draw(state.beliefs, state.rng, 1.0, climb.heights)
         choose(climb, state.held)
         allowance -= max(value(climb, state.held) - value(climb, action), 0.0)
         if not allowance >= 0:
@@ -75,7 +69,7 @@ def rounds_to_hold(state: State, age: int) -> int:
     for arm in range(len(state.held)):
         if state.held[arm]:
             played += 1
-            growth += 1 / (1 + b.gram[arm, knot_above(b.knots, state.held[arm]), 0])
+            growth += 1 / (1 + b.gram[arm, curve_beliefs.knot_above(b.knots, state.held[arm]), 0])
     most: int = min(age // HOLD, LONGEST_HOLD - 1)
     return 1 + (min(most, int(GROWTH * played / growth)) if played else most)
 
@@ -93,12 +87,12 @@ def select(state: State, action: Ints) -> bool:
         open_evenly(t, plays, action)
         return False
     if t >= clock[NEXT_DRAW]:
-        refresh(state.beliefs, widening(t))
+        curve_beliefs.refresh(state.beliefs, widening(t))
         if t >= clock[NEXT_REVIEW]:
             clock[NEXT_REVIEW] *= 2
             if _nothing_to_learn(state, action):
                 return True
-        draw(state.beliefs, state.rng, 1.0, state.climb.heights)
+        curve_beliefs.draw(state.beliefs, state.rng, 1.0, state.climb.heights)
         choose(state.climb, state.held)
         clock[NEXT_DRAW] = t + rounds_to_hold(state, t)
     for arm in range(len(action)):
@@ -108,12 +102,12 @@ def select(state: State, action: Ints) -> bool:
 
 @jit(fast=True, inline=False)
 def update(state: State, action: Ints, reward: Floats) -> None:
-    add_samples(state.beliefs, action, reward)
+    curve_beliefs.add_samples(state.beliefs, action, reward)
     state.clock[ROUNDS] += 1
 
 
 def new_state(problem: Problem, rng: np.random.Generator) -> State:
-    beliefs = new_beliefs(problem)
+    beliefs = curve_beliefs.new_beliefs(problem)
     return State(
         beliefs,
         new_climb(problem, beliefs.knots),

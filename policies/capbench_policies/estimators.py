@@ -7,13 +7,12 @@ united exploration (UE) plays at least its upper bound and measures v = m·μ.
 
 import math
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from capbench import InputError, Problem, jit
-from capbench_policies.arrays import Bools, Floats, Ints
-from capbench_policies.ranking import clear, fill, sort_falling
+from capbench_policies.arrays import Bools, Floats, Ints, clear, copy_bounds, fill, sort_falling
 
 Estimator = Literal["tight", "wang"]
 
@@ -173,3 +172,16 @@ def all_resolved(e: Estimates, among: Bools) -> bool:
                 return False
             needed += e.lower[k]
     return needed <= e.plays
+
+
+@jit(fast=True)
+def update(state: Any, action: Ints, reward: Floats) -> None:
+    """The kernel `update`, for a state that has `estimates`."""
+    add_samples(state.estimates, action, reward, -1)
+    refresh(state.estimates)
+
+
+@jit(fast=True)
+def bounds(state: Any, lower: Ints, upper: Ints) -> None:
+    """The kernel `bounds`, likewise."""
+    copy_bounds(state.estimates, lower, upper)

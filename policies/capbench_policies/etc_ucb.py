@@ -6,17 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from capbench import CompiledPolicy, Kernels, Problem, jit
-from capbench_policies.arrays import Bools, Floats, Ints, copy_bounds
-from capbench_policies.estimators import (
-    DELTA_RANGE,
-    Estimates,
-    Estimator,
-    add_samples,
-    all_resolved,
-    new_estimates,
-    refresh,
-)
-from capbench_policies.ranking import clear, fill, sort_falling
+from capbench_policies import estimators
+from capbench_policies.arrays import Bools, Floats, Ints, clear, fill, sort_falling
+from capbench_policies.estimators import DELTA_RANGE, Estimates, Estimator, new_estimates
 from capbench_policies.sweeps import Sweep, begin, new_sweep, serve
 
 
@@ -51,18 +43,7 @@ def select(state: State, action: Ints) -> bool:
     sort_falling(e.order, state.optimism)
     clear(action)
     fill(e.order, state.everyone, e.lower, e.plays, action)
-    return all_resolved(e, state.everyone)
-
-
-@jit(fast=True)
-def update(state: State, action: Ints, reward: Floats) -> None:
-    add_samples(state.estimates, action, reward, -1)
-    refresh(state.estimates)
-
-
-@jit(fast=True)
-def bounds(state: State, lower: Ints, upper: Ints) -> None:
-    copy_bounds(state.estimates, lower, upper)
+    return estimators.all_resolved(e, state.everyone)
 
 
 class EtcUcb(CompiledPolicy):
@@ -73,7 +54,7 @@ class EtcUcb(CompiledPolicy):
         estimator: ``wang``, its own, or ``tight``, the paper's.
     """
 
-    kernels = Kernels(select=select, update=update, bounds=bounds)
+    kernels = Kernels(select=select, update=estimators.update, bounds=estimators.bounds)
     ranges = DELTA_RANGE
     is_cheap_to_make = True
 

@@ -6,17 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from capbench import CompiledPolicy, InputError, Kernels, Problem, jit
-from capbench_policies.arrays import Bools, Floats, Ints, copy_bounds
-from capbench_policies.estimators import (
-    DELTA_RANGE,
-    Estimates,
-    Estimator,
-    add_samples,
-    all_resolved,
-    greedy,
-    new_estimates,
-    refresh,
-)
+from capbench_policies import estimators
+from capbench_policies.arrays import Bools, Ints
+from capbench_policies.estimators import DELTA_RANGE, Estimates, Estimator, new_estimates
 from capbench_policies.sweeps import Sweep, begin, new_sweep, serve
 
 # What comes once the current sweep is over.
@@ -37,7 +29,7 @@ class State(NamedTuple):
 @jit(fast=True)
 def _eliminate(state: State, action: Ints) -> None:
     e = state.estimates
-    last = greedy(e, state.candidates, action, state.scratch)
+    last = estimators.greedy(e, state.candidates, action, state.scratch)
     n = e.rounds[0]
     for k in range(len(action)):
         if state.candidates[k]:
@@ -59,27 +51,16 @@ def select(state: State, action: Ints) -> bool:
         begin(sweep, e, state.unresolved, True)
         state.next_step[0] = _NEW_PASS
     if sweep.waiting[0] == 0:
-        greedy(e, state.candidates, action, state.unresolved)
+        estimators.greedy(e, state.candidates, action, state.unresolved)
         left_out = False
         for k in range(len(action)):
             left_out |= state.candidates[k] and action[k] == 0
         if not left_out and not state.unresolved.any():
-            return all_resolved(e, state.candidates)
+            return estimators.all_resolved(e, state.candidates)
         begin(sweep, e, state.candidates if left_out else state.unresolved, False)
         state.next_step[0] = _ELIMINATE if left_out else _UE_SWEEP
     serve(sweep, e, state.candidates, action)
     return False
-
-
-@jit(fast=True)
-def update(state: State, action: Ints, reward: Floats) -> None:
-    add_samples(state.estimates, action, reward, -1)
-    refresh(state.estimates)
-
-
-@jit(fast=True)
-def bounds(state: State, lower: Ints, upper: Ints) -> None:
-    copy_bounds(state.estimates, lower, upper)
 
 
 class MpSeSa(CompiledPolicy):
@@ -91,7 +72,7 @@ class MpSeSa(CompiledPolicy):
         gamma: scales the margin by which an arm must trail before it is eliminated.
     """
 
-    kernels = Kernels(select=select, update=update, bounds=bounds)
+    kernels = Kernels(select=select, update=estimators.update, bounds=estimators.bounds)
     ranges = DELTA_RANGE | {"gamma": {"loguniform": [0.01, 10]}}
     is_cheap_to_make = True
 

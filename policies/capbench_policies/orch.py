@@ -6,25 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from capbench import CompiledPolicy, Kernels, Problem, jit
-from capbench_policies.arrays import Bools, Floats, Ints, copy_bounds
-from capbench_policies.estimators import (
-    DELTA_RANGE,
-    Estimates,
-    Estimator,
-    add_samples,
-    all_resolved,
-    greedy,
-    new_estimates,
-    refresh,
-)
-from capbench_policies.ranking import clear, fill
+from capbench_policies import estimators
+from capbench_policies.arrays import Bools, Ints, clear, fill
+from capbench_policies.estimators import DELTA_RANGE, Estimates, Estimator, new_estimates
 
 
 class State(NamedTuple):
     estimates: Estimates
     everyone: Bools
     unresolved: Bools
-    policies: Ints
+    hopefuls: Ints  # room for the arms that g leaves out, and that may yet be better
     rng: np.random.Generator
 
 
@@ -32,7 +23,7 @@ class State(NamedTuple):
 def select(state: State, action: Ints) -> bool:
     e = state.estimates
     t = e.rounds[0] + 1
-    last = greedy(e, state.everyone, action, state.unresolved)
+    last = estimators.greedy(e, state.everyone, action, state.unresolved)
     if t % 2 == 0 and state.unresolved.any():
         clear(action)
         left, _ = fill(e.order, state.unresolved, e.upper, e.plays, action)
@@ -47,23 +38,12 @@ def select(state: State, action: Ints) -> bool:
                 e.ies[k] == 0
                 or e.unit_utility[k] + e.sigma * math.sqrt(2 * b / e.ies[k]) >= e.unit_utility[last]
             ):
-                state.policies[count] = k
+                state.hopefuls[count] = k
                 count += 1
         if count and state.rng.random() < 0.5:
             action[last] -= 1
-            action[state.policies[int(state.rng.random() * count)]] = 1
-    return all_resolved(e, state.everyone)
-
-
-@jit(fast=True)
-def update(state: State, action: Ints, reward: Floats) -> None:
-    add_samples(state.estimates, action, reward, -1)
-    refresh(state.estimates)
-
-
-@jit(fast=True)
-def bounds(state: State, lower: Ints, upper: Ints) -> None:
-    copy_bounds(state.estimates, lower, upper)
+            action[state.hopefuls[int(state.rng.random() * count)]] = 1
+    return estimators.all_resolved(e, state.everyone)
 
 
 class Orch(CompiledPolicy):
@@ -74,7 +54,7 @@ class Orch(CompiledPolicy):
         estimator: ``wang``, its own, or ``tight``, the paper's.
     """
 
-    kernels = Kernels(select=select, update=update, bounds=bounds)
+    kernels = Kernels(select=select, update=estimators.update, bounds=estimators.bounds)
     ranges = DELTA_RANGE
     is_cheap_to_make = True
 

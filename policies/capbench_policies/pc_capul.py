@@ -5,16 +5,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from capbench import CompiledPolicy, InputError, Kernels, NotApplicable, Problem, jit
-from capbench_policies.arrays import Floats, Ints, copy_bounds
-from capbench_policies.estimators import (
-    DELTA_RANGE,
-    Estimates,
-    Estimator,
-    add_samples,
-    new_estimates,
-    refresh,
-)
-from capbench_policies.ranking import sort_falling
+from capbench_policies import estimators
+from capbench_policies.arrays import Floats, Ints, sort_falling
+from capbench_policies.estimators import DELTA_RANGE, Estimates, Estimator, new_estimates
 
 Priority = Literal["best-first", "as-printed"]
 
@@ -65,14 +58,11 @@ def select(state: State, action: Ints) -> bool:
 def update(state: State, action: Ints, reward: Floats) -> None:
     e = state.estimates
     arm = state.stretched[0]
-    add_samples(e, action, reward, arm if arm >= 0 and action[arm] >= state.stretched[1] else -1)
+    estimators.add_samples(
+        e, action, reward, arm if arm >= 0 and action[arm] >= state.stretched[1] else -1
+    )
     if e.rounds[0] > len(action):
-        refresh(e)
-
-
-@jit(fast=True)
-def bounds(state: State, lower: Ints, upper: Ints) -> None:
-    copy_bounds(state.estimates, lower, upper)
+        estimators.refresh(e)
 
 
 class PcCapUL(CompiledPolicy):
@@ -85,7 +75,7 @@ class PcCapUL(CompiledPolicy):
             paper's prose, ``as-printed`` its pseudocode, which drops the best arm first.
     """
 
-    kernels = Kernels(select=select, update=update, bounds=bounds)
+    kernels = Kernels(select=select, update=update, bounds=estimators.bounds)
     ranges = DELTA_RANGE
     is_cheap_to_make = True
 

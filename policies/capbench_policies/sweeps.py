@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from capbench import jit
-from capbench_policies.arrays import Bools, Ints
+from capbench_policies.arrays import Bools, Ints, clear, fill, sort_falling
 from capbench_policies.estimators import Estimates
-from capbench_policies.ranking import clear, fill, sort_falling
 
 
 class Sweep(NamedTuple):

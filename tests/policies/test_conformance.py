@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from importlib.metadata import entry_points
 
 import numpy as np
 import pytest
@@ -10,7 +11,6 @@ from hypothesis import strategies as st
 
 from bandits import BUILT_INS, LITERATURE, instances
 from capbench import InputError, Instance, NotApplicable, check_policy, make_policy, simulate
-from capbench.plugins import registry
 
 EACH_ESTIMATOR = [f"{name}(estimator={e})" for name in LITERATURE for e in ("tight", "wang")]
 
@@ -21,7 +21,9 @@ def usual(policy):
 
 
 def test_these_are_all_the_built_ins():
-    assert sorted(registry.installed()) == sorted([*BUILT_INS, "fixed", "restart"])
+    assert sorted(entry_points(group="capbench.policies").names) == sorted(
+        [*BUILT_INS, "fixed", "restart"]
+    )
 
 
 @pytest.mark.parametrize(

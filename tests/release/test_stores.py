@@ -2,20 +2,15 @@
 
 import json
 import shutil
-from importlib.metadata import version
 from pathlib import Path
 
 import pandas as pd
 import pytest
-from packaging.version import Version
 
 import capbench
-from commands import QUICK
+from commands import QUICK, write
 
 HERE = Path(__file__).parent
-pytestmark = pytest.mark.skipif(
-    Version(version("mlflow")) < Version("3.18"), reason="MLflow 3.18 wrote these stores"
-)
 # These are worked out from the trials by a test, which a later release may improve.
 FROM_THE_TEST = {"rank", "place_best", "place_worst", "seeds_to_narrow"}
 
@@ -48,6 +43,11 @@ def test_the_store_of_2be22bb_takes_more_trials(cli):
 
 def test_the_trials_of_13ca22b_are_reused(cli):
     unpack("13ca22b")
+    # The changelog's step for a metric that stands in its environment's file.
+    shutil.copy("world.py", "measuring.py")
+    write("world.py", Path("world.py").read_text().partition("def first_arm")[0])
+    for path in map(Path, ["world.yaml", "tuned.yaml"]):
+        write(path, path.read_text().replace("world.py:first_arm", "measuring.py:first_arm"))
     assert "all 12 trials are stored" in cli("run", "world.yaml", *QUICK).err
     assert "all 12 trials are stored" in cli("run", "tuned.yaml", *QUICK).err
     policies = ["--policy", "cap-ts", "--policy", "act-inf-cap", "--policy", "Mine"]

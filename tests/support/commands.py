@@ -166,7 +166,6 @@ def mlflow_client(uri=None):
     with quiet_mlflow():
         from mlflow import MlflowClient
 
-        os.environ["MLFLOW_TRACKING_URI"] = uri  # where MLflow 3.1 looks up a run's files
         yield MlflowClient(uri)
 
 

@@ -46,8 +46,9 @@ def compiled(select, *, top="", jit="capbench.jit", table="np.ones(3, np.int64)"
 def copy_of_pc_capul():
     """`mine.py` with the class `Mine`, and all that it imports of the built-ins, as a user's."""
     folder = Path(capbench_policies.__file__).parent
-    for name in ("pc_capul", "estimators", "ranking", "arrays"):
+    for name in ("pc_capul", "estimators", "arrays"):
         text = (folder / f"{name}.py").read_text("utf-8").replace("capbench_policies.", "my_")
+        text = text.replace("from capbench_policies import ", "import my_estimators as ")
         text = text.partition("\nclass PcCapULOld")[0].replace("PcCapUL", "Mine")
         write("mine.py" if name == "pc_capul" else f"my_{name}.py", text)
     return "mine.py"

@@ -18,7 +18,7 @@ import numpy as np
 import typer.main
 
 import capbench
-from capbench.cli import app
+from capbench.cli.commands import app
 from capbench.scenario import schema
 from capbench.scenario.catalog import bundled
 from capbench.scenario.loading import Overrides, load_all

@@ -1,7 +1,5 @@
 """Databases as an older MLflow left them."""
 
-from importlib.metadata import version
-
 import sqlalchemy
 
 
@@ -23,13 +21,5 @@ def make_older(uri, lacks_tables):
 
     _, tables = schema_of(uri)
     command.downgrade(_get_alembic_config(uri), "-1")
-    if version("mlflow") == "3.1.0":  # whose last two migrations do not undo themselves
-        with connect(uri) as database:
-            database.exec_driver_sql("ALTER TABLE inputs DROP step")
-        if lacks_tables:
-            command.downgrade(_get_alembic_config(uri), "-1")
-            with connect(uri) as database:
-                for table in ["_metrics", "_params", "_tags", "s"]:
-                    database.exec_driver_sql(f"DROP TABLE logged_model{table}")
     while lacks_tables and schema_of(uri)[1] >= tables:
         command.downgrade(_get_alembic_config(uri), "-1")

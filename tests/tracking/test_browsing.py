@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import pytest
 
 import capbench
-from browsing import LAPTOP, OLDEST_MLFLOW, board_table, browsing, described, listed
+from browsing import LAPTOP, board_table, browsing, described, listed
 from commands import QUICK, ROOT, Program, draw_of, mlflow_client, plugin, scenario, until
 from proxy import proxy
 from ray_cluster import free_port
@@ -66,7 +66,7 @@ def follow(page, words):
 def test_the_printed_link_shows_the_winner_without_a_click(page, publish):
     page.goto(publish(scenario("[uniform, orch]")))
     winner = expected()[0][1]
-    row = page.get_by_role("link", name=f"1. {winner}:" if OLDEST_MLFLOW else winner)
+    row = page.get_by_role("link", name=winner)
     row.wait_for()
     box = row.bounding_box()
     assert 0 < box["y"] < box["y"] + box["height"] < LAPTOP["height"]
@@ -149,8 +149,6 @@ def test_regret_and_convergence_time_are_in_sight_on_a_laptop(page, publish):
         return cell.contains(top) && (cell.cellIndex == 2 || text.getClientRects().length == 1);
     })"""
     table = board_table(page)
-    if OLDEST_MLFLOW:  # the arrow that unfolds the description
-        page.locator("xpath=//nav/preceding::button[1]").click()
     assert table.evaluate(seen) == [True] * 7 * 6
 
 

@@ -10,8 +10,8 @@ import pytest
 from matplotlib.figure import Figure
 
 import capbench
-from capbench_tracking.formats.reproducing import commands_for
 from capbench_tracking.formats.summaries import end_of_run
+from capbench_tracking.pages.reproducing import commands_for
 from capbench_tracking.plots.figures import rendered
 from commands import QUICK, all_runs, mlflow_client, numbers, plugin, scenario
 from made_up import put

@@ -126,6 +126,3 @@ def test_options_of_an_sqlite_uri_are_no_part_of_its_file(cli, empty_store):
     shutil.copy(empty_store / "mlflow.db", "m.db")
     cli("run", scenario("uniform"), *QUICK, "--tracking-uri", "sqlite:///m.db?timeout=30")
     assert len(capbench.load(tracking_uri="sqlite:///m.db").trials) == 4
-    Path("m.db").rename("m.db?timeout=30")  # as the first release named it
-    error = cli("leaderboard", "--tracking-uri", "sqlite:///m.db?timeout=30", status=2).err
-    assert "Rename that file" in error

@@ -3,7 +3,6 @@ import re
 import runpy
 import shutil
 import sys
-from importlib.metadata import version
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -33,9 +32,6 @@ def test_a_copied_or_moved_folder_resumes_without_touching_the_original(cli, sto
     cli("run", scenario("uniform"), *QUICK)
     before = contents(store)
     name = "a cöpy 50%?"
-    if version("sqlalchemy").startswith("2.0."):
-        assert "needs SQLAlchemy 2.1" in cli("leaderboard", "--tracking-uri", name, status=2).err
-        name = "a cöpy 50%41"
     shutil.copytree(store, name)
     elsewhere = ["--tracking-uri", name]
     assert "Running 2 trials" in cli("run", "tiny.yaml", "--seeds", 6, *QUICK, *elsewhere).err

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from pydantic import TypeAdapter
 
 from capbench_tracking.errors import StoreError
+from capbench_tracking.measures import MEASURES, Measure
 
 # The format of requests, parts and tags. A reader must open every format up to its own.
 FORMAT = 1
@@ -98,27 +99,20 @@ class SettingRecord:
 
 @dataclass(frozen=True, kw_only=True)
 class PolicyRecord:
-    """A version of a policy under a label. `name` says where its code came from.
-
-    Attributes:
-        origin: the same for all versions of one policy, from whatever folder it was named.
-        source: the hash of its source.
-        files: the hash of each file that its parameters name, by its path.
-        converts: whether a parameter is an array, an enum or a path.
-        flag: what `--policy` takes to run it under this label.
-        item: as a scenario among the files of its entry would list it.
-    """
+    """A version of a policy under a label. `name` says where its code came from."""
 
     label: str
     version: str
     name: str
     summary: str
     params: dict[str, Any]
-    origin: str = ""
-    source: str = ""
+    origin: str = ""  # the same for all versions of one policy, from whatever folder it was named
+    source: str = ""  # the hash of its source
+    # The hash of each file that its parameters name, by its path.
     files: dict[str, str] = field(default_factory=dict)
-    converts: bool = False
-    flag: str = ""
+    converts: bool = False  # whether a parameter is an array, an enum or a path
+    flag: str = ""  # what `--policy` takes to run it under this label
+    # As a scenario among the files of its entry would list it.
     item: dict[str, Any] = field(default_factory=dict)
 
     def is_one_policy_with(self, other: "PolicyRecord") -> bool:
@@ -153,6 +147,12 @@ class MetricRecord:
         return f"metrics.{self.label}"
 
 
+def measures_of(metrics: Sequence[MetricRecord]) -> dict[str, Measure]:
+    """What a board can rank by. A metric goes by its column, and by its label if that is free."""
+    own = [Measure(m.column, better="higher" if m.better == "higher" else "lower") for m in metrics]
+    return {m.title: m for m in own} | {m.column: m for m in (*MEASURES, *own) if m.better}
+
+
 _adapter: Callable[[Any], Any] = cache(TypeAdapter)
 
 
@@ -171,17 +171,7 @@ class _Stored:
 
 @dataclass(frozen=True, kw_only=True)
 class Request(_Stored):
-    """One run of one scenario. Every policy is asked for on every setting.
-
-    Attributes:
-        files: the hash of each file that its environments and metrics name, by its path.
-        libraries: the version of each that its plugins import.
-        revisions: for each user's policy, environment and metric, by the version or the setting id
-            that its source gives, the mark that made the one in this request. It is empty until
-            something that the plugin reads has changed.
-        changed: the versions of the policies for which this request found such a change.
-        probes: by setting id, what its environment and metrics made of a fixed policy.
-    """
+    """One run of one scenario. Every policy is asked for on every setting."""
 
     scenario: str
     description: str
@@ -191,10 +181,17 @@ class Request(_Stored):
     policies: list[PolicyRecord]
     provenance: dict[str, str]
     metrics: list[MetricRecord] = field(default_factory=list)
+    # The hash of each file that its environments and metrics name, by its path.
     files: dict[str, str] = field(default_factory=dict)
+    # The version of each that its plugins import.
     libraries: dict[str, str] = field(default_factory=dict)
+    # For each user's policy, environment and metric, by the version or the setting id that its
+    # source gives, the mark that made the one in this request. It is empty until something that the
+    # plugin reads has changed.
     revisions: dict[str, str] = field(default_factory=dict)
+    # The versions of the policies for which this request found such a change.
     changed: list[str] = field(default_factory=list)
+    # By setting id, what its environment and metrics made of a fixed policy.
     probes: dict[str, Readings] = field(default_factory=dict)
 
     @cached_property
@@ -220,20 +217,14 @@ class Forgetting(_Stored):
 
 @dataclass(frozen=True, kw_only=True)
 class Candidate(_Stored):
-    """One set of parameters on the tuning seeds.
-
-    Attributes:
-        params: those that were searched; empty for the defaults.
-        regrets: its mean on each setting; None where it was skipped.
-        slowest: the seconds of its longest trial.
-        error: why it lost without a score.
-        readings: those of one of its trials on each setting, to check it by before it is reused.
-    """
+    """One set of parameters on the tuning seeds."""
 
     version: str
-    params: dict[str, Any]
+    params: dict[str, Any]  # those that were searched; empty for the defaults
+    # Its mean on each setting; None where it was skipped.
     regrets: list[float | None] = field(default_factory=list)
     wrong_capacities: float | None = None
-    slowest: float = 0.0
-    error: str = ""
+    slowest: float = 0.0  # the seconds of its longest trial
+    error: str = ""  # why it lost without a score
+    # Those of one of its trials on each setting, to check it by before it is reused.
     readings: list[Readings] = field(default_factory=list)

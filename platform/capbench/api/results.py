@@ -1,7 +1,6 @@
 """Stored results in Python."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -11,15 +10,15 @@ import pandas as pd
 
 from capbench.common import limits
 from capbench.common.values import whole
-from capbench.errors import CapbenchError, InputError, nearest
-from capbench.parsing.seeds import parse_seeds
+from capbench.errors import InputError, nearest
+from capbench.parsing.notation import parse_seeds
 from capbench.runs.progress import Reporter
 from capbench.scenario import catalog
 from capbench.scenario.loading import name_of
 from capbench_tracking.boards import comparison, overall, tables
 from capbench_tracking.boards.board import Board, Selection
 from capbench_tracking.boards.reading import narrowed, read_boards
-from capbench_tracking.errors import QueryError, StoreError
+from capbench_tracking.errors import check_known
 from capbench_tracking.store.location import Location, current_owner
 from capbench_tracking.store.parts import Table
 from capbench_tracking.store.store import Store
@@ -33,22 +32,12 @@ if TYPE_CHECKING:
 Seeds = int | str | Iterable[int]
 
 
-@contextmanager
-def public_errors() -> Iterator[None]:
-    """Raise the store's errors as the package's own."""
-    try:
-        yield
-    except QueryError as error:
-        raise InputError(str(error)) from None
-    except StoreError as error:
-        raise CapbenchError(str(error)) from None
-
-
 class Results:
     """The leaderboards of some scenarios, as `run` and `load` return them."""
 
     def __init__(self, _boards: Sequence[Board]) -> None:
         self._boards = list(_boards)
+        self._scenarios = [board.request.scenario for board in _boards]
 
     @cached_property
     def latest(self) -> "Results":
@@ -56,8 +45,7 @@ class Results:
         return Results(narrowed(self._boards, Board.is_latest))
 
     def _table(self, table: Table) -> pd.DataFrame:
-        with public_errors():
-            return tables.table_of(self._boards, table) if self._boards else pd.DataFrame()
+        return tables.table_of(self._boards, table) if self._boards else pd.DataFrame()
 
     @cached_property
     def trials(self) -> pd.DataFrame:
@@ -84,8 +72,7 @@ class Results:
 
     def compare(self, a: str, b: str) -> pd.DataFrame:
         """The paired difference A − B between two labels, on each setting."""
-        with public_errors():
-            return comparison.compare(self._boards, a, b)
+        return comparison.compare(self._boards, a, b)
 
     def plot(
         self,
@@ -109,17 +96,15 @@ class Results:
 
         boards = [board for board in self._boards if scenario in (None, board.request.scenario)]
         if not boards:
-            known = [board.request.scenario for board in self._boards]
-            raise InputError(f"there is no scenario {scenario!r}. {nearest(scenario or '', known)}")
+            check_known("there is no scenario", scenario or "", self._scenarios)
         boards = _on_settings(boards if name == "profile" else boards[:1], setting)
-        with public_errors():
-            found = profile_of(boards, ax) if name == "profile" else figures_of(boards[0], name, ax)
-            if name in found:
-                return found[name]
-            if not any(each.ranked for each in boards[0].settings):
-                measure = boards[0].settings[0].measure.title
-                raise InputError(f"there is nothing to draw: no entry is ranked by {measure}")
-            raise InputError(f"there is no figure {name!r}. {nearest(name, figures_of(boards[0]))}")
+        found = profile_of(boards, ax) if name == "profile" else figures_of(boards[0], name, ax)
+        if name in found:
+            return found[name]
+        if not any(each.ranked for each in boards[0].settings):
+            measure = boards[0].settings[0].measure.title
+            raise InputError(f"there is nothing to draw: no entry is ranked by {measure}")
+        raise InputError(f"there is no figure {name!r}. {nearest(name, figures_of(boards[0]))}")
 
     def replay(
         self, policy: str, *, seed: int, setting: str | None = None, trust: bool = False
@@ -141,25 +126,23 @@ class Results:
         """
         from capbench.runs.sharing.replay import replay
 
-        with public_errors():
-            return replay(self._boards, policy, whole("seed", seed, 0, limits.SEED), setting, trust)
+        return replay(self._boards, policy, whole("seed", seed, 0, limits.SEED), setting, trust)
 
     def _repr_html_(self) -> str | None:
-        from capbench_tracking.formats.report import tables_html
         from capbench_tracking.formats.summaries import end_of_run
+        from capbench_tracking.pages.report import tables_html
 
         return tables_html(end_of_run(self._boards)) if self._boards else None
 
     def __repr__(self) -> str:
-        return f"<Results of {', '.join(b.request.scenario for b in self._boards) or 'nothing'}>"
+        return f"<Results of {', '.join(self._scenarios) or 'nothing'}>"
 
 
 def _on_settings(boards: list[Board], setting: str | Sequence[str]) -> list[Board]:
     names = [setting] if isinstance(setting, str) else list(setting)
     known = [each.setting.name for board in boards for each in board.settings]
     for name in names:
-        if name not in known:
-            raise InputError(f"there is no setting {name!r}. {nearest(str(name), known)}")
+        check_known("there is no setting", name, known)
     kept = ([s for s in b.settings if not names or s.setting.name in names] for b in boards)
     return [replace(board, settings=own) for board, own in zip(boards, kept, strict=True) if own]
 
@@ -193,14 +176,13 @@ def load(
     """
     selection = Selection(
         owner=current_owner(),
-        policies=[policies] if isinstance(policies, str) else list(policies),
+        policies=[policies] if isinstance(policies, str) else list(policies or ()),
         seeds=None if seeds is None else parse_seeds(seeds),
         everything=all,
         latest=latest,
         metric=metric,
     )
-    with public_errors():
-        return Results(stored_boards(scenario, Location.of(tracking_uri, project), selection)[1])
+    return Results(stored_boards(scenario, Location.of(tracking_uri, project), selection)[1])
 
 
 def stored_boards(

@@ -2,21 +2,48 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, Literal
 
-from capbench.api.results import Results, Seeds, public_errors
+from capbench.api.results import Results, Seeds
 from capbench.contracts.policy import Policy
-from capbench.errors import called_from_python
+from capbench.errors import InputError, called_from_python
+from capbench.parsing.notation import parse_seeds
 from capbench.plugins.versions.surroundings import remembering
 from capbench.runs import debugging, runner
 from capbench.runs.options import Options
-from capbench.runs.order import order_of, scenarios_of
+from capbench.runs.plan import plans_of
+from capbench.scenario.loading import Overrides, Scenario, load_all
+from capbench.scenario.overrides import parse_overrides
 from capbench.tuning import search_options
 from capbench_tracking.store.location import Location
 
-Scenario = str | Path | Mapping[str, Any]
+Given = str | Path | Mapping[str, Any]
 Named = str | Path | type[Policy] | Mapping[str, Any]
+
+
+def prepared(given: Any, arguments: Mapping[str, Any]) -> tuple[list[Scenario], Options]:
+    """The scenarios and options of a run, from its arguments by the names that `run` has."""
+    own = {f.name: arguments[f.name] for f in fields(Options) if f.name in arguments}
+    if arguments.get("debug"):
+        own["backend"] = "local"
+    options = Options(location=Location.of(arguments["tracking_uri"], arguments["project"]), **own)
+    names, seeds = _several(given), arguments["seeds"]
+    if not names or not all(isinstance(name, str | Path | Mapping) for name in names):
+        raise InputError("name a scenario: a file, a folder, a bundled name or a mapping")
+    policies = _several(arguments["policies"] or ())
+    asked = Overrides(
+        policies=[dict(p) if isinstance(p, Mapping) else p for p in policies],
+        only=arguments["only"],
+        seeds=None if seeds is None else parse_seeds(seeds),
+        values=parse_overrides(arguments["set"]),
+    )
+    return load_all(names, asked), options
+
+
+def _several(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, Sequence) and not isinstance(given, str) else [given]
 
 
 @contextmanager
@@ -28,7 +55,7 @@ def _as_a_command() -> Iterator[None]:
 
 @_as_a_command()
 def run(
-    scenarios: Scenario | Sequence[Scenario],
+    scenarios: Given | Sequence[Given],
     *,
     policies: Named | Sequence[Named] = (),
     only: bool = False,
@@ -72,27 +99,16 @@ def run(
         InputError: for a mistake in the input, before anything starts.
         CapbenchError: if the run cannot finish. Running it again resumes.
     """
-    options = Options(
-        backend="local" if debug else backend,
-        address=address,
-        cpus=cpus,
-        timeout=timeout,
-        force=force,
-        trial_runs=trial_runs,
-        dry_run=dry_run,
-    )
-    loaded = scenarios_of(scenarios, policies, only, seeds, set)
+    loaded, options = prepared(scenarios, locals())
     if debug:
         debugging.debug(loaded)
         return Results([])
-    with public_errors():
-        order = order_of(loaded, Location.of(tracking_uri, project), options)
-        return Results(runner.execute(order).boards)
+    return Results(runner.execute(plans_of(loaded, options), options).boards)
 
 
 @_as_a_command()
 def tune(
-    scenario: Scenario,
+    scenario: Given,
     *,
     budget: int = search_options.BUDGET,
     tuning_seeds: Seeds = search_options.SEEDS,
@@ -125,22 +141,13 @@ def tune(
     """
     from capbench.tuning import tuner
 
-    options = Options(
-        backend=backend,
-        address=address,
-        cpus=cpus,
-        timeout=timeout,
-        force=force,
-        trial_runs=trial_runs,
-        dry_run=dry_run,
-    )
-    loaded, path = scenarios_of(scenario, policies, only, seeds, set), output and Path(output)
-    agreed = search_options.search_options_of(loaded, budget, tuning_seeds, path or None)
+    loaded, options = prepared(scenario, locals())
+    path = Path(output) if output else None
+    agreed = search_options.search_options_of(loaded, budget, tuning_seeds, path)
 
     def keep(winners: search_options.Winners) -> None:
         if path:
             search_options.write(search_options.with_winners(loaded[0], agreed, winners), path)
 
-    with public_errors():
-        order = order_of(loaded, Location.of(tracking_uri, project), options)
-        return Results(tuner.tune(order, agreed, keep).boards)
+    (plan,) = plans_of(loaded, options)
+    return Results(tuner.tune(plan, options, agreed, keep).boards)

@@ -9,7 +9,6 @@ from typing import NoReturn
 
 from capbench.errors import CapbenchError, InputError
 from capbench_tracking.credentials import redacted
-from capbench_tracking.errors import QueryError, StoreError
 
 
 def _fail(error: BaseException, status: int) -> NoReturn:
@@ -41,12 +40,12 @@ def exit_with_status(program: Callable[[], object]) -> None:
             program()
         finally:
             sys.stdout.flush()  # here, where a reader that has gone gives no traceback
-    except (InputError, QueryError) as error:
+    except InputError as error:
         _fail(error, 2)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
-    except (CapbenchError, StoreError, OSError) as error:
+    except (CapbenchError, OSError) as error:
         _fail(error, 1)
     except (KeyboardInterrupt, SystemExit) as stop:
         status = getattr(stop, "code", 130)

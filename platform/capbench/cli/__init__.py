@@ -1,45 +1,20 @@
-"""The command line. Commands only parse, call and print, and import their needs as they run."""
+"""The command line. Commands only parse, call and print, and import their needs as they run.
+
+It may import all the rest.
+"""
+
+from importlib import import_module
 
 import typer
 
 import capbench
 from capbench.api.status import exit_with_status
-from capbench.cli import clusters, fit, plugins, results, runs, sharing, tune, ui
-from capbench.cli.strict import StrictCommand
+from capbench.cli.commands import app as app
 from capbench.common.folders import keep_matplotlib_in_cache
 
-app = typer.Typer(
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for _command in (
-    runs.run,
-    tune.tune,
-    results.leaderboard,
-    results.compare,
-    results.export,
-    results.report,
-    ui.ui,
-    results.forget,
-    sharing.replay,
-    sharing.merge,
-    runs.scenarios,
-    runs.validate,
-    plugins.policies,
-    plugins.new_policy,
-    plugins.check_policy,
-    plugins.environments,
-    plugins.new_environment,
-    plugins.check_environment,
-    plugins.metrics,
-    fit.fit,
-    clusters.submit,
-):
-    app.command(cls=StrictCommand)(_command)
-app.add_typer(clusters.jobs, name="jobs")
+# Each adds its own commands, and `--help` lists them in this order.
+for _module in ("runs", "results", "ui", "sharing", "plugins", "fit", "clusters"):
+    import_module(f"capbench.cli.{_module}")
 
 
 def _show_version(asked: bool) -> None:

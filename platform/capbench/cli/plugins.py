@@ -1,5 +1,6 @@
 """The commands that list, start and check plugins."""
 
+import shutil
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
@@ -8,35 +9,39 @@ from typing import Annotated, Any
 
 import typer
 
+from capbench.cli.commands import command
+
 Name = Annotated[str, typer.Argument(metavar="NAME", help="Such as my-idea.")]
 Package = Annotated[bool, typer.Option("--package", help="An installable project, with a test.")]
 Compiled = Annotated[bool, typer.Option("--compiled", help="With its rounds compiled by Numba.")]
 
 
 def _list(kind: str) -> None:
-    import shutil
-
     from capbench.authoring.listing import listing
     from capbench.plugins import kinds
 
     print(listing(getattr(kinds, kind), shutil.get_terminal_size().columns))
 
 
+@command
 def policies() -> None:
     """List the installed policies and their parameters."""
     _list("POLICY")
 
 
+@command
 def environments() -> None:
     """List the installed environments and their parameters."""
     _list("ENVIRONMENT")
 
 
+@command
 def metrics() -> None:
     """List the installed metrics."""
     _list("METRIC")
 
 
+@command
 def new_policy(name: Name, package: Package = False, compiled: Compiled = False) -> None:
     """Write a working policy to start from."""
     from capbench.authoring import scaffold
@@ -45,6 +50,7 @@ def new_policy(name: Name, package: Package = False, compiled: Compiled = False)
     print(scaffold.write(POLICY, Path(name), package=package, compiled=compiled))
 
 
+@command
 def new_environment(name: Name, package: Package = False, compiled: Compiled = False) -> None:
     """Write a working environment to start from, and a scenario for it."""
     from capbench.authoring import scaffold
@@ -60,10 +66,9 @@ def _check(findings: Callable[..., list[Any]], *arguments: Any) -> None:
     raise typer.Exit(0 if all(finding.passed for finding in found) else 1)
 
 
+@command
 def check_policy(
-    policy: Annotated[
-        str, typer.Argument(metavar="P", help="NAME, FILE.py[:Class] or module:Class.")
-    ],
+    policy: str = typer.Argument(metavar="P", help="NAME, FILE.py[:Class] or module:Class."),
 ) -> None:
     """Check that a policy keeps its contract."""
     from capbench.authoring.check_policy import findings
@@ -71,12 +76,10 @@ def check_policy(
     _check(findings, policy, None)
 
 
+@command
 def check_environment(
-    environment: Annotated[
-        str,
-        typer.Argument(metavar="E", help="NAME, FILE.py[:name] or module:name, then (key=value)."),
-    ],
-    horizon: Annotated[int, typer.Option(metavar="T", help="The rounds of each trial.")] = 1000,
+    environment: str = typer.Argument(metavar="E", help="NAME, FILE.py[:name] or module:name."),
+    horizon: int = typer.Option(1000, metavar="T", help="The rounds of each trial."),
 ) -> None:
     """Check that an environment keeps its contract."""
     from capbench.authoring.check_environment import findings

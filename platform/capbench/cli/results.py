@@ -5,30 +5,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
+from typer import Argument, Option
 
 import capbench
-from capbench.cli import flags
+from capbench.cli.commands import command
+from capbench.cli.flags import BoardFlags, RankingFlags, Stored, StoreFlags
 from capbench.errors import InputError
 
 if TYPE_CHECKING:
     from capbench_tracking.formats.sheets import Sheet
 
 Form = Annotated[Literal["table", "csv", "json", "markdown", "latex"], typer.Option("--format")]
-
-
-def _load(context: typer.Context, *more: str) -> "capbench.Results":
-    """The results that a command's flags select."""
-    given = context.params
-    return capbench.load(
-        given["scenario"],
-        policies=[*given["policy"], *more] if given.get("policy") else (),
-        seeds=given.get("seeds"),
-        all=given.get("everything", False),
-        latest=given.get("latest", False),
-        metric=given.get("metric", "regret"),
-        tracking_uri=given["tracking_uri"],
-        project=given["project"],
-    )
 
 
 def _print(form: str, table: Any, sheets: "list[Sheet]") -> None:
@@ -45,23 +32,13 @@ def _print(form: str, table: Any, sheets: "list[Sheet]") -> None:
             print(TOO_FEW_SEEDS, file=sys.stderr)
 
 
+@command
 def leaderboard(
-    context: typer.Context,
-    scenario: flags.Stored = None,
+    flags: RankingFlags,
+    scenario: Stored = None,
     form: Form = "table",
-    overall: Annotated[
-        bool, typer.Option("--overall", help="Only the table across settings.")
-    ] = False,
-    matrix: Annotated[
-        bool, typer.Option("--matrix", help="One table of policies × settings, for a paper.")
-    ] = False,
-    policy: flags.Labels = None,
-    seeds: flags.Seeds = None,
-    everything: flags.All = False,
-    latest: flags.Latest = False,
-    metric: flags.Metric = "regret",
-    tracking_uri: flags.TrackingUri = None,
-    project: flags.Project = None,
+    overall: bool = Option(False, "--overall", help="Only the table across settings."),
+    matrix: bool = Option(False, "--matrix", help="One table of policies × settings."),
 ) -> None:
     """Rank the stored results."""
     from capbench_tracking.boards.overall import overall as across
@@ -71,7 +48,7 @@ def leaderboard(
 
     if overall and matrix:
         raise InputError("give --overall or --matrix, not both")
-    results = _load(context)
+    results = capbench.load(scenario, **vars(flags))
     if matrix:
         _print(form, matrix_table(results._boards), [matrix_sheet(results._boards)])
     elif overall:
@@ -84,62 +61,43 @@ def leaderboard(
         _print(form, results.leaderboard(), leaderboard_sheets(results._boards))
 
 
+@command
 def compare(
-    context: typer.Context,
-    a: Annotated[str, typer.Argument(metavar="A", help="A label.")],
-    b: Annotated[str, typer.Argument(metavar="B", help="Another label.")],
-    scenario: flags.Stored = None,
+    a: Annotated[str, Argument(metavar="A", help="A label.")],
+    b: Annotated[str, Argument(metavar="B", help="Another label.")],
+    flags: RankingFlags,
+    scenario: Stored = None,
     form: Form = "table",
-    policy: flags.Labels = None,
-    seeds: flags.Seeds = None,
-    everything: flags.All = False,
-    latest: flags.Latest = False,
-    metric: flags.Metric = "regret",
-    tracking_uri: flags.TrackingUri = None,
-    project: flags.Project = None,
 ) -> None:
     """Compare two policies seed by seed, on each setting."""
     from capbench_tracking.formats.summaries import comparison_sheet
 
-    table = _load(context, a, b).compare(a, b)
+    flags.policies = flags.policies and [*flags.policies, a, b]
+    table = capbench.load(scenario, **vars(flags)).compare(a, b)
     _print(form, table, [comparison_sheet(table)])
 
 
+@command
 def export(
-    context: typer.Context,
-    scenario: flags.Stored = None,
-    table: Annotated[Literal["trials", "rounds", "arms"], typer.Option()] = "trials",
-    form: Annotated[
-        Literal["csv", "json", "parquet"] | None,
-        typer.Option("--format", help="Default: the file's ending, else csv."),
-    ] = None,
-    output: Annotated[
-        Path | None, typer.Option("-o", "--output", metavar="FILE", help="Default: print it.")
-    ] = None,
-    policy: flags.Labels = None,
-    seeds: flags.Seeds = None,
-    everything: flags.All = False,
-    latest: flags.Latest = False,
-    tracking_uri: flags.TrackingUri = None,
-    project: flags.Project = None,
+    flags: BoardFlags,
+    scenario: Stored = None,
+    table: Literal["trials", "rounds", "arms"] = "trials",
+    form: Literal["csv", "json", "parquet"] | None = Option(
+        None, "--format", help="Default: the file's ending, else csv."
+    ),
+    output: Path | None = Option(None, "-o", "--output", metavar="FILE", help="Default: print it."),
 ) -> None:
     """Write the stored trials, rounds or arms as a table."""
-    from capbench_tracking.formats.data import DataFormat, write_file, write_table
+    from capbench_tracking.formats.data import write_file, write_table
 
-    endings: dict[str, DataFormat] = {
-        "": "csv",
-        ".csv": "csv",
-        ".json": "json",
-        ".parquet": "parquet",
-    }
-    form = form or endings.get(output.suffix.lower() if output else "")
-    if form is None:
+    form = form or (output.suffix.lower()[1:] if output else "") or "csv"  # type: ignore[assignment]
+    if form not in ("csv", "json", "parquet"):
         raise InputError(f"cannot tell the format of {output}. Give --format csv, json or parquet")
     if output is None and form == "parquet" and sys.stdout.isatty():
         raise InputError("Parquet is not text: give -o FILE")
     if output is not None and (output.is_dir() or not output.parent.is_dir()):
         raise InputError(f"-o must name a file in a folder that exists, not {output}")
-    rows = getattr(_load(context), table)
+    rows = getattr(capbench.load(scenario, **vars(flags)), table)
     if output is None:
         write_table(rows, form, sys.stdout.buffer)
     else:
@@ -147,26 +105,20 @@ def export(
         print(f"Wrote {len(rows):,} rows to {output}.", file=sys.stderr)
 
 
+@command
 def report(
-    context: typer.Context,
-    scenario: flags.Stored = None,
-    output: Annotated[Path, typer.Option("-o", "--output", metavar="FOLDER")] = Path("report"),
-    policy: flags.Labels = None,
-    seeds: flags.Seeds = None,
-    everything: flags.All = False,
-    latest: flags.Latest = False,
-    metric: flags.Metric = "regret",
-    tracking_uri: flags.TrackingUri = None,
-    project: flags.Project = None,
+    flags: RankingFlags,
+    scenario: Stored = None,
+    output: Path = Option(Path("report"), "-o", "--output", metavar="FOLDER"),
 ) -> None:
     """Write one HTML page, with its figures and all that reproduces it."""
     from capbench.runs.sharing import report_folder
-    from capbench_tracking.formats.cells import printable
-    from capbench_tracking.formats.report import PAGE
+    from capbench_tracking.formats.sheets import printable
+    from capbench_tracking.pages.report import PAGE
 
     if output.is_file():
         raise InputError(f"-o must name a folder, and {output} is a file")
-    packed, lacking = report_folder.write(_load(context)._boards, output)
+    packed, lacking = report_folder.write(capbench.load(scenario, **vars(flags))._boards, output)
     lines = ["Packed, for anyone who gets the report:"]
     lines += [f"  {name} ({size:,} bytes)" for name, size in packed.items()]
     lines += [f"warning: {sentence}" for sentence in lacking]
@@ -174,27 +126,25 @@ def report(
     print(output / PAGE)
 
 
+@command
 def forget(
-    labels: Annotated[
-        list[str], typer.Argument(metavar="LABEL_OR_GLOB...", help="Such as mine or 'orch(*'.")
-    ],
-    scenario: Annotated[
-        str | None, typer.Option(metavar="NAME", help="A scenario or a suite. Default: all.")
-    ] = None,
-    tracking_uri: flags.TrackingUri = None,
-    project: flags.Project = None,
+    flags: StoreFlags,
+    labels: list[str] = Argument(metavar="LABEL_OR_GLOB...", help="Such as mine or 'orch(*'."),
+    scenario: str | None = Option(
+        None, metavar="NAME", help="A scenario or a suite. Default: all."
+    ),
 ) -> None:
     """Take rows off your boards. No trial is deleted, and running a policy brings it back."""
     from capbench.api.results import stored_boards
     from capbench_tracking.boards import forgetting
     from capbench_tracking.boards.board import Selection
     from capbench_tracking.boards.overall import some
-    from capbench_tracking.formats.cells import printable
+    from capbench_tracking.formats.sheets import printable
     from capbench_tracking.pages.board_pages import publish_for
     from capbench_tracking.store.location import Location, current_owner
 
     selection = Selection(owner=current_owner(), everything=True)  # earlier settings too
-    store, boards = stored_boards(scenario, Location.of(tracking_uri, project), selection)
+    store, boards = stored_boards(scenario, Location.of(**vars(flags)), selection)
     for board, names in forgetting.forget(boards, labels).items():
         print(printable(f"{board.request.scenario}: forgot {some(names)}"))
         publish_for(store, board.experiment, [selection.owner])

@@ -1,69 +1,98 @@
-"""`run`, `validate` and `scenarios`."""
+"""`run`, `tune`, `validate` and `scenarios`."""
 
+import json
+import shutil
 import sys
+import textwrap
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import typer
+from typer import Argument, Option
 
-from capbench.cli import flags
-from capbench.errors import InputError, nearest
-from capbench.parsing.notation import counted
+from capbench.cli.commands import command
+from capbench.cli.flags import PIP, RunFlags, Scenarios
+from capbench.errors import InputError
+from capbench_tracking.errors import check_known
 
 if TYPE_CHECKING:
     from capbench.runs.runner import Finished
     from capbench_tracking.store.location import Location
 
 
+@command
 def run(
-    scenarios: flags.Scenarios,
-    policy: flags.Policies = None,
-    only: flags.Only = False,
-    seeds: flags.Seeds = None,
-    sets: flags.Sets = None,
-    backend: flags.Backend = "ray",
-    address: Annotated[
-        str | None,
-        typer.Option(metavar="RAY_ADDRESS", help="Default: RAY_ADDRESS, else an embedded Ray."),
-    ] = None,
-    cpus: flags.Cpus = None,
-    timeout: flags.Timeout = None,
-    force: flags.Force = False,
-    trial_runs: flags.TrialRuns = None,
-    dry_run: flags.DryRun = False,
-    debug: Annotated[
-        bool, typer.Option("--debug", help="Play here, store nothing, and open pdb at a failure.")
-    ] = False,
-    tracking_uri: flags.TrackingUri = None,
-    project: flags.Project = None,
+    scenarios: Scenarios,
+    flags: RunFlags,
+    address: str | None = Option(
+        None, metavar="RAY_ADDRESS", help="Default: RAY_ADDRESS, else an embedded Ray."
+    ),
+    debug: bool = Option(False, "--debug", help="Play here, store nothing, and open pdb on error."),
 ) -> None:
     """Run scenarios and print their leaderboards."""
+    from capbench.api.running import prepared
     from capbench.runs import debugging, runner
-    from capbench.runs.options import Options
-    from capbench.runs.order import order_of, scenarios_of
-    from capbench_tracking.store.location import Location
+    from capbench.runs.plan import plans_of
 
-    options = Options(
-        backend="local" if debug else backend,
-        address=address,
-        cpus=cpus,
-        timeout=timeout,
-        force=force,
-        trial_runs=trial_runs,
-        dry_run=dry_run,
-    )
-    loaded = scenarios_of(scenarios, policy, only, seeds, sets)
+    loaded, options = prepared(scenarios, {**vars(flags), "address": address, "debug": debug})
     if debug:
         raise typer.Exit(0 if debugging.debug(loaded) else 1)
-    location = Location.of(tracking_uri, project)
-    finished = runner.execute(order_of(loaded, location, options), show=partial(show, location))
+    finished = runner.execute(plans_of(loaded, options), options, partial(show, options.location))
+    raise typer.Exit(1 if finished.failed else 0)
+
+
+@command
+def tune(
+    flags: RunFlags,
+    scenario: str = Argument(metavar="SCENARIO", help="A file or a bundled name."),
+    output: Path = Option(..., "-o", "--output", metavar="FILE", help="For the tuned scenario."),
+    budget: int = Option(40, metavar="N", help="Candidates for each policy."),
+    tuning_seeds: str = Option("20", metavar="S", help="As --seeds, but not the scenario's own."),
+    address: str | None = Option(
+        None, metavar="A", help="A cluster: HOST:PORT, or its dashboard's URL for a job."
+    ),
+    pip: list[str] | None = PIP,
+) -> None:
+    """Search each policy's parameters, and run the scenario with the winners."""
+    from capbench.api.running import prepared
+    from capbench.jobs.dashboard import Dashboard
+    from capbench.jobs.submission import WINNERS, submission_of
+    from capbench.runs.plan import plans_of
+    from capbench.tuning import search_options, tuner
+    from capbench_tracking.formats.terminal import print_sheets
+
+    is_job = (address or "").startswith(("http://", "https://"))
+    if pip and not is_job:
+        raise InputError("--pip is for a job: give the dashboard's URL as --address")
+    loaded, options = prepared(scenario, {**vars(flags), "address": None if is_job else address})
+    agreed = search_options.search_options_of(loaded, budget, tuning_seeds, output)
+
+    def announce(winners: search_options.Winners) -> None:
+        search_options.write(search_options.with_winners(loaded[0], agreed, winners), output)
+        print_sheets([tuner.winners_sheet(agreed, winners)])
+        print(f"Wrote {output}.\n", flush=True)
+
+    def pass_on(log: str) -> None:
+        for line in log.splitlines(keepends=True):
+            if line.startswith(WINNERS):
+                announce(json.loads(line.removeprefix(WINNERS)))
+            else:
+                print(line, end="", flush=True)
+
+    if is_job:
+        submission = submission_of(loaded, options, flags.tracking_uri, agreed)
+        cluster = Dashboard(address)
+        raise typer.Exit(cluster.follow(cluster.submit(submission, pip), pass_on))
+    (plan,) = plans_of(loaded, options)
+    finished = tuner.tune(plan, options, agreed, announce, partial(show, options.location))
     raise typer.Exit(1 if finished.failed else 0)
 
 
 def show(location: "Location", finished: "Finished") -> None:
     """Print a run's leaderboards."""
-    from capbench.runs import commands
+    from capbench.runs import provenance
     from capbench_tracking.formats.summaries import end_of_run
     from capbench_tracking.formats.terminal import print_sheets
 
@@ -71,12 +100,14 @@ def show(location: "Location", finished: "Finished") -> None:
         print_sheets(end_of_run(finished.boards))
         print()
         for plot in finished.plots:
-            print(f"Plot: {commands.from_here(str(plot))}")
-        print(f"Browse: capbench ui{commands.store_flags(location)}", flush=True)
+            print(f"Plot: {provenance.from_here(str(plot))}")
+        print(f"Browse: capbench ui{provenance.store_flags(location)}", flush=True)
 
 
-def validate(scenarios: flags.Scenarios) -> None:
+@command
+def validate(scenarios: Scenarios) -> None:
     """Check scenarios without running them."""
+    from capbench.parsing.notation import counted
     from capbench.scenario.catalog import find_files
     from capbench.scenario.loading import Overrides, load_file
 
@@ -98,23 +129,17 @@ def validate(scenarios: flags.Scenarios) -> None:
     raise typer.Exit(status)
 
 
+@command
 def scenarios(
-    name: Annotated[
-        str | None,
-        typer.Argument(metavar="[NAME]", help="Print this one's file, to copy and edit."),
-    ] = None,
+    name: str | None = Argument(None, metavar="[NAME]", help="Print its file, to copy and edit."),
 ) -> None:
     """List the bundled scenarios."""
-    import shutil
-    import textwrap
-
     from capbench.parsing.reader import read_file
     from capbench.scenario.catalog import bundled
 
     files = bundled()
     if name is not None:
-        if name not in files:
-            raise InputError(f"there is no bundled scenario {name!r}. {nearest(name, files)}")
+        check_known("there is no bundled scenario", name, files)
         print(files[name].read_text("utf-8"), end="")
         return
     indent = max(map(len, files)) + 2

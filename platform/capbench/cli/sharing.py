@@ -2,34 +2,28 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
 import capbench
-from capbench.cli import flags
+from capbench.cli.commands import command
+from capbench.cli.flags import ALL, StoreFlags
 from capbench.errors import CapbenchError, InputError
 
 _FIGURES = (".png", ".pdf", ".svg")
 _MOST_SENTENCES = 50
 
 
+@command
 def replay(
-    scenario: Annotated[str, typer.Argument(metavar="SCENARIO")],
-    policy: Annotated[str, typer.Option(metavar="LABEL")],
-    seed: Annotated[int, typer.Option(metavar="N")],
-    output: Annotated[
-        Path, typer.Option("-o", "--output", metavar="FIGURE", help="A .png, .pdf or .svg file.")
-    ],
-    setting: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Needed if there are several.")
-    ] = None,
-    trust: Annotated[
-        bool, typer.Option("--trust", help="Run stored code that is not yours, without asking.")
-    ] = False,
-    everything: flags.All = False,
-    tracking_uri: flags.TrackingUri = None,
-    project: flags.Project = None,
+    flags: StoreFlags,
+    scenario: str = Argument(metavar="SCENARIO"),
+    policy: str = Option(metavar="LABEL"),
+    seed: int = Option(metavar="N"),
+    output: Path = Option(..., "-o", "--output", metavar="FIGURE", help="A .png, .pdf or .svg."),
+    setting: str | None = Option(None, metavar="NAME", help="Needed if there are several."),
+    trust: bool = Option(False, "--trust", help="Run stored code that is not yours, unasked."),
+    all: bool = ALL,
 ) -> None:
     """Play one stored trial again, check its regret, and draw each arm over time."""
     from capbench_tracking.plots.figures import rendered
@@ -38,26 +32,22 @@ def replay(
         raise InputError(
             f"-o must name a .png, .pdf or .svg file in a folder that exists, not {output}"
         )
-    results = capbench.load(scenario, all=everything, tracking_uri=tracking_uri, project=project)
+    results = capbench.load(scenario, all=all, **vars(flags))
     trial = results.replay(policy, seed=seed, setting=setting, trust=trust)
     output.write_bytes(rendered(trial.plot(), output.suffix.lower()[1:]))
     print(f"The regret is {trial.regret:,.10g}, as stored. Wrote {output}.")
 
 
+@command
 def merge(
-    source: Annotated[
-        str, typer.Argument(metavar="SOURCE", help="A results folder or a tracking URI.")
-    ],
-    from_project: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The source's project. Default: --project.")
-    ] = None,
-    tracking_uri: flags.TrackingUri = None,
-    project: flags.Project = None,
+    flags: StoreFlags,
+    source: str = Argument(metavar="SOURCE", help="A results folder or a tracking URI."),
+    from_project: str | None = Option(None, metavar="NAME", help="Default: --project."),
 ) -> None:
     """Bring another store's trials and requests into yours. The source is never changed."""
     from capbench.parsing.notation import counted
     from capbench.runs.progress import Reporter
-    from capbench_tracking.formats.cells import printable
+    from capbench_tracking.formats.sheets import printable
     from capbench_tracking.pages.board_pages import refresh_all
     from capbench_tracking.store import merging
     from capbench_tracking.store.location import Location, current_owner
@@ -65,7 +55,7 @@ def merge(
     from capbench_tracking.store.source import source_store
     from capbench_tracking.store.store import Store
 
-    here, reporter, left_behind = Location.of(tracking_uri, project), Reporter(), list[str]()
+    here, reporter, left_behind = Location.of(**vars(flags)), Reporter(), list[str]()
     if not source.strip():
         raise InputError("name the source: a results folder or a tracking URI")
     if Path(source, "capbench-results").is_dir() and not Path(source, "mlflow.db").exists():

@@ -1,44 +1,40 @@
 """`ui`."""
 
 import os
+import signal
 import sys
-from typing import Annotated
+import webbrowser
+from contextlib import ExitStack
+from functools import partial
 
-import typer
+from typer import Option
 
-from capbench.cli import flags
+from capbench.cli.commands import command
+from capbench.cli.flags import Stored, StoreFlags
 from capbench.errors import CapbenchError
 
 _PAGE_PORT = 5050
 
 
+@command
 def ui(
-    scenario: flags.Stored = None,
-    port: Annotated[
-        int | None, typer.Option(min=1, max=65535, help="MLflow's. Default: 5000, or any free one.")
-    ] = None,
-    page_port: Annotated[
-        int | None,
-        typer.Option(min=1, max=65535, help="The front page's. Default: 5050, or any free one."),
-    ] = None,
-    browser: Annotated[bool, typer.Option(help="Open the front page in a browser.")] = True,
-    tracking_uri: flags.TrackingUri = None,
-    project: flags.Project = None,
+    flags: StoreFlags,
+    scenario: Stored = None,
+    port: int | None = Option(None, min=1, max=65535, help="MLflow's. Default: 5000, or any."),
+    page_port: int | None = Option(
+        None, min=1, max=65535, help="The front page's. Default: 5050, or any."
+    ),
+    browser: bool = Option(True, help="Open the front page in a browser."),
 ) -> None:
     """Browse the leaderboards, on one front page and in MLflow."""
-    import signal
-    import webbrowser
-    from contextlib import ExitStack
-    from functools import partial
-
     from capbench.api.results import stored_boards
     from capbench.runs.progress import Reporter
     from capbench_tracking.boards.board import Selection
-    from capbench_tracking.formats.cells import printable
+    from capbench_tracking.formats.sheets import printable
     from capbench_tracking.pages import board_pages, front, mlflow_server
     from capbench_tracking.store.location import Location, current_owner
 
-    location = Location.of(tracking_uri, project)
+    location = Location.of(**vars(flags))
     read = partial(stored_boards, scenario, location, Selection(owner=current_owner()))
     routes = board_pages.refresh(*read(), Reporter().warn)
     # Scripts count on this command to end at once if the store has its own server.

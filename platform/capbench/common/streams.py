@@ -4,8 +4,6 @@ import hashlib
 
 import numpy as np
 
-NOISES = ("gaussian", "uniform", "student-t", "bernoulli")
-
 
 def stream(seed: int, purpose: str) -> np.random.Generator:
     """The generator of `seed` for one purpose.
@@ -13,8 +11,5 @@ def stream(seed: int, purpose: str) -> np.random.Generator:
     The seed is hashed because a generator shows what it was seeded with, and a policy's generator
     must not lead to the others.
     """
-    return np.random.Generator(np.random.PCG64(np.frombuffer(_digest(seed, purpose), "<u4", 4)))
-
-
-def _digest(seed: int, purpose: str) -> bytes:
-    return hashlib.sha256(f"capbench/{purpose}/{seed}".encode()).digest()
+    digest = hashlib.sha256(f"capbench/{purpose}/{seed}".encode()).digest()
+    return np.random.Generator(np.random.PCG64(np.frombuffer(digest, "<u4", 4)))

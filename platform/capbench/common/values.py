@@ -1,12 +1,21 @@
-"""Checks on single values, shared by `Problem`, `Instance` and scenarios."""
+"""Names for the array types, and the checks on single values that all input passes."""
 
 import math
 import numbers
 import reprlib
 from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from capbench.common import limits
 from capbench.errors import FieldError, nearest
+
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Bools = NDArray[np.bool_]
+Records = np.ndarray[Any, np.dtype[Any]]
 
 
 def whole(key: str, value: object, least: int, most: int) -> int:

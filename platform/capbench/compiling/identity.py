@@ -16,11 +16,12 @@ import numpy as np
 from capbench.compiling.jit import Jitted
 
 
-def _names(code: types.CodeType) -> Iterator[str]:
+def names_in(code: types.CodeType) -> Iterator[str]:
+    """The globals and attributes that some code uses, with the functions within it."""
     yield from code.co_names
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
-            yield from _names(constant)
+            yield from names_in(constant)
 
 
 def _sources(function: types.FunctionType) -> list[bytes]:
@@ -55,7 +56,7 @@ class Identities:
                 how, self.all_fast = getattr(function, "targetoptions", None), False
             else:
                 how = _sources(plain)
-            names = sorted({*_names(plain.__code__)})
+            names = sorted({*names_in(plain.__code__)})
             used = [(name, plain.__globals__[name]) for name in names if name in plain.__globals__]
             cells = [cell.cell_contents for cell in plain.__closure__ or ()]
             parts = (plain.__code__, plain.__defaults__, used, cells, how)

@@ -37,16 +37,13 @@ def running(mode: Mode) -> Iterator[None]:
 
 
 class Build(NamedTuple):
-    """How all the functions that one entry point reaches are compiled.
-
-    Attributes:
-        counts_references: whether any may allocate. One that does not count references could not
-            safely pass arrays to one that does, so they all do the same.
-        identify: gives a hash of a function with the constants and functions that it uses.
-    """
+    """How all the functions that one entry point reaches are compiled."""
 
     checks_all: bool
+    # Whether any may allocate. One that does not count references could not safely pass arrays to
+    # one that does, so they all do the same.
     counts_references: bool
+    # Gives a hash of a function with the constants and functions that it uses.
     identify: Callable[["Jitted"], str]
 
 

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from capbench.common.arrays import Floats, Ints
+from capbench.common.values import Floats, Ints
 from capbench.compiling.binding import Binding
 from capbench.contracts.environment import Environment, Step
 from capbench.contracts.kernels import STEP, Kernels, environment_program, kernels_of

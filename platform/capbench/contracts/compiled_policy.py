@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from capbench.common.arrays import Floats, Ints
+from capbench.common.values import Floats, Ints
 from capbench.compiling.binding import Binding
 from capbench.compiling.jit import MODE
 from capbench.contracts.kernels import (

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from capbench.common.arrays import Ints
-from capbench.contracts.problem import Problem
+from capbench.common.values import Ints
+from capbench.contracts.policy import Problem
 
 # Two different actions of equal value can differ by rounding, relative to the terms summed.
 TIE = 1e-13

@@ -2,11 +2,10 @@
 
 import math
 from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
-from capbench.execution.work import Batch, Needs, Outcome, Work
+from capbench.execution.tasks import Batch, Needs, Outcome, Task
 
 _MOST_SEEDS = 20_000
 _TRIAL_OVERHEAD = 2e-5  # seconds around a trial that its own time does not show
@@ -17,25 +16,11 @@ _FAILURES, _WASTED_SECONDS = 5, 10.0
 _CHEAP_FAILURES = 500
 
 
-class Task(NamedTuple):
-    """A batch to play.
-
-    `losses` counts the workers that have died under its seeds. `dead_metrics` has the version and
-    the error of each metric that has ended a process on its one seed.
-    """
-
-    work: int
-    seeds: list[int]
-    losses: int = 0
-    alone: bool = False
-    dead_metrics: tuple[tuple[str, str], ...] = ()
-
-
 @dataclass
 class _Progress:
     succeeded: bool
     taken: int = 0
-    returned: deque[Task] = field(default_factory=deque)
+    returned: deque[Batch] = field(default_factory=deque)
     trials: int = 0
     seconds: float = 0.0
     failures: int = 0
@@ -52,134 +37,132 @@ def batch_seconds(slots: int, needs: Needs) -> float:
 class Backlog:
     """Entries take turns, so that each shows its speed, and its bugs, early."""
 
-    def __init__(self, works: Sequence[Work]) -> None:
-        self._works = works
-        self._progress = [_Progress(work.has_succeeded) for work in works]
+    def __init__(self, tasks: Sequence[Task]) -> None:
+        self._tasks = tasks
+        self._progress = [_Progress(task.has_succeeded) for task in tasks]
         self._turns: dict[Needs, deque[int]] = {}
-        for index, work in enumerate(works):
-            self._turns.setdefault(work.needs, deque()).append(index)
+        for index, task in enumerate(tasks):
+            self._turns.setdefault(task.needs, deque()).append(index)
         self._hopeless: set[str] = set()
 
     def waiting(self) -> list[Needs]:
         """The needs of the entries that have seeds to hand out."""
         return [needs for needs, turns in self._turns.items() if turns]
 
-    def take(self, needs: Needs, slots: int) -> Task:
+    def take(self, needs: Needs, slots: int) -> Batch:
         """The next batch with these needs, for a cluster that runs `slots` of them at once."""
         index = self._turns[needs].popleft()
-        work, progress = self._works[index], self._progress[index]
+        task, progress = self._tasks[index], self._progress[index]
         if progress.returned:
-            task = progress.returned.popleft()
+            batch = progress.returned.popleft()
         else:
             end = progress.taken + self._size(index, slots)
-            task = Task(index, [*map(int, work.seeds[progress.taken : end])])
-            progress.taken += len(task.seeds)
+            batch = Batch(index, [*map(int, task.seeds[progress.taken : end])])
+            progress.taken += len(batch.seeds)
         self._queue(index)
-        return task
+        return batch
 
     def _size(self, index: int, slots: int) -> int:
-        work, progress = self._works[index], self._progress[index]
+        task, progress = self._tasks[index], self._progress[index]
         if not progress.trials:
             return 1
         each = progress.seconds / progress.trials + _TRIAL_OVERHEAD
         if not progress.succeeded and progress.failures:
             return max(1, min(progress.failures, int(1 / each)))
-        target = batch_seconds(slots, work.needs) / each
+        target = batch_seconds(slots, task.needs) / each
         # Towards the end batches shrink, so that no worker is left alone with a long one.
-        share = max((len(work.seeds) - progress.taken) / (2 * slots), target / 5)
+        share = max((len(task.seeds) - progress.taken) / (2 * slots), target / 5)
         return math.ceil(min(target, share, _MOST_SEEDS))
 
     def _queue(self, index: int) -> None:
-        work, progress = self._works[index], self._progress[index]
-        if progress.returned or progress.taken < len(work.seeds):
-            self._turns[work.needs].append(index)
+        task, progress = self._tasks[index], self._progress[index]
+        if progress.returned or progress.taken < len(task.seeds):
+            self._turns[task.needs].append(index)
 
-    def give_back(self, task: Task) -> None:
-        """Have a task handed out again."""
-        work, progress = self._works[task.work], self._progress[task.work]
-        was_queued = progress.returned or progress.taken < len(work.seeds)
-        progress.returned.append(task)
+    def give_back(self, batch: Batch) -> None:
+        """Have a batch handed out again."""
+        task, progress = self._tasks[batch.task], self._progress[batch.task]
+        was_queued = progress.returned or progress.taken < len(task.seeds)
+        progress.returned.append(batch)
         if not was_queued:
-            self._queue(task.work)
+            self._queue(batch.task)
 
-    def dead_metrics(self, task: Task) -> dict[str, str]:
-        """The metrics that a task leaves out, with their errors. One that keeps dying is too."""
-        deaths = self._progress[task.work].metric_deaths
+    def dead_metrics(self, batch: Batch) -> dict[str, str]:
+        """The metrics that a batch leaves out, with their errors. One that keeps dying is too."""
+        deaths = self._progress[batch.task].metric_deaths
         reason = f"not measured: it ended its process on {_FAILURES} trials of this entry"
-        return {m: reason for m in deaths if deaths[m] >= _FAILURES} | dict(task.dead_metrics)
+        return {m: reason for m in deaths if deaths[m] >= _FAILURES} | dict(batch.dead_metrics)
 
     def finish(
         self,
-        task: Task,
+        batch: Batch,
         outcomes: list[Outcome],
         printed: str = "",
-        dead_metric: tuple[str, str] | None = None,
+        dead_metrics: Mapping[str, str] = {},
     ) -> Iterator[Batch]:
         """Take in the outcomes of a task's first seeds. Yields all that is now to be stored.
 
         If a metric ended the process after the next trial, that trial is played again without it.
         """
-        progress = self._progress[task.work]
-        rest = task.seeds[len(outcomes) :]
-        if dead_metric:
-            progress.metric_deaths[dead_metric[0]] += 1
-            dead = (*task.dead_metrics, dead_metric)
-            self.give_back(Task(task.work, [rest.pop(0)], dead_metrics=dead))
+        progress = self._progress[batch.task]
+        rest = batch.seeds[len(outcomes) :]
+        if dead_metrics:
+            progress.metric_deaths.update(dead_metrics.keys())
+            dead = {**batch.dead_metrics, **dead_metrics}
+            self.give_back(Batch(batch.task, [rest.pop(0)], dead_metrics=dead))
         step = max(len(outcomes), math.ceil(len(rest) / 8), 1)
         for start in range(0, len(rest), step):
-            self.give_back(
-                Task(task.work, rest[start : start + step], dead_metrics=task.dead_metrics)
-            )
+            self.give_back(batch._replace(seeds=rest[start : start + step], losses=0, alone=False))
         if not outcomes:
             return
         progress.trials += len(outcomes)
-        progress.seconds += sum(outcome.seconds or 0 for outcome in outcomes)
-        progress.failures += sum(o.went_wrong for o in outcomes if o.status != "ok")
+        progress.seconds += sum(outcome.seconds for outcome in outcomes)
+        progress.failures += sum(outcome.went_wrong for outcome in outcomes)
         progress.succeeded |= any(outcome.status == "ok" for outcome in outcomes)
-        yield Batch(task.work, outcomes, printed)
+        yield batch._replace(outcomes=outcomes, printed=printed)
 
-        if progress.failures and self._works[task.work].all_or_nothing:
-            yield from self._abandon(task.work, "not run: another of its trials failed")
-        version = self._works[task.work].version
+        if progress.failures and self._tasks[batch.task].all_or_nothing:
+            yield from self._abandon(batch.task, "not run: another of its trials failed")
+        version = self._tasks[batch.task].version
         least = 2 if version in self._hopeless else _FAILURES
         costly = progress.seconds >= _WASTED_SECONDS * least / _FAILURES
         if not progress.succeeded and progress.failures >= (least if costly else _CHEAP_FAILURES):
             self._hopeless.add(version)
             reason = f"not run: {progress.failures} trials of this entry failed, and none succeeded"
-            yield from self._abandon(task.work, reason)
+            yield from self._abandon(batch.task, reason)
 
-    def lose(self, task: Task, cause: str, *, memory: bool = False) -> Iterator[Batch]:
+    def lose(self, batch: Batch, cause: str, *, memory: bool = False) -> Iterator[Batch]:
         """A task's worker died. Halving finds a seed that is to blame, and spares the others.
 
         Out of memory, Ray may kill a bystander; so a seed is blamed only once it has run alone.
         """
-        if len(task.seeds) > 1:
-            middle = len(task.seeds) // 2
-            self.give_back(Task(task.work, task.seeds[:middle]))
-            self.give_back(Task(task.work, task.seeds[middle:]))
-        elif task.losses + 1 < _MOST_LOSSES and not (memory and task.alone):
-            self.give_back(task._replace(losses=task.losses + 1, alone=memory))
+        if len(batch.seeds) > 1:
+            middle = len(batch.seeds) // 2
+            self.give_back(Batch(batch.task, batch.seeds[:middle]))
+            self.give_back(Batch(batch.task, batch.seeds[middle:]))
+        elif batch.losses + 1 < _MOST_LOSSES and not (memory and batch.alone):
+            self.give_back(batch._replace(losses=batch.losses + 1, alone=memory))
         else:
-            seed = task.seeds[0]
+            seed = batch.seeds[0]
             lost = Outcome(seed, "failed", error=f"seed {seed}: {cause}")
-            self._progress[task.work].seconds += _WASTED_SECONDS / _FAILURES
-            yield from self.finish(task, [lost])
+            self._progress[batch.task].seconds += _WASTED_SECONDS / _FAILURES
+            yield from self.finish(batch, [lost])
 
-    def refuse(self, needs: Needs, tasks: Sequence[Task], reason: str) -> Iterator[Batch]:
-        """Fail all trials with these needs, those of `tasks` included."""
-        for task in tasks:
-            self.give_back(task)
+    def refuse(self, needs: Needs, batches: Sequence[Batch], reason: str) -> Iterator[Batch]:
+        """Fail all trials with these needs, those of `batches` included."""
+        for batch in batches:
+            self.give_back(batch)
         for index in list(self._turns[needs]):
             yield from self._abandon(index, reason)
 
     def _abandon(self, index: int, reason: str) -> Iterator[Batch]:
-        work, progress = self._works[index], self._progress[index]
-        seeds = [seed for task in progress.returned for seed in task.seeds]
-        seeds += map(int, work.seeds[progress.taken :])
+        task, progress = self._tasks[index], self._progress[index]
+        seeds = [seed for batch in progress.returned for seed in batch.seeds]
+        seeds += map(int, task.seeds[progress.taken :])
         if seeds:
             progress.returned.clear()
-            progress.taken = len(work.seeds)
-            self._turns[work.needs].remove(index)
+            progress.taken = len(task.seeds)
+            self._turns[task.needs].remove(index)
         for start in range(0, len(seeds), _MOST_SEEDS):
             chunk = seeds[start : start + _MOST_SEEDS]
-            yield Batch(index, [Outcome(seed, "failed", error=reason) for seed in chunk])
+            yield Batch(index, chunk, [Outcome(seed, "failed", error=reason) for seed in chunk])

@@ -14,7 +14,7 @@ from typing import Any
 from capbench.execution.archives import unpack
 from capbench.execution.backlog import Backlog, batch_seconds
 from capbench.execution.long_trials import STATUS_SECONDS, STUCK_SECONDS, users_lines
-from capbench.execution.work import Events, Needs, Outcome, Status, Watcher, Work
+from capbench.execution.tasks import Events, Needs, Outcome, Status, Task, Watcher
 from capbench.plugins.versions.surroundings import random_state_kept, remembering
 
 
@@ -27,33 +27,33 @@ class ThisProcess:
         self._memories: defaultdict[str, dict[Hashable, Any]] = defaultdict(dict)
         self._used: set[str] = set()  # the memories that have played a trial
 
-    def run(self, works: Sequence[Work], watch: Watcher = lambda status: None) -> Events:
+    def run(self, tasks: Sequence[Task], watch: Watcher = lambda status: None) -> Events:
         from capbench.execution.playing import play
 
-        backlog = Backlog(works)
+        backlog = Backlog(tasks)
         while waiting := backlog.waiting():
-            task = backlog.take(waiting[0], slots=1)
-            work = works[task.work]
-            recipe, data = pickle.loads(work.recipe), list(map(unpack, work.data))
+            batch = backlog.take(waiting[0], slots=1)
+            task = tasks[batch.task]
+            entry, data = pickle.loads(task.entry), list(map(unpack, task.data))
             # Standard output is for results.
             with (
                 redirect_stdout(sys.stderr),
                 random_state_kept(),
-                remembering(self._memories[work.process]),
-                _watched(task.work, watch),
+                remembering(self._memories[task.process]),
+                _watched(batch.task, watch),
             ):
-                played = play(recipe, data, task.seeds, 2 * batch_seconds(1, Needs()))
+                played = play(entry, data, batch.seeds, 2 * batch_seconds(1, Needs()))
                 outcomes = _until_exhausted(played)
             if outcomes[-1].exhausted:
                 # We cannot start afresh, but dropping the plugins' modules frees what they hold.
-                self._memories.pop(work.process)
+                self._memories.pop(task.process)
                 gc.collect()
-                if len(outcomes) > 1 or work.process in self._used:
+                if len(outcomes) > 1 or task.process in self._used:
                     outcomes.pop()  # it is played again
-                self._used.discard(work.process)
+                self._used.discard(task.process)
             else:
-                self._used.add(work.process)
-            yield from backlog.finish(task, outcomes)
+                self._used.add(task.process)
+            yield from backlog.finish(batch, outcomes)
 
     def close(self) -> None:
         self._memories.clear()
@@ -70,7 +70,7 @@ def _until_exhausted(played: Generator[Outcome, None, None]) -> list[Outcome]:
 
 
 @contextmanager
-def _watched(work: int, watch: Watcher) -> Iterator[None]:
+def _watched(task: int, watch: Watcher) -> Iterator[None]:
     """Report a trial that goes on for long, and where one stands still outside a debugger."""
     from capbench.compiling.clock import CLOCK, ROUND, SEED
 
@@ -78,7 +78,7 @@ def _watched(work: int, watch: Watcher) -> Iterator[None]:
         seen, since = None, time.monotonic()
         while not done.wait(STATUS_SECONDS):
             position, now = CLOCK.position.tolist(), time.monotonic()
-            status = Status(work, position[SEED], position[ROUND], now)
+            status = Status(task, position[SEED], position[ROUND], now)
             if position != seen or CLOCK.is_compiling:
                 seen, since = position, now
                 watch(status)

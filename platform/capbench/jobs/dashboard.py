@@ -5,6 +5,8 @@ import logging
 import os
 import re
 import secrets
+import shlex
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
@@ -15,15 +17,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 import requests
-from tenacity import (
-    Retrying,
-    retry,
-    retry_if_exception_type,
-    retry_if_not_exception_type,
-    stop_after_attempt,
-    stop_after_delay,
-    wait_fixed,
-)
+import tenacity
 
 from capbench.errors import CapbenchError, InputError
 from capbench.execution.ray.own_driver import WRONG_TOKEN, token_mode
@@ -40,6 +34,9 @@ _TRIES = 3  # of a request that gets no answer
 _SETUP_SECONDS = 600  # Ray's own limit for --pip
 _AWAY_SECONDS = 60
 _RAYS_OWN_LINES = re.compile(r"\A(.*(Runtime env is setting up|Running entrypoint for job).*\n)+")
+
+
+_print = partial(print, end="", flush=True)
 
 
 def _headers() -> dict[str, str]:
@@ -60,9 +57,9 @@ def _job_client(auth: Any) -> Any:
     from ray.job_submission import JobSubmissionClient
 
     class Client(JobSubmissionClient):
-        @retry(
-            retry=retry_if_exception_type(requests.ReadTimeout),
-            stop=stop_after_attempt(_TRIES),
+        @tenacity.retry(
+            retry=tenacity.retry_if_exception_type(requests.ReadTimeout),
+            stop=tenacity.stop_after_attempt(_TRIES),
             reraise=True,
         )
         def _do_request(self, method: str, *args: Any, **kwargs: Any) -> Any:
@@ -134,9 +131,9 @@ class Dashboard:
                 raise CapbenchError(f"no Ray dashboard at {self.shown}: {cause}") from None
             raise CapbenchError(f"the cluster at {self.shown}: {text[:300]}") from None
 
-    def submit(self, submission: "Submission", pip: Sequence[str]) -> str:
+    def submit(self, submission: "Submission", pip: Sequence[str] | None) -> str:
         """Upload and start a job. Gives its id."""
-        plans, job = submission.order.plans, f"capbench-{secrets.token_hex(4)}"
+        plans, job = submission.plans, f"capbench-{secrets.token_hex(4)}"
         environment: dict[str, Any] = {"pip": list(pip)} if pip else {}
         environment["config"] = {
             "setup_timeout_seconds": int(min(max(patience(), _SETUP_SECONDS), 1e9))
@@ -159,7 +156,13 @@ class Dashboard:
                     self.status(job)
                 except CapbenchError:
                     raise error from None
+        print(f"Submitted {job} to {self.shown}.", file=sys.stderr)
         return job
+
+    def way_back(self, job: str) -> str:
+        where = f"{job} --address {shlex.quote(self.shown)}"
+        follow, stop = f"capbench jobs logs {where} --follow", f"capbench jobs stop {where}"
+        return f"Follow it: {follow}\nStop it: {stop}"
 
     def rows(self) -> list[dict[str, str]]:
         """Each job's id, status, start, owner and scenarios."""
@@ -192,13 +195,21 @@ class Dashboard:
             time.sleep(0.3)
         return self.status(job)
 
-    def follow(self, job: str, write: Callable[[str], None]) -> int:
+    def follow(self, job: str, write: Callable[[str], None] = _print) -> int:
         """Pass the log on until the job ends, and give its exit status."""
+        print("Ctrl-C detaches.", file=sys.stderr)
+        try:
+            return self._follow(job, write)
+        except KeyboardInterrupt:
+            print(f"\nDetached; the job goes on.\n{self.way_back(job)}", file=sys.stderr)
+            raise
+
+    def _follow(self, job: str, write: Callable[[str], None]) -> int:
         shown, began = 0, time.monotonic()
-        patiently = Retrying(
-            retry=retry_if_not_exception_type((InputError, KeyboardInterrupt)),
-            stop=stop_after_delay(_AWAY_SECONDS),
-            wait=wait_fixed(1),
+        patiently = tenacity.Retrying(
+            retry=tenacity.retry_if_not_exception_type((InputError, KeyboardInterrupt)),
+            stop=tenacity.stop_after_delay(_AWAY_SECONDS),
+            wait=tenacity.wait_fixed(1),
             reraise=True,
         )
         while True:

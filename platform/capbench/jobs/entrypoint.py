@@ -39,30 +39,28 @@ def _run(private: Path) -> None:
     submission.enter(private)
     if address := _own_cluster():
         os.environ["RAY_ADDRESS"] = address
-    order, reporter = submission.order, Reporter()
-    uri = order.location.uri or os.environ.get("MLFLOW_TRACKING_URI", "")
-    order = replace(order, location=server(uri, order.location.project))
+    options, reporter = submission.options, Reporter()
+    uri = options.location.uri or os.environ.get("MLFLOW_TRACKING_URI", "")
+    options = replace(options, location=server(uri, options.location.project))
     try:
-        Store(order.location, reporter.warn)
+        Store(options.location, reporter.warn)
     except StoreError as error:
         raise InputError(f"the cluster cannot use {error}. {START_A_SERVER}") from None
 
     def show(finished: runner.Finished) -> None:
-        reporter.say(f"The results, plots and report are in MLflow at {order.location}.")
+        reporter.say(f"The results, plots and report are in MLflow at {options.location}.")
         print_sheets(end_of_run(finished.boards))
         sys.stdout.flush()
 
     if submission.search_options is None:
-        finished = runner.execute(order, show=show)
+        finished = runner.execute(submission.plans, options, show)
     else:
         from capbench.tuning.tuner import tune
 
-        finished = tune(
-            order,
-            submission.search_options,
-            lambda found: print(f"\n{WINNERS}{json.dumps(found)}"),
-            show,
-        )
+        def announce(winners: object) -> None:
+            print(f"\n{WINNERS}{json.dumps(winners)}")
+
+        finished = tune(submission.plans[0], options, submission.search_options, announce, show)
     sys.exit(1 if finished.failed else 0)
 
 

@@ -14,9 +14,10 @@ from functools import cache
 from pathlib import Path
 
 from capbench.errors import InputError
+from capbench.execution.ray.shipping import archive_of
 from capbench.jobs import start
 from capbench.runs.options import Options
-from capbench.runs.order import Order, order_of
+from capbench.runs.plan import Plan, plans_of
 from capbench.scenario.loading import Scenario
 from capbench.tuning.search_options import SearchOptions
 from capbench_tracking.store.location import Location
@@ -42,12 +43,13 @@ START_A_SERVER = (
 
 @dataclass(frozen=True, repr=False)
 class Submission:
-    """An order for a cluster. An empty URI in it means the cluster's own server.
+    """A run for a cluster. An empty URI in its options means the cluster's own server.
 
     It travels as a file, since Ray shows a job's command and environment in its logs and pages.
     """
 
-    order: Order
+    plans: list[Plan]
+    options: Options
     environment: dict[str, str]
     certificates: dict[str, bytes]  # by the variable that names each
     search_options: SearchOptions | None = None  # if it tunes first
@@ -65,7 +67,7 @@ class Submission:
         wanted = (
             re.match(r"([\w-]+).*>=([\d.]+)$", r) for r in package.get_all("Requires-Dist", [])
         )
-        plugins = (plugin for plan in self.order.plans for plugin in plan.scenario.with_inner)
+        plugins = (plugin for plan in self.plans for plugin in plan.scenario.with_inner)
         by_value = any(plugin.code.pickled for plugin in plugins)
         unused = {"python-calamine", "markdown-it-py", *([] if self.search_options else ["optuna"])}
         return {
@@ -90,16 +92,16 @@ class Submission:
 
         with (folder / FILE).open("wb") as file:
             Packer(file).dump(self)
-        needs = self._needs() | {"code": stored(self.order.archive())}
+        needs = self._needs() | {"code": stored(self.options.shipped or b"")}
         (folder / start.NEEDS).write_text(json.dumps(needs))
         shutil.copyfile(start.__file__, folder / start.SCRIPT)
         if (size := sum(path.stat().st_size for path in folder.iterdir())) > _UPLOAD_BYTES:
             raise InputError(self._too_large(size))
 
     def _too_large(self, size: int) -> str:
-        plugins = (plugin for plan in self.order.plans for plugin in plan.scenario.plugins)
+        plugins = (plugin for plan in self.plans for plugin in plan.scenario.plugins)
         parts = {", ".join(plugin.data.files): len(plugin.data.archive) for plugin in plugins}
-        parts["the code with its packages"] = len(self.order.archive())
+        parts["the code with its packages"] = len(self.options.shipped or b"")
         largest = sorted(parts, key=parts.__getitem__, reverse=True)[:3]
         listed = "; ".join(f"{name}, {parts[name] / 2**20:.0f} MiB" for name in largest if name)
         return (
@@ -135,14 +137,17 @@ def server(tracking_uri: str, project: str | None) -> Location:
 
 
 def submission_of(
-    scenarios: Sequence[Scenario], options: Options, tracking_uri: str | None, project: str | None
+    scenarios: Sequence[Scenario],
+    options: Options,
+    tracking_uri: str | None = None,
+    search: SearchOptions | None = None,
 ) -> Submission:
     """Resolve here all that the cluster could not: policies, versions, the owner, provenance."""
     uri = tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")
-    location = server(uri, project) if uri else replace(Location.of(None, project), uri="")
+    location = server(uri, options.location.project) if uri else replace(options.location, uri="")
     environment = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
     # A path that is no file here is taken to be one on the head.
     paths = {name: Path(os.environ.get(name, "")) for name in _CERTIFICATES}
     certificates = {name: path.read_bytes() for name, path in paths.items() if path.is_file()}
-    order = order_of(scenarios, location, options)
-    return Submission(replace(order, shipped=order.archive()), environment, certificates)
+    options = replace(options, location=location, shipped=archive_of(scenarios))
+    return Submission(plans_of(scenarios, options), options, environment, certificates, search)

@@ -10,8 +10,7 @@ import yaml
 
 from capbench.common import limits
 from capbench.errors import InputError
-from capbench.loadtest.fitting import Arm, Noise, rounded
-from capbench.loadtest.latency import reward_at
+from capbench.loadtest.fitting import Arm, Noise, reward_at, rounded
 from capbench.loadtest.split import Split, best_split
 from capbench.loadtest.text import printable
 from capbench.parsing.notation import number_in

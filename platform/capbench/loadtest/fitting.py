@@ -1,17 +1,62 @@
-"""The capacity model fitted to each arm, how far to trust it, and the noise."""
+"""Each arm's curve and latency, the capacity that fits it, how far to trust it, and the noise."""
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from capbench.loadtest.latency import within
+from capbench.common import limits
 from capbench.loadtest.measurements import Points
 from capbench.loadtest.text import listed
 from capbench.worlds.curves import fit_capacity
+
+Curve = Mapping[int, float]
+
+
+def reward_at(curve: Curve, plays: float) -> float:
+    return float(np.interp(plays, [0, *curve], [0, *curve.values()]))
+
+
+def latency_at(latency: Curve, plays: float) -> float:
+    """Past the last load throughput is flat, so by Little's law latency grows as the load."""
+    last = max(latency)
+    return float(np.interp(plays, [*latency], [*latency.values()])) * max(plays / last, 1)
+
+
+def crossings(latency: Curve, target: float) -> list[int]:
+    """The loads that meet the target while the next misses it, or the other way about."""
+    last = max(latency)
+    exact = [
+        a + (b - a) * (target - latency[a]) / (latency[b] - latency[a])
+        for a, b in pairwise(latency)
+        if (latency[a] > target) != (latency[b] > target)
+    ]
+    if 0 < latency[last] <= target:
+        exact.append(last * target / latency[last])
+    near = {
+        n for x in exact if x < limits.PLAYS for n in range(math.floor(x) - 1, math.ceil(x) + 1)
+    }
+    return sorted(
+        n for n in near if n and meets(latency, target, n) != meets(latency, target, n + 1)
+    )
+
+
+def meets(latency: Curve, target: float, plays: int) -> bool:
+    return latency_at(latency, plays) <= target * (1 + 1e-12)
+
+
+def within(curve: Curve, latency: Curve, target: float) -> dict[int, float]:
+    """The curve with a cliff wherever its latency crosses the target."""
+    edges = [n + step for n in crossings(latency, target) for step in (0, 1)]
+    return {
+        n: float(f"{reward_at(curve, n):.12g}") if meets(latency, target, n) else 0.0
+        for n in sorted({*curve, *edges})
+    }
+
 
 POOR_FIT = 0.9  # R²
 STILL_RISING = 0.1  # the gain for twice the plays, at the pace of the last step
@@ -22,24 +67,17 @@ LARGE_NOISE = 0.25
 
 @dataclass(frozen=True)
 class Arm:
-    """An arm's measurements and the least-squares fit of utility × min(plays, capacity).
-
-    Attributes:
-        curve: the mean reward by rising plays, which is what is fitted.
-        r_squared: None where the means are all equal.
-        latency: the mean latency by rising plays, where it is known.
-        earned: the curve, less the loads that miss the latency's `target`.
-    """
+    """An arm's measurements and the least-squares fit of utility × min(plays, capacity)."""
 
     name: str
     points: Points
-    curve: dict[int, float]
+    curve: dict[int, float]  # the mean reward by rising plays, which is what is fitted
     capacity: int
     utility: float
-    r_squared: float | None
-    latency: dict[int, float]
+    r_squared: float | None  # None where the means are all equal
+    latency: dict[int, float]  # the mean latency by rising plays, where it is known
     target: float | None
-    earned: dict[int, float]
+    earned: dict[int, float]  # the curve, less the loads that miss the latency's `target`
 
 
 class Noise(NamedTuple):

@@ -25,11 +25,7 @@ Points = dict[int, list[float]]
 
 @dataclass(frozen=True)
 class LoadTest:
-    """The arms in order of their names, whatever the order of the rows.
-
-    Attributes:
-        taken: for each tool that was recognised, a sentence on the fields that were used.
-    """
+    """The arms in order of their names, whatever the order of the rows."""
 
     arms: dict[str, Points]
     latencies: dict[str, Points]
@@ -37,7 +33,7 @@ class LoadTest:
     reward_name: str
     latency_name: str
     files: list[Path]
-    taken: list[str]
+    taken: list[str]  # for each tool that was recognised, a sentence on the fields that were used
     warnings: list[str]
 
 

@@ -11,8 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
-from capbench.loadtest.fitting import POOR_FIT, Arm
-from capbench.loadtest.latency import crossings, meets
+from capbench.loadtest.fitting import POOR_FIT, Arm, crossings, meets
 from capbench.loadtest.text import printable
 from capbench_tracking.plots.style import house_style, plain_text
 

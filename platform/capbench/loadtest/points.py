@@ -82,7 +82,7 @@ def measure(table: Table, choices: Choices, warnings: list[str]) -> ArmPoints:
         _keep_steady(table, tool, choices, arm_at, warnings)
     timed = [table.column(latency)] if latency else []
     is_asked_for = bool(choices.latency_column or choices.latency_target)
-    columns = [*at.values(), *timed * is_asked_for]
+    columns = [*at.values(), *(timed if is_asked_for else [])]
     mark = MARKS[choices.decimal] if choices.decimal else decimal_mark(table, table.rows, columns)
 
     def figure(way: Way, row: Row) -> float:

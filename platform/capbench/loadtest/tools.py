@@ -16,13 +16,7 @@ class Way(NamedTuple):
 
 
 class Tool(NamedTuple):
-    """`marks` are the fields that it is known by. Of `plays` and `latency`, the first found counts.
-
-    Attributes:
-        settings: fields that describe the workload, and so should be the same within an arm.
-        window: for a row a second, the seconds that its throughput is a mean over.
-        totals: the column and the value that mark its rows for all requests together.
-    """
+    """`marks` are the fields that it is known by. The first way and latency found count."""
 
     name: str
     marks: tuple[str, ...]
@@ -30,8 +24,10 @@ class Tool(NamedTuple):
     reward: Way
     unit: str
     latency: tuple[str, ...]
+    # Fields that describe the workload, and so should be the same within an arm.
     settings: tuple[str, ...] = ()
-    window: int = 0
+    window: int = 0  # for a row a second, the seconds that its throughput is a mean over
+    # The column and the value that mark its rows for all requests together.
     totals: tuple[str, str] | None = None
     note: str = ""
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from capbench.common.arrays import Floats, Ints
+from capbench.common.values import Floats, Ints
 from capbench.contracts.environment import Environment
 from capbench.worlds.instance import Instance
 

@@ -1,14 +1,12 @@
 """YAML as people save it, read into plain data with the line of every key.
 
-PyYAML parses; the values are built here from its events. That keeps YAML 1.1's surprises out
-(`no` as false, `010` as 8, `1e-3` as text), gives tags no way to run code, and lets every limit
-apply before anything large is made.
+PyYAML composes the nodes, and we say what a plain value means. Its own meanings are YAML 1.1's
+(`no` as false, `010` as 8, `1e-3` as text), and a 1.2 library would read the label 1.10 as 1.1.
 """
 
-import itertools
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -75,14 +73,14 @@ def read_text(text: str, source: str) -> Document:
     # Text pasted from a web page brings no-break spaces, and editors leave tabs at line ends.
     text = re.sub(r"(?m)(?<![ \t])[ \t]+$", "", text.replace("\u00a0", " ").rstrip("\x1a"))
     try:
-        events = yaml.parse(text, Loader=yaml.SafeLoader)
-        builder = _Builder(document, events, text)
-        for event in events:
-            if isinstance(event, yaml.NodeEvent):
-                value = builder.value(event, ())
-                if value is not None and document.data is not None:
-                    raise builder.error(event, (), "a file holds one scenario; this is a second")
-                document.data = document.data if value is None else value
+        builder = _Builder(document, text)
+        for node in yaml.compose_all(text, _Loader):
+            value = builder.value(node, ())
+            if value is not None and document.data is not None:
+                raise builder.error(node, (), "a file holds one scenario; this is a second")
+            document.data = document.data if value is None else value
+    except RecursionError:
+        raise document.error((), f"is nested more than {limits.NESTING} deep") from None
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(document, text, error) from None
     except yaml.reader.ReaderError as error:
@@ -99,6 +97,8 @@ def _syntax_error(document: Document, text: str, error: yaml.MarkedYAMLError) ->
         cause = "this is a Markdown fence, not YAML. Remove the lines that begin with ```."
     elif "\t" in content:
         cause = "YAML does not allow tabs here. Replace them with spaces."
+    elif "alias" in cause or "anchor" in str(error.context):
+        cause += " An alias needs one anchor of its name above it."
     elif error.context_mark and re.search("flow|quoted", error.context or ""):
         line = error.context_mark.line
         cause += " Is a bracket or a quote that opens on this line left open?"
@@ -110,101 +110,81 @@ def _syntax_error(document: Document, text: str, error: yaml.MarkedYAMLError) ->
     return document.error_at(line + 1, (), cause)
 
 
+class _Loader(yaml.BaseLoader):
+    def resolve(self, *arguments: Any) -> None:
+        """A node has a tag only if the file gives it one."""
+
+
 class _Builder:
-    def __init__(self, document: Document, events: Iterator[Any], text: str) -> None:
-        self._document = document
-        self._events = events
-        self._text = text
-        self._anchors: dict[str, tuple[Any, int, int]] = {}  # value, size and height
-        self._values = 0
-        self._deepest = 0
+    def __init__(self, document: Document, text: str) -> None:
+        self._document, self._text, self._values = document, text, 0
+        self._built: dict[tuple[Any, int], tuple[Any, int]] = {}  # by node and depth, with its size
 
-    def error(self, event: Any, key: Key, cause: str) -> InputError:
-        return self._document.error_at(event.start_mark.line + 1, key, cause)
+    def error(self, node: Any, key: Key, cause: str) -> InputError:
+        return self._document.error_at(node.start_mark.line + 1, key, cause)
 
-    def _until(self, end: type) -> Iterator[Any]:
-        return itertools.takewhile(lambda event: not isinstance(event, end), self._events)
+    def value(self, node: Any, key: Key, as_text: bool = False) -> Any:
+        self._values += 1
+        self._check_size(key)
+        if len(key) > limits.NESTING:
+            raise self.error(node, key[:3], f"is nested more than {limits.NESTING} deep")
+        if node.tag not in (None, "tag:yaml.org,2002:str"):
+            raise self.error(node, key, f"YAML tags such as {node.tag} are not allowed")
+        if not isinstance(node, yaml.ScalarNode):
+            return self._collection(node, key)
+        if node.style or node.tag or (as_text and node.value):
+            return node.value
+        number = number_in(node.value)
+        return _WORDS.get(node.value, node.value) if number is None else number
 
-    def _count(self, event: Any, key: Key, size: int, height: int) -> None:
-        self._values += size
-        self._deepest = max(self._deepest, len(key) + height)
+    def _check_size(self, key: Key) -> None:
         if self._values > limits.VALUES:
-            raise self.error(event, key, f"passes {limits.VALUES:,} values, aliases expanded")
-        if self._deepest > limits.NESTING:
-            raise self.error(event, key[:3], f"is nested more than {limits.NESTING} deep")
+            cause = f"passes {limits.VALUES:,} values, aliases expanded"
+            raise self._document.error(key[:1], cause)
 
-    def value(self, event: Any, key: Key, as_text: bool = False) -> Any:
-        if isinstance(event, yaml.AliasEvent):
-            if event.anchor not in self._anchors:
-                raise self.error(event, key, f"no complete anchor &{event.anchor} stands above")
-            value, size, height = self._anchors[event.anchor]
-            self._count(event, key, size, height)
-            return value
-        if event.tag not in (None, "tag:yaml.org,2002:str"):
-            raise self.error(event, key, f"YAML tags such as {event.tag} are not allowed")
-        before, outer, self._deepest = self._values, self._deepest, 0
-        self._count(event, key, 1, 0)
-        if isinstance(event, yaml.ScalarEvent):
-            value = self._scalar(event, key, as_text)
-        elif isinstance(event, yaml.SequenceStartEvent):
-            value = self._list(key)
-        else:
-            value = self._mapping(key)
-        if event.anchor:
-            self._anchors[event.anchor] = (value, self._values - before, self._deepest - len(key))
-        self._deepest = max(outer, self._deepest)
+    def _collection(self, node: Any, key: Key) -> Any:
+        """An alias is built once, but counts every time."""
+        if known := self._built.get((node, len(key))):
+            self._values += known[1]
+            self._check_size(key)
+            return known[0]
+        before, is_list = self._values, isinstance(node, yaml.SequenceNode)
+        value = self._list(node, key) if is_list else self._mapping(node, key)
+        self._built[node, len(key)] = value, self._values - before
         return value
 
-    def _scalar(self, event: Any, key: Key, as_text: bool) -> Any:
-        if event.style or event.tag or (as_text and event.value):
-            return event.value
-        number = number_in(event.value)
-        return _WORDS.get(event.value, event.value) if number is None else number
-
-    def _list(self, key: Key) -> list[Any]:
-        items: list[Any] = []
-        tight, spaced, start = None, False, None
-        for event in self._until(yaml.SequenceEndEvent):
-            place = (*key, len(items))
-            self._document.lines[place] = event.start_mark.line + 1
-            items.append(self.value(event, place))
-            if start is not None:
-                between = self._text[start : event.start_mark.index]
-                spaced |= between.startswith(", ")
-                if between == "," and all(type(item) is int for item in items[-2:]):
-                    tight = event
-            start = event.end_mark.index
-        if tight is not None and spaced:
-            raise self.error(
-                tight,
-                key,
-                "has a comma between two digits. Write decimals with a point, "
-                "or put a space after every comma",
-            )
+    def _list(self, node: Any, key: Key) -> list[Any]:
+        items = []
+        for place, item in enumerate(node.value):
+            self._document.lines[*key, place] = item.start_mark.line + 1
+            items.append(self.value(item, (*key, place)))
+        # `[1,5, 2,5]` is more likely two numbers with decimal commas than four.
+        gaps = [self._text[a.end_mark.index : b.start_mark.index] for a, b in pairwise(node.value)]
+        pairs = zip(gaps, pairwise(map(type, items)), strict=True)
+        if (",", (int, int)) in pairs and any(gap.startswith(", ") for gap in gaps):
+            advice = "Write decimals with a point, or put a space after every comma"
+            raise self.error(node, key, f"has a comma between two digits. {advice}")
         return items
 
-    def _mapping(self, key: Key) -> dict[Any, Any]:
-        own: dict[Any, Any] = {}
-        merged: dict[Any, Any] = {}
-        lines: dict[Any, int] = {}
-        for event in self._until(yaml.MappingEndEvent):
-            if not hasattr(event, "value"):
-                raise self.error(event, key, "a key must be a word or a number")
-            name = self._scalar(event, key, as_text=key[-1:] == ("curves",))
-            place = (*key, name)
+    def _mapping(self, node: Any, key: Key) -> dict[Any, Any]:
+        own, merged, lines = dict[Any, Any](), dict[Any, Any](), dict[Any, int]()
+        for left, right in node.value:
+            if not isinstance(left, yaml.ScalarNode):
+                raise self.error(left, key, "a key must be a word or a number")
+            name = self.value(left, key, as_text=key[-1:] == ("curves",))
+            place, start = (*key, name), left.start_mark.index
             if name in lines:
-                raise self.error(event, place, f"is given twice; first on line {lines[name]}")
-            lines[name] = self._document.lines[place] = event.start_mark.line + 1
+                raise self.error(left, place, f"is given twice; first on line {lines[name]}")
+            lines[name] = self._document.lines[place] = left.start_mark.line + 1
             as_text = name in _TEXT_KEYS and "params" not in key and "sweep" not in key
-            value = self.value(next(self._events), place, as_text)
-            start = event.start_mark.index
+            value = self.value(right, place, as_text)
             if value is None and re.fullmatch(r"\d,\d", self._text[start - 2 : start + 1]):
-                raise self.error(event, key, "has a comma in a number. Write decimals with a point")
-            if name != "<<" or event.style:
+                raise self.error(left, key, "has a comma in a number. Write decimals with a point")
+            if name != "<<" or left.style:
                 own[name] = value
                 continue
             for other in reversed(value if isinstance(value, list) else [value]):
                 if not isinstance(other, dict):
-                    raise self.error(event, place, "can merge only mappings")
+                    raise self.error(left, place, "can merge only mappings")
                 merged.update(other)
         return {**merged, **own}

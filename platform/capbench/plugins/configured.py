@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from capbench.common.streams import stream
-from capbench.contracts.problem import Problem
+from capbench.contracts.policy import Problem
 from capbench.errors import FieldError, InputError, NotApplicable
 from capbench.parsing.calls import call_form
 from capbench.plugins import parameters, registry
@@ -20,8 +20,8 @@ from capbench.plugins.files import Data, data_of, items_in, map_items, map_paths
 from capbench.plugins.finding import summary_of
 from capbench.plugins.kinds import POLICY, Kind
 from capbench.plugins.makers import PolicyMaker
+from capbench.plugins.versions.by_value import by_value
 from capbench.plugins.versions.code import Code, hashed
-from capbench.plugins.versions.pickling import by_value
 
 # A class that `is_cheap_to_make` is tried on this, to find a bad parameter before anything starts.
 _ANY_PROBLEM = Problem(arms=1, plays=1, horizon=1, sigma=1.0, scarce=True)
@@ -29,30 +29,21 @@ _ANY_PROBLEM = Problem(arms=1, plays=1, horizon=1, sigma=1.0, scarce=True)
 
 @dataclass(frozen=True, kw_only=True)
 class Plugin:
-    """One version of a plugin.
-
-    Attributes:
-        given: the parameters that were given, as plain data.
-        params: all parameters, defaults filled in, as plain data.
-        arguments: the given parameters as they were given, pickled.
-        converts: whether a parameter is an array, an enum or a path.
-        inner: the policies among its parameters, by how they were given. `data` has their files.
-        ranges: those that its class brings for `tune`, as a scenario would give them.
-        needs_rounds: for a metric, whether it needs every round of a trial.
-    """
+    """One version of a plugin."""
 
     kind: Kind
     code: Code
     version: str
     summary: str
-    given: dict[str, Any]
-    params: dict[str, Any]
-    arguments: bytes
+    given: dict[str, Any]  # the parameters that were given, as plain data
+    params: dict[str, Any]  # all parameters, defaults filled in, as plain data
+    arguments: bytes  # the given parameters as they were given, pickled
     data: Data
-    converts: bool
+    converts: bool  # whether a parameter is an array, an enum or a path
+    # The policies among its parameters, by how they were given. `data` has their files.
     inner: dict[str, "Plugin"]
-    ranges: dict[str, Any]
-    needs_rounds: bool
+    ranges: dict[str, Any]  # those that its class brings for `tune`, as a scenario would give them
+    needs_rounds: bool  # for a metric, whether it needs every round of a trial
 
     @property
     def with_inner(self) -> list["Plugin"]:

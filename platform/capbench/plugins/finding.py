@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from capbench.errors import InputError, nearest
-from capbench.plugins.kinds import ENVIRONMENT, METRIC, Kind
+from capbench.plugins.kinds import ENVIRONMENT, Kind
 from capbench.plugins.versions import sources
 from capbench.plugins.versions.behaviour import behaviour
+from capbench.plugins.versions.by_value import by_value, transcript
 from capbench.plugins.versions.code import (
     Code,
     hashed,
@@ -20,11 +21,9 @@ from capbench.plugins.versions.code import (
     with_imports_as_they_run,
 )
 from capbench.plugins.versions.libraries import beyond_ours
-from capbench.plugins.versions.pickling import by_value
 from capbench.plugins.versions.recorded import OURS, VERSIONS
 from capbench.plugins.versions.snapshot import Snapshot
 from capbench.plugins.versions.sources import Source
-from capbench.plugins.versions.transcript import transcript
 
 
 def summary_of(plugin: Any) -> str:
@@ -95,8 +94,8 @@ def _from_source(
 
 
 def _digest(kind: Kind, found: Sequence[Source], root: str) -> str:
-    """A metric may stand in an environment's file, and editing it must keep the setting."""
-    counted = sources.without_unused(found, METRIC.leading[0]) if kind is ENVIRONMENT else found
+    """Stored settings are known by the statements of their environments alone."""
+    counted = map(sources.statements_of, found) if kind is ENVIRONMENT else found
     return sources.digest(counted, root)
 
 

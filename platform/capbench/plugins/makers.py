@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from pydantic_core import core_schema
 
-from capbench.contracts.policy import Policy
-from capbench.contracts.problem import Problem
+from capbench.contracts.policy import Policy, Problem
 from capbench.errors import InputError
 from capbench.parsing.calls import split_call
 from capbench.plugins import registry

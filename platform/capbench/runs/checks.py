@@ -4,42 +4,41 @@ A plugin may read anything: a file, a variable, a library. We cannot see all tha
 compare its results. The same check shows whether a seed fixes a new plugin's result.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from capbench.common import limits
-from capbench.execution.backend import Backend
-from capbench.execution.recipe import Recipe, rounds_to_check
-from capbench.execution.work import Batch, Outcome
+from capbench.execution.entry import Entry, rounds_to_check
+from capbench.execution.tasks import Backend, Outcome
 from capbench.runs.progress import Reporter
-from capbench.runs.watching import Watch
-from capbench.scenario.schema import ResourceKeys
+from capbench.runs.watching import batches
+from capbench_tracking.measures import ROUND_ROW
 from capbench_tracking.records import Readings, differences
 
 TRIAL = "trial"  # begins the keys of a trial's own readings; a metric's begin with its version
 ROUNDS = f"{TRIAL}/rounds"  # only where it was cut short
-_COLUMNS = ("regret", "convergence_time", "optimal_from", "wrong_capacities", "best_value")
 
 
-def readings_of(recipe: Recipe, outcome: Outcome) -> Readings:
-    """What a play of a recipe gave. If it was cut short, only its regret says anything."""
-    player = recipe.policy or next(iter(recipe.setting.plugins), None)
-    libraries = outcome.libraries or {}
+def readings_of(entry: Entry, outcome: Outcome) -> Readings:
+    """What a play of an entry gave. If it was cut short, only its regret says anything."""
+    player = entry.policy or next(iter(entry.setting.plugins), None)
     own: dict[str, Any] = {"status": outcome.status}
-    own |= _libraries(libraries.get(player.version, {}) if player else {})
-    if outcome.status == "ok" and recipe.rounds is None:
-        own |= {name: getattr(outcome, name) for name in _COLUMNS}
-        own |= {f"diagnostics.{name}": value for name, value in (outcome.diagnostics or {}).items()}
-    elif outcome.details:
-        own |= {"regret": outcome.regret, "rounds": int(outcome.details["rounds"]["round"][-1])}
-    if recipe.policy is None and outcome.diagnostics:
-        own |= {"best_value": outcome.best_value, **outcome.diagnostics}
+    own |= _libraries(outcome.libraries.get(player.version, {}) if player else {})
+    values = outcome.values if outcome.status == "ok" else {}
+    if entry.rounds is None or entry.policy is None:
+        own |= {name: value for name, value in values.items() if name != "seconds"}
+    if entry.rounds is not None and outcome.rounds:
+        last = np.frombuffer(outcome.rounds, ROUND_ROW)[-1]
+        own |= {"regret": values["regret"], "rounds": int(last["round"])}
+    if entry.policy is None:  # the probe's diagnostics are no times, and may not vary
+        own = {name.removeprefix("diagnostics."): value for name, value in own.items()}
     found = {f"{TRIAL}/{name}": value for name, value in own.items()}
-    for version, measured in (outcome.metrics or {}).items():
+    for version, measured in outcome.metrics.items():
         own = {"value": "an error" if measured.error else measured.value}
-        own |= _libraries(libraries.get(version, {}))
+        own |= _libraries(outcome.libraries.get(version, {}))
         found |= {f"{version}/{name}": value for name, value in own.items()}
     return found
 
@@ -48,41 +47,32 @@ def _libraries(versions: Mapping[str, str]) -> dict[str, str]:
     return {f"library {name}": version for name, version in versions.items()}
 
 
-def shortened(recipe: Recipe, outcome: Outcome) -> tuple[Recipe, Outcome]:
+def shortened(entry: Entry, outcome: Outcome) -> tuple[Entry, Outcome]:
     """A trial whole if it is quick. Else its first rounds, and what it had come to by then."""
-    rounds = rounds_to_check(recipe.setting.horizon, outcome.seconds or 0)
-    if rounds >= recipe.setting.horizon or not outcome.details:
-        return recipe, outcome
-    return cut_at(recipe, outcome, rounds)
+    rounds = rounds_to_check(entry.setting.horizon, outcome.seconds)
+    if rounds >= entry.setting.horizon or not outcome.rounds:
+        return entry, outcome
+    return cut_at(entry, outcome, rounds)
 
 
-def cut_at(recipe: Recipe, outcome: Outcome, rounds: int) -> tuple[Recipe, Outcome]:
+def cut_at(entry: Entry, outcome: Outcome, rounds: int) -> tuple[Entry, Outcome]:
     """A trial that kept its rounds, as if it had ended with the last that is within `rounds`."""
-    assert outcome.details
-    table = outcome.details["rounds"]
-    kept = {name: table[name][table["round"] <= rounds] for name in ("round", "regret")}
-    short = outcome._replace(regret=float(kept["regret"][-1]), details={"rounds": kept}, metrics={})
-    return replace(recipe, rounds=int(kept["round"][-1]), metrics=[]), short
+    rows = np.frombuffer(outcome.rounds, ROUND_ROW)
+    kept = rows[rows["round"] <= rounds]
+    values = {"regret": float(kept["regret"][-1])}
+    short = outcome._replace(values=values, rounds=kept.tobytes(), metrics={})
+    return replace(entry, rounds=int(kept["round"][-1]), metrics=[]), short
 
 
 @dataclass(eq=False)
 class Check:
-    """One trial to play again.
+    """One trial to play again."""
 
-    Attributes:
-        name: its policy's label, or what else is checked.
-        stored: what it should give.
-        other_seed: another that is known to play.
-        found: what it gave, without what varies from play to play.
-    """
-
-    name: str
-    recipe: Recipe
+    entry: Entry
     seed: int
-    resources: ResourceKeys = field(default_factory=ResourceKeys)
-    stored: Readings = field(default_factory=dict)
-    other_seed: int | None = None
-    found: Readings = field(default_factory=dict)
+    stored: Readings = field(default_factory=dict)  # what it should give
+    other_seed: int | None = None  # another that is known to play
+    found: Readings = field(default_factory=dict)  # what it gave, less what varies on every play
 
     def contrast(self, key: str, then: Readings, now: Readings) -> str:
         """One difference in words."""
@@ -94,24 +84,23 @@ class Check:
         if name.startswith("library "):
             return f"the {name} was {old}, and is now {new}"
         rounds = then.get(ROUNDS)
-        trial = f"seed {self.seed}" + (" with random actions" if not self.recipe.policy else "")
+        trial = f"seed {self.seed}" + (" with random actions" if not self.entry.policy else "")
         trial += f", up to round {rounds:,.0f}," if rounds else ""
         return f"{trial} gave the {name} {old}, and played again, {new}"
 
     def irreproducible(self, then: Readings, now: Readings) -> Iterator[str]:
         """A sentence for each plugin that gave two results. Diagnostics may vary, as times do."""
         keys = [key for key in differences(then, now) if "/diagnostics." not in key]
-        playing = [p for p in self.recipe.plugins if p not in self.recipe.metrics]
-        theirs = [plugin for plugin in playing if plugin.needs_checks]
+        theirs = self.entry.users_plugins
         if (own := [key for key in keys if key.startswith(TRIAL)]) and theirs:
-            names = (self.name if p is self.recipe.policy else p.code.name for p in theirs)
+            names = (self.entry.label if p is self.entry.policy else p.code.name for p in theirs)
             yield (
                 f"{' or '.join(names)} is not reproducible: {self.contrast(own[0], then, now)}. "
                 "Its trials are kept, but a change in what it reads would go unseen. Draw only "
                 "from the `rng` that is handed in, and keep no state between trials. "
                 f"`capbench check-{theirs[0].kind.noun}` helps to find the cause."
             )
-        for metric in self.recipe.metrics if not own else ():
+        for metric in self.entry.metrics if not own else ():
             if (key := f"{metric.version}/value") in keys:
                 yield (
                     f"The metric {metric.code.name} is not reproducible: "
@@ -123,23 +112,15 @@ def play_once(
     checks: Sequence[Check], backend: Backend, reporter: Reporter, *, apart: bool = False
 ) -> list[Readings]:
     """With `apart`, each plays in a new process and after another trial, to show hidden state."""
-    works, found = [], [Readings() for _ in checks]
+    tasks, found = [], [Readings() for _ in checks]
     for check in checks:
-        recipe = replace(check.recipe, last_detailed=limits.SEED)
+        entry, process = replace(check.entry, last_detailed=limits.SEED), check.entry.process
         if apart:
             warm_up = check.seed if check.other_seed is None else check.other_seed
-            recipe = replace(recipe, warm_up=warm_up)
-        work = recipe.work([check.seed], check.resources)
-        works.append(replace(work, process=f"{work.process} apart") if apart else work)
-    if not works:
-        return []
-    watch = Watch([(check.name, check.recipe.setting.horizon) for check in checks], reporter)
-    with closing(backend.run(works, watch)) as events:
-        for event in events:
-            if isinstance(event, Batch):
-                found[event.work] = readings_of(checks[event.work].recipe, event.outcomes[0])
-            else:
-                reporter.warn(event)
+            entry, process = replace(entry, warm_up=warm_up), f"{process} apart"
+        tasks.append(entry.task([check.seed], process=process))
+    for batch in batches(backend, tasks, reporter):
+        found[batch.task] = readings_of(checks[batch.task].entry, batch.outcomes[0])
     return found
 
 
@@ -174,27 +155,26 @@ def verify(checks: Sequence[Check], backend: Backend, reporter: Reporter) -> Non
 class NewPlugins:
     """Keeps a trial of each version that had no stored result, to play it again at the end."""
 
-    _SECONDS, _SHARE = (
-        2.0,
-        0.05,
-    )  # the checks may take that long, and that share of the trials' time
+    # The checks may take this long, and this share of the trials' time.
+    _SECONDS, _SHARE = 2.0, 0.05
 
-    def __init__(self) -> None:
+    def __init__(self, proven: Iterable[Entry]) -> None:
+        self._proven = {tuple(p.version for p in entry.users_plugins) for entry in proven}
         self._chosen: dict[tuple[str, ...], tuple[Check, float]] = {}
         self._seconds = 0.0
 
-    def add(
-        self, name: str, recipe: Recipe, resources: ResourceKeys, outcomes: Sequence[Outcome]
-    ) -> None:
+    def add(self, entry: Entry, outcomes: Sequence[Outcome]) -> None:
+        if tuple(plugin.version for plugin in entry.users_plugins) in self._proven:
+            return
         done = [outcome for outcome in outcomes if outcome.status == "ok"]
-        self._seconds += sum(outcome.seconds or 0 for outcome in done)
-        versions = tuple(plugin.version for plugin in recipe.plugins if plugin.needs_checks)
-        if done and versions and (done[-1].details or versions not in self._chosen):
+        self._seconds += sum(outcome.seconds for outcome in done)
+        versions = tuple(plugin.version for plugin in entry.plugins if plugin.needs_checks)
+        if done and versions and (done[-1].rounds or versions not in self._chosen):
             # The latest, since a generator that is seeded on import gives the first trial twice.
-            short, outcome = shortened(recipe, done[-1])
-            check = Check(name, short, outcome.seed, resources, readings_of(short, outcome))
-            share = (short.rounds or recipe.setting.horizon) / recipe.setting.horizon
-            self._chosen[versions] = check, (outcome.seconds or 0) * share
+            short, outcome = shortened(entry, done[-1])
+            check = Check(short, outcome.seed, readings_of(short, outcome))
+            share = (short.rounds or entry.setting.horizon) / entry.setting.horizon
+            self._chosen[versions] = check, done[-1].seconds * share
 
     def check(self, backend: Backend, reporter: Reporter) -> None:
         """Play the cheapest again, and name each that gives another result."""

@@ -5,29 +5,25 @@ import sys
 from bdb import BdbQuit
 from collections.abc import Sequence
 
-from capbench.contracts.legality import checked_metric
 from capbench.errors import NotApplicable
-from capbench.execution.archives import unpack
-from capbench.execution.recipe import Recipe
+from capbench.execution.entry import Entry
 from capbench.scenario.loading import Scenario
 from capbench.simulation.failures import described
-from capbench.simulation.tracing import trace_of
 
 
 def debug(scenarios: Sequence[Scenario]) -> bool:
     """Whether all trials passed. Ctrl-C opens the debugger too, where a plugin hangs."""
     entries = [(s, at, c) for s in scenarios for at in s.settings for c in s.policies]
     for scenario, setting, policy in entries:
-        recipe = Recipe(policy.plugin, setting, [m.plugin for m in scenario.metrics], 0)
-        with recipe.loaded([unpack(plugin.data.archive) for plugin in recipe.plugins]) as loaded:
+        entry = Entry(policy.label, policy.plugin, setting, [m.plugin for m in scenario.metrics])
+        with entry.loaded() as loaded:
             for seed in scenario.seeds:
                 title = f"{policy.label} on {setting.name}, seed {seed}"
                 try:
                     trial = loaded.trial(seed)
                     print(f"{title}: {trial}")
                     for metric in scenario.metrics:
-                        value = loaded.metrics[metric.plugin.version](trace_of(trial))
-                        print(f"  {metric.label}: {checked_metric(value)}")
+                        print(f"  {metric.label}: {loaded.measure(metric.plugin.version, trial)}")
                 except NotApplicable as reason:
                     print(f"{title}: skipped: {reason}")
                 except BdbQuit:

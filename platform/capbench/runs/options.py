@@ -1,17 +1,19 @@
-"""The flags of a run that say where and how its trials are played."""
+"""The flags of a run that say where its trials are played and stored."""
 
 import os
 import sys
 import uuid
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from capbench.common.values import one_of, real, set_checked, whole
 from capbench.errors import InputError, argument
-from capbench.execution.backend import Backend, RaySetup
 from capbench.execution.local import ThisProcess
 from capbench.execution.ray.own_driver import OwnDriver
-from capbench_tracking.store.location import patience
+from capbench.execution.ray.shipping import archive_of
+from capbench.execution.tasks import Backend, RaySetup
+from capbench.scenario.loading import Scenario
+from capbench_tracking.store.location import Location, patience
 
 _TRIAL_RUN_SEEDS = 100
 
@@ -20,6 +22,7 @@ _TRIAL_RUN_SEEDS = 100
 class Options:
     """None leaves a choice to the environment or the default."""
 
+    location: Location = field(default_factory=Location.of)
     backend: str = "ray"
     address: str | None = None
     cpus: int | None = None
@@ -27,6 +30,7 @@ class Options:
     force: bool = False
     trial_runs: bool | None = None
     dry_run: bool = False
+    shipped: bytes | None = None  # the code that a submitted job has brought with it
 
     def __post_init__(self) -> None:
         one_of(argument("--backend"), self.backend, ("ray", "local"))
@@ -45,8 +49,8 @@ class Options:
         return seeds <= _TRIAL_RUN_SEEDS if self.trial_runs is None else self.trial_runs
 
 
-def open_backend(options: Options, archive: Callable[[], bytes]) -> Backend:
-    """The back end that the options choose. `archive` makes the code that a cluster needs.
+def open_backend(options: Options, scenarios: Sequence[Scenario]) -> Backend:
+    """The back end that the options choose, with the code that some scenarios need.
 
     A cluster that is not there fails now, before anything is stored.
     """
@@ -62,7 +66,7 @@ def open_backend(options: Options, archive: Callable[[], bytes]) -> Backend:
         "folder": os.getcwd(),
         "environment": {},
         "path": [os.path.abspath(entry) for entry in sys.path] if embedded else None,
-        "archive": None if embedded else archive(),
+        "archive": None if embedded else options.shipped or archive_of(scenarios),
     }
     setup = RaySetup(site, embedded, options.cpus, options.timeout, patience())
     if not callers:

@@ -1,10 +1,10 @@
 """A scenario as a request: the records and files that the store keeps of it."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -13,9 +13,13 @@ import numpy as np
 
 from capbench import theory
 from capbench.errors import InputError, NotApplicable
+from capbench.execution.entry import Entry
+from capbench.execution.tasks import Needs
 from capbench.plugins.configured import Plugin
 from capbench.plugins.versions.code import Code, hashed
-from capbench.runs import commands, provenance
+from capbench.runs import provenance
+from capbench.runs.options import Options
+from capbench.runs.sharing.trust import note_as_own
 from capbench.scenario.loading import Scenario
 from capbench.scenario.policies import PolicyEntry
 from capbench.scenario.setting import Family, Setting
@@ -24,6 +28,7 @@ from capbench.scenario.writing import Naming, as_yaml, policy_item, scenario_tex
 from capbench.worlds.instance import Instance
 from capbench_tracking.credentials import line_with_token
 from capbench_tracking.records import (
+    DETAILED_SEEDS,
     Bound,
     MetricRecord,
     PolicyRecord,
@@ -32,6 +37,7 @@ from capbench_tracking.records import (
     spans_of,
     spelled_seeds,
 )
+from capbench_tracking.store.location import current_owner
 
 SOURCE_FOLDERS = {"policy": "source", "environment": "environment", "metric": "metrics"}
 _BOUND_SEEDS = 100
@@ -46,7 +52,8 @@ _REGRET_BOUNDS: dict[Callable[[Instance, int], float], str] = {
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    """Made where the command is typed, so that a cluster needs none of the user's files.
+    """A scenario with its request. It is made where the command is typed, so that a cluster needs
+    none of the user's files.
 
     `replays` has the command that replays a trial, by setting name and label.
     """
@@ -56,11 +63,42 @@ class Plan:
     files: dict[str, bytes]
     replays: dict[tuple[str, str], str]
 
+    @cached_property
+    def entries(self) -> list[Entry]:
+        """Each once, however many labels it has."""
+        scenario = self.scenario
+        metrics = list({m.plugin.version: m.plugin for m in scenario.metrics}.values())
+        last_detailed = scenario.seeds[:DETAILED_SEEDS][-1]
+        return [
+            Entry(policy.label, policy.plugin, setting, metrics, needs_of(policy), last_detailed)
+            for setting in scenario.settings
+            for policy in {policy.version: policy for policy in scenario.policies}.values()
+        ]
+
+    def records(self, entry: Entry) -> tuple[SettingRecord, PolicyRecord]:
+        """What the request says of an entry."""
+        setting = next(each for each in self.request.settings if each.id == entry.setting.id)
+        return setting, next(each for each in self.request.policies if each.label == entry.label)
+
+
+def needs_of(policy: PolicyEntry) -> Needs:
+    return Needs(**dict(policy.resources))
+
+
+def plans_of(scenarios: Sequence[Scenario], options: Options) -> list[Plan]:
+    """The plans for some scenarios, in the name of the current owner."""
+    origin, owner = provenance.origin(), current_owner()
+    plans = [plan_of(scenario, owner, origin) for scenario in scenarios]
+    if not options.dry_run:
+        codes = {plugin.code for scenario in scenarios for plugin in scenario.with_inner}
+        note_as_own((source.text for code in codes for source in code.stored), options.location)
+    return plans
+
 
 def plan_of(scenario: Scenario, owner: str, origin: Mapping[str, str]) -> Plan:
     """The request for a scenario."""
     _refuse_tokens(scenario)
-    reproduce = commands.reproduce(scenario, origin["command"])
+    reproduce = provenance.reproduce(scenario, origin["command"])
     request = Request(
         scenario=scenario.name,
         description=scenario.description,
@@ -91,7 +129,7 @@ def plan_of(scenario: Scenario, owner: str, origin: Mapping[str, str]) -> Plan:
             },
         },
         replays={
-            (setting.name, policy.label): commands.replay(scenario, setting, policy)
+            (setting.name, policy.label): provenance.replay(scenario, setting, policy)
             for setting in scenario.settings
             for policy in scenario.policies
         },
@@ -156,7 +194,7 @@ def _files(plugins: Iterable[Plugin]) -> dict[str, str]:
 
 def _named(plugin: Plugin) -> dict[str, Any]:
     """As a scenario in the current folder would give it."""
-    name = commands.from_here(plugin.code.reference) or plugin.code.name
+    name = provenance.from_here(plugin.code.reference) or plugin.code.name
     return {"name": name, "params": plugin.params}
 
 
@@ -180,7 +218,7 @@ def _policy_record(policy: PolicyEntry) -> PolicyRecord:
         origin=" of ".join(map(_origin, codes)),
         source=hashed(*(code.digest for code in codes)) if codes[1:] else codes[0].digest,
         converts=policy.plugin.converts,
-        flag=commands.policy_flag(policy),
+        flag=provenance.policy_flag(policy),
         files=_files([policy.plugin]),
         item=policy_item(policy, _among(partial(folder_in_entry, policy.plugin))),
     )
@@ -204,7 +242,7 @@ def _setting_record(scenario: Scenario, setting: Setting) -> SettingRecord:
 
 def _bounds(scenario: Scenario, family: Family, horizon: int) -> Iterator[Bound]:
     """Each theorem that applies to all of the first instances, as its mean over them."""
-    if family.changes is not None or family.demand is not None:
+    if family.changes is not None or family.shared["demand"]:
         return
     seeds = scenario.seeds[: 1 if family.is_fixed else _BOUND_SEEDS]
     instances = [family.instance(seed) for seed in seeds]

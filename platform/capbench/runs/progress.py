@@ -11,7 +11,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 from rich.text import Text
 
 from capbench_tracking.credentials import redacted
-from capbench_tracking.formats.cells import printable
+from capbench_tracking.formats.sheets import printable
 
 _LINE_SECONDS = 15  # between progress lines where there is no terminal
 _FRAME_SECONDS = 0.1

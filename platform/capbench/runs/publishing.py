@@ -1,10 +1,11 @@
 """After the last trial: the boards, their plots, and what MLflow's pages show."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
-from capbench.runs.order import Order
+from capbench.runs.options import Options
 from capbench.runs.progress import Reporter
-from capbench.runs.targets import OpenRequest
+from capbench.runs.writer import Writer
 from capbench_tracking.boards.board import Board, Selection
 from capbench_tracking.boards.reading import read_board
 from capbench_tracking.pages import board_pages, run_pages, trial_runs
@@ -16,12 +17,12 @@ from capbench_tracking.store.store import Store
 
 
 def publish(
-    store: Store, opened: list[OpenRequest], order: Order, reporter: Reporter
+    store: Store, writers: Sequence[Writer], reporter: Reporter
 ) -> tuple[list[Board], list[Path]]:
     """Gives each request's board, and the file of its first plot."""
     boards, plots = [], []
-    reporter.begin("leaderboards and plots", len(opened))
-    for each in opened:
+    reporter.begin("leaderboards and plots", len(writers))
+    for each in writers:
         request = each.plan.request
         board = read_board(each.experiment, Selection(owner=request.owner), request)
         assert board is not None
@@ -29,23 +30,20 @@ def publish(
         run_pages.publish_entries(board)
         boards.append(board)
         pictures = run_pages.publish_request(each.run, board)
-        plots += _save_plots(board, pictures, order.location, reporter)[:1]
+        plots += _save_plots(board, pictures, store.location, reporter)[:1]
         reporter.advance(1)
     return boards, plots
 
 
-def publish_trials(opened: list[OpenRequest], order: Order, reporter: Reporter) -> None:
+def publish_trials(writers: Sequence[Writer], options: Options, reporter: Reporter) -> None:
     """Nobody need wait for these to see a leaderboard."""
-    nested = [
-        each for each in opened if order.options.wants_trial_runs(len(each.plan.scenario.seeds))
-    ]
+    nested = [each for each in writers if options.wants_trial_runs(len(each.plan.scenario.seeds))]
     reporter.begin("trial runs in MLflow", sum(each.plan.scenario.trials for each in nested))
     for each in nested:
-        for target in each.targets:
-            assert target.entry is not None
-            records = target.setting_record, target.policy_record, each.plan.request
-            trial_runs.publish_trials(each.experiment, target.entry, *records, reporter.advance)
-    for each in opened:
+        for entry in each.plan.entries:
+            records = each.stored[entry.key], *each.plan.records(entry), each.plan.request
+            trial_runs.publish_trials(each.experiment, *records, reporter.advance)
+    for each in writers:
         each.experiment.close_leftovers()
 
 

@@ -9,8 +9,8 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from capbench.execution.backend import Backend
-from capbench.execution.recipe import Recipe
+from capbench.execution.entry import Entry
+from capbench.execution.tasks import Backend
 from capbench.parsing.notation import counted
 from capbench.plugins.configured import Plugin
 from capbench.plugins.versions.code import revised
@@ -26,35 +26,28 @@ from capbench.runs.checks import (
 from capbench.runs.past import Marks, Past, metric_versions, renamed
 from capbench.runs.plan import Plan
 from capbench.runs.progress import Reporter
-from capbench.runs.targets import Target, targets_of
-from capbench.scenario.setting import Setting
 from capbench_tracking.records import Readings, differences
-
-
-def _is_theirs(plugin: Plugin | None) -> bool:
-    return plugin is not None and plugin.needs_checks
-
-
-def _has_their_world(setting: Setting) -> bool:
-    return any(map(_is_theirs, setting.plugins))
+from capbench_tracking.store.experiment import Experiment
 
 
 def needs_checks(plan: Plan, *, is_new: bool) -> bool:
     """Whether anything is played before the trials. A new store needs only the probes."""
     first = len(plan.scenario.policies) if is_new else 0
-    return any(map(_is_theirs, plan.scenario.plugins[first:]))
+    return any(plugin.needs_checks for plugin in plan.scenario.plugins[first:])
 
 
 class Revision:
     """Chooses the revision of each user's plugin in one plan."""
 
-    def __init__(self, plan: Plan, past: Past) -> None:
-        self._plan, self._past, scenario = plan, past, plan.scenario
-        self._metrics = {m.plugin.version: m for m in scenario.metrics if _is_theirs(m.plugin)}
-        self._policies = {c.version: c for c in scenario.policies if _is_theirs(c.plugin)}
-        self._worlds = {s.id: s for s in scenario.settings if _has_their_world(s)}
+    def __init__(self, plan: Plan, experiment: Experiment) -> None:
+        self._plan, self._past, scenario = plan, Past(experiment, plan.request.owner), plan.scenario
+        self._metrics = {m.plugin.version: m for m in scenario.metrics if m.plugin.needs_checks}
+        self._policies = {c.version: c for c in scenario.policies if c.plugin.needs_checks}
+        self._worlds = {
+            s.id: s for s in scenario.settings if any(p.needs_checks for p in s.plugins)
+        }
         identities = (*self._worlds, *self._policies, *self._metrics)
-        self._marks = {identity: past.marks(identity)[0] for identity in identities}
+        self._marks = {identity: self._past.marks(identity)[0] for identity in identities}
         self._changed: list[str] = []
         self._probes: dict[str, Check] = {}
         self._entries: list[Check] = []
@@ -64,50 +57,49 @@ class Revision:
         metrics = [metric.plugin for metric in self._metrics.values()]
         for setting in self._plan.scenario.settings:
             if metrics or setting.id in self._worlds:
-                recipe = Recipe(None, setting, metrics, 0)
-                stored = self._past.probe(recipe, self._marks)
-                recipe = replace(recipe, rounds=int(stored.get(ROUNDS) or 0))
-                name = " or ".join(p.code.name for p in recipe.plugins if _is_theirs(p))
-                self._probes[setting.id] = Check(name, recipe, 0, stored=stored)
-        for target in targets_of(self._plan):
-            recipe = replace(target.recipe, metrics=metrics)
-            if any(map(_is_theirs, recipe.plugins)):
-                self._entries += itertools.islice(self._checks_of(target, recipe), 1)
+                names = (p.code.name for p in (*setting.plugins, *metrics) if p.needs_checks)
+                entry = Entry(" or ".join(names), None, setting, metrics)
+                stored = self._past.probe(entry, self._marks)
+                entry = replace(entry, rounds=int(stored.get(ROUNDS) or 0))
+                self._probes[setting.id] = Check(entry, 0, stored)
+        for entry in (replace(entry, metrics=metrics) for entry in self._plan.entries):
+            if entry.needs_checks:
+                self._entries += itertools.islice(self._checks_of(entry), 1)
         return [*self._probes.values(), *self._entries]
 
-    def _checks_of(self, target: Target, recipe: Recipe) -> Iterator[Check]:
+    def _checks_of(self, entry: Entry) -> Iterator[Check]:
         """One for each revision of the entry that has trials, the newest first."""
-        setting, policy, past = target.setting.id, target.policy.version, self._past
+        (setting, policy), past = entry.key, self._past
         for pair in itertools.product(past.marks(setting), past.marks(policy)):
             marks = self._marks | dict(zip((setting, policy), pair, strict=True))
-            if not (seeds := past.seeds(recipe, marks)):
+            if not (seeds := past.seeds(entry, marks)):
                 continue
             # A late seed, since state that carries over between trials spares the first. And one
             # that has its rounds, which only the first seeds keep.
-            seed = max((s for s in seeds if s <= recipe.last_detailed), default=seeds[0])
-            outcome = past.outcome(recipe, marks, seed)
+            seed = max((s for s in seeds if s <= entry.last_detailed), default=seeds[0])
+            outcome = past.outcome(entry, marks, seed)
             assert outcome is not None
             # Without a probe, as in a store of 13ca22b, only a whole trial can check a metric.
             probed = self._probes[setting].stored if outcome.metrics else {}
-            if all(f"{version}/value" in probed for version in outcome.metrics or ()):
-                recipe = shortened(recipe, outcome)[0]
-            if any(map(_is_theirs, recipe.plugins)):
-                check = Check(target.policy.label, recipe, seed, target.policy.resources)
-                check.stored, check.other_seed = self._stored(check, self._marks), seeds[0]
+            if all(f"{version}/value" in probed for version in outcome.metrics):
+                entry = shortened(entry, outcome)[0]
+            if entry.needs_checks:
+                check = Check(entry, seed, other_seed=seeds[0])
+                check.stored = self._stored(check, self._marks)
                 yield check
 
     def _stored(self, check: Check, marks: Marks) -> Readings:
         """What a check should give, if the plugins are at some revisions."""
-        recipe = check.recipe
-        if recipe.policy is None:
-            stored = self._past.probe(recipe, marks)
+        entry = check.entry
+        if entry.policy is None:
+            stored = self._past.probe(entry, marks)
             # A probe of another length, which another revision may have had, says nothing.
             rounds = {readings.get(ROUNDS) for readings in (stored, check.found)} - {None}
             return stored if len(rounds) < 2 else {}
-        outcome = self._past.outcome(recipe, marks, check.seed)
-        if outcome is not None and recipe.rounds is not None and outcome.details:
-            outcome = cut_at(recipe, outcome, recipe.rounds)[1]
-        return {} if outcome is None else readings_of(recipe, outcome)
+        outcome = self._past.outcome(entry, marks, check.seed)
+        if outcome is not None and entry.rounds is not None and outcome.rounds:
+            outcome = cut_at(entry, outcome, entry.rounds)[1]
+        return {} if outcome is None else readings_of(entry, outcome)
 
     def _choose(
         self, identity: str, owner: str, checks: Sequence[Check], new: str
@@ -145,22 +137,19 @@ class Revision:
             own = [
                 check
                 for check in self._entries
-                if check.recipe.setting.id == identity
-                and not (_is_theirs(check.recipe.policy) and ROUNDS in probe.stored)
+                if check.entry.setting.id == identity
+                and not (check.entry.key[1] in self._policies and ROUNDS in probe.stored)
             ]
             if found := self._choose(identity, TRIAL, [probe, *own], new):
                 said[f"The environment {setting.plugins[0].code.name}"] = found
         for version, policy in self._policies.items():
-            own = [
-                c for c in self._entries if c.recipe.policy and c.recipe.policy.version == version
-            ]
+            own = [c for c in self._entries if c.entry.key[1] == version]
             if found := self._choose(version, TRIAL, own, new):
                 said[policy.label] = found
                 self._changed.append(revised(version, self._marks[version]))
         for version, metric in self._metrics.items():
-            if found := self._choose(
-                version, version, [*self._entries, *self._probes.values()], new
-            ):
+            own = [*self._entries, *self._probes.values()]
+            if found := self._choose(version, version, own, new):
                 said[f"The metric {metric.label}"] = found
         for name, (change, is_back) in said.items():
             then = "It gets a new version and is played again. The old trials stay in the store."
@@ -195,7 +184,7 @@ class Revision:
             revisions=marks,
             changed=self._changed,
             probes={
-                now(setting): renamed(check.found, metric_versions(check.recipe, marks))
+                now(setting): renamed(check.found, metric_versions(check.entry, marks))
                 for setting, check in self._probes.items()
                 if ROUNDS in check.found
             },
@@ -203,10 +192,10 @@ class Revision:
         return replace(self._plan, scenario=scenario, request=request)
 
 
-def checked(revisions: Sequence[Revision], backend: Backend, reporter: Reporter) -> list[Plan]:
-    """The plans, once their checks have been played."""
+def check(revisions: Sequence[Revision], backend: Backend, reporter: Reporter) -> None:
+    """Play the checks, and have each plan choose its revisions."""
     checks, new = [check for each in revisions for check in each.checks()], os.urandom(8).hex()
-    if stored := sum(check.recipe.policy is not None for check in checks):
+    if stored := sum(check.entry.policy is not None for check in checks):
         entries = counted(stored, "stored entry", "stored entries")
         reporter.say(f"Checking {entries} on {backend.description}.")
     reporter.begin("checks", len(checks))
@@ -214,4 +203,3 @@ def checked(revisions: Sequence[Revision], backend: Backend, reporter: Reporter)
     reporter.end()
     for sentence in (sentence for each in revisions for sentence in each.decide(new)):
         reporter.warn(sentence)
-    return [each.plan() for each in revisions]

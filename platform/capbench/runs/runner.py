@@ -1,28 +1,28 @@
-"""A run from start to end: open a back end, evaluate what is missing, publish the boards."""
+"""A run from start to end: open a back end, play what the store lacks, publish the boards."""
 
-import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
+from typing import NamedTuple
 
-from capbench.execution.backend import Backend
+from capbench.execution.tasks import Backend, Batch
 from capbench.parsing.notation import counted
-from capbench.runs.evaluation import Evaluation, Failures
-from capbench.runs.options import open_backend
-from capbench.runs.order import Order
-from capbench.runs.past import Past
+from capbench.runs.checks import NewPlugins
+from capbench.runs.options import Options, open_backend
+from capbench.runs.plan import Plan
 from capbench.runs.progress import Reporter
-from capbench.runs.revisions import Revision, checked, needs_checks
-from capbench.runs.targets import OpenRequest, open_request, targets_of
+from capbench.runs.publishing import publish, publish_trials
+from capbench.runs.revisions import Revision, check, needs_checks
+from capbench.runs.watching import Estimate, batches
+from capbench.runs.writer import Writer
 from capbench_tracking.boards.board import Board
 from capbench_tracking.errors import StoreError
 from capbench_tracking.store.sharing import check_shared
 from capbench_tracking.store.store import Store
 
 
-@dataclass(frozen=True)
-class Finished:
+class Finished(NamedTuple):
     """The boards of a run, the file of each one's first plot, and whether anything failed."""
 
     boards: list[Board]
@@ -33,100 +33,117 @@ class Finished:
 Show = Callable[[Finished], None]
 
 
-def execute(order: Order, backend: Backend | None = None, show: Show | None = None) -> Finished:
-    """Run an order. Whatever stops it, every batch that came back is in the store.
+def execute(
+    plans: list[Plan], options: Options, show: Show | None = None, backend: Backend | None = None
+) -> Finished:
+    """Run some plans. Whatever stops it, every batch that came back is in the store.
 
     It closes the back end, also one that it is given. `show` gets the boards once they are ready.
     """
-    options, reporter = order.options, Reporter()
+    reporter, location, writers = Reporter(), options.location, list[Writer]()
     if options.dry_run:
-        print(_preview(order, reporter))
+        print(_preview(plans, options, reporter))
         return Finished([], [], False)
-    opened: list[OpenRequest] = []
     try:
-        with closing(backend or open_backend(options, order.archive)) as backend:
-            is_new, early = order.location.is_new, None
+        with closing(backend or open_backend(options, [p.scenario for p in plans])) as backend:
+            is_new, early = location.is_new, None
             resume = not (options.force or is_new)
-            targets = [list(targets_of(plan)) for plan in order.plans]
             # Where no stored trial can count, the trials start while the store is still opening.
             # A server may yet refuse us.
-            must_check = any(needs_checks(plan, is_new=is_new) for plan in order.plans)
-            if not (resume or must_check or order.location.is_server):
-                early = Evaluation(backend, [*itertools.chain(*targets)], reporter)
-            store = Store(order.location, reporter.warn, create=True)
-            experiments = [store.experiment(plan.scenario.name) for plan in order.plans]
-            revisions = []
-            for plan, experiment in zip(order.plans, experiments, strict=True):
+            must_check = any(needs_checks(plan, is_new=is_new) for plan in plans)
+            if not (resume or must_check or location.is_server):
+                tasks = [entry.task(p.request.seeds) for p in plans for entry in p.entries]
+                early = batches(backend, tasks, reporter)
+            store = Store(location, reporter.warn, create=True)
+            experiments = [store.experiment(plan.scenario.name) for plan in plans]
+            for experiment in experiments:
                 check_shared(experiment)
-                revisions.append(Revision(plan, Past(experiment, plan.request.owner)))
-            if early:
-                plans = [each.plan() for each in revisions]
-            else:
-                plans = checked(revisions, backend, reporter)
-                targets = [list(targets_of(plan)) for plan in plans]
-            for experiment, plan, own in zip(experiments, plans, targets, strict=True):
-                opened.append(open_request(experiment, plan, own, resume=resume))
-            evaluation = early or Evaluation(backend, [*itertools.chain(*targets)], reporter)
-            from capbench.runs.publishing import publish, publish_trials
-
-            if any(
-                len(target.missing) for own in targets for target in own
-            ):  # while Ray would keep us waiting
-                import capbench_tracking.plots.figures  # noqa: F401
-            failures = evaluation.store()
-        finished = Finished(*publish(store, opened, order, reporter), failures != Failures())
+            revisions = list(map(Revision, plans, experiments))
+            if early is None:
+                check(revisions, backend, reporter)
+            for revision, experiment in zip(revisions, experiments, strict=True):
+                writers.append(Writer(revision.plan(), experiment, resume=resume))
+                writers[-1].add_request()
+            play_missing(writers, backend, reporter, early)
+        has_failed = any(writer.failed or writer.unmeasured for writer in writers)
+        finished = Finished(*publish(store, writers, reporter), has_failed)
         if show:
             reporter.end()
             show(finished)
-        publish_trials(opened, order, reporter)
+        publish_trials(writers, options, reporter)
     except KeyboardInterrupt:
-        for each in opened:
-            each.experiment.connection.patience = 0
+        for writer in writers:
+            writer.experiment.connection.patience = 0
             with suppress(StoreError):
-                each.experiment.close_leftovers()
+                writer.experiment.close_leftovers()
         raise
     finally:
         reporter.end()
-    _report_failures(failures, finished.boards, reporter)
+    _report_failures(writers, finished.boards, reporter)
     return finished
 
 
-def _report_failures(failures: Failures, boards: list[Board], reporter: Reporter) -> None:
-    if failures.trials:
-        count = counted(failures.trials, "trial")
+def play_missing(
+    writers: Sequence[Writer],
+    backend: Backend,
+    reporter: Reporter,
+    begun: Iterator[Batch] | None = None,
+) -> None:
+    """Play and store the trials that are missing. If all are, they may have `begun` already."""
+    every = [(w, entry, w.task(entry)) for w in writers for entry in w.plan.entries]
+    todo = [(writer, entry, task) for writer, entry, task in every if len(task.seeds)]
+    tasks = [task for _, _, task in todo]
+    count = sum(len(task.seeds) for task in tasks)
+    stored = sum(writer.plan.scenario.trials for writer in writers) - count
+    if not count:
+        return reporter.say(f"Nothing to simulate: all {stored:,} trials are stored.")
+    running = begun or batches(backend, tasks, reporter)
+    already = f" ({stored:,} more are stored)" if stored else ""
+    reporter.say(f"Running {counted(count, 'trial')} on {backend.description}{already}.")
+    reporter.begin("trials", count)
+    import_module("capbench_tracking.plots.figures")  # while Ray would keep us waiting
+    estimate = Estimate(tasks)
+    new = NewPlugins(proven=[entry for _, entry, task in every if task.has_succeeded])
+    for batch in running:
+        writer, entry, _ = todo[batch.task]
+        reporter.printed(batch.printed)
+        writer.add(entry, batch.outcomes, reporter)
+        new.add(entry, batch.outcomes)
+        reporter.advance(len(batch.outcomes), estimate.after(batch))
+    new.check(backend, reporter)
+
+
+def _report_failures(writers: Sequence[Writer], boards: list[Board], reporter: Reporter) -> None:
+    if failed := sum(writer.failed for writer in writers):
+        count = counted(failed, "trial")
         reporter.say(f"{count} failed or timed out. The same command tries them again.", "red")
-    if failures.unmeasured:
-        count = counted(failures.unmeasured, "trial")
+    if unmeasured := sum(writer.unmeasured for writer in writers):
         kept = "Their regret and other metrics are stored. The same command tries it again."
-        reporter.say(f"A metric failed on {count}. {kept}", "red")
-    if failures.trials > sum(len(row.failures) for board in boards for row in board.rows):
+        reporter.say(f"A metric failed on {counted(unmeasured, 'trial')}. {kept}", "red")
+    if failed > sum(len(row.failures) for board in boards for row in board.rows):
         reporter.warn(
             "Some of them had succeeded before, and the leaderboard still shows those earlier "
             "results. Delete the entry in MLflow to be rid of them."
         )
 
 
-def _preview(order: Order, reporter: Reporter) -> str:
+def _preview(plans: Sequence[Plan], options: Options, reporter: Reporter) -> str:
     """What a run would do. It starts nothing and writes nothing."""
-    store = None if order.location.is_new else Store(order.location, reporter.warn)
-    known = store.scenarios() if store else []
+    store = None if options.location.is_new else Store(options.location, reporter.warn)
     lines, total, unchecked = [], 0, False
-    for plan in order.plans:
-        name, seeds = plan.scenario.name, len(plan.scenario.seeds)
-        stored = {}
-        if store and name in known:
+    for plan in plans:
+        name, seeds, writer = plan.scenario.name, len(plan.scenario.seeds), None
+        if store and name in store.scenarios():
             experiment = store.experiment(name)
-            stored = experiment.entries()
-            plan = Revision(plan, Past(experiment, plan.request.owner)).plan()
+            plan = Revision(plan, experiment).plan()
+            writer = Writer(plan, experiment, resume=not options.force)
             unchecked |= needs_checks(plan, is_new=False)
         lines.append(name)
-        for target in targets_of(plan):
-            target.find_in(stored, resume=not order.options.force)
-            total += len(target.missing)
-            lines.append(
-                f"  {target.setting.name}, {target.policy.label}: "
-                f"{len(target.missing):,} to run, {seeds - len(target.missing):,} stored"
-            )
+        for entry in plan.entries:
+            missing = len(writer.task(entry).seeds) if writer else seeds
+            total += missing
+            counts = f"{missing:,} to run, {seeds - missing:,} stored"
+            lines.append(f"  {entry.setting.name}, {entry.label}: {counts}")
     if unchecked:
         lines.append("A run would first check that your plugins still give their stored results.")
     return "\n".join([*lines, f"{total:,} trials would run."])

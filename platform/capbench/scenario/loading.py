@@ -16,7 +16,7 @@ from capbench.plugins.configured import Plugin
 from capbench.plugins.versions.sources import late_imports
 from capbench.plugins.versions.surroundings import random_state_kept
 from capbench.scenario import catalog
-from capbench.scenario.metrics import Metric, metrics_of
+from capbench.scenario.items import Metric, metrics_of
 from capbench.scenario.overrides import OTHER_KEYS, apply, as_in_a_file, overlap, replaced
 from capbench.scenario.policies import PolicyEntry, field_of
 from capbench.scenario.schema import Fault, ScenarioKeys, validated

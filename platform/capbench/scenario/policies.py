@@ -2,21 +2,20 @@
 
 import dataclasses
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from capbench.common import limits
-from capbench.errors import argument
+from capbench.errors import FieldError, InputError, argument
 from capbench.parsing.reader import Key
 from capbench.plugins.configured import Plugin
 from capbench.plugins.kinds import POLICY
 from capbench.plugins.parameters import plain
 from capbench.plugins.versions.code import Code
-from capbench.scenario.naming import label_of, plugins_of
-from capbench.scenario.ranges import checked_ranges
-from capbench.scenario.schema import Fault, PolicyKeys, ResourceKeys
+from capbench.scenario.items import label_of, plugins_of
+from capbench.scenario.schema import Fault, PolicyKeys, ResourceKeys, ranges_of
 from capbench.worlds.draws import Draw
 
 _LABELLED = re.compile(r"(?P<name>[\w.:-]+|.+?(?:\)|\.py(?::[\w.]+)?))\s+as\s+(?P<label>.+)")
@@ -24,21 +23,15 @@ _LABELLED = re.compile(r"(?P<name>[\w.:-]+|.+?(?:\)|\.py(?::[\w.]+)?))\s+as\s+(?
 
 @dataclass(frozen=True, kw_only=True)
 class PolicyEntry:
-    """One version of a policy under one label.
-
-    Attributes:
-        labelled: whether the user chose the label.
-        listed: whether it stands in the scenario's file.
-        ranges: those of its `tune`, if it has one.
-        tuned: how its parameters were found, if by tuning.
-    """
+    """One version of a policy under one label."""
 
     label: str
-    labelled: bool
-    listed: bool = False
+    labelled: bool  # whether the user chose the label
+    listed: bool = False  # whether it stands in the scenario's file
     plugin: Plugin
     resources: ResourceKeys
-    ranges: dict[str, Draw] | None = None
+    ranges: dict[str, Draw] | None = None  # those of its `tune`, if it has one
+    # How its parameters were found, if by tuning.
     tuned: dict[str, Any] = dataclasses.field(default_factory=dict)
 
     @property
@@ -123,3 +116,43 @@ def _told_apart(field: list[tuple[Key, PolicyEntry]]) -> Iterator[tuple[Key, Pol
         if len(modules[policy.label]) > 1 and not policy.labelled and not is_entry_point:
             policy = replace(policy, label=f"{code.module}:{policy.label}")
         yield at, policy
+
+
+def usual_ranges(plugin: Plugin) -> dict[str, Draw]:
+    """Those that its class brings, for the parameters that are not given."""
+    free = {name: given for name, given in plugin.ranges.items() if name not in plugin.given}
+    try:
+        return checked_ranges(plugin, ranges_of(free), ())
+    except FieldError as error:
+        raise InputError(f"{plugin.code.name}.ranges: {error}") from None
+    except Fault as fault:
+        raise InputError(f"{plugin.code.name}.ranges: {fault.key[-1]}: {fault.cause}") from None
+
+
+def _refusal(plugin: Plugin, name: str, values: Iterable[Any]) -> str | None:
+    try:
+        plugin.variants([{name: value} for value in values])
+    except InputError as error:
+        return str(getattr(error, "cause", error))
+    return None
+
+
+def checked_ranges(plugin: Plugin, ranges: Mapping[str, Draw], at: Key) -> dict[str, Draw]:
+    """Refuse a range that holds a value which its parameter does not take.
+
+    For a parameter that takes only whole numbers, the ends of any range become ints.
+    """
+    checked = dict(ranges)
+    for name, draw in ranges.items():
+        if cause := _refusal(plugin, name, draw.values):
+            raise Fault((*at, "tune", name), cause)
+        if draw.kind in ("uniform", "loguniform"):
+            low, high = draw.values
+            between = low + (high - low) / 2**0.5
+            if not _refusal(plugin, name, [between]):
+                continue
+            if low % 1 or high % 1 or _refusal(plugin, name, [round(between)]):
+                cause = "does not take every number in this range. List its values under `choice`"
+                raise Fault((*at, "tune", name), cause)
+            checked[name] = Draw(draw.kind, (int(low), int(high)))
+    return checked

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from dataclasses import replace
 from typing import Annotated, Any, Self, TypeVar
 
@@ -17,16 +17,13 @@ from pydantic import (
 )
 
 from capbench.common import limits
-from capbench.common.streams import NOISES
 from capbench.common.values import one_of, real, whole
-from capbench.contracts.problem import REWARDS
-from capbench.errors import FieldError, nearest
-from capbench.parsing.notation import comma_hint, number_in
+from capbench.errors import FieldError, below, nearest
+from capbench.parsing.notation import comma_hint, number_in, parse_seeds
 from capbench.parsing.reader import Key
-from capbench.parsing.seeds import parse_seeds
 from capbench.scenario.setting import Family
-from capbench.worlds.changes import VALUES, checked_demand, schedule_of
-from capbench.worlds.curves import Curve, checked_curves
+from capbench.worlds.changes import VALUES, schedule_of, value_of
+from capbench.worlds.curves import checked_curves
 from capbench.worlds.draws import Draw
 
 
@@ -47,6 +44,23 @@ def _unquoted(value: Any) -> Any:
     return value if number is None else number
 
 
+def _numbers(value: Any) -> Any:
+    """With every number that was typed as text read, also in lists and mappings."""
+    if isinstance(value, dict):
+        read = {_unquoted(key): _numbers(item) for key, item in value.items()}
+        if len(read) < len(value):
+            raise FieldError("", "gives one number twice")
+        return read
+    return list(map(_numbers, value)) if isinstance(value, list) else _unquoted(value)
+
+
+def _curves(value: Any) -> dict[str, dict[int, float]]:
+    """An arm's name stays text, whatever it looks like."""
+    if isinstance(value, dict):
+        value = {name: below(name, _numbers, points) for name, points in value.items()}
+    return {name: dict(curve) for name, curve in checked_curves(value).items()}
+
+
 def _whole(least: int, most: int) -> PlainValidator:
     return PlainValidator(lambda value: whole("", _unquoted(value), least, most))
 
@@ -55,8 +69,8 @@ def _amount(value: Any) -> float:
     return real("", _unquoted(value), 0)
 
 
-def _word(choices: Sequence[str]) -> PlainValidator:
-    return PlainValidator(lambda v: one_of("", re.sub("[_ ]", "-", str(v).lower()), choices))
+def _word(value: Any) -> str:
+    return re.sub("[_ ]", "-", str(value).lower())
 
 
 def _name(value: Any) -> str:
@@ -73,21 +87,15 @@ def _text(value: Any) -> str:
     return "" if value is None else str(value).strip().encode(errors="replace").decode()
 
 
-def _draw(key: str, value: Any, *, of_change: bool = False) -> Draw | float:
+def _draw(key: str, value: Any, of_change: bool = False) -> Draw | float:
     def number(item: Any, kind: str = "") -> float:
-        if key == "capacity":
-            return whole("", _unquoted(item), 0 if of_change else 1, limits.PLAYS)
-        if key == "scale":
-            real("", _unquoted(item), 0)
-        if kind == "integers":
-            return whole("", _unquoted(item), -(10**15), 10**15)
-        return real("", _unquoted(item))
+        if kind == "integers" and key != "capacity":
+            return whole("", value_of(key, _unquoted(item), ""), -(10**15), 10**15)
+        return value_of(key, _unquoted(item), "")
 
     if isinstance(value, list) and of_change:
         raise FieldError("", f"must be one value. To draw among several write {{choice: {value}}}")
     if isinstance(value, list):
-        if not 1 <= len(value) <= limits.ARMS:
-            raise FieldError("", f"must list from 1 to {limits.ARMS:,} arms")
         return Draw("list", tuple(map(number, value)))
     kinds = ["integers", "choice", *(["uniform", "loguniform"] if key != "capacity" else [])]
     if isinstance(value, str) and (span := re.fullmatch(r"(\d+) *(?:\.\.|-) *(\d+)", value)):
@@ -114,71 +122,31 @@ def ranges_of(value: Any) -> dict[str, Draw]:
     """A `tune`: for each parameter, a draw. A choice may be among values of any kind."""
     if not isinstance(value, dict):
         raise FieldError("", "must be a mapping, as in {window: {integers: [5, 200]}}, or {}")
-    ranges = {}
-    for name, given in value.items():
-        choices = given.get("choice") if isinstance(given, dict) and len(given) == 1 else None
-        try:
-            if not isinstance(given, dict):
-                raise FieldError(
-                    "", "must be one of {integers, uniform, loguniform, choice}: [...]"
-                )
-            is_choice = isinstance(choices, list) and choices
-            draw = Draw("choice", tuple(choices or ())) if is_choice else _draw("parameter", given)
-        except FieldError as error:
-            raise FieldError(f"{name}.{error.key}".rstrip("."), error.cause) from None
-        assert isinstance(draw, Draw)
-        ranges[str(name)] = draw
-    return ranges
+    return {str(name): below(name, _range, given) for name, given in value.items()}
 
 
-def _sigma(value: Any) -> float | tuple[float, ...]:
-    return tuple(map(_amount, value)) if isinstance(value, list) else _amount(value)
+def _range(given: Any) -> Any:
+    if not isinstance(given, dict):
+        raise FieldError("", "must be one of {integers, uniform, loguniform, choice}: [...]")
+    if list(given) == ["choice"] and isinstance(given["choice"], list) and given["choice"]:
+        return Draw("choice", tuple(given["choice"]))
+    return _draw("parameter", given)
 
 
 def _changes(items: Any) -> Any:
     """Numbers and draws are read here. What they mean is checked against the arms later."""
-    changes = []
-    for place, item in enumerate(items if isinstance(items, list) else [items]):
-        changes.append(item.copy() if isinstance(item, dict) else item)
-        for key in item if isinstance(item, dict) else ():
-            try:
-                if key in VALUES:
-                    changes[-1][key] = _draw(key, item[key], of_change=True)
-                elif key in ("at", "every"):
-                    changes[-1][key] = _unquoted(item[key])
-            except FieldError as error:
-                raise FieldError(f"changes[{place}].{key}", error.cause) from None
-    return changes
 
+    def read(key: str, value: Any) -> Any:
+        if key in VALUES:
+            return _draw(key, value, of_change=True)
+        return _unquoted(value) if key in ("at", "every") else value
 
-def _demand(value: Any) -> dict[str, Any]:
-    if isinstance(value, dict):
-        value = {
-            k: list(map(_unquoted, v)) if isinstance(v, list) else _unquoted(v)
-            for k, v in value.items()
-        }
-    return checked_demand(value, limits.PLAYS)
-
-
-def _curves(value: Any) -> dict[str, Curve]:
-    if isinstance(value, dict):
-        value = {name: _points(name, points) for name, points in value.items()}
-    try:
-        return checked_curves(value)
-    except FieldError as error:
-        raise FieldError(error.key.removeprefix("curves").removeprefix("."), error.cause) from None
-
-
-def _points(name: str, points: Any) -> Any:
-    if not isinstance(points, dict):
-        return points
-    try:
-        unquoted = {_unquoted(plays): _unquoted(mean) for plays, mean in points.items()}
-    except FieldError as error:
-        raise FieldError(name, f"a point {error.cause}. Write points as {{1: 40}}") from None
-    if len(unquoted) < len(points):
-        raise FieldError(name, "gives one number of plays twice")
-    return unquoted
+    return [
+        {key: below(f"changes[{place}].{key}", read, key, value) for key, value in item.items()}
+        if isinstance(item, dict)
+        else item
+        for place, item in enumerate(items if isinstance(items, list) else [items])
+    ]
 
 
 def _plays(value: Any) -> int | float:
@@ -229,6 +197,7 @@ def _sweep(value: Any) -> dict[Any, list[Any]]:
 
 
 Amount = Annotated[float, PlainValidator(_amount)]
+Numbers = Annotated[Any, PlainValidator(_numbers)]
 Name = Annotated[str, PlainValidator(_name)]
 Sweep = Annotated[dict[Any, list[Any]], PlainValidator(_sweep)]
 
@@ -260,63 +229,43 @@ class _Keys(BaseModel):
 
 
 class InstanceKeys(_Keys):
+    """How each is typed. What an instance may be is for `Instance` to say."""
+
     arms: Annotated[int | None, _whole(1, limits.ARMS)] = None
     capacity: Annotated[Any, PlainValidator(lambda value: _draw("capacity", value))] = None
     utility: Annotated[Any, PlainValidator(lambda value: _draw("utility", value))] = None
     curves: Annotated[Any, PlainValidator(_curves)] = None
     plays: Annotated[int | float, PlainValidator(_plays)]
-    cost: Amount = 0.0
-    sigma: Annotated[Any, PlainValidator(_sigma)] = None
-    reward: Annotated[str, _word(REWARDS)] = "additive"
-    noise: Annotated[str, _word(NOISES)] = "gaussian"
-    assumed_sigma: Amount | None = None
+    cost: Numbers = 0.0
+    sigma: Numbers = None
+    reward: Annotated[str, PlainValidator(_word)] = "additive"
+    noise: Annotated[str, PlainValidator(_word)] = "gaussian"
+    assumed_sigma: Numbers = None
     seed: Annotated[int | None, _whole(0, limits.SEED)] = None
     changes: Annotated[Any, PlainValidator(_changes)] = None
-    demand: Annotated[Any, PlainValidator(_demand)] = None
-
-    def _count(self) -> int:
-        counts = {} if self.arms is None else {"arms": self.arms}
-        for key in ("capacity", "utility"):
-            given = getattr(self, key)
-            if self.curves is not None and given is not None:
-                raise FieldError(key, "cannot stand beside curves: give one or the other")
-            if self.curves is None and given is None:
-                raise FieldError(key, "is missing: give capacity and utility, or curves")
-            if isinstance(given, Draw) and given.kind == "list":
-                counts[key] = len(given.values)
-        if self.curves is not None:
-            counts["curves"] = len(self.curves)
-        if isinstance(self.sigma, tuple):
-            counts["sigma"] = len(self.sigma)
-        if not counts:
-            raise FieldError("arms", "is missing, and no list gives the number of arms")
-        first, arms = next(iter(counts.items()))
-        for key, count in counts.items():
-            if count != arms:
-                raise FieldError(key, f"has {count} values, but {first} gives {arms} arms")
-        return arms
+    demand: Numbers = None
 
     def family(self, horizon: int) -> Family:
-        """The family of instances that these keys describe."""
-        arms = self._count()
-        capacity, utility = (
-            Draw("list", (given,) * arms) if isinstance(given, int | float) else given
-            for given in (self.capacity, self.utility)
-        )
-        ratio = self.plays if isinstance(self.plays, float) else None
-        drawn: dict[str, Any] = {
-            "arms": arms,
-            "capacity": capacity,
-            "utility": utility,
-            "ratio": ratio,
-        }
-        if isinstance(self.sigma, tuple) and len(set(self.sigma)) == 1:
-            drawn["sigma"] = self.sigma[0]
-        drawn["changes"] = None
+        """The family of instances that these keys describe, each of which is a valid one."""
+        keys = dict(self)
+        lists = {k: v.values for k, v in keys.items() if isinstance(v, Draw) and v.kind == "list"}
+        lists |= {key: keys[key] for key in ("curves", "sigma") if isinstance(keys[key], Sized)}
+        arms = keys.pop("arms") or max(map(len, lists.values()), default=0)
+        for key in (key for key in lists if self.arms and len(lists[key]) != arms):
+            raise FieldError(key, f"has {len(lists[key])} values, but arms gives {arms} arms")
+        if not arms and not lists and None not in (self.capacity, self.utility):
+            raise FieldError("arms", "is missing, and no list gives the number of arms")
+        own = {key: keys.pop(key) for key in ("capacity", "utility", "plays", "seed", "changes")}
+        for key in (key for key in ("capacity", "utility") if isinstance(own[key], int | float)):
+            own[key] = Draw("list", (own[key],) * arms)
+        own["changes"] = None
         if self.changes:
             schedule = schedule_of(self.changes, tuple(self.curves or ()) or arms, drawn=True)
-            drawn["changes"] = replace(schedule, horizon=horizon)
-        return Family(**{**dict(self), **drawn, "plays": None if ratio else self.plays})
+            own["changes"] = replace(schedule, horizon=horizon)
+            own["changes"].check(horizon)
+        family = Family(arms=arms, shared=keys, **own)
+        family.extreme(min), family.extreme(max)
+        return family
 
 
 class SettingKeys(_Keys):
@@ -337,18 +286,6 @@ class SettingKeys(_Keys):
         if not given and "horizon" in data:
             raise FieldError("instance", "is missing: give an instance or an environment")
         return data
-
-    @model_validator(mode="after")
-    def _every_draw_is_an_instance(self) -> Self:
-        try:
-            if self.instance is not None:
-                family = self.instance.family(self.horizon)
-                family.extreme(min), family.extreme(max)
-                if family.changes is not None:
-                    family.changes.check(self.horizon)
-        except FieldError as error:
-            raise FieldError(f"instance.{error.key}", error.cause) from None
-        return self
 
 
 class ScenarioKeys(_Keys):
@@ -390,7 +327,9 @@ class _LabelledKeys(PluginKeys):
 
 
 class MetricKeys(_LabelledKeys):
-    better: Annotated[str, _word(("lower", "higher"))] = "lower"
+    better: Annotated[str, PlainValidator(lambda v: one_of("", _word(v), ("lower", "higher")))] = (
+        "lower"
+    )
 
 
 class PolicyKeys(_LabelledKeys):
@@ -411,10 +350,12 @@ def validated(keys: type[Keys], data: Any, at: Key = ()) -> Keys:
         key, error = (*at, *first["loc"]), first.get("ctx", {}).get("error")
         if not isinstance(error, FieldError):
             raise Fault(key, "is missing" if first["type"] == "missing" else first["msg"]) from None
-        below: Key = (error.key,) if error.key else ()
-        if error.key.startswith(("instance.", "changes[", "demand.")):
-            below = tuple(
-                int(p) if p.isdecimal() else p for p in re.findall(r"[^.[\]]+", error.key)
-            )
-        below = below[1:] if below[:1] == key[-1:] else below
-        raise Fault((*key, *below), error.cause) from None
+        path = key_of(error.key)
+        raise Fault((*key, *(path[1:] if path[:1] == key[-1:] else path)), error.cause) from None
+
+
+def key_of(text: str) -> Key:
+    """The key in a `FieldError`. Any other than these may be a user's own, with dots in it."""
+    if text.startswith(("changes[", "demand.")):
+        return tuple(int(p) if p.isdecimal() else p for p in re.findall(r"[^.[\]]+", text))
+    return tuple(filter(None, text.split(".", 1) if text.startswith("curves.") else [text]))

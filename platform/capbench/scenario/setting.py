@@ -11,8 +11,8 @@ from typing import Any
 
 from capbench.plugins.configured import Plugin
 from capbench.plugins.versions.code import revised
-from capbench.worlds import curves as curve_arms
 from capbench.worlds.changes import Schedule
+from capbench.worlds.curves import fitted
 from capbench.worlds.draws import Draw
 from capbench.worlds.instance import Instance
 
@@ -23,22 +23,15 @@ SIMULATOR_VERSION = 1
 
 @dataclass(frozen=True, kw_only=True)
 class Family:
-    """The `instance` of a scenario, checked. Exactly one of `plays` and `ratio` is set."""
+    """The `instance` of a scenario: what each seed draws, and what all instances share."""
 
     arms: int
     capacity: Draw | None
     utility: Draw | None
-    curves: dict[str, curve_arms.Curve] | None
-    plays: int | None
-    ratio: float | None
-    cost: float
-    sigma: float | tuple[float, ...] | None
-    reward: str
-    noise: str
-    assumed_sigma: float | None
+    plays: int | float  # a float is a ratio to the total capacity
     seed: int | None
     changes: Schedule | None
-    demand: dict[str, Any] | None
+    shared: dict[str, Any]  # the other arguments of `Instance`
 
     @property
     def is_fixed(self) -> bool:
@@ -74,48 +67,36 @@ class Family:
 
     def _with_arms(self, capacity: Any, utility: Any, seed: int) -> Instance:
         """The instance with these capacities and utilities, or with the curves."""
-        plays = self.plays
-        if plays is None:
-            points = tuple((self.curves or {}).values())
-            total = sum(curve_arms.fitted(points) if points else capacity)
-            plays = math.ceil(self._exact_ratio * total)
-        return Instance(
-            capacity=capacity,
-            utility=utility,
-            curves={name: dict(c) for name, c in self.curves.items()} if self.curves else None,
-            plays=plays,
-            cost=self.cost,
-            sigma=self.sigma,
-            reward=self.reward,
-            noise=self.noise,
-            assumed_sigma=self.assumed_sigma,
-            changes=() if self.changes is None else replace(self.changes, seed=seed),
-            demand=self.demand,
-        )
+        plays, curves = self.plays, self.shared["curves"]
+        if isinstance(plays, float):
+            points = tuple(tuple(curve.items()) for curve in (curves or {}).values())
+            plays = math.ceil(self._exact_ratio * sum(fitted(points) if curves else capacity or ()))
+        changes = () if self.changes is None else replace(self.changes, seed=seed)
+        drawn = {"capacity": capacity, "utility": utility, "changes": changes}
+        return Instance(plays=max(plays, 1), **drawn, **self.shared)
 
     @cached_property
     def _exact_ratio(self) -> Fraction:
         """The decimal that was typed: in floating point, 1.1 of 300 would round up to 331."""
-        return Fraction(repr(self.ratio))
+        return Fraction(repr(self.plays))
 
     def written(self) -> dict[str, Any]:
         """As a scenario gives it, with defaults filled in."""
-        sigma = 0.5 if self.sigma is None else self.sigma
-        told = max(sigma) if isinstance(sigma, tuple) else sigma
+        one = self.extreme(min)
         values = {
             "arms": self.arms,
             "capacity": self.capacity and self.capacity.written(),
             "utility": self.utility and self.utility.written(),
-            "curves": {name: dict(curve) for name, curve in (self.curves or {}).items()} or None,
-            "plays": {"ratio": self.ratio} if self.plays is None else self.plays,
-            "cost": self.cost,
-            "sigma": list(sigma) if isinstance(sigma, tuple) else sigma,
-            "reward": self.reward,
-            "noise": self.noise,
-            "assumed_sigma": told if self.assumed_sigma is None else self.assumed_sigma,
+            "curves": one.curves,
+            "plays": {"ratio": self.plays} if isinstance(self.plays, float) else self.plays,
+            "cost": one.cost,
+            "sigma": list(one.sigma) if isinstance(one.sigma, tuple) else one.sigma,
+            "reward": one.reward,
+            "noise": one.noise,
+            "assumed_sigma": one._told_sigma,
             "seed": self.seed,
             "changes": None if self.changes is None else self.changes.written(),
-            "demand": self.demand,
+            "demand": one.demand,
         }
         return {key: value for key, value in values.items() if value is not None}
 
@@ -142,7 +123,7 @@ class Setting:
             values: dict[str, Any] = {"environment": self.family.version}
         else:
             values = self.family.written()
-            if self.family.curves:
-                values["curves"] = list(self.family.curves.values())
+            if "curves" in values:
+                values["curves"] = [[*curve.items()] for curve in values["curves"].values()]
         text = json.dumps([SIMULATOR_VERSION, self.horizon, values], sort_keys=True)
         return revised(hashlib.sha256(text.encode()).hexdigest()[:16], self.revision)

@@ -14,9 +14,9 @@ from capbench.parsing.notation import number_in
 from capbench.parsing.reader import Key
 from capbench.plugins.kinds import ENVIRONMENT
 from capbench.plugins.parameters import plain
-from capbench.scenario.naming import plugins_of
+from capbench.scenario.items import plugins_of
 from capbench.scenario.overrides import apply, is_setting_key, overlap, setting_key, short
-from capbench.scenario.schema import Fault, PluginKeys, SettingKeys, validated
+from capbench.scenario.schema import Fault, PluginKeys, SettingKeys, key_of, validated
 from capbench.scenario.setting import Setting
 
 WORLD_KEYS = ("horizon", "instance", "environment")
@@ -121,7 +121,7 @@ def settings_of(
     return list(settings.values())
 
 
-def _setting(data: Mapping[str, Any], values: Mapping[str, Any], folder: Path | None) -> Setting:
+def _setting(data: Mapping[str, Any], values: dict[str, Any], folder: Path | None) -> Setting:
     world, params = {key: data[key] for key in WORLD_KEYS if key in data}, {}
     for key, value in values.items():
         if key.startswith("environment."):
@@ -132,12 +132,13 @@ def _setting(data: Mapping[str, Any], values: Mapping[str, Any], folder: Path | 
         raise Fault(("environment", next(iter(params))), "needs a scenario with an `environment`")
     keys = validated(SettingKeys, world)
     if keys.instance is not None:
-        return Setting(
-            _name(values), keys.instance.family(keys.horizon), keys.horizon, dict(values)
-        )
+        try:
+            return Setting(_name(values), keys.instance.family(keys.horizon), keys.horizon, values)
+        except FieldError as error:
+            raise Fault(("instance", *key_of(error.key)), error.cause) from None
     at = ("environment",)
     _, (plugin,) = plugins_of(ENVIRONMENT, PluginKeys, keys.environment, at, folder, params)
-    return Setting(_name(values), plugin, keys.horizon, dict(values))
+    return Setting(_name(values), plugin, keys.horizon, values)
 
 
 def _explained(

@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 
 from capbench.common import limits
-from capbench.common.arrays import Floats, Ints
+from capbench.common.values import Floats, Ints
 from capbench.compiling.binding import Binding
 from capbench.compiling.clock import CLOCK
 from capbench.contracts.compiled_environment import CompiledEnvironment
 from capbench.contracts.compiled_policy import CompiledPolicy, read_only
 from capbench.contracts.environment import Environment
 from capbench.contracts.kernels import observing_program, policy_program
-from capbench.contracts.legality import checked_bounds, illegal
 from capbench.errors import InputError, PluginError
+from capbench.simulation import checking
 from capbench.simulation import ledger as ledgers
-from capbench.simulation import steps
+from capbench.simulation.checking import checked_bounds, illegal
 from capbench.simulation.ledger import Ledger
 
 _NO_INTS, _NO_FLOATS = np.empty(0, np.int64), np.empty(0)
@@ -50,13 +50,13 @@ class Bandit:
         if getattr(world, "_capbench_played", False):
             raise InputError("this environment has been played. Give its class, or a new object")
         object.__setattr__(world, "_capbench_played", True)
-        self.world, self.problem = world, steps.problem_of(world, horizon)
+        self.world, self.problem = world, checking.problem_of(world, horizon)
         checkpoints = ledgers.blank_checkpoints(horizon)
         if rounds is not None:
             checkpoints = checkpoints[checkpoints["round"] <= rounds]
         self.end: int = horizon if rounds is None else checkpoints[-1]["round"].item()
         self.ledger = self._new_ledger(checkpoints, trace, by_arm)
-        self._info = steps.checked_info(world.first_info, "first_info is")
+        self._info = checking.checked_info(world.first_info, "first_info is")
         self._attach()
 
     def _new_ledger(self, checkpoints: Any, trace: bool, by_arm: bool) -> Ledger:
@@ -64,10 +64,10 @@ class Bandit:
         action, wanted, applied, capacity, last, lower, upper, since = np.zeros((8, arms), np.int64)
         changes, regret_by_arm = _NO_INTS, _NO_FLOATS
         if isinstance(world, CompiledEnvironment):
-            capacity = steps.live_array(world, "capacity", np.int64, arms)
-            changes = steps.live_array(world, "changes", np.int64, 1)
+            capacity = checking.live_array(world, "capacity", np.int64, arms)
+            changes = checking.live_array(world, "changes", np.int64, 1)
             if by_arm:
-                regret_by_arm = steps.live_array(world, "regret_by_arm", np.float64, arms)
+                regret_by_arm = checking.live_array(world, "regret_by_arm", np.float64, arms)
         totals = np.zeros(1, ledgers.TOTALS)
         totals["plays"] = self.problem.plays
         return Ledger(
@@ -143,7 +143,7 @@ class Bandit:
             if self.is_compiled
             else self._step_in_python()
         ):
-            raise steps.error_for(fault, ledger)
+            raise checking.error_for(fault, ledger)
         action[:] = ledger.action
         return ledger.reward.copy()
 
@@ -153,8 +153,8 @@ class Bandit:
             raise illegal(ledger.action, self.problem.plays)
         self._totals["in_world"] = 1
         step = self.world.step(ledger.action.copy())
-        steps.write_step(step, ledger)
-        self._info = steps.checked_info(step.info, "step() returned an info that is")
+        checking.write_step(step, ledger)
+        self._info = checking.checked_info(step.info, "step() returned an info that is")
         self._read_capacity()
         fault = self._run(ledgers.RECORD_ROUND, 0)
         self._totals["in_world"] = fault != ledgers.OK
@@ -168,7 +168,7 @@ class Bandit:
         if (given is not None) != bool(len(self.ledger.capacity)):
             raise PluginError("capacity must be set in every round or in none")
         if given is not None:
-            self.ledger.capacity[:] = steps.whole_by_arm(given, self.problem.arms, "capacity is")
+            self.ledger.capacity[:] = checking.whole_by_arm(given, self.problem.arms, "capacity is")
 
     def record_bounds(self, bounds: Any) -> None:
         """Take the bounds, or None, that the policy reports after a round."""
@@ -200,7 +200,7 @@ class Bandit:
         while (outcome := self._run(ledgers.LOOP, 0)) == ledgers.PAUSED:
             pass
         if outcome != ledgers.OK:
-            raise steps.error_for(outcome, self.ledger)
+            raise checking.error_for(outcome, self.ledger)
 
     def hold(self, until: int, *, stop_at_change: bool) -> bool:
         """Repeat the last action and bounds up to a round. Says whether a change stopped that."""
@@ -208,6 +208,11 @@ class Bandit:
         self._totals["settled"], self._totals["stop_at_change"] = True, stop_at_change
         self.loop(until)
         return stop_at_change and bool(self._totals["episodes"] != episodes)
+
+    def finish(self) -> dict[str, Any]:
+        """The totals by name, after the last round."""
+        self._run(ledgers.FINISH, 0)
+        return dict(zip(ledgers.TOTALS.names or (), self._totals.item(), strict=True))
 
     def uncompile(self) -> None:
         """From now on step the world from Python, in the mode that kernels then run in."""

@@ -11,13 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from capbench.common import limits
-from capbench.common.arrays import Floats, Ints, Records
+from capbench.common.values import Floats, Ints, Records
 from capbench.compiling.binding import Program
 from capbench.compiling.clock import ROUND
 from capbench.compiling.jit import jit
 from capbench.compiling.numba_internals import call
 from capbench.contracts.environment import TIE
 from capbench.contracts.kernels import BEST_VALUE, BOUNDS, REGRET, SELECT, SKIP, STEP, UPDATE, VALUE
+from capbench_tracking.measures import ROUND_ROW
 
 TOTALS = np.dtype(
     [
@@ -41,6 +42,10 @@ TOTALS = np.dtype(
         ("last_overload", "i8"),
         ("overload", "f8"),
         ("moves", "f8"),
+        # These three are worked out at the end, if there are both bounds and capacities.
+        ("is_judged", "i8"),
+        ("all_met_since", "i8"),  # the round from which all bounds have met, else 0
+        ("wrong", "i8"),  # the arms whose bounds exclude their capacity
         # The rest steers the compiled loop.
         ("until", "i8"),  # the last round to play
         ("stop_at_change", "i8"),
@@ -51,15 +56,13 @@ TOTALS = np.dtype(
         *((name, "i8") for name in ("world", "world_block")),
     ]
 )
-_RECORDED = ("regret", "lower", "upper", "best_total", "changed_at")
-CHECKPOINT = np.dtype([("round", "i8"), *((name, "f8") for name in _RECORDED)])
 
 SHORTFALL = 0.01  # of the best value: a round that loses more has not recovered
 LARGEST = limits.MAGNITUDE * limits.PLAYS * limits.ARMS  # of a reward or a value
 _ROUNDING = 1e-9  # relative: how far a value may pass the best before that is a mistake
 _STEPS_A_CALL = 2**15  # rounds × arms, so that Ctrl-C and progress get their turn
 
-PLAY_ROUND, RECORD_ROUND, RECORD_BOUNDS, LOOP = range(4)  # the tasks
+PLAY_ROUND, RECORD_ROUND, RECORD_BOUNDS, LOOP, FINISH = range(5)  # the tasks
 OK, ILLEGAL, BAD_REWARD, BAD_VALUE, ABOVE_BEST, BAD_CAPACITY, BAD_SKIP, PAUSED = range(8)
 
 
@@ -104,7 +107,7 @@ def _blank_checkpoints(horizon: int) -> bytes:
     else:
         dense = np.geomspace(48, horizon, 80, endpoint=False).round().astype(np.int64)
         rounds = np.unique([*range(1, 49), *dense, *(horizon * np.arange(1, 129) // 128)])
-    checkpoints = np.zeros(len(rounds), CHECKPOINT)
+    checkpoints = np.zeros(len(rounds), ROUND_ROW)
     checkpoints["round"] = rounds
     checkpoints["lower"] = checkpoints["upper"] = np.nan
     return checkpoints.tobytes()
@@ -112,7 +115,7 @@ def _blank_checkpoints(horizon: int) -> bytes:
 
 def blank_checkpoints(horizon: int) -> Records:
     """The rows of the rounds table, with only their rounds filled in."""
-    return np.frombuffer(bytearray(_blank_checkpoints(horizon)), CHECKPOINT)
+    return np.frombuffer(bytearray(_blank_checkpoints(horizon)), ROUND_ROW)
 
 
 @jit(fast=True, inline=False)
@@ -302,6 +305,20 @@ def _loop(ledger: Ledger, position: Ints) -> int:
 
 
 @jit(fast=True)
+def _finish(ledger: Ledger) -> None:
+    """Compare the last bounds with the capacities."""
+    totals, have_all_met = ledger.totals[0], True
+    totals["is_judged"] = totals["bounded"] > 0 and len(ledger.capacity) > 0
+    for k in range(len(ledger.capacity) if totals["is_judged"] else 0):
+        capacity = min(ledger.capacity[k], totals["plays"])
+        totals["wrong"] += ledger.lower[k] > capacity or ledger.upper[k] < capacity
+        have_all_met &= ledger.since[k] > 0
+        totals["all_met_since"] = max(totals["all_met_since"], ledger.since[k])
+    if not have_all_met:
+        totals["all_met_since"] = 0
+
+
+@jit(fast=True)
 def _entry(task: int, given: Any) -> int:
     ledger, position = given
     if task == PLAY_ROUND:
@@ -310,6 +327,9 @@ def _entry(task: int, given: Any) -> int:
         return _record_round(ledger)
     if task == RECORD_BOUNDS:
         _record_bounds(ledger)
+        return OK
+    if task == FINISH:
+        _finish(ledger)
         return OK
     return _loop(ledger, position)
 

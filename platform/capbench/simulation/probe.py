@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from capbench.common.arrays import Floats, Ints
-from capbench.contracts.policy import Policy
-from capbench.contracts.problem import Problem
+from capbench.common.values import Floats, Ints
+from capbench.contracts.policy import Policy, Problem
 
 
 class Probe(Policy):

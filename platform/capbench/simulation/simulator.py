@@ -11,14 +11,12 @@ from capbench.compiling.clock import CLOCK, ROUND, SEED
 from capbench.compiling.jit import Mode, running
 from capbench.contracts.compiled_policy import CompiledPolicy
 from capbench.contracts.environment import Environment
-from capbench.contracts.legality import checked_diagnostics
-from capbench.contracts.policy import Policy
-from capbench.contracts.problem import Problem
+from capbench.contracts.policy import Policy, Problem
 from capbench.errors import CapbenchError, NotApplicable, PluginError, PolicyError
 from capbench.simulation.bandit import Bandit
+from capbench.simulation.checking import checked_diagnostics
 from capbench.simulation.stepping import Stepper
-from capbench.simulation.timeline import Timeline
-from capbench.simulation.trial import Trial, trial_of
+from capbench.simulation.trial import Timeline, Trial, trial_of
 from capbench.worlds.instance import Instance
 from capbench.worlds.instance_world import InstanceWorld
 

@@ -2,12 +2,12 @@
 
 import reprlib
 
-from capbench.common.arrays import Ints
+from capbench.common.values import Ints
 from capbench.compiling.clock import CLOCK, ROUND
-from capbench.contracts.legality import checked_diagnostics, whole_numbers
 from capbench.contracts.policy import Policy
 from capbench.errors import PolicyError
 from capbench.simulation.bandit import Bandit
+from capbench.simulation.checking import checked_diagnostics, whole_numbers
 
 # A settled policy is asked for this many rounds more, and again after some later changes of arms.
 # If it moved, the closed form for the other rounds would be wrong.

@@ -1,51 +1,47 @@
-"""What one trial measured."""
+"""What one trial measured: at its end, and for a replay, arm by arm over time."""
 
-from dataclasses import dataclass, field
-from typing import Any, TypeGuard
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
 
-from capbench.common.arrays import Floats, Ints
+from capbench.common.values import Floats, Ints, Records
 from capbench.contracts.compiled_environment import CompiledEnvironment
 from capbench.contracts.environment import Environment
 from capbench.simulation.bandit import Bandit
 from capbench.worlds.instance import Instance
+from capbench_tracking.measures import ARM_ROW, MEASURES
 
 Columns = dict[str, np.ndarray[Any, np.dtype[Any]]]
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Trial:
     """The result of one policy on one instance with one seed. None stands for empty.
 
     Attributes:
-        regret: the sum over rounds of the best value less the action's value, without noise.
-        converged: whether the bounds meet at the capacity on every arm at the horizon.
-        convergence_time: the first round, from 1, after which that holds and goes on holding.
-        optimal_from: the first round from which every action has the best value.
-        wrong_capacities: the number of arms whose final bounds exclude their capacity.
-        recovery_time: after a change of arms, the rounds up to the next one whose value is below
-            99% of the best; the mean over changes.
-        best_value: the value of the best action in one round; the mean over rounds.
-        seconds: the running time, without compilation.
+        measures: each measure by its column's name, such as ``regret`` and ``convergence_time``.
+            They are attributes too. The glossary defines them.
         diagnostics: what the policy's ``diagnostics()`` returned.
         actions: with ``trace=True``, the plays by round and arm.
         rewards: with ``trace=True``, the rewards by round and arm.
     """
 
-    regret: float
-    converged: bool | None
-    convergence_time: int | None
-    optimal_from: int | None
-    wrong_capacities: int | None
-    recovery_time: float | None
-    best_value: float
-    seconds: float
+    measures: dict[str, Any]
     diagnostics: dict[str, float]
-    actions: Ints | None = field(repr=False)
-    rewards: Floats | None = field(repr=False)
-    _bandit: Bandit = field(repr=False)
-    _world: Instance | Environment = field(repr=False)
+    actions: Ints | None
+    rewards: Floats | None
+    _bandit: Bandit
+    _world: Instance | Environment
+
+    if TYPE_CHECKING:  # the properties that are added below
+
+        def __getattr__(self, measure: str) -> Any: ...
+
+    def __repr__(self) -> str:
+        shown = {**self.measures, "diagnostics": self.diagnostics}
+        return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in shown.items())})"
 
     @property
     def rounds(self) -> Columns:
@@ -64,58 +60,99 @@ class Trial:
 
         They are as they stand at the horizon.
         """
-        return by_arm(self._bandit)
+        table = by_arm(self._bandit)
+        columns = {name: table[name] for name in ARM_ROW.names or ()}
+        if not np.isnan(table["best_plays"]).any():
+            columns["best_plays"] = table["best_plays"].astype(np.int64)
+        return columns
 
 
-def by_arm(bandit: Bandit) -> Columns:
-    """The table of arms as it stands, with NaN for empty."""
+for _name in (measure.column for measure in MEASURES):
+    setattr(Trial, _name, property(lambda trial, name=_name: trial.measures[name]))  # type: ignore[misc]
+
+
+@lru_cache(maxsize=16)
+def _blank_arms(arms: int) -> bytes:
+    table = np.full(arms, 0, ARM_ROW)
+    table["arm"], table[list(ARM_ROW.names or ())[1:]] = np.arange(arms), np.nan
+    return table.tobytes()
+
+
+def by_arm(bandit: Bandit) -> Records:
+    """The table of arms as it stands."""
     ledger, world, arms = bandit.ledger, bandit.world, bandit.problem.arms
+    known: dict[str, Any] = {"capacity": ledger.capacity}
+    if isinstance(world, CompiledEnvironment):
+        known |= {"utility": world.utility, "best_plays": world.best_action}
+    if ledger.totals[0]["bounded"]:
+        since = np.where(ledger.since > 0, ledger.since, np.nan)
+        known |= {"lower": ledger.lower, "upper": ledger.upper, "convergence_time": since}
+    table = np.frombuffer(bytearray(_blank_arms(arms)), ARM_ROW)
+    for name, values in known.items():
+        if np.shape(values) == (arms,):
+            table[name] = values
+    return table
 
-    def column(values: Any, is_known: object = True) -> Any:
-        is_known = is_known and np.shape(values) == (arms,)
-        return np.array(values, np.float64) if is_known else np.full(arms, np.nan)
 
-    bounded, is_compiled = ledger.totals[0]["bounded"], isinstance(world, CompiledEnvironment)
-    best: Any = getattr(world, "best_action", None) if is_compiled else None
-    return {
-        "arm": np.arange(arms),
-        "capacity": column(ledger.capacity),
-        "utility": column(getattr(world, "utility", None), is_compiled),
-        "best_plays": np.array(best) if np.shape(best) == (arms,) else column(None),
-        "lower": column(ledger.lower, bounded),
-        "upper": column(ledger.upper, bounded),
-        "convergence_time": np.where(ledger.since > 0, ledger.since, np.nan),
-    }
+def tables_of(trial: Trial) -> tuple[bytes, bytes]:
+    """The rows of its rounds and of its arms, in a form that is quick to send."""
+    rounds = trial._bandit.ledger.checkpoints
+    if _is_static(trial._world):
+        rounds["best_total"] = np.nan  # it would say no more than `best_value` does
+    return rounds.tobytes(), by_arm(trial._bandit).tobytes()
 
 
 def _is_static(world: Instance | Environment) -> TypeGuard[Instance]:
     return isinstance(world, Instance) and world._is_static
 
 
-def trial_of(bandit: Bandit, world: Instance | Environment, **rest: Any) -> Trial:
+def trial_of(
+    bandit: Bandit, world: Instance | Environment, seconds: float, diagnostics: dict[str, float]
+) -> Trial:
     """What a bandit has measured, once it has been played to its end."""
-    ledger = bandit.ledger
-    totals, last = ledger.totals[0], ledger.checkpoints[-1]
-    converged = convergence_time = wrong = None
-    if totals["bounded"] and len(ledger.capacity):
-        since = ledger.since.tolist()
-        converged = min(since) > 0
-        convergence_time = max(since) if converged else None
-        capacity = np.minimum(ledger.capacity, bandit.problem.plays)
-        wrong = int(np.count_nonzero((ledger.lower > capacity) | (ledger.upper < capacity)))
-    end, last_miss, episodes = bandit.end, int(totals["last_miss"]), int(totals["episodes"])
+    ledger, totals = bandit.ledger, bandit.finish()
+    best_total = float(ledger.checkpoints[-1]["best_total"])
+    totals["best_value"] = world.best_value if _is_static(world) else best_total / bandit.end
+    totals |= {"regret": bandit.regret, "seconds": seconds}
     is_traced = len(ledger.actions) > 0
     return Trial(
-        regret=float(last["regret"]),
-        converged=converged,
-        convergence_time=convergence_time,
-        optimal_from=last_miss + 1 if last_miss < end else None,
-        wrong_capacities=wrong,
-        recovery_time=int(totals["recovering"]) / episodes if episodes else None,
-        best_value=world.best_value if _is_static(world) else float(last["best_total"]) / end,
+        measures={measure.column: measure.of(totals) for measure in MEASURES},
+        diagnostics=diagnostics,
         actions=ledger.actions if is_traced else None,
         rewards=ledger.rewards if is_traced else None,
         _bandit=bandit,
         _world=world,
-        **rest,
     )
+
+
+_EVERY_ROUND = 2000
+
+
+class Timeline:
+    """The bandit stops at each of `rounds`, and has the state after it noted."""
+
+    def __init__(self, horizon: int) -> None:
+        self.rounds = np.arange(1, min(horizon, _EVERY_ROUND) + 1)
+        if horizon > _EVERY_ROUND:
+            early = np.geomspace(1, horizon, 600, endpoint=False).astype(np.int64)
+            self.rounds = np.union1d(early, horizon * np.arange(1, 1001) // 1000)
+        self._noted: list[dict[str, Any]] = []
+
+    def note(self, bandit: Bandit) -> None:
+        """Take the state after the next of `rounds`."""
+        ledger, arms = bandit.ledger, by_arm(bandit)
+        lost = ledger.lost.copy() if len(ledger.lost) else np.full(len(ledger.played), np.nan)
+        state = {name: arms[name].copy() for name in ("lower", "upper", "capacity", "best_plays")}
+        self._noted.append(
+            {"regret": bandit.regret, "plays": ledger.played.copy(), **state, "regret_by_arm": lost}
+        )
+
+    def columns(self) -> dict[str, Floats]:
+        """By round and arm, with NaN for empty; `round` and `regret` are by round alone.
+
+        `plays` is the mean since the round before, and `regret_by_arm` is cumulative.
+        """
+        noted = {n: np.array([state[n] for state in self._noted], float) for n in self._noted[0]}
+        spans = np.diff(self.rounds, prepend=0)[:, None]
+        noted["plays"] = np.diff(noted["plays"], axis=0, prepend=0) / spans
+        return {"round": self.rounds.astype(np.float64), **noted}

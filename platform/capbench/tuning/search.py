@@ -8,13 +8,14 @@ from statistics import fmean, geometric_mean
 from typing import Any
 
 from capbench.errors import InputError
-from capbench.execution.recipe import Recipe
-from capbench.execution.work import Outcome, Work
+from capbench.execution.entry import Entry
+from capbench.execution.tasks import Outcome, Task
 from capbench.parsing.calls import call_form
 from capbench.plugins.configured import Plugin
 from capbench.plugins.parameters import plain
 from capbench.plugins.versions.code import hashed
 from capbench.runs.checks import ROUNDS, Check, readings_of, shortened
+from capbench.runs.plan import needs_of
 from capbench.scenario.policies import PolicyEntry
 from capbench.scenario.setting import Setting
 from capbench.tuning.proposals import Proposals
@@ -45,16 +46,16 @@ class Attempt:
         if errors := [o.error or "" for o in every if o.went_wrong]:
             first = min(errors, key=lambda error: error.startswith("not run"))
             return replace(known, error=redacted(first))
-        wrong = [o.wrong_capacities for o in every if o.wrong_capacities is not None]
+        wrong = [n for o in every if (n := o.values.get("wrong_capacities")) is not None]
         return replace(
             known,
             # `fmean` rounds only once, so the order of the batches does not matter.
             regrets=[
-                fmean(o.regret or 0 for o in own) if all(o.status == "ok" for o in own) else None
+                None if any(o.error for o in own) else fmean(o.values["regret"] for o in own)
                 for own in self.outcomes
             ],
             wrong_capacities=fmean(wrong) if wrong else None,
-            slowest=max(outcome.seconds or 0 for outcome in every),
+            slowest=max(outcome.seconds for outcome in every),
         )
 
 
@@ -109,8 +110,9 @@ class Search:
             )
         return attempts
 
-    def _recipes(self, attempt: Attempt) -> list[Recipe]:
-        return [Recipe(attempt.plugin, s, [], self._checked_seed) for s in self.settings]
+    def _entries(self, attempt: Attempt) -> list[Entry]:
+        needs, last = needs_of(self._policy), self._checked_seed
+        return [Entry(self.label, attempt.plugin, s, (), needs, last) for s in self.settings]
 
     def checks(self, attempt: Attempt) -> list[Check]:
         """What must still give its stored result, for a stored candidate to be reused."""
@@ -118,14 +120,12 @@ class Search:
             return []
         return [
             Check(
-                self.label,
-                replace(recipe, rounds=int(stored.get(ROUNDS) or 0) or None),
+                replace(entry, rounds=int(stored.get(ROUNDS) or 0) or None),
                 self._checked_seed,
-                self._policy.resources,
                 stored,
                 other_seed=self._seeds[0],
             )
-            for recipe, stored in zip(self._recipes(attempt), attempt.stored.readings, strict=False)
+            for entry, stored in zip(self._entries(attempt), attempt.stored.readings, strict=False)
         ]
 
     def reuse(self, attempt: Attempt) -> bool:
@@ -134,12 +134,12 @@ class Search:
             self._known[attempt.plugin.version] = attempt.stored
         return attempt.plugin.version in self._known
 
-    def works(self, attempt: Attempt) -> list[Work]:
+    def tasks(self, attempt: Attempt) -> list[Task]:
         """One for each setting."""
         reference = self._reference()
         limit = max(_LEAST_SECONDS, _SLOWER * reference.slowest) if reference else None
-        works = (r.work(self._seeds, self._policy.resources) for r in self._recipes(attempt))
-        return [replace(work, timeout=limit, all_or_nothing=True) for work in works]
+        entries = self._entries(attempt)
+        return [entry.task(self._seeds, timeout=limit, all_or_nothing=True) for entry in entries]
 
     def finish(self, attempt: Attempt) -> Candidate:
         """Store a candidate that has all its outcomes."""
@@ -148,7 +148,7 @@ class Search:
             checked = (
                 next(o for o in own if o.seed == self._checked_seed) for own in attempt.outcomes
             )
-            pairs = map(shortened, self._recipes(attempt), checked)
+            pairs = map(shortened, self._entries(attempt), checked)
             found = replace(found, readings=[readings_of(*pair) for pair in pairs])
         self._known[attempt.plugin.version] = found
         name = call_form(self._policy.code.name, found.params) if found.params else "defaults"

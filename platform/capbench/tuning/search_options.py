@@ -13,11 +13,10 @@ import numpy as np
 from capbench.common import limits
 from capbench.common.values import whole
 from capbench.errors import FieldError, InputError, argument
-from capbench.parsing.seeds import parse_seeds
+from capbench.parsing.notation import parse_seeds
 from capbench.plugins.configured import Plugin
 from capbench.scenario.loading import Scenario
-from capbench.scenario.policies import PolicyEntry
-from capbench.scenario.ranges import usual_ranges
+from capbench.scenario.policies import PolicyEntry, usual_ranges
 from capbench.scenario.writing import scenario_text
 from capbench.worlds.draws import Draw
 from capbench_tracking.records import spelled_seeds

@@ -3,26 +3,22 @@
 import math
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
-from dataclasses import replace
 
-from capbench.execution.backend import Backend
-from capbench.execution.work import Batch
+from capbench.execution.tasks import Backend
 from capbench.parsing.calls import call_form
 from capbench.parsing.notation import counted
 from capbench.plugins.parameters import plain
 from capbench.runs import runner
 from capbench.runs.checks import verify
-from capbench.runs.options import open_backend
-from capbench.runs.order import Order
-from capbench.runs.plan import plan_of
+from capbench.runs.options import Options, open_backend
+from capbench.runs.plan import Plan, plan_of
 from capbench.runs.progress import Reporter
 from capbench.runs.publishing import plots_folder
-from capbench.runs.watching import Watch
+from capbench.runs.watching import batches
 from capbench.tuning.proposals import GENERATION
 from capbench.tuning.search import Attempt, Search
 from capbench.tuning.search_options import SearchOptions, Winners, trials_of, with_winners
-from capbench_tracking.formats.cells import number
-from capbench_tracking.formats.sheets import Sheet
+from capbench_tracking.formats.sheets import Sheet, number
 from capbench_tracking.plots.figures import rendered
 from capbench_tracking.plots.names import file_name
 from capbench_tracking.plots.tuning import regret_by_parameter
@@ -47,36 +43,30 @@ def _to_play(attempts: Sequence[Attempt], backend: Backend, reporter: Reporter) 
 
 def _play(attempts: Sequence[Attempt], backend: Backend, reporter: Reporter) -> None:
     """Play some candidates side by side, and store each as soon as it is whole."""
-    works, names, homes, left = [], [], [], dict.fromkeys(attempts, 0)
+    tasks, homes, left = [], [], dict.fromkeys(attempts, 0)
     for attempt in attempts:
-        names += [(attempt.search.label, s.horizon) for s in attempt.search.settings]
-        for work in attempt.search.works(attempt):
+        for task in attempt.search.tasks(attempt):
             attempt.outcomes.append([])
-            works.append(work)
+            tasks.append(task)
             homes.append((attempt, attempt.outcomes[-1]))
-            left[attempt] += len(work.seeds)
-    if not works:
-        return
-    with closing(backend.run(works, Watch(names, reporter))) as events:
-        for event in events:
-            if not isinstance(event, Batch):
-                reporter.warn(event)
-                continue
-            attempt, outcomes = homes[event.work]
-            outcomes += event.outcomes
-            reporter.printed(event.printed)
-            left[attempt] -= len(event.outcomes)
-            if not left[attempt]:
-                if error := attempt.search.finish(attempt).error:
-                    where = call_form("the candidate ", plain(attempt.params)).strip()
-                    reporter.failure(attempt.search.label, where, error)
-                reporter.advance(1)
+            left[attempt] += len(task.seeds)
+    for batch in batches(backend, tasks, reporter):
+        attempt, outcomes = homes[batch.task]
+        outcomes += batch.outcomes
+        reporter.printed(batch.printed)
+        left[attempt] -= len(batch.outcomes)
+        if not left[attempt]:
+            if error := attempt.search.finish(attempt).error:
+                where = call_form("the candidate ", plain(attempt.params)).strip()
+                reporter.failure(attempt.search.label, where, error)
+            reporter.advance(1)
 
 
-def _search(order: Order, options: SearchOptions, backend: Backend, reporter: Reporter) -> Winners:
-    (plan,) = order.plans
-    scenario, owner, resume = plan.scenario, plan.request.owner, not order.options.force
-    experiment = Store(order.location, reporter.warn, create=True).experiment(scenario.name)
+def _search(
+    plan: Plan, run: Options, options: SearchOptions, backend: Backend, reporter: Reporter
+) -> Winners:
+    scenario, owner, resume = plan.scenario, plan.request.owner, not run.force
+    experiment = Store(run.location, reporter.warn, create=True).experiment(scenario.name)
     check_shared(experiment)
     with writing_to(experiment):
         searches = [
@@ -84,10 +74,7 @@ def _search(order: Order, options: SearchOptions, backend: Backend, reporter: Re
             for policy in scenario.policies
             if policy.label in options.ranges
         ]
-    who, each = (
-        counted(len(searches), "policy", "policies"),
-        counted(options.budget, "candidate"),
-    )
+    who, each = counted(len(searches), "policy", "policies"), counted(options.budget, "candidate")
     reporter.say(f"Tuning {who} on {backend.description}, with {each} for each.")
     reporter.begin("candidates", len(searches) * options.budget)
     # The defaults go first and alone, since they set the time limit and the settings that count.
@@ -110,36 +97,37 @@ def _search(order: Order, options: SearchOptions, backend: Backend, reporter: Re
         search.stored.run.put({name: png})
         search.stored.run.log(tags={**written, "winner": plain(search.winner()["params"])})
         with suppress(OSError):  # it is in MLflow, and the run that follows will warn
-            (plots_folder(scenario.name, order.location) / name).write_bytes(png)
+            (plots_folder(scenario.name, run.location) / name).write_bytes(png)
     return {search.label: search.winner() for search in searches}
 
 
 def tune(
-    order: Order,
+    plan: Plan,
+    run: Options,
     options: SearchOptions,
     announce: Callable[[Winners], object],
     show: runner.Show | None = None,
 ) -> runner.Finished:
     """Search, hand the winners to `announce`, and run the scenario with them."""
-    (plan,), reporter = order.plans, Reporter()
-    if order.options.dry_run:
+    reporter = Reporter()
+    if run.dry_run:
         for label in options.ranges:
             print(f"{label}: {options.budget:,} candidates over {', '.join(options.ranges[label])}")
         print(f"Up to {trials_of(options, plan.scenario):,} trials would tune them.")
         return runner.Finished([], [], False)
-    with closing(open_backend(order.options, order.archive)) as backend:
+    with closing(open_backend(run, [plan.scenario])) as backend:
         try:
-            winners = _search(order, options, backend, reporter)
+            winners = _search(plan, run, options, backend, reporter)
         finally:
             reporter.end()
         announce(winners)
         scenario, request = with_winners(plan.scenario, options, winners), plan.request
         plans = [plan_of(scenario, request.owner, request.provenance)]
-        finished = runner.execute(replace(order, plans=plans), backend, show)
+        finished = runner.execute(plans, run, show, backend)
     if untuned := [label for label, found in winners.items() if found["regret"] == math.inf]:
         names = ", ".join(untuned)
         reporter.say(f"Not tuned, since every candidate failed or was skipped: {names}.", "red")
-    return replace(finished, failed=finished.failed or bool(untuned))
+    return finished._replace(failed=finished.failed or bool(untuned))
 
 
 def winners_sheet(options: SearchOptions, winners: Winners) -> Sheet:

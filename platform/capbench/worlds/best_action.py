@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from capbench.common.arrays import Floats, Ints
+from capbench.common.values import Floats, Ints
 from capbench.compiling.binding import Binding, Program
 from capbench.compiling.jit import jit
 

@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 
 from capbench.common import limits
-from capbench.common.arrays import Records
 from capbench.common.streams import stream
-from capbench.common.values import real, whole
-from capbench.errors import FieldError, nearest
+from capbench.common.values import Records, real, whole
+from capbench.errors import FieldError, below, nearest
 from capbench.worlds.draws import Draw
 
 VALUES = ("capacity", "utility", "scale")
@@ -147,10 +146,7 @@ def schedule_of(items: object, arms: tuple[str, ...] | int, *, drawn: bool = Fal
         raise FieldError("changes", "must be a list, as in [{at: 100, arm: 0, capacity: 3}]")
     listed, rules, latest = [], [], (0, 0, "at")
     for place, item in enumerate(items):
-        try:
-            change = _checked(item, arms, drawn)
-        except FieldError as error:
-            raise FieldError(f"changes[{place}].{error.key}".rstrip("."), error.cause) from None
+        change = below(f"changes[{place}]", _checked, item, arms, drawn)
         every = change.get("every", 0)
         first = change.get("at", every + 1)
         latest = max(latest, (first, place, "at" if "at" in change else "every"))
@@ -188,17 +184,17 @@ def _checked(item: object, arms: tuple[str, ...] | int, drawn: bool) -> dict[str
         elif drawn and isinstance(item[key], Draw):
             change[key] = item[key]
         else:
-            change[key] = value_of(key, item[key])
+            change[key] = value_of(key, item[key], key)
     return change
 
 
-def value_of(key: str, value: object) -> float:
-    """One number of a change."""
-    if key == "utility":
-        return real(key, value)
-    if key == "scale":
-        return real(key, value, 0)
-    return whole(key, value, *((0, limits.PLAYS) if key == "capacity" else (1, limits.HORIZON)))
+def value_of(kind: str, value: object, key: str) -> float:
+    """One number of a change or a draw. `key` names it in an error."""
+    if kind in ("at", "every"):
+        return whole(key, value, 1, limits.HORIZON)
+    if kind == "capacity":
+        return whole(key, value, 0, limits.PLAYS)
+    return real(key, value, 0 if kind == "scale" else -limits.MAGNITUDE)
 
 
 def _arm(given: object, arms: tuple[str, ...] | int) -> int:

@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from capbench.common import limits
-from capbench.common.arrays import Floats, Ints
-from capbench.common.values import real, whole
+from capbench.common.values import Floats, Ints, real, whole
 from capbench.errors import FieldError
 from capbench.worlds import best_action
 

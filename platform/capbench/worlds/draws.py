@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from capbench.common.arrays import Floats
 from capbench.common.streams import stream
+from capbench.common.values import Floats
 
 
 @dataclass(frozen=True)

@@ -9,15 +9,14 @@ from typing import Any
 import numpy as np
 
 from capbench.common import limits
-from capbench.common.arrays import Floats, Ints
-from capbench.common.streams import NOISES
-from capbench.common.values import one_of, real, set_checked, whole
-from capbench.contracts.problem import REWARDS, Problem
+from capbench.common.values import Floats, Ints, one_of, real, set_checked, whole
+from capbench.contracts.policy import REWARDS, Problem
 from capbench.errors import FieldError
 from capbench.worlds import curves as curve_arms
 from capbench.worlds.best_action import NO_TABLE, solve
 from capbench.worlds.changes import Schedule, always_covered, checked_demand, schedule_of
 
+NOISES = ("gaussian", "uniform", "student-t", "bernoulli")
 _SCHEDULE_FIELDS = {field.name for field in fields(Schedule)}
 
 
@@ -132,6 +131,11 @@ class Instance:
         set_checked(self, sigma=0.5)
 
     @property
+    def _told_sigma(self) -> float:
+        largest: Any = max(self.sigma) if isinstance(self.sigma, tuple) else self.sigma
+        return float(largest if self.assumed_sigma is None else self.assumed_sigma)
+
+    @property
     def _points(self) -> tuple[curve_arms.Curve, ...]:
         return tuple(tuple(curve.items()) for curve in (self.curves or {}).values())
 
@@ -192,13 +196,12 @@ class Instance:
         horizon = whole("horizon", horizon, 1, limits.HORIZON)
         if self._schedule:
             self._schedule.check(horizon)
-        sigma: Any = max(self.sigma) if isinstance(self.sigma, tuple) else self.sigma
         return Problem(
             arms=self.arms,
             plays=self.plays,
             horizon=horizon,
             cost=self.cost,
-            sigma=sigma if self.assumed_sigma is None else self.assumed_sigma,
+            sigma=self._told_sigma,
             scarce=self._scarce_until(horizon),
             reward=self.reward,
         )

@@ -9,24 +9,18 @@ from typing import NamedTuple
 import numpy as np
 
 from capbench.common import limits
-from capbench.common.arrays import Floats, Ints, Records
+from capbench.common.values import Floats, Ints, Records
 from capbench.compiling.jit import jit
 from capbench.contracts.compiled_environment import CompiledEnvironment
 from capbench.contracts.environment import TIE
 from capbench.contracts.kernels import Kernels
-from capbench.worlds.best_action import (
-    NO_TABLE,
-    best_on_capacities,
-    best_on_curves,
-    fill_layers,
-    scale_down,
-)
+from capbench.worlds import best_action
+from capbench.worlds.best_action import NO_TABLE
 from capbench.worlds.changes import CHANGE
-from capbench.worlds.instance import Instance
+from capbench.worlds.instance import NOISES, Instance
 
 _NEVER = limits.HORIZON + 2
-_NOISES = {"gaussian": 0, "uniform": 1, "student-t": 2, "bernoulli": 3}
-_GAUSSIAN, _UNIFORM, _STUDENT_T, _BERNOULLI = _NOISES.values()
+_GAUSSIAN, _UNIFORM, _STUDENT_T, _BERNOULLI = range(len(NOISES))
 _NOW = np.dtype(
     [
         ("round", "i8"),  # the rounds played
@@ -40,21 +34,16 @@ _NOW = np.dtype(
 
 
 class Changing(NamedTuple):
-    """What it takes to follow changes. The arrays are empty where they are not needed.
-
-    Attributes:
-        was: each arm's capacity, utility and scale before, to tell whether a change changed any.
-        points: each curve's plays and mean rewards, from (0, 0), with the last point repeated.
-        layers: those of the dynamic programme on curves.
-    """
+    """What it takes to follow changes. The arrays are empty where they are not needed."""
 
     changes: Records
     scale: Floats
+    # Each arm's capacity, utility and scale before, to tell whether a change changed any.
     was: Floats
     demand: Ints
     demand_every: int
-    points: Floats
-    layers: Floats
+    points: Floats  # each curve's plays and mean rewards, from (0, 0), with the last point repeated
+    layers: Floats  # those of the dynamic programme on curves
 
 
 _STATIC = Changing(
@@ -157,12 +146,14 @@ def _arrive(state: State, t: int) -> None:
     if stale < 0 and now["available"] == before:
         return
     if not len(state.means):
-        best_on_capacities(
+        best_action.best_on_capacities(
             state.capacity, state.utility, state.order, now["available"], state.cost, state.best
         )
     elif len(own.layers):  # curves that never change come solved
-        fill_layers(state.means, state.cost, stale, own.layers)
-        best_on_curves(state.means, own.layers, now["available"], state.cost, state.best, False)
+        best_action.fill_layers(state.means, state.cost, stale, own.layers)
+        best_action.best_on_curves(
+            state.means, own.layers, now["available"], state.cost, state.best, False
+        )
     now["best_value"], now["best_plays"] = 0.0, 0
     for k in range(len(state.best)):
         a = state.best[k]
@@ -189,7 +180,7 @@ def step(state: State, action: Ints, reward: Floats) -> tuple[float, float, floa
     if now["round"] >= now["due"]:
         _arrive(state, now["round"])
     if len(state.changing.demand):
-        scale_down(action, now["available"])
+        best_action.scale_down(action, now["available"])
         state.coming_plays[()] = _demand_in(state, now["round"] + 1)
 
     # Noise with deviation 1 is drawn for every arm, played or not, so all policies meet the same.
@@ -290,6 +281,6 @@ class InstanceWorld(CompiledEnvironment):
             changing=_STATIC if instance._is_static else _changing(instance, capacity, utility),
             plays=instance.plays,
             cost=instance.cost,
-            noise=_NOISES[instance.noise],
+            noise=NOISES.index(instance.noise),
             per_play=instance.reward == "per-play",
         )

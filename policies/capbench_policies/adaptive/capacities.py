@@ -8,21 +8,16 @@ import numpy as np
 
 from capbench import CompiledPolicy, Kernels, Problem, jit
 from capbench_policies import cap_ts
-from capbench_policies.adaptive.demand import demand_in
-from capbench_policies.adaptive.guard import Guard, confine, end_round, new_guard, set_demand
-from capbench_policies.adaptive.watch import (
-    IGNORE,
-    RESTART,
-    Watch,
-    detect_change,
-    is_due,
-    lifetime,
-    new_watch,
-    noise,
-    note_worth,
-    probe_step,
-    start_probe,
+from capbench_policies.adaptive import watch as watching
+from capbench_policies.adaptive.guard import (
+    Guard,
+    confine,
+    demand_in,
+    end_round,
+    new_guard,
+    set_demand,
 )
+from capbench_policies.adaptive.watch import IGNORE, RESTART, Watch
 from capbench_policies.arrays import Floats, Ints, copy_bounds
 from capbench_policies.cap_ts_auction import Prices, auction
 from capbench_policies.cap_ts_posterior import Arm
@@ -103,17 +98,17 @@ def _watch_bids(state: State, prices: Prices) -> None:
         elif free and arm.samples and bid.claim <= held <= bid.limit:  # they show a growth at once
             bid.claim, bid.limit, bid.urgency = held + free, held + free, math.inf
         elif arm.samples and bid.claim <= held <= bid.limit:
-            step = min(probe_step(watch, k, held, mean), state.guard.most[k] - held)
+            step = min(watching.probe_step(watch, k, held, mean), state.guard.most[k] - held)
             step = min(step, spare) if spare else step * may_take
             price = prices.taken_elsewhere if k == prices.marginal else prices.taken
             surplus = max(mean - price * held, 1e-9 * abs(mean))
-            if step > 0 and is_due(
+            if step > 0 and watching.is_due(
                 watch, k, price * step, surplus if mean > learner.cost * held else 0.0
             ):
                 bid.claim, bid.limit, bid.urgency = held + step, held + step, math.inf
                 spare, may_take = max(spare - step, 0), False
-                start_probe(watch, k, held + step)
-    note_worth(watch, value, learner.greedy)
+                watching.start_probe(watch, k, held + step)
+    watching.note_worth(watch, value, learner.greedy)
 
 
 @jit(fast=True, inline=False)
@@ -123,7 +118,9 @@ def select(state: State, action: Ints) -> bool:
     _bound_bids(state)
     prices = auction(learner.arms, learner.bids, learner.heap, demand, learner.cost, learner.greedy)
     if state.watch.world[0].rounds and demand:
-        cap_ts.probe(learner, prices, min(cap_ts.rounds_left(learner), 8 * lifetime(state.watch)))
+        cap_ts.probe(
+            learner, prices, min(cap_ts.rounds_left(learner), 8 * watching.lifetime(state.watch))
+        )
         _watch_bids(state, prices)
         _bound_bids(state)
     auction(learner.arms, learner.bids, learner.heap, demand, learner.cost, action)
@@ -141,7 +138,7 @@ def update(state: State, action: Ints, reward: Floats) -> None:
             state.watch.arms[k].kept = 0
         elif arm.samples:
             mean, variance = _forecast(arm, action[k])
-            verdict = detect_change(state.watch, k, action[k], reward[k], mean, variance)
+            verdict = watching.detect_change(state.watch, k, action[k], reward[k], mean, variance)
             if verdict == IGNORE:
                 sampled[k] = 0
             elif verdict == RESTART:
@@ -150,7 +147,7 @@ def update(state: State, action: Ints, reward: Floats) -> None:
     for k in range(len(action)):
         learner.previous[k] = action[k]
         # An arm's first reward has no forecast to be checked against, but a wild one fits no model.
-        arm, size = learner.arms[k], reward[k] ** 2 + noise(state.watch, k, action[k])
+        arm, size = learner.arms[k], reward[k] ** 2 + watching.noise(state.watch, k, action[k])
         if sampled[k] and arm.residual > _WILD**2 * size * max(arm.freedom, 1) > 0:
             _forget(arm)
     end_round(state.guard)
@@ -190,7 +187,7 @@ class AdaptiveCapTS(CompiledPolicy):
         max_moves: int | None = None,
     ) -> None:
         super().__init__(problem, rng)
-        watch = new_watch(problem)
+        watch = watching.new_watch(problem)
         guard = new_guard(problem, min_plays, max_plays, max_moves)
         learner = cap_ts.new_state(problem, rng)
         self.state = State(learner, watch, guard, np.zeros(problem.arms, np.int64))

@@ -9,22 +9,16 @@ import numpy as np
 from capbench import CompiledPolicy, Kernels, Problem, jit
 from capbench_policies import curve_ts
 from capbench_policies.adaptive import cliffs
-from capbench_policies.adaptive.demand import demand_in
-from capbench_policies.adaptive.guard import Guard, confine, end_round, new_guard, set_demand
-from capbench_policies.adaptive.watch import (
-    IGNORE,
-    LEARN,
-    RESTART,
-    Watch,
-    acquit,
-    detect_change,
-    is_due,
-    new_watch,
-    noise,
-    note_worth,
-    probe_step,
-    start_probe,
+from capbench_policies.adaptive import watch as watching
+from capbench_policies.adaptive.guard import (
+    Guard,
+    confine,
+    demand_in,
+    end_round,
+    new_guard,
+    set_demand,
 )
+from capbench_policies.adaptive.watch import IGNORE, LEARN, RESTART, Watch
 from capbench_policies.arrays import Floats, Ints, Records
 from capbench_policies.curve_beliefs import Beliefs, add_samples, draw, knot_above, refresh
 from capbench_policies.curve_climb import choose
@@ -61,13 +55,8 @@ def _summarise(b: Beliefs, posterior: Floats) -> None:
             variance = 1 / low[j, 0] ** 2 - near * with_1 - far * with_2
             posterior[arm, j, 0] = mean * scale
             posterior[arm, j, 1], posterior[arm, j, 2] = variance * scale**2, with_1 * scale**2
-            mean_1, mean_2, variance_1, variance_2, between = (
-                mean,
-                mean_1,
-                variance,
-                variance_1,
-                with_1,
-            )
+            mean_1, mean_2, between = mean, mean_1, with_1
+            variance_1, variance_2 = variance, variance_1
 
 
 @jit(fast=True, inline=False)
@@ -137,10 +126,10 @@ def _probe(state: State, action: Ints) -> None:
         value = 0.0
         for k in range(len(action)):
             value += _forecast(state, k, action[k])[0] - cost * action[k]
-        note_worth(watch, value, action)
+        watching.note_worth(watch, value, action)
     held = action[arm]
     mean = _forecast(state, arm, held)[0]
-    step = min(probe_step(watch, arm, held, mean), state.learner.climb.most[arm] - held)
+    step = min(watching.probe_step(watch, arm, held, mean), state.learner.climb.most[arm] - held)
     is_at_edge = state.cliffs[arm].fails == held + 1 <= state.guard.most[arm]
     step = 1 if is_at_edge and not watch.arms[arm].kept else step  # to see if the cliff has moved
     spare = state.guard.demand[0] - action.sum()
@@ -150,11 +139,11 @@ def _probe(state: State, action: Ints) -> None:
     giver, price = (-1, cost * step) if spare else _cheapest(state, action, arm, step)
     gain = -mean if is_at_edge else _forecast(state, arm, held + step)[0] - mean
     surplus = max(mean - price / step * held, 1e-9 * abs(mean)) if mean > cost * held else 0.0
-    if price < math.inf and is_due(watch, arm, max(price - gain, 0.1 * price), surplus):
+    if price < math.inf and watching.is_due(watch, arm, max(price - gain, 0.1 * price), surplus):
         action[arm] += step
         if giver >= 0:
             action[giver] -= step
-        start_probe(watch, arm, action[arm])
+        watching.start_probe(watch, arm, action[arm])
 
 
 @jit(fast=True, inline=False)
@@ -176,7 +165,7 @@ def select(state: State, action: Ints) -> bool:
 def _screen(state: State, arm: int, plays: int, reward: float) -> None:
     """Decide what the learner gets of a reward, and what it forgets first."""
     learner, watch, cliff = state.learner, state.watch, state.cliffs[arm]
-    deviation, kept = math.sqrt(noise(watch, arm, plays)), watch.arms[arm].kept
+    deviation, kept = math.sqrt(watching.noise(watch, arm, plays)), watch.arms[arm].kept
     # An arm's first reward has no forecast to be checked against. A wildly large one draws plays
     # that expose it. A wildly negative one would keep them away for good.
     reward = state.seen[arm] = max(reward, -_LOWEST * deviation)
@@ -185,12 +174,12 @@ def _screen(state: State, arm: int, plays: int, reward: float) -> None:
         verdict, watch.arms[arm].kept = IGNORE, 0
     elif cliffs.reveals_cliff(cliff, plays, reward, deviation):
         _forget(learner.beliefs, arm)
-        acquit(watch, arm)
+        watching.acquit(watch, arm)
         learner.clock[NEXT_DRAW] = 0
     elif state.chosen_for[0] >= 0:
         mean, variance = _forecast(state, arm, plays)
         variance = max(variance, (_MISFIT * mean) ** 2 - deviation**2)
-        verdict = detect_change(watch, arm, plays, reward, mean, variance)
+        verdict = watching.detect_change(watch, arm, plays, reward, mean, variance)
     if verdict == RESTART:
         _forget(learner.beliefs, arm)
         cliffs.reset(cliff)
@@ -215,7 +204,9 @@ def update(state: State, action: Ints, reward: Floats) -> None:
     for arm in range(len(action)):
         # The learner's own estimate would take a change, or an outlier, for noise.
         learner.beliefs.repeats[arm] = _SURE
-        learner.beliefs.scatter[arm] = _SURE * noise(watch, arm, max(watch.arms[arm].plays, 1))
+        learner.beliefs.scatter[arm] = _SURE * watching.noise(
+            watch, arm, max(watch.arms[arm].plays, 1)
+        )
     end_round(state.guard)
     watch.world[0].rounds += 1
 
@@ -248,7 +239,7 @@ class AdaptiveCurveTS(CompiledPolicy):
         max_moves: int | None = None,
     ) -> None:
         super().__init__(problem, rng)
-        watch = new_watch(problem)
+        watch = watching.new_watch(problem)
         guard = new_guard(problem, min_plays, max_plays, max_moves)
         learner = curve_ts.new_state(problem, rng)
         self.state = State(

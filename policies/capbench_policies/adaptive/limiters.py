@@ -11,7 +11,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from capbench import CompiledPolicy, InputError, Kernels, Problem, jit, scale_down
-from capbench_policies.adaptive.demand import demand_in
+from capbench_policies.adaptive.guard import demand_in
 from capbench_policies.arrays import Floats, Ints, Records
 
 _AIMD, _VEGAS, _GRADIENT2 = range(3)

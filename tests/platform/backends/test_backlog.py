@@ -2,17 +2,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from capbench.execution.backlog import Backlog
-from capbench.execution.work import Needs, Outcome, Work
+from capbench.execution.tasks import Needs, Outcome, Task
 
 
 def work(seeds, **changes):
-    usual = {
-        "recipe": b"",
-        "needs": Needs(),
-        "version": "v",
-        "has_succeeded": False,
-    }
-    return Work(seeds=range(seeds), **usual | changes)
+    usual = {"label": "", "horizon": 1, "entry": b"", "needs": Needs(), "version": "v"}
+    return Task(seeds=range(seeds), **usual | changes)
 
 
 @given(st.lists(st.integers(1, 300), min_size=1, max_size=3), st.randoms(use_true_random=False))
@@ -29,9 +24,9 @@ def test_every_seed_is_stored_exactly_once_whatever_happens(sizes, random):
             status, seconds = random.choice(["ok", "failed"]), random.choice([0.001, 5])
             played = task.seeds[: random.randint(1, len(task.seeds))]
             batches = backlog.finish(
-                task, [Outcome(seed, status, seconds=seconds) for seed in played]
+                task, [Outcome(seed, status, {"seconds": seconds}) for seed in played]
             )
-        stored += [(batch.work, outcome.seed) for batch in batches for outcome in batch.outcomes]
+        stored += [(batch.task, outcome.seed) for batch in batches for outcome in batch.outcomes]
     assert sorted(stored) == [
         (index, seed) for index, size in enumerate(sizes) for seed in range(size)
     ]
@@ -41,7 +36,11 @@ def played_until_done(backlog, status, seconds):
     sizes = []
     while backlog.waiting():
         task = backlog.take(Needs(), slots=1)
-        list(backlog.finish(task, [Outcome(seed, status, seconds=seconds) for seed in task.seeds]))
+        list(
+            backlog.finish(
+                task, [Outcome(seed, status, {"seconds": seconds}) for seed in task.seeds]
+            )
+        )
         sizes.append(len(task.seeds))
     return sizes
 

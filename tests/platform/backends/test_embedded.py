@@ -11,11 +11,12 @@ from pathlib import Path
 import pytest
 
 import capbench
-from capbench.runs.evaluation import Evaluation
 from capbench.runs.options import Options, open_backend
-from capbench.runs.order import order_of, scenarios_of
+from capbench.runs.plan import plans_of
 from capbench.runs.progress import Reporter
-from capbench.runs.targets import open_request, targets_of
+from capbench.runs.runner import play_missing
+from capbench.runs.writer import Writer
+from capbench.scenario.loading import Overrides, load_all
 from capbench_tracking.store.location import Location
 from capbench_tracking.store.store import Store
 from commands import (
@@ -54,14 +55,14 @@ def test_every_back_end_gives_identical_numbers(store):
 def test_one_back_end_evaluates_any_number_of_times_and_nothing_is_published(store):
     plugin(init="self.diagnostics = lambda: {'pid': os.getpid()}")
     scenario("mine.py")
-    options, reporter = Options(cpus=1), Reporter()
-    with closing(open_backend(options, bytes)) as backend:
+    options = Options(cpus=1)
+    with closing(open_backend(options, [])) as backend:
         for level in (0, 1, 2):
-            loaded = scenarios_of("tiny.yaml", f"mine.py(level={level})", True, None, None)
-            (plan,) = order_of(loaded, Location.of(), options).plans
-            experiment = Store(Location.of(), print).experiment("tiny")
-            opened = open_request(experiment, plan, [*targets_of(plan)], resume=True)
-            assert Evaluation(backend, opened.targets, reporter).store().trials == 0
+            asked = Overrides(policies=[f"mine.py(level={level})"], only=True)
+            (plan,) = plans_of(load_all(["tiny.yaml"], asked), options)
+            writer = Writer(plan, Store(Location.of(), print).experiment("tiny"), resume=True)
+            writer.add_request()
+            play_missing([writer], backend, Reporter())
     trials = capbench.load().trials
     assert (len(trials), trials["diagnostics.pid"].nunique()) == (12, 1)
     assert not list(store.rglob("*.png"))
@@ -318,7 +319,7 @@ def test_a_long_trial_reports_its_round_and_the_time_left_in_a_log(store, backen
 def test_an_environment_that_hangs_or_dies_fails_its_own_trials(store):
     text = """
     import os, time, capbench
-    from capbench.worlds.delayed import Delayed
+    from capbench.worlds.variants import Delayed
 
     class Moody(Delayed):
         def step(self, action):

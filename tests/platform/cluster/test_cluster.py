@@ -133,7 +133,7 @@ def test_a_job_with_nowhere_to_put_its_results_is_refused(lab, cluster, monkeypa
     for program in [lab(*submit, MLFLOW_TRACKING_URI=uri) for uri in uris]:
         assert "mlflow server --backend-store-uri" in repr(program.wait(2))
     # What the job's program does on a cluster that names no server.
-    submission_of(load_all(["tiny.yaml"], Overrides()), Options(), None, None).write(Path("job"))
+    submission_of(load_all(["tiny.yaml"], Overrides()), Options()).write(Path("job"))
     nameless = Program("-m", "capbench.jobs.entrypoint", python=True, cwd="job")
     assert "no tracking server is named" in nameless.wait(2).err
     assert not list(Path().glob("on-*"))

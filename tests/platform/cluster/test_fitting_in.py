@@ -138,7 +138,7 @@ def test_the_time_to_install_follows_our_patience(lab, cluster):
 
 def test_the_workspace_travels(monkeypatch, tmp_path):
     monkeypatch.setenv("MLFLOW_WORKSPACE", "team")
-    submission = submission_of(load_all([scenario()], Overrides()), Options(), None, None)
+    submission = submission_of(load_all([scenario()], Overrides()), Options())
     monkeypatch.setenv("MLFLOW_WORKSPACE", "the cluster's")
     submission.enter(tmp_path)
     assert os.environ["MLFLOW_WORKSPACE"] == "team"
@@ -159,7 +159,7 @@ def test_pip_installs_for_the_job_and_its_workers(lab):
 
 
 def test_what_the_head_lacks_is_named_in_one_line():
-    submission_of(load_all([scenario()], Overrides()), Options(), None, None).write(Path("job"))
+    submission_of(load_all([scenario()], Overrides()), Options()).write(Path("job"))
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", "bare"], check=True)
     bare = Program("capbench_start.py", via=[Path("bare/bin/python").absolute()], cwd="job")
     (line,) = bare.wait(1).err.splitlines()

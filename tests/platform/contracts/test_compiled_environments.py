@@ -6,10 +6,8 @@ import numpy as np
 import pytest
 
 import capbench
-from bandits import stepped
+from bandits import installed, stepped
 from capbench import PluginError, simulate
-from capbench.plugins import registry
-from capbench.plugins.kinds import ENVIRONMENT
 from commands import QUICK, write
 
 pytestmark = pytest.mark.slow
@@ -68,8 +66,8 @@ def world(last="return reward.sum(), 4"):
 
 def in_python(name):
     """The same world, stepped because it overrides `step`."""
-    with registry.find(name, kind=ENVIRONMENT).loaded() as base:
-        return type("Stepped", (base,), {"step": lambda self, action: base.step(self, action)})
+    base = installed(name, "environments")
+    return type("Stepped", (base,), {"step": lambda self, action: base.step(self, action)})
 
 
 def test_every_pair_plays_with_the_same_numbers_and_hears_the_same():

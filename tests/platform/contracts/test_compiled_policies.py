@@ -11,9 +11,8 @@ import pytest
 import yaml
 
 import capbench
-from bandits import stepped
+from bandits import installed, stepped
 from capbench import Instance, PluginError, Problem, make_policy, simulate
-from capbench.plugins import registry
 from commands import QUICK, plugin, scenario, write
 from kernels import NINE, compiled, copy_of_pc_capul
 
@@ -47,17 +46,19 @@ def test_a_copy_of_a_built_in_gives_its_numbers_wrapped_subclassed_and_tuned(cli
 
 def test_a_compiled_pair_never_returns_to_python_between_rounds():
     calls = []
-    with registry.find(copy_of_pc_capul()).loaded() as policy:
-        child = type("Child", (policy,), {"diagnostics": lambda self: {"own": 1}})
-        noisy = Instance(capacity=[3, 5], utility=[3, 2], plays=12, sigma=500)
-        simulate(child, noisy, horizon=9)
-        for horizon in (300, 3000):
-            calls.append(0)
-            sys.setprofile(lambda *event: calls.append(calls.pop() + 1))
-            try:
-                trial = simulate(child, noisy, horizon=horizon)
-            finally:
-                sys.setprofile(None)
+    policy = type(
+        capbench.make_policy(copy_of_pc_capul(), capbench.instance_of("quickstart").problem(9))
+    )
+    child = type("Child", (policy,), {"diagnostics": lambda self: {"own": 1}})
+    noisy = Instance(capacity=[3, 5], utility=[3, 2], plays=12, sigma=500)
+    simulate(child, noisy, horizon=9)
+    for horizon in (300, 3000):
+        calls.append(0)
+        sys.setprofile(lambda *event: calls.append(calls.pop() + 1))
+        try:
+            trial = simulate(child, noisy, horizon=horizon)
+        finally:
+            sys.setprofile(None)
     assert calls[1] < calls[0] + 300 and trial.diagnostics == {"own": 1} and not trial.converged
 
 
@@ -186,20 +187,20 @@ def test_attributes_that_have_the_new_names_by_chance_do_no_harm(cli, store):
     Path("mine.py").write_text(
         Path("mine.py").read_text() + "    ranges = [1, 2]\n    kernels = 3\n"
     )
-    with registry.find("pc-capul").loaded() as base:
+    base = installed("pc-capul")
 
-        class Child(base):
-            kernels, ranges = "rbf", None
+    class Child(base):
+        kernels, ranges = "rbf", None
 
-            def __init__(self, problem, rng):
-                self.state = "early"
-                super().__init__(problem, rng)
-                self.state = {"own": 1}
+        def __init__(self, problem, rng):
+            self.state = "early"
+            super().__init__(problem, rng)
+            self.state = {"own": 1}
 
-            def diagnostics(self):
-                return self.state
+        def diagnostics(self):
+            return self.state
 
-        trial = simulate(Child, THREE, horizon=300)
+    trial = simulate(Child, THREE, horizon=300)
     assert figures(trial) == figures(simulate("pc-capul", THREE, horizon=300))
     assert trial.diagnostics == {"own": 1}
     cli("run", scenario("[mine.py]"), *QUICK)

@@ -5,14 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import typer
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 from capbench import InputError, simulate
-from capbench.cli.fit import fit
+from capbench.cli.commands import app
 from capbench.loadtest import plot
 from capbench.loadtest.fitting import fit_arm
 from capbench.scenario.loading import Overrides, load_file
@@ -28,9 +27,11 @@ def folder(tmp_path, monkeypatch):
 
 
 def run(*flags, output="s.yaml"):
-    app = typer.Typer()
-    app.command()(fit)
-    result = CliRunner().invoke(app, [*ARGUMENTS, "-o", output, *flags], catch_exceptions=False)
+    result = CliRunner().invoke(
+        app,
+        ["fit", *ARGUMENTS, *([] if "-o" in flags else ["-o", output]), *flags],
+        catch_exceptions=False,
+    )
     assert result.exit_code == 0, result.stderr
     return result
 
@@ -84,7 +85,7 @@ def test_set_replaces_values_and_the_fixed_baseline_keeps_within_the_plays():
     assert "do not cover" in run(*(f"--set={value}" for value in values)).stderr
     scenario = written()
     assert (scenario.name, list(scenario.seeds)) == ("1e3", [3, 4, 5])
-    found = [(s.horizon, s.family.plays, s.family.sigma) for s in scenario.settings]
+    found = [(s.horizon, s.family.plays, s.family.shared["sigma"]) for s in scenario.settings]
     assert found == [(50, 4, 1e-7), (50, 4, 2)]
     assert scenario.policies[-2].plugin.given == {"allocation": [2, 2]}
 
@@ -140,7 +141,7 @@ def test_names_stay_text(model):
     family = written().settings[0].family
     assert (family.arms, len(written().seeds)) == (len(names), 20)
     if model == "curves":
-        assert set(family.curves) == names
+        assert set(family.shared["curves"]) == names
         assert set(yaml.safe_load(Path("s.yaml").read_bytes())["instance"]["curves"]) == names
 
 

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from capbench import simulate
+from capbench import instance_of, simulate
 from capbench.scenario.catalog import bundled
 from capbench.scenario.loading import Overrides, load_file
 
@@ -30,10 +30,10 @@ def test_idealising_the_curves_reverses_the_ranking():
 def test_the_curves_follow_the_laws_in_their_comments():
     path = bundled()["llm-serving/curves"]
     laws = re.findall(r"λ = (\S+), α = (\S+), β = (\S+);", path.read_text("utf-8"))
-    curves = load_file(path, Overrides()).settings[0].family.curves
+    curves = instance_of("llm-serving/curves").curves
     assert len(curves) == 14
     for law, curve in zip(laws, curves.values(), strict=True):
         rate, alpha, beta = map(float, law)
-        for n, mean in curve:
+        for n, mean in curve.items():
             expected = rate * n / (1 + alpha * (n - 1) + beta * n * (n - 1))
             assert mean == pytest.approx(expected, abs=0.051)

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from capbench import InputError
-from capbench.parsing.seeds import parse_seeds
+from capbench.parsing.notation import parse_seeds
 from capbench.scenario.catalog import bundled
 from capbench.scenario.loading import Overrides, load_all, load_text
 from capbench.scenario.overrides import parse_overrides
@@ -180,7 +180,7 @@ WIDE = list(range(1, 200))
     [
         (BOMB, "aliases expanded"),
         ("a: " + "[" * 100_000, "nested more than 20"),
-        ("a: &a [*a]", "no complete anchor"),
+        ("a: &a [*a]", "nested more than 20"),
         ("#" * 2**21, "larger than"),
         (f"{CLEAN}sweep: {{arms: {WIDE}, cost: {WIDE}, sigma: {WIDE}}}", "7,880,599 settings"),
         (CLEAN.replace("seeds: 5", "seeds: 1e7") + "sweep: {arms: [1, 2]}", "20,000,000 trials"),

@@ -13,13 +13,12 @@ from hypothesis import strategies as st
 
 import capbench
 from bandits import draw_noise, instances, mean_reward, stepped
-from capbench import InputError, Instance, NotApplicable, Policy, simulate, theory
+from capbench import InputError, Instance, NotApplicable, Policy, scale_down, simulate, theory
 from capbench.common.streams import stream
 from capbench.plugins.kinds import POLICY
 from capbench.plugins.parameters import maker
 from capbench.simulation.simulator import run_trial
 from capbench.simulation.tracing import trace_of
-from capbench.worlds.best_action import scale_down
 from capbench_policies.uniform import Uniform
 
 FIGURES = ("regret", "converged", "convergence_time", "optimal_from", "wrong_capacities")

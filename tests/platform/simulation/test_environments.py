@@ -14,12 +14,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import capbench
-from bandits import instances
+from bandits import installed, instances
 from capbench import Environment, Instance, NotApplicable, PluginError, Policy, Step, simulate
 from capbench.common.streams import stream
-from capbench.worlds.delayed import Delayed
-from capbench.worlds.random_capacity import RandomCapacity
-from capbench.worlds.switching_cost import SwitchingCost
+
+Delayed, RandomCapacity, SwitchingCost = (
+    installed(name, "environments") for name in ("delayed", "random-capacity", "switching-cost")
+)
 
 SMALL = Instance(capacity=[3, 2], utility=[4.0, 2.0], plays=6, cost=0.1, sigma=0.5)
 

@@ -9,11 +9,11 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 
-from capbench_tracking.boards.measures import REGRET, Measure
 from capbench_tracking.boards.sign_flips import LEAST_SEEDS
+from capbench_tracking.measures import REGRET, Measure
 from capbench_tracking.records import MetricRecord, PolicyRecord, Request, Seeds, SettingRecord
 from capbench_tracking.store import parts
-from capbench_tracking.store.entry import Entry
+from capbench_tracking.store.entry import StoredEntry
 from capbench_tracking.store.experiment import Experiment
 
 T = TypeVar("T")
@@ -45,7 +45,7 @@ class Row:
     policy: PolicyRecord
     seeds: Seeds
     trials: pd.DataFrame
-    entry: Entry | None
+    entry: StoredEntry | None
     outdated: bool  # whether its policy has been run with other code since
     metric_errors: dict[str, pd.Series]  # by column, for the trials that lack its value
 
@@ -127,7 +127,7 @@ class SettingBoard:
     def scores(self, rows: Sequence[Row]) -> np.ndarray:
         """The measure by row and seed, with its sign such that less is better."""
         values = np.array([self.values(row) for row in rows])
-        return -values if self.measure.higher_is_better else values
+        return -values if self.measure.better == "higher" else values
 
     def problem(self, row: Row) -> str | None:
         """Why a row cannot be ranked, if it cannot."""

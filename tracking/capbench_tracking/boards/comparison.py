@@ -10,7 +10,7 @@ from capbench_tracking.boards.board import Board, Row, SettingBoard
 from capbench_tracking.boards.places import places
 from capbench_tracking.boards.reading import check_labels
 from capbench_tracking.boards.sign_flips import flip_p_value
-from capbench_tracking.errors import QueryError
+from capbench_tracking.errors import InputError
 
 _COMPARISON = [
     *("scenario", "setting", "setting_id", "a", "b", "seeds", "regret_a", "regret_b"),
@@ -24,7 +24,7 @@ def row_named(setting: SettingBoard, name: str) -> Row | None:
     rows = [row for row in setting.rows if name in (row.name, row.title)]
     rows = rows or [row for row in setting.rows if row.policy.label == name]
     if len(rows) > 1:
-        raise QueryError(
+        raise InputError(
             f"{name!r} could be {' or '.join(repr(row.name) for row in rows)}: name one"
         )
     return rows[0] if rows else None

@@ -40,7 +40,7 @@ class Curves:
 @once
 def curves_of(board: SettingBoard) -> Curves:
     """Over the seeds whose rounds the ranked entries have kept. One that has none is left out."""
-    tables = {s.row: s.row.details("rounds") for s in standings(board) if s.stats.rank}
+    tables = {s.row: s.row.details("rounds") for s in standings(board) if s.stats["rank"]}
     kept = {row: table["seed"].unique() for row, table in tables.items()}
     seeds = board.seeds
     for row in sorted(kept, key=lambda row: -len(kept[row])):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from capbench_tracking.boards.board import OLD_CODE, Board, Row
-from capbench_tracking.boards.reading import check_known
+from capbench_tracking.errors import check_known
 from capbench_tracking.records import Forgetting
 
 

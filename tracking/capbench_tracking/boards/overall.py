@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from capbench_tracking.boards.board import Board, Row, SettingBoard
-from capbench_tracking.boards.measures import REGRET
 from capbench_tracking.boards.places import TOO_FEW_SEEDS, places, round_seeds
 from capbench_tracking.boards.standings import standings
+from capbench_tracking.measures import REGRET
 
 _OVERALL = [
     *("policy", "settings", "mean_rank", "wins", "regret_ratio", "outdated"),
@@ -102,7 +102,7 @@ def overall(boards: Sequence[Board]) -> Overall:
 def _wins_clearly(setting: SettingBoard, row: Row) -> bool:
     """Against all that are ranked on that setting, whether or not the overall table has them."""
     first = standings(setting)[0]
-    return first.row is row and first.stats.place_worst == 1 and len(setting.ranked) > 1
+    return first.row is row and first.stats["place_worst"] == 1 and len(setting.ranked) > 1
 
 
 def some(names: Sequence[str]) -> str:

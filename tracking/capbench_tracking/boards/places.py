@@ -20,18 +20,13 @@ _STREAK = 5  # seeds from which winning all of them is more than luck
 
 @dataclass(frozen=True)
 class Place:
-    """A row's place and its range.
-
-    Attributes:
-        seeds: about how many would close half of the pairs that it leaves open.
-        rank: the place of the leader of its group, which the test does not separate it from.
-    """
+    """A row's place and its range."""
 
     place: int
     best: int
     worst: int
-    seeds: int | None
-    rank: int
+    seeds: int | None  # about how many would close half of the pairs that it leaves open
+    rank: int  # the place of the leader of its group, which the test does not separate it from
 
 
 def _seeds_needed(ahead: Floats, behind: Floats, level: float) -> Floats:

@@ -1,21 +1,92 @@
-"""Which settings, entries and seeds a leaderboard shows."""
+"""Which settings, entries and seeds a leaderboard shows, after all that was asked and forgotten."""
 
-import difflib
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from capbench_tracking.boards.board import Board, Row, Selection, SettingBoard
-from capbench_tracking.boards.history import Asked, History
-from capbench_tracking.boards.measures import measure_named, measures_of
-from capbench_tracking.errors import QueryError
-from capbench_tracking.records import MetricRecord, Request, Seeds
+from capbench_tracking.errors import InputError, check_known
+from capbench_tracking.measures import Measure
+from capbench_tracking.records import (
+    Forgetting,
+    MetricRecord,
+    PolicyRecord,
+    Request,
+    Seeds,
+    measures_of,
+)
 from capbench_tracking.store import parts
-from capbench_tracking.store.entry import Entry
+from capbench_tracking.store.entry import StoredEntry
 from capbench_tracking.store.experiment import Experiment
 from capbench_tracking.store.store import Store
+
+Asked = tuple[Request, PolicyRecord]
+
+
+class History:
+    """A scenario's past, newest first, as the board of the request `latest` shows it."""
+
+    def __init__(self, events: Sequence[Request | Forgetting], latest: Request, viewer: str):
+        self._owner = latest.owner
+        self._requests: list[Request] = []
+        self._asking: dict[str, list[tuple[Request, frozenset[tuple[str, str]]]]] = {}
+        self._outdated: dict[tuple[str, str, str], bool] = {}
+        forgotten = frozenset[tuple[str, str]]()
+        for event in events:
+            if isinstance(event, Request):
+                self._requests.append(event)
+                for setting in event.settings:
+                    self._asking.setdefault(setting.id, []).append((event, forgotten))
+            elif event.owner in (viewer, latest.owner):
+                forgotten |= set(event.rows)
+
+    def standing(self, setting_id: str, everything: bool) -> Iterator[Asked]:
+        """Each owner's newest version of each label. A relabelled version drops its old label."""
+        labels: set[tuple[str, str]] = set()
+        versions: set[tuple[str, str]] = set()
+        rows: set[tuple[str, str]] = set()
+        own_first = sorted(self._asking[setting_id], key=lambda each: each[0].owner != self._owner)
+        for request, forgotten in own_first:
+            owner = request.owner
+            for policy in request.policies:
+                is_gone = (owner, policy.label) in labels or not forgotten.isdisjoint(
+                    [(owner, policy.label), ("", policy.label)]
+                )
+                if (is_gone and not everything) or (owner, policy.version) in versions:
+                    continue
+                if (policy.label, policy.version) not in rows:
+                    rows.add((policy.label, policy.version))
+                    yield request, policy
+            labels.update((owner, policy.label) for policy in request.policies)
+            versions.update((owner, policy.version) for policy in request.policies)
+
+    def is_outdated(self, owner: str, policy: PolicyRecord) -> bool:
+        """Whether the same policy has since been run with other code, or other inputs."""
+        key = owner, policy.version, policy.origin
+        if key not in self._outdated:
+            found = (
+                [other for other in request.policies if policy.is_one_policy_with(other)]
+                for request in self._requests
+                if request.owner in (owner, self._owner)
+            )
+            newest = next(filter(None, found), [policy])
+            has_other_code = not any(map(policy.has_code_of, newest))
+            self._outdated[key] = has_other_code or self._has_changed_since(owner, policy)
+        return self._outdated[key]
+
+    def _has_changed_since(self, owner: str, policy: PolicyRecord) -> bool:
+        """Whether a check found a change in the policy after this version was last asked for."""
+        for request in self._requests:
+            if request.owner not in (owner, self._owner):
+                continue
+            same = {other.version for other in request.policies if policy.is_one_policy_with(other)}
+            if policy.version in same:
+                return False
+            if not same.isdisjoint(request.changed):
+                return True
+        return False
 
 
 def read_boards(store: Store, scenarios: Sequence[str] | None, selection: Selection) -> list[Board]:
@@ -29,7 +100,7 @@ def read_boards(store: Store, scenarios: Sequence[str] | None, selection: Select
     read = [board for board in found if board is not None]
     boards = _named([board for board in read if board.settings])
     if read and not boards:
-        raise QueryError(
+        raise InputError(
             "you have forgotten every row. Running a policy brings it back, and "
             "`capbench leaderboard --all` shows them"
         )
@@ -38,19 +109,12 @@ def read_boards(store: Store, scenarios: Sequence[str] | None, selection: Select
         project = f" in the project {store.location.project}" if store.location.project else ""
         others = [name for name in stored if name not in names]
         hint = f"Stored: {', '.join(others)}." if others else "Make some with `capbench run`."
-        raise QueryError(f"{store.location} has no results{which}{project}. {hint}")
+        raise InputError(f"{store.location} has no results{which}{project}. {hint}")
     _check_metric(boards, selection.metric)
     check_labels(boards, wanted_labels := selection.policies)
     if wanted_labels:
         return narrowed(boards, lambda _, row: not row.names.isdisjoint(wanted_labels))
     return boards
-
-
-def check_known(what: str, name: str, known: Iterable[str]) -> None:
-    if name not in (known := sorted(known)):
-        close = difflib.get_close_matches(name, known, n=1)
-        hint = f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(known)}."
-        raise QueryError(f"{what} {name!r}. {hint}")
 
 
 def _check_metric(boards: Sequence[Board], metric: str) -> None:
@@ -98,7 +162,7 @@ def read_board(
         ),
     )
     history, entries = History(events, latest, selection.owner), experiment.entries()
-    settings: dict[str, SettingBoard] = {}
+    metric, settings = selection.metric, dict[str, SettingBoard]()
     for source in [latest, *(requests if selection.everything else [])]:
         seeds = source.seeds if selection.seeds is None else np.array(selection.seeds, np.int64)
         for setting in source.settings:
@@ -123,7 +187,8 @@ def read_board(
                 setting=setting,
                 seeds=seeds,
                 rows=rows,
-                measure=measure_named(selection.metric, source.metrics),
+                # A diagnostic, or a metric that this board lacks, is taken to be better when lower.
+                measure=measures_of(source.metrics).get(metric) or Measure(metric),
                 metrics=source.metrics,
             )
     filled = [setting for setting in settings.values() if setting.rows]
@@ -157,7 +222,7 @@ def _named(boards: Sequence[Board]) -> list[Board]:
 
 def _row(
     asked: Asked,
-    entry: Entry | None,
+    entry: StoredEntry | None,
     seeds: Seeds,
     metrics: Sequence[MetricRecord],
     history: History,

@@ -1,47 +1,33 @@
-"""A setting's leaderboard: each row's figures and place."""
+"""A setting's leaderboard: each row's figures and place, and the rows to show if room is short."""
 
+from collections import Counter
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from capbench_tracking.boards import statistics
-from capbench_tracking.boards.board import Row, SettingBoard, once
-from capbench_tracking.boards.measures import REGRET
-from capbench_tracking.boards.places import places
+from capbench_tracking.boards.board import Board, Row, SettingBoard, once
+from capbench_tracking.boards.places import Place, places
+from capbench_tracking.measures import REGRET, SUMMARISED, Measure, with_note
 
+_OF_REGRET = ("regret", "regret_low", "regret_high", "regret_median", "regret_worst")
+OF_PLACE = ("place", "place_best", "place_worst", "seeds_to_narrow")
+COUNTS = ("rank", "seeds", "failed", *OF_PLACE)
+COLUMNS = [
+    *("rank", "seeds", "failed", *_OF_REGRET, "ratio", "share_of_best"),
+    *with_note([measure.column for measure in SUMMARISED], "note"),
+    *(*OF_PLACE, "convergence_time_low", "convergence_time_high"),
+]
 
-@dataclass(frozen=True, kw_only=True)
-class RowStats:
-    """The leaderboard's own columns. An entry that is not ranked has no figures but its counts."""
-
-    rank: int | None = None
-    seeds: int
-    failed: int
-    regret: float | None = None
-    regret_low: float | None = None
-    regret_high: float | None = None
-    regret_median: float | None = None
-    regret_worst: float | None = None
-    ratio: float | None = None
-    share_of_best: float | None = None
-    converged: float | None = None
-    convergence_time: float | None = None
-    optimal_from: float | None = None
-    wrong_capacities: float | None = None
-    seconds: float | None = None
-    note: str | None = None
-    recovery_time: float | None = None
-    place: int | None = None
-    place_best: int | None = None
-    place_worst: int | None = None
-    seeds_to_narrow: int | None = None
-    convergence_time_low: float | None = None
-    convergence_time_high: float | None = None
+RowStats = dict[str, Any]
+"""A value or None for each of `COLUMNS`. A row that is not ranked has only counts and a note."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class MeasureStats:
-    """The figures of a measure other than regret. `never` is the share of such trials."""
+    """The figures of the measure that ranks a board. `never` is the share of such trials."""
 
     mean: float
     low: float | None
@@ -57,76 +43,106 @@ class Standing:
     row: Row
     stats: RowStats
     means: dict[str, float] = field(default_factory=dict)
-    measured: MeasureStats | None = None
+    measured: MeasureStats | None = None  # unless the board is ranked by regret
 
 
 @once
 def standings(board: SettingBoard) -> list[Standing]:
     """The ranked rows by the mean of the measure, then the others."""
-    problems = {row: board.problem(row) for row in board.rows}
-    return _ranked(board) + [_unranked(row, why) for row, why in problems.items() if why]
+    rows = sorted(board.ranked, key=lambda row: (board.scores([row]).mean(), row.name))
+    leader = min((float(row.column("regret").mean()) for row in rows), default=0)
+    placed = zip(rows, places(board.scores(rows)) if rows else (), strict=True)
+    found = [_ranked(board, row, place, leader) for row, place in placed]
+    for row in board.rows:
+        if why := board.problem(row):
+            counts = {
+                "seeds": int((row.trials["status"] == "ok").sum()),
+                "failed": len(row.failures),
+            }
+            found.append(Standing(row, {**dict.fromkeys(COLUMNS), **counts, "note": why}))
+    return found
 
 
-def _measured(board: SettingBoard, row: Row) -> MeasureStats | None:
-    if board.measure is REGRET:
-        return None
-    values = board.values(row)
+def _measured(values: statistics.Floats, measure: Measure, horizon: int) -> MeasureStats:
     mean, half = float(values.mean()), float(statistics.half_width(values))
-    never = (values > board.setting.horizon) & board.measure.may_be_never
+    never = (values > horizon) & measure.may_be_never
     return MeasureStats(
         mean=mean,
         low=max(mean - half, 0.0 if values.min() >= 0 else -np.inf) if len(values) > 1 else None,
         high=mean + half if len(values) > 1 else None,
         median=statistics.censored_median(np.where(never, np.nan, values)),
-        never=float(never.mean()) if board.measure.may_be_never else None,
+        never=float(never.mean()) if measure.may_be_never else None,
     )
 
 
-def _ranked(board: SettingBoard) -> list[Standing]:
-    rows = sorted(board.ranked, key=lambda row: (board.scores([row]).mean(), row.name))
-    if not rows:
-        return []
-    regrets = np.array([row.column("regret") for row in rows])
-    leader = min(float(regret.mean()) for regret in regrets)
-    found = []
-    for row, regret, place in zip(rows, regrets, places(board.scores(rows)), strict=True):
-        mean, half = float(regret.mean()), float(statistics.half_width(regret))
-        best = float(row.column("best_value").mean()) * board.setting.horizon
-        converged, recovery = row.column("converged"), row.column("recovery_time")
-        wrong = float(row.column("wrong_capacities").mean())
-        has_bounds = not np.isnan(converged).all()
-        earliest, latest = statistics.median_interval(row.column("convergence_time"))
-        stats = RowStats(
-            rank=place.rank,
-            place=place.place,
-            place_best=place.best,
-            place_worst=place.worst,
-            seeds_to_narrow=place.seeds,
-            convergence_time_low=earliest,
-            convergence_time_high=latest,
-            seeds=len(regret),
-            failed=0,
-            regret=mean,
-            regret_low=max(mean - half, 0.0) if len(regret) > 1 else None,
-            regret_high=mean + half if len(regret) > 1 else None,
-            regret_median=float(np.median(regret)),
-            regret_worst=float(regret.max()),
-            ratio=1.0 if mean == leader else mean / leader if leader else None,
-            share_of_best=1 - mean / best if best > 0 else None,
-            converged=float((converged == 1).mean()) if has_bounds else None,
-            convergence_time=statistics.censored_median(row.column("convergence_time")),
-            optimal_from=statistics.censored_median(row.column("optimal_from")),
-            wrong_capacities=None if np.isnan(wrong) else wrong,
-            seconds=float(row.column("seconds").mean()),
-            recovery_time=None if np.isnan(recovery).all() else float(np.nanmean(recovery)),
-        )
-        # A mean over only some seeds could not be compared with another row's.
-        own = row.trials.filter(regex=r"^(diagnostics|metrics)\.").mean(skipna=False)
-        means = {name: float(mean) for name, mean in own.dropna().items()}
-        found.append(Standing(row, stats, means, _measured(board, row)))
-    return found
+def _over_seeds(measure: Measure, values: statistics.Floats) -> float | None:
+    if measure.may_be_never:
+        return statistics.censored_median(values)
+    known = values[~np.isnan(values)]
+    is_enough = len(known) == len(values) or (len(known) and measure.over_seeds != "mean")
+    return float(known.mean()) if is_enough else None
 
 
-def _unranked(row: Row, why: str) -> Standing:
-    seeds = int((row.trials["status"] == "ok").sum())
-    return Standing(row, RowStats(seeds=seeds, failed=len(row.failures), note=why))
+def _ranked(board: SettingBoard, row: Row, place: Place, leader: float) -> Standing:
+    horizon, regrets = board.setting.horizon, row.column("regret")
+    regret, best = _measured(regrets, REGRET, horizon), row.column("best_value").mean() * horizon
+    earliest, latest = statistics.median_interval(row.column("convergence_time"))
+    stats = {
+        "rank": place.rank,
+        "seeds": len(regrets),
+        "failed": 0,
+        "regret": regret.mean,
+        "regret_low": regret.low,
+        "regret_high": regret.high,
+        "regret_median": regret.median,
+        "regret_worst": float(regrets.max()),
+        "ratio": 1.0 if regret.mean == leader else regret.mean / leader if leader else None,
+        "share_of_best": float(1 - regret.mean / best) if best > 0 else None,
+        **{m.column: _over_seeds(m, row.column(m.column)) for m in SUMMARISED},
+        "note": None,
+        "place": place.place,
+        "place_best": place.best,
+        "place_worst": place.worst,
+        "seeds_to_narrow": place.seeds,
+        "convergence_time_low": earliest,
+        "convergence_time_high": latest,
+    }
+    # A mean over only some seeds could not be compared with another row's.
+    own = row.trials.filter(regex=r"^(diagnostics|metrics)\.").mean(skipna=False)
+    means = {name: float(mean) for name, mean in own.dropna().items()}
+    if board.measure is REGRET:
+        return Standing(row, stats, means)
+    return Standing(row, stats, means, _measured(board.values(row), board.measure, horizon))
+
+
+def _family_of(title: str) -> str:
+    """The same for labels that differ only in their parameters, as those of a sweep do."""
+    stem, bracket, _ = title.partition("(")
+    return stem + bracket
+
+
+def shortlist(
+    boards: Sequence[Board],
+    most: int,
+    most_of_latest: int = 0,
+    among: Collection[str] | None = None,
+) -> set[str]:
+    """Up to `most` titles, or all of the latest requests' if those are at most `most_of_latest`.
+
+    The latest requests' policies come first. Within those and within the older ones, the best of
+    each family comes before the second best of any, so that a sweep does not crowd out the rest.
+    """
+    shares: dict[str, list[float]] = {}
+    for setting in (setting for board in boards for setting in board.settings):
+        for place, standing in enumerate(standings(setting), 1):
+            if among is None or standing.row.title in among:
+                shares.setdefault(standing.row.title, []).append(place / len(setting.rows))
+    latest = {r.title for board in boards for r in board.rows if board.is_latest(r)}
+    seen, turns = Counter[tuple[bool, str]](), {}
+    for title in sorted(shares, key=lambda title: sum(shares[title]) / len(shares[title])):
+        group = title not in latest, _family_of(title)
+        turns[title] = title not in latest, seen[group]
+        seen[group] += 1
+    wanted = len(latest & shares.keys())
+    room = wanted if most < wanted <= most_of_latest else most
+    return set(sorted(turns, key=turns.__getitem__)[:room])

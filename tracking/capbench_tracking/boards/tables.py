@@ -2,17 +2,17 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, fields
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from capbench_tracking.boards.board import Board, Row, SettingBoard
-from capbench_tracking.boards.measures import REGRET
-from capbench_tracking.boards.standings import MeasureStats, RowStats, Standing, standings
+from capbench_tracking.boards.standings import COLUMNS, COUNTS, MeasureStats, Standing, standings
+from capbench_tracking.measures import REGRET
 from capbench_tracking.records import SettingRecord
-from capbench_tracking.store.parts import COLUMNS, Table
+from capbench_tracking.store import parts
 
 _IDENTITY = ["scenario", "setting", "setting_id", "policy", "version", "owner"]
 
@@ -83,7 +83,7 @@ def leaderboard_table(boards: Sequence[Board]) -> pd.DataFrame:
     records = [
         {
             **described[standing.row],
-            **asdict(standing.stats),
+            **standing.stats,
             **standing.means,
             **_measured(setting, standing),
         }
@@ -91,12 +91,9 @@ def leaderboard_table(boards: Sequence[Board]) -> pd.DataFrame:
         for setting in board.settings
         for standing in standings(setting)
     ]
-    own = [figure.name for figure in fields(RowStats)]
-    floats = [figure.name for figure in fields(RowStats) if figure.type == float | None]
-    counts = [figure.name for figure in fields(RowStats) if figure.type == int | None]
-    kinds = dict.fromkeys(floats, np.float64) | dict.fromkeys(counts, "Int64")
-    own += [name for name in records[0] if name.startswith("metric_") or name == "metric"]
-    return _ordered(_frame(records), own).astype(kinds)
+    kinds = {name: "Int64" if name in COUNTS else np.float64 for name in COLUMNS if name != "note"}
+    measured = [name for name in records[0] if name.startswith("metric_") or name == "metric"]
+    return _ordered(_frame(records), COLUMNS + measured).astype(kinds)
 
 
 def with_arm_names(arms: pd.DataFrame, setting: SettingRecord) -> pd.DataFrame:
@@ -107,9 +104,9 @@ def with_arm_names(arms: pd.DataFrame, setting: SettingRecord) -> pd.DataFrame:
     return named
 
 
-def table_of(boards: Sequence[Board], table: Table) -> pd.DataFrame:
+def table_of(boards: Sequence[Board], table: parts.Table) -> pd.DataFrame:
     """The trials, rounds or arms of every row."""
-    own = list(COLUMNS[table])
+    own = list(parts.COLUMNS[table])
     pieces = []
     for board, row in _rows(boards):
         piece = row.trials if table == "trials" else row.details(table)

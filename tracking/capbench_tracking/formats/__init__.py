@@ -1,4 +1,4 @@
-"""Tables as text: terminal, Markdown, LaTeX, CSV, JSON and HTML.
+"""Tables as text: terminal, Markdown, LaTeX, CSV and JSON.
 
-It may import `boards` and what that may. Only `report` imports `plots`.
+It may import `boards` and what that may.
 """

@@ -4,11 +4,11 @@ import itertools
 from collections.abc import Collection, Iterator, Sequence
 
 from capbench_tracking.boards.board import SettingBoard
-from capbench_tracking.boards.measures import REGRET
 from capbench_tracking.boards.places import TOO_FEW_SEEDS, round_seeds
 from capbench_tracking.boards.standings import MeasureStats, RowStats, Standing, standings
-from capbench_tracking.formats.cells import (
+from capbench_tracking.formats.sheets import (
     DASH,
+    Sheet,
     duration,
     interval,
     number,
@@ -17,7 +17,7 @@ from capbench_tracking.formats.cells import (
     seeds_counted,
     span,
 )
-from capbench_tracking.formats.sheets import Sheet
+from capbench_tracking.measures import HEADED, REGRET
 
 _OLD_CODE_NOTE = "Old code: that policy, or what it reads, has changed since. Run the row again."
 _LEAST_FOR_MEDIAN = 6  # seeds, for an interval
@@ -25,32 +25,33 @@ _LEAST_FOR_MEDIAN = 6  # seeds, for an interval
 
 def convergence(stats: RowStats, horizon: int) -> str:
     """The median convergence time, `>T` if it lies past the horizon, a dash with no bounds."""
-    return DASH if stats.converged is None else round_or_later(stats.convergence_time, horizon)
+    return (
+        DASH if stats["converged"] is None else round_or_later(stats["convergence_time"], horizon)
+    )
 
 
 def _stats_cells(stats: RowStats, horizon: int) -> dict[str, str]:
     cells = {
-        "place": str(stats.place),
-        "range": span(stats.place_best or 0, stats.place_worst or 0),
-        "regret": number(stats.regret),
-        "95% interval": interval(stats.regret_low, stats.regret_high),
-        "ratio": number(stats.ratio, 1e6),
-        "of best": percent(stats.share_of_best, 1),
-        "median": number(stats.regret_median),
-        "worst": number(stats.regret_worst),
-        "time": duration(stats.seconds or 0),
+        "place": str(stats["place"]),
+        "range": span(stats["place_best"] or 0, stats["place_worst"] or 0),
+        "regret": number(stats["regret"]),
+        "95% interval": interval(stats["regret_low"], stats["regret_high"]),
+        "ratio": number(stats["ratio"], 1e6),
+        "of best": percent(stats["share_of_best"], 1),
+        "median": number(stats["regret_median"]),
+        "worst": number(stats["regret_worst"]),
+        "time": duration(stats["seconds"] or 0),
     }
-    if stats.regret is not None and stats.regret_high is not None:
-        cells["±"] = number(stats.regret_high - stats.regret)  # for where room is short
-    if stats.recovery_time is not None:
-        cells["recovery"] = number(stats.recovery_time)
-    if stats.converged is not None:
-        cells["converged"] = percent(stats.converged, 0)
+    if stats["regret"] is not None and stats["regret_high"] is not None:
+        cells["±"] = number(stats["regret_high"] - stats["regret"])  # for where room is short
+    cells |= {m.heading: number(stats[m.column]) for m in HEADED if stats[m.column] is not None}
+    if stats["converged"] is not None:
+        cells["converged"] = percent(stats["converged"], 0)
         cells["conv. time"] = convergence(stats, horizon)
-    if stats.wrong_capacities is not None:
-        cells["wrong"] = f"{stats.wrong_capacities:.2g}"
-    if stats.converged is not None and stats.seeds >= _LEAST_FOR_MEDIAN:
-        ends = stats.convergence_time_low, stats.convergence_time_high
+    if stats["wrong_capacities"] is not None:
+        cells["wrong"] = f"{stats['wrong_capacities']:.2g}"
+    if stats["converged"] is not None and stats["seeds"] >= _LEAST_FOR_MEDIAN:
+        ends = stats["convergence_time_low"], stats["convergence_time_high"]
         cells["its interval"] = " to ".join(dict.fromkeys(round_or_later(e, horizon) for e in ends))
     return cells
 
@@ -70,7 +71,7 @@ def _measured_cells(measured: MeasureStats, horizon: int) -> dict[str, str]:
 
 def _cells(board: SettingBoard, standing: Standing) -> dict[str, str]:
     cells, horizon = {"policy": standing.row.title}, board.setting.horizon
-    if standing.stats.place is None:
+    if standing.stats["place"] is None:
         return cells
     cells |= _stats_cells(standing.stats, horizon)
     cells |= {m.column: number(standing.means.get(m.column)) for m in board.metrics}
@@ -79,8 +80,8 @@ def _cells(board: SettingBoard, standing: Standing) -> dict[str, str]:
 
 def _notes(board: SettingBoard, shown: Sequence[Standing]) -> Iterator[str]:
     for standing in shown:
-        if standing.stats.place is None:
-            yield f"{standing.row.title} is not ranked: {str(standing.stats.note)[:300]}"
+        if standing.stats["place"] is None:
+            yield f"{standing.row.title} is not ranked: {str(standing.stats['note'])[:300]}"
             continue
         for column, errors in standing.row.metric_errors.items():
             empty = int(standing.row.trials[column].isna().sum())
@@ -94,13 +95,13 @@ def _notes(board: SettingBoard, shown: Sequence[Standing]) -> Iterator[str]:
         yield _OLD_CODE_NOTE
     if any(standing.measured and standing.measured.never for standing in shown):
         yield f"A trial that never got there counts as round {board.setting.horizon + 1:,}."
-    wide = [s.stats for s in shown if s.stats.place_best != s.stats.place_worst]
+    wide = [s.stats for s in shown if s.stats["place_best"] != s.stats["place_worst"]]
     if len(board.seeds) == 1:
         yield "One seed gives no interval."
     if board.has_too_few_seeds:
         yield TOO_FEW_SEEDS
     elif wide:
-        needed = round_seeds([f.seeds_to_narrow for f in wide if f.seeds_to_narrow])
+        needed = round_seeds([f["seeds_to_narrow"] for f in wide if f["seeds_to_narrow"]])
         hint = f"About {needed:,} seeds would narrow it." if needed else "Some means are equal."
         yield f"The range has the places that the tests leave open. {hint}"
     if hidden := len(board.rows) - len(shown):
@@ -121,10 +122,10 @@ def setting_sheet(board: SettingBoard, only: Collection[str] | None = None) -> S
     def filled(*names: str) -> list[str]:
         return [name for name in names if any(name in row for row in rows)]
 
-    first = ["regret", "95% interval", "ratio", "of best"]
+    first, headings = ["regret", "95% interval", "ratio", "of best"], (m.heading for m in HEADED)
     others = [
         filled("conv. time", "its interval", "converged", "wrong"),
-        ["median", "worst", "time", *filled("recovery"), *(m.column for m in board.metrics)],
+        ["median", "worst", "time", *filled(*headings), *(m.column for m in board.metrics)],
     ]
     if measure is not REGRET:
         title += f", by {measure.title}: {measure.direction}"

@@ -6,8 +6,7 @@ from collections.abc import Callable, Sequence
 
 from pylatexenc.latexencode import UnicodeToLatexEncoder
 
-from capbench_tracking.formats.cells import printable
-from capbench_tracking.formats.sheets import Sheet
+from capbench_tracking.formats.sheets import Sheet, printable
 
 # What pylatexenc leaves bare, though it is another glyph or, after a row's end, an option.
 _LATEX = {"|": r"\textbar{}", '"': r"\texttt{\char34}", "`": r"\texttt{\char18}"}

@@ -8,12 +8,10 @@ from capbench_tracking.boards import statistics
 from capbench_tracking.boards.board import OLD_CODE, Board, SettingBoard
 from capbench_tracking.boards.overall import Overall, overall
 from capbench_tracking.boards.places import TOO_FEW_SEEDS, round_seeds
-from capbench_tracking.boards.shortlist import shortlist
 from capbench_tracking.boards.sign_flips import LEAST_SEEDS
-from capbench_tracking.boards.standings import Standing, standings
-from capbench_tracking.formats.cells import interval, number, seeds_counted, span
+from capbench_tracking.boards.standings import Standing, shortlist, standings
 from capbench_tracking.formats.leaderboard import more_rows, setting_sheet
-from capbench_tracking.formats.sheets import Sheet
+from capbench_tracking.formats.sheets import Sheet, interval, number, seeds_counted, span
 
 _END_ROWS, _END_SETTINGS = 20, 12  # the most that the end of a run prints
 _MOST_NOTES = 10
@@ -47,7 +45,7 @@ def unranked(boards: Sequence[Board]) -> dict[str, str]:
     found: dict[str, list[tuple[str, str]]] = {}
     for setting in (setting for board in boards for setting in board.settings):
         for standing in standings(setting):
-            if why := standing.stats.note:
+            if why := standing.stats["note"]:
                 found.setdefault(standing.row.title, []).append((setting.setting.name, why))
     return {
         title: f"{title} is not ranked on {name}{f' and {len(rest)} more' if rest else ''}: "
@@ -93,7 +91,7 @@ def _matrix_cell(setting: SettingBoard, standing: Standing) -> str:
     cell += number(values.mean())
     if len(values) > 1:
         cell += f" ± {number(statistics.half_width(values))}"
-    may_be_first = stats.place_best == 1 and stats.place != 1
+    may_be_first = stats["place_best"] == 1 and stats["place"] != 1
     return cell + "†" if may_be_first and not setting.has_too_few_seeds else cell
 
 
@@ -106,9 +104,9 @@ def matrix_sheet(boards: Sequence[Board]) -> Sheet:
     for setting in settings:
         name = setting.setting.name if len(boards) == 1 < len(settings) else setting.title
         header.append(f"{name} " if name in header else name)
-        for standing in filter(lambda standing: standing.stats.place, standings(setting)):
+        for standing in filter(lambda standing: standing.stats["place"], standings(setting)):
             rows[titles.index(standing.row.title)][header[-1]] = _matrix_cell(setting, standing)
-            if standing.stats.place == 1:
+            if standing.stats["place"] == 1:
                 best.add((titles.index(standing.row.title), header[-1]))
     widths = {name: 2 + max(len(name), *(len(r.get(name, "")) for r in rows)) for name in header}
     parts = [["policy", header[1]]]

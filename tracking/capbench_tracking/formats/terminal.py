@@ -10,8 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from capbench_tracking.formats.cells import printable
-from capbench_tracking.formats.sheets import Sheet
+from capbench_tracking.formats.sheets import Sheet, printable
 
 _RULED = Box("    \n    \n -- \n" + "    \n" * 5, ascii=True)
 _LEAST_TEXT = 8

@@ -1,4 +1,4 @@
-"""What people browse: MLflow's own pages, and the front page. All is derived from the parts.
+"""What people browse: MLflow's own pages, the report and the front page.
 
 It may import all the rest of this package.
 """

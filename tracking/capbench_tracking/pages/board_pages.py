@@ -6,7 +6,6 @@ run for each setting of a sweep. So it needs no saved view, and shares no run wi
 
 import hashlib
 import json
-import re
 import time
 import uuid
 from collections.abc import Callable, Iterable, Sequence
@@ -16,14 +15,22 @@ from typing import Any
 from capbench_tracking.boards.board import OLD_CODE, Board, Selection, SettingBoard
 from capbench_tracking.boards.overall import overall
 from capbench_tracking.boards.reading import read_board
-from capbench_tracking.boards.shortlist import shortlist
-from capbench_tracking.boards.standings import standings
+from capbench_tracking.boards.standings import shortlist, standings
 from capbench_tracking.errors import StoreError
 from capbench_tracking.formats.leaderboard import setting_sheet
-from capbench_tracking.formats.routes import description_route, run_route, runs_route
 from capbench_tracking.formats.sheets import Sheet
 from capbench_tracking.formats.summaries import scenario_sheet, unranked
-from capbench_tracking.pages.descriptions import DESCRIPTION, LONGEST, fitted, link, table, text
+from capbench_tracking.pages.descriptions import (
+    DESCRIPTION,
+    LONGEST,
+    description_route,
+    fitted,
+    link,
+    run_route,
+    runs_route,
+    table,
+    text,
+)
 from capbench_tracking.pages.run_pages import metrics_of, publish_entries
 from capbench_tracking.store.experiment import READY, Experiment, entry_params
 from capbench_tracking.store.runs import KIND, MlflowExperiment, Run
@@ -36,7 +43,6 @@ _TABLE_ROWS = (24, 20, 16, 12, 8, 4, 1)
 _SETTING_LINKS = 12
 # Around our part of a description, so that people's own words there are kept. They do not show.
 _BEGIN, _END = "[Leaderboard]: # (capbench rewrites this)", "[Leaderboard]: # (up to here)"
-_OLD_KEY = re.compile(r"mlflow\.sharedViewState\.[0-9a-f]{16}-[0-9a-f]{6}")
 
 
 @dataclass(frozen=True)
@@ -55,8 +61,8 @@ def _setting_rows(setting: SettingBoard, sheet: Sheet) -> list[_Row]:
         figures = f"{cells.get('regret')} regret"  # the list cuts a name short
         figures += f", converges at {cells['conv. time']}" if "conv. time" in cells else ""
         name = f"{cells.get('place')}. {cells['policy'][:120]}: {figures}"
-        if standing.stats.note:
-            name = f"{cells['policy'][:120]}: {standing.stats.note}"
+        if standing.stats["note"]:
+            name = f"{cells['policy'][:120]}: {standing.stats['note']}"
         said = [text(name if len(name) < 500 else name[:500] + "…")]
         if place in sheet.runs:
             said.append(link("Its trials, curves and source", run_route(*sheet.runs[place])))
@@ -67,13 +73,13 @@ def _setting_rows(setting: SettingBoard, sheet: Sheet) -> list[_Row]:
 
 def _overall_rows(board: Board, sheet: Sheet) -> list[_Row]:
     records = {
-        record.pop("policy") + OLD_CODE * record.pop("outdated"): record
+        record.pop("policy") + (OLD_CODE if record.pop("outdated") else ""): record
         for record in overall([board]).table.to_dict("records")
     }
     for setting in board.settings[:100]:
         for standing in standings(setting):
             own = records.get(standing.row.title, {})
-            own[f"regret on {setting.setting.name.replace('=', ' ')}"] = standing.stats.regret
+            own[f"regret on {setting.setting.name.replace('=', ' ')}"] = standing.stats["regret"]
     troubles, rows = unranked([board]), []
     for cells in sheet.rows:
         title = cells["policy"]
@@ -185,9 +191,6 @@ def publish_board(store: Store, board: Board, *, is_newest: bool = True) -> None
         owners = " · ".join(link(by[:40], description_route(own.id)) for by, own in pages)
         # Read again, since someone may have edited the description during a long run.
         _describe(store.experiment(scenario), board, [f"The board of: {owners}", *links[-1:]])
-        # The first release's links show runs that all boards share. Let them show no stale number.
-        for key in [key for key in record.tags if _OLD_KEY.fullmatch(key)]:
-            record.tag(key, json.dumps({"searchFilter": f"tags.`{KIND}` = 'request'"}))
 
 
 def publish_for(store: Store, experiment: Experiment, owners: Iterable[str] | None = None) -> None:

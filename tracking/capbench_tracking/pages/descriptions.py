@@ -1,12 +1,29 @@
-"""Sheets in the Markdown of MLflow's descriptions."""
+"""MLflow's pages: addresses within them, and sheets in the Markdown of their descriptions."""
 
 import re
 import textwrap
 from collections.abc import Callable, Sequence
 
 from capbench_tracking.formats.markup import one_line
-from capbench_tracking.formats.routes import run_route
 from capbench_tracking.formats.sheets import Sheet
+
+
+def run_route(experiment: str, run: str) -> str:
+    return f"#/experiments/{experiment}/runs/{run}"
+
+
+def runs_route(experiment: str) -> str:
+    """The list of an experiment's runs."""
+    return f"#/experiments/{experiment}/runs?workflowType=machine_learning"
+
+
+def description_route(experiment: str) -> str:
+    """The one page that shows an experiment's description unfolded, from MLflow 3.18 on.
+
+    It names no tab, because older servers lack that one. Each then opens its own first tab.
+    """
+    return f"#/experiments/{experiment}?workflowType=genai"
+
 
 DESCRIPTION = "mlflow.note.content"
 LONGEST = 5000  # characters, which every MLflow takes in a tag

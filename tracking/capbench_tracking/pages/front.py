@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, unquote, urlsplit
 
 from capbench_tracking.boards.board import Board
-from capbench_tracking.errors import QueryError, StoreError
-from capbench_tracking.formats.report import Picture, front_page
-from capbench_tracking.formats.routes import description_route
+from capbench_tracking.errors import CapbenchError
+from capbench_tracking.pages.descriptions import description_route
 from capbench_tracking.pages.mlflow_server import HOST
 from capbench_tracking.pages.pictures import fingerprint
+from capbench_tracking.pages.report import Picture, front_page
 from capbench_tracking.plots.figures import figures_of, rendered
 from capbench_tracking.store.store import Store
 
@@ -53,7 +53,7 @@ class FrontPage:
                 page = store.board_pages(board.request.scenario).get(board.request.owner)
                 shown[board] = pictures, description_route(page.id) if page else ""
             self._figures, self._boards = figures, boards
-        except (QueryError, StoreError) as error:
+        except CapbenchError as error:
             return front_page({}, self._mlflow, [f"Nothing to show: {error}"])
         return front_page(shown, self._mlflow, list(dict.fromkeys(warnings)))
 

@@ -14,7 +14,7 @@ import psutil
 import requests
 
 from capbench_tracking.credentials import redacted
-from capbench_tracking.errors import QueryError, StoreError
+from capbench_tracking.errors import InputError, StoreError
 from capbench_tracking.store.connection import OFFLINE
 from capbench_tracking.store.location import Location
 
@@ -41,7 +41,7 @@ def claimed_port(wanted: int | None, usual: int, flag: str) -> Iterator[int]:
                 continue
             yield claim.getsockname()[1]
             return
-    raise QueryError(f"port {wanted} is in use. Leave {flag} out to get a free one")
+    raise InputError(f"port {wanted} is in use. Leave {flag} out to get a free one")
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from importlib import metadata
 from pathlib import Path
 
 from capbench_tracking.boards.board import Board
-from capbench_tracking.formats.report import Picture, embedded
+from capbench_tracking.pages.report import Picture, embedded
 from capbench_tracking.store.experiment import Experiment
 from capbench_tracking.store.parts import checksum
 

@@ -6,30 +6,24 @@ All of it is derived from the parts, and writing it again changes nothing.
 import hashlib
 import io
 import json
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
 from capbench_tracking.boards.board import Board
 from capbench_tracking.boards.curves import Curve, curves_of
-from capbench_tracking.boards.standings import Standing, standings
+from capbench_tracking.boards.standings import OF_PLACE, Standing, standings
 from capbench_tracking.boards.tables import leaderboard_table
 from capbench_tracking.formats.data import plain_rows, write_table
 from capbench_tracking.formats.leaderboard import convergence
-from capbench_tracking.formats.report import report_page
 from capbench_tracking.pages.descriptions import DESCRIPTION, text
 from capbench_tracking.pages.pictures import TAG, pictures_of
-from capbench_tracking.records import (
-    Seeds,
-    spans_of,
-    spelled_seeds,
-)
+from capbench_tracking.pages.report import report_page
+from capbench_tracking.records import Seeds, spans_of, spelled_seeds
 from capbench_tracking.store.experiment import entry_params
 from capbench_tracking.store.runs import Run
 
 _CURVE_POINTS = 48  # MLflow takes over 0.1 ms a point, and its charts need no more
-_OF_ONE_BOARD = ("place", "place_best", "place_worst", "seeds_to_narrow")
 _WHOSE = "Everyone's trials of this version are here. The metrics are from"
 
 
@@ -47,9 +41,9 @@ def _points(curve: Curve) -> list[tuple[int, float]]:
 
 def metrics_of(standing: Standing) -> dict[str, Any]:
     """A row's figures as MLflow's metrics."""
-    if standing.stats.place is None:
+    if standing.stats["place"] is None:
         return {}
-    return {**asdict(standing.stats), **standing.means, "note": None}
+    return standing.stats | standing.means
 
 
 def publish_entries(board: Board) -> None:
@@ -63,9 +57,9 @@ def publish_entries(board: Board) -> None:
                 continue
             names = [other.title for other in setting.rows if other.entry is row.entry]
             tags = {"mlflow.runName": " = ".join(names)[:240], "setting": setting.setting.name}
-            tags["note"] = stats.note or ""
+            tags["note"] = stats["note"] or ""
             # All boards share this run, so it says whose figures it has, and has no place.
-            metrics = {k: v for k, v in metrics_of(standing).items() if k not in _OF_ONE_BOARD}
+            metrics = {k: v for k, v in metrics_of(standing).items() if k not in OF_PLACE}
             if row.entry.run.tags.get(DESCRIPTION, _WHOSE).startswith(_WHOSE):
                 whose = f"the board of {board.request.owner}, on {len(setting.seeds):,} seeds"
                 tags[DESCRIPTION] = f"{_WHOSE} {text(whose)}."

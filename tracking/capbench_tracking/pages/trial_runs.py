@@ -7,7 +7,7 @@ from collections.abc import Callable
 from capbench_tracking.boards.tables import with_arm_names
 from capbench_tracking.formats.data import plain_rows, write_table
 from capbench_tracking.records import PolicyRecord, Request, SettingRecord
-from capbench_tracking.store.entry import Entry
+from capbench_tracking.store.entry import StoredEntry
 from capbench_tracking.store.experiment import READY, Experiment, entry_params
 from capbench_tracking.store.parts import Table, checksum
 from capbench_tracking.store.runs import KIND, Run
@@ -16,7 +16,7 @@ from capbench_tracking.store.values import NewRun
 
 def publish_trials(
     experiment: Experiment,
-    entry: Entry,
+    entry: StoredEntry,
     setting: SettingRecord,
     policy: PolicyRecord,
     request: Request,
@@ -69,7 +69,7 @@ def publish_trials(
 
 
 def _by_seed(
-    entry: Entry, table: Table, seeds: list[int], setting: SettingRecord
+    entry: StoredEntry, table: Table, seeds: list[int], setting: SettingRecord
 ) -> dict[int, bytes]:
     """Each seed's rows as a CSV file. They are written together, since each call is slow."""
     rows = entry.read(table)

@@ -9,7 +9,7 @@ from matplotlib.colors import SymLogNorm
 from matplotlib.figure import Figure
 
 from capbench_tracking.boards.statistics import Floats
-from capbench_tracking.formats.cells import number
+from capbench_tracking.formats.sheets import number
 from capbench_tracking.plots.panels import Canvas
 from capbench_tracking.plots.style import house_style, log_scale, plain_text
 

@@ -1,4 +1,4 @@
-"""Shares that rise in steps: of trials converged by round, and of settings within a ratio."""
+"""Figures over the trials or settings of each entry: its mean, and shares that rise in steps."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -13,8 +13,8 @@ from capbench_tracking.boards.board import Board, SettingBoard
 from capbench_tracking.boards.overall import ratios_by_setting
 from capbench_tracking.boards.standings import standings
 from capbench_tracking.boards.statistics import Floats
-from capbench_tracking.plots.panels import Canvas
-from capbench_tracking.plots.style import log_scale
+from capbench_tracking.plots.panels import MOST_PANELS, Canvas
+from capbench_tracking.plots.style import log_scale, plain_text
 
 
 def _steps(axes: Axes, samples: Mapping[str, Floats], end: float, canvas: Canvas) -> dict[str, Any]:
@@ -40,7 +40,7 @@ def converged_by_round(board: Board, canvas: Canvas) -> Figure | None:
     """The share of trials that have converged for good."""
 
     def times(setting: SettingBoard) -> dict[str, Floats]:
-        rows = (s.row for s in standings(setting) if s.stats.converged is not None)
+        rows = (s.row for s in standings(setting) if s.stats["converged"] is not None)
         return {r.title: r.column("convergence_time") for r in rows if r.title in canvas.styles}
 
     shown = {setting: found for setting in board.settings if (found := times(setting))}
@@ -68,4 +68,33 @@ def profile(boards: Sequence[Board], canvas: Canvas) -> Figure | None:
     every = np.concatenate(list(samples.values()))
     end = 1.5 * every[np.isfinite(every)].max(initial=1)
     canvas.legend(figure, _steps(axes, samples, end, canvas))
+    return figure
+
+
+def metric_by_policy(board: Board, canvas: Canvas) -> Figure | None:
+    """The best entries from the top down. A mean that holds a "never" is drawn hollow."""
+    shown = [setting for setting in board.settings if setting.ranked]
+    if not shown:
+        return None
+    measure = shown[0].measure
+    what = f"mean {measure.title} with its 95% interval ({measure.direction})"
+    heading = f"{board.request.scenario}: {what}"
+    if measure.may_be_never:
+        heading += "; hollow where some trials never got there"
+    titles = ["" if s.setting.name == "default" else s.setting.name for s in shown]
+    figure, found = canvas.panels(heading, titles, measure.title, "")
+    for axes, setting in zip(found, shown[:MOST_PANELS], strict=True):
+        best = [(s.row.title, s.measured) for s in standings(setting) if s.measured]
+        best = [(name, measured) for name, measured in best if name in canvas.styles]
+        for place, (name, measured) in enumerate(best):
+            style = {**canvas.styles[name], "linestyle": "", "markersize": 7}
+            axes.plot(
+                measured.mean, place, **style, markerfacecolor="none" if measured.never else None
+            )
+            if measured.low is not None and measured.high is not None:
+                axes.hlines(place, measured.low, measured.high, color=style["color"], lw=1.2)
+        names = [name if len(name) <= 28 else name[:27] + "…" for name, _ in best]
+        axes.set_yticks(range(len(best)), list(map(plain_text, names)))
+        axes.set_ylim(len(best) - 0.5, -0.5)
+        axes.locator_params(axis="x", nbins=4)
     return figure

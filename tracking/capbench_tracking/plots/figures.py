@@ -8,14 +8,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from capbench_tracking.boards.board import Board
-from capbench_tracking.boards.measures import REGRET
-from capbench_tracking.boards.shortlist import shortlist
-from capbench_tracking.plots.by_policy import metric_by_policy
-from capbench_tracking.plots.distributions import converged_by_round, profile
+from capbench_tracking.boards.standings import shortlist
+from capbench_tracking.measures import REGRET
+from capbench_tracking.plots.distributions import converged_by_round, metric_by_policy, profile
 from capbench_tracking.plots.over_sweep import against, short, swept_keys
-from capbench_tracking.plots.over_time import bounds_over_time, regret_over_time
+from capbench_tracking.plots.over_time import bounds_over_time, regret_over_time, share_over_time
 from capbench_tracking.plots.panels import Canvas
-from capbench_tracking.plots.share import share_over_time
 from capbench_tracking.plots.style import house_style, line_styles
 
 _MOST_LINES, _MOST_OF_LATEST = 12, 16

@@ -9,7 +9,8 @@ from matplotlib.lines import Line2D
 from matplotlib.transforms import offset_copy
 
 from capbench_tracking.boards.board import Board, SettingBoard
-from capbench_tracking.boards.standings import MeasureStats, RowStats, standings
+from capbench_tracking.boards.standings import Standing, standings
+from capbench_tracking.boards.statistics import Floats
 from capbench_tracking.plots.panels import Canvas
 from capbench_tracking.plots.style import log_scale, plain_text, tick_label
 
@@ -39,19 +40,16 @@ def _panel_keys(settings: list[SettingBoard], key: str) -> list[str]:
     return [o for o in others if len({(each[key], each.get(o)) for each in values}) > count]
 
 
-def _metric(
-    axes: Axes, x: list[float], found: list[MeasureStats | None], style: Any
-) -> list[float]:
-    mean, low, high, never = (
-        np.array([getattr(each, name, None) for each in found], np.float64)
-        for name in ("mean", "low", "high", "never")
-    )
-    mean[never == 1] = np.nan  # those stand side by side at the horizon
-    axes.plot(x, mean, **style)
-    axes.vlines(x, low, high, color=style["color"], lw=1)
-    hollow = {**style, "linestyle": "", "markerfacecolor": "white", "markersize": 7}
-    axes.plot(np.array(x)[never > 0], mean[never > 0], **hollow)
-    return list(mean[np.isfinite(mean)])
+def _series(rows: list[Standing | None], measure: Shown) -> Floats:
+    """By setting, the value, the ends of its interval, and the share of trials that never came."""
+
+    def figures(row: Standing) -> list[float | None]:
+        if measure == "metric" and row.measured:
+            return [row.measured.mean, row.measured.low, row.measured.high, row.measured.never]
+        value, low, high = (row.stats[measure + end] for end in ("", "_low", "_high"))
+        return [value, low, value if high is None else high, value is None]
+
+    return np.array([figures(row) if row else [None] * 4 for row in rows], np.float64).T
 
 
 def _x_axis(axes: Axes, values: list[Any]) -> list[float]:
@@ -67,28 +65,6 @@ def _x_axis(axes: Axes, values: list[Any]) -> list[float]:
     if len(values) <= 8:
         axes.set_xticks(values, [tick_label(value, max(values)) for value in values])
     return values
-
-
-def _regret(axes: Axes, x: list[float], figures: list[RowStats | None], style: Any) -> list[float]:
-    mean, low, high = (
-        np.array([getattr(f, name, None) for f in figures], np.float64)
-        for name in ("regret", "regret_low", "regret_high")
-    )
-    axes.plot(x, mean, **style)
-    axes.vlines(x, low, high, color=style["color"], lw=1)
-    return list(mean[np.isfinite(mean)])
-
-
-def _convergence(
-    axes: Axes, x: list[float], figures: list[RowStats | None], style: Any
-) -> list[float]:
-    median, low, high = (
-        np.array([getattr(f, f"convergence_time{end}", None) for f in figures], np.float64)
-        for end in ("", "_low", "_high")
-    )
-    axes.plot(x, median, **style)
-    axes.vlines(x, low, np.where(np.isnan(high), median, high), color=style["color"], lw=1)
-    return [value for value in (*median, *low[np.isfinite(median)]) if np.isfinite(value)]
 
 
 def _past_horizon(
@@ -147,7 +123,7 @@ def against(board: Board, key: str, measure: Shown, canvas: Canvas) -> Figure | 
         setting: {
             s.row.title: s
             for s in standings(setting)
-            if getattr(s.stats, needed) is not None and s.row.title in canvas.styles
+            if s.stats[needed] is not None and s.row.title in canvas.styles
         }
         for setting in shown
     }
@@ -174,19 +150,19 @@ def against(board: Board, key: str, measure: Shown, canvas: Canvas) -> Figure | 
         for name in dict.fromkeys(name for setting in settings for name in measured[setting]):
             style = {**canvas.styles[name], "markevery": -(-len(x) // _MOST_TICKS)}
             rows = [measured[setting].get(name) for setting in settings]
-            figures = [row.stats if row else None for row in rows]
             handles[name] = Line2D([], [], **canvas.styles[name])
-            if measure == "metric":
-                own_figures = [row.measured if row else None for row in rows]
-                drawn += _metric(axes, x, own_figures, style)
-                if any(each and each.never for each in own_figures):
-                    notes["hollow: some trials never got there"] = _HOLLOW
-                late[name] = [bool(each and each.never == 1) for each in own_figures]
-            elif measure == "regret":
-                drawn += _regret(axes, x, figures, style)
-            else:
-                drawn += _convergence(axes, x, figures, style)
-                late[name] = [bool(each and each.convergence_time is None) for each in figures]
+            value, low, high, never = _series(rows, measure)
+            late[name] = (never == 1).tolist()  # those stand side by side at the horizon
+            value[never == 1] = np.nan
+            axes.plot(x, value, **style)
+            axes.vlines(x, low, high, color=style["color"], lw=1)
+            if measure == "metric" and (never > 0).any():
+                hollow = {**style, "linestyle": "", "markerfacecolor": "white", "markersize": 7}
+                axes.plot(np.array(x)[never > 0], value[never > 0], **hollow)
+                notes["hollow: some trials never got there"] = _HOLLOW
+            drawn += value[np.isfinite(value)].tolist()
+            if measure == "convergence_time":
+                drawn += low[np.isfinite(value + low)].tolist()
         drawn += (heights := _past_horizon(axes, x, settings, late, canvas))
         if heights and measure != "metric":
             notes["hollow: past the horizon"] = _HOLLOW

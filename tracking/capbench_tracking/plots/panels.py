@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.legend import Legend
 
-from capbench_tracking.errors import QueryError
+from capbench_tracking.errors import InputError
 from capbench_tracking.plots.style import house_style, plain_text
 
 MOST_PANELS = 24
@@ -30,16 +30,11 @@ class _Shown(Figure):
 
 @dataclass(frozen=True)
 class Canvas:
-    """Where a figure goes, and which entries it draws in which styles.
-
-    Attributes:
-        entries: how many there are, with those that are not drawn.
-        ax: the user's own axes, in place of a new figure.
-    """
+    """Where a figure goes, and which entries it draws in which styles."""
 
     styles: Mapping[str, Mapping[str, Any]]
-    entries: int = 0
-    ax: Axes | None = None
+    entries: int = 0  # how many there are, with those that are not drawn
+    ax: Axes | None = None  # the user's own axes, in place of a new figure
 
     def panels(
         self, heading: str, titles: Sequence[str], x_label: str, y_label: str
@@ -50,7 +45,7 @@ class Canvas:
         if self.ax is None:
             return _panels(heading, titles, x_label, y_label)
         if len(titles) > 1:
-            raise QueryError(
+            raise InputError(
                 f"that figure has {len(titles)} panels, and `ax` holds one. Choose with `setting`"
             )
         self.ax.set(xlabel=plain_text(x_label), ylabel=plain_text(y_label))

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 from filelock import Timeout
 from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_exponential
 
-from capbench_tracking.errors import Forbidden, QueryError, StoreError
+from capbench_tracking.errors import CapbenchError, Forbidden, StoreError
 from capbench_tracking.store.location import Location, patience
 from capbench_tracking.store.trouble import cause_of, http_status, is_away
 
@@ -28,7 +28,6 @@ _ENVIRONMENT = OFFLINE | {
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",  # we retry, and say so
 }
-_URI = "MLFLOW_TRACKING_URI"  # MLflow 3.1 unsets it
 _LOGGERS = ("mlflow", "alembic", "sqlalchemy.engine", "huey", "urllib3")
 _AWAY = retry_if_exception(is_away)
 _PAUSES = wait_exponential(0.5, max=5)
@@ -40,7 +39,7 @@ def quiet_mlflow() -> Iterator[None]:
     wanted = {"MLFLOW_HTTP_REQUEST_TIMEOUT": os.environ.get("MLFLOW_HTTP_REQUEST_TIMEOUT", "30")}
     if os.environ.get("MLFLOW_TRACKING_TOKEN") or os.environ.get("MLFLOW_TRACKING_PASSWORD"):
         wanted["NETRC"] = os.devnull  # a `default` entry in ~/.netrc would take their place
-    before = {name: os.environ.get(name) for name in (*_ENVIRONMENT, *wanted, _URI)}
+    before = {name: os.environ.get(name) for name in (*_ENVIRONMENT, *wanted)}
     loggers = [logging.getLogger(name) for name in _LOGGERS]
     states = [(logger.level, logger.handlers[:], logger.propagate) for logger in loggers]
     os.environ.update(_ENVIRONMENT | wanted)
@@ -99,7 +98,7 @@ class Connection:
         retrying.stop = stop_after_delay(self.patience)
         try:
             result = retrying(quiet_mlflow()(function), *args, **kwargs)
-        except (StoreError, QueryError):
+        except CapbenchError:
             raise
         except Exception as error:
             tried = (

@@ -1,18 +1,17 @@
 """A store with no server: made safely, and mended when its folder has moved."""
 
-import logging.config
 import os
 import sqlite3
 import time
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 
 import mlflow
 import sqlalchemy
 from mlflow import MlflowClient
 
-from capbench_tracking.errors import QueryError, StoreError
+from capbench_tracking.errors import InputError, StoreError
 from capbench_tracking.store import private_api
 from capbench_tracking.store.location import Location, sqlite_uri
 from capbench_tracking.store.parts import checksum
@@ -27,21 +26,6 @@ _TABLES = {"alembic_version", "workspaces", "experiments", "experiment_tags", "r
 _TABLES |= {"params", "metrics", "latest_metrics"}
 
 
-@contextmanager
-def _tidily() -> Iterator[None]:
-    """MLflow 3.1 replaces the caller's logging as it makes tables, and leaves a folder here."""
-    configure, had_folder = logging.config.fileConfig, Path("mlruns").exists()
-    logging.config.fileConfig = lambda *args, **kwargs: None
-    try:
-        yield
-    finally:
-        logging.config.fileConfig = configure
-        if not had_folder:
-            with suppress(OSError):
-                Path("mlruns").rmdir()
-
-
-@_tidily()
 def open_client(location: Location, notify: Callable[[str], None], *, create: bool) -> MlflowClient:
     """Open the database, making it if it is new. Two processes may do so at once.
 
@@ -61,7 +45,6 @@ def open_client(location: Location, notify: Callable[[str], None], *, create: bo
     return client
 
 
-@_tidily()
 def upgrade_copy(path: Path, original: Location) -> None:
     """Give this MLflow's schema to a copy of ours that nobody else uses."""
     if _is_older(_engine(path), original, create=False):
@@ -87,7 +70,7 @@ def _is_older(engine: sqlalchemy.Engine, location: Location, create: bool) -> bo
         return False
     if "experiments" not in tables:
         advice = " Name a new file or an empty database" if create else ""
-        raise QueryError(f"{location} is no store: it has none of MLflow's tables.{advice}")
+        raise InputError(f"{location} is no store: it has none of MLflow's tables.{advice}")
     if revision is not None and revision not in private_api.known_revisions():
         raise StoreError(
             f"{location} was written by a newer MLflow than this one, {mlflow.__version__}, and is "

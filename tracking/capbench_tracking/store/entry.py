@@ -3,10 +3,11 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from capbench_tracking.records import MetricRecord
+from capbench_tracking.records import DETAILED_SEEDS, MetricRecord, Seeds
 from capbench_tracking.store import parts
 from capbench_tracking.store.parts import Table
 from capbench_tracking.store.runs import Run
@@ -19,7 +20,7 @@ def _lost(run: Run, present: set[str]) -> list[str]:
     return [p for key, p in run.tags.items() if key.startswith(REPLACING) and p not in present]
 
 
-class Entry:
+class StoredEntry:
     """Writers on several machines may each make a run for it. The oldest carries its summary."""
 
     def __init__(self, runs: list[Run], notify: Callable[[str], None]) -> None:
@@ -95,3 +96,17 @@ class Entry:
             lacking = rows["metric"].isna() & (trials["status"] == "ok")
             found[metric.column] = rows.assign(error=rows["error"].mask(lacking, NOT_MEASURED))
         return found
+
+    def done(self, seeds: Seeds, metrics: Sequence[MetricRecord]) -> Seeds:
+        """Those of a request's seeds that need not be played again."""
+        trials = self.read("trials")
+        is_done = trials["status"].isin(["ok", "skipped"])
+        for measured in self.measured(trials, metrics).values():
+            is_done &= measured["error"].isna()
+        lacking = [self.lacking(table, trials, seeds) for table in ("rounds", "arms")]
+        return np.setdiff1d(np.intersect1d(seeds, trials["seed"][is_done]), np.union1d(*lacking))
+
+    def lacking(self, table: Table, trials: pd.DataFrame, seeds: Seeds) -> Seeds:
+        """Those of a request's seeds whose rounds or arms are not there, as after damage."""
+        wanted = np.intersect1d(trials["seed"][trials["status"] == "ok"], seeds[:DETAILED_SEEDS])
+        return np.setdiff1d(wanted, self.read(table)["seed"].unique())

@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 
 from capbench_tracking.records import Forgetting, PolicyRecord, Request, SettingRecord
 from capbench_tracking.store.connection import Connection
-from capbench_tracking.store.entry import Entry
+from capbench_tracking.store.entry import StoredEntry
 from capbench_tracking.store.parts import checksum
 from capbench_tracking.store.runs import KIND, MlflowExperiment, Run
 from capbench_tracking.store.values import NewRun
@@ -43,7 +43,7 @@ class Experiment(MlflowExperiment):
     def __init__(self, connection: Connection, found: Any, scenario: str) -> None:
         super().__init__(connection, found)
         self.scenario = scenario
-        self._entries: dict[EntryKey, Entry] = {}
+        self._entries: dict[EntryKey, StoredEntry] = {}
         self._events: dict[str, tuple[Run, Request | Forgetting | None]] = {}
 
     def _event_runs(self) -> list[Run]:
@@ -114,13 +114,13 @@ class Experiment(MlflowExperiment):
         labels = [label for _, label in forgetting.rows]
         self._add_event("forgetting", forgetting, {}, {"labels": labels}, {})
 
-    def entries(self) -> dict[EntryKey, Entry]:
+    def entries(self) -> dict[EntryKey, StoredEntry]:
         """Every entry that has not been deleted."""
         runs: dict[EntryKey, list[Run]] = {}
         for run in self.runs({KIND: "entry"}):
             runs.setdefault((run.tags[_SETTING], run.tags[_VERSION]), []).append(run)
         for key, found in runs.items():
-            self._entries.setdefault(key, Entry(found, self.connection.notify)).runs = found
+            self._entries.setdefault(key, StoredEntry(found, self.connection.notify)).runs = found
         return {key: self._entries[key] for key in runs}
 
     def add_entry(
@@ -129,7 +129,7 @@ class Experiment(MlflowExperiment):
         setting: SettingRecord,
         policy: PolicyRecord,
         files: Mapping[str, bytes],
-    ) -> Entry:
+    ) -> StoredEntry:
         """Make an entry's run. It is FINISHED at once: parts are added to it ever after."""
         tags = {KIND: "entry", _SETTING: setting.id, _VERSION: policy.version}
         tags |= {"mlflow.user": request.owner, **_provenance(request)}
@@ -137,11 +137,11 @@ class Experiment(MlflowExperiment):
         new = NewRun(policy.label, tags, params=params, files=files)
         return self.entry_or_new((setting.id, policy.version), lambda: self.add_runs([new])[0])
 
-    def entry_or_new(self, key: EntryKey, make: Callable[[], Run]) -> Entry:
+    def entry_or_new(self, key: EntryKey, make: Callable[[], Run]) -> StoredEntry:
         """An entry, whose run is made unless another writer has just made it."""
         with self.connection.locked():
             runs = self.runs({KIND: "entry", _SETTING: key[0], _VERSION: key[1]}) or [make()]
-        entry = self._entries[key] = Entry(runs, self.connection.notify)
+        entry = self._entries[key] = StoredEntry(runs, self.connection.notify)
         return entry
 
     def close_leftovers(self) -> None:

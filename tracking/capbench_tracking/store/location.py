@@ -6,14 +6,13 @@ import os
 import re
 import tempfile
 from dataclasses import dataclass
-from importlib import metadata
 from pathlib import Path
 from urllib.parse import quote, unquote
 
 from filelock import BaseFileLock, FileLock
 
 from capbench_tracking import credentials
-from capbench_tracking.errors import QueryError
+from capbench_tracking.errors import InputError
 
 RESULTS_FOLDER = Path("capbench-results")
 _DATABASE = "mlflow.db"
@@ -36,17 +35,17 @@ class Location:
         credentials.learn_address(uri)
         project = (os.environ.get("CAPBENCH_PROJECT", "") if project is None else project).strip()
         if len(project) > 200 or not project.isprintable():
-            raise QueryError("a project's name must be one line of at most 200 characters")
+            raise InputError("a project's name must be one line of at most 200 characters")
         if uri.startswith("file:"):
-            raise QueryError(
+            raise InputError(
                 "MLflow's file store is not supported. Give a folder's plain path, sqlite:///FILE "
                 "or a server's URL"
             )
         if re.fullmatch(r"([^/]*@)?[\w.-]+:\d+/?", uri):
             shown = credentials.redacted(f"http://{uri}")
-            raise QueryError(f"the tracking URI lacks its scheme. Did you mean {shown}?")
+            raise InputError(f"the tracking URI lacks its scheme. Did you mean {shown}?")
         if uri.partition("://")[0] == "databricks-uc":
-            raise QueryError(f"{uri} is a model registry. For tracking, write databricks")
+            raise InputError(f"{uri} is a model registry. For tracking, write databricks")
         if uri.startswith("sqlite:"):
             return cls(_checked_sqlite(uri), project)
         if "://" in uri or uri == "databricks" or uri.startswith("arn:"):
@@ -54,7 +53,7 @@ class Location:
         path = Path(uri) if uri.endswith((".db", ".sqlite")) else Path(uri, _DATABASE)
         if re.match(r"[a-zA-Z][\w+.-]+:", uri) and not path.exists():
             shown = credentials.redacted(uri)
-            raise QueryError(f"{shown} is no URI. If it is a folder, write ./{shown}")
+            raise InputError(f"{shown} is no URI. If it is a folder, write ./{shown}")
         return cls(sqlite_uri(path.expanduser().resolve()), project)
 
     @property
@@ -104,42 +103,27 @@ class Location:
 
 
 def _file_of(uri: str) -> Path:
-    path = uri.removeprefix(_SQLITE).partition("?")[0]
-    return Path(unquote(path) if "%" in path and _has_escapes() else path)
-
-
-def _has_escapes() -> bool:
-    return not metadata.version("sqlalchemy").startswith("2.0.")
+    return Path(unquote(uri.removeprefix(_SQLITE).partition("?")[0]))
 
 
 def _checked_sqlite(uri: str) -> str:
     """With its path made absolute, and its options kept."""
     path, (_, mark, options) = _file_of(uri), uri.partition("?")
     if not uri.startswith(_SQLITE) or path.name in ("", ":memory:") or "uri=" in options:
-        raise QueryError(f"{uri} names no plain file. Write sqlite:///FILE")
-    if mark and (odd := Path(f"{path}?{options}").expanduser()).exists():
-        raise QueryError(
-            f"{uri} means the file {path}, but the first release of capbench put results in "
-            f"{odd}. Rename that file"
-        )
+        raise InputError(f"{uri} names no plain file. Write sqlite:///FILE")
     return sqlite_uri(path.expanduser().resolve()) + mark + options
 
 
 def sqlite_uri(path: Path) -> str:
     """The URI of a database file. SQLAlchemy would read `?` and `%` in a path as syntax."""
-    text = path.as_posix()
-    if re.search("[?%]", text) and _has_escapes():
-        text = re.sub("[?%]", lambda match: quote(match[0]), text)
-    if "?" in text:
-        raise QueryError(f"{path} has a `?`, which needs SQLAlchemy 2.1. Upgrade, or rename it")
-    return _SQLITE + text
+    return _SQLITE + re.sub("[?%]", lambda match: quote(match[0]), path.as_posix())
 
 
 def current_owner() -> str:
     """`CAPBENCH_OWNER`, else the login name."""
     owner = os.environ.get("CAPBENCH_OWNER", "").strip()
     if len(owner) > 200 or not owner.isprintable():
-        raise QueryError("CAPBENCH_OWNER must be one line of at most 200 characters")
+        raise InputError("CAPBENCH_OWNER must be one line of at most 200 characters")
     try:
         return owner or getpass.getuser()
     except (KeyError, OSError):  # a container's user may have no name
@@ -151,4 +135,4 @@ def patience() -> float:
     try:
         return float(os.environ.get("CAPBENCH_PATIENCE") or 600)
     except ValueError:
-        raise QueryError("CAPBENCH_PATIENCE must be a number of seconds") from None
+        raise InputError("CAPBENCH_PATIENCE must be a number of seconds") from None

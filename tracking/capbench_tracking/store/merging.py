@@ -1,15 +1,61 @@
 """Copying one store's trials, requests and searches into another. Doing it again adds nothing."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
-from capbench_tracking.records import differences, spelled_seeds
+import numpy as np
+
+from capbench_tracking.records import PolicyRecord, Request, differences, spelled_seeds
 from capbench_tracking.store import candidates, parts
-from capbench_tracking.store.entry import REPLACING, Entry
+from capbench_tracking.store.entry import NOT_MEASURED, REPLACING, StoredEntry
 from capbench_tracking.store.experiment import READY, Experiment
-from capbench_tracking.store.gaps import gaps_in
 from capbench_tracking.store.runs import KIND, Run
+
+_FINISHED = "mlflow.loggedArtifacts"  # a request gets this tag with its leaderboard
+
+
+def _of_entry(entry: StoredEntry, request: Request, policy: PolicyRecord) -> Iterator[str]:
+    trials = entry.read("trials")
+    if len(lost := np.setdiff1d(request.seeds, trials["seed"])):
+        yield f"the trials of the seeds {spelled_seeds(lost)[:80]}"
+    trials = trials[(trials["status"] == "ok") & trials["seed"].isin(request.seeds)]
+    for table in ("rounds", "arms"):
+        if len(lost := entry.lacking(table, trials, request.seeds)):
+            yield f"the {table} of the seeds {spelled_seeds(lost)[:80]}"
+    for column, measured in entry.measured(trials, request.metrics).items():
+        if (measured["error"] == NOT_MEASURED).any():
+            yield f"values of {column}"
+    source = policy.item.get("name", "").partition(":")[0]
+    if source.startswith("source/") and not any(run.all_paths("source") for run in entry.runs):
+        yield "the policy's source"
+
+
+def gaps_in(experiment: Experiment) -> list[str]:
+    """Files that are damaged, and what finished requests stored that is no longer there."""
+    events, entries, found = experiment.events(), experiment.entries(), list[str]()
+    found += (
+        f"the record of the {run.tags.get('mlflow.runName')} (run {run.id})"
+        for run, event in experiment.known_events()
+        if event is None
+    )
+    seen, next_began = set(), np.inf
+    for run, request in events:
+        if not isinstance(request, Request):
+            continue
+        pairs = [(s, p) for s in request.settings for p in request.policies]
+        for setting, policy in pairs if _FINISHED in run.tags else ():
+            entry = entries.get((setting.id, policy.version))
+            asked = entry, repr((request.spans, request.metrics))
+            # An entry that a later request made has replaced one that somebody deleted.
+            if entry is not None and entry.run.started < next_began and asked not in seen:
+                seen.add(asked)
+                where = f"of {policy.label} on {setting.name}"
+                found += (f"{gap} {where}" for gap in _of_entry(entry, request, policy))
+        next_began = run.started
+    found += (f"the part {path}" for entry in entries.values() for path in sorted(entry.damage))
+    return list(dict.fromkeys(found))
+
 
 _TABLES: tuple[parts.Table, ...] = ("rounds", "arms", "metrics", "trials")
 _PARENT = "mlflow.parentRunId"
@@ -39,7 +85,7 @@ def _copy(run: Run, into: Experiment, paths: Iterable[str], tags: Mapping[str, s
     return copy
 
 
-def _disagreement(theirs: Entry, ours: Entry, version: str) -> str | None:
+def _disagreement(theirs: StoredEntry, ours: StoredEntry, version: str) -> str | None:
     """Why two stores' trials of one version cannot be of the same policy, if they cannot."""
     both = ours.read("trials").merge(theirs.read("trials"), on="seed", suffixes=("", "_theirs"))
     both = both[(both["status"] == "ok") & (both["status_theirs"] == "ok")]
@@ -56,7 +102,7 @@ def _disagreement(theirs: Entry, ours: Entry, version: str) -> str | None:
     return None
 
 
-def _copy_files(theirs: Entry, ours: Entry) -> None:
+def _copy_files(theirs: StoredEntry, ours: StoredEntry) -> None:
     home = {path: run for run in ours.runs for path in run.all_paths()}
     for run in theirs.runs:
         paths = run.all_paths()

@@ -13,6 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from capbench_tracking.measures import ARM_ROW, MEASURES, ROUND_ROW, with_note
 from capbench_tracking.records import FORMAT, check_format
 
 Table = Literal["trials", "rounds", "arms", "metrics"]
@@ -22,39 +23,20 @@ Libraries = Mapping[str, Mapping[str, str]]
 
 _LIBRARIES = "capbench.libraries"
 _INT, _FLOAT = pa.int64(), pa.float64()
+_TYPES = {bool: pa.bool_(), int: _INT, float: _FLOAT}
+_MEASURED = {measure.column: _TYPES[measure.kind] for measure in MEASURES}
+_OUTCOME = {name: _MEASURED.get(name, pa.string()) for name in with_note([*_MEASURED], "error")}
+_WHOLE = ("round", "arm", "capacity", "best_plays", "convergence_time")
+
+
+def _columns(row: np.dtype[Any]) -> dict[str, Any]:
+    return {name: _INT if name in _WHOLE else _FLOAT for name in row.names or ()}
+
+
 COLUMNS: dict[Table, dict[str, Any]] = {
-    "trials": {
-        "seed": _INT,
-        "status": pa.string(),
-        "regret": _FLOAT,
-        "converged": pa.bool_(),
-        "convergence_time": _INT,
-        "optimal_from": _INT,
-        "wrong_capacities": _INT,
-        "best_value": _FLOAT,
-        "seconds": _FLOAT,
-        "error": pa.string(),
-        "recovery_time": _FLOAT,
-    },
-    "rounds": {
-        "seed": _INT,
-        "round": _INT,
-        "regret": _FLOAT,
-        "lower": _FLOAT,
-        "upper": _FLOAT,
-        "best_total": _FLOAT,
-        "changed_at": _FLOAT,
-    },
-    "arms": {
-        "seed": _INT,
-        "arm": _INT,
-        "capacity": _INT,
-        "utility": _FLOAT,
-        "best_plays": _INT,
-        "lower": _FLOAT,
-        "upper": _FLOAT,
-        "convergence_time": _INT,
-    },
+    "trials": {"seed": _INT, "status": pa.string(), **_OUTCOME},
+    "rounds": {"seed": _INT, **_columns(ROUND_ROW)},
+    "arms": {"seed": _INT, **_columns(ARM_ROW)},
     # `metric` is a version. `regret` ties a value to the trial that it was measured on.
     "metrics": {
         "seed": _INT,
@@ -64,7 +46,8 @@ COLUMNS: dict[Table, dict[str, Any]] = {
         "error": pa.string(),
     },
 }
-_SINCE_THE_FIRST_RELEASE = {"recovery_time", "best_total", "changed_at"}
+# In a part of the first release, which has no checksum, these are the last columns of each table.
+_FIRST_RELEASE_ENDS = {"trials": "error", "rounds": "upper", "arms": "convergence_time"}
 _KEYS = {"trials": [], "rounds": ["round"], "arms": ["arm"], "metrics": ["metric"]}
 
 _NULLABLE = {_INT: pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
@@ -123,8 +106,8 @@ def decode(table: Table, content: bytes, path: str) -> pa.Table | None:
         if name is None:  # with no checksum, all we can do is see that it is a part at all
             data.validate(full=True)
             types = {name: data.schema.field(name).type for name in data.column_names}
-            wanted = {**COLUMNS[table], "written": _INT}
-            wanted = {k: v for k, v in wanted.items() if k not in _SINCE_THE_FIRST_RELEASE}
+            count = [*COLUMNS[table]].index(_FIRST_RELEASE_ENDS[table]) + 1
+            wanted = dict([*COLUMNS[table].items()][:count], written=_INT)
             if types != dict.fromkeys(types, _FLOAT) | wanted or data["seed"].null_count:
                 return None
             merge(table, [data])

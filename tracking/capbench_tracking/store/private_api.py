@@ -3,7 +3,6 @@
 Import it only under `quiet_mlflow`, as `Connection.call` runs things.
 """
 
-import inspect
 from typing import Any
 
 from alembic.script import ScriptDirectory
@@ -11,7 +10,6 @@ from mlflow import MlflowClient
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 from mlflow.store.db import utils as schemas
 from mlflow.store.tracking.dbmodels import models
-from mlflow.tracking._tracking_service.utils import _use_tracking_uri
 from mlflow.utils.rest_utils import http_request_safe
 from sqlalchemy import Engine
 
@@ -36,10 +34,7 @@ def files_on_server(client: MlflowClient, run: str) -> list[Any]:
 
 def repository(artifacts: str, store: str) -> Any:
     """For a run's files. The client's own are cached by run id, which a copied store shares."""
-    if "tracking_uri" in inspect.signature(get_artifact_repository).parameters:
-        return get_artifact_repository(artifacts, tracking_uri=store)
-    with _use_tracking_uri(store):  # MLflow 3.1.0
-        return get_artifact_repository(artifacts)
+    return get_artifact_repository(artifacts, tracking_uri=store)
 
 
 def table(name: str) -> Any:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from sqlalchemy.exc import SQLAlchemyError
 
-from capbench_tracking.errors import QueryError, StoreError
+from capbench_tracking.errors import InputError, StoreError
 from capbench_tracking.store.connection import quiet_mlflow
 from capbench_tracking.store.location import Location, sqlite_uri
 from capbench_tracking.store.store import Store
@@ -56,7 +56,7 @@ def _copy(location: Location, database: Path, copy: Path) -> None:
 @contextmanager
 def source_store(location: Location, notify: Callable[[str], None]) -> Iterator[Store]:
     if location.is_new:
-        raise QueryError(f"{location.folder} is no store: it has no {Path(location.uri).name}")
+        raise InputError(f"{location.folder} is no store: it has no {Path(location.uri).name}")
     with tempfile.TemporaryDirectory(prefix="capbench-") as folder:
         opened = location
         try:
@@ -65,12 +65,12 @@ def source_store(location: Location, notify: Callable[[str], None]) -> Iterator[
                 opened = replace(location, uri=sqlite_uri(Path(folder, "mlflow.db")))
             store = Store(opened, notify)
         except (sqlite3.Error, SQLAlchemyError, StoreError) as error:
-            raise QueryError(
+            raise InputError(
                 f"{location} is no store that can be read: {cause_of(error)}"
             ) from None
         if not store.scenarios():
             project = f" in the project {location.project}" if location.project else ""
-            raise QueryError(
+            raise InputError(
                 f"{location} has no results{project}. For another, give --from-project"
             )
         yield store

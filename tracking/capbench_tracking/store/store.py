@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from capbench_tracking.errors import QueryError
+from capbench_tracking.errors import InputError
 from capbench_tracking.records import FORMAT, check_format
 from capbench_tracking.store.connection import Connection
 from capbench_tracking.store.experiment import Experiment
@@ -26,7 +26,7 @@ class Store:
         self, location: Location, notify: Callable[[str], None], *, create: bool = False
     ) -> None:
         if not create and location.is_new:
-            raise QueryError(
+            raise InputError(
                 f"there are no results in {location.folder}. "
                 "Make some with `capbench run quickstart`, or name another store"
             )
@@ -39,7 +39,7 @@ class Store:
         """A name for an experiment's artifacts, in a store with no server."""
         name = uuid.uuid4().hex[:12]
         if not self.location.has_room_for(self.location.artifact_folder(name)):
-            raise QueryError(
+            raise InputError(
                 f"the path {self.location.folder} is too long for the database, which has 200 "
                 "characters for the address of a run's files. Work in a folder with a shorter path"
             )

@@ -14,13 +14,22 @@ from ray import cloudpickle, exceptions
 
 from capbench.errors import CapbenchError
 from capbench.execution import archives, long_trials
-from capbench.execution.backend import RaySetup
-from capbench.execution.backlog import Backlog, Task, batch_seconds
+from capbench.execution.backlog import Backlog, batch_seconds
 from capbench.execution.long_trials import STATUS_SECONDS
-from capbench.execution.ray import memory, private_api, supervisor
-from capbench.execution.work import Event, Events, Needs, Outcome, Status, Watcher, Work
+from capbench.execution.ray import private_api, supervisor
+from capbench.execution.tasks import (
+    Batch,
+    Event,
+    Events,
+    Needs,
+    Outcome,
+    RaySetup,
+    Status,
+    Task,
+    Watcher,
+)
 
-_BY_VALUE = (supervisor, memory, private_api, archives, long_trials)
+_BY_VALUE = (supervisor, private_api, archives, long_trials)
 _LOST = "A worker or its node was lost; its trials will run again."
 _SPARE_TASKS = 4  # pending beyond twice what fits: what an autoscaler sees in an empty cluster
 
@@ -32,7 +41,7 @@ class _Cluster:
     nodes: list[dict[str, float]]
 
     def slots(self, needs: Needs) -> int:
-        """How many tasks with these needs run at once."""
+        """How many batches with these needs run at once."""
         wanted = {"CPU": needs.cpus, "GPU": needs.gpus, "memory": needs.memory}
         return sum(
             int(min(node.get(name, 0) / amount for name, amount in wanted.items() if amount))
@@ -64,11 +73,11 @@ class Dispatcher:
         for module in _BY_VALUE:
             cloudpickle.unregister_pickle_by_value(module)
 
-    def run(self, works: Sequence[Work], watch: Watcher = lambda status: None) -> Events:
+    def run(self, tasks: Sequence[Task], watch: Watcher = lambda status: None) -> Events:
         """Closing the generator cancels what is in flight."""
-        self._works, self._backlog, self._watch = works, Backlog(works), watch
+        self._tasks, self._backlog, self._watch = tasks, Backlog(tasks), watch
         self._statuses: dict[Any, tuple[bytes, float]] = {}  # each task's key, and its start
-        self._in_flight: dict[Any, Task] = {}
+        self._in_flight: dict[Any, Batch] = {}
         self._unmet: dict[Needs, float] = {}
         try:
             yield from self._events()
@@ -94,12 +103,12 @@ class Dispatcher:
             for reference in ready:
                 yield from self._collect(reference)
 
-    def _tasks(self, needs: Needs) -> dict[Any, Task]:
-        return {r: t for r, t in self._in_flight.items() if self._works[t.work].needs == needs}
+    def _batches(self, needs: Needs) -> dict[Any, Batch]:
+        return {r: t for r, t in self._in_flight.items() if self._tasks[t.task].needs == needs}
 
     def _report_unmet(self) -> Iterator[Event]:
         setup = self._setup
-        flying = (self._works[task.work].needs for task in self._in_flight.values())
+        flying = (self._tasks[batch.task].needs for batch in self._in_flight.values())
         for needs in {*self._backlog.waiting(), *flying}:
             too_many = setup.cpus is not None and needs.cpus > setup.cpus
             if self._cluster.slots(needs) and not too_many:
@@ -111,52 +120,52 @@ class Dispatcher:
             if needs not in self._unmet and patience:
                 yield f"Waiting up to {patience:.0f} s for a node to join: {cause}."
             if time.monotonic() - self._unmet.setdefault(needs, time.monotonic()) >= patience:
-                tasks = self._tasks(needs)
-                for reference in tasks:
+                batches = self._batches(needs)
+                for reference in batches:
                     ray.cancel(reference, force=True)
                     self._drop(reference)
-                yield from self._backlog.refuse(needs, list(tasks.values()), f"not run: {cause}")
+                yield from self._backlog.refuse(needs, list(batches.values()), f"not run: {cause}")
 
     def _report_long_trials(self) -> None:
-        for reference, task in self._in_flight.items():
+        for reference, batch in self._in_flight.items():
             is_long = time.monotonic() - self._statuses[reference][1] > STATUS_SECONDS
             if is_long and (found := self._reported(reference)):
-                self._watch(Status(task.work, *found[1:]))
+                self._watch(Status(batch.task, *found[1:]))
 
     def _reported(self, reference: Any) -> list[Any]:
         """A task's node, seed, round, clock and stack. Empty if it has not begun."""
         return list(json.loads(private_api.get_status(self._statuses[reference][0]) or "[]"))
 
-    def _drop(self, reference: Any) -> Task:
+    def _drop(self, reference: Any) -> Batch:
         private_api.delete_status(self._statuses.pop(reference)[0])
         return self._in_flight.pop(reference)
 
     def _recall(self, alive: Container[str]) -> Iterator[Event]:
-        """Take back every task that is not known to be on a live node.
+        """Take back every batch that is not known to be on a live node.
 
-        If a node is cut off and not dead, Ray would wait many more minutes for its tasks.
+        If a node is cut off and not dead, Ray would wait many more minutes for its batches.
         """
         for reference in list(self._in_flight):
             found = self._reported(reference)
             if found and found[0] in alive:
                 continue
             ray.cancel(reference, force=True)
-            task = self._drop(reference)
+            batch = self._drop(reference)
             if found:
                 yield _LOST
-                yield from self._backlog.lose(task, "its node was lost every time that it ran")
+                yield from self._backlog.lose(batch, "its node was lost every time that it ran")
             else:
-                self._backlog.give_back(task)
+                self._backlog.give_back(batch)
 
     def _submit(self) -> None:
-        # An embedded Ray has only the CPUs that we may use, so tasks can queue in it.
+        # An embedded Ray has only the CPUs that we may use, so batches can queue in it.
         most = None if self._setup.embedded else self._setup.cpus
         for needs in self._backlog.waiting():
             slots = self._cluster.slots(needs)
             spare = 0 if self._setup.embedded else _SPARE_TASKS
-            room = 2 * slots + spare - len(self._tasks(needs))
+            room = 2 * slots + spare - len(self._batches(needs))
             if most is not None:
-                flying = [self._works[task.work].needs for task in self._in_flight.values()]
+                flying = [self._tasks[batch.task].needs for batch in self._in_flight.values()]
                 used = sum(n.cpus for n in flying if n == needs or n not in self._unmet)
                 room = min(room, (most - used) // needs.cpus)
                 slots = min(slots, most // needs.cpus)
@@ -164,29 +173,30 @@ class Dispatcher:
                 self._start(self._backlog.take(needs, max(slots, 1)), needs, slots)
                 room -= 1
 
-    def _start(self, task: Task, needs: Needs, slots: int) -> None:
-        work, key = self._works[task.work], f"capbench/{uuid.uuid4()}".encode()
-        batch = {"seeds": task.seeds, "budget": 2 * batch_seconds(slots, needs)}
-        batch |= {"threads": needs.cpus, "gpus": needs.gpus, "memory": needs.memory}
-        rest = {
-            "timeout": self._setup.timeout or work.timeout,
-            "process": work.process,
+    def _start(self, batch: Batch, needs: Needs, slots: int) -> None:
+        task, key = self._tasks[batch.task], f"capbench/{uuid.uuid4()}".encode()
+        terms = {
+            **needs._asdict(),
+            "seeds": batch.seeds,
+            "budget": 2 * batch_seconds(slots, needs),
+            "timeout": self._setup.timeout or task.timeout,
+            "process": task.process,
             "status": key,
-            "dead metrics": self._backlog.dead_metrics(task),
+            "dead metrics": self._backlog.dead_metrics(batch),
         }
         reference = self._task.options(
-            num_cpus=self._cluster.whole_node(needs) if task.alone else needs.cpus,
+            num_cpus=self._cluster.whole_node(needs) if batch.alone else needs.cpus,
             num_gpus=needs.gpus,
             memory=needs.memory or None,
-        ).remote(self._site, batch | rest, work.recipe, *(d and self._put(d) for d in work.data))
-        self._in_flight[reference], self._statuses[reference] = task, (key, time.monotonic())
+        ).remote(self._site, terms, task.entry, *(d and self._put(d) for d in task.data))
+        self._in_flight[reference], self._statuses[reference] = batch, (key, time.monotonic())
 
     def _collect(self, reference: Any) -> Iterator[Event]:
-        task = self._drop(reference)
+        batch = self._drop(reference)
         try:
             results, printed = ray.get(reference)
         except exceptions.OutOfMemoryError:
-            yield from self._backlog.lose(task, "it ran out of memory", memory=True)
+            yield from self._backlog.lose(batch, "it ran out of memory", memory=True)
         except exceptions.RayTaskError as error:
             raise CapbenchError(str(error.cause)) from None
         except exceptions.RuntimeEnvSetupError as error:
@@ -194,13 +204,13 @@ class Dispatcher:
         except exceptions.RayError as error:
             yield _LOST
             cause = f"its worker died every time that it ran ({type(error).__name__})"
-            yield from self._backlog.lose(task, cause)
+            yield from self._backlog.lose(batch, cause)
         else:
-            outcomes, dead_metric = _outcomes(task.seeds, results)
-            yield from self._backlog.finish(task, outcomes, printed, dead_metric)
+            outcomes, dead = _outcomes(batch.seeds, results)
+            yield from self._backlog.finish(batch, outcomes, printed, dead)
 
 
-def _outcomes(seeds: list[int], results: list[Any]) -> tuple[list[Outcome], tuple[str, str] | None]:
+def _outcomes(seeds: list[int], results: list[Any]) -> tuple[list[Outcome], dict[str, str]]:
     """Also the version and the error of a metric that ended the process after the next trial."""
     outcomes: list[Outcome] = []
     for result in results:
@@ -209,7 +219,7 @@ def _outcomes(seeds: list[int], results: list[Any]) -> tuple[list[Outcome], tupl
         elif len(outcomes) < len(seeds):
             seed, (status, seconds, reached, error, metric) = seeds[len(outcomes)], result
             if metric:
-                return outcomes, (metric, error)
+                return outcomes, {metric: error}
             where = f"seed {seed}, round {reached}" if reached else f"seed {seed}"
-            outcomes.append(Outcome(seed, status, seconds=seconds, error=f"{where}: {error}"))
-    return outcomes, None
+            outcomes.append(Outcome(seed, status, {"seconds": seconds}, f"{where}: {error}"))
+    return outcomes, {}

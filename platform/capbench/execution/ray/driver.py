@@ -1,20 +1,44 @@
 """The program that is Ray's driver for a run. `own_driver` starts it and talks to it."""
 
 import gc
+import math
 import os
 import queue
 import shutil
 import sys
 import threading
 import traceback
+from collections.abc import Iterator
 from contextlib import suppress
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any, NoReturn
 
 from capbench.errors import CapbenchError
-from capbench.execution.ray.cpus import usable_cpus
 from capbench.execution.ray.private_api import skip_needless_processes
 from capbench.execution.ray.silence import end_session
+
+_QUOTAS = {"": ["cpu.max"], "cpu": ["cpu.cfs_quota_us", "cpu.cfs_period_us"]}  # version 2, and 1
+
+
+def _quotas() -> Iterator[float]:
+    for line in Path("/proc/self/cgroup").read_text().splitlines():
+        _, controllers, path = line.split(":", 2)
+        for controller in _QUOTAS.keys() & controllers.split(","):
+            for group in (Path(path), *Path(path).parents):
+                folder = Path("/sys/fs/cgroup", controller, group.relative_to("/"))
+                with suppress(OSError, ValueError):  # no such file, or the quota "max"
+                    words = " ".join((folder / name).read_text() for name in _QUOTAS[controller])
+                    quota, period = map(int, words.split())
+                    yield quota / period if quota > 0 else math.inf
+
+
+def usable_cpus() -> int:
+    """Ray by itself heeds neither affinity nor a nested cgroup's quota."""
+    if not hasattr(os, "sched_getaffinity"):
+        return os.cpu_count() or 1
+    return max(1, int(min([len(os.sched_getaffinity(0)), *_quotas()])))
+
 
 _UNWRITTEN_BATCHES = 8
 _OBJECT_STORE_BYTES = 256 * 2**20
@@ -38,7 +62,7 @@ def _connect(address: str, cpus: int | None, folder: str) -> None:
 
 
 def main(channel_fd: int) -> NoReturn:
-    """Connect and say `ready`; then send the events of each list of work, until `done`."""
+    """Connect and say `ready`; then send the events of each list of tasks, until `done`."""
     os.set_inheritable(channel_fd, False)
     gc.set_threshold(100_000)  # collecting would take longer than receiving a large batch
     channel = Connection(channel_fd)
@@ -70,8 +94,8 @@ def main(channel_fd: int) -> NoReturn:
 
         dispatcher = Dispatcher(setup)
         outbox.put(("ready", None))
-        while works := inbox.get():
-            for event in dispatcher.run(works, lambda status: outbox.put(("status", status))):
+        while tasks := inbox.get():
+            for event in dispatcher.run(tasks, lambda status: outbox.put(("status", status))):
                 outbox.put(("event", event))
             outbox.put(("done", None))
         sys.modules["ray"].shutdown()

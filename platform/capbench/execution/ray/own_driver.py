@@ -20,9 +20,8 @@ from urllib.parse import urlsplit
 
 import capbench
 from capbench.errors import CapbenchError, InputError, argument
-from capbench.execution.backend import RaySetup
 from capbench.execution.ray import silence
-from capbench.execution.work import Events, Watcher, Work
+from capbench.execution.tasks import Events, RaySetup, Task, Watcher
 from capbench.parsing.notation import counted
 
 _START = (
@@ -108,11 +107,11 @@ class OwnDriver:
             self._receive()
             self._ready = True
 
-    def run(self, works: Sequence[Work], watch: Watcher = lambda status: None) -> Events:
-        if self._busy:  # with work whose events nobody took
+    def run(self, tasks: Sequence[Task], watch: Watcher = lambda status: None) -> Events:
+        if self._busy:  # with tasks whose events nobody took
             self.close()
         self._start()
-        self._send(works)
+        self._send(tasks)
         self._busy = True
         return self._events(watch)
 

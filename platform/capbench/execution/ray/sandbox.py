@@ -48,10 +48,10 @@ def main(channel_fd: int, trace_fd: int, position_fd: int, swept_fd: int) -> Non
     def serve() -> None:
         is_fresh = True
         while channel.poll(_IDLE_SECONDS):
-            recipe, data, seeds, budget, dead_metrics = channel.recv()
+            entry, data, seeds, budget, dead_metrics = channel.recv()
             tell("accepted")
             on_start = partial(tell, "started")
-            for outcome in play(pickle.loads(recipe), data, seeds, budget, on_start, dead_metrics):
+            for outcome in play(pickle.loads(entry), data, seeds, budget, on_start, dead_metrics):
                 # What an earlier trial has leaked is not this one's fault. It is played again.
                 if is_fresh or not outcome.exhausted:
                     tell("trial", pickle.dumps(tuple(outcome)))

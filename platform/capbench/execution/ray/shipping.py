@@ -11,6 +11,7 @@ from capbench.errors import InputError
 from capbench.plugins.versions.code import Code
 from capbench.plugins.versions.members import members
 from capbench.plugins.versions.recorded import OURS
+from capbench.scenario.loading import Scenario
 
 
 def _packages(codes: Iterable[Code]) -> dict[str, Path]:
@@ -25,8 +26,9 @@ def _packages(codes: Iterable[Code]) -> dict[str, Path]:
     return packages
 
 
-def archive_of(codes: Iterable[Code]) -> bytes:
+def archive_of(scenarios: Iterable[Scenario]) -> bytes:
     """A zip file that is the same, byte for byte, for the same code."""
+    codes = (plugin.code for scenario in scenarios for plugin in scenario.with_inner)
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
         for name, folder in _packages(codes).items():

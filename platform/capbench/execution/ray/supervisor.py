@@ -25,9 +25,39 @@ from typing import IO, Any
 
 from capbench.execution.archives import unpack
 from capbench.execution.long_trials import STATUS_SECONDS, STUCK_SECONDS, users_lines
-from capbench.execution.ray.memory import is_short, memory_if_largest
-from capbench.execution.ray.private_api import put_status
+from capbench.execution.ray.private_api import memory, put_status
 from capbench.execution.ray.sweeper import MARK
+
+_RAYS_THRESHOLD = 0.95  # of the memory
+
+
+def is_short() -> bool:
+    """Whether the memory in use, as Ray measures it, is near Ray's threshold.
+
+    Ray's own guard counts a worker without its children, so it would kill other people's tasks
+    first. We step in a little earlier than it does.
+    """
+    used, total = memory()
+    threshold = float(os.environ.get("RAY_memory_usage_threshold", _RAYS_THRESHOLD))  # noqa: SIM112
+    margin = max(0.05 * total, min(2**30, 0.15 * total))
+    return used > threshold * total - margin
+
+
+def memory_if_largest(pid: int, reserved: int) -> int:
+    """The bytes of a process and its children, if that is above `reserved` and any other's."""
+    import psutil
+
+    sizes = {}
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            held = process.memory_info()
+            sizes[process.pid] = held.rss - getattr(held, "shared", 0)
+    with suppress(psutil.Error):
+        family = [pid, *(child.pid for child in psutil.Process(pid).children(recursive=True))]
+        own: int = sum(sizes.pop(member, 0) for member in family)
+        return own if own > max([reserved, *sizes.values()]) else 0
+    return 0
+
 
 _THREAD_LIMITS = ("OMP", "OPENBLAS", "MKL", "NUMEXPR", "NUMBA")
 _GPU_LISTS = ("CUDA", "HIP", "ROCR")
@@ -54,7 +84,7 @@ def _drain(file: IO[bytes]) -> str:
 
 class _Sandbox:
     def __init__(self, site: dict[str, Any], batch: dict[str, Any]) -> None:
-        threads, self._reserved, self._looked = batch["threads"], batch["memory"], 0.0
+        threads, self._reserved, self._looked = batch["cpus"], batch["memory"], 0.0
         self._bytes_when_killed, self.has_played = 0, False
         path = site["path"] or [unpack(site["archive"]), *sys.path]
         environment = {**os.environ, **site["environment"], "PYTHONIOENCODING": "utf-8:replace"}
@@ -141,7 +171,7 @@ class _Sandbox:
 
 
 def run_batch(
-    site: dict[str, Any], batch: dict[str, Any], recipe: bytes, *data: bytes
+    site: dict[str, Any], batch: dict[str, Any], entry: bytes, *data: bytes
 ) -> tuple[list[Any], str]:
     """The first seeds' results and what they printed. The batch ends with a trial that dies.
 
@@ -149,19 +179,14 @@ def run_batch(
     the version of the metric that it was in). Seeds without a result are to be played again.
     """
     _report(batch["status"])
-    place = repr((site["id"], batch["threads"], batch["gpus"], batch["memory"]))
+    place = repr((site["id"], batch["cpus"], batch["gpus"], batch["memory"]))
     key = place + batch["process"]
     for other in [other for other in _running if not other.startswith(place)]:
         _running.pop(other).end()
     if key not in _running and len(_running) >= _MOST_SANDBOXES:
         _running.popitem()[1].end()  # round-robin, so evict the most recently used
-    message = (
-        recipe,
-        list(map(unpack, data)),
-        batch["seeds"],
-        batch["budget"],
-        batch["dead metrics"],
-    )
+    folders = list(map(unpack, data))
+    message = entry, folders, batch["seeds"], batch["budget"], batch["dead metrics"]
     while True:
         is_new = key not in _running
         sandbox = _running.pop(key, None) or _Sandbox(site, batch)

@@ -1,4 +1,4 @@
 """A plugin's code in a form that can be hashed, sent to a worker and loaded there.
 
-It may import only `errors`.
+It may import `compiling` and all below.
 """

@@ -15,6 +15,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
+from capbench.compiling.identity import names_in
 from capbench.plugins.versions.recorded import OURS
 from capbench.plugins.versions.sources import is_installed
 
@@ -63,13 +64,6 @@ def behaviour(policy: object) -> str:
     return hashlib.sha256(parts.encode(errors="backslashreplace")).hexdigest()
 
 
-def _names(code: types.CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _names(constant)
-
-
 def _describe(value: Any, seen: dict[int, Any]) -> Iterator[str]:
     if isinstance(value, str | bytes | int | float | complex | None):
         yield repr(value)
@@ -108,7 +102,7 @@ def _parts(value: Any) -> Sequence[Any]:
         return [value.__qualname__, value.__bases__, sorted(own.items())]
     if isinstance(value, types.FunctionType):
         scope = value.__globals__
-        read = {name: scope[name] for name in _names(value.__code__) if name in scope}
+        read = {name: scope[name] for name in names_in(value.__code__) if name in scope}
         cells = [cell.cell_contents for cell in value.__closure__ or ()]
         defaults = value.__defaults__, value.__kwdefaults__
         return [value.__code__, defaults, read, cells, _attributes(value)]

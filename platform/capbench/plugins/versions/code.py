@@ -22,27 +22,19 @@ from capbench.plugins.versions.sources import Source
 
 @dataclass(frozen=True)
 class Code:
-    """A policy class.
+    """A policy class."""
 
-    Attributes:
-        name: its default label.
-        reference: how a command line names it; empty if it lives in a script or a notebook.
-        digest: the hash of its source.
-        pickled: the class by value, where no import can give it.
-        transcript: where it is pickled, a module that defines it, and the local ones it uses.
-        has_source: whether `digest` can be trusted to change with the class.
-        libraries: the installed modules that it imports, capbench's own dependencies aside.
-    """
-
-    name: str
-    reference: str
+    name: str  # its default label
+    reference: str  # how a command line names it; empty if it lives in a script or a notebook
     module: str
     qualname: str
-    digest: str
+    digest: str  # the hash of its source
     snapshot: Snapshot
-    pickled: bytes | None = None
-    has_source: bool = True
+    pickled: bytes | None = None  # the class by value, where no import can give it
+    has_source: bool = True  # whether `digest` can be trusted to change with the class
+    # Where it is pickled, a module that defines it, and the local ones it uses.
     transcript: tuple[Source, ...] = ()
+    # The installed modules that it imports, capbench's own dependencies aside.
     libraries: tuple[str, ...] = ()
 
     @property

@@ -3,7 +3,6 @@
 import ast
 import hashlib
 import importlib.util
-import re
 import site
 import sys
 import sysconfig
@@ -151,44 +150,13 @@ def with_local_imports(root: Source, folders: Sequence[Path] = ()) -> tuple[Sour
     return tuple(found.values())
 
 
-_LOOKUPS = set(b"globals locals vars getattr attrgetter getmembers eval exec __dict__".split())
-
-
-def without_unused(found: Sequence[Source], argument: str) -> list[Source]:
-    """Modules as their top-level statements, less some functions that nothing else names.
-
-    Those are the undecorated ones whose first parameter is `argument`. All stay if the rest may
-    look a function up by a name that it computes.
-    """
-
-    def is_candidate(node: ast.stmt) -> bool:
-        if not isinstance(node, ast.FunctionDef) or node.decorator_list:
-            return False
-        return [arg.arg for arg in node.args.args[:1]] == [argument]
-
-    def text(source: Source, node: ast.stmt) -> bytes:
+def statements_of(source: Source) -> Source:
+    """A module without the comments and empty lines between its top-level statements."""
+    lines, kept = source.text.split(b"\n"), []
+    for node in _statements(source.text):
         first = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
-        return b"\n".join(source.text.split(b"\n")[first - 1 : node.end_lineno])
-
-    statements = {s: {node: text(s, node) for node in _statements(s.text)} for s in found}
-    every = {node: text for own in statements.values() for node, text in own.items()}
-    unused = {node: getattr(node, "name", "").encode() for node in every if is_candidate(node)}
-    while True:
-        words = {
-            w
-            for n, t in every.items()
-            if n not in unused
-            for w in re.findall(rb"[\w\x80-\xff]+", t)
-        }
-        if words & _LOOKUPS:
-            unused = {}
-        if not words & set(unused.values()):
-            break
-        unused = {node: name for node, name in unused.items() if name not in words}
-    return [
-        replace(source, text=b"\n".join(t for n, t in own.items() if n not in unused))
-        for source, own in statements.items()
-    ]
+        kept += lines[first - 1 : node.end_lineno]
+    return replace(source, text=b"\n".join(kept))
 
 
 def _statements(text: bytes) -> list[ast.stmt]:

@@ -20,7 +20,6 @@ from capbench_tracking.store.experiment import Experiment
 from capbench_tracking.store.runs import Run
 
 FOLDER = "reproduce"
-HEADING = "# Written by `capbench report`, which may write it again.\n"
 
 
 def _download(run: Run, below: str, folder: Path) -> list[str]:
@@ -104,9 +103,8 @@ def write_bundle(boards: Sequence[Board], report: Path) -> list[str]:
         data, missing = scenario_of(
             board.experiment, board.request, rows, board.settings[0].seeds, folder
         )
-        (folder / f"{file_name(board.request.scenario)}.yaml").write_text(
-            HEADING + as_yaml(data), "utf-8"
-        )
+        path = folder / f"{file_name(board.request.scenario)}.yaml"
+        path.write_text(f"# Written by `capbench report`.\n{as_yaml(data)}", "utf-8")
         lacking += missing
         if any(setting.setting.id not in own for setting in board.settings):
             lacking.append(

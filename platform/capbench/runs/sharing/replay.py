@@ -5,15 +5,14 @@ import re
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from capbench.common import limits
-from capbench.common.arrays import Floats
+from capbench.common.values import Floats
 from capbench.errors import CapbenchError, InputError, nearest
-from capbench.execution.archives import unpack
-from capbench.execution.recipe import Recipe
+from capbench.execution.entry import Entry
 from capbench.plugins.versions import surroundings
 from capbench.runs.sharing import bundle, trust
 from capbench.scenario.loading import Overrides, load_file
@@ -21,8 +20,7 @@ from capbench.scenario.policies import policy_entries_of
 from capbench.scenario.schema import Fault
 from capbench.scenario.writing import as_yaml
 from capbench.simulation.simulator import run_trial
-from capbench.simulation.timeline import Timeline
-from capbench.simulation.trial import Trial
+from capbench.simulation.trial import Timeline, Trial
 from capbench.worlds.instance import Instance
 from capbench_tracking.boards.board import Board, Row, SettingBoard
 from capbench_tracking.boards.comparison import row_named
@@ -33,7 +31,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Replay(Trial):
     """A `Trial` that gave its stored regret again.
 
@@ -42,8 +40,8 @@ class Replay(Trial):
             ``lower``, ``upper``, ``capacity``, ``best_plays`` and ``regret_by_arm``.
     """
 
-    timeline: dict[str, Floats] = field(repr=False)
-    _title: str = field(repr=False)
+    timeline: dict[str, Floats]
+    _title: str
 
     def plot(self) -> "Figure":
         """Each arm over time: its plays, bounds and capacity, and where the regret came from."""
@@ -79,7 +77,7 @@ def _is_installed_name(policy: PolicyRecord, folder: Path) -> bool:
     return not colon or stored.is_dir() or stored.with_suffix(".py").is_file()
 
 
-def _recipe(board: Board, setting: SettingBoard, row: Row, folder: Path, trusted: bool) -> Recipe:
+def _entry(board: Board, setting: SettingBoard, row: Row, folder: Path, trusted: bool) -> Entry:
     """With the installed policy if it is that version, since it has its package's data too."""
     data, lacking = bundle.scenario_of(board.experiment, row.request, [row], row.seeds, folder)
     data.pop("metrics", None)
@@ -98,10 +96,10 @@ def _recipe(board: Board, setting: SettingBoard, row: Row, folder: Path, trusted
             if _is_installed_name(row.policy, folder):
                 (live,) = policy_entries_of(bundle.as_named(row.policy), (), None)
                 if live.version == row.policy.version:
-                    return Recipe(live.plugin, world, [], 0)
+                    return Entry(row.title, live.plugin, world)
         if lacking:
             raise InputError(" ".join(lacking))
-        return Recipe(load_file(path, Overrides()).policies[0].plugin, world, [], 0)
+        return Entry(row.title, load_file(path, Overrides()).policies[0].plugin, world)
     except InputError as error:
         cause = str(error).replace(f"{folder}/", "")
         raise CapbenchError(f"{row.title} cannot be made again from the store: {cause}") from None
@@ -119,9 +117,8 @@ def replay(
     if record["status"] != "ok":
         raise InputError(f"that trial has no regret. It is {record['status']}: {record['error']}")
     with tempfile.TemporaryDirectory(prefix="capbench-") as folder, surroundings.remembering({}):
-        recipe = _recipe(board, shown, row, Path(folder).resolve(), trusted)
-        files = [unpack(plugin.data.archive) for plugin in recipe.plugins]
-        with recipe.loaded(files) as loaded, surroundings.random_state_kept():
+        entry = _entry(board, shown, row, Path(folder).resolve(), trusted)
+        with entry.loaded() as loaded, surroundings.random_state_kept():
             first, timeline = loaded.worlds(seed), Timeline(loaded.horizon)
             arms = first.arms if isinstance(first, Instance) else first.problem.arms
             fits = arms * loaded.horizon <= limits.TRACE_VALUES

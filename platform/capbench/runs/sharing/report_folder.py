@@ -2,20 +2,18 @@
 
 import hashlib
 import json
-import re
 import signal
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from urllib.parse import unquote
 
 from capbench.errors import InputError
 from capbench.plugins.versions.members import REPORT_LIST
-from capbench.runs.sharing.bundle import FOLDER, HEADING, write_bundle
+from capbench.runs.sharing.bundle import FOLDER, write_bundle
 from capbench_tracking.boards.board import Board
 from capbench_tracking.credentials import line_with_token
-from capbench_tracking.formats.report import PAGE, write_report
+from capbench_tracking.pages.report import PAGE, write_report
 
 _SEARCHED_BYTES = 2**20  # a larger file is data, and not somebody's settings
 
@@ -30,28 +28,12 @@ def _digest(file: Path) -> str:
         return hashlib.file_digest(content, "sha256").hexdigest()[:32]
 
 
-def _unlisted(folder: Path) -> Iterator[str]:
-    """A report from before reports listed their files is known by its page and its layout."""
-    page = (folder / PAGE).read_text("utf-8", "replace") if (folder / PAGE).is_file() else ""
-    if " · capbench</title>" in page:
-        yield PAGE
-        for stem in map(unquote, re.findall(r'<a href="([^"/]+)\.pdf">PDF</a>', page)):
-            yield from (f"{stem}.{ending}" for ending in ("pdf", "png") if "/" not in stem)
-    for name in _files(folder, FOLDER) if page else ():
-        if re.match(rf"{FOLDER}/(policies|environment|metrics|data)/[0-9a-f]{{8,16}}/", name):
-            yield name
-        elif name.count("/") == 1:
-            with (folder / name).open("rb") as content:
-                if content.readline().startswith((HEADING.encode(), b"# capbench ")):
-                    yield name
-
-
 def _earlier(folder: Path) -> set[str]:
     """The files that an earlier report wrote, and that nobody has changed since."""
     try:
         listed = dict(json.loads((folder / REPORT_LIST).read_bytes()))
     except (OSError, ValueError, TypeError):
-        return set(_unlisted(folder))
+        return set()
     inside = (name for name in listed if (folder / name).resolve().is_relative_to(folder.resolve()))
     return {n for n in inside if (folder / n).is_file() and _digest(folder / n) in listed[n]}
 

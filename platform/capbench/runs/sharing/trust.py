@@ -12,7 +12,7 @@ from capbench.common.folders import cache_folder
 from capbench.errors import InputError
 from capbench.plugins.versions.sources import read_source
 from capbench.scenario.overrides import texts_in
-from capbench_tracking.formats.cells import printable
+from capbench_tracking.formats.sheets import printable
 from capbench_tracking.store.location import Location, current_owner
 
 

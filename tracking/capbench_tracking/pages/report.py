@@ -3,7 +3,8 @@
 import base64
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib import resources
@@ -13,22 +14,23 @@ from urllib.parse import quote
 
 import jinja2
 import yaml
+from markupsafe import escape
 
 from capbench_tracking.boards.board import Board
 from capbench_tracking.boards.overall import overall
 from capbench_tracking.boards.standings import standings
-from capbench_tracking.formats.cells import number, printable
 from capbench_tracking.formats.leaderboard import setting_sheet
-from capbench_tracking.formats.privacy import without_folders
-from capbench_tracking.formats.reproducing import commands_for
-from capbench_tracking.formats.routes import run_route
-from capbench_tracking.formats.sheets import Sheet
+from capbench_tracking.formats.sheets import Sheet, number, printable
 from capbench_tracking.formats.summaries import overall_sheet, scenario_sheet
+from capbench_tracking.measures import HEADED
+from capbench_tracking.pages.descriptions import run_route
+from capbench_tracking.pages.reproducing import commands_for
 from capbench_tracking.plots.names import caption, file_name
 from capbench_tracking.records import SettingRecord
 
 if TYPE_CHECKING:  # `plots` must be the first to import Matplotlib
     from matplotlib.figure import Figure
+
 
 PAGE = "report.html"
 _PIXELS = 110  # to an inch of a figure, on the page
@@ -160,6 +162,7 @@ def _page(boards: Sequence[Board], **values: Any) -> str:
     )
     settings = [setting for board in boards for setting in board.settings]
     measure = settings[0].measure if settings else None
+    stats = [standing.stats for setting in settings for standing in standings(setting)]
     return (
         _templates()
         .get_template("report.html.jinja")
@@ -169,7 +172,7 @@ def _page(boards: Sequence[Board], **values: Any) -> str:
             script=script,
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
             ranked_by=f"Ranked by {measure.title}: {measure.direction}." if measure else "",
-            recovery=any(s.stats.recovery_time is not None for b in settings for s in standings(b)),
+            measures=[m for m in HEADED if any(row[m.column] is not None for row in stats)],
             metrics={metric.column: metric for s in settings for metric in s.metrics}.values(),
             **values,
         )
@@ -229,3 +232,28 @@ def write_report(boards: Sequence[Board], folder: Path, lacking: Sequence[str]) 
     profile = saved("", profile_of(boards)) if len(boards) > 1 else {}
     page = report_page(boards, pictures, profile, bundle=True, lacking=lacking)
     (folder / PAGE).write_text(page, "utf-8")
+
+
+_FRAME = re.compile(r"(?<=File &#34;)/(?:(?!&#34;).)*/")  # a traceback's, as HTML has it
+
+
+def _paths(boards: Sequence[Board]) -> Iterator[str]:
+    for board in boards:
+        for request in (board.request, *(row.request for row in board.rows)):
+            yield from (request.provenance.get("scenario", ""), *request.files)
+            yield from (setting.environment.get("name", "") for setting in request.settings)
+            yield from (
+                path for policy in request.policies for path in (policy.name, *policy.files)
+            )
+
+
+def without_folders(page: str, boards: Sequence[Board]) -> str:
+    """Paths in the current folder become relative. Any other keeps only its last part."""
+    folders = {Path(path).parent for path in set(_paths(boards)) if path.startswith("/")}
+    longest_first = sorted([*folders, Path.home()], key=lambda folder: -len(str(folder)))
+    for folder, short in [(Path.cwd(), ""), *((folder, "…/") for folder in longest_first)]:
+        if folder != folder.parent:
+            # Not in the middle of a word, an address or a picture's data.
+            shown = re.escape(escape(f"{folder}/"))
+            page = re.sub(rf"{shown}(?<![\w+/.…]{shown})", short, page)
+    return _FRAME.sub("…/", page)

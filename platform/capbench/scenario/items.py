@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,8 +13,8 @@ from capbench.parsing.calls import call_form, split_call
 from capbench.parsing.reader import Key
 from capbench.plugins import registry
 from capbench.plugins.configured import Plugin, configured
-from capbench.plugins.kinds import Kind
-from capbench.scenario.schema import Fault, PluginKeys, validated
+from capbench.plugins.kinds import METRIC, Kind
+from capbench.scenario.schema import Fault, MetricKeys, PluginKeys, validated
 
 Keys = TypeVar("Keys", bound=PluginKeys)
 
@@ -60,3 +61,28 @@ def label_of(keys: Any, plugin: Plugin) -> str:
     if keys.label is not None:
         label = call_form(keys.label, {key: plugin.given[key] for key in keys.sweep})
     return label if len(label) <= 200 else f"{label[:180]}… {plugin.version[:8]})"
+
+
+@dataclass(frozen=True)
+class Metric:
+    """One version of a metric. `better` is ``lower`` or ``higher``."""
+
+    label: str
+    better: str
+    plugin: Plugin
+
+
+def metrics_of(listed: Any, folder: Path | None) -> list[Metric]:
+    """The metrics of a scenario, which gives none, one or a list."""
+    items = [] if listed is None else listed if isinstance(listed, list) else [listed]
+    metrics: dict[str, Metric] = {}
+    for place, item in enumerate(items):
+        at = ("metrics", place) if isinstance(listed, list) else ("metrics",)
+        keys, plugins = plugins_of(METRIC, MetricKeys, item, at, folder)
+        for plugin in plugins:
+            if (label := label_of(keys, plugin)) in metrics:
+                raise Fault(at, f"a second metric has the label {label!r}. Give one a `label`")
+            metrics[label] = Metric(label, keys.better, plugin)
+    if len(metrics) > limits.METRICS:
+        raise Fault(("metrics",), f"makes {len(metrics):,} metrics; the limit is {limits.METRICS}")
+    return list(metrics.values())

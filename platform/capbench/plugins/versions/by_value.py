@@ -1,22 +1,65 @@
-"""A module with the source of a class that has none: one from a notebook or a script.
-
-It is for the store, so that the class can be read and played again. Trials run the class itself.
-"""
+"""A plugin that no import can give, as from a notebook: pickled for workers, and written out."""
 
 import ast
 import dis
+import functools
 import inspect
+import io
 import linecache
 import sys
 import textwrap
 import types
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from typing import Any
 
+import cloudpickle
 import numpy as np
 
-from capbench.plugins.versions.behaviour import is_local
+from capbench.errors import InputError
+from capbench.plugins.versions.behaviour import behaviour, is_local, local_modules
+
+_CACHED_FUNCTION = type(functools.cache(len))
+
+
+def _cached_anew(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
+    return functools.lru_cache(**parameters)(function)
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, thing: Any) -> Any:
+        # A function under `lru_cache` would go by name, which a worker cannot look up.
+        if isinstance(thing, _CACHED_FUNCTION) and is_local(thing.__module__):
+            return _cached_anew, (thing.__wrapped__, thing.cache_parameters())
+        reduced = super().reducer_override(thing)
+        if isinstance(thing, type) and isinstance(reduced, tuple) and len(reduced) > 2:
+            # Loaded in this process under its own tracking id, the copy would overwrite the
+            # user's class, whose methods would then never again see their globals change.
+            # And a class that has changed must not inherit what its last copy had.
+            make, (*head, tracking_id, extra), *state = reduced
+            return (make, (*head, f"capbench-{tracking_id}-{behaviour(thing)}", extra), *state)
+        return reduced
+
+
+def by_value(thing: object, importable: Collection[str] = ()) -> bytes:
+    """Pickle something with all the user's code that it refers to, but for `importable` modules."""
+    theirs = {*cloudpickle.list_registry_pickle_by_value(), *importable}
+    local = [module for name, module in local_modules().items() if name not in theirs]
+    for module in local:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        content = io.BytesIO()
+        _Pickler(content).dump(thing)
+        return content.getvalue()
+    except Exception as error:
+        raise InputError(
+            f"{getattr(thing, '__name__', thing)} cannot be sent to a worker ({error}). "
+            "Put it in a file of its own and name it as file.py:Class"
+        ) from error
+    finally:
+        for module in local:
+            cloudpickle.unregister_pickle_by_value(module)
+
 
 _LARGEST_ARRAY = 100_000
 
@@ -71,7 +114,10 @@ def _statement(name: str, value: Any) -> str:
 
 
 def transcript(plugin: Any) -> str:
-    """Its source, after all that it uses. Empty if its source is not to be found."""
+    """Its source, after all that it uses. Empty if its source is not to be found.
+
+    It is for the store, so that the class can be read and played again. Trials run the original.
+    """
     statements: dict[str, str] = {}
     seen = set()
 
