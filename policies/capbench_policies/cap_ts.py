@@ -14,7 +14,7 @@ from capbench import CompiledPolicy, Kernels, Problem, jit
 from capbench_policies import cap_ts_posterior as posterior
 from capbench_policies import cap_ts_probes as probes
 from capbench_policies.arrays import Floats, Ints, Records, copy_bounds
-from capbench_policies.cap_ts_auction import BID, Prices, auction
+from capbench_policies.cap_ts_auction import BID, NODE, Prices, auction
 from capbench_policies.cap_ts_posterior import ARM, REACH, WARY, Prior
 
 _STALE = 1 / 8  # the relative change, in a level's samples or in the noise, that renews a posterior
@@ -23,14 +23,16 @@ _LEAST_QUIET = 32  # rounds without a probe before it settles
 # highest load may well have one, so its prior then gives 1 the odds that the second median would.
 _VAST_MEDIAN, _MODEST_MEDIAN = 1000, 100
 
-# The two values of `State.clock`: the rounds played, and the last of them that was not greedy.
-_PLAYED, _PROBED = range(2)
+# The values of `State.clock`: the rounds played, the last of them that was not greedy, and the
+# last that changed a posterior.
+_PLAYED, _PROBED, _LEARNED = range(3)
 
 
 class State(NamedTuple):
     arms: Records
     bids: Records
-    heap: Ints
+    heap: Records
+    prices: Floats  # of the greedy action
     greedy: Ints
     previous: Ints
     lower: Ints
@@ -117,7 +119,11 @@ def _has_settled(state: State, action: Ints) -> bool:
 @jit(fast=True, inline=False)
 def select(state: State, action: Ints) -> bool:
     all_played = open_bids(state)
-    prices = auction(state.arms, state.bids, state.heap, state.plays, state.cost, state.greedy)
+    known, played = state.prices, state.clock[_PLAYED]
+    if state.clock[_LEARNED] == played or played <= 2:  # else the greedy action is the last one
+        greedy = auction(state.arms, state.bids, state.heap, state.plays, state.cost, state.greedy)
+        known[0], known[1], known[2], known[3] = greedy
+    prices = Prices(known[0], known[1], int(known[2]), known[3])
     if all_played and probe(state, prices, rounds_left(state)):
         auction(state.arms, state.bids, state.heap, state.plays, state.cost, action)
     else:
@@ -151,6 +157,7 @@ def update(state: State, action: Ints, reward: Floats) -> None:
             abs(variance - arm.variance) <= _STALE * variance and trust >= arm.trust * (1 - _STALE)
         ):
             continue
+        state.clock[_LEARNED] = state.clock[_PLAYED]
         highest = arm.levels[arm.size - 1]
         prior = state.prior if highest.mean >= state.cost * highest.plays else state.modest
         posterior.infer(arm, prior, variance, trust, 1e-4 * delta)
@@ -172,13 +179,14 @@ def new_state(problem: Problem, rng: np.random.Generator) -> State:
     return State(
         arms=np.zeros(arms, ARM),
         bids=np.zeros(arms, BID),
-        heap=np.zeros(arms, np.int64),
+        heap=np.zeros(arms, NODE),
+        prices=np.zeros(4),
         greedy=np.zeros(arms, np.int64),
         previous=np.zeros(arms, np.int64),
         lower=np.ones(arms, np.int64),
         upper=np.full(arms, prior.ceiling, np.int64),
         own_upper=np.full(arms, prior.ceiling, np.int64),
-        clock=np.zeros(2, np.int64),
+        clock=np.zeros(3, np.int64),
         rng=rng,
         prior=prior,
         modest=prior._replace(shrink=shrink),

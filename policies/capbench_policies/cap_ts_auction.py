@@ -25,6 +25,7 @@ BID = np.dtype(
         ("value", "f8"),
     ]
 )
+NODE = np.dtype([("arm", "i8"), ("value", "f8")])  # of the heap of standing bids
 
 
 class Prices(NamedTuple):
@@ -36,7 +37,7 @@ class Prices(NamedTuple):
     taken_elsewhere: float  # the least that any other arm would lose
 
 
-@jit(fast=True, inline=False)
+@jit(fast=True)
 def _next_bid(arm: Arm, bid: Bid, held: int) -> None:
     claim = min(bid.claim, bid.limit)
     if held < claim:
@@ -51,35 +52,35 @@ def _next_bid(arm: Arm, bid: Bid, held: int) -> None:
             bid.plays, bid.value = min(candidate.capacity, bid.limit) - held, candidate.worth
 
 
-@jit(fast=True, inline=False)
-def _sift(heap: Ints, bids: Records, i: int) -> None:
-    """Move the arm at `i` down the heap, whose top is the highest bid."""
-    arm = heap[i]
-    while 2 * i + 1 < len(heap):
-        child = 2 * i + 1
-        if child + 1 < len(heap) and bids[heap[child + 1]].value > bids[heap[child]].value:
-            child += 1
-        if bids[heap[child]].value <= bids[arm].value:
+@jit(fast=True)
+def _sift(heap: Records, place: int, arm: int, value: float) -> None:
+    """Put an arm's bid at a place, or below it. The top of the heap is the highest bid."""
+    i, one, size = np.uint64(place), np.uint64(1), np.uint64(len(heap))  # these index faster
+    while i + i + one < size:
+        child = i + i + one
+        if child + one < size:
+            child += np.uint64(heap[child + one].value > heap[child].value)
+        if heap[child].value <= value:
             break
-        heap[i] = heap[child]
+        heap[i].arm, heap[i].value = heap[child].arm, heap[child].value
         i = child
-    heap[i] = arm
+    heap[i].arm, heap[i].value = arm, value
 
 
 @jit(fast=True, inline=False)
 def auction(
-    arms: Records, bids: Records, heap: Ints, plays: int, cost: float, action: Ints
+    arms: Records, bids: Records, heap: Records, plays: int, cost: float, action: Ints
 ) -> Prices:
     """Write the action that serves the highest bids above `cost`. `heap` is scratch space."""
     for k in range(len(action)):
-        action[k], heap[k] = 0, k
-        bids[k].candidate = arms[k].first
+        action[k], bids[k].candidate = 0, arms[k].first
         _next_bid(arms[k], bids[k], 0)
+        heap[k].arm, heap[k].value = k, bids[k].value
     for i in range(len(heap) // 2 - 1, -1, -1):
-        _sift(heap, bids, i)
+        _sift(heap, i, heap[i].arm, heap[i].value)
     taken, marginal, taken_elsewhere = math.inf, -1, math.inf
-    while plays and bids[heap[0]].value > cost:
-        k = heap[0]
+    while plays and heap[0].value > cost:
+        k = heap[0].arm
         if k != marginal:
             marginal, taken_elsewhere = k, taken
         taken = bids[k].value
@@ -87,7 +88,7 @@ def auction(
         action[k] += won
         plays -= won
         _next_bid(arms[k], bids[k], action[k])
-        _sift(heap, bids, 0)
+        _sift(heap, 0, k, bids[k].value)
     if plays:
         return Prices(cost, cost, -1, cost)
-    return Prices(max(bids[heap[0]].value, cost), taken, marginal, taken_elsewhere)
+    return Prices(max(heap[0].value, cost), taken, marginal, taken_elsewhere)

@@ -66,7 +66,7 @@ class Prior(NamedTuple):
     shrink: float = 1.0  # multiplies x below the median
 
 
-@jit(fast=True, inline=False)
+@jit(fast=True)
 def prior_above(prior: Prior, capacity: float) -> float:
     """The prior's P(m > capacity)."""
     if prior.censored and capacity > prior.ceiling:
@@ -132,7 +132,7 @@ def _merge(arm: Arm) -> None:
         levels[i] = levels[i + 1]
 
 
-@jit(fast=True, inline=False)
+@jit(fast=True)
 def _regress(arm: Arm, capacity: int) -> tuple[float, float, float]:
     """μ̂ = Σw·x·r / Σw·x² for x = min(a, capacity), then Σw·x², then the misfit Σw·(r − x·μ̂)²."""
     levels = arm.levels
@@ -150,7 +150,7 @@ def _regress(arm: Arm, capacity: int) -> tuple[float, float, float]:
     return utility, leverage, misfit
 
 
-@jit(fast=True, inline=False)
+@jit(fast=True)
 def _witnesses(arm: Arm, capacity: int, utility: float, misfit: float) -> float:
     """How many samples a misfit rests on: 1 / Σ of the squares of their shares in it."""
     concentration = 0.0
@@ -304,7 +304,7 @@ def _accumulate(arm: Arm, total: float) -> None:
         arm.candidates[i].at_most = at_most
 
 
-@jit(fast=True, inline=False)
+@jit(fast=True)
 def quantile(arm: Arm, share: float) -> int:
     """The index of the least candidate with P(m ≤ it) > share."""
     i: int = arm.first

@@ -21,7 +21,7 @@ _LEAST_LOSS = 1e-3  # of the unit utility
 _STRIDE = 3.0
 
 
-@jit(fast=True, inline=False)
+@jit(fast=True)
 def rounds_to_see(arm: Arm, held: int, step: int) -> float:
     """The rounds until the reward of `step` plays is two standard errors clear; at least 1."""
     signal = step * arm.candidates[REACH].utility / min(held, arm.saturation)
@@ -39,7 +39,7 @@ def errors_to_allow(arm: Arm, rounds: float) -> float:
     return math.sqrt(freedom * math.expm1(2 * math.log(max(rounds / arm.samples, 1.0)) / freedom))
 
 
-@jit(fast=True, inline=False)
+@jit(fast=True)
 def best_probe(arm: Arm, held: int, side: int, price: float, left: float) -> tuple[int, float]:
     """The candidate on one `side` of `held` that is best to play, and its payoff; -1 if none pays.
 
@@ -104,7 +104,10 @@ def probe_capacity(
     drawn = quantile(arm, draw)
     capacity = arm.candidates[drawn].capacity
     start = min(previous, held) if previous else held
-    down, down_payoff = best_probe(arm, held, DOWN, freed, left)
+    if start <= capacity <= held and previous != held:
+        return False
+    up, up_payoff = best_probe(arm, held, UP, taken, left) if capacity > held else (-1, 1.0)
+    down, down_payoff = best_probe(arm, held, DOWN, freed, left) if up < 0 else (-1, 1.0)
     if capacity < start and down >= 0:
         bid.limit = min(descend(arm, start, drawn, freed), arm.candidates[down].capacity)
         return True
@@ -113,7 +116,8 @@ def probe_capacity(
 
     # A draw that agrees with the greedy action teaches nothing. A probe that pays is best made
     # now, not when a rare draw asks for it, and only so does exploring ever end.
-    up, up_payoff = best_probe(arm, held, UP, taken, left)
+    if capacity <= held:
+        up, up_payoff = best_probe(arm, held, UP, taken, left)
     if up >= 0 and (capacity > held or up_payoff >= down_payoff):
         bid.claim = arm.candidates[up].capacity
         bid.urgency = max(arm.candidates[up].utility, arm.candidates[arm.first].worth)

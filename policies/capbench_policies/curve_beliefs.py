@@ -37,6 +37,7 @@ class Beliefs(NamedTuple):
     repeats: Floats
     scatter: Floats  # Σ(difference of two rewards at equal plays)² / 2
     scale: Floats
+    weight: Floats  # of one reward: the scale over the noise, squared
     factor: Floats  # L, in bands, where LLᵀ is the posterior precision
     whitened: Floats  # L⁻¹ times the posterior shift
 
@@ -63,6 +64,7 @@ def new_beliefs(problem: Problem) -> Beliefs:
         repeats=np.zeros(arms),
         scatter=np.zeros(arms),
         scale=np.zeros(arms),
+        weight=np.zeros(arms),
         factor=np.zeros((*shape, 3)),
         whitened=np.zeros(shape),
     )
@@ -85,16 +87,14 @@ def _prior(knots: Ints) -> tuple[Floats, Floats]:
     return precision, shift
 
 
-@jit(fast=True, inline=False)
+@jit(fast=True)
 def knot_above(knots: Ints, plays: int) -> int:
     """The first knot with at least `plays`, which must not pass the last."""
-    low, high = 0, len(knots) - 1
-    while low < high:
-        middle = (low + high) // 2
-        if knots[middle] < plays:
-            low = middle + 1
-        else:
-            high = middle
+    low, size = 0, len(knots)
+    while size > 1:  # with no branch that the processor could guess wrong
+        half = size // 2
+        low += half if knots[low + half - 1] < plays else 0
+        size -= half
     return low
 
 
@@ -136,37 +136,42 @@ def refresh(b: Beliefs, widening: float) -> None:
         noise = math.sqrt(
             (TOLD_WEIGHT * b.sigma**2 + b.scatter[arm]) / (TOLD_WEIGHT + b.repeats[arm])
         )
-        weight = 1 / max(noise / scale, 1e-4) ** 2
-        low, white = b.factor[arm], b.whitened[arm]
-        for j in range(1, len(b.knots)):
+        b.weight[arm] = 1 / max(noise / scale, 1e-4) ** 2
+    # Each knot must wait for the one before it. With the arms inside, they share that wait.
+    low, white = b.factor, b.whitened
+    for j in range(1, len(b.knots)):
+        for k in range(len(b.peak)):
             far = near = 0.0
-            shift = trust * b.prior_shift[j] + weight * (b.moment[arm, j] / scale)
+            shift = trust * b.prior_shift[j] + b.weight[k] * (b.moment[k, j] / b.scale[k])
             if j > 2:
-                far = trust * b.prior_precision[j, 2] / low[j - 2, 0]
-                shift -= far * white[j - 2]
+                far = trust * b.prior_precision[j, 2] / low[k, j - 2, 0]
+                shift -= far * white[k, j - 2]
             if j > 1:
-                near = trust * b.prior_precision[j, 1] + weight * b.gram[arm, j, 1]
-                near = (near - far * low[j - 1, 1]) / low[j - 1, 0]
-                shift -= near * white[j - 1]
-            diagonal = trust * b.prior_precision[j, 0] + weight * b.gram[arm, j, 0]
+                near = trust * b.prior_precision[j, 1] + b.weight[k] * b.gram[k, j, 1]
+                near = (near - far * low[k, j - 1, 1]) / low[k, j - 1, 0]
+                shift -= near * white[k, j - 1]
+            diagonal = trust * b.prior_precision[j, 0] + b.weight[k] * b.gram[k, j, 0]
             # Rounding could take the pivot to 0 after very many noiseless rewards between knots.
             pivot = math.sqrt(max(diagonal - near * near - far * far, 1e-13 * diagonal))
-            low[j, 0], low[j, 1], low[j, 2] = pivot, near, far
-            white[j] = shift / pivot
+            low[k, j, 0], low[k, j, 1], low[k, j, 2] = pivot, near, far
+            white[k, j] = shift / pivot
 
 
 @jit(fast=True, inline=False)
 def draw(b: Beliefs, rng: np.random.Generator, width: float, heights: Floats) -> None:
     """Draw all curves, with `width` times the posterior's deviation; 0 gives its mean."""
-    last = len(b.knots) - 1
-    for arm in range(len(b.peak)):
-        low = b.factor[arm]
-        following = after = 0.0
+    last, low = len(b.knots) - 1, b.factor
+    for k in range(len(b.peak)):
         for j in range(last, 0, -1):
-            height = b.whitened[arm, j] + width * rng.standard_normal()
+            heights[k, j] = b.whitened[k, j] + width * rng.standard_normal()
+    for j in range(last, 0, -1):  # with the arms inside, as in `refresh`
+        for k in range(len(b.peak)):
+            height = heights[k, j]
             if j < last:
-                height -= low[j + 1, 1] * following
+                height -= low[k, j + 1, 1] * heights[k, j + 1]
             if j + 1 < last:
-                height -= low[j + 2, 2] * after
-            following, after = height / low[j, 0], following
-            heights[arm, j] = following * b.scale[arm]
+                height -= low[k, j + 2, 2] * heights[k, j + 2]
+            heights[k, j] = height / low[k, j, 0]
+    for k in range(len(b.peak)):
+        for j in range(len(b.knots)):
+            heights[k, j] *= b.scale[k]

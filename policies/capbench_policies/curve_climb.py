@@ -20,6 +20,7 @@ class Climb(NamedTuple):
     knots: Ints
     cost: float
     heights: Floats  # by arm and knot
+    top: Floats  # each curve's greatest height
     gain: Floats  # for each play of an arm's best step
     target: Ints  # the arm's plays after that step
     winners: Ints  # a tournament of the arms by gain: node 1 is the root, K + k the leaf of arm k
@@ -36,6 +37,7 @@ def new_climb(problem: Problem, knots: Ints) -> Climb:
         knots=knots,
         cost=problem.cost,
         heights=np.zeros((arms, len(knots))),
+        top=np.zeros(arms),
         gain=np.zeros(arms),
         target=np.zeros(arms, np.int64),
         winners=np.tile(np.arange(arms, dtype=np.int64), 2),
@@ -46,9 +48,9 @@ def new_climb(problem: Problem, knots: Ints) -> Climb:
     )
 
 
-@jit(fast=True, inline=False)
-def height_at(c: Climb, arm: int, plays: int) -> float:
-    j = knot_above(c.knots, plays)
+@jit(fast=True)
+def _height(c: Climb, arm: int, plays: int, j: int) -> float:
+    """On an arm's curve, where j is the first knot with at least `plays`."""
     height: float = c.heights[arm, j]
     if plays < c.knots[j]:
         short = (c.knots[j] - plays) / (c.knots[j] - c.knots[j - 1])
@@ -60,24 +62,28 @@ def height_at(c: Climb, arm: int, plays: int) -> float:
 def value(c: Climb, action: Ints) -> float:
     """What `action` is worth on the curves, net of cost."""
     total = 0.0
-    for arm in range(len(action)):
-        total += height_at(c, arm, action[arm]) - c.cost * action[arm]
+    for arm, plays in enumerate(action):
+        total += _height(c, arm, plays, knot_above(c.knots, plays)) - c.cost * plays
     return total
 
 
-@jit(fast=True, inline=False)
+@jit(fast=True)
 def _offer(c: Climb, arm: int, plays: int, most: int) -> None:
     """Enter the arm's best step from `plays` to no more than `most` in the tournament."""
     gain, target, most = c.cost, plays, min(most, c.most[arm])
     if plays < most:
-        here = height_at(c, arm, plays)
-        for j in range(knot_above(c.knots, plays + 1), len(c.knots)):
+        j = knot_above(c.knots, plays)
+        here = _height(c, arm, plays, j)
+        room = (c.top[arm] - here) * (1 + 1e-9)  # no step can rise more
+        j += c.knots[j] == plays
+        while gain * (min(c.knots[j], most) - plays) <= room:
             end = min(c.knots[j], most)
-            rise = (c.heights[arm, j] if end < most else height_at(c, arm, end)) - here
+            rise = _height(c, arm, end, j) - here
             if rise > gain * (end - plays):
                 gain, target = rise / (end - plays), end
             if end == most:
                 break
+            j += 1
     c.gain[arm], c.target[arm] = gain if target > plays else -np.inf, target
     node = (len(c.gain) + arm) // 2
     while node:
@@ -115,6 +121,10 @@ def _climb(c: Climb, action: Ints, first: int, head_start: int) -> tuple[int, in
 @jit(fast=True, inline=False)
 def choose(c: Climb, action: Ints) -> None:
     """Write the better action of the two climbs."""
+    for k in range(len(action)):
+        c.top[k] = 0.0
+        for height in c.heights[k]:
+            c.top[k] = height if height > c.top[k] else c.top[k]
     arm, target = _climb(c, action, 0, 0)
     if target:
         _climb(c, c.second, arm, min(target, c.total[0] - c.least.sum() + c.least[arm]))

@@ -156,7 +156,7 @@ def open_bids(count, limit):
 
 def run_auction(arms, bids, plays, cost):
     action = np.zeros(len(arms), np.int64)
-    prices = auction(arms, bids, np.zeros_like(action), plays, cost, action)
+    prices = auction(arms, bids, np.zeros(len(action), cap_ts_auction.NODE), plays, cost, action)
     return action.tolist(), prices
 
 

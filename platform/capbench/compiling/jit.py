@@ -79,7 +79,7 @@ class Jitted:
 
     def _dispatcher(self, build: Build | None) -> Any:
         """Outside a build it is for Python to call, which takes longer to compile."""
-        from numba.core.registry import CPUDispatcher
+        from capbench.compiling.numba_internals import dispatcher_of
 
         key = build and (build.checks_all, build.counts_references, build.identify(self))
         if key not in self._compiled:
@@ -88,8 +88,7 @@ class Jitted:
                 counts_references=build is None or build.counts_references,
                 inline=self.inline,
             )
-            options |= {"nopython": True, "no_cpython_wrapper": build is not None}
-            self._compiled[key] = CPUDispatcher(self.py_func, locals={}, targetoptions=options)
+            self._compiled[key] = dispatcher_of(self.py_func, options, is_part=build is not None)
         return self._compiled[key]
 
     @property

@@ -13,17 +13,20 @@ import pickle
 import sys
 import warnings
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, cast
 
 import numba
 import numpy as np
+from filelock import FileLock
 from llvmlite import ir
 from numba import extending
 from numba.core import cgutils, serialize, types
 from numba.core.bytecode import FunctionIdentity
-from numba.core.compiler import CompileResult
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler, CompileResult
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher, cpu_target
 
@@ -32,6 +35,7 @@ from capbench.compiling.identity import Identities
 from capbench.compiling.jit import BUILD, PACK, SIZE, Build, Jitted, numba_options
 
 intrinsic: Callable[[Any], Any] = extending.intrinsic
+_PATIENCE = 120  # seconds to wait for another process, which may be stopped
 _SIGNATURE = (types.intp,) * 3
 _THIS_FILE = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()
 
@@ -160,10 +164,41 @@ def with_numbers(typing: Any, info: Any) -> Any:
     return result(info), build
 
 
+class _Part(JITCodeLibrary):
+    """A function that is only linked into an entry point, and so needs no machine code itself.
+
+    Numba would optimise and assemble it alone, and again in each caller: half of its whole time.
+    """
+
+    codegen: Any = SimpleNamespace(set_env=lambda name, environment: None)
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        cast(Any, self)._ensure_finalized()
+        return 0
+
+
+class _PartCompiler(Compiler):
+    def __init__(self, *arguments: Any) -> None:
+        cast(Any, Compiler).__init__(self, *arguments)
+        self.state.library = cast(Any, _Part)(self.state.targetctx.codegen(), "part")
+
+
+def dispatcher_of(function: Callable[..., Any], options: dict[str, Any], *, is_part: bool) -> Any:
+    """What Numba compiles a function with. Python can call it unless it is a part."""
+    options = {**options, "nopython": True, "no_cpython_wrapper": is_part}
+    compiler = _PartCompiler if is_part else Compiler
+    return CPUDispatcher(function, locals={}, targetoptions=options, pipeline_class=compiler)
+
+
 def _compiled(entry: Jitted, example: tuple[Any, ...], build: Build) -> Any:
     options = numba_options(checked=False, counts_references=build.counts_references, inline=False)
-    function = _native(entry, numba.typeof(example))
-    dispatcher = CPUDispatcher(function, locals={}, targetoptions={**options, "nopython": True})
+    dispatcher = dispatcher_of(_native(entry, numba.typeof(example)), options, is_part=False)
     config: Any = numba.config
     token, disabled, config.DISABLE_JIT = BUILD.set(build), config.DISABLE_JIT, 0
     try:
@@ -172,7 +207,10 @@ def _compiled(entry: Jitted, example: tuple[Any, ...], build: Build) -> Any:
     finally:
         BUILD.reset(token)
         config.DISABLE_JIT = disabled
-    return dispatcher.overloads[_SIGNATURE]
+    result = dispatcher.overloads[_SIGNATURE]
+    for environment in result._find_referenced_environments():  # those of its parts, for `print`
+        result.library.codegen.set_env(environment.env_name, environment)
+    return result
 
 
 def _load(path: Path) -> Any:
@@ -199,6 +237,16 @@ def _save(result: Any, path: Path) -> None:
             draft.unlink()
 
 
+def _compiled_once(entry: Jitted, example: tuple[Any, ...], build: Build, path: Path) -> Any:
+    """Processes that need the same code take turns, so that only the first compiles it."""
+    with ExitStack() as stack:
+        with suppress(OSError):  # the cache may be read-only
+            stack.enter_context(FileLock(path.with_suffix(".lock"), timeout=_PATIENCE))
+        if (result := _load(path)) is None:
+            _save(result := _compiled(entry, example, build), path)
+        return result
+
+
 _KEPT: list[Any] = []  # others hold the addresses of their code
 
 
@@ -219,8 +267,8 @@ def entry_point(
         key = repr((identify(entry), layout, options, machine, versions))
         path = cache_folder() / "compiled" / hashlib.sha256(key.encode()).hexdigest()[:32]
         if (result := _load(path)) is None:
-            result = _compiled(entry, example, Build(checks_all, not identify.all_fast, identify))
-            _save(result, path)
+            build = Build(checks_all, not identify.all_fast, identify)
+            result = _compiled_once(entry, example, build, path)
         _KEPT.append(result)
         address = result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
         return result.entry_point, address
