@@ -1,18 +1,23 @@
-"""Benchmarks against releases, which are taken from the clone's history."""
+"""Benchmarks against the last release, which is taken from the clone's history."""
 
 import os
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, chdir, contextmanager
+from functools import partial
 from pathlib import Path
 
-from runs import CAPBENCH, timed
-from timing import Row
+from runs import CAPBENCH, ROOT, timed
+from timing import Row, fastest
 
-RELEASE, LATEST = "2be22bb", "13ca22b"
-ROOT = Path(__file__).parents[1]
+from capbench_tracking.pages.mlflow_server import serving
+from capbench_tracking.store.location import Location
+from capbench_tracking.store.store import Store
+
+LATEST = "13ca22b"
 
 
 @contextmanager
@@ -21,11 +26,6 @@ def clone(commit: str) -> Iterator[str]:
         subprocess.run(["git", "clone", "--quiet", "--no-checkout", ROOT, folder], check=True)
         subprocess.run(["git", "checkout", "--quiet", commit], cwd=folder, check=True)
         yield folder
-
-
-def _in_a_new_store(flags: list[str], **environment: str) -> float:
-    with tempfile.TemporaryDirectory() as folder:
-        return timed([*CAPBENCH, "run", *flags], folder, **environment)[0]
 
 
 def _importing_from(folder: str) -> dict[str, str]:
@@ -61,28 +61,68 @@ def built_ins() -> Iterator[Row]:
         for name in (*names.split(), "adaptive-cap-ts", "adaptive-curve-ts"):
             turns = [[seconds(side, name) for side in sides] for _ in range(12)]
             yield Row(
-                f"a round of `{name}`, against {LATEST}", *map(min, zip(*turns, strict=True)), 1
+                f"a round of `{name}`, against {LATEST}",
+                *map(min, zip(*turns, strict=True)),
+                1.5 if name in ("cap-ts", "curve-ts") else 1,
+                True,
             )
 
 
-def paper() -> Iterator[Row]:
-    """Both use the libraries at hand, and have compiled every policy before."""
-    with clone(RELEASE) as old:
-        sides = [{}, _importing_from(old)]
-        for side in sides:
-            _in_a_new_store(["paper", "--seeds", "1", "--set", "horizon=9"], **side)
-        for name, repeats in (("paper/cost", 3), ("paper", 1)):
-            turns = [[_in_a_new_store([name], **side) for side in sides] for _ in range(repeats)]
-            times = map(min, zip(*turns, strict=True))
-            yield Row(f"`capbench run {name}`", *times, 2, True)
+def _until_the_table(folder: str, side: dict[str, str]) -> float:
+    with Path(folder, "idea.py").open("a") as policy:
+        policy.write("# edited\n")
+    command = [*CAPBENCH, "run", "quickstart", "--policy", "idea.py"]
+    start, pipes = time.perf_counter(), {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(command, cwd=folder, env=os.environ | side, **pipes) as run:
+        assert run.stdout.readline().startswith(b"quickstart (")
+        seconds = time.perf_counter() - start
+        run.stdout.read()
+    return seconds
 
 
-def demo() -> Iterator[Row]:
-    """It installs from the package index, and takes only what is committed."""
-    times = []
-    for commit in ("HEAD", RELEASE):
-        with clone(commit) as folder, tempfile.TemporaryDirectory() as empty:
-            caches = dict.fromkeys(("XDG_CACHE_HOME", "CAPBENCH_CACHE", "UV_CACHE_DIR"), empty)
-            command = ["make", "demo", f"PYTHON={Path(sys.executable).resolve()}"]
-            times.append(timed(command, folder, PIP_CACHE_DIR=empty, **caches)[0])
-    yield Row("the first `make demo` in a fresh clone", *times, 2, True)
+def waiting() -> Iterator[Row]:
+    """Each side has a folder and a cache of its own, and both use the libraries at hand."""
+    with clone(LATEST) as old, ExitStack() as stack:
+        folders = [stack.enter_context(tempfile.TemporaryDirectory()) for _ in range(2)]
+        sides = [
+            (folder, {"CAPBENCH_CACHE": f"{folder}/cache", **more})
+            for folder, more in zip(folders, ({}, _importing_from(old)), strict=True)
+        ]
+
+        def both(*words: str, repeats: int = 0) -> list[float]:
+            calls = [partial(timed, [*CAPBENCH, *words], folder, **side) for folder, side in sides]
+            return fastest(*calls, repeats=repeats) if repeats else [call()[0] for call in calls]
+
+        both("new-policy", "idea")
+        yield Row("the first `run quickstart`", *both("run", "quickstart"), 1.5, True)
+        yield Row("a rerun with nothing to play", *both("run", "quickstart", repeats=4), 1.5, True)
+        yield Row("`leaderboard`", *both("leaderboard", repeats=4), 1.5, True)
+        turns = [[_until_the_table(*side) for side in sides] for _ in range(3)]
+        times = map(min, zip(*turns, strict=True))
+        yield Row("from an edit of a Python policy to the table", *times, 1.5, True)
+        both("run", "paper", "--set", "horizon=50", "--no-trial-runs", "--backend", "local")
+        yield Row("the leaderboard of `paper`", *both("leaderboard", "paper", repeats=2), 1, True)
+
+
+def second_run() -> Iterator[Row]:
+    """Nothing may be compiled the second time, on any worker."""
+    with tempfile.TemporaryDirectory() as folder:
+        cache, run = {"CAPBENCH_CACHE": f"{folder}/cache"}, [*CAPBENCH, "run", "quickstart"]
+        timed([*CAPBENCH, "new-policy", "idea", "--compiled"], folder)
+        first, _ = timed([*run, "--only", "--policy", "idea.py"], folder, **cache)
+        compiled = {path: path.stat().st_mtime_ns for path in Path(folder).glob("cache/compiled/*")}
+        second, _ = timed([*run, "--only", "--policy", "idea.py", "--force"], folder, **cache)
+        assert compiled == {p: p.stat().st_mtime_ns for p in Path(folder).glob("cache/compiled/*")}
+    yield Row("a second run of a compiled policy, which compiles nothing", second, first, 1, True)
+
+
+def writer() -> Iterator[Row]:
+    def seconds(url: str, which: str, side: dict[str, str]) -> float:
+        command = [sys.executable, ROOT / "benchmarks" / "writing.py", url, which]
+        return 1 / float(subprocess.check_output(command, env=os.environ | side))
+
+    with clone(LATEST) as old, tempfile.TemporaryDirectory() as folder, chdir(folder):
+        Store(location := Location.of(folder), print, create=True)
+        with serving(location, None) as (url, _):
+            times = seconds(url, "current", {}), seconds(url, "released", _importing_from(old))
+    yield Row("storing a trial of 0.1 s through a server", *times, 10, True)

@@ -11,17 +11,11 @@ import trials
 from timing import Row
 
 BENCHMARKS = [
+    *(runs.expert, trials.users_policy, release.waiting, release.second_run, release.built_ins),
+    *(release.writer, runs.ten_times, stores.many_requests, stores.direct_sql),
+    *(runs.two_cores, runs.many_cpus, runs.tuning),
     *(trials.whole_trials, trials.rounds, trials.overhead, trials.stepped),
-    *(trials.users_policy, release.built_ins, trials.scaling, trials.changes),
-    *(
-        runs.expert,
-        stores.rerun,
-        stores.direct_sql,
-        stores.many_requests,
-        release.paper,
-        release.demo,
-    ),
-    *(runs.two_cores, runs.many_cpus, runs.tuning, runs.start_up, runs.many_seeds, runs.writer),
+    *(trials.scaling, trials.changes),
 ]
 
 if __name__ == "__main__":

@@ -1,39 +1,29 @@
 """Benchmarks of whole runs, each a process of its own in an empty folder."""
 
 import os
-import pickle
+import re
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
+import user_policy
+import yaml
 from expert_pc_capul import expert_trials
-from timing import Row, fastest, spelled
+from timing import Row, fastest
 
 import capbench
-from capbench.execution.ray.silence import embedded_environment
-from capbench.execution.tasks import Outcome
-from capbench.runs.writer import columns_of
-from capbench_tracking.measures import ARM_ROW, ROUND_ROW
-from capbench_tracking.pages.mlflow_server import serving
-from capbench_tracking.records import PolicyRecord, Request, SettingRecord
-from capbench_tracking.store.connection import OFFLINE
 from capbench_tracking.store.location import Location
 from capbench_tracking.store.store import Store
 
+ROOT = Path(__file__).parents[1]
 CAPBENCH = [sys.executable, "-m", "capbench"]
 PC_CAPUL = [*CAPBENCH, "run", "quickstart", "--only", "--policy", "pc-capul", "--cpus", "2"]
 
-BARE = """
-import os, mlflow, ray
-ray.init(include_dashboard=False, _temp_dir=os.environ["HOME"])
-mlflow.MlflowClient("sqlite:///mlflow.db").create_experiment("e")
-ray.shutdown()
-"""
 BUSY = """
 import time, capbench
 class Busy(capbench.Policy):
@@ -67,19 +57,6 @@ def timed(command: list[str], folder: str, **environment: str) -> tuple[float, i
 def fresh(command: list[str]) -> float:
     with tempfile.TemporaryDirectory() as folder:
         return timed(command, folder)[0]
-
-
-def start_up() -> Iterator[Row | str]:
-    def bare():
-        with tempfile.TemporaryDirectory(dir="/tmp") as folder:
-            quiet = embedded_environment(Path(folder)) | OFFLINE
-            timed([sys.executable, "-c", BARE], folder, **quiet)
-
-    ours, theirs = fastest(lambda: fresh([*CAPBENCH, "run", "quickstart"]), bare, repeats=3)
-    yield Row("`capbench run quickstart`", ours, theirs, 1.3)
-    commands = (["--help"], ["validate", "quickstart"])
-    times = fastest(*(lambda words=words: fresh(CAPBENCH + words) for words in commands))
-    yield f"`--help` takes {spelled(times[0])}, and `validate quickstart` {spelled(times[1])}."
 
 
 def _span(plugin: str, seeds: int, cpus: int) -> float:
@@ -119,85 +96,52 @@ def tuning() -> Iterator[Row]:
     yield Row("all that is not simulation, for a candidate of `tune`", (many - few) / 200, 0.1, 1)
 
 
+def _further_trial(folder: str, policy: str, sweep: dict[str, list[float]]) -> tuple[float, float]:
+    """What a trial adds to a run of entries with 1,000 seeds each, and their mean regret."""
+    ((name, values),) = sweep.items()
+    scenario = yaml.safe_load((ROOT / "scenarios" / "quickstart.yaml").read_text())
+
+    def run(count: int) -> None:
+        own = {"seeds": 1000, "policies": [{"name": policy, "sweep": {name: values[:count]}}]}
+        Path(folder, "s.yaml").write_text(yaml.safe_dump(scenario | own))
+        shutil.rmtree(Path(folder, "capbench-results"), ignore_errors=True)
+        timed([*CAPBENCH, "run", "s.yaml"], folder)
+
+    one, every = fastest(lambda: run(1), lambda: run(len(values)), repeats=2)
+    regrets = capbench.load(tracking_uri=Path(folder, "capbench-results")).trials["regret"]
+    return (every - one) / (len(values) - 1) / 1000, regrets.mean()
+
+
 def expert() -> Iterator[Row]:
-    """All on one core. What further seeds cost leaves start-up out."""
-    few, many, count = 10_000, 110_000, 20_000
-
-    def ours(seeds: int) -> None:
-        fresh([*PC_CAPUL[:-1], "1", "--seeds", str(seeds)])
-
-    cores = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {min(cores)})
-    try:
-        short, long, together, leaving = fastest(
-            lambda: ours(few),
-            lambda: ours(many),
-            lambda: expert_trials(count, False, 1000),
-            lambda: expert_trials(count, True, 4000),
-            repeats=2,
-        )
-    finally:
-        os.sched_setaffinity(0, cores)
+    """The run has all the cores, and NumPy uses one."""
     with tempfile.TemporaryDirectory() as folder:
-        timed([*PC_CAPUL, "--seeds", str(count)], folder)
-        regrets = capbench.load(tracking_uri=Path(folder, "capbench-results")).trials["regret"]
-    error = regrets.std() * (2 / count) ** 0.5
-    assert abs(expert_trials(count, True, 4000).mean() - regrets.mean()) < 4 * error
-    work, each = "a default `pc-capul` trial through `run`, stored", (long - short) / (many - few)
-    yield Row(f"{work}, against the expert", each, together / count, 2.5, True)
-    yield Row(
-        "the same, if the expert drops each seed as it converges", each, leaving / count, 2.5, True
-    )
+        for name in ("pc_capul", "estimators", "arrays"):
+            text = (ROOT / "policies" / "capbench_policies" / f"{name}.py").read_text()
+            text = re.sub(r"capbench_policies\.|from capbench_policies (?=import)", "", text)
+            Path(folder, f"{name}.py").write_text(text)
+        deltas = [0.001 + step * 1e-9 for step in range(41)]
+        ours, regret = _further_trial(folder, "pc_capul.py:PcCapUL", {"delta": deltas})
+        assert np.isclose(expert_trials(4000, False, 1000).mean(), regret, rtol=0.03)
+        (theirs,) = fastest(lambda: expert_trials(1000, False, 1000))
+        yield Row("a further trial of a user's copy of `pc-capul`", ours, theirs / 1000, 1, True)
+        policy = f"{Path(user_policy.__file__)}:InKernels"
+        ours, regret = _further_trial(folder, policy, {"copy": list(range(7))})
+        assert np.isclose(user_policy.all_seeds(1000).mean(), regret, rtol=0.05)
+        (theirs,) = fastest(lambda: user_policy.all_seeds(1000), repeats=2)
+        yield Row("the same of a user's policy that never settles", ours, theirs / 1000, 2, True)
 
 
-def many_seeds() -> Iterator[Row | str]:
-    some = fresh([*PC_CAPUL, "--seeds", "100000"])
-    with tempfile.TemporaryDirectory() as folder:
-        seconds, memory = timed([*PC_CAPUL, "--seeds", "1000000"], folder)
-        board, board_memory = timed([*CAPBENCH, "leaderboard"], folder)
-    yield Row("10 times the seeds", seconds, some, 12)
-    yield (
-        f"A million trials peak at {memory / 1e9:.2f} GB in the driver; their leaderboard opens in "
-        f"{spelled(board)} with {board_memory / 1e9:.2f} GB."
-    )
+def ten_times() -> Iterator[Row | str]:
+    def costs(count: int) -> list[str]:
+        return ["--set", f"sweep.cost={[step / 1000 for step in range(count)]}"]
 
-
-def _batches_a_second(location: Location, size: int, detailed: bool) -> float:
-    setting = SettingRecord(id="s", name="s", horizon=2000, swept={}, instance={}, bounds=[])
-    policy = PolicyRecord(label="p", version="v", name="p", summary="", params={})
-    request = Request(
-        scenario="s", description="", owner="o", spans=[], settings=[], policies=[], provenance={}
-    )
-    experiment = Store(location, print, create=True).experiment("s")
-    entry = experiment.add_entry(request, setting, policy, {})
-    rng = np.random.default_rng(0)
-    rounds, arms = np.zeros(256, ROUND_ROW), np.zeros(20, ARM_ROW)
-    rounds["round"], rounds["regret"], arms["arm"] = np.arange(256), rng.random(256), np.arange(20)
-    tables = (rounds.tobytes(), arms.tobytes()) if detailed else ()
-    batch = [
-        Outcome(seed, "ok", {"regret": rng.random(), "seconds": rng.random()}, None, *tables)
-        for seed in range(size)
-    ]
-    sent = pickle.dumps(batch)
-
-    def write():
-        for _ in range(10):
-            entry.add(columns_of(pickle.loads(sent)))
-
-    return 10 / fastest(write, repeats=3)[0]
-
-
-def writer() -> Iterator[str]:
-    def rates(name: str, location: Location) -> str:
-        fast = 3000 * _batches_a_second(location, 3000, False)
-        slow = _batches_a_second(location, 1, True)
-        return (
-            f"On {name} the writer takes {fast:,.0f} trials a second in batches of 3,000, "
-            f"and {slow:,.0f} one at a time with their rounds and arms."
-        )
-
-    with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        location = Location.of(folder)
-        yield rates("SQLite", location)
-        with serving(location, None) as (url, _):
-            yield rates("a server on loopback", Location.of(url, "served"))
+    for what, few, many in (
+        ("seeds", ["--seeds", "10000"], ["--seeds", "100000"]),
+        ("arms", ["--set", "arms=100"], ["--set", "arms=1000"]),
+        ("settings", costs(10), costs(100)),
+    ):
+        with tempfile.TemporaryDirectory() as one, tempfile.TemporaryDirectory() as other:
+            base, small = timed([*PC_CAPUL, *few], one)
+            seconds, large = timed([*PC_CAPUL, *many], other)
+        yield Row(f"a run with 10 times the {what}", seconds, base, 10)
+        yield f"With 10 times the {what}, a run peaks at {large / small:.2f} times the memory."

@@ -12,21 +12,10 @@ from timing import Row, fastest
 from capbench_tracking.boards.board import Selection
 from capbench_tracking.boards.reading import read_boards
 from capbench_tracking.pages.front import FrontPage
-from capbench_tracking.store.connection import OFFLINE
 from capbench_tracking.store.location import Location, current_owner
 from capbench_tracking.store.store import Store
 
 RUN = [*CAPBENCH, "run", "quickstart"]
-OPEN = "import mlflow; mlflow.MlflowClient('sqlite:///capbench-results/mlflow.db').search_experiments()"
-
-
-def rerun() -> Iterator[Row]:
-    with tempfile.TemporaryDirectory() as folder:
-        ours, bare = fastest(
-            lambda: timed(RUN, folder),
-            lambda: timed([sys.executable, "-c", OPEN], folder, **OFFLINE),
-        )
-    yield Row("a rerun of `quickstart` with nothing to simulate", ours, bare, 1.5)
 
 
 def _fill(folder: str, requests: int) -> Location:
@@ -67,7 +56,7 @@ def many_requests() -> Iterator[Row]:
 THROUGH_THE_CLIENT = """
 from capbench.cli import main
 from capbench_tracking.store.connection import Connection
-Connection.engine = property(lambda self: None, lambda self, engine: None)
+Connection.tables = property(lambda self: None, lambda self, tables: None)
 main()
 """
 

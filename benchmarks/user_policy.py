@@ -54,7 +54,7 @@ def update(state, action, reward):
 class InKernels(capbench.CompiledPolicy):
     kernels = capbench.Kernels(select=select, update=update)
 
-    def __init__(self, problem, rng):
+    def __init__(self, problem, rng, *, copy: int = 0):
         super().__init__(problem, rng)
         self.state = State(rng, np.zeros(problem.arms), np.zeros(1, np.int64), problem.plays)
 
@@ -77,3 +77,19 @@ def flat(own, world, capacity, utility, plays, cost, sigma, best_value, horizon)
             if action[arm]:
                 mean[arm] += (reward / action[arm] - mean[arm]) / t
     return regret
+
+
+def all_seeds(count, arms=20, cost=0.1, sigma=0.5, horizon=2000):
+    """The regrets of `count` default trials, with all seeds in one array. It stores nothing."""
+    rng, rows = np.random.default_rng(0), np.arange(count)[:, None]
+    m, mu = rng.integers(10, 21, (count, arms)), rng.uniform(1, 11, (count, arms))
+    shares = np.clip(np.ceil(1.1 * m.sum(1))[:, None] - 18 * np.arange(arms), 0, 18)
+    mean, action, earned = np.zeros((3, count, arms))
+    for t in range(1, horizon + 1):
+        order = np.argsort(rng.standard_normal(m.shape, np.float32) / -np.sqrt(t) - mean, 1)
+        action[rows, order] = shares
+        expected = np.minimum(action, m) * mu
+        earned += expected
+        expected += sigma * rng.standard_normal(m.shape, np.float32)
+        mean += (action > 0) * (expected / action.clip(1) - mean) / t
+    return horizon * ((m * (mu - cost)).sum(1) + cost * shares.sum(1)) - earned.sum(1)

@@ -17,7 +17,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from capbench_tracking.store.connection import quiet_mlflow
+from capbench_tracking.store.quiet import quiet_mlflow
 
 ROOT = Path(__file__).parents[2]
 QUICK = ("--backend", "local", "--no-trial-runs")

@@ -8,7 +8,7 @@ import sys
 
 import requests
 
-from capbench_tracking.store.connection import OFFLINE
+from capbench_tracking.store.quiet import OFFLINE
 from commands import until, users_environment
 from ray_cluster import free_port
 

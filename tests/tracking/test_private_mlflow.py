@@ -2,38 +2,73 @@
 
 import sqlalchemy
 
-from commands import mlflow_client, write
+from capbench_tracking.store import private_api
+from capbench_tracking.store.location import Location
+from capbench_tracking.store.store import Store
+from capbench_tracking.store.values import NewRun
+from commands import Program, mlflow_client, scenario, write
 
 
-def test_a_database_has_the_engine_the_schema_and_the_columns_that_we_write(store):
+def test_we_know_mlflows_schemas_and_its_engine(store):
     with mlflow_client() as client:
-        from capbench_tracking.store import private_api
+        from alembic.script import ScriptDirectory
+        from mlflow.store.db.utils import _get_alembic_config
 
-        engine = private_api.engine_of(client)
-        assert private_api.server_of(client) is None
-        assert private_api.revision_of(engine) == private_api.latest_revision()
-        assert private_api.known_revisions() > {private_api.latest_revision()}
-        for name in ("Tag", "Param", "Metric", "LatestMetric"):
-            columns = sqlalchemy.inspect(engine).get_columns(private_api.table(name).name)
-            needed = {each["name"] for each in columns if not each["nullable"]}
-            assert {"run_uuid", "key"} <= needed
-            assert needed <= {"run_uuid", "key", "value", "timestamp", "step", "is_nan"}
+        scripts = ScriptDirectory.from_config(_get_alembic_config("sqlite://"))
+        every = {script.revision for script in scripts.walk_revisions()}
+        assert private_api.revisions() == (every, scripts.get_current_head())
+        assert "runs" in sqlalchemy.inspect(private_api.engine_of(client)).get_table_names()
 
 
-def test_a_server_has_a_login_and_no_engine(monkeypatch):
+def test_sql_leaves_what_mlflows_client_would(store):
+    def written(name, by_sql):
+        experiment = Store(Location.of(), print).experiment(name)
+        if not by_sql:
+            experiment.connection.tables = None
+        new = NewRun("old", {"a": "1"}, params={"p": 1}, metrics={"m": 1, "gone": 2})
+        (run,) = experiment.add_runs([new])
+        curves, tags = {"c/1": [(1, 0.5), (9, 2.5)]}, {"a": "2", "mlflow.runName": "new"}
+        run.log(params={"q": "x"}, metrics={"m": 3}, tags=tags, curves=curves)
+        experiment.tag("t", "1"), experiment.tag("t", "2")
+        (again,) = experiment.runs({"a": "2"})
+        with mlflow_client() as client:
+            found = client.get_run(run.id)
+            assert again.params == found.data.params == {"p": "1", "q": "x"}
+            assert repr(sorted(again.metrics.items())) == repr(sorted(found.data.metrics.items()))
+            history = [(m.step, m.value) for m in client.get_metric_history(run.id, "c/1")]
+            run.delete()
+            assert client.get_run(run.id).info.lifecycle_stage == "deleted"
+            tag = client.get_experiment(experiment.id).tags["t"]
+        return (
+            found.info.run_name,
+            found.info.status,
+            repr(sorted(again.metrics.items())),
+            history,
+            tag,
+        )
+
+    metrics = "[('c/1', 2.5), ('gone', nan), ('m', 3.0)]"
+    expected = "new", "FINISHED", metrics, [(1, 0.5), (9, 2.5)], "2"
+    assert written("sql", True) == written("client", False) == expected
+
+
+def test_a_database_is_read_and_run_again_without_importing_mlflow(cli, store):
+    cli("run", scenario(), "--backend", "local")
+    for arguments in (["leaderboard"], ["run", "tiny.yaml"]):
+        done = Program("-X", "importtime", "-m", "capbench", *arguments, python=True).wait()
+        imported = {line.split("|")[-1].strip() for line in done.err.splitlines()}
+        assert "pc-capul" in done.out and not {"mlflow", "numba", "ray", "matplotlib"} & imported
+
+
+def test_a_server_has_a_login(monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_USERNAME", "me")
     with mlflow_client("http://127.0.0.1:9") as client:
-        from capbench_tracking.store import private_api
-
         server = private_api.server_of(client)
         assert (server.host, server.username, server.token) == ("http://127.0.0.1:9", "me", None)
-        assert private_api.engine_of(client) is None
 
 
 def test_a_repository_stores_files(tmp_path, store):
     with mlflow_client() as client:
-        from capbench_tracking.store import private_api
-
         files = private_api.repository((tmp_path / "run").as_uri(), client.tracking_uri)
         files.log_artifact(str(write("a.txt", "kept")))
     assert (tmp_path / "run" / "a.txt").read_text() == "kept"

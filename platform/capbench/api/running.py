@@ -1,24 +1,26 @@
 """`capbench.run` and `capbench.tune`."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from capbench.api.results import Results, Seeds
+import capbench
 from capbench.contracts.policy import Policy
 from capbench.errors import InputError, called_from_python
 from capbench.parsing.notation import parse_seeds
 from capbench.plugins.versions.surroundings import remembering
-from capbench.runs import debugging, runner
-from capbench.runs.options import Options
-from capbench.runs.plan import plans_of
+from capbench.runs.options import Options, open_backend
 from capbench.scenario.loading import Overrides, Scenario, load_all
 from capbench.scenario.overrides import parse_overrides
 from capbench.tuning import search_options
 from capbench_tracking.store.location import Location
 
+if TYPE_CHECKING:
+    from capbench.runs.runner import Finished, Show
+
+Seeds = int | str | Iterable[int]
 Given = str | Path | Mapping[str, Any]
 Named = str | Path | type[Policy] | Mapping[str, Any]
 
@@ -46,6 +48,14 @@ def _several(given: Any) -> list[Any]:
     return list(given) if isinstance(given, Sequence) and not isinstance(given, str) else [given]
 
 
+def execute(scenarios: list[Scenario], options: Options, show: "Show | None" = None) -> "Finished":
+    """Run some scenarios. Ray starts first, while pandas and the store are yet to be loaded."""
+    with closing(open_backend(options, scenarios)) as backend:
+        from capbench.runs import plan, runner
+
+        return runner.execute(plan.plans_of(scenarios, options), options, backend, show)
+
+
 @contextmanager
 def _as_a_command() -> Iterator[None]:
     """Plugins are imported anew, as they are by each command, and messages name keywords."""
@@ -71,7 +81,7 @@ def run(
     debug: bool = False,
     tracking_uri: str | Path | None = None,
     project: str | None = None,
-) -> Results:
+) -> "capbench.Results":
     """Run scenarios, as ``capbench run`` does, and return their results.
 
     It uses a Ray that you have started, and leaves it running; otherwise it starts its own and
@@ -101,9 +111,12 @@ def run(
     """
     loaded, options = prepared(scenarios, locals())
     if debug:
+        from capbench.runs import debugging
+
         debugging.debug(loaded)
-        return Results([])
-    return Results(runner.execute(plans_of(loaded, options), options).boards)
+        return capbench.Results([])
+    boards = execute(loaded, options).boards
+    return capbench.Results(boards)
 
 
 @_as_a_command()
@@ -126,7 +139,7 @@ def tune(
     dry_run: bool = False,
     tracking_uri: str | Path | None = None,
     project: str | None = None,
-) -> Results:
+) -> "capbench.Results":
     """Tune a scenario's policies, as ``capbench tune`` does, and run it with the winners.
 
     A winner's label ends in ``(tuned)``, and its parameters are in the columns ``params.NAME``.
@@ -139,6 +152,7 @@ def tune(
 
     The other arguments, and the errors, are those of `run`.
     """
+    from capbench.runs.plan import plans_of
     from capbench.tuning import tuner
 
     loaded, options = prepared(scenario, locals())
@@ -150,4 +164,4 @@ def tune(
             search_options.write(search_options.with_winners(loaded[0], agreed, winners), path)
 
     (plan,) = plans_of(loaded, options)
-    return Results(tuner.tune(plan, options, agreed, keep).boards)
+    return capbench.Results(tuner.tune(plan, options, agreed, keep).boards)

@@ -5,7 +5,6 @@ import shutil
 import sys
 import textwrap
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,6 +18,7 @@ from capbench_tracking.errors import check_known
 
 if TYPE_CHECKING:
     from capbench.runs.runner import Finished
+    from capbench_tracking.boards.board import Board
     from capbench_tracking.store.location import Location
 
 
@@ -32,15 +32,14 @@ def run(
     debug: bool = Option(False, "--debug", help="Play here, store nothing, and open pdb on error."),
 ) -> None:
     """Run scenarios and print their leaderboards."""
-    from capbench.api.running import prepared
-    from capbench.runs import debugging, runner
-    from capbench.runs.plan import plans_of
+    from capbench.api.running import execute, prepared
 
     loaded, options = prepared(scenarios, {**vars(flags), "address": address, "debug": debug})
     if debug:
+        from capbench.runs import debugging
+
         raise typer.Exit(0 if debugging.debug(loaded) else 1)
-    finished = runner.execute(plans_of(loaded, options), options, partial(show, options.location))
-    raise typer.Exit(1 if finished.failed else 0)
+    _end(execute(loaded, options, print_boards), options.location)
 
 
 @command
@@ -86,22 +85,26 @@ def tune(
         cluster = Dashboard(address)
         raise typer.Exit(cluster.follow(cluster.submit(submission, pip), pass_on))
     (plan,) = plans_of(loaded, options)
-    finished = tuner.tune(plan, options, agreed, announce, partial(show, options.location))
-    raise typer.Exit(1 if finished.failed else 0)
+    _end(tuner.tune(plan, options, agreed, announce, print_boards), options.location)
 
 
-def show(location: "Location", finished: "Finished") -> None:
-    """Print a run's leaderboards."""
-    from capbench.runs import provenance
+def print_boards(boards: "list[Board]") -> None:
     from capbench_tracking.formats.summaries import end_of_run
     from capbench_tracking.formats.terminal import print_sheets
 
-    with suppress(BrokenPipeError):  # the trials' runs are still to be written
-        print_sheets(end_of_run(finished.boards))
-        print()
-        for plot in finished.plots:
-            print(f"Plot: {provenance.from_here(str(plot))}")
-        print(f"Browse: capbench ui{provenance.store_flags(location)}", flush=True)
+    with suppress(BrokenPipeError):  # the plots and the trials' runs are still to be written
+        print_sheets(end_of_run(boards))
+        print(flush=True)
+
+
+def _end(finished: "Finished", location: "Location") -> None:
+    from capbench.runs.provenance import from_here, store_flags
+
+    for plot in finished.plots:
+        print(f"Plot: {from_here(str(plot))}")
+    if finished.boards:
+        print(f"Browse: capbench ui{store_flags(location)}")
+    raise typer.Exit(1 if finished.failed else 0)
 
 
 @command

@@ -17,29 +17,36 @@ _NUMBERS = {bool, int, float, type(None), np.random.Generator}
 _LAYOUT_FLAGS = 0x503  # of an array: contiguous in either order, aligned, writeable
 
 
-def _layout(value: tuple[Any, ...], arrays: list[Any]) -> list[Any]:
-    """All that decides the types in a tuple. Its arrays are added to `arrays`."""
-    found: list[Any] = [type(value)]
+def _layout(value: tuple[Any, ...], found: list[Any], arrays: list[Any]) -> list[Any]:
+    """Add all that decides the types in a tuple to `found`, and its arrays to `arrays`."""
+    found.append(type(value))
     for item in value:
         kind = type(item)
-        if kind is np.ndarray and item.dtype.kind in "biufcV" and not item.dtype.hasobject:
+        if kind is np.ndarray:
             arrays.append(item)
             found += item.dtype, item.ndim, item.flags.num & _LAYOUT_FLAGS
         elif isinstance(item, tuple):
-            found += *_layout(item, arrays), None
-        elif isinstance(item, np.number | np.bool_) or (
-            kind in _NUMBERS and not (kind is int and not -(2**63) <= item < 2**63)
-        ):
-            found.append(kind)
+            _layout(item, found, arrays).append(None)
         else:
-            place = next(place for place, each in enumerate(value) if each is item)
-            name = getattr(value, "_fields", range(len(value)))[place]
-            what = f"an array of {item.dtype}" if kind is np.ndarray else f"a {kind.__name__}"
+            found.append("a huge int" if kind is int and not -(2**63) <= item < 2**63 else kind)
+    return found
+
+
+def _check_items(value: tuple[Any, ...]) -> None:
+    for name, item in zip(getattr(value, "_fields", range(len(value))), value, strict=True):
+        kind, is_array = type(item), type(item) is np.ndarray
+        if isinstance(item, tuple):
+            _check_items(item)
+        elif not (
+            (is_array and item.dtype.kind in "biufcV" and not item.dtype.hasobject)
+            or isinstance(item, np.number | np.bool_)
+            or (kind in _NUMBERS and not (kind is int and not -(2**63) <= item < 2**63))
+        ):
+            what = f"an array of {item.dtype}" if is_array else f"a {kind.__name__}"
             raise PluginError(
                 f"{type(value).__name__}.{name} is {what}. Compiled code takes only "
                 "numbers, arrays of them, generators and tuples of those"
             )
-    return found
 
 
 def _spelled(layout: list[Any]) -> str:
@@ -77,17 +84,19 @@ class Program:
     def compiled_for(self, given: tuple[Any, ...], layout: list[Any]) -> tuple[Any, int, int]:
         """The native function, its address, and the words that a block takes."""
         key = (self._is_a_plugins and MODE.get() is Mode.CHECKED, *layout)
-        if key not in self._compiled:
+        if (found := self._compiled.get(key)) is None:
             from capbench.compiling.numba_internals import entry_point
 
+            _check_items(given)
             try:
                 function, address = entry_point(
                     self.entry, given, _spelled(layout), checks_all=key[0]
                 )
-                self._compiled[key] = function, address, function(0, SIZE, 0) // 8 + 1
+                found = function, address, function(0, SIZE, 0) // 8 + 1
             except Exception as error:  # Numba raises many kinds
-                self._compiled[key] = shortened(error)  # so that no later trial compiles again
-        if isinstance(found := self._compiled[key], PluginError):
+                found = shortened(error)  # kept, so that no later trial compiles again
+            self._compiled[key] = found
+        if isinstance(found, PluginError):
             raise PluginError(*found.args)
         return found
 
@@ -105,8 +114,9 @@ class Binding:
     def __init__(self, program: Program, given: tuple[Any, ...]) -> None:
         # With a reference of our own, NumPy refuses to resize an array in place.
         self._kept: list[Any] = [given]
-        layout = _layout(given, self._kept)
+        layout = _layout(given, [], self._kept)
         if program.is_uncompiled():
+            _check_items(given)
             plain = _with_records(given)
             self.run = lambda task, _: program.entry.py_func(task, plain)
             self.address = self.block = 0

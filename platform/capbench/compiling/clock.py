@@ -20,13 +20,13 @@ def _set_numba_up() -> None:
 class RunningClock(event.Listener):
     """Counts running time. `on_compile` hears when compilation starts (True) and ends (False).
 
-    `position` holds the seed and the round of the trial being played. A watcher may replace it by
-    shared memory, and then knows both even if the trial hangs or crashes.
+    `position` holds the seed and the round of the trial being played, and when the last one ended.
+    A watcher may replace it by shared memory, and then knows them if a trial hangs or crashes.
     """
 
     def __init__(self) -> None:
         self.on_compile: Callable[[bool], None] = lambda compiling: None
-        self.position = memoryview(bytearray(16)).cast("q")
+        self.position = memoryview(bytearray(24)).cast("q")
         self._depth = 0
         self._since = 0.0
         self._compiling = 0.0
@@ -57,6 +57,6 @@ class RunningClock(event.Listener):
             self._compiling += time.perf_counter() - self._since
 
 
-SEED, ROUND = range(2)
+SEED, ROUND, ENDED = range(3)
 CLOCK = RunningClock()
 event.register("numba:compiler_lock", CLOCK)

@@ -48,8 +48,10 @@ _ARGUMENTS = {
 
 def kernels_of(plugin: type, needed: tuple[str, ...]) -> Kernels:
     """A class's own, or its nearest base's. An attribute of that name may be something else."""
-    own = (vars(base).get("kernels") for base in plugin.__mro__)
-    return _checked(next((k for k in own if isinstance(k, Kernels)), Kernels()), plugin, needed)
+    for base in plugin.__mro__:
+        if isinstance(kernels := vars(base).get("kernels"), Kernels):
+            return _checked(kernels, plugin, needed)
+    return _checked(Kernels(), plugin, needed)
 
 
 @cache

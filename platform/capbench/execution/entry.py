@@ -1,22 +1,14 @@
 """An entry: one policy on one setting, with all that a process needs to play its trials."""
 
 import pickle
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
-from capbench.execution.archives import unpack
 from capbench.execution.tasks import Needs, Task
-from capbench.metrics.trace import Trace
 from capbench.plugins.configured import Plugin
 from capbench.plugins.kinds import METRIC
 from capbench.scenario.setting import Setting
-from capbench.simulation.checking import checked_metric
-from capbench.simulation.probe import Probe
-from capbench.simulation.simulator import Maker, Worlds, run_trial, worlds_of
-from capbench.simulation.tracing import trace_of
-from capbench.simulation.trial import Trial
 
 _CHECK_SECONDS, FEWEST_ROUNDS = 1.0, 16
 
@@ -24,25 +16,6 @@ _CHECK_SECONDS, FEWEST_ROUNDS = 1.0, 16
 def rounds_to_check(rounds: int, seconds: float) -> int:
     """How many rounds a check may play of a trial that took `seconds` for `rounds`."""
     return max(FEWEST_ROUNDS, int(rounds * _CHECK_SECONDS / max(seconds, 1e-9)))
-
-
-class Loaded(NamedTuple):
-    """An entry's plugins in this process."""
-
-    policy: Any
-    make: Maker
-    worlds: Worlds
-    horizon: int
-    metrics: dict[str, Callable[[Trace], Any]]  # by version
-    with_rounds: set[str]  # the metrics that need every round
-
-    def trial(self, seed: int, rounds: int | None = None) -> Trial:
-        trace = bool(self.with_rounds)
-        return run_trial(self.make, self.worlds, self.horizon, seed, trace=trace, rounds=rounds)
-
-    def measure(self, metric: str, trial: Trial) -> float | None:
-        trace = trace_of(trial, with_rounds=metric in self.with_rounds)
-        return checked_metric(self.metrics[metric](trace))
 
 
 @dataclass(frozen=True)
@@ -98,21 +71,3 @@ class Entry:
             version=self.key[1],
             **{"process": self.process, **terms},
         )
-
-    @contextmanager
-    def loaded(self, folders: Sequence[str] = ()) -> Iterator[Loaded]:
-        """`folders` has each plugin's files, if they have travelled apart."""
-        family, horizon = self.setting.family, self.setting.horizon
-        folders = folders or [unpack(plugin.data.archive) for plugin in self.plugins]
-        with ExitStack() as stack:
-            pairs = zip(self.plugins, folders, strict=True)
-            rest = [stack.enter_context(plugin.loaded(files)) for plugin, files in pairs]
-            policy, make = rest.pop(0) if self.policy else (Probe, Probe)
-            if isinstance(family, Plugin):
-                worlds = worlds_of(*rest.pop(0), horizon)
-            else:
-                worlds = family.instance
-                family.instance(0).best_value  # noqa: B018 (curves are solved off the clock)
-            metrics = {m.version: call for m, (_, call) in zip(self.metrics, rest, strict=True)}
-            with_rounds = {metric.version for metric in self.metrics if metric.needs_rounds}
-            yield Loaded(policy, make, worlds, horizon, metrics, with_rounds)

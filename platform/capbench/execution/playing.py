@@ -2,21 +2,67 @@
 
 import errno
 from bdb import BdbQuit
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
-from contextlib import ExitStack
-from typing import Any
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple
 
 from capbench.compiling.clock import CLOCK
 from capbench.errors import NotApplicable
+from capbench.execution.archives import unpack
 from capbench.execution.entry import FEWEST_ROUNDS, Entry, rounds_to_check
 from capbench.execution.tasks import MetricValue, Outcome
+from capbench.metrics.trace import Trace
+from capbench.plugins.configured import Plugin
 from capbench.plugins.versions import surroundings
 from capbench.plugins.versions.libraries import versions_of
+from capbench.simulation.checking import checked_metric
 from capbench.simulation.failures import described, storable
+from capbench.simulation.probe import Probe
+from capbench.simulation.simulator import Maker, Worlds, run_trial, worlds_of
+from capbench.simulation.tracing import trace_of
 from capbench.simulation.trial import Trial, tables_of
 
 _MOST_PROBED_ROUNDS = 5000
 _IMPORTS = "\nA cluster's nodes need the libraries that it imports: see `submit --pip`."
+
+
+class Loaded(NamedTuple):
+    """An entry's plugins in this process."""
+
+    policy: Any
+    make: Maker
+    worlds: Worlds
+    horizon: int
+    metrics: dict[str, Callable[[Trace], Any]]  # by version
+    with_rounds: set[str]  # the metrics that need every round
+
+    def trial(self, seed: int, rounds: int | None = None) -> Trial:
+        trace = bool(self.with_rounds)
+        return run_trial(self.make, self.worlds, self.horizon, seed, trace=trace, rounds=rounds)
+
+    def measure(self, metric: str, trial: Trial) -> float | None:
+        trace = trace_of(trial, with_rounds=metric in self.with_rounds)
+        return checked_metric(self.metrics[metric](trace))
+
+
+@contextmanager
+def loading(entry: Entry, folders: Sequence[str] = ()) -> Iterator[Loaded]:
+    """Load an entry's plugins. `folders` has each plugin's files, if they have travelled apart."""
+    family, horizon = entry.setting.family, entry.setting.horizon
+    folders = folders or [unpack(plugin.data.archive) for plugin in entry.plugins]
+    with ExitStack() as stack:
+        pairs = zip(entry.plugins, folders, strict=True)
+        rest = [stack.enter_context(plugin.loaded(files)) for plugin, files in pairs]
+        policy, make = rest.pop(0) if entry.policy else (Probe, Probe)
+        if isinstance(family, Plugin):
+            worlds = worlds_of(*rest.pop(0), horizon)
+        else:
+            worlds = family.instance
+            if family.shared["curves"]:
+                family.instance(0).best_value  # noqa: B018 (they are solved off the clock)
+        metrics = {m.version: call for m, (_, call) in zip(entry.metrics, rest, strict=True)}
+        with_rounds = {metric.version for metric in entry.metrics if metric.needs_rounds}
+        yield Loaded(policy, make, worlds, horizon, metrics, with_rounds)
 
 
 def play(
@@ -36,7 +82,7 @@ def play(
     """
     with ExitStack() as stack:
         try:
-            loaded = stack.enter_context(entry.loaded(folders))
+            loaded = stack.enter_context(loading(entry, folders))
         except (Exception, SystemExit) as error:
             error.add_note("loading its code")
             text = described(error, None) + (_IMPORTS if isinstance(error, ImportError) else "")

@@ -14,7 +14,9 @@ from capbench.api.status import exit_with_status
 from capbench.errors import InputError
 from capbench.jobs.submission import START_A_SERVER, WINNERS, Submission, server
 from capbench.runs import runner
+from capbench.runs.options import open_backend
 from capbench.runs.progress import Reporter
+from capbench_tracking.boards.board import Board
 from capbench_tracking.errors import StoreError
 from capbench_tracking.formats.summaries import end_of_run
 from capbench_tracking.formats.terminal import print_sheets
@@ -47,13 +49,14 @@ def _run(private: Path) -> None:
     except StoreError as error:
         raise InputError(f"the cluster cannot use {error}. {START_A_SERVER}") from None
 
-    def show(finished: runner.Finished) -> None:
+    def show(boards: list[Board]) -> None:
         reporter.say(f"The results, plots and report are in MLflow at {options.location}.")
-        print_sheets(end_of_run(finished.boards))
+        print_sheets(end_of_run(boards))
         sys.stdout.flush()
 
     if submission.search_options is None:
-        finished = runner.execute(submission.plans, options, show)
+        backend = open_backend(options, [plan.scenario for plan in submission.plans])
+        finished = runner.execute(submission.plans, options, backend, show)
     else:
         from capbench.tuning.tuner import tune
 

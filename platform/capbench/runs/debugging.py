@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from capbench.errors import NotApplicable
 from capbench.execution.entry import Entry
+from capbench.execution.playing import loading
 from capbench.scenario.loading import Scenario
 from capbench.simulation.failures import described
 
@@ -16,7 +17,7 @@ def debug(scenarios: Sequence[Scenario]) -> bool:
     entries = [(s, at, c) for s in scenarios for at in s.settings for c in s.policies]
     for scenario, setting, policy in entries:
         entry = Entry(policy.label, policy.plugin, setting, [m.plugin for m in scenario.metrics])
-        with entry.loaded() as loaded:
+        with loading(entry) as loaded:
             for seed in scenario.seeds:
                 title = f"{policy.label} on {setting.name}, seed {seed}"
                 try:

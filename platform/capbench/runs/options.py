@@ -54,7 +54,7 @@ def open_backend(options: Options, scenarios: Sequence[Scenario]) -> Backend:
 
     A cluster that is not there fails now, before anything is stored.
     """
-    if options.backend == "local":
+    if options.backend == "local" or options.dry_run:
         return ThisProcess()
     ray = sys.modules.get("ray")
     callers = not options.address and ray is not None and ray.is_initialized()
@@ -69,8 +69,12 @@ def open_backend(options: Options, scenarios: Sequence[Scenario]) -> Backend:
         "archive": None if embedded else options.shipped or archive_of(scenarios),
     }
     setup = RaySetup(site, embedded, options.cpus, options.timeout, patience())
-    if not callers:
-        return OwnDriver(address, setup)
-    from capbench.execution.ray.dispatch import Dispatcher
+    if callers:
+        from capbench.execution.ray.dispatch import Dispatcher
 
-    return Dispatcher(setup)
+        return Dispatcher(setup)
+    driver = OwnDriver(address, setup)
+    is_checked = any(plugin.needs_checks for each in scenarios for plugin in each.plugins)
+    if is_checked or options.force or options.location.is_new:  # then something will be played
+        driver.start()
+    return driver

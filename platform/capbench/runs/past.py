@@ -74,6 +74,8 @@ class Past:
             own: dict(stored.libraries(version) or self._first_libraries(version))
             for own, version in versions.items()
         }
+        # An empty value may be of a measure that the release which stored it did not have.
+        values = {name: value for name, value in values.items() if value is not None}
         return Outcome(seed, status, values, error, rounds.tobytes(), b"", metrics, libraries)
 
     def _first_libraries(self, identity: str) -> dict[str, str]:

@@ -6,8 +6,7 @@ from pathlib import Path
 from capbench.runs.options import Options
 from capbench.runs.progress import Reporter
 from capbench.runs.writer import Writer
-from capbench_tracking.boards.board import Board, Selection
-from capbench_tracking.boards.reading import read_board
+from capbench_tracking.boards.board import Board
 from capbench_tracking.pages import board_pages, run_pages, trial_runs
 from capbench_tracking.pages.pictures import ever_drawn
 from capbench_tracking.plots.names import file_name
@@ -17,22 +16,18 @@ from capbench_tracking.store.store import Store
 
 
 def publish(
-    store: Store, writers: Sequence[Writer], reporter: Reporter
-) -> tuple[list[Board], list[Path]]:
-    """Gives each request's board, and the file of its first plot."""
-    boards, plots = [], []
-    reporter.begin("leaderboards and plots", len(writers))
-    for each in writers:
-        request = each.plan.request
-        board = read_board(each.experiment, Selection(owner=request.owner), request)
-        assert board is not None
+    store: Store, writers: Sequence[Writer], boards: Sequence[Board], reporter: Reporter
+) -> list[Path]:
+    """Gives the file of each board's first plot."""
+    plots = []
+    reporter.begin("leaderboards and plots", len(boards))
+    for writer, board in zip(writers, boards, strict=True):
         board_pages.publish_board(store, board)
         run_pages.publish_entries(board)
-        boards.append(board)
-        pictures = run_pages.publish_request(each.run, board)
+        pictures = run_pages.publish_request(writer.run, board)
         plots += _save_plots(board, pictures, store.location, reporter)[:1]
         reporter.advance(1)
-    return boards, plots
+    return plots
 
 
 def publish_trials(writers: Sequence[Writer], options: Options, reporter: Reporter) -> None:

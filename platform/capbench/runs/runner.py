@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
-from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
 from capbench.execution.tasks import Backend, Batch
 from capbench.parsing.notation import counted
 from capbench.runs.checks import NewPlugins
-from capbench.runs.options import Options, open_backend
+from capbench.runs.options import Options
 from capbench.runs.plan import Plan
 from capbench.runs.progress import Reporter
 from capbench.runs.publishing import publish, publish_trials
@@ -30,22 +29,22 @@ class Finished(NamedTuple):
     failed: bool
 
 
-Show = Callable[[Finished], None]
+Show = Callable[[list[Board]], None]
 
 
 def execute(
-    plans: list[Plan], options: Options, show: Show | None = None, backend: Backend | None = None
+    plans: list[Plan], options: Options, backend: Backend, show: Show | None = None
 ) -> Finished:
     """Run some plans. Whatever stops it, every batch that came back is in the store.
 
-    It closes the back end, also one that it is given. `show` gets the boards once they are ready.
+    It closes the back end after the last trial. `show` gets the boards before any plot is drawn.
     """
     reporter, location, writers = Reporter(), options.location, list[Writer]()
     if options.dry_run:
         print(_preview(plans, options, reporter))
         return Finished([], [], False)
     try:
-        with closing(backend or open_backend(options, [p.scenario for p in plans])) as backend:
+        with closing(backend):
             is_new, early = location.is_new, None
             resume = not (options.force or is_new)
             # Where no stored trial can count, the trials start while the store is still opening.
@@ -65,11 +64,11 @@ def execute(
                 writers.append(Writer(revision.plan(), experiment, resume=resume))
                 writers[-1].add_request()
             play_missing(writers, backend, reporter, early)
-        has_failed = any(writer.failed or writer.unmeasured for writer in writers)
-        finished = Finished(*publish(store, writers, reporter), has_failed)
+        reporter.end()
+        boards = [writer.board() for writer in writers]
         if show:
-            reporter.end()
-            show(finished)
+            show(boards)
+        plots = publish(store, writers, boards, reporter)
         publish_trials(writers, options, reporter)
     except KeyboardInterrupt:
         for writer in writers:
@@ -79,8 +78,8 @@ def execute(
         raise
     finally:
         reporter.end()
-    _report_failures(writers, finished.boards, reporter)
-    return finished
+    _report_failures(writers, boards, reporter)
+    return Finished(boards, plots, any(writer.failed or writer.unmeasured for writer in writers))
 
 
 def play_missing(
@@ -101,7 +100,6 @@ def play_missing(
     already = f" ({stored:,} more are stored)" if stored else ""
     reporter.say(f"Running {counted(count, 'trial')} on {backend.description}{already}.")
     reporter.begin("trials", count)
-    import_module("capbench_tracking.plots.figures")  # while Ray would keep us waiting
     estimate = Estimate(tasks)
     new = NewPlugins(proven=[entry for _, entry, task in every if task.has_succeeded])
     for batch in running:

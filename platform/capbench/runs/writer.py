@@ -12,6 +12,8 @@ from capbench.execution.tasks import MetricValue, Outcome, Task
 from capbench.runs import provenance
 from capbench.runs.plan import Plan, folder_in_entry, source_files
 from capbench.runs.progress import Reporter
+from capbench_tracking.boards.board import Board, Selection
+from capbench_tracking.boards.reading import read_board
 from capbench_tracking.credentials import redacted
 from capbench_tracking.measures import ARM_ROW, ROUND_ROW
 from capbench_tracking.store.experiment import Experiment
@@ -65,6 +67,12 @@ class Writer:
         libraries = next(filter(None, (outcome.libraries for outcome in outcomes)), None)
         replacing = entry.key in self._replaced
         self.stored[entry.key].add(columns_of(outcomes), replacing=replacing, libraries=libraries)
+
+    def board(self) -> Board:
+        request = self.plan.request
+        board = read_board(self.experiment, Selection(owner=request.owner), request)
+        assert board is not None
+        return board
 
     def _explained(self, entry: Entry, outcome: Outcome, reporter: Reporter) -> Outcome:
         """An outcome whose errors hold no credentials, and say how to replay the trial."""

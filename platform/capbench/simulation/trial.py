@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, TypeGuard
+from typing import TYPE_CHECKING, Any, TypeGuard, cast
 
 import numpy as np
 
@@ -112,7 +112,9 @@ def trial_of(
     """What a bandit has measured, once it has been played to its end."""
     ledger, totals = bandit.ledger, bandit.finish()
     best_total = float(ledger.checkpoints[-1]["best_total"])
-    totals["best_value"] = world.best_value if _is_static(world) else best_total / bandit.end
+    totals["best_value"] = best_total / bandit.end
+    if _is_static(world):  # as `Instance.best_value` rounds it
+        totals["best_value"] = world._value_of(cast(Any, bandit.world).best_action)
     totals |= {"regret": bandit.regret, "seconds": seconds}
     is_traced = len(ledger.actions) > 0
     return Trial(

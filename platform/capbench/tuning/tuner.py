@@ -123,7 +123,7 @@ def tune(
         announce(winners)
         scenario, request = with_winners(plan.scenario, options, winners), plan.request
         plans = [plan_of(scenario, request.owner, request.provenance)]
-        finished = runner.execute(plans, run, show, backend)
+        finished = runner.execute(plans, run, backend, show)
     if untuned := [label for label, found in winners.items() if found["regret"] == math.inf]:
         names = ", ".join(untuned)
         reporter.say(f"Not tuned, since every candidate failed or was skipped: {names}.", "red")

@@ -154,14 +154,12 @@ class Instance:
         return [math.ceil(min(self.plays, scale * curve[-1][0])) for curve in self._points]
 
     @cached_property
-    def _solution(self) -> tuple[Floats, Ints, Floats]:
-        """The table of curves (empty without them), the best action and its mean rewards."""
+    def _solution(self) -> tuple[Floats, Ints]:
+        """The table of curves (empty without them), and the best action."""
         if self.curves is not None:
-            means, best = curve_arms.solve(self._points, self.plays, self.cost)
-            return means, best, means[np.arange(self.arms), best]
-        utility = np.array(self.utility)
-        best = solve(np.array(self.capacity, np.int64), utility, NO_TABLE, self.plays, self.cost)
-        return NO_TABLE, best, best * utility
+            return curve_arms.solve(self._points, self.plays, self.cost)
+        capacity, utility = np.array(self.capacity, np.int64), np.array(self.utility)
+        return NO_TABLE, solve(capacity, utility, NO_TABLE, self.plays, self.cost)
 
     @property
     def arms(self) -> int:
@@ -188,7 +186,14 @@ class Instance:
     @property
     def best_value(self) -> float:
         """The expected value of that action in one round, net of cost."""
-        _, best, means = self._solution
+        return self._value_of(self._solution[1])
+
+    def _value_of(self, best: Ints) -> float:
+        """That of an action which is within the capacities."""
+        if self.utility is None:
+            means = self._solution[0][np.arange(self.arms), best]
+        else:
+            means = best * np.array(self.utility)
         return float((means - self.cost * best).sum())
 
     def problem(self, horizon: int) -> Problem:

@@ -258,7 +258,7 @@ class InstanceWorld(CompiledEnvironment):
             capacity[:], utility[:] = instance.capacity, instance.utility
             self.capacity, self.utility = capacity, utility
         elif instance._is_static:
-            means, best[:], _ = instance._solution
+            means, best[:] = instance._solution
         else:  # a copy of its own, with room for the largest scale
             table = instance._solution[0]
             means = table.take(np.arange(max(instance._reach) + 1), axis=1, mode="clip")

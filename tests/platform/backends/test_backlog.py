@@ -2,7 +2,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from capbench.execution.backlog import Backlog
-from capbench.execution.tasks import Needs, Outcome, Task
+from capbench.execution.ray.driver import Outbox
+from capbench.execution.tasks import Batch, Needs, Outcome, Task
 
 
 def work(seeds, **changes):
@@ -54,3 +55,13 @@ def test_only_an_entry_without_any_success_is_given_up():
     assert sum(played_until_done(Backlog([work(1000)]), "timeout", 60)) == 5
     assert sum(played_until_done(Backlog([work(40)]), "failed", 0.001)) == 40
     assert sum(played_until_done(Backlog([work(40, has_succeeded=True)]), "timeout", 60)) == 40
+
+
+def test_batches_that_wait_for_the_writer_are_joined_by_task_and_none_is_lost():
+    outbox = Outbox()
+    for seed, task in enumerate([0, 1, 0, 0, 1]):
+        outbox.put("event", Batch(task, [seed], [Outcome(seed, "ok")], printed=str(seed)))
+    outbox.put("done")
+    (_, first), (_, second), last = (outbox.get() for _ in range(3))
+    assert [outcome.seed for outcome in first.outcomes] == [0, 2, 3] and first.printed == "023"
+    assert (second.task, second.seeds, last) == (1, [1, 4], ("done", None))

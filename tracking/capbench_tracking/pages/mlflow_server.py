@@ -15,8 +15,8 @@ import requests
 
 from capbench_tracking.credentials import redacted
 from capbench_tracking.errors import InputError, StoreError
-from capbench_tracking.store.connection import OFFLINE
 from capbench_tracking.store.location import Location
+from capbench_tracking.store.quiet import OFFLINE
 
 HOST = "127.0.0.1"
 _USUAL_PORT = 5000

@@ -62,7 +62,7 @@ def publish_trials(
             advance(1)
         else:
             new.append(run)
-    step = 10 if experiment.connection.engine is None else 500
+    step = 10 if experiment.connection.tables is None else 500
     for some in (new[start : start + step] for start in range(0, len(new), step)):
         advance(len(experiment.add_runs(some)))
     _trial_runs(experiment, parent)

@@ -5,9 +5,10 @@ import sqlite3
 import time
 from collections.abc import Callable
 from contextlib import closing
+from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
-import mlflow
 import sqlalchemy
 from mlflow import MlflowClient
 
@@ -15,6 +16,7 @@ from capbench_tracking.errors import InputError, StoreError
 from capbench_tracking.store import private_api
 from capbench_tracking.store.location import Location, sqlite_uri
 from capbench_tracking.store.parts import checksum
+from capbench_tracking.store.quiet import quiet_mlflow
 
 # Tags an experiment whose artifacts lie beside the database, with their folder's name.
 FOLDER_TAG = "capbench.folder"
@@ -26,8 +28,8 @@ _TABLES = {"alembic_version", "workspaces", "experiments", "experiment_tags", "r
 _TABLES |= {"params", "metrics", "latest_metrics"}
 
 
-def open_client(location: Location, notify: Callable[[str], None], *, create: bool) -> MlflowClient:
-    """Open the database, making it if it is new. Two processes may do so at once.
+def open_database(location: Location, notify: Callable[[str], None], *, create: bool) -> Any:
+    """The engine of a database, which is made if it is new. Two processes may do so at once.
 
     The only schema that it ever changes is that of an SQLite store which capbench created.
     """
@@ -37,18 +39,20 @@ def open_client(location: Location, notify: Callable[[str], None], *, create: bo
     if not path.exists():
         _create(location, path)
     elif _is_older(_engine(path), location, create):
-        with location.lock():
+        with location.lock(), quiet_mlflow():
             if _is_older(_engine(path), location, create):  # unless another process was first
                 notify(_upgrade(location, path))
-    client = _fresh_client(location.uri)
     _follow_move(location, path)
-    return client
+    engine = sqlalchemy.create_engine(location.uri, connect_args={"timeout": 60})
+    sqlalchemy.event.listen(engine, "connect", _keep_journal)
+    return engine
 
 
 def upgrade_copy(path: Path, original: Location) -> None:
     """Give this MLflow's schema to a copy of ours that nobody else uses."""
     if _is_older(_engine(path), original, create=False):
-        private_api.upgrade(_engine(path))
+        with quiet_mlflow():
+            private_api.upgrade(_engine(path))
 
 
 def _engine(path: Path) -> sqlalchemy.Engine:
@@ -62,18 +66,25 @@ def _is_older(engine: sqlalchemy.Engine, location: Location, create: bool) -> bo
 
     Ask before MLflow opens it: if it misses a table, it upgrades in place without a word.
     """
-    revision = private_api.revision_of(engine)
-    if revision == private_api.latest_revision():
-        return False
+    (known, latest), revision = private_api.revisions(), None
     tables = sqlalchemy.inspect(engine).get_table_names()
+    if "alembic_version" in tables:
+        with engine.connect() as connection:
+            revision = connection.exec_driver_sql(
+                "SELECT version_num FROM alembic_version"
+            ).scalar()
+    if revision == latest:
+        return False
     if not tables and create:
+        with quiet_mlflow():
+            new_client(location)  # it makes the tables
         return False
     if "experiments" not in tables:
         advice = " Name a new file or an empty database" if create else ""
         raise InputError(f"{location} is no store: it has none of MLflow's tables.{advice}")
-    if revision is not None and revision not in private_api.known_revisions():
+    if revision is not None and revision not in known:
         raise StoreError(
-            f"{location} was written by a newer MLflow than this one, {mlflow.__version__}, and is "
+            f"{location} was written by a newer MLflow than this one, {version('mlflow')}, and is "
             "left as it is. Upgrade MLflow to open it"
         )
     return True
@@ -81,19 +92,22 @@ def _is_older(engine: sqlalchemy.Engine, location: Location, create: bool) -> bo
 
 def _not_ours(location: Location) -> StoreError:
     return StoreError(
-        f"{location} has the schema of an older MLflow than this one, {mlflow.__version__}. "
+        f"{location} has the schema of an older MLflow than this one, {version('mlflow')}. "
         "capbench did not create it, and leaves it as it is. Install the MLflow that wrote it, or "
         "make a backup and run `mlflow db upgrade` with the database's address"
     )
 
 
-def _fresh_client(uri: str) -> MlflowClient:
-    """MLflow keeps connections by URI, and they would outlive a file that is replaced."""
-    client = MlflowClient(uri)
-    engine = private_api.engine_of(client)
-    engine.dispose()
-    if not sqlalchemy.event.contains(engine, "connect", _keep_journal):
-        sqlalchemy.event.listen(engine, "connect", _keep_journal)
+def new_client(location: Location) -> Any:
+    """Call it under `quiet_mlflow`."""
+
+    client = MlflowClient(location.uri)
+    if location.database is not None:
+        # MLflow keeps connections by URI, and they would outlive a file that is replaced.
+        engine = private_api.engine_of(client)
+        engine.dispose()
+        if not sqlalchemy.event.contains(engine, "connect", _keep_journal):
+            sqlalchemy.event.listen(engine, "connect", _keep_journal)
     return client
 
 
@@ -113,7 +127,8 @@ def _create(location: Location, path: Path) -> None:
         for leftover in path.parent.glob(f"{prefix}*"):
             leftover.unlink()
         draft = path.with_name(prefix + os.urandom(6).hex())
-        _fresh_client(sqlite_uri(draft))
+        with quiet_mlflow():
+            new_client(Location(sqlite_uri(draft)))
         with closing(sqlite3.connect(draft)) as database:
             database.execute(f"PRAGMA application_id = {_MARK}")
         draft.rename(path)
@@ -144,7 +159,7 @@ def _was_created_by_us(database: sqlite3.Connection) -> bool:
 def _upgrade(location: Location, path: Path) -> str:
     """Give a store of ours this MLflow's schema, after a fresh backup. Says what it did."""
     stamp = f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
-    backup = path.with_name(f"{path.name}.before-mlflow-{mlflow.__version__}-{stamp}")
+    backup = path.with_name(f"{path.name}.before-mlflow-{version('mlflow')}-{stamp}")
     with closing(sqlite3.connect(path, timeout=60)) as database:
         if not _was_created_by_us(database):
             raise _not_ours(location)
@@ -156,10 +171,10 @@ def _upgrade(location: Location, path: Path) -> str:
         raise StoreError(
             f"MLflow could not upgrade {path}: {error}. A backup is {backup}"
         ) from None
-    return f"Upgraded {path} for MLflow {mlflow.__version__}. A backup is {backup}."
+    return f"Upgraded {path} for MLflow {version('mlflow')}. A backup is {backup}."
 
 
-def _open_database_server(location: Location, create: bool) -> MlflowClient:
+def _open_database_server(location: Location, create: bool) -> Any:
     engine = sqlalchemy.create_engine(location.uri, poolclass=sqlalchemy.NullPool)
     with engine.connect() as connection:
         if location.uri.startswith("postgresql"):
@@ -167,7 +182,7 @@ def _open_database_server(location: Location, create: bool) -> MlflowClient:
             connection.commit()
         if _is_older(engine, location, create):
             raise _not_ours(location)
-        return MlflowClient(location.uri)
+    return sqlalchemy.create_engine(location.uri, pool_pre_ping=True)
 
 
 def _follow_move(location: Location, path: Path) -> None:

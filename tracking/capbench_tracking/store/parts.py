@@ -46,8 +46,13 @@ COLUMNS: dict[Table, dict[str, Any]] = {
         "error": pa.string(),
     },
 }
-# In a part of the first release, which has no checksum, these are the last columns of each table.
-_FIRST_RELEASE_ENDS = {"trials": "error", "rounds": "upper", "arms": "convergence_time"}
+# The columns that a part of the first release has beside `seed`. It has no checksum.
+_FIRST_RELEASE = {
+    "trials": "status regret converged convergence_time optimal_from wrong_capacities best_value "
+    "seconds error",
+    "rounds": "round regret lower upper",
+    "arms": "arm capacity utility best_plays lower upper convergence_time",
+}
 _KEYS = {"trials": [], "rounds": ["round"], "arms": ["arm"], "metrics": ["metric"]}
 
 _NULLABLE = {_INT: pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
@@ -106,8 +111,8 @@ def decode(table: Table, content: bytes, path: str) -> pa.Table | None:
         if name is None:  # with no checksum, all we can do is see that it is a part at all
             data.validate(full=True)
             types = {name: data.schema.field(name).type for name in data.column_names}
-            count = [*COLUMNS[table]].index(_FIRST_RELEASE_ENDS[table]) + 1
-            wanted = dict([*COLUMNS[table].items()][:count], written=_INT)
+            names = ["seed", *_FIRST_RELEASE[table].split()]
+            wanted = {name: COLUMNS[table][name] for name in names} | {"written": _INT}
             if types != dict.fromkeys(types, _FLOAT) | wanted or data["seed"].null_count:
                 return None
             merge(table, [data])
@@ -122,10 +127,9 @@ def merge(table: Table, parts: Sequence[pa.Table]) -> pd.DataFrame:
     rows = pa.concat_tables([empty, *parts], promote_options="default")
     frame = rows.to_pandas(types_mapper=_NULLABLE.get)
     frame = frame.astype({"seed": np.int64, "written": np.int64})
-    within = ["seed", *_KEYS[table]]
-    keys = [frame["written"].to_numpy()]
-    if table == "trials":
-        keys.append((frame["status"] == "ok").to_numpy())
-    keys += [pd.factorize(frame[name], sort=True)[0] for name in reversed(within)]
-    frame = frame.take(np.lexsort(keys))
-    return frame[~frame.duplicated(within, keep="last")].reset_index(drop=True)
+    within = [frame["seed"].to_numpy()]
+    within += (pd.factorize(frame[name], sort=True)[0] for name in _KEYS[table])
+    is_ok = [(frame["status"] == "ok").to_numpy()] if table == "trials" else []
+    order = np.lexsort([frame["written"].to_numpy(), *is_ok, *reversed(within)])
+    is_last = np.any([np.diff(key[order], append=-1) != 0 for key in within], axis=0)
+    return frame.take(order[is_last]).reset_index(drop=True)

@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+from capbench_tracking.store import private_api
 from capbench_tracking.store.connection import Connection
-from capbench_tracking.store.values import Found, NewRun, as_metrics, as_params, as_tags
+from capbench_tracking.store.values import Found, NewRun, Point, as_metrics, as_params, as_tags
 
 KIND, _TOKEN = "capbench.kind", "capbench.token"
 
@@ -42,6 +43,8 @@ class Run:
 
     @cached_property
     def _values(self) -> tuple[dict[str, str], dict[str, float]]:
+        if tables := self._connection.tables:
+            return self._connection.patiently(tables.values, self.id)
         data = self._connection.call(self._connection.client.get_run, self.id).data
         return dict(data.params), dict(data.metrics)
 
@@ -90,35 +93,43 @@ class Run:
         `metrics` replace all earlier ones. MLflow cannot remove a metric, so one that is now empty
         or left out becomes NaN.
         """
-        from mlflow.entities import Metric, Param, RunTag
-
-        now = int(time.time() * 1000)
-        new_params, new_tags = as_params(params or {}), as_tags(tags or {})
-        new_metrics = as_metrics(metrics or {}).items()
+        new_metrics = as_metrics(metrics or {})
         points = [
-            Metric(k, value, now, 0) for k, value in new_metrics if self.metrics.get(k) != value
+            Point(k, value) for k, value in new_metrics.items() if self.metrics.get(k) != value
         ]
-        if metrics is not None:
-            kept = {key for key, _ in new_metrics}
-            gone = (
-                k for k, v in self.metrics.items() if not (k in kept or "/" in k or math.isnan(v))
-            )
-            points += [Metric(key, math.nan, now, 0) for key in gone]
+        for key, value in self.metrics.items() if metrics is not None else ():
+            if not (key in new_metrics or "/" in key or math.isnan(value)):
+                points.append(Point(key, math.nan))
         for key, curve in (curves or {}).items():
             # MLflow cannot replace a curve, so one that `--force` has changed gets a new key.
             keys = (f"{key}_v{n}" if n > 1 else key for n in itertools.count(1))
             free = next(k for k in keys if self.metrics.get(k) in (None, curve[-1][1]))
             if free not in self.metrics:
-                points += [Metric(free, value, now, step) for step, value in curve]
-        changed_params = [Param(k, v) for k, v in new_params.items() if k not in self.params]
-        changed_tags = [RunTag(k, v) for k, v in new_tags.items() if self.tags.get(k) != v]
-        if points or changed_params or changed_tags:
-            log_batch = self._connection.client.log_batch
-            self._connection.call(log_batch, self.id, points, changed_params, changed_tags, True)
+                points += [Point(free, value, step) for step, value in curve]
+        new_params = {k: v for k, v in as_params(params or {}).items() if k not in self.params}
+        new_tags = {k: v for k, v in as_tags(tags or {}).items() if self.tags.get(k) != v}
+        if points or new_params or new_tags:
+            connection, now = self._connection, int(time.time() * 1000)
+            if connection.tables:
+                connection.patiently(
+                    connection.tables.log, self.id, points, new_params, new_tags, now
+                )
+            else:
+                connection.call(self._log_batch, points, new_params, new_tags, now)
         self.tags.update(new_tags)
-        if points or changed_params:
-            self.params.update({param.key: param.value for param in changed_params})
+        if points or new_params:
+            self.params.update(new_params)
             self.metrics.update({point.key: point.value for point in points})
+
+    def _log_batch(self, points: list[Point], params: Any, tags: Any, now: int) -> None:
+        from mlflow.entities import Metric, Param, RunTag
+
+        metrics = [Metric(key, value, now, step) for key, value, step in points]
+        pairs = (
+            [*itertools.starmap(Param, params.items())],
+            [*itertools.starmap(RunTag, tags.items())],
+        )
+        self._connection.client.log_batch(self.id, metrics, *pairs, True)
 
     def fill(self, new: NewRun) -> None:
         """Give it the files, the values and the status of a new run."""
@@ -132,11 +143,12 @@ class Run:
             self.status = status
 
     def delete(self) -> None:
-        self._connection.call(self._connection.client.delete_run, self.id)
+        if tables := self._connection.tables:
+            self._connection.patiently(tables.delete, self.id)
+        else:
+            self._connection.call(self._connection.client.delete_run, self.id)
 
     def _files(self) -> Any:
-        from capbench_tracking.store import private_api
-
         if self._repository is None:
             store = self._connection.location.uri
             self._repository = private_api.repository(self._artifact_uri, store)
@@ -151,8 +163,15 @@ class Run:
                 Path(scratch, name).write_bytes(content)
                 self._files().log_artifact(str(Path(scratch, name)), folder or None)
 
+        def write(path: Path, content: bytes) -> None:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
+
         for path, content in files.items():
-            self._connection.call(upload, path, content)
+            if here := _folder(self._artifact_uri):
+                self._connection.patiently(write, Path(here, path), content)
+            else:
+                self._connection.call(upload, path, content)
 
     def remove_files(self) -> None:
         self._connection.call(lambda: self._files().delete_artifacts())
@@ -207,7 +226,7 @@ class MlflowExperiment:
     def runs(self, tags: Mapping[str, str], status: str | None = None) -> list[Run]:
         """The runs with some tags and a status, oldest first."""
         connection = self.connection
-        if connection.engine is None:
+        if connection.tables is None:
             terms = [f"tags.`{key}` = '{value}'" for key, value in tags.items()]
             if status:
                 terms.append(f"attributes.status = '{status}'")
@@ -215,39 +234,29 @@ class MlflowExperiment:
             found = connection.pages(connection.client.search_runs, [self.id], where)
             runs = [Run.of(connection, run) for run in found]
         else:
-            from capbench_tracking.store import rows
-
-            found = connection.call(rows.search, connection.engine, self.id, tags, status)
+            found = connection.patiently(connection.tables.runs, self.id, tags, status)
             runs = [Run(connection, self.id, run) for run in found]
         return sorted(runs, key=lambda run: (run.started, run.id))
 
     def add_runs(self, new: Sequence[NewRun]) -> list[Run]:
         """One that a kill cuts short is not there at all, or lacks its last tags."""
         connection, now = self.connection, int(time.time() * 1000)
-        if connection.engine is None or not new:
+        if connection.tables is None or not new:
             return [self._add_by_calls(run) for run in new]
-        from capbench_tracking.store import rows
-
         pairs = []
         for run in new:
             run = run._replace(
                 name=run.name[:240], params=as_params(run.params), metrics=as_metrics(run.metrics)
             )
-            own, tags = (
-                uuid.uuid4().hex,
-                as_tags({"mlflow.runName": run.name, **run.tags, **run.last}),
-            )
+            own = uuid.uuid4().hex
+            tags = as_tags({"mlflow.runName": run.name, **run.tags, **run.last})
             artifacts = f"{self.artifacts.rstrip('/')}/{own}/artifacts"
             pairs.append((Found(own, artifacts, run.started or now, run.status, tags), run))
         runs = [Run(connection, self.id, found) for found, _ in pairs]
-        for made, (found, run) in zip(runs, pairs, strict=True):
+        for made, (_, run) in zip(runs, pairs, strict=True):
             made._values = dict(run.params), dict(run.metrics)
-            if not (here := _folder(found.artifacts)):
-                made.put(run.files)
-            for path, content in run.files.items() if here else ():
-                Path(here, path).parent.mkdir(parents=True, exist_ok=True)
-                Path(here, path).write_bytes(content)
-        connection.call(rows.insert, connection.engine, self.id, pairs, now)
+            made.put(run.files)
+        connection.patiently(connection.tables.insert, self.id, pairs, now)
         return runs
 
     def _add_by_calls(self, new: NewRun) -> Run:
@@ -257,5 +266,8 @@ class MlflowExperiment:
 
     def tag(self, key: str, value: str) -> None:
         if self.tags.get(key) != value:
-            self.connection.call(self.connection.client.set_experiment_tag, self.id, key, value)
+            if tables := self.connection.tables:
+                self.connection.patiently(tables.tag, self.id, key, value)
+            else:
+                self.connection.call(self.connection.client.set_experiment_tag, self.id, key, value)
             self.tags[key] = value

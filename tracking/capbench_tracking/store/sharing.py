@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from capbench_tracking.errors import Forbidden, StoreError
 from capbench_tracking.store.experiment import Experiment
+from capbench_tracking.store.private_api import files_on_server
 from capbench_tracking.store.runs import KIND, Run
 
 
@@ -25,8 +26,6 @@ def writing_to(experiment: Experiment) -> Iterator[None]:
 
 def _server_sees(run: Run, experiment: Experiment) -> bool:
     """Whether a file that we write to our disk is on the server's too."""
-    from capbench_tracking.store.private_api import files_on_server
-
     connection = experiment.connection
     try:
         run.put({"probe": b""})

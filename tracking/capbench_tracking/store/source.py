@@ -11,7 +11,7 @@ from pathlib import Path
 from sqlalchemy.exc import SQLAlchemyError
 
 from capbench_tracking.errors import InputError, StoreError
-from capbench_tracking.store.connection import quiet_mlflow
+from capbench_tracking.store.database import upgrade_copy
 from capbench_tracking.store.location import Location, sqlite_uri
 from capbench_tracking.store.store import Store
 from capbench_tracking.store.trouble import cause_of
@@ -47,10 +47,7 @@ def _copy(location: Location, database: Path, copy: Path) -> None:
         ) as theirs:
             theirs.backup(ours)
         _find_artifacts(ours, database.parent)
-    with quiet_mlflow():
-        from capbench_tracking.store.database import upgrade_copy
-
-        upgrade_copy(copy, location)
+    upgrade_copy(copy, location)
 
 
 @contextmanager

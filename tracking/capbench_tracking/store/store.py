@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from capbench_tracking.errors import InputError
 from capbench_tracking.records import FORMAT, check_format
+from capbench_tracking.store import database
 from capbench_tracking.store.connection import Connection
 from capbench_tracking.store.experiment import Experiment
 from capbench_tracking.store.location import Location
@@ -45,11 +46,19 @@ class Store:
             )
         return name
 
+    def _tagged(self, tag: str) -> list[Any]:
+        """The experiments that have a tag."""
+        connection = self._connection
+        if connection.tables:
+            return [
+                e for e in connection.patiently(connection.tables.experiments) if e.tags.get(tag)
+            ]
+        search = connection.client.search_experiments
+        return connection.pages(search, filter_string=f"tags.`{tag}` != ''")
+
     def _search(self, tag: str) -> list[Any]:
         """The project's experiments that have a tag, oldest first."""
-        search = self._connection.client.search_experiments
-        found = self._connection.pages(search, filter_string=f"tags.`{tag}` != ''")
-        ours = [each for each in found if each.tags.get(_PROJECT, "") == self.location.project]
+        ours = [e for e in self._tagged(tag) if e.tags.get(_PROJECT, "") == self.location.project]
         # 13ca22b could make one whose address leaves no room for any run.
         ours = [each for each in ours if self.location.has_room_for(each.artifact_location)]
         return sorted(ours, key=lambda experiment: experiment.creation_time)
@@ -59,9 +68,7 @@ class Store:
 
     def projects(self) -> set[str]:
         """All that have a scenario. The default one is the empty text."""
-        search = self._connection.client.search_experiments
-        found = self._connection.pages(search, filter_string=f"tags.`{_FORMAT}` != ''")
-        return {each.tags.get(_PROJECT, "") for each in found}
+        return {each.tags.get(_PROJECT, "") for each in self._tagged(_FORMAT)}
 
     def scenarios(self) -> list[str]:
         """The names of the project's scenarios."""
@@ -105,8 +112,6 @@ class Store:
         tags["mlflow.experimentKind"] = "custom_model_development"
         artifacts = None
         if not self.location.is_server:
-            from capbench_tracking.store import database
-
             tags[database.FOLDER_TAG] = self._new_folder()
             tags[database.MARKING_TAG] = "yes"
             artifacts = self.location.artifact_folder(tags[database.FOLDER_TAG])

@@ -55,3 +55,11 @@ class NewRun(NamedTuple):
     files: Mapping[str, bytes] = {}
     status: str = "FINISHED"
     started: int | None = None
+
+
+class Point(NamedTuple):
+    """One value of a metric."""
+
+    key: str
+    value: float
+    step: int = 0

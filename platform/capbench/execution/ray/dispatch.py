@@ -1,10 +1,12 @@
 """Feeding a backlog to a Ray that this process is connected to."""
 
+import io
 import json
 import pickle
 import time
 import uuid
 from collections.abc import Container, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -194,7 +196,7 @@ class Dispatcher:
     def _collect(self, reference: Any) -> Iterator[Event]:
         batch = self._drop(reference)
         try:
-            results, printed = ray.get(reference)
+            pickled, death, printed = ray.get(reference)
         except exceptions.OutOfMemoryError:
             yield from self._backlog.lose(batch, "it ran out of memory", memory=True)
         except exceptions.RayTaskError as error:
@@ -206,20 +208,22 @@ class Dispatcher:
             cause = f"its worker died every time that it ran ({type(error).__name__})"
             yield from self._backlog.lose(batch, cause)
         else:
-            outcomes, dead = _outcomes(batch.seeds, results)
+            outcomes, dead = _outcomes(batch.seeds, pickled, death)
             yield from self._backlog.finish(batch, outcomes, printed, dead)
 
 
-def _outcomes(seeds: list[int], results: list[Any]) -> tuple[list[Outcome], dict[str, str]]:
-    """Also the version and the error of a metric that ended the process after the next trial."""
-    outcomes: list[Outcome] = []
-    for result in results:
-        if isinstance(result, bytes):
-            outcomes.append(Outcome._make(pickle.loads(result)))
-        elif len(outcomes) < len(seeds):
-            seed, (status, seconds, reached, error, metric) = seeds[len(outcomes)], result
-            if metric:
-                return outcomes, {metric: error}
-            where = f"seed {seed}, round {reached}" if reached else f"seed {seed}"
-            outcomes.append(Outcome(seed, status, {"seconds": seconds}, f"{where}: {error}"))
-    return outcomes, {}
+def _outcomes(
+    seeds: list[int], pickled: bytes, death: supervisor.Death | None
+) -> tuple[list[Outcome], dict[str, str]]:
+    """Also the error of a metric that ended the process after the next trial, by its version."""
+    outcomes, stream = list[Outcome](), io.BytesIO(pickled)
+    with suppress(EOFError, pickle.UnpicklingError):  # a kill may have cut the last one short
+        while True:
+            outcomes.append(Outcome._make(pickle.load(stream)))
+    if death is None or len(outcomes) == len(seeds):
+        return outcomes, {}
+    seed, (status, seconds, reached, error, metric) = seeds[len(outcomes)], death
+    if metric:
+        return outcomes, {metric: error}
+    where = f"seed {seed}, round {reached}" if reached else f"seed {seed}"
+    return [*outcomes, Outcome(seed, status, {"seconds": seconds}, f"{where}: {error}")], {}

@@ -10,6 +10,7 @@ import threading
 import traceback
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NoReturn
@@ -17,6 +18,7 @@ from typing import Any, NoReturn
 from capbench.errors import CapbenchError
 from capbench.execution.ray.private_api import skip_needless_processes
 from capbench.execution.ray.silence import end_session
+from capbench.execution.tasks import Batch
 
 _QUOTAS = {"": ["cpu.max"], "cpu": ["cpu.cfs_quota_us", "cpu.cfs_period_us"]}  # version 2, and 1
 
@@ -40,8 +42,39 @@ def usable_cpus() -> int:
     return max(1, int(min([len(os.sched_getaffinity(0)), *_quotas()])))
 
 
-_UNWRITTEN_BATCHES = 8
+_UNWRITTEN_TRIALS = 20_000  # then no more are started
 _OBJECT_STORE_BYTES = 256 * 2**20
+
+
+class Outbox:
+    """Messages for the run. Batches of one task that wait together become one.
+
+    Most of the cost of a write is the same for any size. So a writer that falls behind catches up.
+    """
+
+    def __init__(self) -> None:
+        self._waiting: dict[object, tuple[str, Any]] = {}  # oldest first
+        self._trials, self._changed = 0, threading.Condition()
+
+    def put(self, kind: str, body: Any = None) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._trials < _UNWRITTEN_TRIALS)
+            key: Any = object()
+            if isinstance(body, Batch):
+                key, self._trials = body.task, self._trials + len(body.outcomes)
+                _, first = self._waiting.get(key, ("", Batch(key, [])))
+                outcomes, printed = [*first.outcomes, *body.outcomes], first.printed + body.printed
+                body = Batch(key, [outcome.seed for outcome in outcomes], outcomes, printed)
+            self._waiting[key] = kind, body
+            self._changed.notify_all()
+
+    def get(self) -> tuple[str, Any]:
+        with self._changed:
+            self._changed.wait_for(lambda: self._waiting)
+            kind, body = self._waiting.pop(next(iter(self._waiting)))
+            self._trials -= len(body.outcomes) if isinstance(body, Batch) else 0
+            self._changed.notify_all()
+            return kind, body
 
 
 def _connect(address: str, cpus: int | None, folder: str) -> None:
@@ -68,7 +101,7 @@ def main(channel_fd: int) -> NoReturn:
     channel = Connection(channel_fd)
     address, setup, folder = channel.recv()
     inbox: queue.Queue[Any] = queue.Queue()
-    outbox: queue.Queue[tuple[str, Any]] = queue.Queue(_UNWRITTEN_BATCHES)
+    outbox = Outbox()
 
     def listen() -> NoReturn:
         # The channel closes however the run ends, `kill -9` included.
@@ -93,18 +126,18 @@ def main(channel_fd: int) -> NoReturn:
         from capbench.execution.ray.dispatch import Dispatcher
 
         dispatcher = Dispatcher(setup)
-        outbox.put(("ready", None))
+        outbox.put("ready")
         while tasks := inbox.get():
-            for event in dispatcher.run(tasks, lambda status: outbox.put(("status", status))):
-                outbox.put(("event", event))
-            outbox.put(("done", None))
+            for event in dispatcher.run(tasks, partial(outbox.put, "status")):
+                outbox.put("event", event)
+            outbox.put("done")
         sys.modules["ray"].shutdown()
-        outbox.put(("left", None))
+        outbox.put("left")
     except Exception as error:
         traceback.print_exc()
         if not str(error) and isinstance(error.__context__, Exception):  # as Ray 2.52 raises
             error = error.__context__
         name = "" if isinstance(error, CapbenchError) else f"{type(error).__name__}: "
-        outbox.put(("error", f"{name}{error}"))
+        outbox.put("error", f"{name}{error}")
     listener.join()
     sys.exit()

@@ -65,13 +65,14 @@ class OwnDriver:
     def _connect(self, **auth: str) -> None:
         self._auth = auth
         try:
-            self._start()
+            self.start()
             self._wait_until_ready()
         except BaseException:
             self.close()
             raise
 
-    def _start(self) -> None:
+    def start(self) -> None:
+        """Have Ray start in the background, unless it has."""
         if self._process is not None:
             return
         _probe(self._address)
@@ -110,7 +111,7 @@ class OwnDriver:
     def run(self, tasks: Sequence[Task], watch: Watcher = lambda status: None) -> Events:
         if self._busy:  # with tasks whose events nobody took
             self.close()
-        self._start()
+        self.start()
         self._send(tasks)
         self._busy = True
         return self._events(watch)

@@ -17,7 +17,7 @@ from capbench.execution.ray import sweeper
 _IDLE_SECONDS = 20  # a Ray that the caller keeps must not keep us
 
 
-def main(channel_fd: int, trace_fd: int, position_fd: int, swept_fd: int) -> None:
+def main(channel_fd: int, trace_fd: int, position_fd: int, outcomes_fd: int, swept_fd: int) -> None:
     """Serve batches until the worker goes away or has none for a while."""
     if sys.platform == "linux":
         sweeper.signal_at_parents_death(signal.SIGKILL)
@@ -30,7 +30,7 @@ def main(channel_fd: int, trace_fd: int, position_fd: int, swept_fd: int) -> Non
     faulthandler.register(signal.SIGUSR1, trace_fd, all_threads=False)
 
     gc.disable()  # collecting would take a third of the time of these imports
-    from capbench.compiling.clock import CLOCK
+    from capbench.compiling.clock import CLOCK, ENDED
     from capbench.execution.playing import play
 
     gc.freeze()
@@ -38,7 +38,7 @@ def main(channel_fd: int, trace_fd: int, position_fd: int, swept_fd: int) -> Non
     gc.enable()
 
     CLOCK.position = memoryview(mmap.mmap(position_fd, 0)).cast("q")
-    channel = Connection(channel_fd)
+    channel, outcomes = Connection(channel_fd), open(outcomes_fd, "ab")  # noqa: SIM115
 
     def tell(kind: str, body: object = None) -> None:
         channel.send((kind, time.monotonic(), body))
@@ -54,7 +54,10 @@ def main(channel_fd: int, trace_fd: int, position_fd: int, swept_fd: int) -> Non
             for outcome in play(pickle.loads(entry), data, seeds, budget, on_start, dead_metrics):
                 # What an earlier trial has leaked is not this one's fault. It is played again.
                 if is_fresh or not outcome.exhausted:
-                    tell("trial", pickle.dumps(tuple(outcome)))
+                    # A message would wake the worker, which takes longer than a quick trial.
+                    outcomes.write(pickle.dumps(tuple(outcome)))
+                    outcomes.flush()
+                    CLOCK.position[ENDED] = time.monotonic_ns()
                 if outcome.exhausted:
                     return tell("spent")
                 is_fresh = False

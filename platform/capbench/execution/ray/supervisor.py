@@ -65,27 +65,34 @@ _MOST_SANDBOXES = 4
 _LOOK_SECONDS = 0.05  # between looks at the memory
 _MOST_PRINTED = 2**20
 _START = (
-    "import sys; sys.path[:] = sys.argv[5:]; from capbench.execution.ray.sandbox import main; "
-    "main(*map(int, sys.argv[1:5]))"
+    "import sys; sys.path[:] = sys.argv[6:]; from capbench.execution.ray.sandbox import main; "
+    "main(*map(int, sys.argv[1:6]))"
 )
+
+Death = tuple[str, float, int, str, str]
+"""A status, the seconds, the round, the error, and the version of the metric that it was in."""
 
 _running: dict[str, "_Sandbox"] = {}
 
 
-def _drain(file: IO[bytes]) -> str:
-    size = file.seek(0, os.SEEK_END)
+def _taken(file: IO[bytes], most: int = -1) -> bytes:
     file.seek(0)
-    text = file.read(_MOST_PRINTED).decode(errors="replace")
-    file.seek(0)
+    content = file.read(most)
+    file.seek(0)  # the sandbox shares this position
     file.truncate()
-    cut = size - _MOST_PRINTED
+    return content
+
+
+def _drain(file: IO[bytes]) -> str:
+    cut = file.seek(0, os.SEEK_END) - _MOST_PRINTED
+    text = _taken(file, _MOST_PRINTED).decode(errors="replace")
     return f"{text}\n[{cut:,} more bytes of output are left out]\n" if cut > 0 else text
 
 
 class _Sandbox:
     def __init__(self, site: dict[str, Any], batch: dict[str, Any]) -> None:
         threads, self._reserved, self._looked = batch["cpus"], batch["memory"], 0.0
-        self._bytes_when_killed, self.has_played = 0, False
+        self._bytes_when_killed = 0
         path = site["path"] or [unpack(site["archive"]), *sys.path]
         environment = {**os.environ, **site["environment"], "PYTHONIOENCODING": "utf-8:replace"}
         environment |= {f"{name}_NUM_THREADS": str(threads) for name in _THREAD_LIMITS}
@@ -93,14 +100,13 @@ class _Sandbox:
         environment[MARK] = os.urandom(8).hex()
         if not batch["gpus"]:  # Ray leaves them all in sight
             environment |= {f"{name}_VISIBLE_DEVICES": "" for name in _GPU_LISTS}
-        self.printed = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
-        self.trace = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
-        self.position = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-        self.position.truncate(16)
+        files = [tempfile.TemporaryFile("a+b", buffering=0) for _ in range(4)]  # noqa: SIM115
+        self.printed, self.trace, self.position, self.outcomes = files
+        self.position.truncate(24)
         ours, theirs = socket.socketpair()
         self._swept, sweepers = socket.socketpair()
         with theirs, sweepers:
-            shared = [each.fileno() for each in (theirs, self.trace, self.position, sweepers)]
+            shared = [theirs.fileno(), *(file.fileno() for file in files[1:]), sweepers.fileno()]
             self.process = subprocess.Popen(
                 [sys.executable, "-u", "-P", "-c", _START, *map(str, shared), *path],
                 stdin=subprocess.DEVNULL,
@@ -116,6 +122,10 @@ class _Sandbox:
     def where(self) -> tuple[int, int]:
         """The seed and the round that it is at."""
         return struct.unpack("2q", os.pread(self.position.fileno(), 16, 0))
+
+    def last_ended(self) -> float:
+        """When its last trial ended, or 0."""
+        return int(struct.unpack("q", os.pread(self.position.fileno(), 8, 16))[0]) / 1e9
 
     def stack(self) -> str:
         """Where it is in the user's code. It goes on unharmed."""
@@ -172,11 +182,10 @@ class _Sandbox:
 
 def run_batch(
     site: dict[str, Any], batch: dict[str, Any], entry: bytes, *data: bytes
-) -> tuple[list[Any], str]:
-    """The first seeds' results and what they printed. The batch ends with a trial that dies.
+) -> tuple[bytes, Death | None, str]:
+    """The first seeds' outcomes, how the next one died if it did, and what they printed.
 
-    A result is an outcome, pickled as a tuple, or for a death (status, seconds, round, error,
-    the version of the metric that it was in). Seeds without a result are to be played again.
+    The outcomes are tuples, pickled one after the other. The other seeds are to be played again.
     """
     _report(batch["status"])
     place = repr((site["id"], batch["cpus"], batch["gpus"], batch["memory"]))
@@ -198,7 +207,7 @@ def run_batch(
         if is_new:
             raise RuntimeError(_why_not(_drain(sandbox.printed)))
     try:
-        results, alive = _watch(sandbox, batch["timeout"] or math.inf, batch["status"])
+        death, alive = _watch(sandbox, batch["timeout"] or math.inf, batch["status"])
     except BaseException:
         sandbox.end()
         raise
@@ -206,7 +215,7 @@ def run_batch(
         sandbox.end()  # Ray gives those to another task as soon as we return
     elif alive:
         _running[key] = sandbox
-    return results, _drain(sandbox.printed)
+    return _taken(sandbox.outcomes), death, _drain(sandbox.printed)
 
 
 def _why_not(printed: str) -> str:
@@ -225,8 +234,8 @@ def _report(key: bytes, seed: int = 0, reached: int = 0, stuck_at: str = "") -> 
         put_status(key, json.dumps([node, seed, reached, time.monotonic(), stuck_at]).encode())
 
 
-def _watch(sandbox: _Sandbox, limit: float, status: bytes) -> tuple[list[Any], bool]:
-    results: list[Any] = []
+def _watch(sandbox: _Sandbox, limit: float, status: bytes) -> tuple[Death | None, bool]:
+    """Follow a batch to its end. Also says whether the sandbox is still of use."""
     start: float | None = None  # of the trial, moved on by the time spent compiling
     paused: float | None = None
     metric = ""
@@ -235,10 +244,14 @@ def _watch(sandbox: _Sandbox, limit: float, status: bytes) -> tuple[list[Any], b
         deadline = math.inf if start is None or paused is not None else start + limit
         kind, now, body = sandbox.receive(min(deadline, time.monotonic() + STATUS_SECONDS))
         if kind == "done":
-            return results, True
+            return None, True
         if kind == "spent":
             sandbox.end()
-            return results, False
+            return None, False
+        ended = sandbox.last_ended()
+        if start is not None and start < ended and (ended <= now or kind == "late"):
+            start, metric = ended, ""  # another trial has begun since
+            deadline = ended + limit if paused is None else math.inf
         position = (0, 0) if start is None else sandbox.where()
         if kind != "late" or position != seen or paused is not None:
             seen, since, stuck_at = position, now, ""
@@ -249,18 +262,17 @@ def _watch(sandbox: _Sandbox, limit: float, status: bytes) -> tuple[list[Any], b
                 _report(status, *position, stuck_at)
         elif kind == "late":
             error = f"passed the time limit of {limit:g} s{sandbox.end(hung=True)}"
-            return [*results, ("timeout", limit, sandbox.where()[1], error, metric)], False
+            if sandbox.last_ended() != ended:  # just in time, so the next is not to blame
+                return None, False
+            return ("timeout", limit, sandbox.where()[1], error, metric), False
         elif kind == "dead":
             reached = 0 if start is None else sandbox.where()[1]
             death = "failed", now - (start or now), reached, sandbox.end(), metric
             # An earlier trial may have left it short of memory. A fresh process will tell.
-            return (results if sandbox.has_played and not metric else [*results, death]), False
+            return (None if ended and not metric else death), False
         elif kind == "pause":
             paused = now
         elif kind == "resume":
             start, paused = start and start + now - (paused or now), None
         else:
-            start, metric = now, body if kind == "started" else ""
-            if kind == "trial":
-                results.append(body)
-                sandbox.has_played = True
+            start, metric = now, body

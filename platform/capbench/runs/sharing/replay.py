@@ -13,6 +13,7 @@ from capbench.common import limits
 from capbench.common.values import Floats
 from capbench.errors import CapbenchError, InputError, nearest
 from capbench.execution.entry import Entry
+from capbench.execution.playing import loading
 from capbench.plugins.versions import surroundings
 from capbench.runs.sharing import bundle, trust
 from capbench.scenario.loading import Overrides, load_file
@@ -118,7 +119,7 @@ def replay(
         raise InputError(f"that trial has no regret. It is {record['status']}: {record['error']}")
     with tempfile.TemporaryDirectory(prefix="capbench-") as folder, surroundings.remembering({}):
         entry = _entry(board, shown, row, Path(folder).resolve(), trusted)
-        with entry.loaded() as loaded, surroundings.random_state_kept():
+        with loading(entry) as loaded, surroundings.random_state_kept():
             first, timeline = loaded.worlds(seed), Timeline(loaded.horizon)
             arms = first.arms if isinstance(first, Instance) else first.problem.arms
             fits = arms * loaded.horizon <= limits.TRACE_VALUES
