@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import sqlalchemy
-from mlflow import MlflowClient
 
 from capbench_tracking.errors import InputError, StoreError
 from capbench_tracking.store import private_api
@@ -100,6 +99,8 @@ def _not_ours(location: Location) -> StoreError:
 
 def new_client(location: Location) -> Any:
     """Call it under `quiet_mlflow`."""
+
+    from mlflow import MlflowClient
 
     client = MlflowClient(location.uri)
     if location.database is not None:
