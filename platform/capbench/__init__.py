@@ -21,7 +21,10 @@ _MODULES = {
     "contracts.environment": ["Environment", "Step"],
     "contracts.kernels": ["Kernels"],
     "contracts.policy": ["Policy", "Problem"],
-    "errors": ["CapbenchError", "InputError", "NotApplicable", "PluginError", "PolicyError"],
+    "errors": [
+        *("CapbenchError", "IllegalAction", "InputError"),
+        *("NotApplicable", "PluginError", "PolicyError"),
+    ],
     "metrics.trace": ["Trace"],
     "plugins.makers": ["PolicyMaker"],
     "simulation.trial": ["Trial"],
@@ -50,6 +53,7 @@ if TYPE_CHECKING:
     from capbench.contracts.policy import Policy as Policy
     from capbench.contracts.policy import Problem as Problem
     from capbench.errors import CapbenchError as CapbenchError
+    from capbench.errors import IllegalAction as IllegalAction
     from capbench.errors import InputError as InputError
     from capbench.errors import NotApplicable as NotApplicable
     from capbench.errors import PluginError as PluginError

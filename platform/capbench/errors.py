@@ -35,6 +35,13 @@ class PolicyError(PluginError):
     """A policy broke its contract, as with an illegal action, or failed `check_policy`."""
 
 
+class IllegalAction(PolicyError):
+    """Raised by an environment's ``step`` for an action that its own rules forbid.
+
+    It fails the policy's trial with its message, and is not the environment's fault.
+    """
+
+
 class NotApplicable(Exception):
     """Raised by a policy's constructor for a problem it cannot play. The trial is skipped."""
 

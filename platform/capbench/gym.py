@@ -25,6 +25,7 @@ from capbench.simulation.simulator import open_bandit
 from capbench.worlds.best_action import scale_down
 
 _SURVEYED_SEEDS = 100
+_LARGEST = 1e37  # of a reward in an observation, which wrappers may cast to float32
 Observation = dict[str, Any]
 
 
@@ -38,22 +39,22 @@ class _BanditEnv(gymnasium.Env[Observation, Ints]):
         set: Mapping[str, Any] | None = None,
         render_mode: None = None,
     ) -> None:
-        if render_mode is not None:
-            raise InputError("this environment draws nothing: leave render_mode out")
+        if render_mode is not None:  # a TypeError, on which Stable-Baselines3 tries without
+            raise TypeError("this environment draws nothing: leave render_mode out")
         self._setting = setting_of(scenario, setting, set)
         self._bandit: Bandit | None = None
         family = self._setting.family
         if isinstance(family, Plugin):  # only its seeds can tell how many plays it may have
             problems = [self._open(seed).problem for seed in range(_SURVEYED_SEEDS)]
-            arms, most = problems[0].arms, max(problem.plays for problem in problems)
+            shape = problems[0].shape
+            most = np.max([problem.groups or [problem.plays] for problem in problems], axis=0)
         else:
-            arms, most = family.arms, family.extreme(max).plays
-        self._arms = arms
-        self.action_space = spaces.MultiDiscrete(np.full(arms, most + 1))
-        largest = np.finfo(np.float64).max / 4
+            shape, most = (family.arms,), np.array([family.extreme(max).plays])
+        self._shape, self.horizon = shape, self._setting.horizon
+        self.action_space = spaces.MultiDiscrete(np.repeat(most + 1, shape[-1]).reshape(shape))
         self.observation_space = spaces.Dict(
-            action=spaces.Box(0, limits.PLAYS, (arms,), np.int64),
-            reward=spaces.Box(-largest, largest, (arms,), np.float64),
+            action=spaces.Box(0, limits.PLAYS, shape, np.int64),
+            reward=spaces.Box(-_LARGEST, _LARGEST, shape, np.float64),
             plays=spaces.Box(0, limits.PLAYS, (1,), np.int64),
         )
 
@@ -66,20 +67,22 @@ class _BanditEnv(gymnasium.Env[Observation, Ints]):
         super().reset(seed=seed)
         seed = int(self.np_random.integers(limits.SEED)) if seed is None else seed
         self._bandit = bandit = self._open(seed)
-        if bandit.problem.arms != self._arms:
-            raise InputError(f"seed {seed} has {bandit.problem.arms} arms, and seed 0 {self._arms}")
-        observation, info = self._seen(bandit, np.zeros(self._arms, np.int64), np.zeros(self._arms))
+        if (shape := bandit.problem.shape) != self._shape:
+            raise InputError(f"seed {seed} has the groups and arms {shape}, seed 0 {self._shape}")
+        observation, info = self._seen(bandit, np.zeros(shape, np.int64), np.zeros(shape))
         return observation, {**info, "problem": vars(bandit.problem).copy(), "seed": seed}
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         bandit = self._bandit
         if bandit is None or bandit.round == bandit.problem.horizon:
             raise CapbenchError("the trial has not begun, or is over: call reset()")
-        plays = whole_numbers(action, self._arms, "the action is")
+        plays = whole_numbers(action, self._shape, "the action is")
         if plays.min() < 0 or plays.max() > limits.PLAYS:
             raise PolicyError(f"the action {plays.tolist()} is not in the action space")
         demand = bandit.info() if isinstance(bandit.world, InstanceWorld) else None
-        scale_down(plays, demand["plays"] if demand else bandit.problem.plays)
+        groups = bandit.problem.groups or [demand["plays"] if demand else bandit.problem.plays]
+        for row, most in zip(plays.reshape(len(groups), -1), groups, strict=True):
+            scale_down(row, most)
         rewards = bandit.step(plays)
         observation, info = self._seen(bandit, plays, rewards)
         net = float(rewards.sum() - bandit.problem.cost * plays.sum())
@@ -90,8 +93,15 @@ class _BanditEnv(gymnasium.Env[Observation, Ints]):
     ) -> tuple[Observation, dict[str, Any]]:
         news = (bandit.info() if bandit.round < bandit.problem.horizon else None) or {}
         plays = news.get("plays") if isinstance(news.get("plays"), int) else bandit.problem.plays
+        reward = reward.clip(-_LARGEST, _LARGEST)
         observation = {"action": action, "reward": reward, "plays": np.array([plays], np.int64)}
-        return observation, {"regret": bandit.regret, "news": news}
+        return observation, {"regret": bandit.regret, "value": bandit.value, "news": news}
 
 
-gymnasium.register("capbench/Bandit-v0", "capbench.gym:_BanditEnv")
+def _make(**arguments: Any) -> gymnasium.Env[Observation, Ints]:
+    """Other wrappers learn the horizon from a `TimeLimit`."""
+    environment = _BanditEnv(**arguments)
+    return gymnasium.wrappers.TimeLimit(environment, environment.horizon)
+
+
+gymnasium.register("capbench/Bandit-v0", "capbench.gym:_make")

@@ -58,12 +58,17 @@ def test_bundled_plugins_keep_their_versions():
         assert pinned_part(now, then) == then
 
 
+# Each takes all that it took. `None` is the scenario's objective, which was always regret.
+NEW_DEFAULTS = {("Step", "best_value"): "None", ("load", "metric"): "None"}
+
+
 def test_public_names_keep_their_parameters(pins):
     now = observed.signatures()
     assert not pins["signatures"].keys() - now.keys()
     for name, then in pins["signatures"].items():
         if then is None:
             continue
+        then = [[n, kind, NEW_DEFAULTS.get((name, n), default)] for n, kind, default in then]
         assert [parameter for parameter in now[name] if parameter in then] == then, name
         added = [parameter for parameter in now[name] if parameter not in then]
         assert all(kind == "KEYWORD_ONLY" and value != "required" for _, kind, value in added), name
@@ -75,7 +80,7 @@ def test_commands_keep_their_flags(pins):
         for flag, then in flags.items():
             now, where = commands[command][flag], (command, flag)
             assert now["takes a value"] == then["takes a value"], where
-            assert now["default"] == then["default"], where
+            assert now["default"] == ("None" if flag == "--metric" else then["default"]), where
             assert then["required"] or not now["required"], where
             assert now["repeats"] or not then["repeats"], where
             assert not now["choices"] or {*now["choices"]} >= {*then["choices"]} != set(), where

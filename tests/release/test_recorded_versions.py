@@ -25,7 +25,10 @@ INNER = [policy for policy in observed.POLICIES if policy != "restart"]
 
 def numbers(kind, name):
     if kind is ENVIRONMENT:
-        return [observed.measured(p, name, 300, s) for p in ("uniform", "orch") for s in (0, 1)]
+        players = ["priority-ucb"] if name == "priorities" else ["uniform", "orch"]
+        return [observed.measured(p, name, 300, s) for p in players for s in (0, 1)]
+    if world := observed.NEW_POLICIES.get(name):
+        return [observed.measured(name, world, 300, seed) for seed in (0, 1)]
     instance = capbench.Instance(capacity=[3, 5, 2], utility=[3, 2, 1], plays=12, sigma=0.5)
     if kind is METRIC:
         with registry.find(name, kind=kind).loaded() as metric:

@@ -9,7 +9,7 @@ from capbench import Instance
 
 LITERATURE = ["pc-capul", "pc-capul-old", "act-inf-cap", "orch", "mp-se-sa", "etc-ucb"]
 ADAPTIVE = ["adaptive-cap-ts", "adaptive-curve-ts", "aimd", "vegas", "gradient2"]
-BUILT_INS = [*LITERATURE, *ADAPTIVE, "cap-ts", "curve-ts", "uniform"]
+BUILT_INS = [*LITERATURE, *ADAPTIVE, "cap-ts", "curve-ts", "selfish-ucb", "uniform"]
 
 
 @st.composite

@@ -55,6 +55,9 @@ def _instances():
     yield "changing curves", {"curves": curves, "plays": 14, **rest, "changes": changes}
 
 
+NEW_POLICIES = {"priority-ucb": "priorities", "selfish-ucb": "players"}  # each with its world
+
+
 def measured(policy, instance, horizon, seed, params=None):
     try:
         trial = capbench.simulate(policy, instance, horizon=horizon, seed=seed, params=params)

@@ -50,6 +50,7 @@ class Measure:
 
 
 REGRET = Measure("regret", "reward", lambda t: t["regret"])
+VALUE = Measure("value", "reward", lambda t: t["total_value"], better="higher")
 MEASURES = (
     REGRET,
     Measure(
@@ -70,22 +71,28 @@ MEASURES = (
     Measure(
         "optimal_from",
         "rounds",
-        lambda t: t["last_miss"] + 1 if t["last_miss"] < t["round"] else None,
+        lambda t: t["last_miss"] + 1 if t["has_best"] and t["last_miss"] < t["round"] else None,
         kind=int,
         over_seeds="median",
     ),
     Measure("wrong_capacities", "arms", lambda t: t["wrong"] if t["is_judged"] else None, int),
-    Measure("best_value", "reward a round", lambda t: t["best_value"], better=None),
+    Measure(
+        "best_value",
+        "reward a round",
+        lambda t: t["best_value"] if t["has_best"] else None,
+        better=None,
+    ),
     Measure("seconds", "seconds", lambda t: t["seconds"]),
     Measure(
         "recovery_time",
         "rounds",
-        lambda t: t["recovering"] / t["episodes"] if t["episodes"] else None,
+        lambda t: t["recovering"] / t["episodes"] if t["episodes"] and t["has_best"] else None,
         over_seeds="mean of those that have it",
         heading="recovery",
         meaning="After an arm changes, the rounds up to the next change whose value is below 99% "
         "of the best: the mean over changes and trials.",
     ),
+    VALUE,
 )
 SUMMARISED = [measure for measure in MEASURES if measure.better and measure is not REGRET]
 """Those that have one figure on a leaderboard. Regret has several."""
@@ -103,5 +110,12 @@ def _row(first: str, *rest: str) -> np.dtype[Any]:
 
 
 # The rows of a trial's two tables. NaN stands for empty.
-ROUND_ROW = _row("round", "regret", "lower", "upper", "best_total", "changed_at")
+ROUND_ROW = _row("round", "regret", "lower", "upper", "best_total", "changed_at", "value")
 ARM_ROW = _row("arm", "capacity", "utility", "best_plays", "lower", "upper", "convergence_time")
+
+
+def result_of(trials: Any) -> Any:
+    """What tells one play of a trial from another: its regret, or without one its value."""
+    if isinstance(trials, Mapping):
+        return trials.get("value") if trials.get("regret") is None else trials["regret"]
+    return trials["regret"].fillna(trials["value"])

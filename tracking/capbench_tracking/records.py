@@ -7,7 +7,7 @@ import hashlib
 import json
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cache, cached_property
 from typing import Any, Self
 
@@ -114,6 +114,7 @@ class PolicyRecord:
     flag: str = ""  # what `--policy` takes to run it under this label
     # As a scenario among the files of its entry would list it.
     item: dict[str, Any] = field(default_factory=dict)
+    settings: list[str] = field(default_factory=list)  # the ids of those it plays; empty for all
 
     def is_one_policy_with(self, other: "PolicyRecord") -> bool:
         return (
@@ -171,7 +172,7 @@ class _Stored:
 
 @dataclass(frozen=True, kw_only=True)
 class Request(_Stored):
-    """One run of one scenario. Every policy is asked for on every setting."""
+    """One run of one scenario."""
 
     scenario: str
     description: str
@@ -193,6 +194,23 @@ class Request(_Stored):
     changed: list[str] = field(default_factory=list)
     # By setting id, what its environment and metrics made of a fixed policy.
     probes: dict[str, Readings] = field(default_factory=dict)
+    objective: str = ""  # the column that ranks it; by default regret, or without that value
+    better: str = ""  # which way, where the scenario says
+
+    def policies_on(self, setting_id: str) -> list[PolicyRecord]:
+        return [each for each in self.policies if setting_id in (each.settings or [setting_id])]
+
+    def measure(self, name: str) -> Measure:
+        """A column by its name. An environment's measure may leave out `metrics.`."""
+        known = measures_of(self.metrics)
+        # A diagnostic, or a measure that we know nothing of, is taken to be better when lower.
+        measure, objective = (
+            known.get(each) or Measure(each if "." in each else f"metrics.{each}")
+            for each in (name, self.objective)
+        )
+        if measure.column == objective.column and self.better not in ("", measure.better):
+            return replace(measure, better="higher" if self.better == "higher" else "lower")
+        return measure
 
     @cached_property
     def versions(self) -> set[tuple[str, str]]:
@@ -221,8 +239,9 @@ class Candidate(_Stored):
 
     version: str
     params: dict[str, Any]  # those that were searched; empty for the defaults
-    # Its mean on each setting; None where it was skipped.
+    # The mean of `metric` on each setting; None where it was skipped.
     regrets: list[float | None] = field(default_factory=list)
+    metric: str = "regret"
     wrong_capacities: float | None = None
     slowest: float = 0.0  # the seconds of its longest trial
     error: str = ""  # why it lost without a score

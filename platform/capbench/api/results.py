@@ -154,7 +154,7 @@ def load(
     seeds: Seeds | None = None,
     all: bool = False,
     latest: bool = False,
-    metric: str = "regret",
+    metric: str | None = None,
     tracking_uri: str | Path | None = None,
     project: str | None = None,
 ) -> Results:
@@ -166,7 +166,7 @@ def load(
         seeds: show these seeds instead of those of your latest request.
         all: add every other setting and version, and the rows that you have forgotten.
         latest: show only the policies of your latest request.
-        metric: the column to rank, compare and plot by.
+        metric: the column to rank, compare and plot by; by default the scenario's ``objective``.
         tracking_uri: the store; by default ``MLFLOW_TRACKING_URI``, else ``./capbench-results``.
         project: by default ``CAPBENCH_PROJECT``.
 

@@ -126,6 +126,8 @@ def tune(
     budget: int = search_options.BUDGET,
     tuning_seeds: Seeds = search_options.SEEDS,
     output: str | Path | None = None,
+    metric: str | None = None,
+    per_setting: bool = False,
     policies: Named | Sequence[Named] = (),
     only: bool = False,
     seeds: Seeds | None = None,
@@ -149,6 +151,8 @@ def tune(
         budget: the candidates for each policy, its defaults among them.
         tuning_seeds: a count, a list or a range of seeds that the scenario does not have.
         output: a file to write the scenario with the winners to.
+        metric: the column to tune for; by default the scenario's ``objective``.
+        per_setting: search on each setting apart, in place of one winner for all.
 
     The other arguments, and the errors, are those of `run`.
     """
@@ -157,7 +161,9 @@ def tune(
 
     loaded, options = prepared(scenario, locals())
     path = Path(output) if output else None
-    agreed = search_options.search_options_of(loaded, budget, tuning_seeds, path)
+    agreed = search_options.search_options_of(
+        loaded, budget, tuning_seeds, path, metric, per_setting
+    )
 
     def keep(winners: search_options.Winners) -> None:
         if path:

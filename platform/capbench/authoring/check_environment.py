@@ -1,9 +1,11 @@
 """Checking that an environment keeps its contract: one function for each rule."""
 
 import copy
+import itertools
 import pickle
 import random
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from types import ModuleType
 from typing import Any
 
@@ -14,8 +16,8 @@ from capbench.authoring.findings import Finding, global_random_state, insist
 from capbench.common import limits
 from capbench.common.values import whole
 from capbench.compiling.jit import Mode, running
-from capbench.contracts.policy import Policy
-from capbench.errors import PluginError
+from capbench.contracts.policy import Policy, Problem
+from capbench.errors import IllegalAction, PluginError
 from capbench.plugins.kinds import ENVIRONMENT
 from capbench.plugins.parameters import maker
 from capbench.plugins.versions.surroundings import random_state_kept
@@ -23,19 +25,42 @@ from capbench.simulation.failures import described
 from capbench.simulation.simulator import run_trial, worlds_of
 from capbench.worlds.instance import Instance
 
-_Way = Callable[[Policy], Any]
+_Way = Callable[[int, int, np.random.Generator], Any]
+"""Gives one row of an action, from the arms and that row's plays."""
 _WAYS: dict[str, _Way] = {
-    "an even split": lambda p: [p.problem.plays // p.problem.arms] * p.problem.arms,
-    "no plays": lambda p: [0] * p.problem.arms,
-    "all plays on one arm": lambda p: [p.problem.plays] + [0] * (p.problem.arms - 1),
-    "random actions": lambda p: p.rng.multinomial(
-        p.rng.integers(p.problem.plays + 1), p.rng.dirichlet(np.ones(p.problem.arms))
+    "an even split": lambda arms, plays, rng: (plays + np.arange(arms)[::-1]) // arms,
+    "no plays": lambda arms, plays, rng: [0] * arms,
+    "all plays on one arm": lambda arms, plays, rng: [plays] + [0] * (arms - 1),
+    "all plays at random": lambda arms, plays, rng: rng.multinomial(plays, [1 / arms] * arms),
+    "random actions": lambda arms, plays, rng: rng.multinomial(
+        rng.integers(plays + 1), rng.dirichlet(np.ones(arms))
     ),
 }
 
 
-class _RecordingPolicy(Policy):
-    """Plays one trial in one way, and keeps all that came of it."""
+class _Player(Policy):
+    """Plays in one way, and adds all that it sees to a list."""
+
+    def __init__(self, way: _Way, seen: list[Any], problem: Problem, rng: Any) -> None:
+        super().__init__(problem, rng)
+        self._way, self._seen, self.grouped = way, seen, problem.groups is not None
+        seen.append(repr(problem))
+
+    def select(self) -> Any:
+        problem = self.problem
+        rows = [self._way(problem.arms, n, self.rng) for n in problem.groups or [problem.plays]]
+        return rows if self.grouped else rows[0]
+
+    def observe(self, info: Mapping[str, Any]) -> None:
+        with np.printoptions(floatmode="unique", threshold=limits.ARMS):
+            self._seen.append(repr(info))
+
+    def update(self, action: Any, reward: Any) -> None:
+        self._seen.append(reward.tobytes())
+
+
+class _Recording:
+    """One trial that is played in one way, and all that came of it."""
 
     def __init__(
         self, found: Any, params: Mapping[str, Any], horizon: int, seed: int, way: _Way
@@ -45,24 +70,11 @@ class _RecordingPolicy(Policy):
             self.world = maker(ENVIRONMENT, found, copy.deepcopy(params))(rng, horizon)
             return self.world
 
-        def enter(problem: Any, rng: np.random.Generator) -> Policy:
-            self.problem, self.rng = problem, rng
-            return self
-
-        self._way, self._seen = way, list[Any]()
-        trial = run_trial(enter, worlds_of(found, make, horizon), horizon, seed)
-        self.seconds = trial.seconds
-        self.story = self.problem, trial.regret, trial.best_value, self._seen
-
-    def select(self) -> Any:
-        return self._way(self)
-
-    def observe(self, info: Mapping[str, Any]) -> None:
-        with np.printoptions(floatmode="unique", threshold=limits.ARMS):
-            self._seen.append(repr(info))
-
-    def update(self, action: Any, reward: Any) -> None:
-        self._seen.append(reward.tobytes())
+        seen: list[Any] = []
+        self.trial = run_trial(
+            partial(_Player, way, seen), worlds_of(found, make, horizon), horizon, seed
+        )
+        self.story = {**self.trial.measures, "seconds": 0}, seen
 
     @property
     def drawn(self) -> str:
@@ -85,7 +97,7 @@ def _states(value: Any, seen: set[int]) -> Iterator[Any]:
             yield from _states(item, seen)
 
 
-def _same_for_all_seeds(one: _RecordingPolicy, other: _RecordingPolicy) -> str | None:
+def _same_for_all_seeds(one: _Recording, other: _Recording) -> str | None:
     """A world without chance may be the same for all seeds, but not one that draws."""
     if one.story != other.story or not list(_states(one.world, {id(one.handed)})):
         return None
@@ -95,9 +107,7 @@ def _same_for_all_seeds(one: _RecordingPolicy, other: _RecordingPolicy) -> str |
     )
 
 
-def _other_randomness(
-    first: _RecordingPolicy, again: _RecordingPolicy, state_before: object
-) -> str | None:
+def _other_randomness(first: _Recording, again: _Recording, state_before: object) -> str | None:
     if first.story != again.story:
         cause = "two trials with one seed and the same actions differed"
     elif state_before != global_random_state():
@@ -107,7 +117,7 @@ def _other_randomness(
     return f"{cause}. Draw only from the `rng` that it gets, and keep no state in the module"
 
 
-def _noise_by_action(testers: Mapping[str, _RecordingPolicy]) -> str | None:
+def _noise_by_action(testers: Mapping[str, _Recording]) -> str | None:
     (usual, first), *others = testers.items()
     for way, tester in others:
         if tester.drawn != first.drawn:
@@ -120,19 +130,24 @@ def _noise_by_action(testers: Mapping[str, _RecordingPolicy]) -> str | None:
 
 
 def _examined(found: Any, params: Mapping[str, Any], horizon: int) -> list[Finding]:
-    state, by_seed = global_random_state(), {seed: dict[str, _RecordingPolicy]() for seed in (0, 1)}
+    state, by_seed = global_random_state(), {seed: dict[str, _Recording]() for seed in (0, 1)}
+    name = refusal = ""
     try:
-        for seed, testers in by_seed.items():
-            for name, way in _WAYS.items():
+        for (seed, testers), (name, way) in itertools.product(by_seed.items(), _WAYS.items()):
+            try:
                 with running(Mode.CHECKED):
-                    testers[name] = _RecordingPolicy(found, params, horizon, seed, way)
-        again = _RecordingPolicy(found, params, horizon, 0, way)
+                    testers[name] = _Recording(found, params, horizon, seed, way)
+            except IllegalAction as error:  # its rules may forbid this way
+                refusal = str(error)
+        if not (legal := [name for name in by_seed[0] if name in by_seed[1]]):
+            return [Finding("steps", False, f"it refused every way to play that we try: {refusal}")]
+        again = _Recording(found, params, horizon, 0, _WAYS[name := legal[-1]])
     except (Exception, SystemExit) as error:
         return [Finding("steps", False, f"with {name}, {described(error, None)}")]
-    each = again.seconds / horizon
+    each = again.trial.seconds / horizon
     faults = {
         "seed": _other_randomness(by_seed[0][name], again, state)
-        or _same_for_all_seeds(*(testers["an even split"] for testers in by_seed.values()))
+        or _same_for_all_seeds(*(testers[legal[0]] for testers in by_seed.values()))
     }
     if not faults["seed"]:
         faults["noise"] = _noise_by_action(by_seed[0]) or _noise_by_action(by_seed[1])
@@ -143,7 +158,7 @@ def _examined(found: Any, params: Mapping[str, Any], horizon: int) -> list[Findi
         "noise": "policies that act differently meet the same noise",
         "time": "it gives an Instance, which runs in the compiled loop"
         if compiled
-        else f"{each * 1e6:,.0f} µs a round with K = {again.problem.arms}",
+        else f"{each * 1e6:,.0f} µs a round with K = {len(again.trial.arms['arm'])}",
     }
     return [Finding(n, not faults.get(n), faults.get(n) or ok) for n, ok in passes.items()]
 

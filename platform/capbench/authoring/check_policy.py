@@ -3,37 +3,41 @@
 import copy
 import random
 from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from capbench.api.direct import opened
+from capbench.api.direct import opened, opened_worlds, world_of
 from capbench.authoring.findings import Finding, global_random_state, insist
 from capbench.compiling.jit import Mode, running
 from capbench.contracts.policy import Policy, Problem
-from capbench.errors import NotApplicable, PolicyError
+from capbench.errors import InputError, NotApplicable, PolicyError
 from capbench.plugins.kinds import POLICY
 from capbench.plugins.parameters import maker, signature
 from capbench.plugins.versions.surroundings import random_state_kept
+from capbench.scenario.loading import Overrides, load_all
 from capbench.simulation.checking import checked_bounds
 from capbench.simulation.failures import described
-from capbench.simulation.simulator import Maker, run_trial
+from capbench.simulation.players import Maker
+from capbench.simulation.simulator import Worlds, run_trial
 from capbench.worlds.instance import Instance
+
+_ROUNDS = 1000  # of a trial in an environment
+_MOST_ROUNDS = 5000  # that are played of a scenario's horizon
 
 
 class Corner(NamedTuple):
     name: str
-    instance: Instance
+    worlds: Worlds
     horizon: int
-
-    @property
-    def problem(self) -> Problem:
-        return self.instance.problem(self.horizon)
 
 
 def _corner(name: str, horizon: int = 200, **changes: Any) -> Corner:
     usual = {"capacity": [3, 2, 4], "utility": [4.0, 2.0, 1.0], "plays": 11}
-    return Corner(name, Instance(**{**usual, "cost": 0.1, "sigma": 0.5, **changes}), horizon)
+    instance = Instance(**{**usual, "cost": 0.1, "sigma": 0.5, **changes})
+    return Corner(name, lambda seed: instance, horizon)
 
 
 # Instances at the edges of the model, where policies tend to break.
@@ -75,15 +79,11 @@ CORNERS = (
 class _RecordingPolicy(Policy):
     """Plays a policy to the horizon whatever it promises, and keeps all that it said."""
 
-    def __init__(self, make: Maker, corner: Corner, seed: int) -> None:
-        def watched(problem: Problem, rng: np.random.Generator) -> Policy:
-            self.problem, self._policy = problem, make(problem, rng)
-            return self
-
+    def __init__(self, policy: Policy, problem: Problem) -> None:
+        self.problem, self._policy, self.grouped = problem, policy, policy.grouped
         self.promises: list[bool] = []
         self.actions: list[list[int]] = []
         self.bounds: list[Any] = []
-        self.trial = run_trial(watched, corner.instance, corner.horizon, seed)
 
     def select(self) -> Any:
         self.promises.append(self._policy.settled)
@@ -100,6 +100,18 @@ class _RecordingPolicy(Policy):
 
     def diagnostics(self) -> Mapping[str, float]:
         return self._policy.diagnostics()
+
+
+def _recorded(make: Maker, corner: Corner, seed: int, seen: list[_RecordingPolicy]) -> None:
+    """Play a trial, and add its policy to `seen`, or each of its players."""
+
+    def recording(problem: Problem, rng: np.random.Generator) -> Policy:
+        seen.append(_RecordingPolicy(make(problem, rng), problem))
+        return seen[-1]
+
+    recording.func = getattr(make, "func", None)  # type: ignore[attr-defined]
+    with running(Mode.CHECKED):
+        run_trial(recording, corner.worlds, corner.horizon, seed, rounds=_MOST_ROUNDS)
 
 
 def _broken_promise(seen: _RecordingPolicy) -> str | None:
@@ -126,8 +138,8 @@ def _malformed_bounds(seen: _RecordingPolicy) -> str | None:
     return None
 
 
-def _other_randomness(repeats: list[_RecordingPolicy], state_before: object) -> str | None:
-    if any(seen.actions != repeats[0].actions for seen in repeats):
+def _other_randomness(repeats: list[list[_RecordingPolicy]], state_before: object) -> str | None:
+    if len({repr([seen.actions for seen in players]) for players in repeats}) > 1:
         cause = "two trials with one seed played different actions"
     elif state_before != global_random_state():
         cause = "it drew from, or seeded, a global random generator"
@@ -144,48 +156,54 @@ def _corners(params: Mapping[str, Any]) -> Iterator[Corner]:
     yield from CORNERS
     for arms in {len(value) for value in params.values() if isinstance(value, list | tuple)} - {0}:
         instance = Instance(capacity=[3] * arms, utility=[2.0] * arms, plays=10**5, sigma=0.5)
-        yield Corner("as many arms as a parameter lists", instance, 50)
+        yield Corner(
+            "as many arms as a parameter lists", partial(lambda same, seed: same, instance), 50
+        )
 
 
-def _examined(policy: type[Policy], params: Mapping[str, Any]) -> list[Finding]:
+def _examined(
+    policy: type[Policy], params: Mapping[str, Any], corners: list[Corner]
+) -> list[Finding]:
     def make(problem: Problem, rng: np.random.Generator) -> Policy:
+        problems.append(problem)
         made: Policy = maker(POLICY, policy, copy.deepcopy(params))(problem, rng)
         return made
 
-    corners, seconds, faults = list(_corners(params)), {}, dict[str, str]()
+    make.func = policy  # type: ignore[attr-defined]
+    seconds, faults, why = {}, dict[str, str](), ""
     for corner in corners:
         np.random.random(), random.random()  # away from any state that seeding would restore
-        state, found = global_random_state(), {}
+        state, found, problems = global_random_state(), {}, list[Problem]()
         try:
-            with running(Mode.CHECKED):
-                first, again, other, last = (
-                    _RecordingPolicy(make, corner, s) for s in (0, 0, 1, 0)
-                )
+            first, again, other, last = trials = [list[_RecordingPolicy]() for _ in range(4)]
+            for seed, seen in zip((0, 0, 1, 0), trials, strict=True):
+                _recorded(make, corner, seed, seen)
             found["seed"] = _other_randomness([first, again, last], state)
-            found["bounds"] = _malformed_bounds(first) or _malformed_bounds(other)
-            found["settled"] = _broken_promise(first) or _broken_promise(other)
-            trial = (
-                first.trial
-                if found["bounds"]
-                else run_trial(make, corner.instance, corner.horizon, 0)
-            )
-            seconds[corner.name] = corner.instance.arms, trial.seconds / corner.horizon
-        except NotApplicable:
-            pass
+            found["bounds"] = next(filter(None, map(_malformed_bounds, first + other)), None)
+            found["settled"] = next(filter(None, map(_broken_promise, first + other)), None)
+            rounds = len(first[0].actions)
+            took = 0 if found["bounds"] else run_trial(make, *corner[1:], 0, rounds=rounds).seconds
+            seconds[corner.name] = problems[0].arms, took / rounds
+        except NotApplicable as reason:
+            why = str(reason)
         except (Exception, SystemExit) as error:
             found["actions"] = (
                 f"{described(error, policy)}\nMake it play this case, or raise "
                 "capbench.NotApplicable in the constructor to skip such problems"
             )
-        where = f"with {corner.name} ({corner.problem})"
+        where = f"with {corner.name}" + "".join(f" ({problem})" for problem in problems[:1])
         faults = {check: f"{where}, {fault}" for check, fault in found.items() if fault} | faults
     if not seconds:
-        declined = "it declined every instance. Raise NotApplicable only where it cannot play"
+        declined = (
+            f"it declined every instance ({why}). Raise NotApplicable only where it cannot play, "
+            "or name its own world with --environment or --scenario"
+        )
         return [Finding("actions", False, faults.get("actions", declined))]
     arms, each = max(seconds.values(), key=lambda timed: timed[0])
     rest = ", and it declines the rest" if len(seconds) < len(corners) else ""
+    kind = "corner instances" if corners[0] is CORNERS[0] else "settings"
     passes = {
-        "actions": f"legal on {len(seconds)} of {len(corners)} corner instances{rest}",
+        "actions": f"legal on {len(seconds)} of {len(corners)} {kind}{rest}",
         "seed": "the same seed gives the same actions",
         "bounds": "well formed wherever it reports any",
         "settled": "its action never changed once it was settled",
@@ -194,20 +212,46 @@ def _examined(policy: type[Policy], params: Mapping[str, Any]) -> list[Finding]:
     return [Finding(name, name not in faults, faults.get(name, ok)) for name, ok in passes.items()]
 
 
-def findings(policy: str | type[Policy], params: Mapping[str, Any] | None) -> list[Finding]:
+def findings(
+    policy: str | type[Policy], params: Mapping[str, Any] | None, environment: Any, scenario: Any
+) -> list[Finding]:
     """The verdict of every check. The caller's global random generators are left as they were."""
-    with opened(POLICY, policy, params) as (found, given), random_state_kept():
-        return _examined(found, signature(POLICY, found).checked(given))
+    if environment is not None and scenario is not None:
+        raise InputError("give an environment or a scenario, not both")
+    with ExitStack() as stack:
+        found, given = stack.enter_context(opened(POLICY, policy, params))
+        stack.enter_context(random_state_kept())
+        given = signature(POLICY, found).checked(given)
+        if found.grouped is True and environment is None and scenario is None:
+            environment = "priorities"  # the corners have no groups
+        corners = list(_corners(given))
+        if environment is not None:
+            worlds = stack.enter_context(opened_worlds(environment, _ROUNDS))
+            corners = [Corner(f"the environment {environment}", worlds, _ROUNDS)]
+        elif scenario is not None:
+            corners = [
+                Corner(f"the setting {setting.name}", partial(world_of, setting), setting.horizon)
+                for each in load_all([scenario], Overrides(no_policies=True))
+                for setting in each.settings
+            ]
+        return _examined(found, given, corners)
 
 
-def check_policy(policy: str | type[Policy], *, params: Mapping[str, Any] | None = None) -> None:
+def check_policy(
+    policy: str | type[Policy],
+    *,
+    params: Mapping[str, Any] | None = None,
+    environment: Any = None,
+    scenario: Any = None,
+) -> None:
     """Check a policy as ``capbench check-policy`` does; made to be called from a test.
 
     It must play legally on corner instances, give the same actions for the same seed, report
-    well-formed bounds, and keep its action once it is settled.
+    well-formed bounds, and keep its action once it is settled. With an `environment` or a
+    `scenario`, it plays those in place of the corners.
 
     Raises:
         PolicyError: listing each failure and what to change.
     """
     __tracebackhide__ = True
-    insist(findings(policy, params), PolicyError)
+    insist(findings(policy, params, environment, scenario), PolicyError)

@@ -15,6 +15,7 @@ Stored = Annotated[
 SEEDS = Option(None, metavar="S", help="A count (20), a range (1000..1199) or a list (3,5,8).")
 ALL = Option(False, "--all", help="Add every other setting, version and forgotten row.")
 PIP = Option(None, metavar="REQUIREMENT", help="Install this for the job. Repeatable.")
+METRIC = Option(None, metavar="COLUMN", help="Rank by this. Default: the scenario's objective.")
 _URI = "The store. Default: MLFLOW_TRACKING_URI, else ./capbench-results, or for a job the head's."
 _POLICY = "Add NAME, FILE.py[:Class] or module:Class, then (key=value), then ' as LABEL'."
 
@@ -57,4 +58,4 @@ class BoardFlags(StoreFlags):
 
 @dataclass
 class RankingFlags(BoardFlags):
-    metric: str = Option("regret", metavar="COLUMN", help="Rank by this measured column.")
+    metric: str | None = METRIC

@@ -69,11 +69,13 @@ def _check(findings: Callable[..., list[Any]], *arguments: Any) -> None:
 @command
 def check_policy(
     policy: str = typer.Argument(metavar="P", help="NAME, FILE.py[:Class] or module:Class."),
+    environment: str | None = typer.Option(None, metavar="E", help="Check it in this world."),
+    scenario: str | None = typer.Option(None, metavar="S", help="Check it on these settings."),
 ) -> None:
     """Check that a policy keeps its contract."""
     from capbench.authoring.check_policy import findings
 
-    _check(findings, policy, None)
+    _check(findings, policy, None, environment, scenario)
 
 
 @command

@@ -12,7 +12,7 @@ import typer
 from typer import Argument, Option
 
 from capbench.cli.commands import command
-from capbench.cli.flags import PIP, RunFlags, Scenarios
+from capbench.cli.flags import METRIC, PIP, RunFlags, Scenarios
 from capbench.errors import InputError
 from capbench_tracking.errors import check_known
 
@@ -53,6 +53,8 @@ def tune(
         None, metavar="A", help="A cluster: HOST:PORT, or its dashboard's URL for a job."
     ),
     pip: list[str] | None = PIP,
+    metric: str | None = METRIC,
+    per_setting: bool = Option(False, "--per-setting", help="Search on each setting apart."),
 ) -> None:
     """Search each policy's parameters, and run the scenario with the winners."""
     from capbench.api.running import prepared
@@ -66,7 +68,9 @@ def tune(
     if pip and not is_job:
         raise InputError("--pip is for a job: give the dashboard's URL as --address")
     loaded, options = prepared(scenario, {**vars(flags), "address": None if is_job else address})
-    agreed = search_options.search_options_of(loaded, budget, tuning_seeds, output)
+    agreed = search_options.search_options_of(
+        loaded, budget, tuning_seeds, output, metric, per_setting
+    )
 
     def announce(winners: search_options.Winners) -> None:
         search_options.write(search_options.with_winners(loaded[0], agreed, winners), output)

@@ -35,7 +35,8 @@ def replay(
     results = capbench.load(scenario, all=all, **vars(flags))
     trial = results.replay(policy, seed=seed, setting=setting, trust=trust)
     output.write_bytes(rendered(trial.plot(), output.suffix.lower()[1:]))
-    print(f"The regret is {trial.regret:,.10g}, as stored. Wrote {output}.")
+    column = "value" if trial.regret is None else "regret"
+    print(f"The {column} is {trial.measures[column]:,.10g}, as stored. Wrote {output}.")
 
 
 @command

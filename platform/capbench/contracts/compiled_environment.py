@@ -61,13 +61,9 @@ class CompiledEnvironment(Environment):
 
     def step(self, action: Ints) -> Step:
         if self._stepping is None:
-            arms = self.problem.arms
-            self._room = (
-                np.zeros(arms, np.int64),
-                np.zeros(arms),
-                np.zeros(3),
-                np.zeros(1, np.int64),
-            )
+            shape = self.problem.shape
+            passed = np.zeros(shape, np.int64), np.zeros(shape)
+            self._room = *passed, np.zeros(3), np.zeros(1, np.int64)
             self._stepping = self._bound_to(*self._room)
         plays, reward, values, _ = self._room
         plays[:] = action
@@ -76,7 +72,7 @@ class CompiledEnvironment(Environment):
         return Step(
             reward=reward.copy(),
             value=value,
-            best_value=best_value,
+            best_value=None if math.isnan(best_value) else best_value,
             info=self._info_now(),
             regret=None if math.isnan(regret) else regret,
             action=plays.copy(),

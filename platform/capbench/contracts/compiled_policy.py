@@ -56,9 +56,9 @@ def _numbers(info: Mapping[str, Any]) -> dict[str, Any]:
 class _Stepping:
     """What a policy needs to be called from Python. A copy of it is None, and is made again."""
 
-    def __init__(self, kernels: Kernels, state: Any, arms: int) -> None:
-        self.action, self.lower, self.upper = np.zeros((3, arms), np.int64)
-        self.reward, self.mode = np.zeros(arms), MODE.get()
+    def __init__(self, kernels: Kernels, state: Any, shape: tuple[int, ...]) -> None:
+        self.lower, self.upper = np.zeros((2, shape[-1]), np.int64)
+        self.action, self.reward, self.mode = np.zeros(shape, np.int64), np.zeros(shape), MODE.get()
         given = state, self.action, self.reward, self.lower, self.upper
         self._binding = Binding(policy_program(kernels), given)
         self.run, self.kernels, self._state = self._binding.run, kernels, state
@@ -126,7 +126,7 @@ class CompiledPolicy(Policy):
 
     def _stepper(self) -> _Stepping:
         if self._stepping is None or self._stepping.mode is not MODE.get():
-            self._stepping = _Stepping(*self._parts(), self.problem.arms)
+            self._stepping = _Stepping(*self._parts(), self.problem.shape)
         return self._stepping
 
     def _plan(self) -> Ints:
@@ -165,18 +165,19 @@ class CompiledPolicy(Policy):
         return self._plan().copy()
 
     def update(self, action: ArrayLike, reward: ArrayLike) -> None:
-        arms, most = self.problem.arms, self.problem.plays
+        shape, most = self.problem.shape, self.problem.plays
         given, rewards = np.asarray(action), np.asarray(reward, np.float64)
-        if given.shape != (arms,) or rewards.shape != (arms,):
+        if given.shape != shape or rewards.shape != shape:
+            arms = " × ".join(map(str, shape))
             raise InputError(
                 f"update() needs {arms} plays and {arms} rewards, "
                 f"not shapes {given.shape} and {rewards.shape}"
             )
         # On a few numbers, Python's own functions are several times as fast as NumPy's.
-        plays, is_whole = given.tolist(), given.dtype.kind in "iu" or not (given % 1).any()
+        plays, is_whole = given.ravel().tolist(), given.dtype.kind in "iu" or not (given % 1).any()
         if not (is_whole and min(plays) >= 0 and max(plays) <= most):
             raise InputError(f"update() needs whole plays from 0 to {most}, not {plays}")
-        if not math.isfinite(sum(rewards.tolist())):
+        if not math.isfinite(sum(rewards.ravel().tolist())):
             self._check_missing(rewards)
         self._plan()
         if not self._is_final:

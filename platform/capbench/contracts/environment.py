@@ -20,9 +20,10 @@ class Step:
     """What came of one round.
 
     Attributes:
-        reward: what the policy sees: one number an arm.
+        reward: what the policy sees: a number for each of the action's.
         value: the action's expected value, net of cost.
         best_value: the same for the best action. The round's regret is the difference.
+            Leave it out in every round if you cannot work it out. Regret is then empty.
         info: what the policy's ``observe`` gets before the next round; plain data only.
         regret: the difference of the two values, where you can give it with less rounding error.
         action: what was applied, if the world served fewer plays than it was given.
@@ -30,7 +31,7 @@ class Step:
 
     reward: ArrayLike
     value: float
-    best_value: float
+    best_value: float | None = None
     info: Mapping[str, Any] | None = None
     regret: float | None = None
     action: ArrayLike | None = None
@@ -59,4 +60,11 @@ class Environment(ABC):
 
     @abstractmethod
     def step(self, action: Ints) -> Step:
-        """Play one round. The action is legal, and the array is yours to keep."""
+        """Play one round. The action is within the plays, and the array is yours to keep.
+
+        Raise `capbench.IllegalAction` for one that other rules of yours forbid.
+        """
+
+    def measures(self) -> Mapping[str, float | None]:
+        """Named numbers, read once when a trial ends. Each is the column ``metrics.NAME``."""
+        return {}

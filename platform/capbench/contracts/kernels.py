@@ -23,6 +23,7 @@ class Kernels(NamedTuple):
         bounds: ``(state, lower, upper)`` fills in the bounds on each arm's capacity.
         takes_nan: whether a live system may give NaN as the reward of an unmeasured arm.
         step: ``(state, action, reward)`` fills the reward, and returns ``(value, best_value)``.
+            The best value is NaN if it is not known.
         skip: ``(state, rounds)`` passes over up to that many rounds in which the last action would
             keep its value, and returns how many. Then settled policies cost almost nothing.
     """
@@ -95,8 +96,8 @@ def policy_program(kernels: Kernels) -> Program:
     def entry(task: int, given: Any) -> int:
         state, action, reward, lower, upper = given
         if task == SELECT:
-            for arm in range(len(action)):
-                action[arm] = 0
+            for place in range(action.size):
+                action.flat[place] = 0
             return 1 if is_true(select(state, action)) else 0
         if task == UPDATE:
             update(state, action, reward)
@@ -136,8 +137,8 @@ def environment_program(kernels: Kernels) -> Program:
         state, action, reward, values, most = given
         if task == SKIP:
             return int(skip(state, most[0]))
-        for arm in range(len(reward)):
-            reward[arm] = 0.0
+        for place in range(reward.size):
+            reward.flat[place] = 0.0
         values[VALUE], values[BEST_VALUE], values[REGRET] = values_of(step(state, action, reward))
         return 0
 

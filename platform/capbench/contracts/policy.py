@@ -1,8 +1,8 @@
 """The contract between a policy and the simulator: what it is told, and what it must do."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,11 @@ class Problem:
         sigma: the standard deviation of the noise, as far as the policy is told.
         scarce: a promise that the plays cover the total capacity, N ≥ M.
         reward: ``"additive"`` for min(a, m)·μ + ε, or ``"per-play"`` for min(a, m)·(μ + ε).
+        groups: the plays of each group, such as a priority class or a player. An action and a
+            reward then have a row for each group, and `plays` is their sum.
+        decentralised: whether each group has a policy of its own, which sees only its own row.
+        extra: more that the policy is told, as plain data.
+        player, players: for such a policy, its row and the number of rows. Else None.
     """
 
     arms: int
@@ -36,6 +41,11 @@ class Problem:
     sigma: float
     scarce: bool = False
     reward: str = "additive"
+    groups: Sequence[int] | None = None
+    decentralised: bool = False
+    extra: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    player: int | None = None
+    players: int | None = None
 
     def __post_init__(self) -> None:
         if self.scarce not in (True, False):
@@ -56,6 +66,24 @@ class Problem:
                 f"promises plays for all capacity, so it needs at least {self.arms} plays "
                 f"for {self.arms} arms, not {self.plays}",
             )
+        if self.groups is not None:
+            self._check_groups(self.groups)
+        elif self.decentralised and self.player is None:
+            raise FieldError("decentralised", "needs `groups`: the plays of each player")
+
+    def _check_groups(self, given: Any) -> None:
+        if np.ndim(given) != 1 or not 1 <= len(given) * self.arms <= limits.ARMS:
+            cause = f"must list each group's plays, with groups × arms at most {limits.ARMS:,}"
+            raise FieldError("groups", cause)
+        groups = tuple(whole("groups", plays, 1, limits.PLAYS) for plays in given)
+        if sum(groups) != self.plays:
+            raise FieldError("plays", f"must be {sum(groups)}, the sum of groups, not {self.plays}")
+        set_checked(self, groups=groups)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """That of an action, and of a reward."""
+        return (self.arms,) if self.groups is None else (len(self.groups), self.arms)
 
 
 class Policy(ABC):
@@ -73,9 +101,12 @@ class Policy(ABC):
         rng: the policy's own random stream.
         settled: set it to True to promise that `select` never changes again. The simulator
             checks that for a while, and works out the remaining rounds in closed form.
+        grouped: set it to True if the policy plays problems with `groups`. Its actions then have
+            ``problem.shape``. Other policies are skipped on those.
     """
 
     settled: bool = False
+    grouped: bool = False
 
     def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
         self.problem = problem

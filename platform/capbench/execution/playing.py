@@ -17,8 +17,9 @@ from capbench.plugins.versions import surroundings
 from capbench.plugins.versions.libraries import versions_of
 from capbench.simulation.checking import checked_metric
 from capbench.simulation.failures import described, storable
+from capbench.simulation.players import Maker
 from capbench.simulation.probe import Probe
-from capbench.simulation.simulator import Maker, Worlds, run_trial, worlds_of
+from capbench.simulation.simulator import Worlds, run_trial, worlds_of
 from capbench.simulation.tracing import trace_of
 from capbench.simulation.trial import Trial, tables_of
 

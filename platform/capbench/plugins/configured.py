@@ -66,11 +66,29 @@ class Plugin:
         """Without the content of its files, which travels apart so as to travel once."""
         return replace(self, data=Data(self.data.files))
 
+    def inner_at(self, name: str) -> "Plugin | None":
+        """The policy that is one of its parameters."""
+        return self.inner.get(f"PolicyMaker({self.params.get(name)!r})")
+
     def variants(self, changes: Sequence[Mapping[str, Any]]) -> list["Plugin"]:
-        """The same code with some parameters changed. It needs none of the user's files."""
-        with self.code.loaded():
-            given = pickle.loads(self.arguments)
-            return configured(self.kind, self.code, [given | c for c in changes], None, self)
+        """The same code with some parameters changed. It needs none of the user's files.
+
+        A name such as `policy.delta` is a parameter of the policy that it wraps.
+        """
+        with self.code.loaded() as found:
+            given, inner, grid = pickle.loads(self.arguments), dict(self.inner), []
+            known = parameters.signature(self.kind, found)
+            filled = known.filled(known.checked(given))
+            for change in changes:
+                grid.append(given | {k: v for k, v in change.items() if "." not in k})
+                for name in {key.partition(".")[0] for key in change if "." in key}:
+                    if (wrapped := self.inner_at(name)) is None:
+                        raise FieldError(name, f"is no policy among {self.code.name}'s parameters")
+                    own = (key for key in change if key.startswith(f"{name}."))
+                    (new,) = wrapped.variants([{k.partition(".")[2]: change[k] for k in own}])
+                    grid[-1][name] = {"name": filled[name]._name, "params": new.given}
+                    inner[repr(PolicyMaker(grid[-1][name]))] = new.bare()
+            return configured(self.kind, self.code, grid, None, replace(self, inner=inner))
 
     @contextmanager
     def loaded(
@@ -101,6 +119,7 @@ class Plugin:
                     *leading, **(params and copy.deepcopy(params)) | found_here | with_policies
                 )
 
+            call.func = found  # type: ignore[attr-defined]  # as a `partial` has it
             yield found, call
 
 

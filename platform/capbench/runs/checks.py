@@ -23,7 +23,7 @@ ROUNDS = f"{TRIAL}/rounds"  # only where it was cut short
 
 
 def readings_of(entry: Entry, outcome: Outcome) -> Readings:
-    """What a play of an entry gave. If it was cut short, only its regret says anything."""
+    """What a play of an entry gave. If it was cut short, only its regret and value count."""
     player = entry.policy or next(iter(entry.setting.plugins), None)
     own: dict[str, Any] = {"status": outcome.status}
     own |= _libraries(outcome.libraries.get(player.version, {}) if player else {})
@@ -32,7 +32,8 @@ def readings_of(entry: Entry, outcome: Outcome) -> Readings:
         own |= {name: value for name, value in values.items() if name != "seconds"}
     if entry.rounds is not None and outcome.rounds:
         last = np.frombuffer(outcome.rounds, ROUND_ROW)[-1]
-        own |= {"regret": values["regret"], "rounds": int(last["round"])}
+        own |= {name: values[name] for name in ("regret", "value") if name in values}
+        own["rounds"] = int(last["round"])
     if entry.policy is None:  # the probe's diagnostics are no times, and may not vary
         own = {name.removeprefix("diagnostics."): value for name, value in own.items()}
     found = {f"{TRIAL}/{name}": value for name, value in own.items()}
@@ -59,7 +60,7 @@ def cut_at(entry: Entry, outcome: Outcome, rounds: int) -> tuple[Entry, Outcome]
     """A trial that kept its rounds, as if it had ended with the last that is within `rounds`."""
     rows = np.frombuffer(outcome.rounds, ROUND_ROW)
     kept = rows[rows["round"] <= rounds]
-    values = {"regret": float(kept["regret"][-1])}
+    values = {n: float(kept[n][-1]) for n in ("regret", "value") if np.isfinite(kept[n][-1])}
     short = outcome._replace(values=values, rounds=kept.tobytes(), metrics={})
     return replace(entry, rounds=int(kept["round"][-1]), metrics=[]), short
 

@@ -14,7 +14,7 @@ from capbench.simulation.failures import described
 
 def debug(scenarios: Sequence[Scenario]) -> bool:
     """Whether all trials passed. Ctrl-C opens the debugger too, where a plugin hangs."""
-    entries = [(s, at, c) for s in scenarios for at in s.settings for c in s.policies]
+    entries = [(s, at, c) for s in scenarios for at in s.settings for c in s.policies_on(at)]
     for scenario, setting, policy in entries:
         entry = Entry(policy.label, policy.plugin, setting, [m.plugin for m in scenario.metrics])
         with loading(entry) as loaded:

@@ -11,7 +11,7 @@ from capbench.execution.tasks import MetricValue, Outcome
 from capbench.plugins.versions.code import revised
 from capbench.runs.checks import ROUNDS, TRIAL
 from capbench_tracking.formats.data import plain_rows
-from capbench_tracking.measures import ROUND_ROW
+from capbench_tracking.measures import ROUND_ROW, result_of
 from capbench_tracking.records import Readings, Request
 from capbench_tracking.store.entry import StoredEntry
 from capbench_tracking.store.experiment import Experiment
@@ -66,7 +66,7 @@ class Past:
             return None
         versions = {p.version: revised(p.version, marks.get(p.version, "")) for p in entry.plugins}
         measured = self._rows(stored, "metrics", seed).set_index("metric")
-        measured = measured[(measured["regret"] == values["regret"]) & measured["error"].isna()]
+        measured = measured[(measured["regret"] == result_of(values)) & measured["error"].isna()]
         found = {v: None if pd.isna(x) else x for v, x in measured["value"].items()}
         rounds = self._rows(stored, "rounds", seed).to_records(index=False).astype(ROUND_ROW)
         metrics = {own: MetricValue(found[v]) for own, v in versions.items() if v in found}

@@ -72,13 +72,15 @@ class Plan:
         return [
             Entry(policy.label, policy.plugin, setting, metrics, needs_of(policy), last_detailed)
             for setting in scenario.settings
-            for policy in {policy.version: policy for policy in scenario.policies}.values()
+            for policy in scenario.policies_on(setting)
         ]
 
     def records(self, entry: Entry) -> tuple[SettingRecord, PolicyRecord]:
         """What the request says of an entry."""
         setting = next(each for each in self.request.settings if each.id == entry.setting.id)
-        return setting, next(each for each in self.request.policies if each.label == entry.label)
+        return setting, next(
+            p for p in self.request.policies_on(setting.id) if p.label == entry.label
+        )
 
 
 def needs_of(policy: PolicyEntry) -> Needs:
@@ -105,13 +107,15 @@ def plan_of(scenario: Scenario, owner: str, origin: Mapping[str, str]) -> Plan:
         owner=owner,
         spans=spans_of(scenario.seeds),
         settings=[_setting_record(scenario, setting) for setting in scenario.settings],
-        policies=[_policy_record(policy) for policy in scenario.policies],
+        policies=[_policy_record(scenario, policy) for policy in scenario.policies],
         metrics=[
             MetricRecord(
                 label=m.label, version=m.plugin.version, better=m.better, summary=m.plugin.summary
             )
             for m in scenario.metrics
         ],
+        objective=scenario.objective[0],
+        better=scenario.objective[1],
         provenance={**origin, "scenario": scenario.source, "reproduce": reproduce},
         files=_files(scenario.plugins[len(scenario.policies) :]),
         libraries=provenance.libraries(plugin.code for plugin in scenario.with_inner),
@@ -131,7 +135,7 @@ def plan_of(scenario: Scenario, owner: str, origin: Mapping[str, str]) -> Plan:
         replays={
             (setting.name, policy.label): provenance.replay(scenario, setting, policy)
             for setting in scenario.settings
-            for policy in scenario.policies
+            for policy in scenario.policies_on(setting)
         },
     )
 
@@ -207,7 +211,7 @@ def _origin(code: Code) -> str:
     return f"{module}:{code.qualname}"
 
 
-def _policy_record(policy: PolicyEntry) -> PolicyRecord:
+def _policy_record(scenario: Scenario, policy: PolicyEntry) -> PolicyRecord:
     codes = [policy.code, *(code for code in policy.plugin.codes[1:] if code.needs_checks)]
     return PolicyRecord(
         label=policy.label,
@@ -218,6 +222,7 @@ def _policy_record(policy: PolicyEntry) -> PolicyRecord:
         origin=" of ".join(map(_origin, codes)),
         source=hashed(*(code.digest for code in codes)) if codes[1:] else codes[0].digest,
         converts=policy.plugin.converts,
+        settings=[each.id for each in scenario.settings if each.name in policy.settings],
         flag=provenance.policy_flag(policy),
         files=_files([policy.plugin]),
         item=policy_item(policy, _among(partial(folder_in_entry, policy.plugin))),

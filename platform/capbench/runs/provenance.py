@@ -6,6 +6,7 @@ import shlex
 import subprocess
 import sys
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
@@ -62,6 +63,8 @@ def replay(scenario: Scenario, setting: Setting, policy: PolicyEntry) -> str:
     """What replays one trial under a debugger, with `<seed>` to fill in."""
     values = {key: value for key, value in setting.swept.items() if is_setting_key(key)}
     values |= {key: value for key, value in scenario.overrides.items() if key == "metrics"}
+    if policy.settings:  # its label would also name its entries for other settings
+        policy = replace(policy, listed=False, labelled=False)
     plugins = [policy.plugin, *setting.plugins, *(metric.plugin for metric in scenario.metrics)]
     if scenario.reference and all(code.reference for each in plugins for code in each.codes):
         words = [

@@ -179,7 +179,10 @@ class Revision:
         request = replace(
             request,
             settings=[replace(s, id=now(s.id)) for s in request.settings],
-            policies=[replace(p, version=now(p.version)) for p in request.policies],
+            policies=[
+                replace(p, version=now(p.version), settings=[*map(now, p.settings)])
+                for p in request.policies
+            ],
             metrics=[replace(m, version=now(m.version)) for m in request.metrics],
             revisions=marks,
             changed=self._changed,

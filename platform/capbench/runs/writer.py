@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from capbench.errors import InputError
 from capbench.execution.entry import Entry
 from capbench.execution.tasks import MetricValue, Outcome, Task
 from capbench.runs import provenance
@@ -15,7 +16,7 @@ from capbench.runs.progress import Reporter
 from capbench_tracking.boards.board import Board, Selection
 from capbench_tracking.boards.reading import read_board
 from capbench_tracking.credentials import redacted
-from capbench_tracking.measures import ARM_ROW, ROUND_ROW
+from capbench_tracking.measures import ARM_ROW, ROUND_ROW, result_of
 from capbench_tracking.store.experiment import Experiment
 from capbench_tracking.store.parts import COLUMNS, Table
 from capbench_tracking.store.sharing import writing_to
@@ -56,6 +57,11 @@ class Writer:
             self._explained(entry, each, reporter) if each.error or each.metrics else each
             for each in outcomes
         ]
+        for metric in self.plan.request.metrics:
+            if any(metric.column in outcome.values for outcome in outcomes):
+                raise InputError(
+                    f"the environment measures {metric.label!r} itself. Give the metric a `label`"
+                )
         if entry.key not in self.stored:
             sources = [
                 source_files(each, folder_in_entry(plugin, each))
@@ -107,7 +113,7 @@ def columns_of(outcomes: Sequence[Outcome]) -> dict[Table, dict[str, Any]]:
     names = [*COLUMNS["trials"], *sorted(set().union(*rows) - COLUMNS["trials"].keys())]
     tables: dict[Table, Any] = {"trials": {n: [row.get(n) for row in rows] for n in names}}
     measured = [
-        {"seed": o.seed, "metric": version, "regret": o.values["regret"], **found._asdict()}
+        {"seed": o.seed, "metric": version, "regret": result_of(o.values), **found._asdict()}
         for o in outcomes
         for version, found in o.metrics.items()
     ]

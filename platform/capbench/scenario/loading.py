@@ -1,6 +1,7 @@
 """A scenario, read and checked whole before anything runs."""
 
 import itertools
+import math
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout, suppress
@@ -10,7 +11,7 @@ from typing import Any
 
 from capbench.common import limits
 from capbench.common.streams import stream
-from capbench.errors import InputError, argument
+from capbench.errors import InputError, argument, nearest
 from capbench.parsing.reader import Document, dotted, read_file, read_text
 from capbench.plugins.configured import Plugin
 from capbench.plugins.versions.sources import late_imports
@@ -23,6 +24,8 @@ from capbench.scenario.schema import Fault, ScenarioKeys, validated
 from capbench.scenario.setting import Family, Setting
 from capbench.scenario.sweep import WORLD_KEYS, settings_of
 from capbench.worlds.instance import Instance
+from capbench_tracking.errors import check_known
+from capbench_tracking.measures import MEASURES
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +43,7 @@ class Scenario:
     settings: list[Setting]
     policies: list[PolicyEntry]
     metrics: list[Metric]
+    objective: tuple[str, str]  # a column and which way is better; either may be empty
     seeds: Sequence[int]
     overrides: dict[str, Any]
     only: bool
@@ -47,7 +51,12 @@ class Scenario:
 
     @property
     def trials(self) -> int:
-        return len(self.settings) * len({c.version for c in self.policies}) * len(self.seeds)
+        return sum(len(self.policies_on(setting)) for setting in self.settings) * len(self.seeds)
+
+    def policies_on(self, setting: Setting) -> list[PolicyEntry]:
+        """Those that play a setting: each version once, however many labels it has."""
+        playing = (p for p in self.policies if setting.name in (p.settings or [setting.name]))
+        return list({policy.version: policy for policy in playing}.values())
 
     @property
     def with_inner(self) -> list[Plugin]:
@@ -159,6 +168,7 @@ def _load(document: Document, name: str, folder: Path, asked: Overrides) -> Scen
             if asked.no_policies
             else field_of(keys.policies, asked.policies, asked.only, folder),
             metrics=[] if asked.no_policies else metrics_of(keys.metrics, beside("metrics")),
+            objective=keys.objective,
             seeds=keys.seeds if asked.seeds is None else asked.seeds,
             overrides=overrides,
             only=asked.only,
@@ -166,6 +176,7 @@ def _load(document: Document, name: str, folder: Path, asked: Overrides) -> Scen
         )
         _check_size(scenario)
         _check_modules(scenario)
+        _check_names(scenario)
     except Fault as fault:
         at = dotted(fault.key)
         if at.startswith("--policy"):
@@ -198,6 +209,27 @@ def _check_size(scenario: Scenario) -> None:
                 )
 
 
+def check_column(scenario: Scenario, column: str) -> None:
+    """Refuse a column that no trial can have. Only trials show what an environment measures."""
+    known = [m.column for m in MEASURES if m.better] + [metric.label for metric in scenario.metrics]
+    is_open = any(s.plugins for s in scenario.settings) and "Did you" not in nearest(column, known)
+    if not (is_open or column.startswith(("metrics.", "diagnostics."))):
+        check_known("there is no measured column", column, known)
+
+
+def _check_names(scenario: Scenario) -> None:
+    at, names = "objective", [setting.name for setting in scenario.settings]
+    try:
+        if scenario.objective[0] and scenario.policies:
+            check_column(scenario, scenario.objective[0])
+        at = "policies"
+        for policy in scenario.policies:
+            for name in policy.settings:
+                check_known(f"{policy.label} is for a setting that is not here:", name, names)
+    except InputError as error:
+        raise Fault((at,), str(error)) from None
+
+
 def _arms_of(setting: Setting, seed: int) -> int:
     """An environment is made to find out, if the answer can matter."""
     if isinstance(setting.family, Family):
@@ -211,7 +243,9 @@ def _arms_of(setting: Setting, seed: int) -> int:
             setting.family.loaded("") as (_, make),
         ):
             world = make(stream(seed, "environment"), setting.horizon)
-            return int(world.arms if isinstance(world, Instance) else world.problem.arms)
+            return int(
+                world.arms if isinstance(world, Instance) else math.prod(world.problem.shape)
+            )
     return 1
 
 

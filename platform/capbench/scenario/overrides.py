@@ -18,7 +18,7 @@ SETTING_KEYS = (
     "environment",
 )
 _TEXT_KEYS = ("name", "description", "seeds")
-OTHER_KEYS = (*_TEXT_KEYS, "metrics")
+OTHER_KEYS = (*_TEXT_KEYS, "metrics", "objective")
 
 
 def is_setting_key(key: str) -> bool:

@@ -33,6 +33,7 @@ class PolicyEntry:
     ranges: dict[str, Draw] | None = None  # those of its `tune`, if it has one
     # How its parameters were found, if by tuning.
     tuned: dict[str, Any] = dataclasses.field(default_factory=dict)
+    settings: Sequence[str] = ()  # the names of those that it plays; empty for all
 
     @property
     def version(self) -> str:
@@ -57,6 +58,7 @@ def policy_entries_of(item: Any, at: Key, folder: Path | None) -> list[PolicyEnt
             resources=keys.resources,
             ranges=ranges,
             tuned=plain(keys.tuned),
+            settings=keys.settings,
         )
         for plugin in plugins
     ]
@@ -93,16 +95,18 @@ def field_of(
     for item in added:
         named = [policy for _, policy in own if policy.label == item]
         for policy in named or _added(item):
-            if all((c.label, c.version) != (policy.label, policy.version) for _, c in field):
+            same = (c for _, c in field if (c.label, c.version) == (policy.label, policy.version))
+            if all(other.settings != policy.settings for other in same):
                 field.append((("--policy",), policy))
     if not field:
         raise Fault(("policies",), f"is missing: list at least one, or give {argument('--policy')}")
-    labels: dict[str, PolicyEntry] = {}
-    for at, policy in _told_apart(field):
-        if policy.label in labels:
+    taken: dict[str, set[str]] = {}  # the settings of each label; "" stands for all
+    for at, policy in (field := list(_told_apart(field))):
+        own_settings, others = set(policy.settings or [""]), taken.setdefault(policy.label, set())
+        if others and ("" in others | own_settings or others & own_settings):
             raise Fault(at, f"a second entry has the label {policy.label!r}. Give one a `label`")
-        labels[policy.label] = policy
-    return list(labels.values())
+        others |= own_settings
+    return [policy for _, policy in field]
 
 
 def _told_apart(field: list[tuple[Key, PolicyEntry]]) -> Iterator[tuple[Key, PolicyEntry]]:
@@ -118,9 +122,17 @@ def _told_apart(field: list[tuple[Key, PolicyEntry]]) -> Iterator[tuple[Key, Pol
         yield at, policy
 
 
-def usual_ranges(plugin: Plugin) -> dict[str, Draw]:
-    """Those that its class brings, for the parameters that are not given."""
+def _free_ranges(plugin: Plugin) -> dict[str, Any]:
     free = {name: given for name, given in plugin.ranges.items() if name not in plugin.given}
+    for outer in plugin.params:
+        if (inner := plugin.inner_at(outer)) and outer not in free:
+            free |= {f"{outer}.{name}": given for name, given in _free_ranges(inner).items()}
+    return free
+
+
+def usual_ranges(plugin: Plugin) -> dict[str, Draw]:
+    """Those that its class and any wrapped policy bring, for the parameters not given."""
+    free = _free_ranges(plugin)
     try:
         return checked_ranges(plugin, ranges_of(free), ())
     except FieldError as error:

@@ -196,6 +196,20 @@ def _sweep(value: Any) -> dict[Any, list[Any]]:
     return sweep
 
 
+def _better(value: Any) -> str:
+    return one_of("", _word(value), ("lower", "higher"))
+
+
+def _objective(value: Any) -> tuple[str, str]:
+    """A column, and which way is better if the scenario says."""
+    keys = value if isinstance(value, dict) else {"name": value}
+    if "name" not in keys or keys.keys() - {"name", "better"}:
+        raise FieldError("", "must be a column, or as in {name: metrics.served, better: higher}")
+    return _name(keys["name"]), below("better", _better, keys["better"]) if keys.get(
+        "better"
+    ) else ""
+
+
 Amount = Annotated[float, PlainValidator(_amount)]
 Numbers = Annotated[Any, PlainValidator(_numbers)]
 Name = Annotated[str, PlainValidator(_name)]
@@ -301,6 +315,7 @@ class ScenarioKeys(_Keys):
     sweep: Sweep = {}
     policies: Any = None
     metrics: Any = None
+    objective: Annotated[tuple[str, str], PlainValidator(_objective)] = ("", "")
     originals: dict[str, str] = {}
 
 
@@ -327,14 +342,13 @@ class _LabelledKeys(PluginKeys):
 
 
 class MetricKeys(_LabelledKeys):
-    better: Annotated[str, PlainValidator(lambda v: one_of("", _word(v), ("lower", "higher")))] = (
-        "lower"
-    )
+    better: Annotated[str, PlainValidator(_better)] = "lower"
 
 
 class PolicyKeys(_LabelledKeys):
     resources: ResourceKeys = ResourceKeys()
     tune: Annotated[dict[str, Draw] | None, PlainValidator(ranges_of)] = None
+    settings: Sequence[Name] = ()
     tuned: Annotated[dict[Any, Any], PlainValidator(_mapping)] = {}
 
 

@@ -44,6 +44,7 @@ def policy_item(
     more = {
         "resources": policy.resources.model_dump(exclude_defaults=True),
         "tuned": policy.tuned,
+        "settings": list(policy.settings),
     }
     item = {**item_of(policy.plugin, name, path), "label": policy.label}
     return item | {key: value for key, value in more.items() if value}
@@ -90,6 +91,7 @@ def scenario_text(
         {**item_of(m.plugin, name, path), "label": m.label, "better": m.better}
         for m in scenario.metrics
     ]
+    objective = {k: v for k, v in zip(("name", "better"), scenario.objective, strict=True) if v}
     return as_yaml(
         {
             "name": scenario.name,
@@ -98,5 +100,6 @@ def scenario_text(
             **_world(scenario, lambda plugin: item_of(plugin, name, path)),
             "policies": [policy_item(c, name, path) for c in scenario.policies],
             **({"metrics": metrics} if metrics else {}),
+            **({"objective": objective} if objective else {}),
         }
     )

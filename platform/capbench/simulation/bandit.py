@@ -16,17 +16,18 @@ from capbench.contracts.kernels import observing_program, policy_program
 from capbench.errors import InputError, PluginError
 from capbench.simulation import checking
 from capbench.simulation import ledger as ledgers
-from capbench.simulation.checking import checked_bounds, illegal
+from capbench.simulation.checking import checked_bounds
 from capbench.simulation.ledger import Ledger
+from capbench.simulation.players import own_row
 
 _NO_INTS, _NO_FLOATS = np.empty(0, np.int64), np.empty(0)
 _NO_TRACE = np.empty((0, 0), np.int64), np.empty((0, 0))
 
 
-def _trace(rounds: int, arms: int) -> tuple[Ints, Floats]:
-    if rounds * arms > limits.TRACE_VALUES:
+def _trace(rounds: int, size: int) -> tuple[Ints, Floats]:
+    if rounds * size > limits.TRACE_VALUES:
         raise InputError(f"a trace holds at most {limits.TRACE_VALUES:,} rounds × arms")
-    return np.zeros((rounds, arms), np.int64), np.zeros((rounds, arms))
+    return np.zeros((rounds, size), np.int64), np.zeros((rounds, size))
 
 
 class Bandit:
@@ -61,7 +62,11 @@ class Bandit:
 
     def _new_ledger(self, checkpoints: Any, trace: bool, by_arm: bool) -> Ledger:
         world, arms = self.world, self.problem.arms
-        action, wanted, applied, capacity, last, lower, upper, since = np.zeros((8, arms), np.int64)
+        groups = np.array(self.problem.groups or [self.problem.plays], np.int64)
+        summed, applied, capacity, last, lower, upper, since = np.zeros((7, arms), np.int64)
+        action, wanted = np.zeros((2, len(groups) * arms), np.int64)
+        players = np.zeros(len(groups) if self.problem.decentralised else 1, ledgers.PLAYER)
+        players["settled"] = True  # until `admit` gives them kernels
         changes, regret_by_arm = _NO_INTS, _NO_FLOATS
         if isinstance(world, CompiledEnvironment):
             capacity = checking.live_array(world, "capacity", np.int64, arms)
@@ -73,11 +78,14 @@ class Bandit:
         return Ledger(
             totals,
             checkpoints,
+            players,
+            groups,
             action,
-            np.zeros(arms),
+            np.zeros(len(action)),
             np.zeros(3),
             np.zeros(1, np.int64),
             wanted,
+            summed if len(groups) > 1 else action,
             applied,
             capacity,
             last,
@@ -88,29 +96,33 @@ class Bandit:
             regret_by_arm,
             np.zeros(arms) if by_arm else _NO_FLOATS,
             np.zeros(arms) if len(regret_by_arm) else _NO_FLOATS,
-            *(_trace(self.end, arms) if trace else _NO_TRACE),
+            *(_trace(self.end, len(action)) if trace else _NO_TRACE),
         )
 
     def _attach(self) -> None:
         """Make all that holds addresses, which a copy of this object cannot take over."""
         world, ledger = self.world, self.ledger
-        self._totals = ledger.totals[0]
+        self._totals, shape = ledger.totals[0], self.problem.shape
+        self._action, self._reward = ledger.action.reshape(shape), ledger.reward.reshape(shape)
         self._bindings = [Binding(ledgers.PROGRAM, (ledger, CLOCK.shared_position()))]
         self._run = self._bindings[0].run
         self.is_compiled = isinstance(world, CompiledEnvironment) and world._can_stay_compiled()
         if isinstance(world, CompiledEnvironment) and self.is_compiled:
-            room = ledger.action, ledger.reward, ledger.values, ledger.most_to_skip
-            self._link("world", world._bound_to(*room))
+            room = self._action, self._reward, ledger.values, ledger.most_to_skip
+            self._link(self._totals, "world", world._bound_to(*room))
 
-    def _link(self, name: str, binding: Binding) -> None:
+    def _link(self, record: Any, name: str, binding: Binding) -> None:
         self._bindings.append(binding)
-        self._totals[name], self._totals[f"{name}_block"] = binding.address, binding.block
+        record[name], record[f"{name}_block"] = binding.address, binding.block
 
     def __getstate__(self) -> dict[str, Any]:
-        return {k: v for k, v in vars(self).items() if k not in ("_totals", "_bindings", "_run")}
+        attached = "_totals", "_action", "_reward", "_bindings", "_run"
+        return {name: value for name, value in vars(self).items() if name not in attached}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
+        if len(self.ledger.groups) == 1:  # a copy has made two arrays of these
+            self.ledger = self.ledger._replace(by_arm=self.ledger.action)
         self._attach()
 
     @property
@@ -119,9 +131,18 @@ class Bandit:
         return int(self._totals["round"])
 
     @property
-    def regret(self) -> float:
-        """The regret so far."""
-        return float(self._totals["banked"] + self._totals["gap"] * self._totals["streak"])
+    def regret(self) -> float | None:
+        """The regret so far, if the world has a best value."""
+        totals = self._totals
+        if totals["round"] and not totals["has_best"]:
+            return None
+        return float(totals["banked"] + totals["gap"] * totals["streak"])
+
+    @property
+    def value(self) -> float:
+        """The sum of the values so far."""
+        totals = self._totals
+        return float(totals["value_banked"] + totals["value"] * (self.round - totals["value_from"]))
 
     @property
     def is_at_fault(self) -> bool:
@@ -136,24 +157,22 @@ class Bandit:
 
     def step(self, action: Ints) -> Floats:
         """Play one round, and give each arm's reward. `action` becomes what was applied."""
-        ledger = self.ledger
-        ledger.action[:] = action
-        if (
-            fault := self._run(ledgers.PLAY_ROUND, 0)
-            if self.is_compiled
-            else self._step_in_python()
-        ):
-            raise checking.error_for(fault, ledger)
-        action[:] = ledger.action
-        return ledger.reward.copy()
+        self._action[:] = action
+        fault = self._run(ledgers.PLAY_ROUND, 0) if self.is_compiled else self._step_in_python()
+        if fault:
+            raise checking.error_for(fault, self.ledger)
+        action[:] = self._action
+        return self._reward.copy()
 
     def _step_in_python(self) -> int:
-        ledger, plays = self.ledger, self.ledger.action.tolist()
-        if min(plays) < 0 or sum(plays) > self.problem.plays:
-            raise illegal(ledger.action, self.problem.plays)
+        ledger = self.ledger
+        rows = ledger.action.reshape(len(ledger.groups), -1).tolist()
+        for row, most in zip(rows, ledger.groups.tolist(), strict=True):
+            if min(row) < 0 or sum(row) > most:
+                return ledgers.ILLEGAL
         self._totals["in_world"] = 1
-        step = self.world.step(ledger.action.copy())
-        checking.write_step(step, ledger)
+        step = self.world.step(self._action.copy())
+        checking.write_step(step, self._action, self._reward, ledger.values)
         self._info = checking.checked_info(step.info, "step() returned an info that is")
         self._read_capacity()
         fault = self._run(ledgers.RECORD_ROUND, 0)
@@ -168,7 +187,9 @@ class Bandit:
         if (given is not None) != bool(len(self.ledger.capacity)):
             raise PluginError("capacity must be set in every round or in none")
         if given is not None:
-            self.ledger.capacity[:] = checking.whole_by_arm(given, self.problem.arms, "capacity is")
+            self.ledger.capacity[:] = checking.whole_by_arm(
+                given, (self.problem.arms,), "capacity is"
+            )
 
     def record_bounds(self, bounds: Any) -> None:
         """Take the bounds, or None, that the policy reports after a round."""
@@ -184,15 +205,20 @@ class Bandit:
         if self._totals["has_bounds"]:
             self._run(ledgers.RECORD_BOUNDS, 0)
 
-    def admit(self, policy: CompiledPolicy) -> None:
-        """Have `loop` call a policy's kernels."""
+    def admit(self, policy: CompiledPolicy, player: int | None) -> None:
+        """Have `loop` call a policy's kernels: on a player's row, or else on the whole action."""
         (kernels, state), ledger, world = policy._parts(), self.ledger, self.world
-        given = state, ledger.action, ledger.reward, ledger.lower, ledger.upper
-        self._link("policy", Binding(policy_program(kernels), given))
-        self._totals["has_bounds"] = kernels.bounds is not None
-        if kernels.observe and isinstance(world, CompiledEnvironment) and world.info:
-            given_info = state, read_only(world.info)
-            self._link("observer", Binding(observing_program(kernels), given_info))
+        record, row = ledger.players[player or 0], ... if player is None else player
+        given = state, self._action[row], self._reward[row], ledger.lower, ledger.upper
+        self._link(record, "policy", Binding(policy_program(kernels), given))
+        record["settled"] = False
+        self._totals["has_bounds"] = kernels.bounds is not None and player is None
+        if kernels.observe and isinstance(world, CompiledEnvironment) and (info := world.info):
+            if player is not None:
+                own = own_row(info._asdict(), player, len(ledger.groups))
+                info = info._make(own.values())
+            observer = Binding(observing_program(kernels), (state, read_only(info)))
+            self._link(record, "observer", observer)
 
     def loop(self, until: int) -> None:
         """Run the compiled loop up to a round."""

@@ -1,5 +1,6 @@
 """What policies, environments and metrics hand back, checked and copied."""
 
+import inspect
 import math
 import numbers
 import reprlib
@@ -9,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from capbench.common.values import Ints, set_checked
+from capbench.common.values import Floats, Ints, set_checked
 from capbench.contracts.environment import Environment, Step
 from capbench.contracts.kernels import BEST_VALUE, REGRET, VALUE
 from capbench.contracts.policy import Problem
@@ -18,40 +19,46 @@ from capbench.simulation import ledger as ledgers
 from capbench.simulation.ledger import Ledger
 
 _INT64 = np.dtype(np.int64)
-_MOST_DIAGNOSTICS = 100
+_MOST_NUMBERS = 100
 
 
-def whole_numbers(values: Any, arms: int, what: str) -> Ints:
-    """A new array of one whole number an arm. `what` begins the message if there is none."""
+def whole_numbers(values: Any, shape: tuple[int, ...], what: str) -> Ints:
+    """A new array of whole numbers. `what` begins the message if there is none."""
     try:
         array = np.array(values)
     except (ValueError, TypeError):
         array = np.array(None)
-    if array.dtype is _INT64 and array.shape == (arms,):
+    if array.dtype is _INT64 and array.shape == shape:
         return array
     if array.dtype.kind not in "biuf" or array.ndim == 0:
-        raise PolicyError(f"{what} {reprlib.repr(values)}; it must be {arms} whole numbers")
-    if array.shape != (arms,):
+        raise PolicyError(f"{what} {reprlib.repr(values)}; it must be {_size(shape)} whole numbers")
+    if array.shape != shape:
         size = f"{len(array)} values" if array.ndim == 1 else f"an array of shape {array.shape}"
-        raise PolicyError(f"{what} {size} for {arms} arms: {reprlib.repr(array.tolist())}")
+        wanted = f"{shape[0]} groups × {shape[1]}" if shape[1:] else shape[0]
+        raise PolicyError(f"{what} {size} for {wanted} arms: {reprlib.repr(array.tolist())}")
     exact = array.astype(np.float64)
     bad = ~(np.abs(exact) < 2.0**63) | (exact != np.floor(exact))
     if bad.any():
-        arm = int(bad.argmax())
-        raise PolicyError(f"{what} {array[arm]} for arm {arm}; it must be a whole number")
+        value, arm = array.flat[bad.argmax()], bad.argmax() % shape[-1]
+        raise PolicyError(f"{what} {value} for arm {arm}; it must be a whole number")
     return array.astype(np.int64)
 
 
-def illegal(action: Ints, plays: int) -> PolicyError:
+def _size(shape: tuple[int, ...]) -> str:
+    return " × ".join(map(str, shape))
+
+
+def _illegal(action: Ints, groups: list[int]) -> PolicyError:
     """Why the ledger refused an action."""
-    if action.min() < 0:
-        arm = int(action.argmin())
-        return PolicyError(f"select() returned {action[arm]} for arm {arm}; it cannot be negative")
-    listed = action.tolist()
-    return PolicyError(
-        f"select() returned {sum(listed)} plays, but only {plays} are allowed: "
-        f"{reprlib.repr(listed)}"
-    )
+    rows = action.reshape(len(groups), -1).tolist()
+    row = next(g for g, own in enumerate(rows) if min(own) < 0 or sum(own) > groups[g])
+    listed, where = rows[row], f" in row {row}" if len(groups) > 1 else ""
+    if (least := min(listed)) < 0:
+        cause = f"{least} for arm {listed.index(least)}{where}; it cannot be negative"
+    else:
+        cause = f"{sum(listed)} plays{where}, but only {groups[row]} are allowed"
+        cause += f": {reprlib.repr(listed)}"
+    return PolicyError(f"select() returned {cause}")
 
 
 def checked_bounds(bounds: Any, arms: int) -> tuple[Ints, Ints]:
@@ -63,27 +70,39 @@ def checked_bounds(bounds: Any, arms: int) -> tuple[Ints, Ints]:
             f"capacity_bounds() returned {reprlib.repr(bounds)}; it must be (lower, upper) or None"
         ) from None
     return (
-        whole_numbers(lower, arms, "capacity_bounds() returned as lower"),
-        whole_numbers(upper, arms, "capacity_bounds() returned as upper"),
+        whole_numbers(lower, (arms,), "capacity_bounds() returned as lower"),
+        whole_numbers(upper, (arms,), "capacity_bounds() returned as upper"),
     )
 
 
-def checked_diagnostics(diagnostics: Any) -> dict[str, float]:
-    """Diagnostics as floats. None, NaN and infinities count as empty."""
-    if diagnostics is None:
+def checked_numbers(
+    given: Any, method: str = "diagnostics", error: type[PluginError] = PolicyError
+) -> dict[str, float]:
+    """Diagnostics or measures as floats. None, NaN and infinities count as empty."""
+    if given is None:
         return {}
-    if not isinstance(diagnostics, Mapping) or len(diagnostics) > _MOST_DIAGNOSTICS:
-        raise PolicyError(
-            f"diagnostics() returned {reprlib.repr(diagnostics)}; "
-            f"it must be a dict of at most {_MOST_DIAGNOSTICS} numbers"
-        )
-    for name, value in diagnostics.items():
+    if not isinstance(given, Mapping) or len(given) > _MOST_NUMBERS:
+        wanted = f"a dict of at most {_MOST_NUMBERS} numbers"
+        raise error(f"{method}() returned {reprlib.repr(given)}; it must be {wanted}")
+    for name, value in given.items():
         if not isinstance(name, str) or not isinstance(value, numbers.Real | np.bool_ | None):
-            raise PolicyError(
-                f"diagnostics() returned {name!r}: {reprlib.repr(value)}; "
+            raise error(
+                f"{method}() returned {name!r}: {reprlib.repr(value)}; "
                 "each name must be text and each value one number"
             )
-    return {k: float(v) for k, v in diagnostics.items() if v is not None and math.isfinite(v)}
+    return {k: float(v) for k, v in given.items() if v is not None and math.isfinite(v)}
+
+
+def measures_in(world: Environment) -> dict[str, float | None]:
+    """By column. A class may have used the name `measures` for something else."""
+    method = world.measures
+    if getattr(method, "__func__", Environment.measures) is Environment.measures:
+        return {}
+    needs = [p for p in inspect.signature(method).parameters.values() if p.default is p.empty]
+    if needs or not isinstance(given := method(), Mapping):
+        return {}
+    known = checked_numbers(given, "measures", PluginError)
+    return {f"metrics.{name}": known.get(name) for name in given}
 
 
 def checked_metric(value: Any) -> float | None:
@@ -106,16 +125,17 @@ def problem_of(environment: Environment, horizon: int) -> Problem:
         raise PluginError(f"its problem has the horizon {problem.horizon}, and the trial {horizon}")
     plain = object.__new__(Problem)  # its fields have been checked already
     set_checked(plain, **{field.name: getattr(problem, field.name) for field in _FIELDS})
+    set_checked(plain, extra=checked_info(problem.extra, "its problem's extra is"))
     return plain
 
 
 _FIELDS = fields(Problem)
 
 
-def whole_by_arm(given: Any, arms: int, what: str) -> Ints:
+def whole_by_arm(given: Any, shape: tuple[int, ...], what: str) -> Ints:
     """One whole number an arm, or else the environment's error."""
     try:
-        return whole_numbers(given, arms, what)
+        return whole_numbers(given, shape, what)
     except PolicyError as error:
         raise PluginError(str(error)) from None
 
@@ -131,34 +151,30 @@ def live_array(environment: Environment, name: str, kind: type, size: int) -> An
     return array
 
 
-def write_step(step: Any, ledger: Ledger) -> None:
+def write_step(step: Any, action: Ints, reward: Floats, values: Floats) -> None:
     """Put what a Python environment returned where a compiled one would have."""
     if not isinstance(step, Step):
         raise PluginError(f"step() returned {reprlib.repr(step)}; it must be a capbench.Step")
     try:
-        reward = np.asarray(step.reward)
+        given = np.asarray(step.reward)
     except (TypeError, ValueError):
-        reward = np.array(None)
-    if reward.dtype.kind not in "biuf" or reward.shape != ledger.reward.shape:
-        raise _bad_reward(step.reward, len(ledger.reward))
-    ledger.reward[:] = reward
-    regret = np.nan if step.regret is None else step.regret
-    for place, name, number in (
-        (VALUE, "value", step.value),
-        (BEST_VALUE, "best_value", step.best_value),
-        (REGRET, "regret", regret),
-    ):
-        if not isinstance(number, float | numbers.Real):
+        given = np.array(None)
+    if given.dtype.kind not in "biuf" or given.shape != reward.shape:
+        raise _bad_reward(step.reward, reward.shape)
+    reward[:] = given
+    for place, name in ((VALUE, "value"), (BEST_VALUE, "best_value"), (REGRET, "regret")):
+        number = getattr(step, name)
+        is_left_out = number is None and place != VALUE
+        if not (is_left_out or (isinstance(number, float | numbers.Real) and number == number)):
             raise _bad_value(name, number)
-        ledger.values[place] = number
+        values[place] = np.nan if is_left_out else number
     if step.action is not None:
-        ledger.action[:] = whole_by_arm(step.action, len(reward), "step() returned as action")
+        action[:] = whole_by_arm(step.action, action.shape, "step() returned as action")
 
 
-def _bad_reward(reward: Any, arms: int) -> PluginError:
-    return PluginError(
-        f"step() returned the reward {reprlib.repr(reward)}; it must be {arms} finite numbers"
-    )
+def _bad_reward(reward: Any, shape: tuple[int, ...]) -> PluginError:
+    wanted = f"{_size(shape)} finite numbers"
+    return PluginError(f"step() returned the reward {reprlib.repr(reward)}; it must be {wanted}")
 
 
 def _bad_value(name: str, value: Any) -> PluginError:
@@ -171,9 +187,9 @@ def error_for(fault: int, ledger: Ledger) -> PluginError:
     """Why the ledger refused a round."""
     value, best, regret = ledger.values.tolist()
     if fault == ledgers.ILLEGAL:
-        return illegal(ledger.action, int(ledger.totals["plays"][0]))
+        return _illegal(ledger.action, ledger.groups.tolist())
     if fault == ledgers.BAD_REWARD:
-        return _bad_reward(ledger.reward.tolist(), len(ledger.reward))
+        return _bad_reward(ledger.reward.tolist(), ledger.reward.shape)
     if fault == ledgers.BAD_VALUE:
         return _bad_value(
             *(("best_value", best) if abs(value) <= ledgers.LARGEST else ("value", value))
@@ -182,6 +198,8 @@ def error_for(fault: int, ledger: Ledger) -> PluginError:
         return PluginError(
             f"capacity is {reprlib.repr(ledger.capacity.tolist())}; it cannot be negative"
         )
+    if fault == ledgers.SOME_BEST:
+        return PluginError("step() must give a best_value in every round or in none")
     if fault == ledgers.BAD_SKIP:
         return PluginError("skip() must return a number from 0 to the rounds that it is given")
     if value <= best:

@@ -34,6 +34,11 @@ TOTALS = np.dtype(
         ("best_banked", "f8"),
         ("best", "f8"),
         ("best_from", "i8"),
+        # And the values to `value_banked + value × (round − value_from)`.
+        ("value_banked", "f8"),
+        ("value", "f8"),
+        ("value_from", "i8"),
+        ("has_best", "i8"),  # whether the world gives a best value; without, all gaps are 0
         ("bounded", "i8"),  # whether the policy reported bounds after the last round
         ("changes_seen", "i8"),  # the world's own count of changes
         ("changed_at", "i8"),  # the last round in which an arm changed
@@ -52,26 +57,33 @@ TOTALS = np.dtype(
         ("settled", "i8"),
         ("has_bounds", "i8"),
         ("in_world", "i8"),  # whether an error would be the environment's
-        *((name, "i8") for name in ("policy", "policy_block", "observer", "observer_block")),
         *((name, "i8") for name in ("world", "world_block")),
     ]
 )
 
+# A compiled policy: there is one for each player of a decentralised problem, or else just one.
+PLAYER = np.dtype(
+    [(name, "i8") for name in ("policy", "policy_block", "observer", "observer_block", "settled")]
+)
 SHORTFALL = 0.01  # of the best value: a round that loses more has not recovered
 LARGEST = limits.MAGNITUDE * limits.PLAYS * limits.ARMS  # of a reward or a value
 _ROUNDING = 1e-9  # relative: how far a value may pass the best before that is a mistake
 _STEPS_A_CALL = 2**15  # rounds × arms, so that Ctrl-C and progress get their turn
 
 PLAY_ROUND, RECORD_ROUND, RECORD_BOUNDS, LOOP, FINISH = range(5)  # the tasks
-OK, ILLEGAL, BAD_REWARD, BAD_VALUE, ABOVE_BEST, BAD_CAPACITY, BAD_SKIP, PAUSED = range(8)
+OK, ILLEGAL, BAD_REWARD, BAD_VALUE, ABOVE_BEST, BAD_CAPACITY, BAD_SKIP, SOME_BEST = range(8)
+PAUSED = -1
 
 
 class Ledger(NamedTuple):
     """A trial's running totals. Without a trace, its size does not depend on the horizon.
 
     Attributes:
-        action, reward, values, most_to_skip: what passes between a policy and a world.
-        wanted: the last action as it was asked for. `applied` has it as it was played.
+        action, reward, values, most_to_skip: what passes between a policy and a world. The
+            rows of an action and of a reward are laid end to end.
+        groups: the most plays of each row.
+        wanted: the last action as it was asked for.
+        by_arm, applied: the sum of the rows as they were played, in this round and the last.
         capacity, changes, regret_by_arm: the world's own arrays, or empty ones.
         last_capacity: the capacities of the round before.
         since: the round from which an arm's bounds have met at its capacity, else 0.
@@ -81,11 +93,14 @@ class Ledger(NamedTuple):
 
     totals: Records
     checkpoints: Records
+    players: Records
+    groups: Ints
     action: Ints
     reward: Floats
     values: Floats
     most_to_skip: Ints
     wanted: Ints
+    by_arm: Ints
     applied: Ints
     capacity: Ints
     last_capacity: Ints
@@ -109,7 +124,7 @@ def _blank_checkpoints(horizon: int) -> bytes:
         rounds = np.unique([*range(1, 49), *dense, *(horizon * np.arange(1, 129) // 128)])
     checkpoints = np.zeros(len(rounds), ROUND_ROW)
     checkpoints["round"] = rounds
-    checkpoints["lower"] = checkpoints["upper"] = np.nan
+    checkpoints[["regret", "lower", "upper", "best_total"]] = np.nan
     return checkpoints.tobytes()
 
 
@@ -126,10 +141,14 @@ def _fill_checkpoints(
         if row["round"] > until:
             break
         streak = totals["streak"] + row["round"] - totals["round"]
-        row["regret"] = totals["banked"] + totals["gap"] * streak
-        row["best_total"] = totals["best_banked"] + totals["best"] * (
-            row["round"] - totals["best_from"]
+        same_value, same_best = (
+            row["round"] - totals["value_from"],
+            row["round"] - totals["best_from"],
         )
+        row["value"] = totals["value_banked"] + totals["value"] * same_value
+        if totals["has_best"]:
+            row["regret"] = totals["banked"] + totals["gap"] * streak
+            row["best_total"] = totals["best_banked"] + totals["best"] * same_best
         row["changed_at"] = totals["changed_at"] if totals["changed_at"] else np.nan
         if totals["bounded"]:
             _sum_bounds(row, lower, upper)
@@ -176,8 +195,10 @@ def _fault(ledger: Ledger) -> int:
         least = min(least, ledger.capacity[k])
     if not is_finite:
         return BAD_REWARD
-    if not (abs(value) <= LARGEST and abs(best) <= LARGEST):
+    if not abs(value) <= LARGEST or abs(best) > LARGEST:
         return BAD_VALUE
+    if ledger.totals[0]["round"] and ledger.totals[0]["has_best"] == math.isnan(best):
+        return SOME_BEST
     allowed = max(_ROUNDING * max(abs(value), abs(best)), 1e-12)
     if (
         value - best > allowed
@@ -194,9 +215,20 @@ def _record_round(ledger: Ledger) -> int:
     fault = _fault(ledger)
     if fault:
         return fault
-    totals, action, applied = ledger.totals[0], ledger.action, ledger.applied
+    totals, action, applied = ledger.totals[0], ledger.by_arm, ledger.applied
     value, best, gap = ledger.values[VALUE], ledger.values[BEST_VALUE], ledger.values[REGRET]
-    if math.isnan(gap):
+    if len(ledger.groups) > 1:  # else the two are one array
+        for k in range(len(action)):
+            action[k] = 0
+            for place in range(k, len(ledger.action), len(action)):
+                action[k] += ledger.action[place]
+    if value != totals["value"]:
+        totals["value_banked"] += totals["value"] * (totals["round"] - totals["value_from"])
+        totals["value"], totals["value_from"] = value, totals["round"]
+    totals["has_best"] = not math.isnan(best)
+    if math.isnan(best):
+        best = gap = 0.0
+    elif math.isnan(gap):
         gap = best - value if best - value > TIE * (abs(best) + abs(value)) else 0.0
     if gap != totals["gap"]:
         totals["banked"] += totals["gap"] * totals["streak"]
@@ -227,8 +259,8 @@ def _record_round(ledger: Ledger) -> int:
             totals["changed_at"] = totals["round"] + 1
 
     if len(ledger.actions):
-        for k in range(len(action)):
-            ledger.actions[totals["round"], k] = action[k]
+        for k in range(len(ledger.action)):
+            ledger.actions[totals["round"], k] = ledger.action[k]
             ledger.rewards[totals["round"], k] = ledger.reward[k]
     totals["last_overload"], totals["bounded"] = overload, 0
     _pass_rounds(ledger, 1)
@@ -252,13 +284,15 @@ def _record_bounds(ledger: Ledger) -> None:
 def _play_round(ledger: Ledger) -> int:
     """Have a compiled world play the action, and count the round."""
     totals, action = ledger.totals[0], ledger.action
-    plays, total, is_legal = totals["plays"], 0, True
-    for k in range(len(action)):
-        is_legal &= (action[k] >= 0) & (action[k] <= plays)
-        total += action[k]
-        ledger.wanted[k] = action[k]
-    if not is_legal or total > plays:
-        return ILLEGAL
+    arms = len(ledger.by_arm)
+    for row, plays in enumerate(ledger.groups):
+        total, is_legal = 0, True
+        for k in range(np.uint64(row * arms), np.uint64(row * arms + arms)):  # these index faster
+            is_legal &= (action[k] >= 0) & (action[k] <= plays)
+            total += action[k]
+            ledger.wanted[k] = action[k]
+        if not is_legal or total > plays:
+            return ILLEGAL
     totals["in_world"] = 1
     call(totals["world"], totals["world_block"], STEP)
     fault = _record_round(ledger)
@@ -270,27 +304,30 @@ def _play_round(ledger: Ledger) -> int:
 def _loop(ledger: Ledger, position: Ints) -> int:
     """Play a compiled pair up to a round. A settled policy, of any kind, only repeats itself."""
     totals = ledger.totals[0]
-    policy, block, episodes = totals["policy"], totals["policy_block"], totals["episodes"]
+    episodes = totals["episodes"]
     for _ in range(1 + _STEPS_A_CALL // len(ledger.action)):
         if totals["round"] >= totals["until"]:
             return OK
         position[ROUND] = totals["round"] + 1
         is_asked = not totals["settled"]
-        if is_asked:
-            if totals["observer"]:
-                call(totals["observer"], totals["observer_block"], 0)
-            totals["settled"] = call(policy, block, SELECT)
-        else:
-            for k in range(len(ledger.action)):
-                ledger.action[k] = ledger.wanted[k]
+        for k in range(len(ledger.action)):
+            ledger.action[k] = ledger.wanted[k]
+        totals["settled"] = True
+        for player in ledger.players:
+            if not player["settled"]:
+                if player["observer"]:
+                    call(player["observer"], player["observer_block"], 0)
+                player["settled"] = call(player["policy"], player["policy_block"], SELECT)
+                totals["settled"] &= player["settled"]
         fault = _play_round(ledger)
         if fault:
             return fault
-        if not totals["settled"]:
-            call(policy, block, UPDATE)
+        for player in ledger.players:
+            if not player["settled"]:
+                call(player["policy"], player["policy_block"], UPDATE)
         if totals["has_bounds"]:
             if is_asked:
-                call(policy, block, BOUNDS)
+                call(ledger.players[0]["policy"], ledger.players[0]["policy_block"], BOUNDS)
             _record_bounds(ledger)
         if totals["stop_at_change"] and totals["episodes"] != episodes:
             return OK

@@ -20,11 +20,17 @@ class Probe(Policy):
         super().__init__(problem, rng)
         told = problem.arms, problem.plays, problem.cost, problem.sigma, problem.scarce
         self._seen = zlib.crc32(repr((*told, problem.reward)).encode())
+        self.grouped = problem.groups is not None
+        if problem.extra:
+            self.observe(problem.extra)
 
     def observe(self, info: Mapping[str, Any]) -> None:
         self._seen = zlib.crc32(repr(info).encode(errors="replace"), self._seen)
 
     def select(self) -> Ints:
+        if self.problem.groups or self.problem.decentralised:  # a world may insist on all plays
+            plays: Any = self.problem.groups or self.problem.plays
+            return self.rng.multinomial(plays, self.rng.dirichlet(np.ones(self.problem.arms)))
         shares = self.rng.dirichlet(np.ones(self.problem.arms))
         return self.rng.multinomial(self.rng.integers(self.problem.plays + 1), shares)
 

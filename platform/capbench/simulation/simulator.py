@@ -11,16 +11,16 @@ from capbench.compiling.clock import CLOCK, ROUND, SEED
 from capbench.compiling.jit import Mode, running
 from capbench.contracts.compiled_policy import CompiledPolicy
 from capbench.contracts.environment import Environment
-from capbench.contracts.policy import Policy, Problem
-from capbench.errors import CapbenchError, NotApplicable, PluginError, PolicyError
+from capbench.contracts.policy import Policy
+from capbench.errors import CapbenchError, IllegalAction, NotApplicable, PluginError, PolicyError
 from capbench.simulation.bandit import Bandit
-from capbench.simulation.checking import checked_diagnostics
+from capbench.simulation.checking import checked_numbers, measures_in
+from capbench.simulation.players import Maker, Team, policy_for
 from capbench.simulation.stepping import Stepper
 from capbench.simulation.trial import Timeline, Trial, trial_of
 from capbench.worlds.instance import Instance
 from capbench.worlds.instance_world import InstanceWorld
 
-Maker = Callable[[Problem, np.random.Generator], Policy]
 World = Instance | Environment
 Worlds = Callable[[int], World]
 """Gives the world that a seed meets."""
@@ -59,8 +59,12 @@ def open_bandit(
 
 def _player(policy: Policy, bandit: Bandit) -> Stepper | None:
     """None for the compiled loop."""
-    if bandit.is_compiled and isinstance(policy, CompiledPolicy) and policy._can_stay_compiled():
-        bandit.admit(policy)
+    players: Any = dict(enumerate(policy.players)) if isinstance(policy, Team) else {None: policy}
+    if bandit.is_compiled and all(
+        isinstance(each, CompiledPolicy) and each._can_stay_compiled() for each in players.values()
+    ):
+        for row, each in players.items():
+            bandit.admit(each, row)
         return None
     return Stepper(policy, bandit)
 
@@ -84,7 +88,7 @@ def run_trial(
         worlds, horizon, seed, trace=trace, by_arm=timeline is not None, rounds=rounds
     )
     try:
-        policy = make(bandit.problem, stream(seed, "policy"))
+        policy = policy_for(make, bandit.problem, seed)
     except BaseException as error:
         error.add_note(f"seed {seed}, in the constructor")
         raise
@@ -98,16 +102,17 @@ def run_trial(
         place = "after the last round"
         diagnostics = stepper.diagnostics if stepper else None
         if diagnostics is None:
-            diagnostics = checked_diagnostics(policy.diagnostics())
+            diagnostics = checked_numbers(policy.diagnostics())
+        place = "after the last round, in the environment"
+        measures = measures_in(bandit.world)
     except BaseException as error:
         failed_in = CLOCK.position[ROUND]
         if not place and _may_be_a_kernels(error) and not isinstance(worlds, Environment):
             error = _with_its_line(error, make, worlds, horizon, seed, failed_in)
-        place = place or f"round {failed_in}" + (
-            ", in the environment" if bandit.is_at_fault else ""
-        )
+        is_the_worlds = bandit.is_at_fault and not isinstance(error, IllegalAction)
+        place = place or f"round {failed_in}{', in the environment' if is_the_worlds else ''}"
         raise _placed(error, f"seed {seed}, {place}") from error.__cause__
-    return trial_of(bandit, world, seconds=CLOCK.now() - start, diagnostics=diagnostics)
+    return trial_of(bandit, world, CLOCK.now() - start, measures, diagnostics)
 
 
 def _may_be_a_kernels(error: BaseException) -> bool:
@@ -126,7 +131,7 @@ def _with_its_line(
     """Play the seed again, and its round t uncompiled. Gives that error, if it is the same."""
     try:
         _, bandit = open_bandit(worlds, horizon, seed)
-        policy = make(bandit.problem, stream(seed, "policy"))
+        policy = policy_for(make, bandit.problem, seed)
         stepper = _player(policy, bandit)
         (stepper.play if stepper else bandit.loop)(t - 1)
         bandit.uncompile()

@@ -7,7 +7,7 @@ from capbench.compiling.clock import CLOCK, ROUND
 from capbench.contracts.policy import Policy
 from capbench.errors import PolicyError
 from capbench.simulation.bandit import Bandit
-from capbench.simulation.checking import checked_diagnostics, whole_numbers
+from capbench.simulation.checking import checked_numbers, whole_numbers
 
 # A settled policy is asked for this many rounds more, and again after some later changes of arms.
 # If it moved, the closed form for the other rounds would be wrong.
@@ -31,7 +31,7 @@ class Stepper:
     def play(self, until: int) -> None:
         """Play up to a round."""
         policy, bandit, position = self._policy, self._bandit, CLOCK.position
-        arms, t = bandit.problem.arms, bandit.round
+        shape, t = bandit.problem.shape, bandit.round
         has_bounds = getattr(policy.capacity_bounds, "__func__", None) is not Policy.capacity_bounds
         speaks = not bandit.is_compiled or bandit.info() is not None
         while t < until:
@@ -42,7 +42,7 @@ class Stepper:
             if speaks and (info := bandit.info()) is not None:
                 policy.observe(info)
             settled = policy.settled
-            action = whole_numbers(policy.select(), arms, "select() returned")
+            action = whole_numbers(policy.select(), shape, "select() returned")
             if settled or self._promise:
                 self._play_settled(t, settled, action, has_bounds)
                 continue
@@ -66,7 +66,7 @@ class Stepper:
             self._promise, self._settled_in, self._watched_until = wanted, t, t + _WATCHED_ROUNDS
             if has_bounds:
                 bandit.record_bounds(policy.capacity_bounds())
-            self.diagnostics = checked_diagnostics(policy.diagnostics())
+            self.diagnostics = checked_numbers(policy.diagnostics())
         else:
             bandit.repeat_bounds()
         policy.update(action, reward)

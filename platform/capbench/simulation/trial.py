@@ -45,14 +45,14 @@ class Trial:
 
     @property
     def rounds(self) -> Columns:
-        """Columns ``round, regret, lower, upper`` (bounds summed over arms), NaN for empty.
+        """Columns ``round, regret, value, lower, upper`` (bounds summed over arms).
 
         In any world but a static `Instance` there are also ``best_total, changed_at``.
         """
         names = ["round", "regret", "lower", "upper"]
         if not _is_static(self._world):
             names += ["best_total", "changed_at"]
-        return {name: self._bandit.ledger.checkpoints[name].copy() for name in names}
+        return {n: self._bandit.ledger.checkpoints[n].copy() for n in [*names, "value"]}
 
     @property
     def arms(self) -> Columns:
@@ -107,21 +107,25 @@ def _is_static(world: Instance | Environment) -> TypeGuard[Instance]:
 
 
 def trial_of(
-    bandit: Bandit, world: Instance | Environment, seconds: float, diagnostics: dict[str, float]
+    bandit: Bandit,
+    world: Instance | Environment,
+    seconds: float,
+    own: dict[str, Any],
+    diagnostics: dict[str, float],
 ) -> Trial:
-    """What a bandit has measured, once it has been played to its end."""
+    """What a bandit has measured, once it has been played to its end. `own` are the world's."""
     ledger, totals = bandit.ledger, bandit.finish()
     best_total = float(ledger.checkpoints[-1]["best_total"])
     totals["best_value"] = best_total / bandit.end
     if _is_static(world):  # as `Instance.best_value` rounds it
         totals["best_value"] = world._value_of(cast(Any, bandit.world).best_action)
-    totals |= {"regret": bandit.regret, "seconds": seconds}
-    is_traced = len(ledger.actions) > 0
+    totals |= {"regret": bandit.regret, "total_value": bandit.value, "seconds": seconds}
+    is_traced, shape = len(ledger.actions) > 0, (-1, *bandit.problem.shape)
     return Trial(
-        measures={measure.column: measure.of(totals) for measure in MEASURES},
+        measures={measure.column: measure.of(totals) for measure in MEASURES} | own,
         diagnostics=diagnostics,
-        actions=ledger.actions if is_traced else None,
-        rewards=ledger.rewards if is_traced else None,
+        actions=ledger.actions.reshape(shape) if is_traced else None,
+        rewards=ledger.rewards.reshape(shape) if is_traced else None,
         _bandit=bandit,
         _world=world,
     )
@@ -145,12 +149,13 @@ class Timeline:
         ledger, arms = bandit.ledger, by_arm(bandit)
         lost = ledger.lost.copy() if len(ledger.lost) else np.full(len(ledger.played), np.nan)
         state = {name: arms[name].copy() for name in ("lower", "upper", "capacity", "best_plays")}
+        totals = {"regret": bandit.regret, "value": bandit.value}
         self._noted.append(
-            {"regret": bandit.regret, "plays": ledger.played.copy(), **state, "regret_by_arm": lost}
+            {**totals, "plays": ledger.played.copy(), **state, "regret_by_arm": lost}
         )
 
     def columns(self) -> dict[str, Floats]:
-        """By round and arm, with NaN for empty; `round` and `regret` are by round alone.
+        """By round and arm, with NaN for empty; `round`, `regret` and `value` are by round alone.
 
         `plays` is the mean since the round before, and `regret_by_arm` is cumulative.
         """

@@ -1,9 +1,8 @@
 """The options of a search, checked before anything starts, and the scenario that it ends in."""
 
-import math
 import os
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -15,8 +14,9 @@ from capbench.common.values import whole
 from capbench.errors import FieldError, InputError, argument
 from capbench.parsing.notation import parse_seeds
 from capbench.plugins.configured import Plugin
-from capbench.scenario.loading import Scenario
+from capbench.scenario.loading import Scenario, check_column
 from capbench.scenario.policies import PolicyEntry, usual_ranges
+from capbench.scenario.setting import Setting
 from capbench.scenario.writing import scenario_text
 from capbench.worlds.draws import Draw
 from capbench_tracking.records import spelled_seeds
@@ -26,7 +26,10 @@ _FIRST_SEED = 10**9  # far from any that a scenario would count up to
 _HEADING = "# Written by `capbench tune`, which may write it again.\n"
 
 Winners = Mapping[str, Mapping[str, Any]]
-"""By label: its `params`, and its `regret` and `wrong_capacities` with those of the `defaults`."""
+"""By search: `params`, `metric`, and the `mean` and `wrong_capacities`, also of the `defaults`.
+
+The mean is None if no candidate could play.
+"""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,11 +41,22 @@ class SearchOptions:
     ranges: dict[str, dict[str, Draw]]
     output: str
     source: str
+    metric: str  # empty for the scenario's objective
+    per_setting: bool
+
+    def groups(self, scenario: Scenario, policy: PolicyEntry) -> dict[str, list[Setting]]:
+        """The settings of each of a policy's searches, by the search's name."""
+        own = [s for s in scenario.settings if s.name in (policy.settings or [s.name])]
+        if not (self.per_setting or policy.settings):
+            return {policy.label: own}
+        groups = [[setting] for setting in own] if self.per_setting else [own]
+        return {f"{policy.label} on {'; '.join(s.name for s in each)}": each for each in groups}
 
     def written(self, label: str) -> dict[str, Any]:
         """A policy's `tuned`."""
         over = {name: draw.written() for name, draw in self.ranges[label].items()}
-        return {"over": over, "budget": self.budget, "seeds": spelled_seeds(self.seeds)}
+        found = {"over": over, "budget": self.budget, "seeds": spelled_seeds(self.seeds)}
+        return found | ({"metric": self.metric} if self.metric else {})
 
 
 def _seeds(given: Any, scenario: Scenario) -> Sequence[int]:
@@ -79,7 +93,12 @@ def _check_output(output: Path, scenario: Scenario) -> None:
 
 
 def search_options_of(
-    scenarios: Sequence[Scenario], budget: int, seeds: Any, output: Path | None
+    scenarios: Sequence[Scenario],
+    budget: int,
+    seeds: Any,
+    output: Path | None,
+    metric: str | None,
+    per_setting: bool,
 ) -> SearchOptions:
     scenario, *others = scenarios
     if others:
@@ -96,7 +115,10 @@ def search_options_of(
         )
     if output is not None:
         _check_output(output, scenario)
-    after = [_tuned_label(c) if c.label in ranges else c.label for c in scenario.policies]
+    if metric:
+        check_column(scenario, metric)
+    by_label = {policy.label: policy for policy in scenario.policies}.values()
+    after = [_tuned_label(c) if c.label in ranges else c.label for c in by_label]
     for label in (label for label, count in Counter(after).items() if count > 1):
         raise InputError(f"two policies would be labelled {label!r}. Give one another label")
     options = SearchOptions(
@@ -105,6 +127,8 @@ def search_options_of(
         ranges=ranges,
         output=str(output or ""),
         source=str(output.resolve()) if output else "",
+        metric=metric or "",
+        per_setting=per_setting and len(scenario.settings) > 1,
     )
     if trials_of(options, scenario) > limits.TRIALS:
         raise InputError(f"this search makes more than {limits.TRIALS:,} trials, the limit")
@@ -123,15 +147,19 @@ def trials_of(options: SearchOptions, scenario: Scenario) -> int:
 def with_winners(scenario: Scenario, options: SearchOptions, winners: Winners) -> Scenario:
     """As the file that `write` gives would load."""
 
-    def tuned(policy: PolicyEntry) -> PolicyEntry:
+    def tuned(policy: PolicyEntry) -> Iterator[PolicyEntry]:
         listed = replace(policy, listed=bool(options.output), labelled=True, ranges=None)
-        if winners.get(policy.label, {}).get("regret", math.inf) == math.inf:
-            return listed
-        (plugin,) = policy.plugin.variants([winners[policy.label]["params"]])
-        label = _tuned_label(policy)
-        return replace(listed, label=label, plugin=plugin, tuned=options.written(policy.label))
+        groups = options.groups(scenario, policy)
+        if all(winners.get(name, {}).get("mean") is None for name in groups):
+            yield listed
+            return
+        for name, settings in groups.items():
+            (plugin,) = policy.plugin.variants([winners[name]["params"]])
+            names = [] if name == policy.label else [setting.name for setting in settings]
+            label, how = _tuned_label(policy), options.written(policy.label)
+            yield replace(listed, label=label, plugin=plugin, tuned=how, settings=names)
 
-    policies = list(map(tuned, scenario.policies))
+    policies = [each for policy in scenario.policies for each in tuned(policy)]
     where = {"reference": options.output, "source": options.source}
     return replace(scenario, policies=policies, only=False, overrides={}, **where)  # type: ignore[arg-type]
 

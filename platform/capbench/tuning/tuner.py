@@ -1,6 +1,5 @@
 """A tuning from start to end, on one back end that stays open."""
 
-import math
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 
@@ -21,7 +20,7 @@ from capbench.tuning.search_options import SearchOptions, Winners, trials_of, wi
 from capbench_tracking.formats.sheets import Sheet, number
 from capbench_tracking.plots.figures import rendered
 from capbench_tracking.plots.names import file_name
-from capbench_tracking.plots.tuning import regret_by_parameter
+from capbench_tracking.plots.tuning import mean_by_parameter
 from capbench_tracking.records import differences, spelled_seeds
 from capbench_tracking.store.sharing import check_shared, writing_to
 from capbench_tracking.store.store import Store
@@ -65,16 +64,20 @@ def _play(attempts: Sequence[Attempt], backend: Backend, reporter: Reporter) -> 
 def _search(
     plan: Plan, run: Options, options: SearchOptions, backend: Backend, reporter: Reporter
 ) -> Winners:
-    scenario, owner, resume = plan.scenario, plan.request.owner, not run.force
+    scenario, resume = plan.scenario, not run.force
     experiment = Store(run.location, reporter.warn, create=True).experiment(scenario.name)
     check_shared(experiment)
     with writing_to(experiment):
         searches = [
-            Search(policy, scenario.settings, options, experiment, owner, resume)
+            Search(plan, policy, label, options, experiment, resume)
             for policy in scenario.policies
             if policy.label in options.ranges
+            for label in options.groups(scenario, policy)
         ]
-    who, each = counted(len(searches), "policy", "policies"), counted(options.budget, "candidate")
+    who, each = (
+        counted(len(options.ranges), "policy", "policies"),
+        counted(options.budget, "candidate"),
+    )
     reporter.say(f"Tuning {who} on {backend.description}, with {each} for each.")
     reporter.begin("candidates", len(searches) * options.budget)
     # The defaults go first and alone, since they set the time limit and the settings that count.
@@ -89,9 +92,9 @@ def _search(
     reporter.end()
     for search in searches:
         search.publish_scores()
-        written = options.written(search.label)
-        figure = regret_by_parameter(
-            search.label, written["over"], search.candidates, search.scores
+        written = options.written(search.policy.label)
+        figure = mean_by_parameter(
+            search.label, written["over"], search.candidates, search.scores, search.ranked_by
         )
         png, name = rendered(figure, "png"), f"tuning-{file_name(search.label)}.png"
         search.stored.run.put({name: png})
@@ -124,7 +127,7 @@ def tune(
         scenario, request = with_winners(plan.scenario, options, winners), plan.request
         plans = [plan_of(scenario, request.owner, request.provenance)]
         finished = runner.execute(plans, run, backend, show)
-    if untuned := [label for label, found in winners.items() if found["regret"] == math.inf]:
+    if untuned := [label for label, found in winners.items() if found["mean"] is None]:
         names = ", ".join(untuned)
         reporter.say(f"Not tuned, since every candidate failed or was skipped: {names}.", "red")
     return finished._replace(failed=finished.failed or bool(untuned))
@@ -132,13 +135,14 @@ def tune(
 
 def winners_sheet(options: SearchOptions, winners: Winners) -> Sheet:
     """What the search found, beside the defaults."""
+    metric = next(iter(winners.values()))["metric"]
     rows = [
         {
             "policy": label,
             "winner": call_form("", plain(found["params"]))[1:-1]
-            or ("none" if found["regret"] == math.inf else "the defaults"),
-            "regret": number(found["regret"]),
-            "untuned": number(found["defaults"]["regret"]),
+            or ("none" if found["mean"] is None else "the defaults"),
+            metric: number(found["mean"]),
+            "untuned": number(found["defaults"]["mean"]),
             "wrong": number(found["wrong_capacities"]),
             "wrong untuned": number(found["defaults"]["wrong_capacities"]),
         }
@@ -157,5 +161,7 @@ def winners_sheet(options: SearchOptions, winners: Winners) -> Sheet:
     notes.append("These seeds chose the winners, so report the leaderboard's figures, not these.")
     seeds = spelled_seeds(options.seeds)[:60]
     title = f"The best of up to {options.budget:,} candidates, on the seeds {seeds}"
-    parts = ["policy", "winner"], ["policy", "regret", "untuned", "wrong", "wrong untuned"]
-    return Sheet(title, list(rows[0]), rows, notes, ["policy", "winner"], parts)
+    parts = ["policy", "winner"], ["policy", metric, "untuned", "wrong", "wrong untuned"]
+    if all(found["wrong_capacities"] is None for found in winners.values()):
+        del parts[1][-2:]
+    return Sheet(title, [*parts[0], *parts[1][1:]], rows, notes, ["policy", "winner"], parts)

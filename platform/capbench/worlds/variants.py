@@ -17,6 +17,17 @@ Floats = NDArray[np.float64]
 _MOST_ARMS = 10_000  # an Instance's own limit
 
 
+def drawn_arms(
+    rng: np.random.Generator, arms: int, capacity: tuple[int, int], utility: tuple[float, float]
+) -> tuple[Ints, Floats]:
+    """Each arm's capacity and utility, uniform within their ranges."""
+    if arms < 1 or not 1 <= capacity[0] <= capacity[1] or utility[0] > utility[1]:
+        raise capbench.InputError("arms and capacity must be above 0, and a range be [low, high]")
+    if arms > _MOST_ARMS:
+        raise capbench.InputError(f"arms must be at most {_MOST_ARMS:,}")
+    return rng.integers(capacity[0], capacity[1] + 1, arms), rng.uniform(*utility, arms)
+
+
 class Plain(capbench.Environment):
     """Arms with a capacity and a utility each, drawn uniformly, and Gaussian noise.
 
@@ -41,15 +52,10 @@ class Plain(capbench.Environment):
         cost: float = 0.1,
         sigma: float = 0.5,
     ) -> None:
-        if arms < 1 or ratio <= 0 or not 1 <= capacity[0] <= capacity[1] or utility[0] > utility[1]:
-            raise capbench.InputError(
-                "arms, ratio and capacity must be above 0, and each range must be [low, high]"
-            )
-        if arms > _MOST_ARMS:
-            raise capbench.InputError(f"arms must be at most {_MOST_ARMS:,}")
+        if ratio <= 0:
+            raise capbench.InputError("ratio must be above 0")
         self.rng, self.sigma = rng, sigma
-        self.sizes = rng.integers(capacity[0], capacity[1] + 1, arms)
-        self.utility = rng.uniform(*utility, arms)
+        self.sizes, self.utility = drawn_arms(rng, arms, capacity, utility)
         plays = math.ceil(Fraction(repr(ratio)) * int(self.sizes.sum()))
         instance = capbench.Instance(
             capacity=self.sizes, utility=self.utility, plays=plays, cost=cost, sigma=sigma

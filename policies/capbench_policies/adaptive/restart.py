@@ -43,6 +43,7 @@ class Restart(Policy):
         left = self.problem.horizon - self._round
         horizon = min(self._every, left) if left > 0 else self._every
         self._inner: Policy = self._policy(replace(self.problem, horizon=horizon), self.rng)
+        self.grouped = self._inner.grouped
         if self._info:
             self._inner.observe(self._info)
         self._age = 0

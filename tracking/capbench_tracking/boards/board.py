@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from capbench_tracking.boards.sign_flips import LEAST_SEEDS
-from capbench_tracking.measures import REGRET, Measure
+from capbench_tracking.measures import Measure
 from capbench_tracking.records import MetricRecord, PolicyRecord, Request, Seeds, SettingRecord
 from capbench_tracking.store import parts
 from capbench_tracking.store.entry import StoredEntry
@@ -33,7 +33,7 @@ class Selection:
     everything: bool = False
     latest: bool = False
     files: Sequence[str] = ()
-    metric: str = "regret"
+    metric: str | None = None  # by default each scenario's objective
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +105,12 @@ class SettingBoard:
         name = self.setting.name
         return self.scenario if name == "default" else f"{self.scenario}: {name}"
 
+    @cached_property
+    def metric_columns(self) -> list[str]:
+        """The scenario's metrics, and then its environment's own measures."""
+        stored = (name for row in self.rows for name in row.trials if name.startswith("metrics."))
+        return list(dict.fromkeys([*(metric.column for metric in self.metrics), *stored]))
+
     @property
     def has_too_few_seeds(self) -> bool:
         """Whether it has rows to separate, and no values could do so."""
@@ -131,7 +137,7 @@ class SettingBoard:
 
     def problem(self, row: Row) -> str | None:
         """Why a row cannot be ranked, if it cannot."""
-        if row.problem or self.measure is REGRET or not (empty := np.isnan(self.values(row)).sum()):
+        if row.problem or not (empty := np.isnan(self.values(row)).sum()):
             return row.problem
         errors = row.metric_errors.get(self.measure.column, ())
         cause = f": {next(iter(errors)).splitlines()[0]}" if len(errors) else ""

@@ -25,6 +25,7 @@ class Curve:
     lower: Floats
     upper: Floats
     best: Floats
+    value: Floats
 
 
 @dataclass(frozen=True)
@@ -53,11 +54,11 @@ def curves_of(board: SettingBoard) -> Curves:
     curves = []
     for row, table in tables.items():
         table = table[table["seed"].isin(seeds)]
-        rounds, regret, lower, upper, best, changed = (
+        rounds, regret, lower, upper, best, value, changed = (
             table[name].to_numpy(np.float64).reshape(len(seeds), -1)
-            for name in ("round", "regret", "lower", "upper", "best_total", "changed_at")
+            for name in ("round", "regret", "lower", "upper", "best_total", "value", "changed_at")
         )
-        means = (values.mean(axis=0) for values in (lower, upper, best))
+        means = (values.mean(axis=0) for values in (lower, upper, best, value))
         curves.append(Curve(row, rounds[0], regret.mean(axis=0), half_width(regret), *means))
     if np.isfinite(changed).any():
         rounds, counts = np.unique(

@@ -92,7 +92,7 @@ def overall(boards: Sequence[Board]) -> Overall:
         notes.append("Places and ratios are among the rest, but a clear win is against all.")
     if mixed := [n for n in names if len({rows[n].policy.version for rows in shared.values()}) > 1]:
         notes.append(f"Not the same version on every setting: {some(mixed)}.")
-    if zero := len(shared) - len(positive):
+    if zero := int((means.min(axis=1) == 0).sum()):
         notes.append(
             f"The ratio leaves out {zero} of the settings, where the leader has no regret."
         )
@@ -116,7 +116,7 @@ def ratios_by_setting(boards: Sequence[Board]) -> pd.DataFrame:
         {
             setting.setting.id: {row.title: row.column("regret").mean() for row in setting.ranked}
             for setting in reversed(_settings(boards))
-            if setting.ranked
+            if setting.ranked and not np.isnan(setting.ranked[0].column("regret")).any()
         }
     )
     ratios = (regrets / regrets.min()).mask(regrets == regrets.min(), 1)

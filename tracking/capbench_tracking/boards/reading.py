@@ -8,7 +8,7 @@ import numpy as np
 
 from capbench_tracking.boards.board import Board, Row, Selection, SettingBoard
 from capbench_tracking.errors import InputError, check_known
-from capbench_tracking.measures import Measure
+from capbench_tracking.measures import VALUE
 from capbench_tracking.records import (
     Forgetting,
     MetricRecord,
@@ -50,7 +50,8 @@ class History:
         own_first = sorted(self._asking[setting_id], key=lambda each: each[0].owner != self._owner)
         for request, forgotten in own_first:
             owner = request.owner
-            for policy in request.policies:
+            policies = request.policies_on(setting_id)
+            for policy in policies:
                 is_gone = (owner, policy.label) in labels or not forgotten.isdisjoint(
                     [(owner, policy.label), ("", policy.label)]
                 )
@@ -59,8 +60,8 @@ class History:
                 if (policy.label, policy.version) not in rows:
                     rows.add((policy.label, policy.version))
                     yield request, policy
-            labels.update((owner, policy.label) for policy in request.policies)
-            versions.update((owner, policy.version) for policy in request.policies)
+            labels.update((owner, policy.label) for policy in policies)
+            versions.update((owner, policy.version) for policy in policies)
 
     def is_outdated(self, owner: str, policy: PolicyRecord) -> bool:
         """Whether the same policy has since been run with other code, or other inputs."""
@@ -110,7 +111,8 @@ def read_boards(store: Store, scenarios: Sequence[str] | None, selection: Select
         others = [name for name in stored if name not in names]
         hint = f"Stored: {', '.join(others)}." if others else "Make some with `capbench run`."
         raise InputError(f"{store.location} has no results{which}{project}. {hint}")
-    _check_metric(boards, selection.metric)
+    if selection.metric:
+        _check_metric(boards, selection.metric)
     check_labels(boards, wanted_labels := selection.policies)
     if wanted_labels:
         return narrowed(boards, lambda _, row: not row.names.isdisjoint(wanted_labels))
@@ -121,7 +123,8 @@ def _check_metric(boards: Sequence[Board], metric: str) -> None:
     settings = [setting for board in boards for setting in board.settings]
     known = {name for setting in settings for name in measures_of(setting.metrics)}
     columns = {name for setting in settings for row in setting.rows for name in row.trials}
-    known |= {name for name in columns if name.startswith("diagnostics.")}
+    known |= {name for name in columns if name.startswith(("diagnostics.", "metrics."))}
+    known |= {name.removeprefix("metrics.") for name in known}
     check_known("there is no measured column", metric, known)
 
 
@@ -162,7 +165,7 @@ def read_board(
         ),
     )
     history, entries = History(events, latest, selection.owner), experiment.entries()
-    metric, settings = selection.metric, dict[str, SettingBoard]()
+    metric, settings = selection.metric or latest.objective, dict[str, SettingBoard]()
     for source in [latest, *(requests if selection.everything else [])]:
         seeds = source.seeds if selection.seeds is None else np.array(selection.seeds, np.int64)
         for setting in source.settings:
@@ -178,7 +181,7 @@ def read_board(
                 if not selection.latest or (policy.label, policy.version) in latest.versions
             ]
             rows = [
-                _row(asked, entry, seeds, source.metrics, history)
+                _row(asked, entry, seeds, source.metrics, history, setting.horizon)
                 for asked in shown
                 for entry in [entries.get((setting.id, asked[1].version))]
             ]
@@ -187,11 +190,13 @@ def read_board(
                 setting=setting,
                 seeds=seeds,
                 rows=rows,
-                # A diagnostic, or a metric that this board lacks, is taken to be better when lower.
-                measure=measures_of(source.metrics).get(metric) or Measure(metric),
+                measure=source.measure(metric or "regret"),
                 metrics=source.metrics,
             )
     filled = [setting for setting in settings.values() if setting.rows]
+    trials = (row.trials for setting in filled for row in setting.rows)
+    if not metric and any((t["regret"].isna() & t["value"].notna()).any() for t in trials):
+        filled = [replace(setting, measure=VALUE) for setting in filled]
     return _named(
         [Board(experiment=experiment, request=latest, settings=filled, selection=selection)]
     )[0]
@@ -226,10 +231,13 @@ def _row(
     seeds: Seeds,
     metrics: Sequence[MetricRecord],
     history: History,
+    horizon: int,
 ) -> Row:
     request, policy = asked
     trials = entry.read("trials") if entry else parts.merge("trials", [])
     trials = trials[np.isin(trials["seed"], seeds)].reset_index(drop=True)
+    # Trials of 13ca22b and before have no value, but it follows from what they have.
+    trials["value"] = trials["value"].fillna(trials["best_value"] * horizon - trials["regret"])
     measured = entry.measured(trials, metrics) if entry else {}
     trials = trials.assign(**{column: m["value"] for column, m in measured.items()})
     errors = {column: m["error"].dropna() for column, m in measured.items()}

@@ -83,14 +83,12 @@ def _over_seeds(measure: Measure, values: statistics.Floats) -> float | None:
     return float(known.mean()) if is_enough else None
 
 
-def _ranked(board: SettingBoard, row: Row, place: Place, leader: float) -> Standing:
-    horizon, regrets = board.setting.horizon, row.column("regret")
-    regret, best = _measured(regrets, REGRET, horizon), row.column("best_value").mean() * horizon
-    earliest, latest = statistics.median_interval(row.column("convergence_time"))
-    stats = {
-        "rank": place.rank,
-        "seeds": len(regrets),
-        "failed": 0,
+def _of_regret(row: Row, horizon: int, leader: float) -> RowStats:
+    regrets, best = row.column("regret"), row.column("best_value").mean() * horizon
+    if np.isnan(regrets).any():
+        return dict.fromkeys((*_OF_REGRET, "ratio", "share_of_best"))
+    regret = _measured(regrets, REGRET, horizon)
+    return {
         "regret": regret.mean,
         "regret_low": regret.low,
         "regret_high": regret.high,
@@ -98,6 +96,17 @@ def _ranked(board: SettingBoard, row: Row, place: Place, leader: float) -> Stand
         "regret_worst": float(regrets.max()),
         "ratio": 1.0 if regret.mean == leader else regret.mean / leader if leader else None,
         "share_of_best": float(1 - regret.mean / best) if best > 0 else None,
+    }
+
+
+def _ranked(board: SettingBoard, row: Row, place: Place, leader: float) -> Standing:
+    horizon = board.setting.horizon
+    earliest, latest = statistics.median_interval(row.column("convergence_time"))
+    stats = {
+        "rank": place.rank,
+        "seeds": len(row.trials),
+        "failed": 0,
+        **_of_regret(row, horizon, leader),
         **{m.column: _over_seeds(m, row.column(m.column)) for m in SUMMARISED},
         "note": None,
         "place": place.place,

@@ -17,7 +17,7 @@ from capbench_tracking.formats.sheets import (
     seeds_counted,
     span,
 )
-from capbench_tracking.measures import HEADED, REGRET
+from capbench_tracking.measures import HEADED, REGRET, VALUE
 
 _OLD_CODE_NOTE = "Old code: that policy, or what it reads, has changed since. Run the row again."
 _LEAST_FOR_MEDIAN = 6  # seeds, for an interval
@@ -34,14 +34,15 @@ def _stats_cells(stats: RowStats, horizon: int) -> dict[str, str]:
     cells = {
         "place": str(stats["place"]),
         "range": span(stats["place_best"] or 0, stats["place_worst"] or 0),
-        "regret": number(stats["regret"]),
         "95% interval": interval(stats["regret_low"], stats["regret_high"]),
         "ratio": number(stats["ratio"], 1e6),
-        "of best": percent(stats["share_of_best"], 1),
+        "value": number(stats["value"]),
         "median": number(stats["regret_median"]),
         "worst": number(stats["regret_worst"]),
         "time": duration(stats["seconds"] or 0),
     }
+    if stats["regret"] is not None:
+        cells |= {"regret": number(stats["regret"]), "of best": percent(stats["share_of_best"], 1)}
     if stats["regret"] is not None and stats["regret_high"] is not None:
         cells["±"] = number(stats["regret_high"] - stats["regret"])  # for where room is short
     cells |= {m.heading: number(stats[m.column]) for m in HEADED if stats[m.column] is not None}
@@ -61,6 +62,7 @@ def _measured_cells(measured: MeasureStats, horizon: int) -> dict[str, str]:
     cells = {"mean": f">={number(measured.mean)}" if measured.never else number(measured.mean)}
     cells["95% interval"] = DASH if measured.never == 1 else interval(measured.low, measured.high)
     cells["median"] = number(measured.median)
+    cells["±"] = number(measured.high and measured.high - measured.mean)
     if measured.never is not None:
         cells |= {
             "median": round_or_later(measured.median, horizon),
@@ -74,7 +76,7 @@ def _cells(board: SettingBoard, standing: Standing) -> dict[str, str]:
     if standing.stats["place"] is None:
         return cells
     cells |= _stats_cells(standing.stats, horizon)
-    cells |= {m.column: number(standing.means.get(m.column)) for m in board.metrics}
+    cells |= {name: number(standing.means.get(name)) for name in board.metric_columns}
     return cells | (_measured_cells(standing.measured, horizon) if standing.measured else {})
 
 
@@ -125,12 +127,13 @@ def setting_sheet(board: SettingBoard, only: Collection[str] | None = None) -> S
     first, headings = ["regret", "95% interval", "ratio", "of best"], (m.heading for m in HEADED)
     others = [
         filled("conv. time", "its interval", "converged", "wrong"),
-        ["median", "worst", "time", *filled(*headings), *(m.column for m in board.metrics)],
+        ["median", "worst", "time", *filled(*headings), *board.metric_columns],
     ]
     if measure is not REGRET:
         title += f", by {measure.title}: {measure.direction}"
         first = ["mean", "95% interval", "median", *(["never"] if measure.may_be_never else [])]
-        others = [["regret", "of best"]]
+        rest = filled("regret", "of best") or ([] if measure is VALUE else ["value"])
+        others = [rest, [name for name in board.metric_columns if name != measure.column]]
     first = ["place", "range", "policy", *first]
     return Sheet(
         title,

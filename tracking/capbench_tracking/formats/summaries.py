@@ -37,6 +37,7 @@ def overall_sheet(
     hidden = len(rows) - len(shown)
     notes = [*found.notes, more_rows(hidden)] if hidden else [*found.notes]
     header = ["place", "policy", "mean place", "range", "clear wins", "regret ratio"]
+    header = header if found.table["regret_ratio"].notna().any() else header[:-1]
     return Sheet(title, header, shown, notes, ["policy"])
 
 

@@ -20,6 +20,7 @@ from capbench_tracking.errors import StoreError
 from capbench_tracking.formats.leaderboard import setting_sheet
 from capbench_tracking.formats.sheets import Sheet
 from capbench_tracking.formats.summaries import scenario_sheet, unranked
+from capbench_tracking.measures import REGRET
 from capbench_tracking.pages.descriptions import (
     DESCRIPTION,
     LONGEST,
@@ -58,7 +59,8 @@ def _setting_rows(setting: SettingBoard, sheet: Sheet) -> list[_Row]:
     rows = []
     for place, cells in enumerate(sheet.rows):
         standing = by_title[cells["policy"]]
-        figures = f"{cells.get('regret')} regret"  # the list cuts a name short
+        # The figure comes first, since the list cuts a name short.
+        figures = f"{cells.get('mean') or cells.get('regret')} {setting.measure.title}"
         figures += f", converges at {cells['conv. time']}" if "conv. time" in cells else ""
         name = f"{cells.get('place')}. {cells['policy'][:120]}: {figures}"
         if standing.stats["note"]:
@@ -79,13 +81,16 @@ def _overall_rows(board: Board, sheet: Sheet) -> list[_Row]:
     for setting in board.settings[:100]:
         for standing in standings(setting):
             own = records.get(standing.row.title, {})
-            own[f"regret on {setting.setting.name.replace('=', ' ')}"] = standing.stats["regret"]
+            mean = standing.measured.mean if standing.measured else standing.stats["regret"]
+            own[f"{setting.measure.title} on {setting.setting.name.replace('=', ' ')}"] = mean
     troubles, rows = unranked([board]), []
     for cells in sheet.rows:
         title = cells["policy"]
         name = troubles.get(title, title)
         if "place" in cells:
-            figures = f"{cells['mean place']} mean place, {cells['regret ratio']} regret ratio"
+            figures = f"{cells['mean place']} mean place"
+            if board.settings[0].measure is REGRET:
+                figures += f", {cells['regret ratio']} regret ratio"
             name = f"{cells['place']}. {title[:120]}: {figures}"
         rows.append(_Row(name, records.get(title, {}), {}, text(troubles.get(title, name))))
     return rows

@@ -61,7 +61,9 @@ def _cell(plain: str, column: str, run: tuple[str, str] | None, is_header: bool)
 def table(sheet: Sheet, more: Sequence[str] = ()) -> str:
     """A sheet under its title, with its notes and `more` lines of Markdown."""
     columns = list(sheet.header)
-    if "regret" in columns:
+    if "mean" in columns:  # it is ranked by another measure
+        columns = ["place", "range", "policy", "mean", "±"]
+    elif "regret" in columns:
         columns = [name for name in _COLUMNS if name in columns or name == "±"]
     plain = [columns, *sheet.cells(columns)]
     widest = [max(map(len, column)) for column in zip(*plain[1:], strict=True)]

@@ -31,7 +31,8 @@ def fingerprint(board: Board) -> str:
     )
     for setting in board.settings:
         digest.update(
-            repr((setting.setting, setting.measure.title)).encode() + setting.seeds.tobytes()
+            repr((setting.setting, setting.measure.title, setting.measure.better)).encode()
+            + setting.seeds.tobytes()
         )
         for row in setting.rows:
             digest.update(

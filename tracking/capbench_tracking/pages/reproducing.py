@@ -47,7 +47,7 @@ def commands_for(board: Board) -> list[str]:
     words = ["capbench", "report", latest.scenario]
     words += [word for label in labels for word in ("--policy", label)]
     words += ["--seeds", spelled_seeds(chosen.seeds)] if chosen.seeds else []
-    words += ["--metric", chosen.metric] if chosen.metric != "regret" else []
+    words += ["--metric", chosen.metric] if chosen.metric else []
     words += ["--all"] if chosen.everything else []
     words += ["--latest"] if chosen.latest else []
     return [*(command for command, _ in runs), shlex.join(words)]

@@ -27,16 +27,15 @@ _CURVE_POINTS = 48  # MLflow takes over 0.1 ms a point, and its charts need no m
 _WHOSE = "Everyone's trials of this version are here. The metrics are from"
 
 
-def _curve_key(seeds: Seeds) -> str:
-    """Naming the seeds keeps curves over different seeds off one chart."""
-    if len(spans_of(seeds)) == 1:
-        return f"regret_curve/seeds_{seeds[0]}-{seeds[-1]}"
-    return f"regret_curve/{len(seeds)}_seeds_{hashlib.sha256(seeds.tobytes()).hexdigest()[:6]}"
-
-
-def _points(curve: Curve) -> list[tuple[int, float]]:
+def _logged(curve: Curve, seeds: Seeds) -> dict[str, list[tuple[int, float]]]:
+    """Its points under a key. Naming the seeds keeps curves over different seeds off one chart."""
+    name = "value" if np.isnan(curve.regret[-1]) else "regret"
+    which = f"seeds_{seeds[0]}-{seeds[-1]}"
+    if len(spans_of(seeds)) > 1:
+        which = f"{len(seeds)}_seeds_{hashlib.sha256(seeds.tobytes()).hexdigest()[:6]}"
     places = np.unique(np.linspace(0, len(curve.rounds) - 1, _CURVE_POINTS).round().astype(int))
-    return [(int(curve.rounds[place]), float(curve.regret[place])) for place in places]
+    points = [(int(curve.rounds[place]), float(getattr(curve, name)[place])) for place in places]
+    return {f"{name}_curve/{which}": points}
 
 
 def metrics_of(standing: Standing) -> dict[str, Any]:
@@ -50,7 +49,7 @@ def publish_entries(board: Board) -> None:
     """Give each entry the figures that it has on this board."""
     for setting in board.settings:
         found = curves_of(setting)
-        curves = {curve.row: {_curve_key(found.seeds): _points(curve)} for curve in found.curves}
+        curves = {curve.row: _logged(curve, found.seeds) for curve in found.curves}
         for standing in standings(setting):
             row, stats = standing.row, standing.stats
             if row.entry is None:

@@ -18,15 +18,19 @@ _MOST_ROWS = 400  # of a heat map: with more arms, those with the most regret
 _SOURCES = ("#D55E00", "#E69F00", "#009E73", "#CC79A7")
 
 
+def _total(timeline: Mapping[str, Floats]) -> str:
+    return "value" if np.isnan(timeline["regret"][-1]) else "regret"
+
+
 def _sources(axes: Axes, timeline: Mapping[str, Floats], order: Any, names: Sequence[str]) -> None:
     rounds = timeline["round"]
-    axes.plot(rounds, timeline["regret"], color="black", label="all")
+    axes.plot(rounds, timeline[_total(timeline)], color="black", label="all")
     if np.isfinite(timeline["regret_by_arm"]).all():
         for arm, colour in zip(order, _SOURCES, strict=False):
             label = plain_text(names[arm][:16])
             axes.plot(rounds, timeline["regret_by_arm"][:, arm], color=colour, lw=1, label=label)
     axes.legend(fontsize=7.5, handlelength=1.2, labelspacing=0.2)
-    axes.set_ylabel("regret")
+    axes.set_ylabel(_total(timeline))
 
 
 def _arm(axes: Axes, timeline: Mapping[str, Floats], arm: int) -> dict[str, Any]:
@@ -61,7 +65,7 @@ def _heat(axes: Axes, rounds: Floats, values: Floats, order: Any) -> None:
     mesh = axes.pcolormesh(edges, np.arange(len(values) + 1), values, cmap="RdBu_r", norm=norm)
     mesh.set_rasterized(True)
     axes.invert_yaxis()
-    axes.set_ylabel("arms, most regret first")
+    axes.set_ylabel("arms, in the order of the panels")
     axes.figure.colorbar(mesh, ax=axes, pad=0.01, ticks=[-most, 0, most], format="{x:,.0f}")
 
 
@@ -72,23 +76,26 @@ def arms_over_time(
     """With many arms, heat maps show them all, and panels those with the most regret."""
     rounds, lost = timeline["round"], timeline["regret_by_arm"]
     names = names or [f"arm {arm}" for arm in range(lost.shape[1])]
-    order = np.argsort(-np.nan_to_num(lost[-1]), kind="stable")
+    # Where the world does not say which arm lost what, the arms with the most plays come first.
+    total, played = _total(timeline), np.diff(rounds, prepend=0) @ timeline["plays"]
+    order = np.argsort(-(lost[-1] if np.isfinite(lost[-1]).all() else played), kind="stable")
     chosen = range(len(names)) if len(names) <= _ALL_ARMS else order[:_CHOSEN_ARMS]
     target = np.where(
         np.isnan(timeline["best_plays"]), timeline["capacity"], timeline["best_plays"]
     )
     maps = {
         "plays beyond the best": timeline["plays"] - target,
+        "plays": np.where(np.isnan(target), timeline["plays"], np.nan),
         "upper less lower bound": timeline["upper"] - timeline["lower"],
         "regret so far": lost,
     }
     maps = {k: v for k, v in maps.items() if len(names) > _ALL_ARMS and np.isfinite(v).any()}
-    titles = ["where the regret came from", *maps]
+    titles = [f"where the {total} came from", *maps]
     titles += [
         names[arm] + (f": regret {number(lost[-1, arm])}" if np.isfinite(lost[-1, arm]) else "")
         for arm in chosen
     ]
-    heading = f"{title}: regret {number(timeline['regret'][-1])}"
+    heading = f"{title}: {total} {number(timeline[total][-1])}"
     if len(chosen) < len(names):
         heading += f"; panels for {len(chosen)} of {len(names):,} arms"
     canvas, handles = Canvas({}), dict[str, Any]()

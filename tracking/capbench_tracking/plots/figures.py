@@ -12,7 +12,12 @@ from capbench_tracking.boards.standings import shortlist
 from capbench_tracking.measures import REGRET
 from capbench_tracking.plots.distributions import converged_by_round, metric_by_policy, profile
 from capbench_tracking.plots.over_sweep import against, short, swept_keys
-from capbench_tracking.plots.over_time import bounds_over_time, regret_over_time, share_over_time
+from capbench_tracking.plots.over_time import (
+    bounds_over_time,
+    regret_over_time,
+    share_over_time,
+    value_over_time,
+)
 from capbench_tracking.plots.panels import Canvas
 from capbench_tracking.plots.style import house_style, line_styles
 
@@ -49,6 +54,7 @@ def _makers(board: Board) -> dict[str, Callable[..., Figure | None]]:
         for key in swept_keys(board):
             makers[f"metric-by-{short(key)}"] = partial(against, board, key, "metric")
     makers |= {"regret": partial(regret_over_time, board), "share": partial(share_over_time, board)}
+    makers["value"] = partial(value_over_time, board)
     for key in swept_keys(board):
         makers[f"regret-by-{short(key)}"] = partial(against, board, key, "regret")
         makers[f"convergence-by-{short(key)}"] = partial(against, board, key, "convergence_time")

@@ -6,6 +6,7 @@ import re
 _CAPTIONS = {
     "regret": "Cumulative regret by round: the mean over seeds, with its 95% band.",
     "share": "The share of the best value that each policy earns, round by round.",
+    "value": "The value of a round: the mean over seeds.",
     "metric": "The mean of the column that ranks the tables, with its 95% interval.",
     "metric-by-": "The mean of the column that ranks the tables, against {}.",
     "regret-by-": "Mean regret at the horizon, with its 95% interval, against {}.",

@@ -118,7 +118,7 @@ def against(board: Board, key: str, measure: Shown, canvas: Canvas) -> Figure | 
         swept = setting.setting.swept
         title = ", ".join(f"{short(other)}={swept[other]}" for other in others if other in swept)
         groups.setdefault(title, []).append(setting)
-    needed = "converged" if measure == "convergence_time" else "regret"
+    needed = {"convergence_time": "converged", "regret": "regret", "metric": "place"}[measure]
     measured = {
         setting: {
             s.row.title: s

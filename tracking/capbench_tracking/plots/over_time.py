@@ -9,6 +9,7 @@ from matplotlib.ticker import PercentFormatter
 
 from capbench_tracking.boards.board import Board, SettingBoard
 from capbench_tracking.boards.curves import Curve, curves_of
+from capbench_tracking.boards.standings import standings
 from capbench_tracking.formats.sheets import seeds_counted
 from capbench_tracking.plots.panels import MOST_PANELS, Canvas
 from capbench_tracking.plots.style import log_scale
@@ -45,7 +46,7 @@ def _line(axes: Axes, curve: Curve, values: Any, canvas: Canvas, place: int) -> 
 
 def regret_over_time(board: Board, canvas: Canvas) -> Figure | None:
     """Mean cumulative regret with its 95% band."""
-    shown = [setting for setting in board.settings if setting.ranked]
+    shown = [s for s in board.settings if s.ranked and standings(s)[0].stats["regret"] is not None]
     if not any(drawn(setting, canvas) for setting in shown[:MOST_PANELS]):
         return None
     heading = f"{board.request.scenario}: mean regret with its 95% band"
@@ -67,6 +68,23 @@ def regret_over_time(board: Board, canvas: Canvas) -> Figure | None:
         log_scale(axes, "y", values)
         if values.min() > 0:
             axes.set_ylim(values.min() / 1.5, values.max() * 2)
+    canvas.legend(figure, handles)
+    return figure
+
+
+def value_over_time(board: Board, canvas: Canvas) -> Figure | None:
+    """For worlds with no best value: the mean value of a round."""
+    shown = [s for s in board.settings if s.ranked and standings(s)[0].stats["regret"] is None]
+    if not shown:
+        return None
+    heading = f"{board.request.scenario}: mean value of a round"
+    figure, found = canvas.panels(heading, titles_of(shown), "round", "value")
+    handles = {}
+    for axes, setting in zip(found, shown, strict=False):
+        for place, curve in enumerate(drawn(setting, canvas)):
+            each = np.diff(curve.value, prepend=0) / np.diff(curve.rounds, prepend=0)
+            style = {**canvas.styles[curve.row.title], "markevery": (place % 6 / 30, 0.2)}
+            handles[curve.row.title] = axes.plot(curve.rounds, each, **style)[0]
     canvas.legend(figure, handles)
     return figure
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from capbench_tracking.measures import result_of
 from capbench_tracking.records import DETAILED_SEEDS, MetricRecord, Seeds
 from capbench_tracking.store import parts
 from capbench_tracking.store.parts import Table
@@ -88,11 +89,8 @@ class StoredEntry:
         for metric in metrics:
             assert stored is not None
             own = stored[stored["metric"] == metric.version]
-            rows = (
-                trials[["seed", "regret"]]
-                .merge(own, "left", ["seed", "regret"])
-                .set_axis(trials.index)
-            )
+            played = trials[["seed"]].assign(regret=result_of(trials))
+            rows = played.merge(own, "left", ["seed", "regret"]).set_axis(trials.index)
             lacking = rows["metric"].isna() & (trials["status"] == "ok")
             found[metric.column] = rows.assign(error=rows["error"].mask(lacking, NOT_MEASURED))
         return found

@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
+from capbench_tracking.measures import result_of
 from capbench_tracking.records import PolicyRecord, Request, differences, spelled_seeds
 from capbench_tracking.store import candidates, parts
 from capbench_tracking.store.entry import NOT_MEASURED, REPLACING, StoredEntry
@@ -43,7 +45,7 @@ def gaps_in(experiment: Experiment) -> list[str]:
     for run, request in events:
         if not isinstance(request, Request):
             continue
-        pairs = [(s, p) for s in request.settings for p in request.policies]
+        pairs = [(s, p) for s in request.settings for p in request.policies_on(s.id)]
         for setting, policy in pairs if _FINISHED in run.tags else ():
             entry = entries.get((setting.id, policy.version))
             asked = entry, repr((request.spans, request.metrics))
@@ -87,14 +89,16 @@ def _copy(run: Run, into: Experiment, paths: Iterable[str], tags: Mapping[str, s
 
 def _disagreement(theirs: StoredEntry, ours: StoredEntry, version: str) -> str | None:
     """Why two stores' trials of one version cannot be of the same policy, if they cannot."""
-    both = ours.read("trials").merge(theirs.read("trials"), on="seed", suffixes=("", "_theirs"))
-    both = both[(both["status"] == "ok") & (both["status_theirs"] == "ok")]
-    clashes = both[(both["regret"] - both["regret_theirs"]).abs() > 1e-9 * both["regret"]]
+    tables = (entry.read("trials").query("status == 'ok'") for entry in (ours, theirs))
+    mine, other = (t.assign(result=result_of(t)) for t in tables)
+    both = mine.merge(other[["seed", "result"]], on="seed", suffixes=("", "_theirs"))
+    clashes = both[(both["result"] - both["result_theirs"]).abs() > 1e-9 * both["result"].abs()]
     if len(clashes):
         first = clashes.iloc[0]
         return (
             f"differs on the seeds {spelled_seeds(clashes['seed'])[:80]}. Seed {first['seed']} has "
-            f"the regret {first['regret']:,.12g} here, and {first['regret_theirs']:,.12g} there"
+            f"the {'value' if pd.isna(first['regret']) else 'regret'} {first['result']:,.12g} "
+            f"here, and {first['result_theirs']:,.12g} there"
         )
     here, there = ours.libraries(version), theirs.libraries(version)
     for name in (name for name in here if there.get(name, here[name]) != here[name]):

@@ -37,7 +37,8 @@ COLUMNS: dict[Table, dict[str, Any]] = {
     "trials": {"seed": _INT, "status": pa.string(), **_OUTCOME},
     "rounds": {"seed": _INT, **_columns(ROUND_ROW)},
     "arms": {"seed": _INT, **_columns(ARM_ROW)},
-    # `metric` is a version. `regret` ties a value to the trial that it was measured on.
+    # `metric` is a version. `regret`, or the value of a trial that has none, ties a metric to the
+    # trial that it was measured on.
     "metrics": {
         "seed": _INT,
         "metric": pa.string(),

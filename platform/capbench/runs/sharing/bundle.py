@@ -78,14 +78,17 @@ def scenario_of(
     data.pop("originals", None)
     _download(run, "environment", folder), _download(run, "metrics", folder)
     policies: dict[str, dict[str, Any]] = {}
-    for row in {(row.title, row.policy.version): row for row in rows}.values():
+    for row in {
+        (row.title, row.policy.version, *row.policy.settings): row for row in rows
+    }.values():
         label = row.title if row.title not in policies else f"{row.title} @{row.policy.version[:6]}"
         # Row by row, since two may have had different content at one path.
         missing: list[str] = []
         item = _with_files(_policy(row, folder), row.policy.files, folder, missing)
         lacking += (f"{sentence} So {row.title} is left out." for sentence in missing)
         if not missing:
-            policies[label] = {**item, "label": label[-200:]}
+            key = repr((label, row.policy.settings)) if row.policy.settings else label
+            policies[key] = {**item, "label": label[-200:]}
     data = _with_files(data, request.files, folder, lacking)
     return data | {"seeds": spelled_seeds(seeds), "policies": list(policies.values())}, lacking
 

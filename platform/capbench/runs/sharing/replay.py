@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import pandas as pd
+
 from capbench.common import limits
 from capbench.common.values import Floats
 from capbench.errors import CapbenchError, InputError, nearest
@@ -81,7 +83,7 @@ def _is_installed_name(policy: PolicyRecord, folder: Path) -> bool:
 def _entry(board: Board, setting: SettingBoard, row: Row, folder: Path, trusted: bool) -> Entry:
     """With the installed policy if it is that version, since it has its package's data too."""
     data, lacking = bundle.scenario_of(board.experiment, row.request, [row], row.seeds, folder)
-    data.pop("metrics", None)
+    data.pop("metrics", None), data.pop("objective", None)
     names = [row.policy.name, setting.setting.environment.get("name", "")]
     location = board.experiment.connection.location
     if not trusted and (files := trust.foreign_code(data, folder, names, location)):
@@ -116,20 +118,22 @@ def replay(
         raise InputError(f"{row.title} has no stored trial of seed {seed}. Its seeds are: {seeds}")
     record: Any = stored[stored["seed"] == seed].iloc[0]
     if record["status"] != "ok":
-        raise InputError(f"that trial has no regret. It is {record['status']}: {record['error']}")
+        raise InputError(f"that trial has no result. It is {record['status']}: {record['error']}")
     with tempfile.TemporaryDirectory(prefix="capbench-") as folder, surroundings.remembering({}):
         entry = _entry(board, shown, row, Path(folder).resolve(), trusted)
         with loading(entry) as loaded, surroundings.random_state_kept():
             first, timeline = loaded.worlds(seed), Timeline(loaded.horizon)
-            arms = first.arms if isinstance(first, Instance) else first.problem.arms
+            arms = first.arms if isinstance(first, Instance) else math.prod(first.problem.shape)
             fits = arms * loaded.horizon <= limits.TRACE_VALUES
             trial = run_trial(
                 loaded.make, loaded.worlds, loaded.horizon, seed, trace=fits, timeline=timeline
             )
-    if not math.isclose(trial.regret, record["regret"], rel_tol=1e-12):
+    column = "value" if pd.isna(record["regret"]) else "regret"
+    now, then = trial.measures[column] or 0, record[column]
+    if not math.isclose(now, then, rel_tol=1e-12):
         raise CapbenchError(
-            f"played again, seed {seed} of {row.title} gives the regret {trial.regret:,.12g}, and "
-            f"the store has {record['regret']:,.12g}. Either it does not draw only from its `rng`, "
+            f"played again, seed {seed} of {row.title} gives the {column} {now:,.12g}, and "
+            f"the store has {then:,.12g}. Either it does not draw only from its `rng`, "
             "or capbench, a library or a file that it reads has changed since"
         )
     return Replay(
