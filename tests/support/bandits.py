@@ -6,6 +6,7 @@ from importlib.metadata import entry_points
 from hypothesis import strategies as st
 
 from capbench import Instance
+from capbench.plugins import registry
 
 LITERATURE = ["pc-capul", "pc-capul-old", "act-inf-cap", "orch", "mp-se-sa", "etc-ucb"]
 ADAPTIVE = ["adaptive-cap-ts", "adaptive-curve-ts", "aimd", "vegas", "gradient2"]
@@ -55,8 +56,8 @@ def installed(name, group="policies"):
 
 def stepped(name):
     """A subclass that overrides a method, and so is stepped from Python."""
-    policy = installed(name)
-    return type("Stepped", (policy,), {"update": lambda *given: policy.update(*given)})
+    with registry.find(name).loaded() as policy:
+        return type("Stepped", (policy,), {"update": lambda *given: policy.update(*given)})
 
 
 def draw_noise(rng, noise, rounds, arms):

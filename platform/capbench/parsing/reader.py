@@ -114,6 +114,12 @@ class _Loader(yaml.BaseLoader):
     def resolve(self, *arguments: Any) -> None:
         """A node has a tag only if the file gives it one."""
 
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        """Stop early: PyYAML's time grows with the square of the depth."""
+        if len(self.states) > 2 * limits.NESTING + 5:
+            raise RecursionError
+        return super().compose_node(parent, index)
+
 
 class _Builder:
     def __init__(self, document: Document, text: str) -> None:

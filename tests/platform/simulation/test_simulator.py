@@ -193,6 +193,7 @@ def test_nothing_that_a_policy_is_handed_leads_to_the_hidden_values():
 
     simulate(Looks, SMALL, horizon=1, seed=12345, params={"actions": [[1, 1]]})
     told = {"arms", "plays", "horizon", "cost", "sigma", "scarce", "reward"}
+    told |= {"groups", "decentralised", "extra", "player", "players"}
     assert (set(handed[0]), handed[1], handed[2]) == (told, None, None)
     assert 12345 not in handed[3]
 
