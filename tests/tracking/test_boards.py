@@ -36,7 +36,7 @@ def test_the_figures_of_a_row(cli):
     assert (silent["converged"], silent["convergence_time"]) == (None, None)
     lines = [line.split() for line in cli("leaderboard").out.splitlines()]
     assert ["never", ">100", "50%", "0"] in lines and ["never", "215", "250", "500", "ms"] in lines
-    assert ["1", "1-3", "silent", "25.0", "0", "to", "59.4", "1.00", "97.5%"] in lines
+    assert ["1", "1-3", "silent", "25", "0", "to", "59", "1.00", "97.5%"] in lines
 
 
 def test_no_entry_is_ranked_on_its_survivors(cli):
@@ -121,7 +121,7 @@ def test_compare_gives_the_paired_difference(cli):
     found = [x[key] for key in ("difference", "difference_low", "difference_high")]
     assert found == pytest.approx([2.5, 2.5 - 2.05426, 2.5 + 2.05426], abs=1e-5)
     assert (x["p_value"], y["difference"], y["note"][:16]) == (1 / 8, None, "b: 1 of 4 failed")
-    assert "0.446 to 4.55" in cli("compare", "a", "b", "s").out
+    assert "0.4 to 4.6" in cli("compare", "a", "b", "s").out
     assert "no entry has the label 'c'" in cli("compare", "a", "c", status=2).err
 
 

@@ -139,10 +139,10 @@ def test_file_names_are_safe_and_distinct(folder):
 
 def test_a_policy_keeps_its_style_and_no_two_look_alike_in_grey():
     names = ["cap-ts", "pc-capul", "pc-capul-old", "orch", "mp-se-sa", "uniform", *LABELS]
-    styles = line_styles(names)
+    styles = line_styles([names])
     assert len({(style["linestyle"], style["marker"]) for style in styles.values()}) == len(names)
-    assert all(line_styles([name])[name] == styles[name] for name in names[:6])
-    assert line_styles(["Mine", "orch"])["Mine"] == line_styles(["Mine", "cap-ts"])["Mine"]
+    assert all(line_styles([[name]])[name] == styles[name] for name in names[:6])
+    assert line_styles([["Mine"]])["Mine"] == line_styles([["Mine"], names])["Mine"]
 
 
 def watched(page):

@@ -116,6 +116,15 @@ class PolicyRecord:
     item: dict[str, Any] = field(default_factory=dict)
     settings: list[str] = field(default_factory=list)  # the ids of those it plays; empty for all
 
+    @property
+    def tuned_values(self) -> dict[str, Any]:
+        """If it was tuned, the parameters that were searched or given, with their values."""
+        if not (tuned := self.item.get("tuned")):
+            return {}
+        names = {name.partition(".")[0] for name in tuned.get("over", ())}
+        names |= self.item.get("params", {}).keys()
+        return {name: value for name, value in self.params.items() if name in names}
+
     def is_one_policy_with(self, other: "PolicyRecord") -> bool:
         return (
             self.origin == other.origin if self.origin and other.origin else self.name == other.name
@@ -196,6 +205,14 @@ class Request(_Stored):
     probes: dict[str, Readings] = field(default_factory=dict)
     objective: str = ""  # the column that ranks it; by default regret, or without that value
     better: str = ""  # which way, where the scenario says
+    printed: dict[str, str] = field(default_factory=dict)  # names for print, by key or column
+
+    @property
+    def swept_keys(self) -> list[str]:
+        """The keys that take more than one value."""
+        swept = [setting.swept for setting in self.settings]
+        keys = dict.fromkeys(key for values in swept for key in values)
+        return [key for key in keys if len({each[key] for each in swept if key in each}) > 1]
 
     def policies_on(self, setting_id: str) -> list[PolicyRecord]:
         return [each for each in self.policies if setting_id in (each.settings or [setting_id])]

@@ -1,10 +1,10 @@
 """Stored results in Python."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import pandas as pd
 
@@ -80,25 +80,53 @@ class Results:
         *,
         scenario: str | None = None,
         setting: str | Sequence[str] = (),
+        policies: str | Sequence[str] = (),
+        labels: Mapping[str, str] | None = None,
+        styles: Mapping[str, Mapping[str, str]] | None = None,
+        xscale: Literal["linear", "log"] | None = None,
+        yscale: Literal["linear", "log"] | None = None,
+        width: float | None = None,
+        font_size: float | None = None,
         ax: "Axes | None" = None,
     ) -> "Figure":
         """A figure by its name.
 
         Args:
-            name: ``regret``, ``share``, ``converged``, ``bounds``, ``arms``, ``profile``,
-                ``regret-by-KEY`` or ``convergence-by-KEY``; if loaded with a `metric`, also
-                ``metric`` or ``metric-by-KEY``.
+            name: ``regret``, ``share``, ``value``, ``converged``, ``bounds``, ``arms``,
+                ``profile``, ``regret-by-KEY`` or ``convergence-by-KEY``; if it is ranked by another
+                column, also ``metric`` or ``metric-by-KEY``.
             scenario: chooses among several. By default it is the first, or all for ``profile``.
             setting: draw only this setting, or these, by name.
+            policies: draw only the rows with these labels, in this order.
+            labels: names for print, by a row's label, a swept key, ``round`` or a column. They
+                replace the scenario's, and may have mathematics between dollars.
+            styles: by a row's label, its ``color``, ``linestyle`` and ``marker``.
+            xscale, yscale: in place of the figure's own.
+            width: draw it for a paper: this many inches wide, with no heading, in a serif font.
+            font_size: with a `width`, that of all text in points. By default 9.
             ax: draw into these axes, and return their figure. They hold one panel.
         """
         from capbench_tracking.plots.figures import figures_of, profile_of
+        from capbench_tracking.plots.panels import Look
 
+        look = Look(
+            policies=[policies] if isinstance(policies, str) else list(dict.fromkeys(policies)),
+            labels=labels or {},
+            styles=styles or {},
+            xscale=xscale,
+            yscale=yscale,
+            width=width,
+            font_size=font_size,
+            ax=ax,
+        )
         boards = [board for board in self._boards if scenario in (None, board.request.scenario)]
         if not boards:
             check_known("there is no scenario", scenario or "", self._scenarios)
         boards = _on_settings(boards if name == "profile" else boards[:1], setting)
-        found = profile_of(boards, ax) if name == "profile" else figures_of(boards[0], name, ax)
+        if name == "profile":
+            found = profile_of(boards, self._boards, look)
+        else:
+            found = figures_of(boards[0], self._boards, name, look)
         if name in found:
             return found[name]
         if not any(each.ranked for each in boards[0].settings):

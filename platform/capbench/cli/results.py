@@ -1,4 +1,4 @@
-"""`leaderboard`, `compare`, `export`, `report` and `forget`."""
+"""`leaderboard`, `compare`, `export` and `forget`."""
 
 import sys
 from pathlib import Path
@@ -13,19 +13,27 @@ from capbench.cli.flags import BoardFlags, RankingFlags, Stored, StoreFlags
 from capbench.errors import InputError
 
 if TYPE_CHECKING:
+    from capbench import Results
     from capbench_tracking.formats.sheets import Sheet
 
 Form = Annotated[Literal["table", "csv", "json", "markdown", "latex"], typer.Option("--format")]
+_CAPTION = Option(None, metavar="LATEX", help="The caption of a LaTeX table, in place of ours.")
 
 
-def _print(form: str, table: Any, sheets: "list[Sheet]") -> None:
+def _print(
+    form: str, table: Any, sheets: "list[Sheet]", results: "Results", caption: str | None
+) -> None:
     from capbench_tracking.boards.places import TOO_FEW_SEEDS
-    from capbench_tracking.formats import data, markup, terminal
+    from capbench_tracking.formats import data, latex, markdown, summaries, terminal
 
+    if caption and (form != "latex" or len(sheets) > 1):
+        raise InputError("--caption is for one table, as of --matrix, with --format latex")
     if form == "table":
         terminal.print_sheets(sheets)
-    elif form in ("markdown", "latex"):
-        print((markup.as_latex if form == "latex" else markup.as_markdown)(sheets), end="")
+    elif form == "markdown":
+        print(markdown.as_markdown(sheets), end="")
+    elif form == "latex":
+        print(latex.as_latex(summaries.for_print(sheets, results._boards), caption), end="")
     else:
         data.write_table(table, "csv" if form == "csv" else "json", sys.stdout.buffer)
         if any(TOO_FEW_SEEDS in sheet.notes for sheet in sheets):
@@ -37,6 +45,7 @@ def leaderboard(
     flags: RankingFlags,
     scenario: Stored = None,
     form: Form = "table",
+    caption: str | None = _CAPTION,
     overall: bool = Option(False, "--overall", help="Only the table across settings."),
     matrix: bool = Option(False, "--matrix", help="One table of policies × settings."),
 ) -> None:
@@ -50,15 +59,17 @@ def leaderboard(
         raise InputError("give --overall or --matrix, not both")
     results = capbench.load(scenario, **vars(flags))
     if matrix:
-        _print(form, matrix_table(results._boards), [matrix_sheet(results._boards)])
+        _print(
+            form, matrix_table(results._boards), [matrix_sheet(results._boards)], results, caption
+        )
     elif overall:
         found = across(results._boards)
-        _print(form, found.table, [overall_sheet(found)])
+        _print(form, found.table, [overall_sheet(found)], results, caption)
         for note in found.notes if form in ("csv", "json") else ():
             if note != TOO_FEW_SEEDS:  # every table has said that
                 print(note, file=sys.stderr)
     else:
-        _print(form, results.leaderboard(), leaderboard_sheets(results._boards))
+        _print(form, results.leaderboard(), leaderboard_sheets(results._boards), results, caption)
 
 
 @command
@@ -68,13 +79,15 @@ def compare(
     flags: RankingFlags,
     scenario: Stored = None,
     form: Form = "table",
+    caption: str | None = _CAPTION,
 ) -> None:
     """Compare two policies seed by seed, on each setting."""
     from capbench_tracking.formats.summaries import comparison_sheet
 
     flags.policies = flags.policies and [*flags.policies, a, b]
-    table = capbench.load(scenario, **vars(flags)).compare(a, b)
-    _print(form, table, [comparison_sheet(table)])
+    results = capbench.load(scenario, **vars(flags))
+    table = results.compare(a, b)
+    _print(form, table, [comparison_sheet(table)], results, caption)
 
 
 @command
@@ -103,27 +116,6 @@ def export(
     else:
         write_file(rows, form, output)
         print(f"Wrote {len(rows):,} rows to {output}.", file=sys.stderr)
-
-
-@command
-def report(
-    flags: RankingFlags,
-    scenario: Stored = None,
-    output: Path = Option(Path("report"), "-o", "--output", metavar="FOLDER"),
-) -> None:
-    """Write one HTML page, with its figures and all that reproduces it."""
-    from capbench.runs.sharing import report_folder
-    from capbench_tracking.formats.sheets import printable
-    from capbench_tracking.pages.report import PAGE
-
-    if output.is_file():
-        raise InputError(f"-o must name a folder, and {output} is a file")
-    packed, lacking = report_folder.write(capbench.load(scenario, **vars(flags))._boards, output)
-    lines = ["Packed, for anyone who gets the report:"]
-    lines += [f"  {name} ({size:,} bytes)" for name, size in packed.items()]
-    lines += [f"warning: {sentence}" for sentence in lacking]
-    print(printable("\n".join(lines)), file=sys.stderr)
-    print(output / PAGE)
 
 
 @command

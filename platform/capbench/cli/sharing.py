@@ -1,17 +1,82 @@
-"""`replay` and `merge`."""
+"""`plot`, `report`, `replay` and `merge`."""
 
 import shlex
+import sys
 from pathlib import Path
+from typing import Literal
 
 from typer import Argument, Option
 
 import capbench
 from capbench.cli.commands import command
-from capbench.cli.flags import ALL, StoreFlags
+from capbench.cli.flags import ALL, RankingFlags, Stored, StoreFlags
 from capbench.errors import CapbenchError, InputError
 
-_FIGURES = (".png", ".pdf", ".svg")
+_FIGURE = Option(..., "-o", "--output", metavar="FIGURE", help="A .png, .pdf or .svg.")
 _MOST_SENTENCES = 50
+
+
+def _figure_format(output: Path) -> str:
+    form = output.suffix.lower()[1:]
+    if form not in ("png", "pdf", "svg") or output.is_dir() or not output.parent.is_dir():
+        raise InputError(
+            f"-o must name a .png, .pdf or .svg file in a folder that exists, not {output}"
+        )
+    return form
+
+
+@command
+def plot(
+    flags: RankingFlags,
+    scenario: str = Argument(metavar="SCENARIO"),
+    figure: str = Argument("regret", metavar="[FIGURE]", help="Such as regret or regret-by-arms."),
+    output: Path = _FIGURE,
+    setting: list[str] | None = Option(None, metavar="NAME", help="Only this. Repeatable."),
+    xscale: Literal["linear", "log"] | None = None,
+    yscale: Literal["linear", "log"] | None = None,
+    width: float | None = Option(None, metavar="INCHES", help="Draw it for a paper, this wide."),
+    font_size: float | None = Option(None, metavar="POINTS", help="With --width. Default: 9."),
+) -> None:
+    """Draw one figure, with the rows of --policy in that order."""
+    from capbench_tracking.plots.figures import rendered
+
+    form = _figure_format(output)
+    # All rows are read, so that each has the style that it has in the other figures.
+    results = capbench.load(scenario, **{**vars(flags), "policies": ()})
+    drawn = results.plot(
+        figure,
+        setting=setting or (),
+        policies=flags.policies or (),
+        xscale=xscale,
+        yscale=yscale,
+        width=width,
+        font_size=font_size,
+    )
+    output.write_bytes(rendered(drawn, form))
+    print(f"Wrote {output}.", file=sys.stderr)
+
+
+@command
+def report(
+    flags: RankingFlags,
+    scenario: Stored = None,
+    output: Path = Option(Path("report"), "-o", "--output", metavar="FOLDER"),
+    anonymous: bool = Option(False, "--anonymous", help="Leave out who made it, and where."),
+) -> None:
+    """Write one HTML page, with its figures and all that reproduces it."""
+    from capbench.runs.sharing import report_folder
+    from capbench_tracking.formats.sheets import printable
+    from capbench_tracking.pages.report import PAGE
+
+    if output.is_file():
+        raise InputError(f"-o must name a folder, and {output} is a file")
+    boards = capbench.load(scenario, **vars(flags))._boards
+    packed, warnings = report_folder.write(boards, output, anonymous)
+    lines = ["Packed, for anyone who gets the report:"]
+    lines += [f"  {name} ({size:,} bytes)" for name, size in packed.items()]
+    lines += [f"warning: {sentence}" for sentence in warnings]
+    print(printable("\n".join(lines)), file=sys.stderr)
+    print(output / PAGE)
 
 
 @command
@@ -20,7 +85,7 @@ def replay(
     scenario: str = Argument(metavar="SCENARIO"),
     policy: str = Option(metavar="LABEL"),
     seed: int = Option(metavar="N"),
-    output: Path = Option(..., "-o", "--output", metavar="FIGURE", help="A .png, .pdf or .svg."),
+    output: Path = _FIGURE,
     setting: str | None = Option(None, metavar="NAME", help="Needed if there are several."),
     trust: bool = Option(False, "--trust", help="Run stored code that is not yours, unasked."),
     all: bool = ALL,
@@ -28,13 +93,10 @@ def replay(
     """Play one stored trial again, check its regret, and draw each arm over time."""
     from capbench_tracking.plots.figures import rendered
 
-    if output.suffix.lower() not in _FIGURES or output.is_dir() or not output.parent.is_dir():
-        raise InputError(
-            f"-o must name a .png, .pdf or .svg file in a folder that exists, not {output}"
-        )
+    form = _figure_format(output)
     results = capbench.load(scenario, all=all, **vars(flags))
     trial = results.replay(policy, seed=seed, setting=setting, trust=trust)
-    output.write_bytes(rendered(trial.plot(), output.suffix.lower()[1:]))
+    output.write_bytes(rendered(trial.plot(), form))
     column = "value" if trial.regret is None else "regret"
     print(f"The {column} is {trial.measures[column]:,.10g}, as stored. Wrote {output}.")
 

@@ -29,7 +29,7 @@ _WORDS = {
     "-.inf": float("-inf"),
 }
 # Under these keys a plain value is text as typed: the label 1.10 is not the number 1.1.
-_TEXT_KEYS = ("name", "label", "description")
+_TEXT_KEYS = ("name", "label", "description", "from", "print")
 
 
 def dotted(key: Key) -> str:

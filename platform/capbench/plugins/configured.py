@@ -70,8 +70,13 @@ class Plugin:
         """The policy that is one of its parameters."""
         return self.inner.get(f"PolicyMaker({self.params.get(name)!r})")
 
-    def variants(self, changes: Sequence[Mapping[str, Any]]) -> list["Plugin"]:
-        """The same code with some parameters changed. It needs none of the user's files.
+    def variants(
+        self,
+        changes: Sequence[Mapping[str, Any]],
+        code: Code | None = None,
+        folder: Path | None = None,
+    ) -> list["Plugin"]:
+        """With some parameters changed, or for other `code`. Only new files are read, in `folder`.
 
         A name such as `policy.delta` is a parameter of the policy that it wraps.
         """
@@ -88,7 +93,9 @@ class Plugin:
                     (new,) = wrapped.variants([{k.partition(".")[2]: change[k] for k in own}])
                     grid[-1][name] = {"name": filled[name]._name, "params": new.given}
                     inner[repr(PolicyMaker(grid[-1][name]))] = new.bare()
-            return configured(self.kind, self.code, grid, None, replace(self, inner=inner))
+            return configured(
+                self.kind, code or self.code, grid, folder, replace(self, inner=inner)
+            )
 
     @contextmanager
     def loaded(

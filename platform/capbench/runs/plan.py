@@ -116,6 +116,7 @@ def plan_of(scenario: Scenario, owner: str, origin: Mapping[str, str]) -> Plan:
         ],
         objective=scenario.objective[0],
         better=scenario.objective[1],
+        printed=scenario.printed,
         provenance={**origin, "scenario": scenario.source, "reproduce": reproduce},
         files=_files(scenario.plugins[len(scenario.policies) :]),
         libraries=provenance.libraries(plugin.code for plugin in scenario.with_inner),

@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -41,12 +42,24 @@ def plugins_of(
     for section, names, before in (("params", keys.params, inline), ("sweep", sweep, keys.params)):
         if twice := next((key for key in names if key in before or key in inline), None):
             raise Fault((*at, section, twice), "is given twice")
+    grid = grid_of({**inline, **keys.params, **(changed or {})}, sweep, at)
+    with parameters_at(at, sweep):
+        return keys, configured(kind, code, grid, folder)
+
+
+def grid_of(given: Mapping[str, Any], sweep: Mapping[str, Any], at: Key) -> list[dict[str, Any]]:
+    """Some parameters at each point of a sweep."""
     if math.prod(map(len, sweep.values())) > limits.ENTRIES:
         raise Fault((*at, "sweep"), f"makes more than {limits.ENTRIES:,} entries, the limit")
-    given = {**inline, **keys.params, **(changed or {})}
-    grid = [given | dict(zip(sweep, p, strict=True)) for p in itertools.product(*sweep.values())]
+    points = itertools.product(*sweep.values())
+    return [{**given, **dict(zip(sweep, point, strict=True))} for point in points]
+
+
+@contextmanager
+def parameters_at(at: Key, sweep: Mapping[str, Any]) -> Iterator[None]:
+    """Turn a refused parameter into a fault at its key."""
     try:
-        return keys, configured(kind, code, grid, folder)
+        yield
     except FieldError as error:
         raise Fault(
             (*at, "sweep" if error.key in sweep else "params", error.key), error.cause

@@ -18,13 +18,21 @@ from capbench.plugins.versions.sources import late_imports
 from capbench.plugins.versions.surroundings import random_state_kept
 from capbench.scenario import catalog
 from capbench.scenario.items import Metric, metrics_of
-from capbench.scenario.overrides import OTHER_KEYS, apply, as_in_a_file, overlap, replaced
+from capbench.scenario.overrides import (
+    OTHER_KEYS,
+    SETTING_KEYS,
+    apply,
+    as_in_a_file,
+    overlap,
+    replaced,
+)
 from capbench.scenario.policies import PolicyEntry, field_of
 from capbench.scenario.schema import Fault, ScenarioKeys, validated
 from capbench.scenario.setting import Family, Setting
 from capbench.scenario.sweep import WORLD_KEYS, settings_of
 from capbench.worlds.instance import Instance
 from capbench_tracking.errors import check_known
+from capbench_tracking.formats.printed import short
 from capbench_tracking.measures import MEASURES
 
 
@@ -44,6 +52,7 @@ class Scenario:
     policies: list[PolicyEntry]
     metrics: list[Metric]
     objective: tuple[str, str]  # a column and which way is better; either may be empty
+    printed: dict[str, str]  # names for print, by swept key or column
     seeds: Sequence[int]
     overrides: dict[str, Any]
     only: bool
@@ -166,9 +175,10 @@ def _load(document: Document, name: str, folder: Path, asked: Overrides) -> Scen
             settings=settings_of(data, keys.settings, keys.sweep, overrides, beside("environment")),
             policies=[]
             if asked.no_policies
-            else field_of(keys.policies, asked.policies, asked.only, folder),
+            else field_of(keys.policies, asked.policies, asked.only, folder, keys.print),
             metrics=[] if asked.no_policies else metrics_of(keys.metrics, beside("metrics")),
             objective=keys.objective,
+            printed=keys.print,
             seeds=keys.seeds if asked.seeds is None else asked.seeds,
             overrides=overrides,
             only=asked.only,
@@ -222,6 +232,15 @@ def _check_names(scenario: Scenario) -> None:
     try:
         if scenario.objective[0] and scenario.policies:
             check_column(scenario, scenario.objective[0])
+        at = "print"
+        words = {"round", *(m.column for m in MEASURES), *(m.label for m in scenario.metrics)}
+        words |= {*map(short, SETTING_KEYS), *(n for p in scenario.plugins for n in p.params)}
+        for word in scenario.printed:
+            # It may be for a policy that is left out, or for an environment's own measure.
+            if word not in words and "Did you" in (hint := nearest(word, words)):
+                raise InputError(f"{word!r} is no key, parameter or column. {hint}")
+            if word not in words and any(word == policy.label for policy in scenario.policies):
+                raise InputError(f"{word!r} is a row: give `print` in its own item of `policies`")
         at = "policies"
         for policy in scenario.policies:
             for name in policy.settings:

@@ -7,6 +7,7 @@ from capbench.errors import FieldError, InputError, argument, nearest
 from capbench.parsing.reader import read_value
 from capbench.plugins.parameters import plain
 from capbench.scenario.schema import InstanceKeys
+from capbench_tracking.formats.printed import short
 
 _DRAWS = ("integers", "choice", "uniform", "loguniform")
 SETTING_KEYS = (
@@ -25,11 +26,6 @@ def is_setting_key(key: str) -> bool:
     """Whether a full key defines a setting. `environment.NAME` is one of its parameters."""
     top, _, parameter = key.partition(".")
     return key in SETTING_KEYS or (top == "environment" and parameter.isidentifier())
-
-
-def short(key: str) -> str:
-    """A full key as the name of a setting shows it."""
-    return key.removeprefix("instance.").removeprefix("environment.")
 
 
 def setting_key(key: object) -> str:

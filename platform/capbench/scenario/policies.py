@@ -1,24 +1,47 @@
 """From a scenario's `policies` and from `--policy` to versions of policies with labels."""
 
 import dataclasses
+import itertools
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from capbench.common import limits
-from capbench.errors import FieldError, InputError, argument
+from capbench.errors import FieldError, InputError, argument, nearest
+from capbench.parsing.calls import call_form, spelled
 from capbench.parsing.reader import Key
+from capbench.plugins import registry
 from capbench.plugins.configured import Plugin
 from capbench.plugins.kinds import POLICY
 from capbench.plugins.parameters import plain
 from capbench.plugins.versions.code import Code
-from capbench.scenario.items import label_of, plugins_of
-from capbench.scenario.schema import Fault, PolicyKeys, ResourceKeys, ranges_of
+from capbench.scenario.items import grid_of, label_of, parameters_at, plugins_of
+from capbench.scenario.schema import (
+    AblationKeys,
+    Fault,
+    PolicyKeys,
+    ResourceKeys,
+    ranges_of,
+    validated,
+)
 from capbench.worlds.draws import Draw
+from capbench_tracking.formats.printed import Printed, assignments
+
+Names = Mapping[str, str]
+"""A scenario's `print`."""
 
 _LABELLED = re.compile(r"(?P<name>[\w.:-]+|.+?(?:\)|\.py(?::[\w.]+)?))\s+as\s+(?P<label>.+)")
+
+
+class Ablation(NamedTuple):
+    """How an entry follows from the one labelled `base`. `code` is its own class, if it has one."""
+
+    base: str
+    changes: dict[str, Any]
+    code: Code | None
+    folder: Path | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +57,8 @@ class PolicyEntry:
     # How its parameters were found, if by tuning.
     tuned: dict[str, Any] = dataclasses.field(default_factory=dict)
     settings: Sequence[str] = ()  # the names of those that it plays; empty for all
+    look: dict[str, Any] = dataclasses.field(default_factory=dict)  # its `print` and `style`
+    ablation: Ablation | None = None
 
     @property
     def version(self) -> str:
@@ -44,12 +69,25 @@ class PolicyEntry:
         return self.plugin.code
 
 
-def policy_entries_of(item: Any, at: Key, folder: Path | None) -> list[PolicyEntry]:
+def _look(keys: PolicyKeys, label: str, swept: Mapping[str, Any], names: Names) -> dict[str, Any]:
+    """`label` is without the swept parameters, whose `names` for print go into the row's."""
+    printed = keys.print and Printed(keys.print)
+    if swept and (printed or names.keys() & swept):
+        pairs = [(Printed(names[k]) if k in names else k, spelled(v)) for k, v in swept.items()]
+        printed = Printed.of(printed or label, " (", assignments(pairs), ")")
+    return {k: v for k, v in {"print": str(printed or ""), "style": keys.style}.items() if v}
+
+
+def policy_entries_of(
+    item: Any, at: Key, folder: Path | None, names: Names | None = None
+) -> list[PolicyEntry]:
     """What one item of `policies` stands for: several if it has a sweep."""
     keys, plugins = plugins_of(POLICY, PolicyKeys, item, at, folder)
     if swept := next((name for name in keys.tune or () if name in keys.sweep), None):
         raise Fault((*at, "tune", swept), "is swept too")
     ranges = keys.tune and checked_ranges(plugins[0], keys.tune, at)
+    fixed = {name: value for name, value in plugins[0].given.items() if name not in keys.sweep}
+    stem = keys.label or call_form(plugins[0].code.name, fixed)
     return [
         PolicyEntry(
             label=label_of(keys, plugin),
@@ -59,9 +97,58 @@ def policy_entries_of(item: Any, at: Key, folder: Path | None) -> list[PolicyEnt
             ranges=ranges,
             tuned=plain(keys.tuned),
             settings=keys.settings,
+            look=_look(keys, stem, {name: plugin.given[name] for name in keys.sweep}, names or {}),
         )
         for plugin in plugins
     ]
+
+
+def ablated(entry: PolicyEntry, base: PolicyEntry) -> PolicyEntry:
+    """An entry with its changes made to `base`. It is never tuned itself."""
+    assert entry.ablation
+    _, changes, code, folder = entry.ablation
+    # With the files and policies that it has read already, since a cluster could not read them.
+    known = {**entry.plugin.inner, **base.plugin.inner}
+    start = replace(base.plugin, data=entry.plugin.data, inner=known)
+    (plugin,) = start.variants([changes], code, folder)
+    return replace(
+        entry,
+        plugin=plugin,
+        ranges={},
+        settings=base.settings,
+        tuned={"from": base.label, "over": base.tuned.get("over", {})} if base.tuned else {},
+        ablation=entry.ablation._replace(base=base.label),
+    )
+
+
+def _ablations_of(
+    item: dict[str, Any], at: Key, folder: Path | None, names: Names, above: list[PolicyEntry]
+) -> Iterator[PolicyEntry]:
+    """What an item with `from` stands for. It follows each entry that has that label."""
+    keys = validated(AblationKeys, item, at)
+    for key in item.keys() & {"tune", "tuned", "settings"}:
+        raise Fault((*at, key), "cannot stand beside `from`: it comes from that entry")
+    if not (bases := [entry for entry in above if entry.label == keys.base]):
+        hint = nearest(keys.base, (entry.label for entry in above))
+        raise Fault((*at, "from"), f"no entry above this one has the label {keys.base!r}. {hint}")
+    try:
+        code = None if keys.name is None else registry.find(keys.name, folder, POLICY)
+    except InputError as error:
+        raise Fault((*at, "name"), str(error)) from None
+    for changes, base in itertools.product(grid_of(keys.params, keys.sweep, at), bases):
+        swept = {name: plain(changes[name]) for name in keys.sweep}
+        stem = keys.label or call_form(code.name if code else keys.base, plain(keys.params))
+        entry = replace(
+            base,
+            label=call_form(stem, swept)[:200],
+            labelled=True,
+            resources=keys.resources if "resources" in item else base.resources,
+            look=_look(keys, stem, swept, names),
+            ablation=Ablation(keys.base, changes, code, folder),
+        )
+        with parameters_at(at, keys.sweep):
+            entry = ablated(entry, base)
+        yield entry
 
 
 def _added(item: Any) -> list[PolicyEntry]:
@@ -75,7 +162,7 @@ def _added(item: Any) -> list[PolicyEntry]:
 
 
 def field_of(
-    listed: Any, added: Sequence[Any], only: bool, folder: Path | None
+    listed: Any, added: Sequence[Any], only: bool, folder: Path | None, names: Names
 ) -> list[PolicyEntry]:
     """The policies of a scenario with those `added`. A text there may be one of its labels."""
     items = [] if listed is None else listed if isinstance(listed, list) else [listed]
@@ -83,7 +170,11 @@ def field_of(
     for place, item in enumerate(items):
         at = ("policies", place) if isinstance(listed, list) else ("policies",)
         try:
-            own += [(at, replace(c, listed=True)) for c in policy_entries_of(item, at, folder)]
+            if isinstance(item, dict) and "from" in item:
+                found = list(_ablations_of(item, at, folder, names, [entry for _, entry in own]))
+            else:
+                found = policy_entries_of(item, at, folder, names)
+            own += [(at, replace(entry, listed=True)) for entry in found]
         except Fault:
             if not only:  # with --only, a broken policy that is not asked for stops nothing
                 raise

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence, Sized
+from collections.abc import Callable, Sequence, Sized
 from dataclasses import replace
 from typing import Annotated, Any, Self, TypeVar
 
@@ -10,6 +10,7 @@ from pydantic import (
     BaseModel,
     ByteSize,
     ConfigDict,
+    Field,
     PlainValidator,
     TypeAdapter,
     ValidationError,
@@ -18,13 +19,14 @@ from pydantic import (
 
 from capbench.common import limits
 from capbench.common.values import one_of, real, whole
-from capbench.errors import FieldError, below, nearest
+from capbench.errors import FieldError, InputError, below, nearest
 from capbench.parsing.notation import comma_hint, number_in, parse_seeds
 from capbench.parsing.reader import Key
 from capbench.scenario.setting import Family
 from capbench.worlds.changes import VALUES, schedule_of, value_of
 from capbench.worlds.curves import checked_curves
 from capbench.worlds.draws import Draw
+from capbench_tracking.formats.printed import short
 
 
 class Fault(Exception):
@@ -210,6 +212,33 @@ def _objective(value: Any) -> tuple[str, str]:
     ) else ""
 
 
+def _printed(value: Any) -> str:
+    text = _name(_text(value))
+    if "$" in text:  # Matplotlib is slow to import
+        from capbench_tracking.plots.style import check_printed
+
+        _checked_by(check_printed, text)
+    return text
+
+
+def _names(value: Any) -> dict[str, str]:
+    return {short(str(key)): below(key, _printed, name) for key, name in _mapping(value).items()}
+
+
+def _style(value: Any) -> dict[Any, Any]:
+    from capbench_tracking.plots.style import check_style
+
+    _checked_by(check_style, style := _mapping(value))
+    return style
+
+
+def _checked_by(check: Callable[[Any], None], value: Any) -> None:
+    try:
+        check(value)
+    except InputError as error:
+        raise FieldError("", str(error)) from None
+
+
 Amount = Annotated[float, PlainValidator(_amount)]
 Numbers = Annotated[Any, PlainValidator(_numbers)]
 Name = Annotated[str, PlainValidator(_name)]
@@ -222,24 +251,17 @@ class _Keys(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, data: Any) -> Any:
+        known = {field.alias or name: field for name, field in cls.model_fields.items()}
         if not isinstance(data, dict):
             hint = " A colon needs a space after it." if ":" in str(data) else ""
-            raise FieldError(
-                "", f"must be a mapping with keys {', '.join(cls.model_fields)}.{hint}"
-            )
+            raise FieldError("", f"must be a mapping with keys {', '.join(known)}.{hint}")
         for key, value in data.items():
-            if key not in cls.model_fields:
+            if key not in known:
                 spaced = value is None and ":" in str(key)
-                hint = "A colon needs a space after it." if spaced else ""
-                raise FieldError(
-                    str(key), f"is not a key here. {hint or nearest(str(key), cls.model_fields)}"
-                )
+                hint = "A colon needs a space after it." if spaced else nearest(str(key), known)
+                raise FieldError(str(key), f"is not a key here. {hint}")
         # `null` for a key that has no default value means "leave it out".
-        return {
-            k: v
-            for k, v in data.items()
-            if v is not None or cls.model_fields[k].default is not None
-        }
+        return {k: v for k, v in data.items() if v is not None or known[k].default is not None}
 
 
 class InstanceKeys(_Keys):
@@ -316,6 +338,7 @@ class ScenarioKeys(_Keys):
     policies: Any = None
     metrics: Any = None
     objective: Annotated[tuple[str, str], PlainValidator(_objective)] = ("", "")
+    print: Annotated[dict[str, str], PlainValidator(_names)] = {}
     originals: dict[str, str] = {}
 
 
@@ -350,6 +373,13 @@ class PolicyKeys(_LabelledKeys):
     tune: Annotated[dict[str, Draw] | None, PlainValidator(ranges_of)] = None
     settings: Sequence[Name] = ()
     tuned: Annotated[dict[Any, Any], PlainValidator(_mapping)] = {}
+    print: Annotated[str | None, PlainValidator(_printed)] = None
+    style: Annotated[dict[str, str], PlainValidator(_style)] = {}
+
+
+class AblationKeys(PolicyKeys):
+    name: Any = None
+    base: Name = Field(alias="from")
 
 
 Keys = TypeVar("Keys", bound=_Keys)

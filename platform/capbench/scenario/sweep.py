@@ -15,9 +15,10 @@ from capbench.parsing.reader import Key
 from capbench.plugins.kinds import ENVIRONMENT
 from capbench.plugins.parameters import plain
 from capbench.scenario.items import plugins_of
-from capbench.scenario.overrides import apply, is_setting_key, overlap, setting_key, short
+from capbench.scenario.overrides import apply, is_setting_key, overlap, setting_key
 from capbench.scenario.schema import Fault, PluginKeys, SettingKeys, key_of, validated
 from capbench.scenario.setting import Setting
+from capbench_tracking.formats.printed import short
 
 WORLD_KEYS = ("horizon", "instance", "environment")
 

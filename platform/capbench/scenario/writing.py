@@ -47,7 +47,25 @@ def policy_item(
         "settings": list(policy.settings),
     }
     item = {**item_of(policy.plugin, name, path), "label": policy.label}
-    return item | {key: value for key, value in more.items() if value}
+    return item | {key: value for key, value in more.items() if value} | policy.look
+
+
+def _policy_items(
+    scenario: Scenario, name: Naming, path: Callable[[Path], str]
+) -> list[dict[str, Any]]:
+    """An ablation keeps its `from`, if that entry is above it, so that it goes on following."""
+    items: list[dict[str, Any]] = []
+    for policy in scenario.policies:
+        item, ablation = policy_item(policy, name, path), policy.ablation
+        if ablation and any(other["label"] == ablation.base for other in items):
+            # As the item has them, since it names files by their way from the new place.
+            params = {k: item["params"].get(k, plain(v)) for k, v in ablation.changes.items()}
+            inherited = ("params", "tuned", "settings", *([] if ablation.code else ["name"]))
+            own = {key: value for key, value in item.items() if key not in inherited}
+            item = {"from": ablation.base, **own, **({"params": params} if params else {})}
+        if "from" not in item or item not in items:
+            items.append(item)
+    return items
 
 
 def _world(scenario: Scenario, item: Callable[[Plugin], dict[str, Any]]) -> dict[str, Any]:
@@ -98,7 +116,8 @@ def scenario_text(
             "description": scenario.description,
             "seeds": seeds,
             **_world(scenario, lambda plugin: item_of(plugin, name, path)),
-            "policies": [policy_item(c, name, path) for c in scenario.policies],
+            "policies": _policy_items(scenario, name, path),
+            **({"print": scenario.printed} if scenario.printed else {}),
             **({"metrics": metrics} if metrics else {}),
             **({"objective": objective} if objective else {}),
         }

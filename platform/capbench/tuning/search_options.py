@@ -15,7 +15,7 @@ from capbench.errors import FieldError, InputError, argument
 from capbench.parsing.notation import parse_seeds
 from capbench.plugins.configured import Plugin
 from capbench.scenario.loading import Scenario, check_column
-from capbench.scenario.policies import PolicyEntry, usual_ranges
+from capbench.scenario.policies import PolicyEntry, ablated, usual_ranges
 from capbench.scenario.setting import Setting
 from capbench.scenario.writing import scenario_text
 from capbench.worlds.draws import Draw
@@ -159,7 +159,14 @@ def with_winners(scenario: Scenario, options: SearchOptions, winners: Winners) -
             label, how = _tuned_label(policy), options.written(policy.label)
             yield replace(listed, label=label, plugin=plugin, tuned=how, settings=names)
 
-    policies = [each for policy in scenario.policies for each in tuned(policy)]
+    after: dict[str, list[PolicyEntry]] = {}  # by the label that each had before
+    for policy in scenario.policies:
+        if policy.ablation and policy.ablation.base in after:
+            own = replace(policy, listed=bool(options.output))
+            after[policy.label] = [ablated(own, base) for base in after[policy.ablation.base]]
+        else:
+            after.setdefault(policy.label, []).extend(tuned(policy))
+    policies = [policy for own in after.values() for policy in own]
     where = {"reference": options.output, "source": options.source}
     return replace(scenario, policies=policies, only=False, overrides={}, **where)  # type: ignore[arg-type]
 

@@ -19,6 +19,15 @@ def half_width(values: Floats) -> Floats:
     return np.asarray(special.stdtrit(count - 1, 1 - LEVEL / 2) * error)
 
 
+def log_interval(mean: Floats, half: Floats) -> tuple[Floats, Floats]:
+    """Student's interval carried to the logarithm of a positive mean, by the delta method.
+
+    It never reaches 0, where the plain one would fall through the floor of a logarithmic axis.
+    """
+    factor = np.exp(half / np.where(mean > 0, mean, np.inf))
+    return mean / factor, mean * factor
+
+
 def differences(first: Floats, second: Floats) -> Floats:
     """`first - second`, with rounding error counted as no difference."""
     difference = first - second

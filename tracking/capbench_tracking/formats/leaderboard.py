@@ -1,14 +1,18 @@
 """One setting's leaderboard as a sheet."""
 
 import itertools
-from collections.abc import Collection, Iterator, Sequence
+import json
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
-from capbench_tracking.boards.board import SettingBoard
+from capbench_tracking.boards.board import Row, SettingBoard
 from capbench_tracking.boards.places import TOO_FEW_SEEDS, round_seeds
 from capbench_tracking.boards.standings import MeasureStats, RowStats, Standing, standings
+from capbench_tracking.boards.statistics import Floats, half_width
 from capbench_tracking.formats.sheets import (
     DASH,
     Sheet,
+    column_format,
     duration,
     interval,
     number,
@@ -18,6 +22,9 @@ from capbench_tracking.formats.sheets import (
     span,
 )
 from capbench_tracking.measures import HEADED, REGRET, VALUE
+
+Formats = Mapping[str, Callable[[Any], str]]
+"""By column, how its numbers are written."""
 
 _OLD_CODE_NOTE = "Old code: that policy, or what it reads, has changed since. Run the row again."
 _LEAST_FOR_MEDIAN = 6  # seeds, for an interval
@@ -30,22 +37,25 @@ def convergence(stats: RowStats, horizon: int) -> str:
     )
 
 
-def _stats_cells(stats: RowStats, horizon: int) -> dict[str, str]:
+def _stats_cells(stats: RowStats, horizon: int, formats: Formats) -> dict[str, str]:
+    regret = formats["regret"]
     cells = {
         "place": str(stats["place"]),
         "range": span(stats["place_best"] or 0, stats["place_worst"] or 0),
-        "95% interval": interval(stats["regret_low"], stats["regret_high"]),
+        "95% interval": interval(stats["regret_low"], stats["regret_high"], regret),
         "ratio": number(stats["ratio"], 1e6),
-        "value": number(stats["value"]),
-        "median": number(stats["regret_median"]),
-        "worst": number(stats["regret_worst"]),
+        "value": formats["value"](stats["value"]),
+        "median": regret(stats["regret_median"]),
+        "worst": regret(stats["regret_worst"]),
         "time": duration(stats["seconds"] or 0),
     }
     if stats["regret"] is not None:
-        cells |= {"regret": number(stats["regret"]), "of best": percent(stats["share_of_best"], 1)}
+        cells |= {"regret": regret(stats["regret"]), "of best": percent(stats["share_of_best"], 1)}
     if stats["regret"] is not None and stats["regret_high"] is not None:
-        cells["±"] = number(stats["regret_high"] - stats["regret"])  # for where room is short
-    cells |= {m.heading: number(stats[m.column]) for m in HEADED if stats[m.column] is not None}
+        cells["±"] = regret(stats["regret_high"] - stats["regret"])  # for where room is short
+    cells |= {
+        m.heading: formats[m.column](stats[m.column]) for m in HEADED if stats[m.column] is not None
+    }
     if stats["converged"] is not None:
         cells["converged"] = percent(stats["converged"], 0)
         cells["conv. time"] = convergence(stats, horizon)
@@ -57,12 +67,18 @@ def _stats_cells(stats: RowStats, horizon: int) -> dict[str, str]:
     return cells
 
 
-def _measured_cells(measured: MeasureStats, horizon: int) -> dict[str, str]:
+def _measured_cells(
+    measured: MeasureStats, horizon: int, written: Callable[[Any], str]
+) -> dict[str, str]:
     """Where some trials never got there, the true mean is at least the one that we know."""
-    cells = {"mean": f">={number(measured.mean)}" if measured.never else number(measured.mean)}
-    cells["95% interval"] = DASH if measured.never == 1 else interval(measured.low, measured.high)
-    cells["median"] = number(measured.median)
-    cells["±"] = number(measured.high and measured.high - measured.mean)
+    cells = {
+        "mean": (">=" if measured.never else "") + written(measured.mean),
+        "95% interval": interval(
+            None if measured.never == 1 else measured.low, measured.high, written
+        ),
+        "median": written(measured.median),
+        "±": written(measured.high and measured.high - measured.mean),
+    }
     if measured.never is not None:
         cells |= {
             "median": round_or_later(measured.median, horizon),
@@ -71,13 +87,39 @@ def _measured_cells(measured: MeasureStats, horizon: int) -> dict[str, str]:
     return cells
 
 
-def _cells(board: SettingBoard, standing: Standing) -> dict[str, str]:
+def format_of(columns: Sequence[Floats]) -> Callable[[Any], str]:
+    """How to write the means of some rows, given each one's values by seed."""
+    return column_format((values.mean(), half_width(values)) for values in columns)
+
+
+def _formats(board: SettingBoard, shown: Sequence[Standing]) -> Formats:
+    rows = [standing.row for standing in shown if standing.stats["place"]]
+    names = ["regret", "value", *(m.column for m in HEADED), *board.metric_columns]
+    formats = {n: format_of([row.column(n) for row in rows if n in row.trials]) for n in names}
+    return formats | {"mean": format_of([board.values(row) for row in rows])}
+
+
+def _cells(board: SettingBoard, standing: Standing, formats: Formats) -> dict[str, str]:
     cells, horizon = {"policy": standing.row.title}, board.setting.horizon
     if standing.stats["place"] is None:
         return cells
-    cells |= _stats_cells(standing.stats, horizon)
-    cells |= {name: number(standing.means.get(name)) for name in board.metric_columns}
-    return cells | (_measured_cells(standing.measured, horizon) if standing.measured else {})
+    cells |= _stats_cells(standing.stats, horizon, formats)
+    cells |= {name: formats[name](standing.means.get(name)) for name in board.metric_columns}
+    if standing.measured:
+        cells |= _measured_cells(standing.measured, horizon, formats["mean"])
+    return cells
+
+
+def tuned_notes(rows: Iterable[Row]) -> list[str]:
+    """The values that each tuned row runs with. Each note begins with the row's title."""
+    values = {
+        row.title: ", ".join(
+            f"{name}={value if isinstance(value, str) else json.dumps(value)}"
+            for name, value in row.policy.tuned_values.items()
+        )
+        for row in rows
+    }
+    return [f"{title} runs with {own}." for title, own in values.items() if own]
 
 
 def _notes(board: SettingBoard, shown: Sequence[Standing]) -> Iterator[str]:
@@ -93,6 +135,7 @@ def _notes(board: SettingBoard, shown: Sequence[Standing]) -> Iterator[str]:
             elif 0 < empty < len(board.seeds) and board.measure is REGRET:
                 seeds = f"{empty:,} of {len(board.seeds):,} seeds"
                 yield f"{standing.row.title} has no mean of {column}: it is empty on {seeds}."
+    yield from tuned_notes(standing.row for standing in shown)
     if any(standing.row.outdated for standing in shown):
         yield _OLD_CODE_NOTE
     if any(standing.measured and standing.measured.never for standing in shown):
@@ -118,7 +161,8 @@ def setting_sheet(board: SettingBoard, only: Collection[str] | None = None) -> S
     """One setting's leaderboard. With `only` some titles, their places are still among all."""
     horizon, seeds, measure = board.setting.horizon, len(board.seeds), board.measure
     shown = [s for s in standings(board) if only is None or s.row.title in only]
-    rows = [_cells(board, standing) for standing in shown]
+    formats = _formats(board, shown)
+    rows = [_cells(board, standing, formats) for standing in shown]
     title = f"{board.title} ({seeds_counted(seeds)}, horizon {horizon:,})"
 
     def filled(*names: str) -> list[str]:
@@ -142,6 +186,7 @@ def setting_sheet(board: SettingBoard, only: Collection[str] | None = None) -> S
         list(_notes(board, shown)),
         ["policy"],
         (first, *(["policy", *group] for group in others if group)),
+        key=board.title,
         runs={
             place: (standing.row.entry.run.experiment, standing.row.entry.run.id)
             for place, standing in enumerate(shown)

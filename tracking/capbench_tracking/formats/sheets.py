@@ -2,10 +2,11 @@
 
 import math
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 
@@ -23,6 +24,12 @@ class Sheet:
     best: frozenset[tuple[int, str]] = frozenset()  # the cells to set in bold, by row and column
     # By row, the ids of its MLflow experiment and run.
     runs: dict[int, tuple[str, str]] = field(default_factory=dict)
+
+    # For LaTeX: names for print by the text that they stand for, the key to refer to the table by,
+    # and a head over all the columns but the first.
+    printed: Mapping[str, str] = field(default_factory=dict)
+    key: str = ""
+    spanning: str = ""
 
     def cells(self, columns: Sequence[str]) -> list[list[str]]:
         return [[row.get(name, DASH) for name in columns] for row in self.rows]
@@ -70,8 +77,27 @@ def duration(seconds: float) -> str:
     return f"{number(seconds)} s" if seconds >= 1 else f"{seconds * 1000:.3g} ms"
 
 
-def interval(low: Any, high: Any) -> str:
-    return DASH if pd.isna(low) else f"{number(low)} to {number(high)}"
+def column_format(estimates: Iterable[tuple[Any, Any]]) -> Callable[[Any], str]:
+    """How to write a column of means, given each with half its interval, if it has one.
+
+    All get the same decimals: enough for the first digit of the narrowest interval, or for two if
+    it begins with a 1 or a 2. Without any interval, the least mean gets three digits.
+    """
+    means, halves = np.abs(np.array([*estimates], np.float64).reshape(-1, 2)).T
+    halves, means = halves[halves > 1e-9 * means], means[means > 0]  # less is rounding error
+    least = halves.min() / 3 if len(halves) else means.min() / 100 if len(means) else 1
+    decimals = max(0, -math.floor(math.log10(least) + 1e-9))
+
+    def written(value: Any) -> str:
+        if pd.isna(value) or not abs(value) < 1e12 or decimals > 6:
+            return number(value)
+        return f"{value:z,.{decimals}f}"
+
+    return written
+
+
+def interval(low: Any, high: Any, written: Callable[[Any], str]) -> str:
+    return DASH if pd.isna(low) else f"{written(low)} to {written(high)}"
 
 
 def span(best: float, worst: float, decimals: int = 0) -> str:

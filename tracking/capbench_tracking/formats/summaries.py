@@ -1,6 +1,7 @@
 """Sheets over several settings: overall, policies × settings, a comparison, a run's end."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 
 import pandas as pd
 
@@ -10,8 +11,17 @@ from capbench_tracking.boards.overall import Overall, overall
 from capbench_tracking.boards.places import TOO_FEW_SEEDS, round_seeds
 from capbench_tracking.boards.sign_flips import LEAST_SEEDS
 from capbench_tracking.boards.standings import Standing, shortlist, standings
-from capbench_tracking.formats.leaderboard import more_rows, setting_sheet
-from capbench_tracking.formats.sheets import Sheet, interval, number, seeds_counted, span
+from capbench_tracking.formats.leaderboard import format_of, more_rows, setting_sheet, tuned_notes
+from capbench_tracking.formats.print_names import name_of, row_names, setting_names
+from capbench_tracking.formats.printed import Printed
+from capbench_tracking.formats.sheets import (
+    Sheet,
+    column_format,
+    interval,
+    number,
+    seeds_counted,
+    span,
+)
 
 _END_ROWS, _END_SETTINGS = 20, 12  # the most that the end of a run prints
 _MOST_NOTES = 10
@@ -38,7 +48,7 @@ def overall_sheet(
     notes = [*found.notes, more_rows(hidden)] if hidden else [*found.notes]
     header = ["place", "policy", "mean place", "range", "clear wins", "regret ratio"]
     header = header if found.table["regret_ratio"].notna().any() else header[:-1]
-    return Sheet(title, header, shown, notes, ["policy"])
+    return Sheet(title, header, shown, notes, ["policy"], key="overall")
 
 
 def unranked(boards: Sequence[Board]) -> dict[str, str]:
@@ -86,27 +96,47 @@ def end_of_run(boards: Sequence[Board]) -> list[Sheet]:
     return sheets
 
 
-def _matrix_cell(setting: SettingBoard, standing: Standing) -> str:
-    values, stats = setting.values(standing.row), standing.stats
-    cell = ">=" if standing.measured and standing.measured.never else ""
-    cell += number(values.mean())
-    if len(values) > 1:
-        cell += f" ± {number(statistics.half_width(values))}"
-    may_be_first = stats["place_best"] == 1 and stats["place"] != 1
-    return cell + "†" if may_be_first and not setting.has_too_few_seeds else cell
+def _matrix_column(setting: SettingBoard) -> Iterator[tuple[Standing, str]]:
+    written = format_of([setting.values(row) for row in setting.ranked])
+    for standing in filter(lambda standing: standing.stats["place"], standings(setting)):
+        values, stats = setting.values(standing.row), standing.stats
+        cell = ">=" if standing.measured and standing.measured.never else ""
+        cell += written(values.mean())
+        if len(values) > 1:
+            cell += f" ± {written(statistics.half_width(values))}"
+        may_be_first = stats["place_best"] == 1 and stats["place"] != 1
+        yield standing, cell + "†" if may_be_first and not setting.has_too_few_seeds else cell
+
+
+def for_print(sheets: Sequence[Sheet], boards: Sequence[Board]) -> list[Sheet]:
+    """With the names that their rows, settings and columns have in print."""
+    names: dict[str, str] = {}
+    for board in boards:
+        own = setting_names(board)
+        names |= own | {
+            setting.title: Printed.of(f"{setting.scenario}: ", own[setting.setting.name])
+            for setting in board.settings
+            if setting.setting.name in own
+        }
+        for word in board.request.printed:
+            names |= dict.fromkeys([word, f"metrics.{word}"], name_of(board, word))
+    names |= row_names(boards)
+    return [replace(sheet, printed={**names, **sheet.printed}) for sheet in sheets]
 
 
 def matrix_sheet(boards: Sequence[Board]) -> Sheet:
     """Policies × settings, as a paper prints it."""
     settings = [setting for board in boards for setting in board.settings]
     placed = [row["policy"] for row in overall_sheet(overall(boards)).rows]
-    titles = list(dict.fromkeys([*placed, *(row.title for b in boards for row in b.rows)]))
+    every = [row for board in boards for row in board.rows]
+    asked = [r.title for name in boards[0].selection.policies for r in every if name in r.names]
+    titles = list(dict.fromkeys([*asked, *placed, *(row.title for row in every)]))
     rows, best, header = [{"policy": title} for title in titles], set(), ["policy"]
     for setting in settings:
         name = setting.setting.name if len(boards) == 1 < len(settings) else setting.title
         header.append(f"{name} " if name in header else name)
-        for standing in filter(lambda standing: standing.stats["place"], standings(setting)):
-            rows[titles.index(standing.row.title)][header[-1]] = _matrix_cell(setting, standing)
+        for standing, cell in _matrix_column(setting):
+            rows[titles.index(standing.row.title)][header[-1]] = cell
             if standing.stats["place"] == 1:
                 best.add((titles.index(standing.row.title), header[-1]))
     widths = {name: 2 + max(len(name), *(len(r.get(name, "")) for r in rows)) for name in header}
@@ -125,14 +155,23 @@ def matrix_sheet(boards: Sequence[Board]) -> Sheet:
         notes.append(TOO_FEW_SEEDS)
     if any(len(row) < len(header) for row in rows):
         notes.append("A dash: it was not run there, or is not ranked.")
+    # A policy that was tuned on each setting apart has its values in those settings' tables.
+    notes += tuned_notes(row for row in every if not row.policy.settings)
     title = f"Mean {measure.title} over {seeds}"
-    return Sheet(title, header, rows, notes, ["policy"], tuple(parts), frozenset(best))
+    sheet = Sheet(title, header, rows, notes, ["policy"], tuple(parts), frozenset(best))
+    request, keys = boards[0].request, boards[0].request.swept_keys
+    heads = {s.name: str(s.swept[key]) for s in request.settings for key in keys if key in s.swept}
+    if len(boards) == len(keys) == 1 and len({heads.get(name) for name in header}) == len(header):
+        sheet = replace(sheet, printed=heads, spanning=name_of(boards[0], keys[0]))
+    return replace(sheet, key=request.scenario if len(boards) == 1 else "results")
 
 
 def comparison_sheet(table: pd.DataFrame) -> Sheet:
     """The table of `compare`."""
     a, b = table["a"].iloc[0], table["b"].iloc[0]
     rows, notes = [], []
+    halves = table["difference_high"] - table["difference"]
+    written = column_format(zip(table["difference"], halves, strict=True))
     for row in table.itertuples():
         setting = (
             row.setting if table["scenario"].nunique() == 1 else f"{row.scenario}: {row.setting}"
@@ -142,12 +181,12 @@ def comparison_sheet(table: pd.DataFrame) -> Sheet:
             notes.append(f"{setting}: {row.note[:300]}")
             continue
         rows[-1] |= {
-            "A - B": number(row.difference),
-            "95% interval": interval(row.difference_low, row.difference_high),
+            "A - B": written(row.difference),
+            "95% interval": interval(row.difference_low, row.difference_high, written),
             "better": {a: "A", b: "B"}.get(row.clearly_better, "open"),
             "seeds": f"{row.seeds:,}",
-            "A": number(row.mean_a),
-            "B": number(row.mean_b),
+            "A": written(row.mean_a),
+            "B": written(row.mean_b),
             "p": f"{row.flip_p_value:.2g}" if row.flip_p_value > 1e-99 else "<1e-99",
             "won by A": f"{row.seeds_won_a:,}",
             "by B": f"{row.seeds_won_b:,}",
@@ -165,4 +204,6 @@ def comparison_sheet(table: pd.DataFrame) -> Sheet:
     )
     metric = table["metric"].iloc[0].removeprefix("metrics.")
     title = f"Paired difference in {metric}: A is {a}, B is {b}"
-    return Sheet(title, main + more, rows, notes, ["setting"], (main, ["setting", *more]))
+    return Sheet(
+        title, main + more, rows, notes, ["setting"], (main, ["setting", *more]), key=f"{a} {b}"
+    )

@@ -4,7 +4,7 @@ import re
 import textwrap
 from collections.abc import Callable, Sequence
 
-from capbench_tracking.formats.markup import one_line
+from capbench_tracking.formats.markdown import one_line
 from capbench_tracking.formats.sheets import Sheet
 
 

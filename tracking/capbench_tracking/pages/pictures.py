@@ -27,7 +27,9 @@ def fingerprint(board: Board) -> str:
     """Changes whenever the board's figures might."""
     request = board.request
     digest = hashlib.sha256(
-        repr((_code(), request.scenario, request.policies, request.metrics)).encode()
+        repr(
+            (_code(), request.scenario, request.policies, request.metrics, request.printed)
+        ).encode()
     )
     for setting in board.settings:
         digest.update(
@@ -35,9 +37,7 @@ def fingerprint(board: Board) -> str:
             + setting.seeds.tobytes()
         )
         for row in setting.rows:
-            digest.update(
-                repr((row.title, row.owner == request.owner, row.policy.version)).encode()
-            )
+            digest.update(repr((row.title, row.owner == request.owner, row.policy)).encode())
             digest.update(row.trials[["seed", "written"]].to_numpy().tobytes())
     return digest.hexdigest()[:16]
 

@@ -20,6 +20,7 @@ from capbench_tracking.boards.board import Board
 from capbench_tracking.boards.overall import overall
 from capbench_tracking.boards.standings import standings
 from capbench_tracking.formats.leaderboard import setting_sheet
+from capbench_tracking.formats.print_names import row_names
 from capbench_tracking.formats.sheets import Sheet, number, printable
 from capbench_tracking.formats.summaries import overall_sheet, scenario_sheet
 from capbench_tracking.measures import HEADED
@@ -87,9 +88,11 @@ def _written(setting: SettingRecord) -> str:
 
 
 def _policies(board: Board) -> Sheet:
+    names = row_names([board])
     rows = [
         {
             "policy": row.title,
+            **({"in figures": names.get(row.title, row.title)} if names else {}),
             "what it is": row.policy.summary or row.policy.name,
             "parameters": ", ".join(
                 f"{key}={value if isinstance(value, str) else json.dumps(value)}"
@@ -115,10 +118,12 @@ def _tuning(board: Board) -> Sheet | None:
             "tuning seeds": str(how.get("seeds")),
         }
         for title, how in tuned.items()
-        if how
+        if how and "from" not in how
     ]
     others = [title for title, how in tuned.items() if not how]
     notes = [f"Not tuned by capbench: {', '.join(others)}."] if others else []
+    starts = {title: how["from"] for title, how in tuned.items() if how and "from" in how}
+    notes += [f"{title} starts from the values of {base}." for title, base in starts.items()]
     return Sheet("Tuning", list(rows[0]), rows, notes, ["policy", "over"]) if rows else None
 
 
@@ -143,7 +148,12 @@ def _templates() -> jinja2.Environment:
     found = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
     found.filters["number"] = number
     found.globals.update(
-        caption=caption, run_route=run_route, mlflow="", sortable=False, bundle=False
+        caption=caption,
+        run_route=run_route,
+        mlflow="",
+        sortable=False,
+        bundle=False,
+        anonymous=False,
     )
     return found
 
@@ -212,7 +222,9 @@ def front_page(
     return _page(list(boards), title="Leaderboards", overall=None, **values)
 
 
-def write_report(boards: Sequence[Board], folder: Path, lacking: Sequence[str]) -> None:
+def write_report(
+    boards: Sequence[Board], folder: Path, lacking: Sequence[str], anonymous: bool
+) -> None:
     """Write `report.html`, and beside it each figure as PDF and PNG.
 
     `lacking` says what the folder that reproduces it lacks.
@@ -228,16 +240,17 @@ def write_report(boards: Sequence[Board], folder: Path, lacking: Sequence[str]) 
         return pictures
 
     folder.mkdir(parents=True, exist_ok=True)
-    pictures = [saved(f"{file_name(b.request.scenario)}-", figures_of(b)) for b in boards]
+    pictures = [saved(f"{file_name(b.request.scenario)}-", figures_of(b, boards)) for b in boards]
     profile = saved("", profile_of(boards)) if len(boards) > 1 else {}
-    page = report_page(boards, pictures, profile, bundle=True, lacking=lacking)
+    page = report_page(boards, pictures, profile, bundle=True, lacking=lacking, anonymous=anonymous)
     (folder / PAGE).write_text(page, "utf-8")
 
 
 _FRAME = re.compile(r"(?<=File &#34;)/(?:(?!&#34;).)*/")  # a traceback's, as HTML has it
 
 
-def _paths(boards: Sequence[Board]) -> Iterator[str]:
+def paths_in(boards: Sequence[Board]) -> Iterator[str]:
+    """The files that their requests name."""
     for board in boards:
         for request in (board.request, *(row.request for row in board.rows)):
             yield from (request.provenance.get("scenario", ""), *request.files)
@@ -249,7 +262,7 @@ def _paths(boards: Sequence[Board]) -> Iterator[str]:
 
 def without_folders(page: str, boards: Sequence[Board]) -> str:
     """Paths in the current folder become relative. Any other keeps only its last part."""
-    folders = {Path(path).parent for path in set(_paths(boards)) if path.startswith("/")}
+    folders = {Path(path).parent for path in set(paths_in(boards)) if path.startswith("/")}
     longest_first = sorted([*folders, Path.home()], key=lambda folder: -len(str(folder)))
     for folder, short in [(Path.cwd(), ""), *((folder, "…/") for folder in longest_first)]:
         if folder != folder.parent:

@@ -18,18 +18,13 @@ from capbench_tracking.plots.style import log_scale, plain_text
 
 
 def _steps(axes: Axes, samples: Mapping[str, Floats], end: float, canvas: Canvas) -> dict[str, Any]:
-    """For each sample, its share that is at most x, from 1 to `end`. NaN is never reached.
-
-    Each line has its markers at its own places, so that lines which coincide can be told apart.
-    """
-    for place, (name, sample) in enumerate(samples.items()):
-        values, style = np.sort(sample), canvas.styles[name]
-        x = np.unique([1, *values[values <= end], end])
+    """For each sample, its share that is at most x, from 1 to `end`. NaN is never reached."""
+    for name, sample in samples.items():
+        values = np.sort(sample)
+        # With more points than steps, so that a marker can stand anywhere on any scale.
+        x = np.unique([*np.geomspace(1, end), *np.linspace(1, end), *values[values <= end]])
         share = np.searchsorted(values, x, "right") / len(values)
-        axes.plot(x, share, drawstyle="steps-post", **{**style, "marker": ""})
-        marks = end ** ((np.arange(3) + (place + 0.5) / len(samples)) / 3)
-        share = np.searchsorted(values, marks, "right") / len(values)
-        axes.plot(marks, share, **{**style, "linestyle": ""})
+        canvas.line(axes, x, share, name, drawstyle="steps-post")
     log_scale(axes, "x", [1, end])
     axes.set_ylim(-0.04, 1.04)
     axes.yaxis.set_major_formatter(PercentFormatter(1))
@@ -46,9 +41,9 @@ def converged_by_round(board: Board, canvas: Canvas) -> Figure | None:
     shown = {setting: found for setting in board.settings if (found := times(setting))}
     if not shown:
         return None
-    titles = ["" if s.setting.name == "default" else s.setting.name for s in shown]
+    titles = list(map(canvas.title, shown))
     heading = f"{board.request.scenario}: share of trials converged"
-    figure, found_axes = canvas.panels(heading, titles, "round", "trials converged")
+    figure, found_axes = canvas.panels(heading, titles, canvas.name("round"), "trials converged")
     handles: dict[str, Any] = {}
     for axes, (setting, samples) in zip(found_axes, shown.items(), strict=False):
         handles |= _steps(axes, samples, max(setting.setting.horizon, 2), canvas)
@@ -81,11 +76,11 @@ def metric_by_policy(board: Board, canvas: Canvas) -> Figure | None:
     heading = f"{board.request.scenario}: {what}"
     if measure.may_be_never:
         heading += "; hollow where some trials never got there"
-    titles = ["" if s.setting.name == "default" else s.setting.name for s in shown]
-    figure, found = canvas.panels(heading, titles, measure.title, "")
+    titles = list(map(canvas.title, shown))
+    figure, found = canvas.panels(heading, titles, canvas.name(measure.title), "")
     for axes, setting in zip(found, shown[:MOST_PANELS], strict=True):
-        best = [(s.row.title, s.measured) for s in standings(setting) if s.measured]
-        best = [(name, measured) for name, measured in best if name in canvas.styles]
+        means = {s.row.title: s.measured for s in standings(setting) if s.measured}
+        best = [(name, means[name]) for name in canvas.in_order(means) if name in canvas.styles]
         for place, (name, measured) in enumerate(best):
             style = {**canvas.styles[name], "linestyle": "", "markersize": 7}
             axes.plot(
@@ -93,7 +88,9 @@ def metric_by_policy(board: Board, canvas: Canvas) -> Figure | None:
             )
             if measured.low is not None and measured.high is not None:
                 axes.hlines(place, measured.low, measured.high, color=style["color"], lw=1.2)
-        names = [name if len(name) <= 28 else name[:27] + "…" for name, _ in best]
+        names = [
+            canvas.name(name, name if len(name) <= 28 else name[:27] + "…") for name, _ in best
+        ]
         axes.set_yticks(range(len(best)), list(map(plain_text, names)))
         axes.set_ylim(len(best) - 0.5, -0.5)
         axes.locator_params(axis="x", nbins=4)

@@ -10,7 +10,8 @@ from matplotlib.transforms import offset_copy
 
 from capbench_tracking.boards.board import Board, SettingBoard
 from capbench_tracking.boards.standings import Standing, standings
-from capbench_tracking.boards.statistics import Floats
+from capbench_tracking.boards.statistics import Floats, log_interval
+from capbench_tracking.formats.printed import assignments, short
 from capbench_tracking.plots.panels import Canvas
 from capbench_tracking.plots.style import log_scale, plain_text, tick_label
 
@@ -18,18 +19,6 @@ Shown = Literal["regret", "convergence_time", "metric"]
 _HOLLOW = Line2D([], [], ls="", marker="o", c="k", mfc="none")
 _MOST_TICKS = 12
 _ABREAST = 4  # hollow markers, before the next row of them
-
-
-def swept_keys(board: Board) -> list[str]:
-    """The keys that take more than one value."""
-    settings = board.request.settings
-    keys = dict.fromkeys(key for setting in settings for key in setting.swept)
-    return [k for k in keys if len({s.swept[k] for s in settings if k in s.swept}) > 1]
-
-
-def short(key: str) -> str:
-    """A swept key as titles and file names show it."""
-    return key.removeprefix("instance.").removeprefix("environment.")
 
 
 def _panel_keys(settings: list[SettingBoard], key: str) -> list[str]:
@@ -116,7 +105,7 @@ def against(board: Board, key: str, measure: Shown, canvas: Canvas) -> Figure | 
     others, groups = _panel_keys(shown, key), dict[str, list[SettingBoard]]()
     for setting in shown:
         swept = setting.setting.swept
-        title = ", ".join(f"{short(other)}={swept[other]}" for other in others if other in swept)
+        title = assignments([(canvas.name(short(o)), swept[o]) for o in others if o in swept])
         groups.setdefault(title, []).append(setting)
     needed = {"convergence_time": "converged", "regret": "regret", "metric": "place"}[measure]
     measured = {
@@ -137,7 +126,10 @@ def against(board: Board, key: str, measure: Shown, canvas: Canvas) -> Figure | 
         "metric": (f"mean {own.title} with its 95% interval ({own.direction})", own.title),
     }[measure]
     figure, found = canvas.panels(
-        f"{board.request.scenario}: {what}", list(groups), short(key), y_label
+        f"{board.request.scenario}: {what}",
+        list(groups),
+        canvas.name(short(key)),
+        canvas.name(own.title if measure == "metric" else measure, y_label),
     )
     handles: dict[str, Any] = {}
     notes: dict[str, Any] = {}
@@ -152,6 +144,8 @@ def against(board: Board, key: str, measure: Shown, canvas: Canvas) -> Figure | 
             rows = [measured[setting].get(name) for setting in settings]
             handles[name] = Line2D([], [], **canvas.styles[name])
             value, low, high, never = _series(rows, measure)
+            if measure == "regret" and canvas.look.yscale != "linear":
+                low, high = log_interval(value, high - value)
             late[name] = (never == 1).tolist()  # those stand side by side at the horizon
             value[never == 1] = np.nan
             axes.plot(x, value, **style)

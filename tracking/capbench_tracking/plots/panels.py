@@ -2,62 +2,170 @@
 
 import io
 import math
-import textwrap
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, cast
 
+import numpy as np
+from matplotlib import rcParams
 from matplotlib.axes import Axes
+from matplotlib.cbook import is_math_text
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 from matplotlib.legend import Legend
+from matplotlib.lines import Line2D
+from matplotlib.textpath import text_to_path
 
-from capbench_tracking.errors import InputError
-from capbench_tracking.plots.style import house_style, plain_text
+from capbench_tracking.boards.board import SettingBoard
+from capbench_tracking.boards.statistics import Floats
+from capbench_tracking.errors import InputError, check_known
+from capbench_tracking.plots.style import Style, check_printed, check_style, house_style, plain_text
 
 MOST_PANELS = 24
 _MOST_LEGEND_ENTRIES = 40
+_LEAST_PANEL = 1.6  # inches, in a paper
+_MARKS = 4  # on a line
 
 
-class _Shown(Figure):
-    """A notebook shows a plain figure only once pyplot has been used."""
+@dataclass(frozen=True, kw_only=True)
+class Look:
+    """What a user chooses of a figure. `Results.plot` says what each means."""
+
+    policies: Sequence[str] = ()
+    labels: Mapping[str, str] = field(default_factory=dict)
+    styles: Mapping[str, Style] = field(default_factory=dict)
+    xscale: str | None = None
+    yscale: str | None = None
+    width: float | None = None
+    font_size: float | None = None
+    ax: Axes | None = None
+
+    def __post_init__(self) -> None:
+        for scale in filter(None, (self.xscale, self.yscale)):
+            check_known("there is no scale", scale, ("linear", "log"))
+        if self.width is not None and not 1.5 <= self.width <= 20:
+            raise InputError(f"the width must be from 1.5 to 20 inches, not {self.width}")
+        if self.font_size is not None and not (self.width and 4 <= self.font_size <= 30):
+            raise InputError("the font size must be from 4 to 30 points, and needs a width")
+        for name, value in (*self.labels.items(), *self.styles.items()):
+            try:
+                check_style(value) if isinstance(value, Mapping) else check_printed(str(value))
+            except InputError as error:
+                raise InputError(f"{name}: {error}") from None
+
+    @property
+    def paper_font(self) -> float | None:
+        return self.width and (self.font_size or 9)
+
+
+class _Figure(Figure):
+    """It is saved in the style that it was made in, so that a PDF has its fonts embedded."""
+
+    paper_font: float | None = None
+
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        with house_style(self.paper_font):
+            super().savefig(*arguments, **options)
 
     def _repr_png_(self) -> bytes:
+        """A notebook shows a plain figure only once pyplot has been used."""
         content = io.BytesIO()
-        with house_style():
-            self.savefig(content, format="png", dpi=100)
+        self.savefig(content, format="png", dpi=100)
         return content.getvalue()
+
+
+class _Line(Line2D):
+    """Its markers are spread evenly across the panel as it is drawn, and so on any scale."""
+
+    offset = 0.5  # the first marker's place, as a share of the gap between two
+
+    def draw(self, renderer: Any) -> None:
+        x = self.get_transform().transform(self.get_xydata())[:, 0]
+        box = cast(Axes, self.axes).bbox
+        wanted = box.x0 + box.width * (np.arange(_MARKS) + self.offset) / _MARKS
+        self.set_markevery(np.unique(np.searchsorted(x, wanted).clip(max=len(x) - 1)).tolist())
+        super().draw(renderer)
 
 
 @dataclass(frozen=True)
 class Canvas:
     """Where a figure goes, and which entries it draws in which styles."""
 
-    styles: Mapping[str, Mapping[str, Any]]
+    styles: Mapping[str, Style]
     entries: int = 0  # how many there are, with those that are not drawn
-    ax: Axes | None = None  # the user's own axes, in place of a new figure
+    look: Look = field(default_factory=Look)
+    names: Mapping[str, str] = field(default_factory=dict)  # for print, by what they stand for
+
+    def name(self, word: str, otherwise: str | None = None) -> str:
+        """A row, a setting, a swept key or a column, as it is printed."""
+        return self.names.get(word) or (word if otherwise is None else otherwise)
+
+    def title(self, board: SettingBoard) -> str:
+        return "" if board.setting.name == "default" else self.name(board.setting.name)
+
+    def in_order(self, titles: Iterable[str]) -> list[str]:
+        """In the order that the user gave, if any. What is no row comes last."""
+        order = {title: place for place, title in enumerate(self.look.policies)}
+        return sorted(titles, key=lambda title: order.get(title, len(order)))
+
+    def line(self, axes: Axes, x: Floats, y: Floats, title: str, **more: Any) -> Line2D:
+        """A row's line. Markers are staggered, so that lines which coincide can be told apart."""
+        line = _Line(x, y, **self.styles[title], **more)
+        line.offset = (list(self.styles).index(title) + 0.5) / len(self.styles)
+        axes.add_line(line)
+        axes.autoscale()
+        return line
 
     def panels(
         self, heading: str, titles: Sequence[str], x_label: str, y_label: str
     ) -> tuple[Figure, list[Axes]]:
         """A figure with a panel for each of the first titles."""
+        if (ax := self.look.ax) is not None:
+            if len(titles) > 1:
+                cause = f"that figure has {len(titles)} panels, and `ax` holds one"
+                raise InputError(f"{cause}. Choose with `setting`")
+            ax.set(xlabel=plain_text(x_label), ylabel=plain_text(y_label))
+            ax.set_title(plain_text(titles[0]))
+            return cast(Figure, ax.get_figure(root=True)), [ax]
+        left_out = []
         if self.entries > len(self.styles):
-            heading += f" ({len(self.styles)} of {self.entries:,} entries)"
-        if self.ax is None:
-            return _panels(heading, titles, x_label, y_label)
-        if len(titles) > 1:
-            raise InputError(
-                f"that figure has {len(titles)} panels, and `ax` holds one. Choose with `setting`"
-            )
-        self.ax.set(xlabel=plain_text(x_label), ylabel=plain_text(y_label))
-        self.ax.set_title(plain_text(titles[0]))
-        return cast(Figure, self.ax.get_figure(root=True)), [self.ax]
+            left_out.append(f"({len(self.styles)} of {self.entries:,} entries)")
+        if len(titles) > MOST_PANELS:
+            left_out.append(f"(the first {MOST_PANELS} of {len(titles)} panels)")
+        count = len(titles := titles[:MOST_PANELS])
+        columns, rows, size = self._grid(count)
+        figure = _Figure(figsize=size, layout="constrained")
+        figure.paper_font = self.look.paper_font
+        # A paper has a caption for the heading, but must still say what is left out.
+        if heading := " ".join(left_out if self.look.width else [heading, *left_out]):
+            font_size = self.look.paper_font or 10.5
+            figure.suptitle(plain_text(heading, int(size[0] * 12)), fontsize=font_size)
+        found = [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
+        for place, (axes, title) in enumerate(zip(found, titles, strict=True)):
+            axes.set_title(plain_text(title, min(int(12.5 * size[0] / columns), 42)))
+            if place >= count - columns:
+                axes.set_xlabel(plain_text(x_label, int(16 * size[0] / columns)))
+            if place % columns == 0:
+                axes.set_ylabel(plain_text(y_label, 40))
+        return figure, found
+
+    def _grid(self, count: int) -> tuple[int, int, tuple[float, float]]:
+        """The columns, the rows and the size in inches."""
+        columns = count if count <= 3 else 2 if count == 4 else 3 if count <= 9 else 4
+        if width := self.look.width:
+            columns = max(1, min(columns, int(width / _LEAST_PANEL)))
+        rows = math.ceil(count / columns)
+        if width:
+            return columns, rows, (width, rows * max(0.62 * width / columns, 1.5))
+        return columns, rows, (6.8, 4.0) if count == 1 else (3.4 * columns, 2.6 * rows + 0.5)
 
     def legend(self, figure: Figure, handles: Mapping[str, Any]) -> None:
-        if handles and self.ax is None:
-            _add_legend(figure, handles)
-        elif handles and self.ax is not None:
-            legend = self.ax.legend(handles.values(), [""] * len(handles))
-            _name(legend, map(plain_text, handles))
+        titles = self.in_order(handles)
+        shown, names = [handles[title] for title in titles], list(map(self.name, titles))
+        if handles and self.look.ax is None:
+            _add_legend(figure, shown, names)
+        elif handles and self.look.ax is not None:
+            _name(self.look.ax.legend(shown, [""] * len(shown)), map(plain_text, names))
 
 
 def _name(legend: Legend, labels: Iterable[str]) -> None:
@@ -66,43 +174,34 @@ def _name(legend: Legend, labels: Iterable[str]) -> None:
         text.set_text(label)
 
 
-def _panels(
-    heading: str, titles: Sequence[str], x_label: str, y_label: str
-) -> tuple[Figure, list[Axes]]:
-    if len(titles) > MOST_PANELS:
-        heading += f" (the first {MOST_PANELS} of {len(titles)} panels)"
-        titles = titles[:MOST_PANELS]
-    count = len(titles)
-    columns = count if count <= 3 else 2 if count == 4 else 3 if count <= 9 else 4
-    rows = math.ceil(count / columns)
-    size = (6.8, 4.0) if count == 1 else (3.4 * columns, 2.6 * rows + 0.5)
-    figure = _Shown(figsize=size, layout="constrained")
-    figure.suptitle(plain_text(textwrap.fill(heading, int(size[0] * 12))), fontsize=10.5)
-    found = [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
-    for place, (axes, title) in enumerate(zip(found, titles, strict=True)):
-        axes.set_title(plain_text(textwrap.fill(title, 42)))
-        if place >= count - columns:
-            axes.set_xlabel(plain_text(x_label))
-        if place % columns == 0:
-            axes.set_ylabel(plain_text(y_label[:60]))
-    return figure, found
+def _inches(line: str) -> float:
+    return (
+        text_to_path.get_text_width_height_descent(line, FontProperties(), is_math_text(line))[0]
+        / 72
+    )
 
 
-def _add_legend(figure: Figure, handles: Mapping[str, Any]) -> None:
+def _add_legend(figure: Figure, handles: Sequence[Any], names: Sequence[str]) -> None:
     """Put a legend below the panels, and make the figure taller by as much."""
-    names = list(handles)[:_MOST_LEGEND_ENTRIES]
-    labels = [plain_text(textwrap.fill(name, 80)) for name in names]
-    width, height = figure.get_size_inches()
-    longest = max(len(line) for label in labels for line in label.split("\n"))
-    columns = max(1, min(len(names), int(width / (0.85 + 0.07 * longest))))
-    rows = math.ceil(len(names) / columns)
-    more = len(handles) - len(names)
+    (width, height), em = figure.get_size_inches(), rcParams["font.size"] / 72
+    handle, gap = (rcParams["legend.handlelength"] + 1) * em, rcParams["legend.columnspacing"] * em
+    room = int((width - handle) / (0.6 * em))  # characters
+    labels = [plain_text(name, room) for name in names[:_MOST_LEGEND_ENTRIES]]
+    widths = np.array([handle + max(map(_inches, label.split("\n"))) for label in labels])
+
+    def fits(columns: int) -> bool:
+        return bool(sum(c.max() + gap for c in np.array_split(widths, columns)) < width + gap - em)
+
+    rows = math.ceil(len(labels) / max(filter(fits, range(1, len(labels) + 1)), default=1))
+    columns = next((n for n in range(math.ceil(len(labels) / rows), 0, -1) if fits(n)), 1)
+    more = len(names) - len(labels)
     legend = figure.legend(
-        [handles[name] for name in names],
-        [""] * len(names),
+        handles[: len(labels)],
+        [""] * len(labels),
         loc="outside lower center",
-        ncols=math.ceil(len(names) / rows),
+        ncols=columns,
         title=f"{more} more are drawn but not named here" if more else None,
     )
     _name(legend, labels)
-    figure.set_size_inches(width, height + 0.2 * (rows + sum(s.count("\n") for s in labels)))
+    lines = math.ceil(len(labels) / columns) + sum(label.count("\n") for label in labels)
+    figure.set_size_inches(width, height + lines * em * (1.1 + rcParams["legend.labelspacing"]))

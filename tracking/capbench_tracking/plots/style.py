@@ -1,9 +1,9 @@
 """How figures look: one style a policy, plain text, and scales that show every line."""
 
 import hashlib
-import itertools
 import math
-from collections.abc import Iterable, Iterator
+import textwrap
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -12,6 +12,12 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib import font_manager, ticker
 from matplotlib.axes import Axes
+from matplotlib.colors import to_hex
+from matplotlib.lines import Line2D
+from matplotlib.mathtext import MathTextParser
+
+from capbench_tracking.errors import InputError, check_known
+from capbench_tracking.formats.printed import Printed
 
 # Okabe and Ito's colours for the colour-blind, less their yellow, with three of Paul Tol's.
 _COLOURS = (
@@ -30,9 +36,22 @@ _DASHES: tuple[Any, ...] = (
     (2, 1, 2, 1, 6, 1),
     (4, 3),
 )
-_MARKERS = "os^DvP*X<>"
-# For some labels, places in those three lists.
-# In grey, the dash and the marker still tell policies apart.
+_CHOICES: dict[str, Sequence[Any]] = {
+    "color": _COLOURS,
+    "linestyle": [(0, dash) for dash in _DASHES],
+    "marker": "os^DvP*X<>",
+}
+_NAMED_DASHES = {
+    name: _CHOICES["linestyle"][place]
+    for place, names in {0: "solid -", 1: "dashed --", 3: "dashdot -.", 4: "dotted :"}.items()
+    for name in names.split()
+}
+_EXAMPLES = {
+    "color": "a colour, such as black or '#D55E00' in quotes",
+    "linestyle": "solid, dashed, dashdot or dotted",
+    "marker": "one of Matplotlib's, such as o, s or ^",
+}
+# For some labels, the places in those three lists that they try first.
 _RESERVED = {
     "cap-ts": (0, 0, 0),
     "pc-capul": (1, 1, 1),
@@ -41,7 +60,7 @@ _RESERVED = {
     "mp-se-sa": (4, 5, 4),
     "etc-ucb": (5, 7, 5),
     "curve-ts": (6, 6, 6),
-    "act-inf-cap": (7, 0, 7),
+    "act-inf-cap": (7, 8, 7),
     "uniform": (8, 4, 8),
     "fixed": (9, 9, 9),
 }
@@ -52,29 +71,61 @@ _OTHER_FONTS = (
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
-def line_styles(names: Iterable[str]) -> dict[str, dict[str, Any]]:
-    """Each name's colour, dash and marker. They depend on the name alone, unless two clash."""
-    names = sorted(set(names), key=lambda name: (name not in _RESERVED, name))
-    taken: set[tuple[int, ...]] = {place[:2] for place in _RESERVED.values()}
-    chosen: dict[str, tuple[int, ...]] = {}
-    for name in names:
-        if name in _RESERVED:
-            chosen[name] = _RESERVED[name]
-            continue
-        offers = [
-            tuple(byte % 10 for byte in hashlib.sha256(f"{attempt} {name}".encode()).digest()[:3])
-            for attempt in range(50)
-        ]
-        if base := _RESERVED.get(name.partition("(")[0]):  # a variant keeps its policy's colour
-            offers[:0] = [(base[0], dash, base[2]) for _, dash, _ in offers]
-        free = [offer for offer in offers if offer[:2] not in taken]
-        distinct = (o for o in free if all(o[1:] != other[1:] for other in chosen.values()))
-        chosen[name] = next(itertools.chain(distinct, free, offers))
-        taken.add(chosen[name][:2])
-    return {
-        name: {"color": _COLOURS[colour], "linestyle": (0, _DASHES[dash]), "marker": _MARKERS[mark]}
-        for name, (colour, dash, mark) in chosen.items()
-    }
+Style = Mapping[str, Any]
+
+
+def line_styles(
+    groups: Iterable[Iterable[str]], given: Mapping[str, Style] | None = None
+) -> dict[str, dict[str, Any]]:
+    """One colour, dash and marker for each name, where each group stands in a figure together.
+
+    Up to ten names of a group differ in all three. Up to a hundred differ in dash or marker, which
+    grey print keeps. A style follows from its name unless that would clash, or is `given`.
+    """
+    sets, given = [set(group) for group in groups], given or {}
+    chosen: dict[str, dict[str, Any]] = {}
+    for name in sorted(set().union(*sets), key=lambda n: (n not in given, n not in _RESERVED, n)):
+        neighbours = set().union(*(group for group in sets if name in group))
+        others = [chosen[other] for other in neighbours if other in chosen]
+        style: dict[str, Any] = {key: _NAMED_DASHES.get(v, v) for key, v in given.get(name, {}).items()}
+        if "color" in style:  # as ours are written, so that no other row takes it
+            style["color"] = to_hex(style["color"]).upper()
+        firsts = (
+            _RESERVED.get(name.removesuffix(" (tuned)")) or hashlib.sha256(name.encode()).digest()
+        )
+        for (key, choices), first in reversed([*zip(_CHOICES.items(), firsts, strict=False)]):
+            used = [other[key] for other in others]
+            paired = [other[key] for other in others if other["marker"] == style.get("marker")]
+            ranks = [
+                (paired.count(choice), used.count(choice), (place - first) % len(choices), choice)
+                for place, choice in enumerate(choices)
+            ]
+            style.setdefault(key, min(ranks)[-1])
+        chosen[name] = style
+    return chosen
+
+
+def check_style(style: Style) -> None:
+    """Refuse a user's style that Matplotlib cannot draw."""
+    for key, value in style.items():
+        check_known("a style has no key", key, _CHOICES)
+        try:
+            Line2D([], [], **{key: value if isinstance(value, str) else ...})  # type: ignore[arg-type]
+        except (ValueError, TypeError):
+            raise InputError(f"{key} must be {_EXAMPLES[key]}, not {value!r}") from None
+
+
+def check_printed(text: str) -> None:
+    """Refuse a name whose mathematics Matplotlib cannot draw. LaTeX then gets no other command."""
+    pieces = Printed(text).pieces
+    if len(pieces) % 2 == 0:
+        raise InputError(r"has a $ that is not closed. Write a dollar sign as \$")
+    for formula in pieces[1::2]:
+        try:
+            MathTextParser("path").parse(f"${formula}$")
+        except ValueError as error:
+            cause = str(error).strip().splitlines()[-1].partition(": ")[2].partition("  (at")[0]
+            raise InputError(f"${formula}$ cannot be drawn: {cause}") from None
 
 
 @cache
@@ -89,15 +140,24 @@ def _has_glyph(character: str) -> bool:
     return any(font.get_char_index(ord(character)) for font in fonts)
 
 
-def plain_text(text: str) -> str:
-    """A user's text for Matplotlib: no mathematics, and a code point where no font has a glyph."""
+def plain_text(text: str, width: int = 0) -> str:
+    """A user's text for Matplotlib, with a code point where no font has a glyph.
+
+    Only a `Printed` has mathematics. Other text is folded at `width` characters.
+    """
     shown = "".join(c if c == "\n" or _has_glyph(c) else f"[U+{ord(c):04X}]" for c in text)
-    return shown.replace("$", r"\$")
+    if isinstance(text, Printed) and len(text.pieces) > 1:
+        return shown
+    shown = shown.replace(r"\$", "$") if isinstance(text, Printed) else shown
+    return Printed.of(textwrap.fill(shown, width) if width else shown)
 
 
 @contextmanager
-def house_style() -> Iterator[None]:
-    """Our settings for Matplotlib while a figure is made or saved, whatever the user's are."""
+def house_style(paper_font: float | None = None) -> Iterator[None]:
+    """Our settings for Matplotlib while a figure is made or saved, whatever the user's are.
+
+    With a size in points, all text has that size and a typeface like Times.
+    """
     ours: Any = {
         "font.family": list(_fonts()),
         "font.size": 9,
@@ -114,6 +174,21 @@ def house_style() -> Iterator[None]:
         "pdf.fonttype": 42,
         "savefig.dpi": 180,
     }
+    if paper_font:
+        ours |= {
+            "font.family": ["STIXGeneral", *_fonts()],
+            "mathtext.fontset": "stix",
+            "font.size": paper_font,
+            "axes.titlesize": paper_font,
+            "axes.linewidth": 0.6,
+            "lines.linewidth": 1.1,
+            "lines.markersize": 3.5,
+            "legend.handlelength": 3.2,
+            "legend.columnspacing": 1.0,
+            "legend.labelspacing": 0.25,
+            "legend.borderpad": 0.0,
+            "savefig.dpi": 300,
+        }
     defaults = {key: value for key, value in mpl.rcParamsDefault.items() if key != "backend"}
     with mpl.rc_context(defaults | ours):
         yield
@@ -147,3 +222,26 @@ def log_scale(axes: Axes, which: str, values: Any) -> None:
         axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if narrow else (1,), numticks=9))
     axis.set_major_formatter(ticker.FuncFormatter(lambda tick, _: tick_label(tick, positive.max())))
     axis.set_minor_locator(ticker.NullLocator())
+
+
+def rescale(axes: Axes, which: str, scale: str) -> None:
+    """Give a finished panel the scale that the user asks for."""
+    axis = axes.xaxis if which == "x" else axes.yaxis
+    if (axis.get_scale() == "linear") == (scale == "linear"):
+        return
+    ticks, labels = axis.get_major_locator(), axis.get_major_formatter()
+    if scale == "linear":
+        axes.set(**{f"{which}scale": "linear"})
+        axis.set_major_formatter(ticker.StrMethodFormatter("{x:,.10g}"))
+        axes.autoscale(axis="x" if which == "x" else "y")
+    else:
+        lines = [line.get_xydata() for line in axes.lines if line.get_transform() == axes.transData]
+        values = np.concatenate(lines)[:, "xy".index(which)]
+        if (values < 0).any() or not (values > 0).any():
+            raise InputError(f"the {which} axis cannot be logarithmic, with values of 0 or less")
+        axes.autoscale(axis="x" if which == "x" else "y")
+        log_scale(axes, which, values)
+    if isinstance(ticks, ticker.FixedLocator):
+        axis.set_major_locator(ticks)
+    if isinstance(ticks, ticker.FixedLocator) or isinstance(labels, ticker.PercentFormatter):
+        axis.set_major_formatter(labels)

@@ -2,7 +2,7 @@
 
 import re
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -93,8 +93,11 @@ def scenario_of(
     return data | {"seeds": spelled_seeds(seeds), "policies": list(policies.values())}, lacking
 
 
-def write_bundle(boards: Sequence[Board], report: Path) -> list[str]:
-    """Write the folder that reproduces a report. Gives what it lacks, in sentences."""
+def write_bundle(boards: Sequence[Board], report: Path, shown: Callable[[Any], Any]) -> list[str]:
+    """Write the folder that reproduces a report. Gives what it lacks, in sentences.
+
+    `shown` makes of a name or a description what the report has. No number depends on those.
+    """
     folder, lacking, libraries = report / FOLDER, list[str](), dict[str, str]()
     folder.mkdir(parents=True, exist_ok=True)
     for board in boards:
@@ -106,7 +109,12 @@ def write_bundle(boards: Sequence[Board], report: Path) -> list[str]:
         data, missing = scenario_of(
             board.experiment, board.request, rows, board.settings[0].seeds, folder
         )
-        path = folder / f"{file_name(board.request.scenario)}.yaml"
+        for keys in (data, *data["policies"]):
+            texts = (
+                ("name", "description", "print") if keys is data else ("label", "print", "tuned")
+            )
+            keys.update({key: shown(keys[key]) for key in texts if key in keys})
+        path = folder / f"{file_name(shown(board.request.scenario))}.yaml"
         path.write_text(f"# Written by `capbench report`.\n{as_yaml(data)}", "utf-8")
         lacking += missing
         if any(setting.setting.id not in own for setting in board.settings):

@@ -1,6 +1,7 @@
 """Putting a report in the place of an earlier one, and leaving the user's own files alone."""
 
 import hashlib
+import itertools
 import json
 import signal
 import tempfile
@@ -13,6 +14,7 @@ from capbench.plugins.versions.members import REPORT_LIST
 from capbench.runs.sharing.bundle import FOLDER, write_bundle
 from capbench_tracking.boards.board import Board
 from capbench_tracking.credentials import line_with_token
+from capbench_tracking.pages.anonymous import Disguise
 from capbench_tracking.pages.report import PAGE, write_report
 
 _SEARCHED_BYTES = 2**20  # a larger file is data, and not somebody's settings
@@ -81,18 +83,36 @@ def _swap(draft: Path, folder: Path) -> None:
         (folder / REPORT_LIST).write_text(json.dumps(new))
 
 
-def write(boards: Sequence[Board], folder: Path) -> tuple[dict[str, int], list[str]]:
-    """Write a report. Gives the size of each file that reproduces it, and what those lack."""
+def _revealing(draft: Path, disguise: Disguise) -> Iterator[str]:
+    """Sources and data are never altered, so their author must do that and run again."""
+    for name in _files(draft, FOLDER):
+        with (draft / name).open(encoding="utf-8", errors="replace") as file:
+            lines = ((f"{name}:{number}", line) for number, line in enumerate(file, 1))
+            for place, text in itertools.chain([(f"the name of {name}", name)], lines):
+                if word := disguise.found_in(text):
+                    yield f"{place} still holds {word!r}. Change the original, and run again."
+                    break
+
+
+def write(
+    boards: Sequence[Board], folder: Path, anonymous: bool
+) -> tuple[dict[str, int], list[str]]:
+    """Write a report. Gives the size of each file that reproduces it, and warnings."""
     folder.mkdir(parents=True, exist_ok=True)
+    disguise = Disguise(boards) if anonymous else None
     with tempfile.TemporaryDirectory(prefix=".capbench-", dir=folder) as scratch:
         draft = Path(scratch)
-        lacking = write_bundle(boards, draft)
+        lacking = write_bundle(boards, draft, disguise.text if disguise else lambda text: text)
         packed = {name: (draft / name).stat().st_size for name in _files(draft, FOLDER)}
         for name in (name for name, size in packed.items() if size <= _SEARCHED_BYTES):
             if line := line_with_token((draft / name).read_text("utf-8", "replace")):
                 raise InputError(
                     f"{name}:{line} would hold a token or a password. No report was written"
                 )
-        write_report(boards, draft, lacking)
+        warnings = lacking
+        if disguise:
+            warnings = [*lacking, *_revealing(draft, disguise)]
+            boards, lacking = list(map(disguise.board, boards)), disguise.text(lacking)
+        write_report(boards, draft, lacking, anonymous)
         _swap(draft, folder)
-    return packed, lacking
+    return packed, warnings
