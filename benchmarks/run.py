@@ -4,6 +4,7 @@ import os
 import platform
 import sys
 
+import queues
 import release
 import runs
 import stores
@@ -15,7 +16,7 @@ BENCHMARKS = [
     *(release.writer, runs.ten_times, stores.many_requests, stores.direct_sql),
     *(runs.two_cores, runs.many_cpus, runs.tuning),
     *(trials.whole_trials, trials.rounds, trials.overhead, trials.stepped),
-    *(trials.scaling, trials.changes),
+    *(trials.scaling, trials.changes, queues.requests, queues.haproxy),
 ]
 
 if __name__ == "__main__":

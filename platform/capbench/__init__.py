@@ -28,6 +28,7 @@ _MODULES = {
     "metrics.trace": ["Trace"],
     "plugins.makers": ["PolicyMaker"],
     "simulation.trial": ["Trial"],
+    "tables.traces": ["read_trace"],
     "worlds.best_action": ["scale_down"],
     "worlds.instance": ["Instance"],
 }
@@ -61,6 +62,7 @@ if TYPE_CHECKING:
     from capbench.metrics.trace import Trace as Trace
     from capbench.plugins.makers import PolicyMaker as PolicyMaker
     from capbench.simulation.trial import Trial as Trial
+    from capbench.tables.traces import read_trace as read_trace
     from capbench.worlds.best_action import scale_down as scale_down
     from capbench.worlds.instance import Instance as Instance
 else:

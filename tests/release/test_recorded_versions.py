@@ -25,10 +25,15 @@ INNER = [policy for policy in observed.POLICIES if policy != "restart"]
 
 def numbers(kind, name):
     if kind is ENVIRONMENT:
-        players = ["priority-ucb"] if name == "priorities" else ["uniform", "orch"]
+        players = {
+            "priorities": ["priority-ucb"],
+            "queues": ["uniform", "aimd", "vegas", "gradient2"],
+        }
+        players = players.get(name, ["uniform", "orch"])
         return [observed.measured(p, name, 300, s) for p in players for s in (0, 1)]
-    if world := observed.NEW_POLICIES.get(name):
-        return [observed.measured(name, world, 300, seed) for seed in (0, 1)]
+    for policy, world in observed.NEW_POLICIES.items():
+        if policy.partition("(")[0] == name:
+            return [observed.measured(policy, world, 300, seed) for seed in (0, 1)]
     instance = capbench.Instance(capacity=[3, 5, 2], utility=[3, 2, 1], plays=12, sigma=0.5)
     if kind is METRIC:
         with registry.find(name, kind=kind).loaded() as metric:

@@ -1,12 +1,12 @@
 """Random small instances for property tests, and brute force to check them against."""
 
 import itertools
-from importlib.metadata import entry_points
 
 from hypothesis import strategies as st
 
 from capbench import Instance
 from capbench.plugins import registry
+from capbench.plugins.kinds import ENVIRONMENT, POLICY
 
 LITERATURE = ["pc-capul", "pc-capul-old", "act-inf-cap", "orch", "mp-se-sa", "etc-ucb"]
 ADAPTIVE = ["adaptive-cap-ts", "adaptive-curve-ts", "aimd", "vegas", "gradient2"]
@@ -51,13 +51,14 @@ def best_value(instance):
 
 
 def installed(name, group="policies"):
-    return entry_points(group=f"capbench.{group}")[name].load()
+    with registry.find(name, kind=POLICY if group == "policies" else ENVIRONMENT).loaded() as found:
+        return found
 
 
 def stepped(name):
     """A subclass that overrides a method, and so is stepped from Python."""
-    with registry.find(name).loaded() as policy:
-        return type("Stepped", (policy,), {"update": lambda *given: policy.update(*given)})
+    policy = installed(name)
+    return type("Stepped", (policy,), {"update": lambda *given: policy.update(*given)})
 
 
 def draw_noise(rng, noise, rounds, arms):

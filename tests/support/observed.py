@@ -55,7 +55,13 @@ def _instances():
     yield "changing curves", {"curves": curves, "plays": 14, **rest, "changes": changes}
 
 
-NEW_POLICIES = {"priority-ucb": "priorities", "selfish-ucb": "players"}  # each with its world
+# Each with a world that it plays.
+NEW_POLICIES = {
+    "priority-ucb": "priorities",
+    "selfish-ucb": "players",
+    "limit-ts": "queues",
+    "phases(allocations={1: [9, 4], 99: [30, 8]})": "queues",
+}
 
 
 def measured(policy, instance, horizon, seed, params=None):

@@ -27,8 +27,7 @@ KILLED = """
 import os, sys
 from capbench.cli import main
 def count(event, arguments, seen=[]):
-    # An older MLflow copies a file into its place, and a newer one renames it.
-    if event in ("shutil.copyfile", "os.rename") and "results/artifacts" in str(arguments[1]):
+    if event == "os.rename" and "results/artifacts" in str(arguments[1]):
         seen.append(1)
         if len(seen) == int(os.environ["AT"]):
             content = open(arguments[0], "rb").read()

@@ -9,6 +9,7 @@ import typer
 from typer import Argument, Option
 
 from capbench.cli.commands import command
+from capbench.errors import InputError
 
 
 @dataclass
@@ -25,6 +26,23 @@ class ReadingFlags:
     latency_target: float | None = Option(
         None, metavar="X", help="A load with a higher latency earns nothing. In its column's unit."
     )
+    error_column: str | None = Option(None, metavar="COLUMN", help="Holds the errors.")
+    max_errors: float | None = Option(
+        None,
+        metavar="X",
+        help="Stay below any load with more. In its column's unit. Default: 0.01.",
+    )
+    start_column: str | None = Option(None, metavar="COLUMN", help="In a log: a request's start.")
+    duration_column: str | None = Option(None, metavar="COLUMN", help="In a log: its duration.")
+    time_unit: Literal["s", "ms", "us", "ns"] | None = Option(
+        None, help="Of the columns whose names do not say it."
+    )
+    request_size: float | None = Option(
+        None, metavar="N", help="The tokens of an answer, where the table has tokens a second."
+    )
+    ignored: list[str] | None = Option(
+        None, "--ignore-column", metavar="COLUMN", help="Pool runs that differ in it. Repeatable."
+    )
     where: list[str] | None = Option(
         None, metavar="COLUMN=VALUE", help="Use only the rows with this value. Repeatable."
     )
@@ -40,6 +58,9 @@ def fit(
     output: Path | None = Option(
         None, "--output", "-o", metavar="SCENARIO.yaml", help="Its plot goes beside it, as a PNG."
     ),
+    rate: float | None = Option(None, metavar="R", help="Find limits for R requests a second."),
+    users: int | None = Option(None, metavar="N", help="Find limits for N users who never pause."),
+    emit: Literal["haproxy"] | None = Option(None, help="Print the limits as lines to paste."),
     model: Literal["curves", "capacity"] = Option(
         "curves", help="Replay the measured curves, or idealise each as a capacity and a utility."
     ),
@@ -48,16 +69,24 @@ def fit(
     ),
     force: bool = Option(False, "--force", help="Replace the scenario and its plot."),
 ) -> None:
-    """Find the best split of users from a load test, and write it as a scenario."""
+    """Find a proxy's limits, or the best split of users, from a load test."""
+    from capbench.loadtest.advice import haproxy_lines
+    from capbench.loadtest.choices import Choices
     from capbench.loadtest.conversion import convert
-    from capbench.loadtest.points import Choices
 
+    load = {
+        key: value for key, value in {"rate": rate, "users": users}.items() if value is not None
+    }
+    if len(load) > 1 or (emit and not load) or not all(0 < n < 1e9 for n in load.values()):
+        raise InputError("for a proxy's limits give one of --rate and --users, above 0")
     choices = Choices(**{name: value for name, value in vars(flags).items() if value is not None})
     paths, output = [file.expanduser() for file in files], output and output.expanduser()
-    done = convert(paths, output, choices, model=model, overrides=set or (), force=force)
+    done = convert(paths, output, choices, load=load, model=model, overrides=set or (), force=force)
     for sentence in done.taken:
         typer.echo(sentence, err=True)
-    typer.echo(done.summary)
+    typer.echo(done.summary, err=bool(emit))
+    if emit and done.advice:
+        typer.echo(haproxy_lines(done.advice))
     for warning in done.warnings:
         typer.echo(f"warning: {warning}", err=True)
     if output is None:

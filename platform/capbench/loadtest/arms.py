@@ -1,24 +1,25 @@
-"""Which arm each point belongs to, and whether its rows are all of one deployment."""
+"""Which arm each run belongs to, and whether its runs can be compared."""
 
 import os
 import re
 import shlex
-from collections import Counter, defaultdict
-from collections.abc import Sequence
-from itertools import groupby
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import pandas as pd
+
 from capbench.errors import InputError
-from capbench.loadtest.points import ArmPoints, Choices, Point
-from capbench.loadtest.text import folded, listed, natural, quoted
+from capbench.loadtest.choices import Choices
+from capbench.loadtest.runs import SIZES, Runs
+from capbench.tables.table import key
+from capbench.tables.text import folded, listed, natural, quoted
 
-Members = list[tuple[ArmPoints, Point]]
-
-# Columns that count repeats or hold results. They may differ between true repeats.
+# Columns that count repeats, hold results or set the load. They may differ between true repeats.
 _NO_SETTING = re.compile(
     r"(?i)(?<![a-z])(runs?|reps?|repeats?|repetition|replicate|trial|seed|iter|iteration|attempt|"
-    r"round|sample|mean|avg|median|std|p\d+|throughput|latency|completed|failed|errors?|failures|"
-    r"^total.(in|out)put)(?![a-z])"
+    r"round|sample|mean|avg|median|std|p\d+|throughput|goodput|latency|completed|failed|errors?|"
+    r"failures|date|time|timestamp|notes?|comments?|duration|rate|rps|ramp|prompts|concurrency|"
+    r"concurrent|per|^total.(in|out)put)(?![a-z])"
 )
 
 
@@ -40,95 +41,89 @@ def file_names(paths: Sequence[Path], pattern: str | None) -> dict[Path, str]:
     return dict(zip(paths, apart, strict=True))
 
 
-def by_arm(
-    measured: Sequence[ArmPoints], files: dict[Path, str], choices: Choices, warnings: list[str]
-) -> dict[str, Members]:
-    """By name. Names that differ in letter case are one arm, under the commonest."""
-    members: list[tuple[list[str], ArmPoints, Point]] = []
-    for each in measured:
-        table, first = each.table, []
-        if choices.arm_pattern is not None:
-            first = [files[table.path]]
-        elif not choices.arm_columns:
-            first = [" / ".join(filter(None, [files[table.path], table.sheet]))]
-        arm_at = [*map(table.column, choices.arm_columns)]
-        for point in each.points:
-            for column in (column for column in arm_at if not point.row.cells[column]):
-                raise InputError(
-                    f"{table.place(point.row, column)}: is empty. Name the arm in every row, "
-                    "also where cells were merged"
-                )
-            members.append((first + [point.row.cells[column] for column in arm_at], each, point))
-    spellings: defaultdict[tuple[int, str], Counter[str]] = defaultdict(Counter)
-    for parts, _, _ in members:
-        for place, part in enumerate(parts):
-            spellings[place, folded(part)][part] += 1
-    spelled = {key: max(sorted(own), key=own.__getitem__) for key, own in spellings.items()}
-    several = [sorted(counts) for _, counts in sorted(spellings.items()) if len(counts) > 1]
-    warnings += [f"taken for one name: {listed(names)}" for names in several]
-    parts_of: dict[str, list[str]] = {}
-    arms: defaultdict[str, Members] = defaultdict(list)
-    for parts, each, point in members:
-        parts = [spelled[place, folded(part)] for place, part in enumerate(parts)]
-        arms[name := " / ".join(parts)].append((each, point))
-        if parts_of.setdefault(name, parts) != parts:
-            at = f"{each.table.source}:{point.row.line}"
-            raise InputError(f"{at}: two arms would be named {quoted(name)}. Rename one")
-    return {name: arms[name] for name in sorted(arms, key=lambda name: (natural(name), name))}
+def arm_names(
+    measured: Sequence[Runs], files: dict[Path, str], choices: Choices, warnings: list[str]
+) -> pd.Series:
+    """For all runs in a row. Names that differ in letter case are one arm, under the commonest."""
+    frames = []
+    for table in (each.table for each in measured):
+        own = [table.text(name) for name in choices.arm_columns]
+        for name, cells in zip(choices.arm_columns, own, strict=True):
+            table.refuse(name, cells == "", "is empty. Name the arm in every row, also if merged")
+        if choices.arm_pattern is not None or not own:
+            sheet = table.sheet if choices.arm_pattern is None else ""
+            own.insert(0, [" / ".join(filter(None, [files[table.path], sheet]))] * len(table.cells))
+        frames.append(pd.DataFrame(zip(*own, strict=True)))
+    parts = pd.concat(frames, ignore_index=True)
+    for place in parts:
+        spellings = parts[place].groupby(parts[place].map(folded))
+        warnings += [
+            f"taken for one name: {listed(sorted(set(s)))}" for _, s in spellings if s.nunique() > 1
+        ]
+        parts[place] = spellings.transform(lambda names: names.mode().iloc[0])
+    names = parts.agg(" / ".join, axis=1)
+    for name in names[~parts.duplicated() & names.duplicated()][:1]:
+        raise InputError(f"two arms would be named {quoted(name)}. Rename one")
+    return names
 
 
-def mixed_settings(arms: dict[str, Members]) -> list[str]:
-    """A warning if a column, such as the model or the number of GPUs, splits an arm's rows."""
-    groups: defaultdict[tuple[str, str, object], set[str]] = defaultdict(set)
-    values: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    by_load: defaultdict[tuple[str, str], list[tuple[float, str]]] = defaultdict(list)
-    declared: set[str] = set()
-    settings: dict[int, set[int]] = {}
-    for arm, (each, point) in ((name, one) for name, own in arms.items() for one in own):
-        table, tool = each.table, each.tool
-        if id(table) not in settings:
-            settings[id(table)] = (
-                {table.column(n) for n in tool.settings if table.has(n)} if tool else set()
-            )
-        for column, (name, cell) in enumerate(zip(table.header, point.row.cells, strict=True)):
-            if column in settings[id(table)] - each.used:
-                declared.add(name)
-                groups[name, arm, None].add(folded(cell))
-            elif column not in each.used and not (tool and (tool.window or "." in name)):
-                groups[name, arm, point.load].add(folded(cell))
-            values[name][cell] += 1
-            if (name, arm, point.load) in groups:
-                by_load[name, arm].append((point.plays, folded(cell)))
+def _setup(each: Runs, choices: Choices) -> Iterator[tuple[str, bool]]:
+    """The columns that may describe the set-up, and whether the tool says that they do."""
+    used = {key(name) for name in (*choices.named, *choices.ignored, *each.names.values())}
+    tool, header = each.tool, each.table.cells.columns
+    declared = "|".join(re.escape(key(name)) for name in (*tool.setup, *SIZES))
+    for name in header[~header.duplicated(keep=False)]:
+        ends = {key(name).split(".", n)[-1] for n in range(9)}
+        if not name or ends & used or name.endswith("[filled]"):
+            continue
+        if tool.name and any(re.fullmatch(rf"({declared})([.\[].*)?", end) for end in ends):
+            yield name, True
+        elif tool.has_own_fields and not (
+            _NO_SETTING.search(name) or re.search(r"\w\.\w|\[]", name)
+        ):
+            yield name, False
 
-    def is_setting(name: str) -> bool:
-        own = values[name]
-        is_text = any(map(str.isalpha, "".join(own)))
-        is_few = len(own) <= max(own.total() / 2, 2)
-        return name in declared or (is_few and (is_text or not _NO_SETTING.search(name)))
 
-    split = dict.fromkeys(name for (name, _, _), cells in groups.items() if len(cells) > 1)
-    for (name, _), pairs in by_load.items():  # values that take turns as the load rises
-        turns = [cell for cell, _ in groupby(cell for _, cell in sorted(pairs))]
-        if len(turns) > len(set(turns)):
-            split[name] = None
-    if not (names := [name for name in split if name and is_setting(name)]):
-        return []
-    first, held = names[0], sorted(values[names[0]], key=natural)
-    return [
-        f"rows that differ in {listed(names)} are averaged as measurements of one arm. "
-        f"{quoted(first)} holds {listed(held, 6)}. Split by it with --arm-column "
-        f"{shlex.quote(first)}, or choose with --where {shlex.quote(f'{first}={held[0]}')}"
+def check_comparable(
+    measured: Sequence[Runs], runs: pd.DataFrame, choices: Choices, warnings: list[str]
+) -> None:
+    """Refuse an arm whose runs differ in the model, a request's size, or any such column."""
+    columns = [dict(_setup(each, choices)) for each in measured]
+    frames = (
+        pd.DataFrame(
+            {name: each.table.text(name).to_numpy() for name in own}, range(len(each.figures))
+        )
+        for each, own in zip(measured, columns, strict=True)
+    )
+    setup = pd.concat(frames, ignore_index=True).loc[runs.index]
+    declared = {name for own in columns for name, is_declared in own.items() if is_declared}
+    differing: dict[str, str] = {}
+    for name in sorted(setup, key=lambda name: name not in declared):
+        own = runs.assign(value=setup[name].fillna("").map(folded)).query("value != ''")
+        if name not in declared and own["value"].nunique() > max(len(own) / 2, 2):
+            continue  # it has too many values to be anything but a result
+        for arm, rows in own.sort_values(["load", "value"]).groupby("arm"):
+            values, turns = rows["value"].nunique(), (rows["value"] != rows["value"].shift()).sum()
+            # Any other column may change with the load, but not at one load, nor back again.
+            is_mixed = turns > values or rows.groupby("load")["value"].nunique().max() > 1
+            if values > 1 and (is_mixed or name in declared):
+                differing.setdefault(name, str(arm))
+    for name, arm in differing.items():
+        held = sorted(set(setup[name][runs["arm"] == arm].dropna()) - {""}, key=natural)
+        flag, choice = shlex.quote(name), shlex.quote(f"{name}={held[0]}")
+        raise InputError(
+            f"the runs of {quoted(arm)} differ in {listed(list(differing))}, so they cannot be "
+            f"pooled. {quoted(name)} holds {listed(held, 6)}. Split by it with --arm-column "
+            f"{flag}, choose with --where {choice}, or pool them with --ignore-column {flag}"
+        )
+    warnings += [
+        f"the arms were tested with different {name} a request, so a split compares unlike work"
+        for name in SIZES
+        if name in declared and setup[name].replace("", None).nunique() > 1
     ]
-
-
-def mixed_sources(arms: dict[str, Members]) -> list[str]:
-    """A warning if two files, or two parts of one, give an arm the same load."""
-    for name, members in arms.items():
-        first: dict[object, str] = {}
-        for each, point in members:
-            if (other := first.setdefault(point.load, each.table.source)) != each.table.source:
-                return [
-                    f"{other} and {each.table.source} are averaged as measurements of "
-                    f"{quoted(name)}. To keep files apart, add --arm-pattern '[^/]+$'"
-                ]
-    return []
+    sources = runs.groupby(["arm", "load"])["source"].unique()
+    for (arm, _), (one, other, *_) in (
+        sources[sources.map(len) > 1].head(0 if choices.arm_pattern else 1).items()
+    ):
+        cause = f"{one} and {other} are averaged as measurements of {quoted(arm)}"
+        warnings.append(f"{cause}. To keep files apart, add --arm-pattern '[^/]+$'")

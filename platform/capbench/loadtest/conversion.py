@@ -1,29 +1,33 @@
-"""A load test turned into its best split, and a scenario and a plot on disk."""
+"""A load test turned into its best split or limits, and a scenario and a plot on disk."""
 
 import math
 import os
 import tempfile
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from capbench.errors import InputError
+from capbench.loadtest.advice import Advice, advise, scenario_text
+from capbench.loadtest.choices import Choices
 from capbench.loadtest.draft import draft_scenario
 from capbench.loadtest.fitting import doubts, fit_arm, noise_of
 from capbench.loadtest.measurements import read_load_test
 from capbench.loadtest.plot import plot_fits, png_of
-from capbench.loadtest.points import Choices
 from capbench.loadtest.split import fit_table, split_table
-from capbench.loadtest.text import listed
 from capbench.scenario.overrides import parse_overrides
+from capbench.tables.text import listed
+from capbench_tracking.errors import check_known
 
 
 class Conversion(NamedTuple):
-    """What to tell the user."""
+    """What to tell the user. `advice` is for a load of requests."""
 
     taken: list[str]
     summary: str
     warnings: list[str]
+    advice: Advice | None
 
 
 def convert(
@@ -31,27 +35,32 @@ def convert(
     output: Path | None,
     choices: Choices,
     *,
+    load: Mapping[str, Any] | None = None,
     model: str = "curves",
     overrides: Sequence[str] = (),
     force: bool = False,
 ) -> Conversion:
     """Read, fit and write. Bad input raises `InputError` before anything is written."""
     plot, changes = output and plot_path(output), parse_overrides(overrides)
-    target = choices.latency_target
-    if target is not None and not 0 < target < math.inf:
-        raise InputError(f"--latency-target must be a number above 0, not {target:g}")
-    if target is not None and model != "curves":
+    if model != "curves" and (choices.latency_target or load):
         raise InputError("--latency-target needs --model curves: a capacity has no latency")
-    test = read_load_test(sources, choices)
-    arms = [fit_arm(name, own, test.latencies[name], target) for name, own in test.arms.items()]
+    test = read_load_test(sources, replace(choices, for_queues=bool(load)))
+    target = None if load else choices.latency_target  # in a queue, each request has its own time
+    if choices.max_errors is not None and not any(test.errors.values()):
+        raise InputError("--max-errors needs --error-column: the table has no errors that we know")
+    arms = [
+        fit_arm(name, own, test.latencies[name], target, test.errors[name], choices.max_errors)
+        for name, own in test.arms.items()
+    ]
+    if not any(arm.most for arm in arms):
+        raise InputError(f"every load has more errors than --max-errors {choices.max_errors:g}")
     if target is not None and not any(max(arm.earned.values()) > 0 for arm in arms):
         least = min((min(arm.latency.values()) for arm in arms if arm.latency), default=math.nan)
         raise InputError(
             f"no load meets --latency-target {target:g}: the least {test.latency_name} is "
             f"{least:g}. The target is in that column's unit. {' '.join(test.taken)}".rstrip()
         )
-    noise = noise_of(arms)
-    poor = doubts(*arms)
+    poor, named, advice = doubts(*arms), output or Path("fit.yaml"), None
     heading = [
         f"Written by `capbench fit` from {listed([path.name for path in test.files])}; "
         "it needs no other file.",
@@ -66,23 +75,43 @@ def convert(
         *(f"Only rows with {condition}" for condition in choices.where),
         *(f"Warning: {doubt}" for doubt in poor),
     ]
-    named = output or Path("fit.yaml")
-    draft = draft_scenario(
-        arms, noise, model=model, overrides=changes, heading=heading, output=named
-    )
+    if load:
+        keys, params = _for_queues(changes)
+        advice = advise(arms, test, choices, load, params)
+        text, summary = scenario_text(advice, keys, heading, named), [advice.summary]
+        warnings = advice.warnings
+    else:
+        noise = noise_of(arms)
+        draft = draft_scenario(
+            arms, noise, model=model, overrides=changes, heading=heading, output=named
+        )
+        splits = [split_table(s, test.reward_name, test.latency_name, target) for s in draft.splits]
+        if not any("instance.plays" in key for key in changes):
+            splits[-1] += "\nThat number of users is assumed. Give yours with --set plays=N."
+        splits[-1] += "\nFor a proxy's limits, and what they gain, give --users N or --rate R."
+        text, summary = draft.text, [fit_table(arms), "\n".join(draft.values), *splits]
+        leaning = [doubt for split in draft.splits for doubt in split.doubts()]
+        warnings = [*noise.warnings, *draft.warnings, *leaning]
     if output and plot:
-        names = test.plays_name, test.reward_name, test.latency_name
-        picture = png_of(plot_fits(arms, *names))
-        save({output: draft.text.encode(), plot: picture}, test.files, force)
-    splits = [split_table(s, test.reward_name, test.latency_name, target) for s in draft.splits]
-    if not any("instance.plays" in key for key in changes):
-        splits[-1] += "\nThat number of users is assumed. Give yours with --set plays=N."
-    leaning = [doubt for split in draft.splits for doubt in split.doubts()]
-    return Conversion(
-        test.taken,
-        "\n\n".join([fit_table(arms), "\n".join(draft.values), *splits]),
-        [*test.warnings, *poor, *noise.warnings, *draft.warnings, *leaning],
-    )
+        picture = png_of(plot_fits(arms, test.plays_name, test.reward_name, test.latency_name))
+        save({output: text.encode(), plot: picture}, test.files, force)
+    return Conversion(test.taken, "\n\n".join(summary), [*test.warnings, *poor, *warnings], advice)
+
+
+def _for_queues(changes: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """What `--set` gives the scenario, and what it gives its environment."""
+    params = {
+        f"environment.{name}": name
+        for name in ("sizes", "queue_timeout", "interval", "health_check")
+    }
+    for key in changes:
+        check_known(
+            "--set, with --rate or --users, takes no",
+            key,
+            ["name", "description", "horizon", "seeds", *params],
+        )
+    keys = {key: value for key, value in changes.items() if key not in params}
+    return keys, {name: changes[key] for key, name in params.items() if key in changes}
 
 
 def plot_path(output: Path) -> Path:

@@ -12,11 +12,11 @@ from capbench.common import limits
 from capbench.errors import InputError
 from capbench.loadtest.fitting import Arm, Noise, reward_at, rounded
 from capbench.loadtest.split import Split, best_split
-from capbench.loadtest.text import printable
 from capbench.parsing.notation import number_in
 from capbench.scenario.loading import Scenario, load_text
 from capbench.scenario.overrides import apply, overlap
 from capbench.scenario.setting import Family
+from capbench.tables.text import printable
 from capbench.worlds.instance import Instance
 
 _MEASURED = ("instance.arms", "instance.capacity", "instance.utility", "instance.curves")
@@ -50,7 +50,7 @@ def draft_scenario(
     capacities, utilities = [*map(_usable, arms)], [rounded(a.utility, 12) for a in arms]
     total = sum(max(m, min(arm.curve)) for arm, m in zip(arms, capacities, strict=True) if m)
     # A ratio is to the capacities that the scenario's own curves give, cliffs and all.
-    is_plain = total == sum(capacities) and arms[0].target is None
+    is_plain = total == sum(capacities) and all(arm.earned is arm.curve for arm in arms)
     default = {"ratio": 1.1} if is_plain else -(-11 * total // 10)
     curves = model == "curves"
     given = (
@@ -77,7 +77,7 @@ def draft_scenario(
 
     # Loaded with the overrides apart, so that a message about one of them names its flag.
     trial = _text({**data, "policies": ["uniform"]}, {}, arms, [])
-    settings = _loaded(trial, output, overrides).settings
+    settings = loaded(trial, output, overrides).settings
     for key, value in overrides.items():
         apply(data, key, (number_in(value) or value) if key == "seeds" else value)
         swept = key.startswith("sweep.")
@@ -120,10 +120,10 @@ def draft_scenario(
             f"the scenario would pass {limits.FILE_BYTES:,} bytes, the limit. "
             "Take fewer rows with --where"
         )
-    _loaded(text, output, {})
+    loaded(text, output, {})
     flat = {**data, **{f"instance.{key}": value for key, value in data["instance"].items()}}
     values = [
-        f"{key.removeprefix('instance.')}: {_flow(flat[key])} ({origin})"
+        f"{key.removeprefix('instance.')}: {flow(flat[key])} ({origin})"
         for key, origin in origins.items()
         if key in flat
     ]
@@ -137,7 +137,7 @@ def _usable(arm: Arm) -> int:
     return max((n for n, mean in arm.earned.items() if mean > 0 and n < arm.capacity), default=0)
 
 
-def _loaded(text: str, output: Path, overrides: Mapping[str, Any]) -> Scenario:
+def loaded(text: str, output: Path, overrides: Mapping[str, Any]) -> Scenario:
     try:
         return load_text(text, str(output), overrides)
     except InputError as error:  # its line is in a file that the user will never see
@@ -165,7 +165,7 @@ class _Dumper(yaml.SafeDumper):
 _Dumper.add_representer(str, _Dumper.represent_text)
 
 
-def _flow(value: Any) -> str:
+def flow(value: Any) -> str:
     """`value` as YAML on one line."""
     text = yaml.dump(
         [value],
@@ -183,7 +183,7 @@ def _text(
 ) -> str:
     def line(indent: str, key: str, value: Any, full: str) -> str:
         comment = f"  # {origins[full]}" if full in origins else ""
-        return f"{indent}{_flow(key)}: {_flow(value)}{comment}"
+        return f"{indent}{flow(key)}: {flow(value)}{comment}"
 
     lines = [f"# {printable(text)}" for text in heading]
     for key in ("name", "description", "horizon", "seeds"):
@@ -205,7 +205,7 @@ def _text(
         lines += ["sweep:", *(line("  ", key, value, "") for key, value in data["sweep"].items())]
     lines.append("# uniform splits evenly, and fixed-at-fit gives each arm its fitted capacity.")
     lines.append("# best-split is told the curves, so no learner can beat it while they hold.")
-    lines += ["policies:", *(f"  - {_flow(policy)}" for policy in data["policies"])]
+    lines += ["policies:", *(f"  - {flow(policy)}" for policy in data["policies"])]
     return "\n".join(lines) + "\n"
 
 

@@ -5,16 +5,17 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from capbench.common import limits
 from capbench.loadtest.measurements import Points
-from capbench.loadtest.text import listed
+from capbench.tables.text import listed
 from capbench.worlds.curves import fit_capacity
 
-Curve = Mapping[int, float]
+Curve = Mapping[Any, float]
+"""Means by rising load."""
 
 
 def reward_at(curve: Curve, plays: float) -> float:
@@ -63,6 +64,7 @@ STILL_RISING = 0.1  # the gain for twice the plays, at the pace of the last step
 FALL = 0.2  # from the peak
 ASSUMED_NOISE = 0.05  # of the mean reward
 LARGE_NOISE = 0.25
+MOST_ERRORS = 0.01
 
 
 @dataclass(frozen=True)
@@ -71,13 +73,16 @@ class Arm:
 
     name: str
     points: Points
-    curve: dict[int, float]  # the mean reward by rising plays, which is what is fitted
+    means: dict[float, float]  # the mean reward at each load that has few enough errors
+    curve: dict[int, float]  # the same line at whole plays
     capacity: int
     utility: float
     r_squared: float | None  # None where the means are all equal
-    latency: dict[int, float]  # the mean latency by rising plays, where it is known
+    latency: dict[float, float]  # the mean latency at each load, where it is known
     target: float | None
-    earned: dict[int, float]  # the curve, less the loads that miss the latency's `target`
+    failing: float | None  # the least load with too many errors
+    most: int  # the highest limit that is known to keep it from failing
+    earned: dict[int, float]  # the curve, less the loads that miss the `target` or pass the `most`
 
 
 class Noise(NamedTuple):
@@ -93,25 +98,56 @@ def rounded(value: float, digits: int) -> float:
     return float(f"{value:.{digits}g}")
 
 
-def _means(points: Points) -> dict[int, float]:
+def _means(points: Points) -> dict[float, float]:
     return {plays: rounded(math.fsum(own) / len(own), 12) for plays, own in points.items()}
 
 
+def _at_whole_plays(means: dict[float, float]) -> dict[int, float]:
+    """A fractional load gives both its neighbours, so that no whole load leaves the line."""
+    if (last := max(means)) < 1:  # it was idle for part of the time
+        return {1: rounded(means[last] / last, 12)}
+    wholes = sorted({n for load in means for n in (math.floor(load), math.ceil(load))} - {0})
+    return {n: rounded(reward_at(means, n), 12) for n in wholes}
+
+
 def fit_arm(
-    name: str, points: Points, latencies: Points | None = None, target: float | None = None
+    name: str,
+    points: Points,
+    latencies: Points | None = None,
+    target: float | None = None,
+    errors: Points | None = None,
+    max_errors: float | None = None,
 ) -> Arm:
-    """Fit the mean at each number of plays, so that repeats do not weigh a point more."""
-    curve, latency = _means(points), _means(latencies or {})
-    earned = within(curve, latency, target) if latency and target is not None else curve
-    plays, means = np.array(list(curve)), np.array(list(curve.values()))
-    capacity, utility = fit_capacity(plays, means)
-    spread = math.hypot(*(means - means.mean())) if np.ptp(means) else 0.0
-    miss = math.hypot(*(means - utility * np.minimum(plays, capacity)))
+    """Fit the mean at each number of plays, so that repeats do not weigh a point more.
+
+    A server may begin to refuse anywhere above the last load without errors, so that is its most.
+    """
+    means, latency, most = _means(points), _means(latencies or {}), limits.PLAYS
+    allowed = MOST_ERRORS if max_errors is None else max_errors
+    failing = next((load for load, mean in _means(errors or {}).items() if mean > allowed), None)
+    if failing is not None and failing > min(means):
+        means = {load: mean for load, mean in means.items() if load < failing}
+        latency = {load: mean for load, mean in latency.items() if load < failing}
+        most = max(round(max(means)), 1)
+    elif failing is not None and max_errors is not None:
+        most = 0
+    curve = earned = _at_whole_plays(means)
+    if latency and target is not None:
+        earned = within(curve, latency, target)
+    if most < limits.PLAYS:
+        kept = {n: reward_at(earned, n) for n in sorted({*earned, most}) if 0 < n <= most}
+        earned = {**kept, most + 1: 0.0}
+    plays = np.unique(np.maximum(np.round(list(means)), 1))
+    rewards = np.array([curve[n] for n in plays])
+    capacity, utility = fit_capacity(plays, rewards)
+    spread = math.hypot(*(rewards - rewards.mean())) if np.ptp(rewards) else 0.0
+    miss = math.hypot(*(rewards - utility * np.minimum(plays, capacity)))
     r_squared = 1 - (miss / spread) ** 2 if spread else None
-    return Arm(name, points, curve, capacity, utility, r_squared, latency, target, earned)
+    fit = capacity, utility, r_squared
+    return Arm(name, points, means, curve, *fit, latency, target, failing, most, earned)
 
 
-def is_rising(curve: dict[int, float], pace: float = STILL_RISING) -> bool:
+def is_rising(curve: Curve, pace: float = STILL_RISING) -> bool:
     """Whether its last step reaches a new peak, gaining over `pace` for twice the plays."""
     (before, low), (last, high) = [(0, 0.0), *curve.items()][-2:]
     doublings = math.log2(last / before) if before else 0.0
@@ -127,10 +163,14 @@ def doubts(*arms: Arm) -> list[str]:
 
 
 def _causes(arm: Arm) -> Iterator[str]:
-    plays, means = list(arm.curve), list(arm.curve.values())
+    plays, means = [round(load) for load in arm.means], list(arm.means.values())
+    if arm.failing is not None and 0 < arm.most < limits.PLAYS:
+        yield f"has errors at a load of {arm.failing:.4g}, so it gets at most {arm.most:,}"
+    elif arm.failing is not None:
+        yield "has errors even at the lowest load"
     if min(min(rewards) for rewards in arm.points.values()) < 0:
         yield "has a negative reward (does it mark a failed run?)"
-    if max(arm.earned.values()) <= 0 < max(means):
+    if arm.most and max(arm.earned.values()) <= 0 < max(means):
         yield "misses the latency target at every load measured"
     if len(plays) < 3:
         yield f"was measured at only {('one load', 'two loads')[len(plays) - 1]}, too few for a fit"
@@ -144,7 +184,7 @@ def _causes(arm: Arm) -> Iterator[str]:
     lowest = min(means[means.index(peak) :])
     if lowest < (1 - FALL) * peak:
         yield f"falls by {1 - lowest / peak:.0%} under overload, which no capacity describes"
-    if is_rising(arm.curve) or arm.capacity == plays[-1]:
+    if arm.failing is None and (is_rising(arm.means) or arm.capacity == plays[-1]):
         yield f"never flattens up to {plays[-1]:,} plays, so the capacity may be higher"
     if arm.capacity < plays[0]:
         yield f"is already flat at {plays[0]:,} plays, so capacity and utility are unknown"
@@ -152,7 +192,7 @@ def _causes(arm: Arm) -> Iterator[str]:
 
 def noise_of(arms: Sequence[Arm]) -> Noise:
     """The pooled standard deviation of repeated measurements, else an assumed one."""
-    size = float(np.mean([abs(mean) for arm in arms for mean in arm.curve.values()]))
+    size = float(np.mean([abs(mean) for arm in arms for mean in arm.means.values()]))
     repeated = [rewards for arm in arms for rewards in arm.points.values() if len(rewards) > 1]
     # Rows that agree to the last digit are copies more likely than measurements without noise.
     if all(min(rewards) == max(rewards) for rewards in repeated):

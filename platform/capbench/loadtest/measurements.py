@@ -1,26 +1,30 @@
-"""What a load test measured: for each arm, its rewards and latency at each number of plays."""
+"""What a load test measured: for each arm, its rewards, latency and errors at each load."""
 
-import math
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import fmean
 
-import numpy as np
+import pandas as pd
 
 from capbench.common import limits
 from capbench.errors import InputError
-from capbench.loadtest.arms import by_arm, file_names, mixed_settings, mixed_sources
-from capbench.loadtest.files import files_in
-from capbench.loadtest.points import ArmPoints, Choices, measure
-from capbench.loadtest.selection import condition, select
-from capbench.loadtest.table import NoTable, Table, read_tables
-from capbench.loadtest.text import listed, printable, tidy
-from capbench.loadtest.tools import UNITS
+from capbench.loadtest.arms import arm_names, check_comparable, file_names
+from capbench.loadtest.choices import Choices
+from capbench.loadtest.runs import SIZES, Runs, runs_of, with_sizes
+from capbench.loadtest.selection import select
+from capbench.loadtest.tools import PLAIN, tool_of
+from capbench.tables.files import files_in
+from capbench.tables.table import NoTable, Table, key, read_tables
+from capbench.tables.text import listed, natural, printable
 
-Points = dict[int, list[float]]
-"""Measurements by rising plays."""
+Points = dict[float, list[float]]
+"""Measurements by rising load."""
+
+_ONE_LOAD = 1.05  # measured loads within this ratio are repeats
+_UNKNOWN = (
+    "is from no tool that we know, so give --plays-column and --reward-column, or for a row a "
+    "request --start-column and --duration-column."
+)
 
 
 @dataclass(frozen=True)
@@ -29,56 +33,64 @@ class LoadTest:
 
     arms: dict[str, Points]
     latencies: dict[str, Points]
+    errors: dict[str, Points]
+    request_size: float | None  # the tokens of an answer, where the tool says
     plays_name: str
     reward_name: str
     latency_name: str
+    time_unit: str | None  # of the latency
     files: list[Path]
     taken: list[str]  # for each tool that was recognised, a sentence on the fields that were used
     warnings: list[str]
 
 
 def read_load_test(paths: Sequence[Path], choices: Choices) -> LoadTest:
-    if not all(map(tidy, choices.named)):
-        raise InputError("a column's name cannot be empty")
     warnings: list[str] = []
-    names, tables = _tables(paths, choices, warnings)
-    select(tables, [condition(text) for text in choices.where], warnings)
-    measured = [each for table in tables if (each := measure(table, choices, warnings)).points]
-    _check_alike(measured, choices)
-    everything = by_arm(measured, names, choices, warnings)
-    arms = {n: kept for n, own in everything.items() if (kept := [m for m in own if m[1].plays])}
-    if not arms:
-        raise InputError(f"{tables[0].source}: has no row with at least one play below its header")
+    files, tables = _tables(paths, choices, warnings)
+    tools = [tool_of(table.keys, choices) or PLAIN for table in tables]
+    tables = select(with_sizes([*zip(tables, tools, strict=True)]), choices.where, warnings)
+    pairs = zip(tables, tools, strict=True)
+    measured = [
+        runs_of(table, tool, choices, warnings) for table, tool in pairs if len(table.cells)
+    ]
+    if not any((each.figures["load"] > 0).any() for each in measured):
+        raise InputError(f"{tables[0].source}: has no row with a load above 0 below its header")
+    _check_units(measured, choices)
+    runs = pd.concat([m.figures.assign(source=m.table.source) for m in measured], ignore_index=True)
+    runs["arm"] = arm_names(measured, files, choices, warnings)
+    if idle := sorted(set(runs["arm"]) - set(runs["arm"][runs["load"] > 0])):
+        warnings.append(f"left out, since never measured with a play: {listed(idle)}")
+    runs = runs[runs["load"] > 0].copy()
+    runs["load"] = runs.groupby("arm")["load"].transform(_with_repeats_together)
+    check_comparable(measured, runs, choices, warnings)
+    arms = sorted(runs.groupby("arm"), key=lambda pair: (natural(pair[0]), pair[0]))
     if len(arms) > limits.ARMS:
         raise InputError(f"there are {len(arms):,} arms; the limit is {limits.ARMS:,}")
-    if idle := sorted(set(everything) - set(arms)):
-        warnings.append(f"left out, since never measured with a play: {listed(idle)}")
-    points = {name: [point for _, point in own] for name, own in arms.items()}
-    loads = [{point.plays for point in own} for own in points.values()]
-    if len(names) > 1 and not choices.arm_pattern and max(map(len, loads)) == 1:
+    if (
+        len(arms) > 1 < len(files)
+        and not choices.arm_pattern
+        and all(r["load"].nunique() == 1 for _, r in arms)
+    ):
         warnings.append("each arm has one load. Group the files of one arm with --arm-pattern")
-    taken = list(dict.fromkeys(_taken(each) for each in measured if each.tool))
-    if any(plays % 1 for own in loads for plays in own):
-        taken.append(
-            "Loads that are not whole were moved along their curve to the nearest that is."
-        )
-    same = {each.latency for each in measured}
-    latency = measured[0].latency if len(same) == 1 else ""
-    timed = {n: [(p.plays, p.latency) for p in own] if latency else [] for n, own in points.items()}
+
+    def points(column: str) -> dict[str, Points]:
+        by_load = ((name, own.dropna(subset=column).groupby("load")[column]) for name, own in arms)
+        return {name: {load: sorted(values) for load, values in own} for name, own in by_load}
+
+    first, is_one_latency = measured[0], len({each.names["latency"] for each in measured}) == 1
+    is_tools = bool(first.tool.name) and not choices.reward_column
     return LoadTest(
-        {
-            name: _at_whole_plays([(p.plays, p.reward) for p in own], True)
-            for name, own in points.items()
-        },
-        {name: _at_whole_plays(own, False) for name, own in timed.items()},
-        measured[0].plays if choices.plays_column or len(measured[0].plays) < 30 else "concurrency",
-        measured[0].tool.unit
-        if measured[0].tool and not choices.reward_column
-        else measured[0].reward,
-        latency,
-        list(dict.fromkeys(each.table.path for each in measured)),
-        taken,
-        warnings + mixed_settings(arms) + ([] if choices.arm_pattern else mixed_sources(arms)),
+        arms=points("reward"),
+        latencies=points("latency") if is_one_latency else {name: {} for name, _ in arms},
+        errors=points("errors"),
+        request_size=float(runs["size"].median()) if is_tools and runs["size"].count() else None,
+        plays_name=first.names["load"] if len(first.names["load"]) < 30 else "concurrency",
+        reward_name=first.tool.unit if is_tools else first.names["reward"],
+        latency_name=first.names["latency"] if is_one_latency else "",
+        time_unit=first.time_unit,
+        files=list(dict.fromkeys(each.table.path for each in measured)),
+        taken=list(dict.fromkeys(each.said for each in measured if each.tool.name)),
+        warnings=warnings,
     )
 
 
@@ -86,7 +98,14 @@ def _tables(
     paths: Sequence[Path], choices: Choices, warnings: list[str]
 ) -> tuple[dict[Path, str], list[Table]]:
     """The files' names as arms, and their tables. A folder may also hold other files."""
-    files, tables, refusals = files_in(paths), list[Table](), dict[Path, NoTable]()
+
+    def lacking(keys: set[str]) -> list[str]:
+        tool = tool_of(keys, choices)
+        added = {*SIZES} if tool and tool.output_tokens else set()
+        missing = [name for name in choices.named if key(name) not in keys | added]
+        return [] if tool and tool.refusal else missing if tool else [*missing, ""]
+
+    files, tables, refusals = files_in(paths), list[Table](), dict[Path, InputError]()
     if not files:
         raise InputError(f"{printable(str(paths[0]))}: holds no CSV, JSON, Markdown or workbook")
     matching = file_names(list(files), choices.arm_pattern)
@@ -94,11 +113,14 @@ def _tables(
         warnings.append(f"left out, since --arm-pattern does not match: {listed(others, 3)}")
     for path in matching:
         try:
-            tables += read_tables(path, choices.lacking, warnings)
-        except NoTable as refusal:
+            own = read_tables(path, lacking, _UNKNOWN, warnings)
+            if refusal := (tool_of(own[0].keys, choices) or PLAIN).refusal:
+                raise NoTable(f"{own[0].source}: {refusal}")
+            tables += own
+        except NoTable as error:
             if files[path]:
                 raise
-            refusals[path] = refusal
+            refusals[path] = error
     if not tables:
         raise next(iter(refusals.values()))
     if refusals:
@@ -106,39 +128,20 @@ def _tables(
     return file_names(list(dict.fromkeys(t.path for t in tables)), choices.arm_pattern), tables
 
 
-def _check_alike(measured: Sequence[ArmPoints], choices: Choices) -> None:
+def _check_units(measured: Sequence[Runs], choices: Choices) -> None:
     """Tools count in different units, and mean different things by latency."""
-    units = {m.tool.unit: m.table.source for m in measured if m.tool and not choices.reward_column}
-    timed = {m.latency: m.table.source for m in measured if not choices.latency_column}
+    units = {m.tool.unit: m.table.source for m in measured if not choices.reward_column}
+    timed = {m.names["latency"]: m.table.source for m in measured if choices.latency_target}
     for kinds, flag in ((units, "--reward-column"), (timed, "--latency-column")):
-        if len(kinds) > 1 and (kinds is units or choices.latency_target is not None):
+        if len(kinds) > 1:
             both = " and ".join(f"{kind} in {source}" for kind, source in [*kinds.items()][:2])
             raise InputError(f"{both} cannot be compared. Name a column of both with {flag}")
 
 
-def _taken(each: ArmPoints) -> str:
-    assert each.tool
-    latency = each.latency + (f", in {UNITS[each.latency]}" if each.latency in UNITS else "")
-    parts = {"Concurrency": each.plays, "Throughput": each.reward, "Latency": latency}
-    said = " ".join(f"{what}: {name}." for what, name in parts.items() if name)
-    return printable(f"Read as the output of {each.tool.name}. {said} {each.tool.note}".rstrip())
-
-
-def _at_whole_plays(points: Sequence[tuple[float, float]], from_zero: bool) -> Points:
-    """A point between whole plays goes to the nearest, along the line through the means."""
-    near: defaultdict[int, list[tuple[float, float]]] = defaultdict(list)
-    for plays, value in sorted(point for point in points if not math.isnan(point[1])):
-        near[max(math.floor(plays + 0.5), 1)].append((plays, value))
-    means = [tuple(map(fmean, zip(*own, strict=True))) for own in near.values()]
-    if from_zero:
-        means.insert(0, (0.0, 0.0))
-    if from_zero and means[-1][0] < 1:  # it was idle for part of the time
-        means.append((1.0, means[-1][1] / means[-1][0]))
-    line = np.array(means).T
-    return {
-        whole: sorted(
-            value if plays == whole else value - float(np.diff(np.interp([whole, plays], *line))[0])
-            for plays, value in own
-        )
-        for whole, own in near.items()
-    }
+def _with_repeats_together(loads: pd.Series) -> pd.Series:
+    """Repeats of a run never measure quite the same load, so close fractions get their mean."""
+    firsts, first = {}, 0.0
+    for load in sorted(loads):
+        is_set = load % 1 == first % 1 == 0
+        first = firsts[load] = load if is_set or load > first * _ONE_LOAD else first
+    return loads.groupby(loads.map(firsts)).transform("mean").round(6)

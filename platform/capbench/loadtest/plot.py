@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
 from capbench.loadtest.fitting import POOR_FIT, Arm, crossings, meets
-from capbench.loadtest.text import printable
+from capbench.tables.text import printable
 from capbench_tracking.plots.style import house_style, plain_text
 
 MOST_PANELS = 72
@@ -79,6 +79,8 @@ def _panel(axes: Axes, arm: Arm, logarithmic: bool) -> None:
     axes.plot(grid, fit, "--", color=_FIT, linewidth=2, label="capacity fit")
 
     limit = _shade(axes, arm, first, last)
+    if failed := [point for point in each if point[0] >= (arm.failing or math.inf)]:
+        axes.plot(*zip(*failed, strict=True), "x", color=_POOR, ms=8, label="too many errors")
     if logarithmic:
         axes.set_xscale("log", base=2)
         axes.xaxis.set_minor_locator(NullLocator())

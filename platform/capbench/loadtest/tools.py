@@ -1,129 +1,199 @@
-"""The load tools that are recognised by their fields, and where each keeps what."""
+"""The load tools that are recognised by their fields, and where each keeps what.
+
+A figure is a formula over `{fields}`. Of several, each row takes the first that gives it a number.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
-from capbench.loadtest.table import key
+from capbench.loadtest import logs
+from capbench.loadtest.choices import Choices
+from capbench.tables.table import Table, key
 
-
-class Way(NamedTuple):
-    """One way to a figure. It is passed over in a row where `unless` holds a finite number."""
-
-    fields: tuple[str, ...]
-    formula: Callable[..., float] = float
-    said: str = ""
-    unless: str = ""
+TOKENS, REQUESTS = "tokens a second", "requests a second"
+Formulas = tuple[str, ...]
 
 
 class Tool(NamedTuple):
-    """`marks` are the fields that it is known by. The first way and latency found count."""
+    """`marks` are the fields that it is known by."""
 
     name: str
     marks: tuple[str, ...]
-    plays: tuple[Way, ...]
-    reward: Way
-    unit: str
-    latency: tuple[str, ...]
-    # Fields that describe the workload, and so should be the same within an arm.
-    settings: tuple[str, ...] = ()
-    window: int = 0  # for a row a second, the seconds that its throughput is a mean over
-    # The column and the value that mark its rows for all requests together.
-    totals: tuple[str, str] | None = None
+    load: Formulas = ()  # as measured, wherever the tool has that
+    reward: Formulas = ()
+    unit: str = REQUESTS  # of the reward
+    latency: Formulas = ()
+    time_unit: str = "ms"  # of the latency
+    errors: Formulas = ()  # the share of requests that failed
+    cap: Formulas = ()  # the load that it was set to
+    # For a model of queues, where they differ: requests in flight, and the time of a whole answer.
+    in_flight: Formulas = ()
+    whole_latency: Formulas = ()
+    # Runs are comparable if they agree in the fields that begin so, and in a request's size.
+    setup: tuple[str, ...] = ()
+    input_tokens: Formulas = ()
+    output_tokens: Formulas = ()
+    completed: Formulas = ()  # of the requests that those two are means over
+    has_own_fields: bool = False  # whether users add fields, which may describe the set-up too
+    # For a log: which of its rows count, and how they become measurements.
+    rows: Callable[[Table, Choices], Table] | None = None
+    windows: Callable[[Table, Choices], logs.Windows] | None = None
     note: str = ""
+    refusal: str = ""  # why such a file cannot be used
 
 
-def field(name: str) -> Way:
-    return Way((name,))
-
-
-def _plain(name: str, plays: str, reward: str, unit: str, latency: str, *settings: str) -> Tool:
-    return Tool(name, (plays, reward), (field(plays),), field(reward), unit, (latency,), settings)
-
-
-TOKENS, REQUESTS = "tokens a second", "requests a second"
-RATE = "request_rate"
-_LITTLE = "by Little's law, from"
-# Where a rate was set too, the cap on concurrency may never have been reached.
-_SERVING = (
-    Way(("max_concurrency",), unless=RATE),
-    field("concurrency"),
-    *(
-        Way(("completed", "duration", mean), lambda n, s, ms: n / s * ms / 1000, _LITTLE)
-        for mean in ("mean_e2e_latency_ms", "mean_e2el_ms")
+_VLLM = Tool(
+    "vLLM bench serve",
+    ("output_throughput",),
+    load=(
+        "{concurrency}",
+        "{completed} * {mean_e2e_latency_ms} / 1000 / {duration}",
+        "{completed} * {mean_e2el_ms} / 1000 / {duration}",
+        "({completed} * {mean_ttft_ms} + ({total_output_tokens} - {completed}) * {mean_tpot_ms})"
+        " / 1000 / {duration}",
     ),
-    Way(
-        ("completed", "duration", "total_output_tokens", "mean_ttft_ms", "mean_tpot_ms"),
-        lambda n, s, tokens, first, each: (n * first + (tokens - n) * each) / s / 1000,
-        _LITTLE,
+    cap=("{max_concurrency}",),
+    reward=("{output_throughput}",),
+    unit=TOKENS,
+    latency=("{p99_ttft_ms}", "{p99_tpot_ms}"),
+    whole_latency=("{p99_e2el_ms}", "{p99_e2e_latency_ms}"),
+    errors=(
+        "{failed} / ({failed} + {completed})",
+        "1 - {completed} / {num_prompts}",
+        "{errors[filled]} / ({errors[filled]} + {completed})",
     ),
-    field("max_concurrency"),
+    setup=("backend", "model_id", "label", "dataset_name", "model_path", "input_len", "output_len"),
+    input_tokens=("{total_input_tokens} / {completed}",),
+    output_tokens=("{total_output_tokens} / {completed}",),
+    completed=("{completed}",),
+    has_own_fields=True,
 )
-_SGLANG = Tool(
-    "SGLang bench_serving",
-    ("output_throughput", "mean_e2e_latency_ms"),
-    _SERVING,
-    field("output_throughput"),
-    TOKENS,
-    ("p99_e2e_latency_ms",),
-    ("backend", "dataset_name", "random_input_len", "random_output_len", "server_info.model_path"),
+_SGLANG = _VLLM._replace(
+    name="SGLang bench_serving",
+    marks=("output_throughput", "mean_e2e_latency_ms"),
+    latency=("{p99_e2e_latency_ms}", "{mean_e2e_latency_ms}"),
+    setup=(*_VLLM.setup, "random_input_len", "random_output_len"),
+    note="It records failed requests only with --output-details.",
 )
+LOG = Tool(
+    "a log of requests",
+    (),
+    load=("{in flight}",),
+    reward=("{successes a second}",),
+    latency=("{p99 latency (ms)}",),
+    errors=("{share failed}",),
+    windows=logs.requests,
+    note="Only windows with a steady load count.",
+)
+PLAIN = Tool("", (), has_own_fields=True, time_unit="")
 
 TOOLS = (
     _SGLANG,
     _SGLANG._replace(marks=("output_throughput", "p99_e2e_latency_ms")),
+    _VLLM,
     Tool(
-        "vLLM bench serve",
-        ("output_throughput",),
-        _SERVING,
-        field("output_throughput"),
-        TOKENS,
-        ("p99_ttft_ms", "p99_tpot_ms"),
-        ("backend", "model_id", "label", "input_len", "output_len"),
-    ),
-    _plain(
         "GuideLLM",
-        "request_concurrency.successful.mean",
-        "output_tokens_per_second.successful.mean",
-        TOKENS,
-        "request_latency.successful.percentiles.p99",
-        *("worker.backend_model", "worker.backend_target", "request_loader.data"),
+        ("request_concurrency.total.mean", "output_tokens_per_second.total.mean"),
+        load=("{request_concurrency.total.mean}",),
+        reward=("{output_tokens_per_second.total.mean}",),
+        unit=TOKENS,
+        latency=("{request_latency.successful.percentiles.p99}",),
+        time_unit="s",
+        errors=("{request_totals.errored} / {request_totals.total}",),
+        setup=(
+            *("worker.backend_model", "worker.backend_target", "request_loader.data"),
+            *("config.backend.model", "config.backend.target", "config.requests.data"),
+        ),
+        input_tokens=("{prompt_token_count.successful.mean}",),
+        output_tokens=("{output_token_count.successful.mean}",),
+        completed=("{request_totals.successful}",),
     ),
-    _plain("perf_analyzer", "Concurrency", "Inferences/Second", REQUESTS, "p99 latency"),
-    _plain(
+    Tool(
+        "AIPerf",
+        ("request_throughput.avg", "request_latency.avg", "output_token_throughput.avg"),
+        load=(
+            "{effective_concurrency.avg}",
+            "{request_throughput.avg} * {request_latency.avg} / 1000",
+        ),
+        reward=("{output_token_throughput.avg}",),
+        unit=TOKENS,
+        latency=("{request_latency.p99}",),
+        errors=("{error_request_count.avg} / ({error_request_count.avg} + {request_count.avg})",),
+        setup=(
+            "input_config.models",
+            "input_config.endpoint.urls",
+            "input_config.endpoint.model_names",
+        ),
+        input_tokens=("{input_sequence_length.avg}",),
+        output_tokens=("{output_sequence_length.avg}",),
+        completed=("{request_count.avg}",),
+    ),
+    Tool(
+        "perf_analyzer",
+        ("Concurrency", "Inferences/Second"),
+        load=("{Concurrency}",),
+        reward=("{Inferences/Second}",),
+        latency=("{p99 latency}",),
+        time_unit="us",
+    ),
+    Tool(
         "genai-perf analyze",
-        "Concurrency",
-        "Avg. Output Token Throughput (tokens/sec)",
-        TOKENS,
-        "p99 Request Latency (ms)",
-        *("ISL", "Num Dataset Entries", "Batch Size"),
+        ("Concurrency", "Avg. Output Token Throughput (tokens/sec)"),
+        load=("{Concurrency}",),
+        reward=("{Avg. Output Token Throughput (tokens/sec)}",),
+        unit=TOKENS,
+        latency=("{p99 Request Latency (ms)}",),
+        setup=("ISL", "Num Dataset Entries", "Batch Size"),
+        output_tokens=(
+            "{Avg. Output Token Throughput (tokens/sec)} / {Request Throughput (requests/sec)}",
+        ),
     ),
-    _plain("llama.cpp batched-bench", "B", "S_TG t/s", TOKENS, "T s", "PP", "TG"),
-    _plain("llama.cpp batched-bench", "pl", "speed_tg", TOKENS, "t", "pp", "tg"),
+    *(
+        Tool(
+            "llama.cpp batched-bench",
+            (batch, speed),
+            load=(f"{{{batch}}}",),
+            reward=(f"{{{speed}}}",),
+            unit=TOKENS,
+            latency=(f"{{{time}}}",),
+            time_unit="s",
+            setup=("PP", "TG"),
+            output_tokens=("{TG}",),
+        )
+        for batch, speed, time in [("B", "S_TG t/s", "T s"), ("pl", "speed_tg", "t")]
+    ),
     Tool(
         "Locust",
-        ("User Count", "Requests/s", "Failures/s"),
-        (field("User Count"),),
-        Way(
-            ("Requests/s", "Failures/s"), lambda every, failed: every - failed, "the difference of"
+        (
+            *("Timestamp", "User Count", "Name", "99%", "Total Request Count"),
+            *("Total Failure Count", "Total Average Response Time"),
         ),
-        REQUESTS,
-        ("99%",),
-        window=10,
-        totals=("Name", "Aggregated"),
-        note="Its warm-up's zeros are left out. Its percentiles are over the whole run so far, "
-        "unless it ran with --csv-full-history.",
+        load=("{User Count}",),
+        in_flight=("{in flight}",),
+        reward=("{Requests/s}",),
+        latency=("{99%}", "{mean response time}"),
+        errors=("{share failed}",),
+        rows=logs.locust_rows,
+        windows=logs.locust,
+        note="Rates are of successes, from its running totals. Ramps are left out.",
+    ),
+    LOG._replace(name="JMeter", marks=("timeStamp", "elapsed", "label"), rows=logs.jmeter_rows),
+    Tool(
+        "GuideLLM",
+        ("Run Info", "Server Throughput"),
+        refusal="GuideLLM's CSV lacks the totals that its own table shows. Give benchmarks.json",
+    ),
+    Tool(
+        "AIPerf",
+        ("Metric", "avg", "p99"),
+        refusal="AIPerf's CSV has no load. Give the profile_export_aiperf.json beside it",
     ),
 )
 
-# Of the latencies whose names do not say it.
-UNITS = {
-    "request_latency.successful.percentiles.p99": "seconds",
-    "p99 latency": "microseconds",
-    "t": "seconds",
-    "99%": "milliseconds",
-}
 
-
-def tool_of(keys: set[str]) -> Tool | None:
-    """The tool that wrote a header with these keys."""
-    return next((tool for tool in TOOLS if keys.issuperset(map(key, tool.marks))), None)
+def tool_of(keys: set[str], choices: Choices) -> Tool | None:
+    """The tool that wrote a header with these keys, or else what the user's flags make of it."""
+    if choices.start_column:
+        return LOG
+    plain = PLAIN if choices.plays_column and choices.reward_column else None
+    return next((tool for tool in TOOLS if keys.issuperset(map(key, tool.marks))), plain)

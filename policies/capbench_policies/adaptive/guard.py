@@ -11,23 +11,29 @@ from capbench import InputError, NotApplicable, Problem, jit, scale_down
 from capbench_policies.arrays import Ints
 
 
-def _plays(info: Any) -> float:
-    return float(np.ravel(info.plays)[0]) if np.size(getattr(info, "plays", ())) == 1 else np.inf
+def reported(info: Any, name: str, place: int, size: int) -> float:
+    """One of the `size` numbers that the world tells under a name, or infinity if it tells none."""
+    values = np.ravel(getattr(info, name, ()))
+    return float(values[place]) if len(values) == size else np.inf
 
 
-@overload(_plays, strict=False)
-def _compiled_plays(info: Any) -> Any:
+@overload(reported, strict=False, prefer_literal=True)
+def _compiled_reported(info: Any, name: Any, place: Any, size: Any) -> Any:
     """Compiled code cannot ask whether a field is there, so its type decides."""
-    kind = dict(zip(info.fields, info.types, strict=True)).get("plays")
-    if isinstance(kind, types.Array):
-        return lambda info: float(info.plays.flat[0]) if info.plays.size == 1 else np.inf
-    return (lambda info: np.inf) if kind is None else lambda info: float(info.plays)
+    if name.literal_value not in info.fields:
+        return lambda info, name, place, size: np.inf
+    n = info.fields.index(name.literal_value)
+    if isinstance(info.types[n], types.Array):
+        return lambda info, name, place, size: (
+            float(info[n].flat[place]) if info[n].size == size else np.inf
+        )
+    return lambda info, name, place, size: float(info[n]) if size == 1 else np.inf
 
 
 @jit(fast=True)
 def demand_in(info: Any, most: int) -> int:
     """Its `plays`, or -1."""
-    plays = _plays(info)
+    plays = reported(info, "plays", 0, 1)
     if plays == np.inf:
         return -1
     if not 0 <= plays <= most or plays % 1:

@@ -1,8 +1,8 @@
 """Concurrency limiters: `aimd` from Vector, and `vegas` and `gradient2` from Netflix.
 
 Each keeps a limit for every arm from its latency. In a closed loop that is plays / reward, by
-Little's law, so they need no new observation. One round is one sample, and a reward of 0 or less
-stands for failed requests. `docs/adaptive.md` lists what else differs from their sources.
+Little's law, and a reward of 0 or less stands for failed requests. Behind a proxy they take its
+report instead. One round is one sample, where their sources take one from each request.
 """
 
 import math
@@ -11,10 +11,11 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from capbench import CompiledPolicy, InputError, Kernels, Problem, jit, scale_down
-from capbench_policies.adaptive.guard import demand_in
+from capbench_policies.adaptive.guard import demand_in, reported
 from capbench_policies.arrays import Floats, Ints, Records
 
 _AIMD, _VEGAS, _GRADIENT2 = range(3)
+_FIRST_LIMIT = 20  # behind a proxy, as in Netflix's. An even split would be no limit
 _WARM_UP = 10  # samples of which `gradient2` takes the plain mean
 
 ARM = np.dtype([(name, "f8") for name in ("limit", "latency", "variance", "samples", "patience")])
@@ -25,6 +26,7 @@ class State(NamedTuple):
 
     arms: Records
     demand: Ints
+    has_proxy: Ints  # one value
     rule: int
     constants: tuple[float, float, float, float]
     plays: int
@@ -96,24 +98,45 @@ def select(state: State, action: Ints) -> bool:
 
 
 @jit(fast=True)
+def _sample(state: State, k: int, plays: int, latency: float) -> None:
+    arm = state.arms[k]
+    if state.rule == _AIMD:
+        _aimd(state, arm, plays, latency)
+    elif state.rule == _VEGAS:
+        _vegas(state, arm, plays, latency)
+    else:
+        _gradient2(state, arm, plays, latency)
+    arm.limit = min(max(arm.limit, 1), state.plays)
+
+
+@jit(fast=True)
 def update(state: State, action: Ints, reward: Floats) -> None:
-    for k in range(len(action)):
+    for k in range(0 if state.has_proxy[0] else len(action)):
         if action[k] and not math.isnan(reward[k]):
-            arm, latency = state.arms[k], action[k] / reward[k] if reward[k] > 0 else math.inf
-            if state.rule == _AIMD:
-                _aimd(state, arm, action[k], latency)
-            elif state.rule == _VEGAS:
-                _vegas(state, arm, action[k], latency)
-            else:
-                _gradient2(state, arm, action[k], latency)
-            arm.limit = min(max(arm.limit, 1), state.plays)
+            _sample(state, k, action[k], action[k] / reward[k] if reward[k] > 0 else math.inf)
 
 
 @jit(fast=True)
 def observe(state: State, info: Any) -> None:
-    plays = demand_in(info, state.plays)
+    plays, arms = demand_in(info, state.plays), len(state.arms)
     if plays >= 0:
         state.demand[0] = plays
+    in_flight, failures = reported(info, "in_flight", 0, arms), reported(info, "failures", 0, arms)
+    if math.inf in (in_flight, failures, reported(info, "latency", 0, arms)):
+        return
+    for k in range(arms):
+        in_flight, latency = (
+            reported(info, "in_flight", k, arms),
+            reported(info, "latency", k, arms),
+        )
+        latency = math.inf if reported(info, "failures", k, arms) > 0 else latency
+        if not state.has_proxy[0]:
+            state.arms[k].limit = min(state.arms[k].limit, _FIRST_LIMIT)
+        elif (
+            latency > 0
+        ):  # they ask for the peak in flight, which is some deviations above the mean
+            _sample(state, k, math.ceil(in_flight + 2 * math.sqrt(in_flight)), latency)
+    state.has_proxy[0] = 1
 
 
 def _within(name: str, value: float, low: float, high: float = 1e9) -> float:
@@ -129,7 +152,9 @@ class _Limiter(CompiledPolicy):
         arms, plays = np.zeros(self.problem.arms, ARM), self.problem.plays
         arms["limit"] = max(plays // self.problem.arms, 1)
         padded: Any = (*constants, 0.0)[:4]
-        self.state = State(arms, np.full(1, plays, np.int64), rule, padded, plays, self.rng)
+        self.state = State(
+            arms, np.full(1, plays, np.int64), np.zeros(1, np.int64), rule, padded, plays, self.rng
+        )
 
 
 class Aimd(_Limiter):

@@ -188,7 +188,7 @@ def printed_split(result):
 
 
 def test_the_best_split_meets_the_target():
-    # a's latency is 250 at 12.5 users, and b's at 2. An even split of 20 is 7, 7, 6.
+    # a's latency is 250 at 12.5 users, and b's at 2.
     Path("t.csv").write_text(TIMED)
     result = run("--latency-column=ms", "--latency-target=250", "--set=plays=20")
     assert printed_split(result) == [
@@ -198,9 +198,9 @@ def test_the_best_split_meets_the_target():
         "b 2 12.00 250.00",
         "slow 0 0 -",
         "total 14 76.00",
-        "An even split gives 54.00, so the gain is 40.7%. It misses the target on 2 of the 3 arms.",
         "6 of the users cannot be placed: on any arm they would miss the target or add no "
         "throughput.",
+        "For a proxy's limits, and what they gain, give --users N or --rate R.",
     ]
     assert "'slow': misses the latency target at every load" in result.stderr
     scenario = written()
@@ -221,9 +221,6 @@ def test_without_a_target_the_latency_is_shown_and_guesses_are_named():
         "slow 2 99.00 215000.00",
     ]
     assert "stops at the highest load measured on 'a', 'b', 'slow'" in result.stderr
-    assert (
-        "an even split of 40 users goes beyond the loads measured on 'b', 'slow'" in result.stderr
-    )
     assert "below the lowest load measured on 'slow'" in run("--set=plays=1", "--force").stderr
 
 
@@ -275,6 +272,15 @@ def test_without_an_output_it_only_prints(cli):
     assert [path.name for path in Path().iterdir()] == ["t.csv"]
 
 
-def test_the_gain_is_after_the_cost():
-    # The best is (2, 2), for 26 − 4·3. An even split gives 12.5 + 16 − 6·3.
-    assert "the gain is 33.3% after the cost" in run("--set=cost=3").stdout
+def test_the_best_split_is_after_the_cost():
+    assert printed_split(run("--set=cost=3"))[2:4] == ["a 2 10.00", "b 2 16.00"]
+
+
+def test_a_limit_stays_at_the_last_load_without_errors():
+    # Its throughput counts the refusals, which would draw all users to it.
+    Path("t.csv").write_text(
+        "gpu,users,tps,bad\na,2,7,0\na,4,13,0\na,8,900,97\nb,4,9,0\nb,16,12,1\n"
+    )
+    result = run("--error-column=bad", "--max-errors=1", "--set=plays=20")
+    assert printed_split(result)[2:4] == ["a 4 13.00", "b 16 12.00"]
+    assert "has errors at a load of 8, so it gets at most 4" in result.stderr

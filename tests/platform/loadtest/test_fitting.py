@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from capbench.loadtest.choices import Choices
 from capbench.loadtest.fitting import doubts, fit_arm, noise_of
 from capbench.loadtest.measurements import read_load_test
-from capbench.loadtest.points import Choices
 
 LLM_PILOT = Path(__file__).parents[4] / "shared/data/llm-pilot/throughput_by_users.csv"
 

@@ -5,8 +5,10 @@ import pandas as pd
 import pytest
 
 from capbench import InputError
+from capbench.loadtest.choices import Choices
+from capbench.loadtest.fitting import fit_arm
 from capbench.loadtest.measurements import read_load_test
-from capbench.loadtest.points import Choices
+from commands import ROOT
 
 HEADER = "gpu,users,tps\n"
 ROWS = "café,1,40.5\ncafé,4,81\nbig,1,50\nbig,1024,1340.25\n"
@@ -122,23 +124,29 @@ def test_rows_that_are_left_out_are_named(read, content, warning):
     [
         (PLAIN + "big,2,n/a\n", "t.csv:6: column 'tps': 'n/a' is not a number"),
         (PLAIN + "big,2,nan\n", "t.csv:6: column 'tps': 'nan' is not a number"),
-        (PLAIN + "big,2,1e999\n", "t.csv:6: column 'tps': '1e999' is not within"),
+        (PLAIN + "big,2,1e999\n", "t.csv:6: column 'tps': '1e999' is not a number"),
         (PLAIN + "big,2\n", "t.csv:6: column 'tps': is empty"),
         (PLAIN + ",2,3\n", "t.csv:6: column 'gpu': is empty"),
         (PLAIN + "big,-2,3\n", "t.csv:6: column 'users': '-2' is not a number of plays"),
         (PLAIN + "big,0,3\n", "t.csv:6: column 'tps': is '3' at no plays"),
         (PLAIN + "big,2,60,5\n", "t.csv:6: the cell '5' has no name in the header"),
-        ("gpu,users,tps,note\na,1,1,340,\n", "t.csv:2: column 'tps': .* '1,340' may be one number"),
+        ("gpu,users,tps,note\na,1,1,340,\n", "t.csv:2: the row has more cells than the header"),
         (GERMAN + "big;2;60.5\n", "t.csv:6: column 'tps': '60.5' has another decimal mark"),
-        ("gpu;users;tps\na;1;850\na;2;1.234\n", "t.csv:3: column 'tps': '1.234' is 1.234 with"),
-        ("gpu;users;tps\na;1;850\na;2;1,234\n", "t.csv:3: column 'tps': '1,234' is 1234 with"),
+        (
+            "gpu;users;tps\na;1;850\na;2;1.234\n",
+            "t.csv:3: column 'tps': '1.234' could be thousands",
+        ),
+        (
+            "gpu;users;tps\na;1;850\na;2;1,234\n",
+            "t.csv:3: column 'tps': '1,234' could be thousands",
+        ),
         ('gpu,users,tps,note\na,1,5,"oops\na,2,9,\n', "t.csv:2: .* Is a quote left open"),
         ("gpu,user,tps\n" + ROWS, "has no column 'users'. Did you mean 'user'"),
-        ("gpu,users,tps,tps\na,1,2,3\n", "columns 3 and 4 are both named 'tps'"),
+        ("gpu,users,tps,tps\na,1,2,3\n", "two columns are named 'tps'"),
         ('[{"gpu": "a", "users": 1,\n "tps": }]', "t.csv:2: is broken JSON"),
         (
             '{"gpu": "a", "users": 1, "speed": 2}',
-            "has no column 'tps'.* has 'gpu', 'users', 'speed'",
+            "has no column 'tps'.* are 'gpu', 'users', 'speed'",
         ),
         ('{"gpu": "a", "users": 1, "a": {"tps": 2}, "b": {"tps": 3}}', "any of 'a.tps', 'b.tps'"),
         (
@@ -217,23 +225,25 @@ def test_where_says_what_it_cannot_find(read):
 
 
 def test_a_forgotten_column_is_not_silently_taken_for_repeats(read):
-    (warning,) = read(MODELS).warnings
-    assert "rows that differ in 'model' are averaged" in warning
+    with pytest.raises(InputError, match="the runs of 'a' differ in 'model'"):
+        read(MODELS)
+    assert read(MODELS, ignored=["Model"]).arms == {"a": {1: [5, 9]}, "b": {1: [4, 8]}}
 
 
 @pytest.mark.parametrize("loads", [[1], [1, 2, 4]])
 def test_nor_is_a_column_of_numbers(read, loads):
     rows = "".join(f"a,{n},{users},{9 * n}\n" for n in (1, 2) for users in loads)
-    (warning,) = read("gpu,GPU count,users,tps\n" + rows).warnings
-    assert (
-        "Split by it with --arm-column 'GPU count', or choose with --where 'GPU count=1'" in warning
-    )
+    with pytest.raises(
+        InputError, match="--arm-column 'GPU count', choose with --where 'GPU count=1'"
+    ):
+        read("gpu,GPU count,users,tps\n" + rows)
     assert read("gpu,run,users,tps\n" + rows).warnings == []
 
 
 def test_nor_one_whose_values_were_run_at_different_loads(read):
     rows = "".join(f"a,{n},{users * n},5\n" for n in (1, 2) for users in (1, 8, 32))
-    assert "--arm-column total_gpus" in read("gpu,total_gpus,users,tps\n" + rows).warnings[0]
+    with pytest.raises(InputError, match="--arm-column total_gpus"):
+        read("gpu,total_gpus,users,tps\n" + rows)
 
 
 def test_a_last_comma_with_repeats(read):
@@ -248,11 +258,25 @@ def test_a_typed_number_has_a_decimal_point(read):
         assert read(content).arms == {"a": {2: [1.234]}}
 
 
-def test_fractional_loads_move_along_the_curve(read):
-    # The line goes through (0, 0), (0.5, 10), (4.5, 50) and (8, 57), the mean of two repeats.
-    arms = read(HEADER + "a,0.5,10\na,4.5,50\na,7.9,56\na,8.1,58\n").arms
-    assert arms == {"a": {1: [15], 5: [51], 8: pytest.approx([56.2, 58])}}
-    assert read(HEADER + "a,0.25,25\na,0.5,50\n").arms == {"a": {1: [100, 100]}}
+def test_fractional_loads_keep_their_line_and_close_ones_are_repeats(read):
+    (points,) = read(HEADER + "a,0.5,10\na,4.5,50\na,7.9,56\na,8.1,58\n").arms.values()
+    assert points == {0.5: [10], 4.5: [50], 8: [56, 58]}
+    assert fit_arm("a", points).curve == {1: 15, 4: 45, 5: 51, 8: 57}
+    assert fit_arm("a", {0.25: [25], 0.5: [50]}).curve == {1: 100}
+
+
+def test_a_far_slower_point_does_not_move_the_crossing_below_it():
+    # The latency is 125 at 90.1 + 33.6 / 4 = 98.5.
+    latency = {90.1: [100], 123.7: [200], 130.2: [2000]}
+    arm = fit_arm("a", {load: [load] for load in latency}, latency, 125)
+    assert max(plays for plays, mean in arm.earned.items() if mean) == 98
+
+
+def test_without_flags_the_error_lists_the_columns():
+    with pytest.raises(
+        InputError, match=r"columns are 'deployment', 'users', 'run', 'tokens_per_second'$"
+    ):
+        read_load_test([ROOT / "examples/loadtest.csv"], Choices())
 
 
 def test_a_second_table_is_read_by_its_own_header_or_left_out(read):

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from capbench import InputError
+from capbench.loadtest.choices import Choices
 from capbench.loadtest.measurements import read_load_test
-from capbench.loadtest.points import Choices
 from commands import write
 
 
@@ -24,13 +24,25 @@ def vllm(users, tps, **more):
     return run | {"p99_ttft_ms": 10 * tps} | more
 
 
-def guidellm(users, tps):
+def guidellm(users, tps, model="m", errored=0):
     figures = {"request_concurrency": users, "output_tokens_per_second": tps}
     metrics = {
-        name: {"successful": {"mean": v}, "total": {"mean": 99}} for name, v in figures.items()
+        name: {"successful": {"mean": v / 2}, "total": {"mean": v}} for name, v in figures.items()
     }
     latency = {"request_latency": {"successful": {"percentiles": {"p99": 10 * tps}}}}
-    return {"requests": {"successful": [{"prompt": "a"}]}, "metrics": metrics | latency}
+    metrics["request_totals"] = {"successful": 80, "errored": errored, "total": 100}
+    rest = {"config": {"backend": {"model": model}}, "requests": {"successful": [{"prompt": "a"}]}}
+    return {"metrics": metrics | latency} | rest
+
+
+def aiperf(users, tps):
+    def figures(factor):
+        means = {"request_throughput": users * factor, "output_token_throughput": tps * factor}
+        latency = {"request_latency": {"unit": "ms", "avg": 1000, "p99": 10 * tps}}
+        return {name: {"avg": mean} for name, mean in means.items()} | latency
+
+    phases = [{"name": "warmup", "concurrency": 1}, {"name": "profiling", "concurrency": 99}]
+    return figures(1) | {"warmup_metrics": figures(0.1), "input_config": {"phases": phases}}
 
 
 PAIRS = [(2, 30), (8, 70)]
@@ -53,11 +65,19 @@ FILES = {
             *(
                 {"request_rate": rate, "max_concurrency": cap, "concurrency": mean}
                 | {"output_throughput": tps, "p99_e2e_latency_ms": 10 * tps}
-                for rate, cap, mean, tps in [(float("inf"), 2, 1.4, 30), (3.0, None, 8.0, 70)]
+                for rate, cap, mean, tps in [(float("inf"), 2, 2.0, 30), (3.0, None, 8.0, 70)]
             )
         ),
     ),
     "GuideLLM": ("a.json", json.dumps({"benchmarks": [guidellm(*pair) for pair in PAIRS]})),
+    "vLLM ramp and trace": (
+        "a.json",
+        lines(
+            vllm(256, 30, request_rate="trace", mean_tpot_ms=100, **BY_RATE),
+            vllm(9, 70, ramp_up_strategy="linear", mean_e2el_ms=4000, **BY_RATE),
+        ),
+    ),
+    "AIPerf": ("a.json", lines(*(aiperf(*pair) for pair in PAIRS))),
     "perf_analyzer": (
         "a.csv",
         "Concurrency,Inferences/Second,p50 latency,p99 latency\n8,70,1,700\n2,30,1,300\n",
@@ -85,26 +105,86 @@ def test_a_tools_file_needs_no_column_named(tool):
     test = read(write(*FILES[tool]))
     assert (test.arms, test.latencies) == ({"a": {2: [30], 8: [70]}}, {"a": {2: [300], 8: [700]}})
     assert test.taken[0].startswith(f"Read as the output of {tool.split()[0]}")
-    assert ("Little's law" in test.taken[0]) == (tool == "vLLM rates")
     assert len(test.warnings) == (tool == "genai-perf")
 
 
-def locust(*rows):
-    text = "User Count,Name,Requests/s,Failures/s,99%\n"
-    for users, every, failed in rows:
-        took = 50 if every else "N/A"
-        text += f"{users},/a,{every / 2},0,{took}\n{users},Aggregated,{every},{failed},{took}\n"
+def locust(*steps):
+    """Each step is its users, seconds, and requests and failures a second, of 50 ms each."""
+    text = "Timestamp,User Count,Name,Requests/s,99%,Total Request Count,Total Failure Count,"
+    text, time, done, failed = text + "Total Average Response Time\n", 1700000000, 0, 0
+    for users, seconds, every, failing in steps:
+        for _ in range(seconds):
+            time, done, failed = time + 1, done + every, failed + failing
+            text += f"{time},{users},Aggregated,1.5,N/A,{done},{failed},50\n"
     return write("a.csv", text)
 
 
-def test_locusts_failures_warm_up_and_ramps_are_not_throughput():
-    warm_up, ramp = [(0, 0, 0), (5, 0, 0), (10, 0, 0)], [(15, 41, 30), *[(20, 45, 30)] * 10]
-    path = locust(*warm_up, *[(10, 40, 30)] * 12, *ramp, *[(20, 50, 30)] * 3, (0, 44, 30))
-    expected = {10: [10] * 12, 20: [20] * 3}
-    assert read(path, latency_target=60).arms == {"a": expected}
-    assert "left out the loads '15'" in read(path).warnings[0]
-    named = read(path, arm_columns=["Name"], plays_column="User Count", reward_column="Requests/s")
-    assert (named.arms["Aggregated"], named.arms["/a"][20]) == (expected, [25] * 3)
+def test_locusts_steps_come_from_its_totals_and_share_no_second():
+    path = locust((0, 1, 0, 0), (5, 2, 9, 0), (10, 12, 40, 0), (20, 34, 100, 21), (0, 9, 0, 0))
+    test = read(path, latency_target=60)
+    assert test.arms == {"a": {10: [40], 20: [79] * 3}}
+    assert (test.latencies["a"][10], test.errors["a"][20]) == ([50], [0.21] * 3)
+    assert read(path, for_queues=True).arms == {"a": {2: [40], 5: [79] * 3}}
+    with pytest.raises(InputError, match="Locust shows no number of users above 0"):
+        read(locust((0, 30, 0, 0)))
+
+
+def log(steps=((2, 0.1), (8, 0.2))):
+    """Each step's users send requests that take its seconds, one after another, for a minute."""
+    return sorted(
+        (60 * step + (n + user / users) * took, took, users == 8 and n % 10 == 0)
+        for step, (users, took) in enumerate(steps)
+        for user in range(users)
+        for n in range(round(60 / took))
+    )
+
+
+def means(points):
+    return {round(load, 1): round(sum(own) / len(own)) for load, own in points.items()}
+
+
+def test_jmeter_counts_neither_failures_nor_the_parts_of_a_sample():
+    rows = (
+        f"{1700000000000 + round(1000 * start)},{1000 * took:.0f},{label},{str(not failed).lower()}"
+        for start, took, failed in log()
+        for label in ("Home", "Home-0")
+    )
+    test = read(write("a.jtl", "\n".join(["timeStamp,elapsed,label,success", *rows])))
+    assert means(test.arms["a"]) == {2: 20, 8: 36} and means(test.latencies["a"]) == {
+        2: 100,
+        8: 200,
+    }
+
+
+@pytest.mark.parametrize(
+    "time",
+    [
+        lambda s: f"{s:.3f}".replace(".", ","),
+        lambda s: f"{1.7e9 + s:.3f}".replace(".", ","),
+        lambda s: f"2025-03-01T10:{s // 60:02.0f}:{s % 60:06.3f}+01:00",
+        lambda s: f"01/03/2025 10:{s // 60:02.0f}:{s % 60:06.3f}",
+    ],
+)
+def test_any_table_of_starts_and_durations(time):
+    rows = (
+        f"{time(start)};{1000 * took:.0f};{503 if failed else 200}" for start, took, failed in log()
+    )
+    path = write("a.csv", "\n".join(["began;took (ms);status", *rows]))
+    columns = {"start_column": "began", "duration_column": "took (ms)", "error_column": "status"}
+    assert means(read(path, **columns, time_unit="s").arms["a"]) == {2: 20, 8: 36}
+
+
+def test_a_log_that_cannot_show_the_load_is_refused():
+    columns = {"start_column": "start_s", "duration_column": "took_s"}
+    for rows, cause in [
+        ([(int(start), took) for start, took, _ in log()], "coarser than a request lasts"),
+        ([(n / 100, 5 + n / 10) for n in range(300)], "no load steady"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            read(
+                write("a.csv", "start_s,took_s\n" + "".join(f"{a},{b}\n" for a, b in rows)),
+                **columns,
+            )
 
 
 def test_each_file_is_an_arm_unless_a_pattern_groups_them():
@@ -123,10 +203,35 @@ def test_each_file_is_an_arm_unless_a_pattern_groups_them():
     assert list(read("runs/big/c2.json", "runs/big/c8.json").arms) == ["c2", "c8"]
 
 
-def test_workloads_that_differ_at_different_loads_are_named():
-    path = write("a.json", lines(vllm(2, 30, input_len=128), vllm(8, 70, input_len=4096)))
-    assert "--where input_len=128" in read(path).warnings[0]
-    assert list(read(path, arm_columns=["input_len"]).arms) == ["128", "4096"]
+def test_requests_of_other_sizes_are_never_pooled():
+    def runs(*sizes):
+        each = (
+            vllm(2**n, 30, completed=500, total_input_tokens=500 * s) for n, s in enumerate(sizes)
+        )
+        return write("a.json", lines(*each))
+
+    assert list(read(runs(128, 140)).arms["a"]) == [1, 2]
+    with pytest.raises(InputError, match="'input tokens' holds '128', '2048'"):
+        read(runs(128, 2048, 140))
+    split = read("a.json", arm_columns=["input tokens"])
+    assert split.arms == {"128": {1: [30], 4: [30]}, "2048": {2: [30]}}
+    assert (
+        "different input tokens" in read("a.json", arm_columns=["total_input_tokens"]).warnings[0]
+    )
+
+
+def test_guidellms_model_and_errors():
+    runs = [guidellm(2, 30), guidellm(8, 70, "other", errored=5)]
+    path = write("a.json", json.dumps({"benchmarks": runs}))
+    with pytest.raises(InputError, match=r"differ in 'benchmarks\.config\.backend\.model'"):
+        read(path)
+    assert read(path, where=["backend.model=other"]).errors == {"a": {8: [0.05]}}
+
+
+def test_sglang_shows_failures_by_its_load_or_its_details():
+    run = vllm(10, 30, concurrency=3, mean_e2e_latency_ms=9, completed=3, errors=["", "", "", "x"])
+    test = read(write("a.jsonl", lines(run)))
+    assert test.errors == {"a": {3: [0.25]}} and "only 3 of 10 requests were" in test.warnings[0]
 
 
 def test_a_json_files_own_field_names_the_arm():
@@ -137,7 +242,10 @@ def test_a_json_files_own_field_names_the_arm():
 @pytest.mark.parametrize(
     ("paths", "choices", "message"),
     [
-        (["plain.csv"], {}, "no tool that we know, so give --plays-column .* has 'n', 'x'"),
+        (["plain.csv"], {}, "no tool that we know, so give --plays-column .* are 'n', 'x'"),
+        (["aiperf.csv"], {"plays_column": "n"}, "AIPerf's CSV has no load"),
+        (["guide.csv"], {}, "GuideLLM's CSV lacks the totals"),
+        (["ramp.json"], {}, "ramp.json:1: has no concurrency"),
         (["rate.json"], {}, "rate.json:1: has no concurrency. Little's law would need"),
         (["a.json", "a.csv"], {}, "tokens a second in a.json and requests a second in a.csv"),
         (["a.json", "a.jsonl"], {"latency_target": 1}, "p99_ttft_ms in a.json and p99_e2e"),
@@ -151,6 +259,9 @@ def test_what_a_file_lacks_is_named(paths, choices, message):
     (
         write("plain.csv", "n,x\n1,2\n"),
         write("rate.json", lines(vllm(None, 3))),
+        write("ramp.json", lines(vllm(256, 3, ramp_up_strategy="linear"))),
+        write("aiperf.csv", "Metric,avg,p99\nRequest Latency (ms),1,2\n"),
+        write("guide.csv", "Run Info,Server Throughput\nID,Successful Concurrency\n,Mean\nx,2\n"),
         Path("empty").mkdir(),
     )
     for tool in ("vLLM", "SGLang", "perf_analyzer"):
@@ -176,14 +287,14 @@ def test_files_that_a_column_pools_are_named():
 
 
 def test_failed_runs_are_named_and_keep_their_latency():
-    failed = vllm(None, 0, request_rate=9, mean_e2el_ms=0, **BY_RATE | {"completed": 0})
+    failed = vllm(
+        None, 0, request_rate=9, mean_e2el_ms=0, num_prompts=9, **BY_RATE | {"completed": 0}
+    )
     runs = (
         vllm(2, 30, completed=99, num_prompts=99),
         vllm(8, 0, completed=5, num_prompts=99, p99_ttft_ms=900),
     )
     test = read(write("a.json", lines(*runs, failed)), latency_target=500)
     assert test.latencies == {"a": {2: [300], 8: [900]}}
-    assert test.warnings[:2] == [
-        "a.json:2: only 5 of 99 requests completed, so the load was not 8",
-        "a.json:3: only 0 requests completed, so the run is left out",
-    ]
+    assert test.errors == {"a": {2: [0], 8: [pytest.approx(94 / 99)]}}
+    assert test.warnings == ["a.json:3: no request completed, so the run is left out"]

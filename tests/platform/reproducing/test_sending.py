@@ -79,13 +79,10 @@ def test_a_folder_parameter_packs_no_store_hidden_file_or_report(cli, empty_stor
     assert "Nothing to simulate" in cli("run", "tiny.yaml", *QUICK).err
 
 
-@pytest.mark.parametrize("is_listed", [True, False], ids=["of today", "of 13ca22b"])
-def test_a_report_replaces_all_of_an_earlier_one_and_nothing_of_the_users(cli, is_listed):
+def test_a_report_replaces_all_of_an_earlier_one_and_nothing_of_the_users(cli):
     plugin("private.py")
     cli("run", scenario("private.py", path="secret.yaml"), scenario("uniform"), *QUICK)
     cli("report", "tiny", "-o", "fresh"), cli("report", "secret", "-o", "out")
-    if not is_listed:
-        Path("out/.capbench-report.json").unlink()
     own = {"notes.txt", "extra.png", "reproduce/own.yaml", "reproduce/policies/own.py"}
     for name in own:
         write(f"out/{name}", "mine")
@@ -93,11 +90,12 @@ def test_a_report_replaces_all_of_an_earlier_one_and_nothing_of_the_users(cli, i
     assert files("out") == files("fresh") | own
 
 
-def test_a_report_overwrites_no_file_that_the_user_has_edited(cli):
+@pytest.mark.parametrize("edited", ["reproduce/tiny.yaml", ".capbench-report.json"])
+def test_a_report_overwrites_no_file_that_it_does_not_know_as_its_own(cli, edited):
     cli("run", scenario("uniform"), *QUICK), cli("report")
-    write("report/reproduce/tiny.yaml", "mine")
+    write(f"report/{edited}", "mine"), cli("run", "tiny.yaml", "--seeds", 5, *QUICK)
     before = contents("report")
-    assert "tiny.yaml is not as a report wrote it" in cli("report", status=2).err
+    assert "is not as a report wrote it" in cli("report", status=2).err
     assert contents("report") == before
 
 

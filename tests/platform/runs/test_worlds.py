@@ -52,21 +52,15 @@ def test_editing_an_environment_makes_a_new_setting_and_editing_a_metric_does_no
         board = capbench.load().leaderboard().set_index("policy")
         return count, board["setting_id"].iloc[0], board.loc["uniform"].get("metrics.fairness")
 
-    metric = "metrics: [{name: worlds.py:fairness, better: higher}]"
+    metric = "metrics: [{name: fairness.py, better: higher}]"
     count, first, _ = run(WORLDS)
     assert count == 6
     count, edited, _ = run(WORLDS.replace("0.5", "0.6"))
     assert (count, edited != first) == (6, True)
-    assert run(WORLDS + FAIRNESS) == (0, first, None)
-    assert run(WORLDS + FAIRNESS, metric) == (6, first, 0.5)
-    assert run(WORLDS + FAIRNESS.replace("return ", "return 2 * "), metric) == (6, first, 1)
-    assert run(WORLDS + FAIRNESS, metric) == (0, first, 0.5)
-    # Once the environment calls it, it is part of the environment.
-    used = WORLDS.replace("sigma=0.5", "sigma=0.5 if fairness else 1")
-    assert run(used + FAIRNESS)[1] != run(used + FAIRNESS.replace("return ", "return 2 * "))[1]
-    looked_up = WORLDS.replace("sigma=0.5", "sigma=0.5 if globals()['fair' + 'ness'] else 1")
-    edited = FAIRNESS.replace("return ", "return 2 * ")
-    assert run(looked_up + FAIRNESS)[1] != run(looked_up + edited)[1]
+    assert run(WORLDS) == (0, first, None)
+    for factor, played in [(1, 6), (2, 6), (1, 0)]:
+        write("lab/fairness.py", FAIRNESS.replace("return ", f"return {factor} * "))
+        assert run(WORLDS, metric) == (played, first, factor / 2)
 
 
 def test_a_metric_cannot_change_the_instance_of_later_trials(store):

@@ -87,7 +87,9 @@ def line_styles(
     for name in sorted(set().union(*sets), key=lambda n: (n not in given, n not in _RESERVED, n)):
         neighbours = set().union(*(group for group in sets if name in group))
         others = [chosen[other] for other in neighbours if other in chosen]
-        style: dict[str, Any] = {key: _NAMED_DASHES.get(v, v) for key, v in given.get(name, {}).items()}
+        style: dict[str, Any] = {
+            key: _NAMED_DASHES.get(v, v) for key, v in given.get(name, {}).items()
+        }
         if "color" in style:  # as ours are written, so that no other row takes it
             style["color"] = to_hex(style["color"]).upper()
         firsts = (

@@ -163,13 +163,19 @@ class Run:
                 Path(scratch, name).write_bytes(content)
                 self._files().log_artifact(str(Path(scratch, name)), folder or None)
 
-        def write(path: Path, content: bytes) -> None:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(content)
+        def write(folder: Path, path: str, content: bytes) -> None:
+            """By way of a draft outside the artifacts, so that a kill leaves no half of a file."""
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            draft = folder.with_name(f".draft-{uuid.uuid4().hex}")
+            try:
+                draft.write_bytes(content)
+                draft.replace(folder / path)
+            finally:
+                draft.unlink(missing_ok=True)
 
         for path, content in files.items():
             if here := _folder(self._artifact_uri):
-                self._connection.patiently(write, Path(here, path), content)
+                self._connection.patiently(write, Path(here), path, content)
             else:
                 self._connection.call(upload, path, content)
 

@@ -73,7 +73,8 @@ class Dispatcher:
 
     def close(self) -> None:
         for module in _BY_VALUE:
-            cloudpickle.unregister_pickle_by_value(module)
+            with suppress(ValueError):  # it was closed before
+                cloudpickle.unregister_pickle_by_value(module)
 
     def run(self, tasks: Sequence[Task], watch: Watcher = lambda status: None) -> Events:
         """Closing the generator cancels what is in flight."""

@@ -13,12 +13,12 @@ import pandas as pd
 from markdown_it import MarkdownIt
 
 from capbench.errors import InputError
-from capbench.loadtest.text import natural, printable
 from capbench.parsing.text import bytes_of, decoded
+from capbench.tables.text import natural, printable
 
-MOST_BYTES = 2**26
+MOST_BYTES = 2**30
 SUFFIXES = (
-    *(".csv", ".tsv", ".txt", ".log", ".md", ".json", ".jsonl", ".ndjson"),
+    *(".csv", ".tsv", ".jtl", ".txt", ".log", ".md", ".json", ".jsonl", ".ndjson"),
     *(".xlsx", ".xlsm", ".xls", ".ods"),
 )
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -29,12 +29,8 @@ _STRESSED = re.compile(r"(?<=\|)\s*(\*\*|\*|__|`)([^|]+?)\1\s*(?=\|)")
 _RULE = re.compile(r"^[ :-]*\|[ :|-]*-[ :|-]*$", re.MULTILINE)
 
 
-class Row(NamedTuple):
-    """The cells of a row, the line where it starts, and whether it ran on past the header."""
-
-    line: int
-    cells: list[str]
-    overlong: bool = False
+Row = tuple[int, list[str]]
+"""The line where a row starts, and its cells."""
 
 
 class Reading(NamedTuple):
@@ -78,7 +74,7 @@ def readings_of(path: Path) -> Iterator[Reading]:
 def _of_text(text: str, source: str, suffix: str = "") -> Iterator[Reading]:
     is_json = _JSON.match(text.lstrip()) or (_JSON.search(text) and suffix not in (".csv", ".tsv"))
     if is_json:
-        yield from sorted(_records(list(_objects(text, source))), key=lambda each: str(each.rank))
+        yield from _records(list(_objects(text, source)))
     if not (is_json and "json" in suffix):
         yield from (Reading(mark, _split(text, mark, source), mark) for mark in ",;\t|")
 
@@ -88,8 +84,8 @@ def _split(text: str, delimiter: str, source: str) -> Iterator[Row]:
     line = 1
     try:
         for cells in reader:
-            if not _RULE.match(delimiter.join(cells)):
-                yield Row(line, cells)
+            if delimiter != "|" or not _RULE.match("|".join(cells)):
+                yield line, cells
             line = reader.line_num + 1
     except csv.Error:
         raise InputError(f"{source}:{line}: a cell is too long. Is a quote left open?") from None
@@ -97,7 +93,7 @@ def _split(text: str, delimiter: str, source: str) -> Iterator[Row]:
 
 def _cell(value: Any) -> str:
     """A typed value as text. A number is written so that its point cannot be one of thousands."""
-    if value is None or isinstance(value, list) or value != value:
+    if value is None or isinstance(value, list | dict) or value != value:
         return ""
     if not isinstance(value, float):
         return str(value)
@@ -114,7 +110,7 @@ def _sheets(data: bytes, source: str) -> Iterator[Reading]:
             f"{source}: is no workbook that can be read ({error}). Save or export the table as CSV"
         ) from None
     for name, sheet in sheets.items():
-        rows = [Row(line, [*map(_cell, row)]) for line, row in enumerate(sheet.to_numpy(), 1)]
+        rows = [(line, [*map(_cell, row)]) for line, row in enumerate(sheet.to_numpy(), 1)]
         yield Reading("sheet", rows, sheet=name)
 
 
@@ -155,30 +151,37 @@ def _objects(text: str, source: str) -> Iterator[tuple[int, dict[str, Any]]]:
         yield line, fields
 
 
-def _items(fields: dict[str, Any], name: str) -> list[Any]:
-    return fields[name] if isinstance(fields[name], list) else []
+def _records(objects: list[tuple[int, dict[str, Any]]]) -> Iterator[Reading]:
+    """A row for each object; else for each in a list that they hold, or each place in the lists.
 
-
-def _records(
-    objects: list[tuple[int, dict[str, Any]]], depth: int = 0, sheet: str = ""
-) -> Iterator[Reading]:
-    """A row for each object; else for each in a list that they hold, or each place in the lists."""
-    flat = pd.json_normalize([fields for _, fields in objects]).astype(object)
-    records = list(zip((line for line, _ in objects), flat.to_dict("records"), strict=False))
-    lists = [name for name in flat.columns if any(_items(fields, name) for _, fields in records)]
-    plain = [name for name in flat.columns if name not in lists]
-    rows = [Row(line, [_cell(fields[name]) for name in plain]) for line, fields in records]
-    yield Reading(depth, [Row(1, plain), *rows], sheet=sheet)
-    for name in lists if depth < 2 else ():
-        inner = [
-            (line, {key: fields[key] for key in plain} | {name: item})
-            for line, fields in records
-            for item in _items(fields, name)
-            if isinstance(item, dict)
-        ]
-        if inner:
-            yield from _records(inner, depth + 1, name)
-    if len(records) == 1 and len({len(records[0][1][name]) for name in lists}) == 1:
-        columns = zip(*(records[0][1][name] for name in lists), strict=True)
-        rows = [Row(rows[0].line, [*rows[0].cells, *map(_cell, row)]) for row in columns]
-        yield Reading("columns", [Row(1, plain + lists), *rows], sheet=sheet)
+    A list also gives two columns: `name[]` is its text, and `name[filled]` counts its items.
+    """
+    waiting = [(0, "", objects)]
+    for depth, sheet, own in waiting:  # the outermost first, since the inner ones may be huge
+        flat = pd.json_normalize([fields for _, fields in own]).astype(object)
+        lines = [line for line, _ in own]
+        lists = {
+            name: [value if isinstance(value, list) else [] for value in flat.pop(name)]
+            for name in list(flat)
+            if any(isinstance(value, list) for value in flat[name])
+        }
+        about: dict[str, Any] = {
+            f"{name}[]": [str(v[:9]) for v in items] for name, items in lists.items()
+        }
+        about |= {f"{n}[filled]": [sum(map(bool, v)) for v in items] for n, items in lists.items()}
+        whole = pd.concat([flat, pd.DataFrame(about)], axis=1).map(_cell)
+        rows = zip(lines, whole.to_numpy().tolist(), strict=False)
+        yield Reading(depth, [(1, list(whole)), *rows], sheet=sheet)
+        if len(own) == 1 and len({len(items) for (items,) in lists.values()}) == 1:
+            columns = zip(*(items for (items,) in lists.values()), strict=True)
+            cells = [(lines[0], [*map(_cell, (*flat.iloc[0], *row))]) for row in columns]
+            yield Reading(depth, [(1, [*flat, *lists]), *cells], sheet=sheet)
+        outer = flat.to_dict("records") or [{}] * len(own)
+        for name, items in lists.items() if depth < 2 else ():
+            inner = [
+                (line, fields | {name: item})
+                for line, fields, each in zip(lines, outer, items, strict=True)
+                for item in each
+                if isinstance(item, dict)
+            ]
+            waiting += [(depth + 1, name, inner)] if inner else []

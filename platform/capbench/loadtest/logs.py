@@ -1,0 +1,98 @@
+"""Logs with a row for each request or each second, as tables with a row for each steady window."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from capbench.loadtest.choices import Choices
+from capbench.tables.cells import decimal_mark, instants, numbers, seconds
+from capbench.tables.table import Table, key
+
+Windows = Iterator[tuple[int, dict[str, Any]]]
+"""Each window's first row, by its place in the log, and its figures."""
+
+_SETTLING, _WINDOW = 3, 10  # seconds. Locust's workers report every three
+_STEADY = 1.15  # the most that the load may differ between the quarters of a window
+_NO_ERROR = r"(?i)|0|false|no|ok|none|[23]\d\d"
+_COARSE = "times such as {} are coarser than a request lasts, so they cannot show the load"
+
+
+def locust_rows(table: Table, choices: Choices) -> Table:
+    """Its totals, unless the user picks by name. Only a full history has recent percentiles."""
+    is_total = table.text("Name") == "Aggregated"
+    cells = table.cells.assign(**{"is recent": float(not is_total.all())})
+    is_picked = "name" in map(key, choices.filters)
+    return Table(table.path, table.sheet, table.delimiter, cells).rows(is_total | is_picked)
+
+
+def locust(table: Table, choices: Choices) -> Windows:
+    """From its running totals. Its own rates are means over ten seconds that lag by two."""
+    names = ["Timestamp", "User Count", "Total Request Count", "Total Failure Count"]
+    names.append("Total Average Response Time")
+    mark = choices.mark or decimal_mark(table, names)
+    time, users, done, failed, mean = (numbers(table, name, mark).to_numpy() for name in names)
+    recent = numbers(table, "99%", mark, False).where(table.cells["is recent"] > 0).to_numpy()
+    totals = np.column_stack([time, done, failed, done * mean])
+    edges = np.flatnonzero((np.diff(users) != 0) | (np.diff(done) < 0)) + 1
+    for step in np.split(np.arange(len(time)), edges):
+        step = step[time[step] >= time[step[0]] + _SETTLING]
+        span = time[step[-1]] - time[step[0]] if len(step) else 0
+        if span < _SETTLING or not users[step[0]]:
+            continue
+        for rows in np.array_split(step[1:], max(1, min(span // _WINDOW, len(step) - 1))):
+            lasted, count, failures, busy = totals[rows[-1]] - totals[rows[0] - 1]
+            yield rows[0], {
+                "Requests/s": (count - failures) / lasted,
+                "share failed": failures / max(count, 1),
+                "in flight": busy / lasted / 1000,
+                "99%": recent[rows[-1]],
+                "mean response time": busy / count if count else np.nan,
+            }  # fmt: skip
+
+
+def jmeter_rows(table: Table, choices: Choices) -> Table:
+    """Less the parts of a sample, such as its redirects, and the sums over transactions."""
+    label = table.text("label")
+    is_part = label.str.extract(r"(.*)-\d+$")[0].isin(label)
+    said = table.text("responseMessage") if table.has("responseMessage") else label
+    return table.rows(~is_part & ~said.str.startswith("Number of samples in transaction"))
+
+
+def requests(table: Table, choices: Choices) -> Windows:
+    """A window is at least four latencies long. One in which the load moves is left out."""
+    lasting, unit = choices.duration_column or "elapsed", choices.time_unit
+    unit = unit if choices.duration_column else "ms"
+    took = seconds(table, lasting, choices.mark or decimal_mark(table, [lasting]), unit).to_numpy()
+    table.refuse(lasting, took < 0, "{} is negative")
+    first = choices.start_column or "timeStamp"
+    start = instants(table, first, choices.mark, unit).to_numpy()
+    tick = np.diff(np.unique(start)).min(initial=np.inf)
+    table.refuse(first, [tick > 1.01 * max(np.median(took), 1e-3)] * len(start), _COARSE)
+    failed = np.zeros(len(took), bool)
+    if choices.error_column:
+        failed = ~table.text(choices.error_column).str.fullmatch(_NO_ERROR).to_numpy(bool)
+    elif table.has("success"):
+        failed = table.text("success").str.casefold().isin(["false", "0", "no"]).to_numpy()
+    order = np.argsort(start + took)
+    starts, ends = np.sort(start), (start + took)[order]
+    events = np.sort(np.r_[starts, ends])
+    level = np.searchsorted(starts, events, "right") - np.searchsorted(ends, events, "right")
+    area = np.r_[0, np.cumsum(level[:-1] * np.diff(events))]
+    here = 0
+    while True:
+        in_flight = np.searchsorted(starts, ends[here], "right") - here
+        there = here + max(40, 4 * int(in_flight), len(ends) // 400)
+        if there >= len(ends):
+            return
+        lasted, rows = ends[there] - ends[here], order[here + 1 : there + 1]
+        quarters = np.diff(np.interp(np.linspace(ends[here], ends[there], 5), events, area))
+        if 0 < quarters.max() <= _STEADY * quarters.min():
+            good = took[rows][~failed[rows]]
+            yield rows[0], {
+                "in flight": quarters.sum() / lasted,
+                "successes a second": len(good) / lasted,
+                "share failed": 1 - len(good) / len(rows),
+                "p99 latency (ms)": 1000 * np.quantile(good, 0.99) if len(good) else np.nan,
+            }  # fmt: skip
+        here = there

@@ -1,0 +1,4 @@
+"""Users' tables, however they were saved: load tests, logs and traces of requests.
+
+It may import `parsing`.
+"""

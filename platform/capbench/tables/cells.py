@@ -1,0 +1,103 @@
+"""Cells as numbers and as times. pandas reads them; here is what we refuse to guess."""
+
+import re
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from capbench.common import limits
+from capbench.errors import InputError
+from capbench.tables.table import Table, key
+
+SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
+_UNIT_NAMES = {"s": "s|secs?|seconds", "ms": "ms|millis.*", "us": "us|μs|micros.*", "ns": "ns"}
+
+
+def parsed(text: pd.Series, mark: str) -> pd.Series:
+    """With a decimal point or comma, and any separators of thousands. NaN for what is no number."""
+    text = text.str.normalize("NFKC").str.replace("−", "-")
+    other = "," if mark == "." else "."
+    grouped = text.str.fullmatch(rf"[+-]?[1-9]\d{{0,2}}([{other} '’]\d{{3}})+([{mark}]\d*)?")
+    text = text.mask(grouped, text.str.replace(f"[{other} '’]", "", regex=True))
+    text = text.mask(text.str.contains(other, regex=False)).str.replace(",", ".")
+    return pd.to_numeric(text, errors="coerce").astype(float)
+
+
+def decimal_mark(table: Table, columns: Sequence[str]) -> str:
+    """The mark that the cells of some columns use. Refuses to guess what `1,234` means."""
+    texts = {name: table.text(name) for name in columns if not _is_ours(table, name)}
+    read = {name: (parsed(text, "."), parsed(text, ",")) for name, text in texts.items()}
+    proofs = {name: (p.notna() & c.isna(), c.notna() & p.isna()) for name, (p, c) in read.items()}
+    points, commas = (sum(own[side].sum() for own in proofs.values()) for side in (0, 1))
+    if points or commas:
+        for name, (point, comma) in proofs.items():
+            odd = comma if points >= commas else point
+            table.refuse(name, odd, "{} has another decimal mark than other cells")
+        return "." if points else ","
+    # Commas between cells go with decimal points. Semicolons go with decimal commas, but `1,234`
+    # among whole numbers still looks like thousands.
+    usual = "," if table.delimiter == ";" else "."
+    for name, (point, comma) in read.items():
+        is_clear = texts[name].str.contains(usual, regex=False)
+        is_clear &= table.delimiter == "," or (usual == "," and not (point == comma).any())
+        cause = "{} could be thousands or a fraction. Write it plainly, or give --decimal"
+        table.refuse(name, point.notna() & (point != comma) & ~is_clear, cause)
+    return usual
+
+
+def _is_ours(table: Table, name: str) -> bool:
+    return bool(table.cells[table.column(name)].dtype == float)
+
+
+def numbers(table: Table, name: str, mark: str, needed: object = True) -> pd.Series:
+    """A column. A cell that is no number is refused where it is `needed`, and elsewhere NaN."""
+    if _is_ours(table, name):
+        return table.cells[table.column(name)]
+    values = parsed(text := table.text(name), mark)
+    values = values.where(values.abs() <= limits.MAGNITUDE)
+    wrong = values.isna().to_numpy() & np.asarray(needed)
+    table.refuse(name, wrong & (text == ""), "is empty. Fill it in, or delete the row")
+    table.refuse(name, wrong, "{} is not a number. Write one without a unit, or delete the row")
+    return values
+
+
+def unit_in(name: str) -> str | None:
+    """The unit of time that a column's name ends in, as `latency_ms` and `Time (s)` do."""
+    last = re.findall(r"[^\W_]+", key(name))[-1:]
+    return next(
+        (u for u, names in _UNIT_NAMES.items() if last and re.fullmatch(names, *last)), None
+    )
+
+
+def seconds(table: Table, name: str, mark: str, unit: str | None) -> pd.Series:
+    """A column of numbers in `unit`, unless its name has one."""
+    if not (unit := unit_in(name) or unit):
+        raise InputError(
+            f"{table.source}: the column {name!r} has no unit of time. End its name in _s or _ms"
+        )
+    return numbers(table, name, mark) * SECONDS[unit]
+
+
+def instants(table: Table, name: str, mark: str | None, unit: str | None) -> pd.Series:
+    """A column of dates, of Unix times or of plain numbers, as seconds from the earliest."""
+    text = table.text(name)
+    if not text.str.contains(r"\d[:/]\d|\d-\d+-\d").any():
+        mark = mark or decimal_mark(table, [name])
+        middle = numbers(table, name, mark).median()
+        # Unix times of this century show their unit by their size.
+        unit = next((u for u, size in SECONDS.items() if 1e9 < middle * size < 4e9), unit)
+        times = seconds(table, name, mark, unit)
+        return times - times.min()
+    text = text.str.replace(r"(?<=:\d\d),(?=\d)", ".", regex=True)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        ways = ({"format": "ISO8601"}, {"dayfirst": False}, {"dayfirst": True})
+        readings = [pd.to_datetime(text, errors="coerce", utc=True, **way) for way in ways]
+    best = max(readings, key=pd.Series.count)
+    table.refuse(name, best.isna(), "{} is no date and time, or not written like the first")
+    for other in readings[1:] if readings[0].isna().any() else ():
+        if other.notna().all():
+            cause = "{} could begin with the day or the month. Write dates as 2025-12-31"
+            table.refuse(name, other - other.iloc[0] != best - best.iloc[0], cause)
+    return (best - best.min()).dt.total_seconds()

@@ -1,0 +1,57 @@
+"""A trace: when each request arrived, and how large it was."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from capbench.common.values import Floats
+from capbench.errors import InputError
+from capbench.tables.cells import decimal_mark, instants, numbers
+from capbench.tables.table import key, read_tables
+
+_TIMES = [
+    f"{stem}{unit}"
+    for stem in ("timestamp", "time", "start", "start time", "arrival", "arrived at")
+    for unit in ("", " s", " (s)", " seconds", " ms", " (ms)", " us", " ns")
+] + ["seconds"]
+_SIZES = ("size", "GeneratedTokens", "output_length", "output_tokens", "Response tokens")
+
+
+def read_trace(file: str | Path) -> tuple[Floats, Floats | None]:
+    """The requests in a table with a row for each, such as Azure's or Mooncake's traces.
+
+    The times are in the column ``timestamp``, ``time``, ``start`` or ``arrival``: dates, Unix
+    times, or numbers under a name that ends in their unit, as ``time_ms``. The sizes are in
+    ``size``, ``GeneratedTokens``, ``output_length`` or ``output_tokens``.
+
+    Returns:
+        The rising seconds since the first request, and the sizes scaled to a mean of 1, or None.
+
+    Raises:
+        InputError: if the file cannot be read so. The message has the line.
+    """
+    unknown = "has no column of times, such as timestamp or time_s."
+    left_out: list[str] = []
+    tables = read_tables(Path(file), lambda k: [] if k & {*_TIMES} else [""], unknown, left_out)
+    if left_out or len({(table.sheet, *map(key, table.cells)) for table in tables}) > 1:
+        raise InputError(f"{file}: holds several tables, and a trace is one")
+    table = replace(tables[0], cells=pd.concat(table.cells for table in tables))
+    unit = "ms" if table.has("input_length") and table.has("output_length") else None  # Mooncake's
+    times = instants(table, next(filter(table.has, _TIMES)), None, unit).to_numpy()
+    order = np.argsort(times, kind="stable")
+    distinct, counts = np.unique(times, return_counts=True)
+    if len(distinct) < 2:
+        raise InputError(f"{table.source}: a trace needs requests at two times or more")
+    # A coarse clock makes false bursts, so requests of one tick are spread over that tick.
+    gaps = np.diff(distinct)
+    tick = np.median(gaps) if len(times) >= 2 * len(distinct) else gaps.min()
+    steps = np.minimum(np.append(gaps, tick), tick) / counts
+    within = np.arange(len(times)) - np.repeat(counts.cumsum() - counts, counts)
+    times = times[order] + within * np.repeat(steps, counts)
+    if not (name := next(filter(table.has, _SIZES), None)):
+        return times, None
+    sizes = numbers(table, name, decimal_mark(table, [name]))
+    table.refuse(name, (sizes < 0) | (sizes.max() == 0), "{} is no size above 0")
+    return times, (sizes / sizes.mean()).to_numpy()[order]

@@ -1,0 +1,21 @@
+# Made-up servers, which peak at about 105 requests a second. The limiters' values are from
+# `capbench tune`, and the best limits from benchmarks/fleets.py, on other seeds than these.
+description: Who makes up for a server that dies and comes back?
+horizon: 600
+seeds: 20
+environment:
+  name: queues
+  params:
+    servers:
+      large: {curve: {1: 2.7, 16: 27, 64: 50, 256: 40}}
+      medium: {curve: {1: 2.5, 8: 14, 32: 20}}
+      fixed: {slots: 8, seconds: 0.25}
+      small: {curve: {1: 2, 4: 5, 16: 6}}
+    load: {rate: 76}
+    changes: [{at: 200, server: fixed, speed: 0}, {at: 400, server: fixed, speed: 1}]
+policies:
+  - limit-ts
+  - {name: uniform, label: no-limits}
+  - aimd
+  - vegas
+  - gradient2

@@ -1,0 +1,63 @@
+"""`fit` for a proxy."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+
+import capbench
+from commands import needed, write
+
+# `big` has 8 slots of 0.1 s. `brittle` has 6 of 0.2 s, and its throughput counts what it refuses.
+TABLE = """
+    server,users,rps,p99_ms,errors
+    big one,1,10,100,0
+    big one,8,80,100,0
+    big one,64,80,800,0
+    brittle,1,5,200,0
+    brittle,4,20,200,0
+    brittle,8,230,200,0.87
+    slow,1,0.5,2000,0
+    slow,4,1,4000,0
+"""
+FLAGS = ["--arm-column=server", "--plays-column=users", "--reward-column=rps"]
+FLAGS += ["--latency-column=p99_ms", "--error-column=errors", "--latency-target=500"]
+
+
+@pytest.mark.parametrize("load", ["--rate=150", "--users=90"])
+def test_the_limits_meet_the_target_and_the_scenario_gives_the_gain(cli, load):
+    said = cli("fit", write("t.csv", TABLE), *FLAGS, load, "-o", "s.yaml").out
+    scenario = yaml.safe_load(Path("s.yaml").read_text())
+    params, limits = scenario["environment"]["params"], scenario["policies"][1]["params"]
+    big, brittle, slow = limits["allocation"]
+    assert (brittle, slow, params["latency_target"]) == (4, 0, 0.5)
+    assert big >= 8 and big / 80 + params["queue_timeout"] <= 0.5
+    assert f"timeout {params['queue_timeout']} s" in said and "even split" not in said
+    world = capbench.instance_of("s.yaml")
+    assert capbench.simulate("fixed", world, horizon=600, params=limits).value / 600 > 99
+    assert "with these limits" in said and "east connections" in said.splitlines()[-1]
+
+
+def test_the_lines_are_haproxys(cli):
+    lines = cli("fit", write("t.csv", TABLE), *FLAGS, "--rate=50", "--emit=haproxy").out
+    assert "server slow HOST:PORT check maxconn 1 weight 0" in lines and "server big-one " in lines
+    start = "defaults\n mode http\nfrontend f\n bind 127.0.0.1:1\n default_backend servers\n"
+    write("h.cfg", start + lines.replace("HOST:PORT", "127.0.0.1:2"))
+    subprocess.run([needed("haproxy", "/usr/sbin"), "-c", "-q", "-f", "h.cfg"], check=True)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("--latency-target=500", "--force", "need --latency-target"),
+        ("=500", "=50", "no server can meet the target of 0.05 s: one answer takes 0.1 s"),
+        ("p99_ms", "ttft_ms", "is for a whole answer"),
+        ("p99_ms", "latency", "give --time-unit"),
+        ("rps", "tokens", "give --request-size"),
+        ("--rate=9", "--emit=haproxy", "give one of --rate and --users"),
+    ],
+)
+def test_what_the_model_cannot_know_is_asked_for(cli, old, new, cause):
+    flags = [flag.replace(old, new) for flag in (*FLAGS, "--rate=9")]
+    assert cause in cli("fit", write("t.csv", TABLE.replace(old, new)), *flags, status=2).err

@@ -1,0 +1,46 @@
+import json
+
+import pytest
+
+import capbench
+from commands import write
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "time_s,size\n10,2\n10.5,4\n13,6\n",
+        "Trace of May\n\nTime (ms);size\n3000;6\n0;2\n500;4\n",
+        "TIMESTAMP,GeneratedTokens\n2023-11-16 23:59:59,2\n2023-11-16 23:59:59.5,4\n"
+        "2023-11-17 00:00:02,6",
+        "timestamp,size\n1700000000000,2\n1700000000500,4\n1700000003000,6\n",
+        "\n".join(
+            json.dumps({"timestamp": t, "input_length": 1, "output_length": n, "hash_ids": [1]})
+            for t, n in [(0, 2), (500, 4), (3000, 6)]
+        ),
+    ],
+)
+def test_a_trace_reads_the_same_however_it_was_saved(text):
+    times, sizes = capbench.read_trace(write("t.txt", text))
+    assert (times.tolist(), sizes.tolist()) == ([0, 0.5, 3], [0.5, 1, 1.5])
+
+
+def test_the_requests_of_one_tick_are_spread_over_it():
+    times, sizes = capbench.read_trace(write("t.csv", "time_s\n0\n0\n0\n3\n3\n6\n60\n60\n"))
+    assert (times.tolist(), sizes) == ([0, 1, 2, 3, 4.5, 6, 60, 61.5], None)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("time,size\n1,1\n2,1\n", "'time' has no unit of time"),
+        ("when,size\n1,1\n", "has no column of times"),
+        ("time_s,size\n1,1\n2,-1\n", "t.csv:3: column 'size': '-1' is no size"),
+        ("time\n01/02/2025 10:00\n02/02/2025 10:00\n", "t.csv:3: .* the day or the month"),
+        ("time\n2025-01-01 10:00\nsoon\n", "t.csv:3: .* 'soon' is no date"),
+        ("time_s\n4\n4\n", "at two times or more"),
+    ],
+)
+def test_what_is_wrong_is_named(text, cause):
+    with pytest.raises(capbench.InputError, match=cause):
+        capbench.read_trace(write("t.csv", text))
