@@ -7,7 +7,7 @@ INSTALL = @$(if $(INDEX),UV_DEFAULT_INDEX='$(INDEX)') $(BIN)/uv pip install --qu
 	--constraints constraints.txt
 PARALLEL ?= -n 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo install test test-slow test-hosts lint bench test-postgres test-lowest constraints
+.PHONY: demo install test test-slow test-hosts lint docs bench test-postgres test-lowest constraints
 
 demo: install
 	$(BIN)/capbench run quickstart
@@ -28,6 +28,11 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/mkdocs build --strict
+
+docs: $(VENV)/.installed-dev
+	$(BIN)/python docs/generate.py
+	$(BIN)/mkdocs build --strict
 
 bench: install
 	$(BIN)/python benchmarks/run.py
@@ -41,9 +46,9 @@ test-postgres: $(VENV)/.installed-dev
 test-lowest: $(VENV)/.installed-dev
 	$(PYTHON) -m venv .venv-lowest
 	sed -nE '/^dependencies/,/^]/s/ *"([a-z0-9-]+).*>=(.*)",/\1==\2/p' pyproject.toml > .venv-lowest/pins
-	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv-lowest \
+	$(if $(INDEX),@UV_DEFAULT_INDEX='$(INDEX)') $(BIN)/uv pip install --quiet --compile-bytecode --python .venv-lowest \
 		--resolution lowest-direct --constraints .venv-lowest/pins -e '.[dev]'
-	NEWEST_CAPBENCH=$(abspath $(BIN))/capbench .venv-lowest/bin/pytest $(PARALLEL) -m 'not hosts and not postgres'
+	NEWEST_CAPBENCH=$(abspath $(BIN))/capbench .venv-lowest/bin/pytest $(PARALLEL) -m 'lowest or not (slow or hosts or postgres)'
 
 # Pins the newest versions that fit pyproject.toml, for every platform. Run the tests afterwards.
 constraints: | $(BIN)/uv

@@ -105,7 +105,7 @@ def compare(first: int, count: int) -> None:
     for name, ratios, bound in (("the best", of_best, 0.97), ("least connections", of_plain, 0.98)):
         below = sum(ratio < bound for ratio in ratios)
         print(
-            f"Of {name}: median {median(ratios):.3f}, least {min(ratios):.3f}; {below} under {bound}."
+            f"{name}: median {median(ratios):.3f}, least {min(ratios):.3f}; {below} under {bound}"
         )
 
 
@@ -114,7 +114,8 @@ if __name__ == "__main__":
         compare(int(sys.argv[1]), int(sys.argv[2]))
     else:
         path = bundled()[sys.argv[1]]
-        own = yaml.safe_load(path.read_text())["environment"]["params"]
+        own = {"interval": 5, "latency_target": 1.5}  # the defaults
+        own |= yaml.safe_load(path.read_text())["environment"]["params"]
         if "trace" in own["load"]:
             own["load"]["trace"] = path.with_name(own["load"]["trace"])
         print(best_by_phase(own, 300_000))

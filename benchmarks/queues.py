@@ -51,7 +51,7 @@ def haproxy() -> Iterator[str]:
         capbench.simulate(policy, quick, horizon=2)
     with ProcessPoolExecutor(len(cases)) as pool:
         real = list(pool.map(_played, [live] * len(cases), *zip(*cases, strict=True)))
-    yield "| world | policy | goodput: simulated | live | off by | mean latency: simulated | live | off by |"
+    yield "| world | policy | goodput | live | off by | mean latency | live | off by |"
     yield "|---|---|--:|--:|--:|--:|--:|--:|"
     for (world, policy), *both in zip(cases, simulated, real, strict=True):
         cells = [world, policy.partition("(")[0]]

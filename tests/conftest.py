@@ -1,5 +1,6 @@
 """Every test runs in an empty folder, with a private home, behind a hook that guards loopback."""
 
+from threadpoolctl import threadpool_limits
 import gc
 import os
 import runpy
@@ -47,6 +48,13 @@ def pytest_configure(config):
         PATH=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
     )
     runpy.run_path(str(HOOK / "sitecustomize.py"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _one_thread():
+    """Two workers with two threads each spend most of their time spinning."""
+    with threadpool_limits(1):
+        yield
 
 
 def pytest_unconfigure(config):

@@ -8,10 +8,11 @@ from pathlib import Path
 import pytest
 
 import capbench
-from capbench.common import limits
+import runpy
 from commands import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+GENERATOR = runpy.run_path(str(ROOT / "docs/generate.py"))
 BLOCK = re.compile(r"^```(python|sh|yaml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -61,23 +62,15 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
 
 
-def test_the_readme_lists_every_page_and_the_docs_every_public_name_and_limit():
-    assert all(f"(docs/{page.name})" in PAGES[0].read_text() for page in PAGES[1:])
-    reference = (ROOT / "docs" / "python.md").read_text()
-    for name in capbench.__all__:
-        assert getattr(capbench, name).__doc__ and f"`{name}" in reference
-    stated = (ROOT / "docs" / "scenarios.md").read_text()
-    for name in (
-        "ARMS",
-        "PLAYS",
-        "FILE_BYTES",
-        "NESTING",
-        "VALUES",
-        "SETTINGS",
-        "ENTRIES",
-        "TRIALS",
-        "CHANGES",
-        "METRICS",
-        "TRACE_VALUES",
-    ):
-        assert f"| {getattr(limits, name):,}" in stated
+def test_the_contents_list_every_page():
+    contents = (ROOT / "docs/index.md").read_text()
+    assert all(f"({page.name})" in contents for page in PAGES[1:] if page.name != "index.md")
+
+
+def test_the_reference_is_current_and_whole():
+    pages = GENERATOR["pages"]()
+    assert {name: (ROOT / "docs" / name).read_text() for name in pages} == pages, "run `make docs`"
+    assert "|  |" not in pages["commands.md"], "every argument needs its help"
+    assert all(getattr(capbench, name).__doc__ for name in capbench.__all__)
+    for model in GENERATOR["KEYS"].values():
+        assert all(f"`{f.alias or n}`" in pages["keys.md"] for n, f in model.model_fields.items())

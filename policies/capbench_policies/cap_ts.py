@@ -3,6 +3,10 @@
 Each arm has a posterior (`cap_ts_posterior`). A round shares out the plays greedily by what they
 are expected to earn (`cap_ts_auction`), lets each arm change its bid to probe its capacity or its
 utility where that can pay (`cap_ts_probes`), and shares them out again.
+
+No constant is a capacity or has the unit of a reward. They were tuned on seeds below 10,000. The
+one that matters most is the prior's exponent: 2, 3 and 4 give a regret of 363, 314 and 291 on the
+paper's default, and of 500, 594 and 700 with three times the plays (seeds 0 to 499).
 """
 
 import math

@@ -1,4 +1,4 @@
-"""Thompson sampling over whole curves. `docs/curve-ts.md` describes it; it has no proven bound."""
+"""Thompson sampling over whole curves. It is ours, and has no proven bound."""
 
 import math
 from typing import NamedTuple

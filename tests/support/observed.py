@@ -73,7 +73,7 @@ def measured(policy, instance, horizon, seed, params=None):
     columns += [trial.arms[name] for name in ("best_plays", "lower", "upper", "convergence_time")]
     tables = hashlib.sha256(np.nan_to_num(np.concatenate(columns), nan=-1).tobytes()).hexdigest()
     figures = [trial.regret, trial.convergence_time, trial.optimal_from, trial.wrong_capacities]
-    return [*figures, tables[:8]]
+    return [*figures, tables[:8], *([trial.value] if trial.regret is None else [])]
 
 
 @functools.cache

@@ -1,4 +1,4 @@
-"""The largest inputs that capbench accepts. `docs/scenarios.md` lists them."""
+"""The largest inputs that capbench accepts. A message names the one that is passed."""
 
 ARMS = 10_000
 PLAYS = 10**7

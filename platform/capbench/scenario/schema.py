@@ -265,7 +265,27 @@ class _Keys(BaseModel):
 
 
 class InstanceKeys(_Keys):
-    """How each is typed. What an instance may be is for `Instance` to say."""
+    """A family of bandits, of which each seed draws one.
+
+    Attributes:
+        arms: K. By default the length of the ``capacity`` or ``utility`` list.
+        capacity: a number, a list with one for each arm, ``{integers: [low, high]}`` with both
+            ends included, or ``{choice: [...]}``.
+        utility: the same, or ``{uniform: [low, high]}`` or ``{loguniform: [low, high]}``.
+        curves: ``{name: {plays: mean reward}}``, in place of the three keys above.
+        plays: N, or ``{ratio: r}`` for r times the total capacity, rounded up. Required.
+        cost: c, of one play. By default 0.
+        sigma: σ, the noise's standard deviation, or a list with one for each arm. Required,
+            except with ``bernoulli`` noise.
+        reward: ``additive``, the default, or ``per-play``.
+        noise: ``gaussian``, the default, ``uniform``, ``student-t`` with 3 degrees of freedom, or
+            ``bernoulli``, which needs ``per-play`` rewards and utilities from 0 to 1.
+        assumed_sigma: the σ that policies are told. By default the largest ``sigma``, or ½ with
+            ``bernoulli`` noise.
+        seed: draws one instance, which all of the scenario's seeds then play.
+        changes: a list of changes to the arms.
+        demand: ``{every: ROUNDS, plays: [...]}``, the plays that each round allows.
+    """
 
     arms: Annotated[int | None, _whole(1, limits.ARMS)] = None
     capacity: Annotated[Any, PlainValidator(lambda value: _draw("capacity", value))] = None
@@ -325,8 +345,26 @@ class SettingKeys(_Keys):
 
 
 class ScenarioKeys(_Keys):
-    """The top level. The horizon and the world are checked at each point of the sweep."""
+    """The top level of a scenario.
 
+    Attributes:
+        name: its name in the store. By default that of the file.
+        description: any text.
+        horizon: T, the number of rounds. Required.
+        seeds: a count (20, the default, means 0 to 19), a range (``1000..1199``), or a list.
+        instance: a family of bandits.
+        environment: a world of your own in its place, as a name or ``{name: ..., params: {...}}``.
+        settings: a list of mappings with values that go together. Each is one setting.
+        sweep: keys, each with a list of values. Each combination is one setting.
+        policies: one policy or a list.
+        metrics: more to measure, as one metric or a list.
+        objective: the column that ranks it, or ``{name: COLUMN, better: higher}``. By default
+            ``regret``, or without a known optimum ``value``.
+        print: names for print, by swept key, parameter, column or ``round``.
+        originals: in a stored scenario, the files to use where the copies of plugins are missing.
+    """
+
+    # The horizon and the world are checked at each point of the sweep.
     name: Name | None = None
     description: Annotated[str, PlainValidator(_text)] = ""
     horizon: Any = None
@@ -365,10 +403,33 @@ class _LabelledKeys(PluginKeys):
 
 
 class MetricKeys(_LabelledKeys):
+    """An item of ``metrics``. If you need only its name, write that alone.
+
+    Attributes:
+        name, label, params, sweep: as for a policy.
+        better: ``lower``, the default, or ``higher``.
+    """
+
     better: Annotated[str, PlainValidator(_better)] = "lower"
 
 
 class PolicyKeys(_LabelledKeys):
+    """An item of ``policies``. If you need only its name, write that alone.
+
+    Attributes:
+        name: an installed policy, ``FILE.py``, ``FILE.py:Class`` or ``module:Class``. A path is
+            relative to the scenario.
+        label: its name on the leaderboard. By default its name and its parameters.
+        params: the constructor's parameters.
+        sweep: parameters, each with a list of values. Each combination is a row of its own.
+        resources: what each of its Ray tasks reserves, as ``{cpus: 2, gpus: 1, memory: 4GB}``.
+        tune: the ranges that ``capbench tune`` searches.
+        tuned: the record of a search. Remove it if you edit the winner's parameters.
+        settings: the names of the settings that it plays. By default all.
+        print: its name in figures and LaTeX, which may have mathematics between dollars.
+        style: its ``color``, ``linestyle`` and ``marker`` in figures.
+    """
+
     resources: ResourceKeys = ResourceKeys()
     tune: Annotated[dict[str, Draw] | None, PlainValidator(ranges_of)] = None
     settings: Sequence[Name] = ()
@@ -378,6 +439,13 @@ class PolicyKeys(_LabelledKeys):
 
 
 class AblationKeys(PolicyKeys):
+    """An item of ``policies`` that starts from another. It takes no ``tune`` or ``settings``.
+
+    Attributes:
+        from: the label of an item above it, whose parameters it has unless it gives its own.
+        name: another class to give those parameters to.
+    """
+
     name: Any = None
     base: Name = Field(alias="from")
 

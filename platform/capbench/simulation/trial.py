@@ -22,7 +22,7 @@ class Trial:
 
     Attributes:
         measures: each measure by its column's name, such as ``regret`` and ``convergence_time``.
-            They are attributes too. The glossary defines them.
+            They are attributes too, but for an environment's own.
         diagnostics: what the policy's ``diagnostics()`` returned.
         actions: with ``trace=True``, the plays by round and arm.
         rewards: with ``trace=True``, the rewards by round and arm.

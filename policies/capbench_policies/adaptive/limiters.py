@@ -3,6 +3,9 @@
 Each keeps a limit for every arm from its latency. In a closed loop that is plays / reward, by
 Little's law, and a reward of 0 or less stands for failed requests. Behind a proxy they take its
 report instead. One round is one sample, where their sources take one from each request.
+
+Each limit starts at the even split. If the limits add up to more than the demand, they are scaled
+down. The defaults are their sources'.
 """
 
 import math

@@ -36,6 +36,7 @@ STEPPED = "from capbench_policies.orch import Orch\nclass Stepped(Orch): pass\n"
 
 
 @pytest.mark.slow
+@pytest.mark.lowest
 def test_every_back_end_gives_identical_numbers(store):
     write("lab/stepped.py", STEPPED)
     path = scenario("[orch, cap-ts, stepped.py]", path="lab/s.yaml")

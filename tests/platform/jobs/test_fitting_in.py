@@ -170,6 +170,7 @@ def test_what_the_head_lacks_is_named_in_one_line():
     assert "cannot load a class from Python 3.99" in line
 
 
+@pytest.mark.lowest
 @pytest.mark.skipif("NEWEST_CAPBENCH" not in os.environ, reason="`make test-lowest` runs it")
 def test_the_newest_client_submits_to_the_oldest_cluster(lab):
     newest = {"via": [os.environ["NEWEST_CAPBENCH"]]}
