@@ -96,7 +96,7 @@ def api() -> Iterator[str]:
         if inspect.isfunction(thing):
             yield signature(name, thing)
         yield described(thing)
-        for part, member in () if inspect.isfunction(thing) else vars(thing).items():
+        for part, member in vars(thing).items() if inspect.isclass(thing) or name == "theory" else ():
             function = getattr(member, "fget", None) or getattr(member, "func", member)
             is_own = inspect.isfunction(function) and function.__module__.startswith("capbench")
             is_own = is_own and (not inspect.ismodule(thing) or function.__module__ == thing.__name__)

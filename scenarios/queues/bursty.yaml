@@ -15,6 +15,7 @@ environment:
 policies:
   - limit-ts
   - {name: uniform, label: no-limits}
-  - aimd
-  - vegas
-  - gradient2
+  - {name: phases, label: best-static, params: {allocations: {1: [64, 20, 39, 6]}}}
+  - {name: aimd, label: tuned-aimd, params: {weight: 0.213, deviations: 4.96, decrease: 0.674}, tune: {}}
+  - {name: vegas, label: tuned-vegas, params: {alpha: 16, beta: 3, forget: 407}, tune: {}}
+  - {name: gradient2, label: tuned-gradient2, params: {tolerance: 1.13, smoothing: 0.537, queue: 0.824, window: 100}, tune: {}}

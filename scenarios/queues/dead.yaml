@@ -16,6 +16,7 @@ environment:
 policies:
   - limit-ts
   - {name: uniform, label: no-limits}
-  - aimd
-  - vegas
-  - gradient2
+  - {name: phases, label: best-static, params: {allocations: {1: [48, 21, 51, 8], 200: [61, 18, 0, 5], 400: [48, 21, 51, 8]}}}
+  - {name: aimd, label: tuned-aimd, params: {weight: 0.0383, deviations: 1.64, decrease: 0.99}, tune: {}}
+  - {name: vegas, label: tuned-vegas, params: {alpha: 5, beta: 10, forget: 1620}, tune: {}}
+  - {name: gradient2, label: tuned-gradient2, params: {tolerance: 1.06, smoothing: 0.573, queue: 0.352, window: 100}, tune: {}}

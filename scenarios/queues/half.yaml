@@ -15,6 +15,7 @@ environment:
 policies:
   - limit-ts
   - {name: uniform, label: no-limits}
-  - aimd
-  - vegas
-  - gradient2
+  - {name: phases, label: best-static, params: {allocations: {1: [20, 8, 18, 2]}}}
+  - {name: aimd, label: tuned-aimd, params: {weight: 0.777, deviations: 4.79, decrease: 0.646}, tune: {}}
+  - {name: vegas, label: tuned-vegas, params: {alpha: 2, beta: 1, forget: 785}, tune: {}}
+  - {name: gradient2, label: tuned-gradient2, params: {tolerance: 1.06, smoothing: 0.0399, queue: 0.221, window: 600}, tune: {}}

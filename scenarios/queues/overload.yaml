@@ -15,6 +15,7 @@ environment:
 policies:
   - limit-ts
   - {name: uniform, label: no-limits}
-  - aimd
-  - vegas
-  - gradient2
+  - {name: phases, label: best-static, params: {allocations: {1: [51, 15, 28, 4]}}}
+  - {name: aimd, label: tuned-aimd, params: {weight: 0.00955, deviations: 1.5, decrease: 0.848}, tune: {}}
+  - {name: vegas, label: tuned-vegas, params: {alpha: 3, beta: 30, forget: 950}, tune: {}}
+  - {name: gradient2, label: tuned-gradient2, params: {tolerance: 2.3, smoothing: 0.0201, queue: 0.115, window: 20000}, tune: {}}

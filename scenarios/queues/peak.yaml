@@ -15,6 +15,7 @@ environment:
 policies:
   - limit-ts
   - {name: uniform, label: no-limits}
-  - aimd
-  - vegas
-  - gradient2
+  - {name: phases, label: best-static, params: {allocations: {1: [67, 22, 43, 7]}}}
+  - {name: aimd, label: tuned-aimd, params: {weight: 0.0629, deviations: 2.18, decrease: 0.816}, tune: {}}
+  - {name: vegas, label: tuned-vegas, params: {alpha: 13, beta: 16, forget: 1.16}, tune: {}}
+  - {name: gradient2, label: tuned-gradient2, params: {tolerance: 1.04, smoothing: 0.52, queue: 3.6, window: 100}, tune: {}}

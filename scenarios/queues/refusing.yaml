@@ -15,6 +15,7 @@ environment:
 policies:
   - limit-ts
   - {name: uniform, label: no-limits}
-  - aimd
-  - vegas
-  - gradient2
+  - {name: phases, label: best-static, params: {allocations: {1: [36, 16, 8, 5]}}}
+  - {name: aimd, label: tuned-aimd, params: {weight: 0.011, deviations: 4.68, decrease: 0.978}, tune: {}}
+  - {name: vegas, label: tuned-vegas, params: {alpha: 2, beta: 1, forget: 785}, tune: {}}
+  - {name: gradient2, label: tuned-gradient2, params: {tolerance: 1.23, smoothing: 0.0386, queue: 0.446, window: 20000}, tune: {}}

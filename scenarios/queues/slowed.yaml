@@ -16,6 +16,7 @@ environment:
 policies:
   - limit-ts
   - {name: uniform, label: no-limits}
-  - aimd
-  - vegas
-  - gradient2
+  - {name: phases, label: best-static, params: {allocations: {1: [48, 21, 51, 8], 200: [15, 17, 28, 5], 400: [48, 21, 51, 8]}}}
+  - {name: aimd, label: tuned-aimd, params: {weight: 0.0208, deviations: 2.23, decrease: 0.94}, tune: {}}
+  - {name: vegas, label: tuned-vegas, params: {alpha: 5, beta: 3, forget: 1740}, tune: {}}
+  - {name: gradient2, label: tuned-gradient2, params: {tolerance: 1.51, smoothing: 0.0352, queue: 0.132, window: 100}, tune: {}}

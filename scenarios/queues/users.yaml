@@ -15,6 +15,7 @@ environment:
 policies:
   - limit-ts
   - {name: uniform, label: no-limits}
-  - aimd
-  - vegas
-  - gradient2
+  - {name: phases, label: best-static, params: {allocations: {1: [117, 25, 23, 9]}}}
+  - {name: aimd, label: tuned-aimd, params: {weight: 0.076, deviations: 4.98, decrease: 0.813}, tune: {}}
+  - {name: vegas, label: tuned-vegas, params: {alpha: 2, beta: 1, forget: 785}, tune: {}}
+  - {name: gradient2, label: tuned-gradient2, params: {tolerance: 1.01, smoothing: 0.0374, queue: 0.514, window: 20000}, tune: {}}

@@ -18,7 +18,7 @@ app.add_typer(jobs, name="jobs")
 _ADDRESS = Option(
     None, metavar="URL", help="The Ray dashboard. Default: RAY_API_SERVER_ADDRESS or RAY_ADDRESS."
 )
-JobId = Annotated[str, Argument(metavar="JOB")]
+JobId = Annotated[str, Argument(metavar="JOB", help="Its id, as `submit` printed it.")]
 
 
 def _cluster(address: str | None) -> "Dashboard":

@@ -13,6 +13,8 @@ from capbench.cli.flags import ALL, RankingFlags, Stored, StoreFlags
 from capbench.errors import CapbenchError, InputError
 
 _FIGURE = Option(..., "-o", "--output", metavar="FIGURE", help="A .png, .pdf or .svg.")
+_SCALE = Option(None, help="In place of the figure's own.")
+_SCENARIO = Argument(metavar="SCENARIO", help="A stored scenario, by its name or file.")
 _MOST_SENTENCES = 50
 
 
@@ -28,12 +30,12 @@ def _figure_format(output: Path) -> str:
 @command
 def plot(
     flags: RankingFlags,
-    scenario: str = Argument(metavar="SCENARIO"),
+    scenario: str = _SCENARIO,
     figure: str = Argument("regret", metavar="[FIGURE]", help="Such as regret or regret-by-arms."),
     output: Path = _FIGURE,
     setting: list[str] | None = Option(None, metavar="NAME", help="Only this. Repeatable."),
-    xscale: Literal["linear", "log"] | None = None,
-    yscale: Literal["linear", "log"] | None = None,
+    xscale: Literal["linear", "log"] | None = _SCALE,
+    yscale: Literal["linear", "log"] | None = _SCALE,
     width: float | None = Option(None, metavar="INCHES", help="Draw it for a paper, this wide."),
     font_size: float | None = Option(None, metavar="POINTS", help="With --width. Default: 9."),
 ) -> None:
@@ -82,9 +84,9 @@ def report(
 @command
 def replay(
     flags: StoreFlags,
-    scenario: str = Argument(metavar="SCENARIO"),
-    policy: str = Option(metavar="LABEL"),
-    seed: int = Option(metavar="N"),
+    scenario: str = _SCENARIO,
+    policy: str = Option(metavar="LABEL", help="The trial's row."),
+    seed: int = Option(metavar="N", help="The trial's seed."),
     output: Path = _FIGURE,
     setting: str | None = Option(None, metavar="NAME", help="Needed if there are several."),
     trust: bool = Option(False, "--trust", help="Run stored code that is not yours, unasked."),

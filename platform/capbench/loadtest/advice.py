@@ -68,7 +68,7 @@ def _world(
         raise InputError("give --request-size: the tokens of an answer, which the table lacks")
     target, spread = choices.latency_target * SECONDS[unit], _spread(arms, test, size or 1)
     said.append(f"The target is {target:g} s for a whole answer, waiting included.")
-    said += [f"A request is {size:.4g} of the {test.reward_name}."] if size else []
+    said += [f"An answer has {size:.4g} tokens."] if size else []
     origin = "assumed" if spread is None else f"from {test.latency_name}"
     spread = 0.2 if spread is None else spread
     said.append(f"Requests differ in size, with a log-normal σ of {spread:g} ({origin}).")

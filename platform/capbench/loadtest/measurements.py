@@ -101,7 +101,7 @@ def _tables(
 
     def lacking(keys: set[str]) -> list[str]:
         tool = tool_of(keys, choices)
-        added = {*SIZES} if tool and tool.output_tokens else set()
+        added = {*map(key, SIZES)} if tool and tool.output_tokens else set()
         missing = [name for name in choices.named if key(name) not in keys | added]
         return [] if tool and tool.refusal else missing if tool else [*missing, ""]
 
@@ -144,4 +144,4 @@ def _with_repeats_together(loads: pd.Series) -> pd.Series:
     for load in sorted(loads):
         is_set = load % 1 == first % 1 == 0
         first = firsts[load] = load if is_set or load > first * _ONE_LOAD else first
-    return loads.groupby(loads.map(firsts)).transform("mean").round(6)
+    return loads.groupby(loads.map(firsts)).transform("mean").map(lambda load: float(f"{load:.4g}" if load % 1 else load))

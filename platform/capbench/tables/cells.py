@@ -9,7 +9,8 @@ import pandas as pd
 
 from capbench.common import limits
 from capbench.errors import InputError
-from capbench.tables.table import Table, key
+from capbench.tables.table import Table
+from capbench.tables.text import folded
 
 SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 _UNIT_NAMES = {"s": "s|secs?|seconds", "ms": "ms|millis.*", "us": "us|μs|micros.*", "ns": "ns"}
@@ -42,7 +43,7 @@ def decimal_mark(table: Table, columns: Sequence[str]) -> str:
     for name, (point, comma) in read.items():
         is_clear = texts[name].str.contains(usual, regex=False)
         is_clear &= table.delimiter == "," or (usual == "," and not (point == comma).any())
-        cause = "{} could be thousands or a fraction. Write it plainly, or give --decimal"
+        cause = "{} could be thousands or a fraction. Write it plainly, or give `fit` --decimal"
         table.refuse(name, point.notna() & (point != comma) & ~is_clear, cause)
     return usual
 
@@ -65,7 +66,7 @@ def numbers(table: Table, name: str, mark: str, needed: object = True) -> pd.Ser
 
 def unit_in(name: str) -> str | None:
     """The unit of time that a column's name ends in, as `latency_ms` and `Time (s)` do."""
-    last = re.findall(r"[^\W_]+", key(name))[-1:]
+    last = re.findall(r"[^\W_]+", folded(name))[-1:]
     return next(
         (u for u, names in _UNIT_NAMES.items() if last and re.fullmatch(names, *last)), None
     )

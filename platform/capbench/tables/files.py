@@ -84,7 +84,8 @@ def _split(text: str, delimiter: str, source: str) -> Iterator[Row]:
     line = 1
     try:
         for cells in reader:
-            if delimiter != "|" or not _RULE.match("|".join(cells)):
+            is_rule = delimiter == "|" and _RULE.match("|".join(cells))
+            if not (is_rule or cells == ["```"]):
                 yield line, cells
             line = reader.line_num + 1
     except csv.Error:

@@ -76,7 +76,8 @@ class Table:
 
 
 def key(name: str) -> str:
-    return re.sub("[ _]+", " ", folded(name))
+    """What the spellings of a column's name have in common."""
+    return re.sub("[ _]+", "", folded(name))
 
 
 def keys_of(header: Sequence[str]) -> set[str]:

@@ -14,7 +14,7 @@ def tidy(text: str) -> str:
 
 def folded(text: str) -> str:
     """What two spellings of one name have in common."""
-    return tidy(text).casefold()
+    return unicodedata.normalize("NFKC", tidy(text)).casefold().rstrip(".")
 
 
 def natural(text: str) -> list[tuple[str, int, str]]:

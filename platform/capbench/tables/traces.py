@@ -12,7 +12,7 @@ from capbench.tables.cells import decimal_mark, instants, numbers
 from capbench.tables.table import key, read_tables
 
 _TIMES = [
-    f"{stem}{unit}"
+    key(stem + unit)
     for stem in ("timestamp", "time", "start", "start time", "arrival", "arrived at")
     for unit in ("", " s", " (s)", " seconds", " ms", " (ms)", " us", " ns")
 ] + ["seconds"]

@@ -190,9 +190,9 @@ def test_the_decimal_mark_comes_from_the_flag_the_other_cells_or_the_delimiter(
 
 
 def test_names_in_another_letter_case_are_one_arm(read):
-    test = read(HEADER + "a100,1,5\nA100,2,9\nA100,4,12\nA20,1,3\n")
+    test = read(HEADER + "a100.,1,5\nA100,2,9\nA100,4,12\nA20,1,3\n")
     assert list(test.arms.items()) == [("A20", {1: [3]}), ("A100", {1: [5], 2: [9], 4: [12]})]
-    assert test.warnings == ["taken for one name: 'A100', 'a100'"]
+    assert test.warnings == ["taken for one name: 'A100', 'a100.'"]
 
 
 MODELS = "model,gpu,users,tps\n7b,a,1,9\n7b,b,1,8\n13b,a,1,5\n13b,b,1,4\n"

@@ -13,6 +13,7 @@ from commands import write
         "Trace of May\n\nTime (ms);size\n3000;6\n0;2\n500;4\n",
         "TIMESTAMP,GeneratedTokens\n2023-11-16 23:59:59,2\n2023-11-16 23:59:59.5,4\n"
         "2023-11-17 00:00:02,6",
+        "```csv\nTime Stamp (s),Generated Tokens\n0,2\n0.5,4\n3,6\n```",
         "timestamp,size\n1700000000000,2\n1700000000500,4\n1700000003000,6\n",
         "\n".join(
             json.dumps({"timestamp": t, "input_length": 1, "output_length": n, "hash_ids": [1]})
