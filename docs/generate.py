@@ -1,8 +1,8 @@
 """Writes the pages of the reference from the code: `make docs`. A test fails if they are stale."""
 
-import typing
 import inspect
 import re
+import typing
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -60,7 +60,11 @@ def commands(group: Any = None, prefix: str = "capbench") -> Iterator[str]:
             choices = "/".join(choices_in(typing.get_type_hints(command.callback)[each.name]))
             value = "" if getattr(each, "is_flag", False) else each.metavar or choices or "X"
             flags = ", ".join([*each.opts, *each.secondary_opts]) if each.opts[0][0] == "-" else ""
-            usage += [f"{each.opts[0]} {value}" if flags else value] if each.required or not flags else []
+            usage += (
+                [f"{each.opts[0]} {value}" if flags else value]
+                if each.required or not flags
+                else []
+            )
             default = f" Default: {each.default}." if each.default else ""
             rows.append((f"`{f'{flags} {value}'.strip()}`", (each.help or "") + default))
         yield from (f"## {prefix} {name}", f"`{' '.join(usage)}`", command.help or "")
@@ -96,10 +100,14 @@ def api() -> Iterator[str]:
         if inspect.isfunction(thing):
             yield signature(name, thing)
         yield described(thing)
-        for part, member in vars(thing).items() if inspect.isclass(thing) or name == "theory" else ():
+        for part, member in (
+            vars(thing).items() if inspect.isclass(thing) or name == "theory" else ()
+        ):
             function = getattr(member, "fget", None) or getattr(member, "func", member)
             is_own = inspect.isfunction(function) and function.__module__.startswith("capbench")
-            is_own = is_own and (not inspect.ismodule(thing) or function.__module__ == thing.__name__)
+            is_own = is_own and (
+                not inspect.ismodule(thing) or function.__module__ == thing.__name__
+            )
             if is_own and not part.startswith("_") and function.__doc__:
                 head = signature(part, member) if function is member else f"`{part}`"
                 yield from (f"### {name}.{part}", head, described(function))
@@ -114,17 +122,25 @@ def built_ins() -> Iterator[str]:
                 continue
             known = parameters.signature(kind, plugin := point.load()).parameters
             given = [
-                key if p.default is parameters.REQUIRED else f"{key}={spelled(parameters.plain(p.default))}"
+                key
+                if p.default is parameters.REQUIRED
+                else f"{key}={spelled(parameters.plain(p.default))}"
                 for key, p in known.items()
             ]
-            yield from (f"### {name}", f"`{name}({', '.join(given)})`", described(plugin, "parameter"))
+            yield from (
+                f"### {name}",
+                f"`{name}({', '.join(given)})`",
+                described(plugin, "parameter"),
+            )
             if ranges := getattr(plugin, "ranges", None):
                 yield f"`tune` searches `{spelled(ranges)}`."
 
 
 def pages() -> dict[str, str]:
     makers = {"commands.md": commands, "keys.md": keys, "api.md": api, "built-ins.md": built_ins}
-    return {name: "\n\n".join(filter(None, [NOTICE, *make()])) + "\n" for name, make in makers.items()}
+    return {
+        name: "\n\n".join(filter(None, [NOTICE, *make()])) + "\n" for name, make in makers.items()
+    }
 
 
 if __name__ == "__main__":

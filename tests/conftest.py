@@ -1,6 +1,5 @@
 """Every test runs in an empty folder, with a private home, behind a hook that guards loopback."""
 
-from threadpoolctl import threadpool_limits
 import gc
 import os
 import runpy
@@ -12,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from threadpoolctl import threadpool_limits
 
 from capbench.common.folders import cache_folder
 

@@ -1,6 +1,7 @@
 """The docs' examples run as written. A `text` block is one that cannot run in a test."""
 
 import re
+import runpy
 import shlex
 import shutil
 from pathlib import Path
@@ -8,7 +9,6 @@ from pathlib import Path
 import pytest
 
 import capbench
-import runpy
 from commands import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -22,7 +22,7 @@ def usual(policy):
 
 def test_these_are_all_the_built_ins():
     assert sorted(entry_points(group="capbench.policies").names) == sorted(
-        [*BUILT_INS, "fixed", "restart", "priority-ucb"]
+        [*BUILT_INS, "fixed", "restart", "priority-ucb", "limit-ts", "phases"]
     )
 
 

@@ -30,7 +30,7 @@ def test_never_is_later_than_the_horizon(cli):
     assert (sure["place"], never["place"], silent["place"]) == (1, 3, None)
     assert silent["note"] == "has no convergence_time on 4 of 4 seeds"
     lines = [line.split() for line in cli("leaderboard", *flags).out.splitlines()]
-    assert ["3", "1-3", "never", ">=101", "-", ">100", "100%", "2.00", "99.8%"] in lines
+    assert ["3", "1-3", "never", ">=101.0", "-", ">100", "100%", "2.00", "99.8%"] in lines
     (row,) = cli("compare", "sure", "never", *flags, "--format", "json").json()
     assert (row["difference"], row["seeds_won_a"], row["regret_a"], row["mean_b"]) == (
         -50,

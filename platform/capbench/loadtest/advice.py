@@ -23,7 +23,7 @@ from capbench.worlds.queues.parameters import CONNECTIONS
 _ROUNDS, _REQUESTS = 100, 25_000  # the least of each in one simulation
 _TIMEOUTS = (0.5, 0.3, 0.2, 0.12, 0.07, 0.04, 0.02)  # of the target
 _SURGE, _SURGE_WEIGHT = 1.5, 0.2  # limits must also hold at this multiple of the peak
-_Z99 = 2.326
+_Z99, _MOST_OVER_MEAN = 2.326, 12
 
 
 @dataclass(frozen=True)
@@ -36,13 +36,20 @@ class Advice:
     warnings: list[str]
 
 
-def _spread(arms: Sequence[Arm], test: LoadTest, size: float) -> float | None:
-    """Of log-normal sizes, from the 99th percentile over the mean at each arm's lowest load."""
-    if not (test.time_unit and "99" in test.latency_name) or _is_partial(test.latency_name):
+def _over_mean(arms: Sequence[Arm], test: LoadTest, size: float) -> float | None:
+    """The measured latency over the mean that Little's law gives, at the arms' lowest loads."""
+    if not test.time_unit or _is_partial(test.latency_name):
         return None
-    lowest = [(arm, min(arm.latency)) for arm in arms if arm.latency]
-    ratios = [a.latency[n] * SECONDS[test.time_unit] * a.means[n] / size / n for a, n in lowest]
-    if not ratios or not 1 <= (ratio := median(ratios)) <= 12:
+    lowest, unit = [(arm, min(arm.latency)) for arm in arms if arm.latency], SECONDS[test.time_unit]
+    ratios = [
+        arm.latency[n] * unit / (n * size / arm.means[n]) for arm, n in lowest if arm.means[n]
+    ]
+    return median(ratios) if ratios else None
+
+
+def _spread(ratio: float | None, test: LoadTest) -> float | None:
+    """Of log-normal sizes whose 99th percentile is that multiple of their mean."""
+    if ratio is None or "99" not in test.latency_name or not 1 <= ratio <= _MOST_OVER_MEAN:
         return None
     return rounded(_Z99 - math.sqrt(_Z99**2 - 2 * math.log(ratio)), 2)
 
@@ -61,14 +68,25 @@ def _world(
         )
     if choices.latency_column and _is_partial(choices.latency_column):
         raise InputError("with --rate or --users, the latency target is for a whole answer")
-    if not (unit := test.time_unit or (None if test.latency_name else "s")):
-        raise InputError(f"give --time-unit: the name {test.latency_name!r} does not say its unit")
+    if not test.time_unit:
+        raise InputError("give --time-unit, that of --latency-target and of any latency column")
     size = choices.request_size or test.request_size
     if size is None and re.search("(?i)tok", test.reward_name):
         raise InputError("give --request-size: the tokens of an answer, which the table lacks")
-    target, spread = choices.latency_target * SECONDS[unit], _spread(arms, test, size or 1)
+    ratio = _over_mean(arms, test, size or 1)
+    is_on_trust = test.is_from_a_tool or choices.request_size
+    if ratio is not None and not is_on_trust and not 0.3 <= ratio <= _MOST_OVER_MEAN:
+        raise InputError(
+            f"{test.latency_name} is {ratio:.3g} times the load over {test.reward_name}, so those "
+            "are not requests in flight and requests a second. For tokens give --request-size"
+        )
+    target, spread = choices.latency_target * SECONDS[test.time_unit], _spread(ratio, test)
     said.append(f"The target is {target:g} s for a whole answer, waiting included.")
-    said += [f"An answer has {size:.4g} tokens."] if size else []
+    said += [
+        f"An answer has {size:.4g} tokens."
+        if size
+        else f"{test.reward_name!r} counts requests a second."
+    ]
     origin = "assumed" if spread is None else f"from {test.latency_name}"
     spread = 0.2 if spread is None else spread
     said.append(f"Requests differ in size, with a log-normal σ of {spread:g} ({origin}).")
@@ -94,6 +112,7 @@ def advise(
     """`changed` has the parameters that the user sets."""
     said: list[str] = []
     params = {**_world(arms, test, choices, said), "load": dict(load), **changed}
+    played(params, None, 1, 0)  # which checks what the user sets
     target, by_name = params["latency_target"], {arm.name: arm for arm in arms}
     arms = [by_name[name] for name in params["servers"]]
     peak = sum(max(server["curve"].values()) for server in params["servers"].values())
@@ -131,12 +150,12 @@ def advise(
     params["queue_timeout"] = timeout
     pairs = zip(arms, limits, strict=True)
     edge = [a.name for a, n in pairs if n >= max(a.curve) and not a.failing and is_rising(a.means)]
-    warnings = [f"the limit is the highest load measured on {listed(edge)}. Test higher loads"]
-    summary = "\n".join([*said, "", _summary(params, limits, peak)])
-    return Advice(params, limits, summary, warnings if edge else [])
+    warnings = [f"the limit is the highest load measured on {listed(edge)}"] if edge else []
+    summary = "\n".join([*said, "", _summary(params, limits, peak, warnings)])
+    return Advice(params, limits, summary, warnings)
 
 
-def _summary(params: Params, limits: Limits, peak: float) -> str:
+def _summary(params: Params, limits: Limits, peak: float, warnings: list[str]) -> str:
     """On other seeds than those that chose the limits."""
     ((kind, amount),) = params["load"].items()
     load = f"{amount:g} requests a second" if kind == "rate" else f"{amount:,} users"
@@ -150,6 +169,11 @@ def _summary(params: Params, limits: Limits, peak: float) -> str:
         columns = ("latency_mean", "latency_p99", "failed")
         mean, p99, failed = (fmean(t[f"metrics.{c}"] or 0 for t in trials) for c in columns)
         rows.append((name, figure(goodputs[-1]), f"{mean:.3g} s", f"{p99:.3g} s", f"{failed:.1%}"))
+    if failed > 0.01:  # that of the limits, which came last
+        warnings.append(
+            f"the limits turn {failed:.0%} of requests away, so that the rest are in time. "
+            "This load needs more servers or a longer target"
+        )
     plain, ours = goodputs
     gain = "Least connections alone collapses at this load."
     if plain > ours / 3:

@@ -116,11 +116,11 @@ def check_comparable(
             f"pooled. {quoted(name)} holds {listed(held, 6)}. Split by it with --arm-column "
             f"{flag}, choose with --where {choice}, or pool them with --ignore-column {flag}"
         )
-    warnings += [
-        f"the arms were tested with different {name} a request, so a split compares unlike work"
-        for name in SIZES
-        if name in declared and setup[name].replace("", None).nunique() > 1
-    ]
+    for name in (n for n in SIZES if n in declared and setup[n].replace("", None).nunique() > 1):
+        cause = f"the arms were tested with different {name} a request"
+        if choices.for_queues:
+            raise InputError(f"{cause}, and a proxy gives them all the same. Choose with --where")
+        warnings.append(f"{cause}, so a split compares unlike work")
     sources = runs.groupby(["arm", "load"])["source"].unique()
     for (arm, _), (one, other, *_) in (
         sources[sources.map(len) > 1].head(0 if choices.arm_pattern else 1).items()

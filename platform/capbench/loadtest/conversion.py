@@ -12,7 +12,7 @@ from capbench.errors import InputError
 from capbench.loadtest.advice import Advice, advise, scenario_text
 from capbench.loadtest.choices import Choices
 from capbench.loadtest.draft import draft_scenario
-from capbench.loadtest.fitting import doubts, fit_arm, noise_of
+from capbench.loadtest.fitting import MOST_ERRORS, doubts, fit_arm, noise_of
 from capbench.loadtest.measurements import read_load_test
 from capbench.loadtest.plot import plot_fits, png_of
 from capbench.loadtest.split import fit_table, split_table
@@ -48,12 +48,14 @@ def convert(
     target = None if load else choices.latency_target  # in a queue, each request has its own time
     if choices.max_errors is not None and not any(test.errors.values()):
         raise InputError("--max-errors needs --error-column: the table has no errors that we know")
+    # A split of users may rest on a server's successes, but a limit must not count on it.
+    allowed = MOST_ERRORS if load and choices.max_errors is None else choices.max_errors
     arms = [
-        fit_arm(name, own, test.latencies[name], target, test.errors[name], choices.max_errors)
+        fit_arm(name, own, test.latencies[name], target, test.errors[name], allowed)
         for name, own in test.arms.items()
     ]
     if not any(arm.most for arm in arms):
-        raise InputError(f"every load has more errors than --max-errors {choices.max_errors:g}")
+        raise InputError(f"every load has more errors than --max-errors {allowed:g}")
     if target is not None and not any(max(arm.earned.values()) > 0 for arm in arms):
         least = min((min(arm.latency.values()) for arm in arms if arm.latency), default=math.nan)
         raise InputError(

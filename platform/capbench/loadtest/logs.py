@@ -1,5 +1,6 @@
 """Logs with a row for each request or each second, as tables with a row for each steady window."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,7 +15,7 @@ Windows = Iterator[tuple[int, dict[str, Any]]]
 
 _SETTLING, _WINDOW = 3, 10  # seconds. Locust's workers report every three
 _STEADY = 1.15  # the most that the load may differ between the quarters of a window
-_NO_ERROR = r"(?i)|0|false|no|ok|none|[23]\d\d"
+_NO_ERROR = r"(?i)|-|null|none|ok|success(ful)?|[23]\d\d(\.0| .*)?"
 _COARSE = "times such as {} are coarser than a request lasts, so they cannot show the load"
 
 
@@ -54,9 +55,20 @@ def locust(table: Table, choices: Choices) -> Windows:
 def jmeter_rows(table: Table, choices: Choices) -> Table:
     """Less the parts of a sample, such as its redirects, and the sums over transactions."""
     label = table.text("label")
-    is_part = label.str.extract(r"(.*)-\d+$")[0].isin(label)
+    stem = label.str.extract(r"(.*)-\d+$")[0].fillna("")
+    is_part = stem.isin(label) & (stem + "-0").isin(label)  # parts are numbered from 0
     said = table.text("responseMessage") if table.has("responseMessage") else label
     return table.rows(~is_part & ~said.str.startswith("Number of samples in transaction"))
+
+
+def _failed(table: Table, name: str) -> np.ndarray[Any, Any]:
+    """By a column of statuses, of errors, or of truths that its name gives a meaning."""
+    if not table.has(name):
+        return np.zeros(len(table.cells), bool)
+    fine = "true|yes|1" if re.search("(?i)success|ok", name) else "false|no|0"
+    failed = ~table.text(name).str.fullmatch(f"{_NO_ERROR}|{fine}").to_numpy(bool)
+    table.refuse(name, failed & failed.all(), "every request would have failed, as by {}")
+    return np.asarray(failed)
 
 
 def requests(table: Table, choices: Choices) -> Windows:
@@ -69,11 +81,7 @@ def requests(table: Table, choices: Choices) -> Windows:
     start = instants(table, first, choices.mark, unit).to_numpy()
     tick = np.diff(np.unique(start)).min(initial=np.inf)
     table.refuse(first, [tick > 1.01 * max(np.median(took), 1e-3)] * len(start), _COARSE)
-    failed = np.zeros(len(took), bool)
-    if choices.error_column:
-        failed = ~table.text(choices.error_column).str.fullmatch(_NO_ERROR).to_numpy(bool)
-    elif table.has("success"):
-        failed = table.text("success").str.casefold().isin(["false", "0", "no"]).to_numpy()
+    failed = _failed(table, choices.error_column or "success")
     order = np.argsort(start + took)
     starts, ends = np.sort(start), (start + took)[order]
     events = np.sort(np.r_[starts, ends])

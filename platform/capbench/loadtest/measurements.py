@@ -39,6 +39,7 @@ class LoadTest:
     reward_name: str
     latency_name: str
     time_unit: str | None  # of the latency
+    is_from_a_tool: bool  # whether the unit of the reward is known
     files: list[Path]
     taken: list[str]  # for each tool that was recognised, a sentence on the fields that were used
     warnings: list[str]
@@ -78,15 +79,16 @@ def read_load_test(paths: Sequence[Path], choices: Choices) -> LoadTest:
         return {name: {load: sorted(values) for load, values in own} for name, own in by_load}
 
     first, is_one_latency = measured[0], len({each.names["latency"] for each in measured}) == 1
-    is_tools = bool(first.tool.name) and not choices.reward_column
+    has_size = first.reward_unit and runs["size"].count()
     return LoadTest(
         arms=points("reward"),
         latencies=points("latency") if is_one_latency else {name: {} for name, _ in arms},
         errors=points("errors"),
-        request_size=float(runs["size"].median()) if is_tools and runs["size"].count() else None,
+        request_size=float(runs["size"].median()) if has_size else None,
         plays_name=first.names["load"] if len(first.names["load"]) < 30 else "concurrency",
-        reward_name=first.tool.unit if is_tools else first.names["reward"],
+        reward_name=first.reward_unit or first.names["reward"],
         latency_name=first.names["latency"] if is_one_latency else "",
+        is_from_a_tool=bool(first.reward_unit),
         time_unit=first.time_unit,
         files=list(dict.fromkeys(each.table.path for each in measured)),
         taken=list(dict.fromkeys(each.said for each in measured if each.tool.name)),
@@ -130,7 +132,7 @@ def _tables(
 
 def _check_units(measured: Sequence[Runs], choices: Choices) -> None:
     """Tools count in different units, and mean different things by latency."""
-    units = {m.tool.unit: m.table.source for m in measured if not choices.reward_column}
+    units = {m.reward_unit: m.table.source for m in measured if m.reward_unit}
     timed = {m.names["latency"]: m.table.source for m in measured if choices.latency_target}
     for kinds, flag in ((units, "--reward-column"), (timed, "--latency-column")):
         if len(kinds) > 1:
@@ -144,4 +146,8 @@ def _with_repeats_together(loads: pd.Series) -> pd.Series:
     for load in sorted(loads):
         is_set = load % 1 == first % 1 == 0
         first = firsts[load] = load if is_set or load > first * _ONE_LOAD else first
-    return loads.groupby(loads.map(firsts)).transform("mean").map(lambda load: float(f"{load:.4g}" if load % 1 else load))
+    return (
+        loads.groupby(loads.map(firsts))
+        .transform("mean")
+        .map(lambda load: float(f"{load:.4g}" if load % 1 else load))
+    )

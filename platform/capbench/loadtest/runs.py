@@ -29,6 +29,7 @@ class Runs(NamedTuple):
     figures: pd.DataFrame
     names: dict[str, str]
     time_unit: str | None
+    reward_unit: str | None  # known only for a tool's own throughput
 
     @property
     def said(self) -> str:
@@ -124,9 +125,12 @@ def runs_of(table: Table, tool: Tool, choices: Choices, warnings: list[str]) -> 
     def chosen(column: str | None, own: Formulas) -> Formulas:
         return (f"{{{column}}}",) if column else own
 
+    is_tools_reward = key(f"{{{choices.reward_column}}}") in map(key, tool.reward)
+    is_tools_reward = bool(tool.name) and (is_tools_reward or not choices.reward_column)
+    own_reward = (choices.for_queues and tool.whole_reward) or tool.reward
     queues, is_log = choices.for_queues, tool.windows is not None
     load = chosen(choices.plays_column, (queues and tool.in_flight) or tool.load)
-    reward = chosen(choices.reward_column, tool.reward)
+    reward = own_reward if is_tools_reward else chosen(choices.reward_column, ())
     latency = chosen(choices.latency_column, (queues and tool.whole_latency) or tool.latency)
     errors = chosen(None if is_log and not tool.in_flight else choices.error_column, tool.errors)
     table = _windows(table, tool, choices) if is_log else table
@@ -165,9 +169,17 @@ def runs_of(table: Table, tool: Tool, choices: Choices, warnings: list[str]) -> 
     if (figures["latency"] < 0).any() and is_timed:
         table.refuse(names["latency"], figures["latency"] < 0, "is negative. Did the run fail?")
     figures["latency"] = figures["latency"].where(figures["latency"] > 0)
-    is_own = choices.latency_column is None or f"{{{choices.latency_column}}}" in tool.latency
-    unit = unit_in(names["latency"]) or (is_own and tool.time_unit) or choices.time_unit
-    return Runs(table, tool, figures, names, unit)
+    unit = _time_unit(names["latency"], tool, choices)
+    return Runs(table, tool, figures, names, unit, tool.unit if is_tools_reward else None)
+
+
+def _time_unit(latency: str, tool: Tool, choices: Choices) -> str | None:
+    is_tools = choices.latency_column is None or f"{{{choices.latency_column}}}" in tool.latency
+    known = unit_in(latency) or (is_tools and tool.time_unit)
+    # In a log, the flag is for the columns of the requests.
+    if known and choices.time_unit not in (None, known) and not choices.duration_column:
+        raise InputError(f"--time-unit does not apply: the latency and its target are in {known}")
+    return known or choices.time_unit
 
 
 def _fall_back_on_cap(table: Table, figures: pd.DataFrame, warnings: list[str]) -> None:

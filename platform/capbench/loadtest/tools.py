@@ -26,8 +26,9 @@ class Tool(NamedTuple):
     time_unit: str = "ms"  # of the latency
     errors: Formulas = ()  # the share of requests that failed
     cap: Formulas = ()  # the load that it was set to
-    # For a model of queues, where they differ: requests in flight, and the time of a whole answer.
+    # For a model of queues, where they differ: requests in flight, and figures of whole answers.
     in_flight: Formulas = ()
+    whole_reward: Formulas = ()
     whole_latency: Formulas = ()
     # Runs are comparable if they agree in the fields that begin so, and in a request's size.
     setup: tuple[str, ...] = ()
@@ -154,6 +155,7 @@ TOOLS = (
             (batch, speed),
             load=(f"{{{batch}}}",),
             reward=(f"{{{speed}}}",),
+            whole_reward=(f"{{{batch}}} * {{TG}} / {{{time}}}",),  # with the prompts' time
             unit=TOKENS,
             latency=(f"{{{time}}}",),
             time_unit="s",

@@ -74,6 +74,7 @@ def unit_in(name: str) -> str | None:
 
 def seconds(table: Table, name: str, mark: str, unit: str | None) -> pd.Series:
     """A column of numbers in `unit`, unless its name has one."""
+    name = table.column(name)
     if not (unit := unit_in(name) or unit):
         raise InputError(
             f"{table.source}: the column {name!r} has no unit of time. End its name in _s or _ms"
@@ -91,6 +92,8 @@ def instants(table: Table, name: str, mark: str | None, unit: str | None) -> pd.
         unit = next((u for u, size in SECONDS.items() if 1e9 < middle * size < 4e9), unit)
         times = seconds(table, name, mark, unit)
         return times - times.min()
+    # A clock alone could be hours or minutes, and would turn back at midnight.
+    table.refuse(name, text.str.fullmatch(r"[\d:.,]*:[\d:.,]+( ?[AP]M)?"), "{} needs its date")
     text = text.str.replace(r"(?<=:\d\d),(?=\d)", ".", regex=True)
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         ways = ({"format": "ISO8601"}, {"dayfirst": False}, {"dayfirst": True})

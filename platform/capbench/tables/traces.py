@@ -10,6 +10,7 @@ from capbench.common.values import Floats
 from capbench.errors import InputError
 from capbench.tables.cells import decimal_mark, instants, numbers
 from capbench.tables.table import key, read_tables
+from capbench.tables.text import listed
 
 _TIMES = [
     key(stem + unit)
@@ -39,7 +40,9 @@ def read_trace(file: str | Path) -> tuple[Floats, Floats | None]:
         raise InputError(f"{file}: holds several tables, and a trace is one")
     table = replace(tables[0], cells=pd.concat(table.cells for table in tables))
     unit = "ms" if table.has("input_length") and table.has("output_length") else None  # Mooncake's
-    times = instants(table, next(filter(table.has, _TIMES)), None, unit).to_numpy()
+    if len(clocks := [table.column(name) for name in dict.fromkeys(_TIMES) if table.has(name)]) > 1:
+        raise InputError(f"{table.source}: {listed(clocks)} could each be the time. Rename one")
+    times = instants(table, clocks[0], None, unit).to_numpy()
     order = np.argsort(times, kind="stable")
     distinct, counts = np.unique(times, return_counts=True)
     if len(distinct) < 2:

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 import capbench
-from commands import needed, write
+from commands import ROOT, needed, write
 
 # `big` has 8 slots of 0.1 s. `brittle` has 6 of 0.2 s, and its throughput counts what it refuses.
 TABLE = """
@@ -54,10 +54,28 @@ def test_the_lines_are_haproxys(cli):
         ("=500", "=50", "no server can meet the target of 0.05 s: one answer takes 0.1 s"),
         ("p99_ms", "ttft_ms", "is for a whole answer"),
         ("p99_ms", "latency", "give --time-unit"),
+        ("--latency-column=p99_ms", "--force", "give --time-unit"),
+        ("p99_ms", "p99_s", "1e+03 times the load over rps"),
+        ("--rate=9", "--rate=9 --time-unit=s", "its target are in ms"),
+        ("--rate=9", "--rate=9 --set=environment.interval=0", "must be seconds above 0"),
         ("rps", "tokens", "give --request-size"),
         ("--rate=9", "--emit=haproxy", "give one of --rate and --users"),
     ],
 )
 def test_what_the_model_cannot_know_is_asked_for(cli, old, new, cause):
-    flags = [flag.replace(old, new) for flag in (*FLAGS, "--rate=9")]
+    flags = " ".join([*FLAGS, "--rate=9"]).replace(old, new).split()
     assert cause in cli("fit", write("t.csv", TABLE.replace(old, new)), *flags, status=2).err
+
+
+def test_a_server_that_always_fails_gets_nothing_and_a_load_too_high_is_named(cli):
+    table = write("t.csv", TABLE.replace("brittle,1,5,200,0", "brittle,1,5,200,0.6"))
+    done = cli("fit", table, *FLAGS, "--rate=160", "--emit=haproxy")
+    assert "brittle" not in done.out and "turn 50% of requests away" in done.err
+
+
+def test_tokens_become_whole_requests(cli):
+    named = "--reward-column=output_throughput", "--latency-target=8000", "--rate=1"
+    assert "peak at 1.508 " in cli("fit", ROOT / "examples/vllm/small.json", *named).out
+    # Four answers take 8 s, of which generating is one.
+    table = write("l.md", "|PP|TG|B|S_TG t/s|T s|\n|-|-|-|-|-|\n|999|10|1|20|4|\n|999|10|4|40|8|")
+    assert "peak at 0.5 " in cli("fit", table, "--latency-target=20", "--rate=0.1").out

@@ -1,6 +1,7 @@
 """Small files in the shapes that load tools write, read without naming a column."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -172,6 +173,23 @@ def test_any_table_of_starts_and_durations(time):
     path = write("a.csv", "\n".join(["began;took (ms);status", *rows]))
     columns = {"start_column": "began", "duration_column": "took (ms)", "error_column": "status"}
     assert means(read(path, **columns, time_unit="s").arms["a"]) == {2: 20, 8: 36}
+
+
+@pytest.mark.parametrize(
+    ("name", "fine", "bad"),
+    [
+        ("status", "success", "timeout"),
+        ("status", "200 OK", "503 Busy"),
+        ("success", "true", "false"),
+    ],
+)
+def test_a_logs_failures_in_any_words(name, fine, bad):
+    rows = (f"{start},{took},{bad if failed else fine}" for start, took, failed in log())
+    path = write("a.csv", "\n".join([f"start_s,took_s,{name}", *rows]))
+    columns = {"start_column": "start_s", "duration_column": "took_s", "error_column": name}
+    assert means(read(path, **columns).arms["a"]) == {2: 20, 8: 36}
+    with pytest.raises(InputError, match="every request would have failed, as by 'done'"):
+        read(write(path, re.sub(f"(?m),{fine}$", ",done", path.read_text())), **columns)
 
 
 def test_a_log_that_cannot_show_the_load_is_refused():

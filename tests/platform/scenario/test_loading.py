@@ -282,7 +282,7 @@ def test_seeds():
 
 
 def test_every_bundled_scenario_loads_and_says_what_it_is_for():
-    suites = ["quickstart", "paper", "stress", "llm-serving", "worlds", "changing"]
+    suites = ["quickstart", "paper", "stress", "llm-serving", "worlds", "changing", "queues"]
     scenarios = load_all(suites, Overrides())
     assert sorted(scenario.name for scenario in scenarios) == sorted(bundled())
     assert all(scenario.description for scenario in scenarios)

@@ -39,6 +39,8 @@ def test_the_requests_of_one_tick_are_spread_over_it():
         ("time_s,size\n1,1\n2,-1\n", "t.csv:3: column 'size': '-1' is no size"),
         ("time\n01/02/2025 10:00\n02/02/2025 10:00\n", "t.csv:3: .* the day or the month"),
         ("time\n2025-01-01 10:00\nsoon\n", "t.csv:3: .* 'soon' is no date"),
+        ("start,time_ms\n2025-01-01 10:00,3\n", "could each be the time"),
+        ("date,time\n2025-01-01,23:59:59\n2025-01-02,00:00:01\n", "'23:59:59' needs its date"),
         ("time_s\n4\n4\n", "at two times or more"),
     ],
 )

@@ -101,7 +101,8 @@ def test_limits_are_weights_and_peak_ewma_shuns_a_slow_server():
     assert shares("least-connections", [1e-6] * 2, [9, 99]) == pytest.approx([0.5, 0.5], abs=0.001)
     # The slower is the longer queue, so it wins only if it is drawn twice.
     assert shares("two-choices", [2, 0.01], [999, 999])[0] == pytest.approx(0.25, abs=0.02)
-    assert shares("peak-ewma", [2, 0.01], [999, 999])[0] < 0.01
+    # It takes up to the 200 requests that come before its first answer, and then almost none.
+    assert shares("peak-ewma", [2, 0.01], [999, 999])[0] < 0.025
 
 
 def test_a_dead_server_fails_requests_until_its_checks_take_it_out():

@@ -40,8 +40,16 @@ def test_it_drives_a_live_system_and_skips_a_world_without_queues():
     for _ in range(40):  # it answers 100 a second, so that 100 in flight take the target
         (limit,) = policy.select()
         policy.update([limit], [100.0 * (limit < 100)])
-        own = {"in_flight": limit, "latency": limit / 100, "answered": 100, "failures": 0, "healthy": 1}
-        policy.observe({k: np.array([v], float) for k, v in own.items()} | {"queue": 0.0, "rejected": 9.0})
+        own = {
+            "in_flight": limit,
+            "latency": limit / 100,
+            "answered": 100,
+            "failures": 0,
+            "healthy": 1,
+        }
+        policy.observe(
+            {k: np.array([v], float) for k, v in own.items()} | {"queue": 0.0, "rejected": 9.0}
+        )
         policy = pickle.loads(pickle.dumps(policy))
     assert 1 <= policy.select()[0] < 100
     with pytest.raises(capbench.NotApplicable, match="a world with queues"):
@@ -53,8 +61,18 @@ def test_phases_begin_in_their_rounds():
     assert trial.actions[:6, 0].tolist() == [3, 3, 1, 2, 2, 2]
 
 
-@pytest.mark.parametrize("limiter", ["aimd", "vegas", "gradient2"])
-def test_a_limiter_takes_the_proxys_latency_and_failures(limiter):
+@pytest.mark.parametrize("limiter", ["aimd", "vegas"])
+def test_a_limiter_backs_off_when_the_proxy_reports_failures(limiter):
     refusing = [{"slots": 5, "seconds": 0.1, "backlog": 0}]
     limits = played(limiter, refusing, {"rate": 100}).actions[:, 0]
     assert limits[0] == 20 and np.median(limits[100:]) <= 10
+
+
+def test_gradient2_backs_off_when_the_proxy_reports_a_higher_latency():
+    # Ten times the latency gives its least gradient: 20 + 0.2 · (20 / 2 + 4 − 20) = 18.8.
+    policy = capbench.make_policy(
+        "gradient2", capbench.Problem(arms=1, plays=999, horizon=9, sigma=1)
+    )
+    for in_flight, latency in [(0, np.nan), *[(1, 0.1)] * 20, (20, 1.0)]:
+        policy.observe({"in_flight": [in_flight * 1.0], "latency": [latency], "failures": [0.0]})
+    assert policy.select().tolist() == [18]

@@ -94,11 +94,14 @@ def test_the_matrix_has_intervals_and_the_best_in_bold(cli):
     assert cli("leaderboard", "--matrix", "--format", "markdown").out.splitlines()[2:7] == [
         "| policy | x | y |",
         "| --- | --: | --: |",
-        "| a | **3.50 ± 1.96** | 7.00 ± 2.30† |",
-        "| b | 22.5 ± 1.96 | **6.00 ± 0** |",
+        "| a | **3.5 ± 2.0** | 7.0 ± 2.3† |",
+        "| b | 22.5 ± 2.0 | **6.0 ± 0.0** |",
         "| c | - | - |",
     ]
-    assert r"a & \textbf{3.50 " in cli("leaderboard", "--matrix", "--format", "latex").out
+    assert (
+        r"a & {\fontseries{b}\selectfont 3.5\,"
+        in cli("leaderboard", "--matrix", "--format", "latex").out
+    )
     assert cli("leaderboard", "--matrix", "--format", "json").json()[0] == {
         "policy": "a",
         "s: x": 3.5,
@@ -107,8 +110,10 @@ def test_the_matrix_has_intervals_and_the_best_in_bold(cli):
 
 
 def steps(axes):
+    """Each line's ends, and the points at which it rises."""
     lines = [line for line in axes.lines if line.get_drawstyle() == "steps-post"]
-    return [line.get_xydata().tolist() for line in lines]
+    corners = (np.r_[True, np.diff(line.get_ydata())[:-1] != 0, True] for line in lines)
+    return [line.get_xydata()[kept].tolist() for line, kept in zip(lines, corners, strict=True)]
 
 
 def test_the_profile_and_the_share_converged_by_hand():

@@ -220,7 +220,7 @@ def every_byte(folder):
 def test_an_anonymous_report_names_nobody_and_reproduces(cli, tmp_path, empty_store, monkeypatch):
     monkeypatch.setenv("LOGNAME", "qlogin")
     git = ["init -q", "config user.name Zyxa", "config user.email zyxa@lab.test"]
-    git += ["remote add origin git@forge.test:zyxlab/hidden.git", "commit -q --allow-empty -m m"]
+    git += ["remote add origin https://forge.test/zyxlab/hidden/", "commit -q --allow-empty -m m"]
     for command in git:
         subprocess.run(["git", *command.split()], check=True)
     commit = subprocess.check_output(["git", "rev-parse", "--short", "HEAD"], text=True).strip()
@@ -234,6 +234,7 @@ def test_an_anonymous_report_names_nobody_and_reproduces(cli, tmp_path, empty_st
     )
     weights = {"level": str(tmp_path / "secret folder/w.txt")}
     rows = [{"name": str(tmp_path / path), "label": "QloginUCB", "params": weights}, "fails.py"]
+    rows += [{"name": "orch", "label": "Zyxa"}, {"name": "etc-ucb", "label": "zyxlab"}]
     about = f"description: By Zyxa on {socket.gethostname()}, in zyxlab/hidden at {commit}\n"
     file = scenario(yaml.dump(rows, default_flow_style=True, width=999), about)
     cli("run", tmp_path / file, *QUICK, status=1)
@@ -256,7 +257,7 @@ def test_an_anonymous_report_names_nobody_and_reproduces(cli, tmp_path, empty_st
         cli("run", "reproduce", *QUICK, status=1)
         after = capbench.load().trials
     assert (
-        sorted(after["regret"].dropna()) == sorted(before["regret"].dropna()) and len(after) == 12
+        sorted(after["regret"].dropna()) == sorted(before["regret"].dropna()) and len(after) == 20
     )
 
     plugin("fails.py", name="Fails", top="# Copyright Zyxa")

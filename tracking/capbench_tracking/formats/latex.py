@@ -29,9 +29,14 @@ def _character(character: str) -> str:
     return rf"\ifdefined\Umathchar {character}\else{{[U+{ord(character):04X}]}}\fi{{}}"
 
 
+def _symbol(character: str) -> str:
+    command = str(_ENCODER.unicode_to_latex(character))
+    return command if command.startswith(r"\ensuremath") else _character(character)
+
+
 def _formula(text: str) -> str:
     """As it was typed, less what would end a cell or a line, or has no font."""
-    return "$" + re.sub(r"(?<!\\)[&#%]|[^ -~]", lambda found: _character(found[0]), text) + "$"
+    return "$" + re.sub(r"(?<!\\)[&#%]|[^ -~]", lambda found: _symbol(found[0]), text) + "$"
 
 
 def _plain(text: str) -> str:
@@ -103,6 +108,7 @@ def as_latex(sheets: Sequence[Sheet], caption: str | None = None) -> str:
 
     A `caption` is LaTeX, and takes the place of the title.
     """
+    caption = caption and re.sub(r"(?<!\\)%", r"\\%", caption)  # it would hide the closing brace
     lines, labels = [r"% Needs \usepackage{booktabs}."], list[str]()
     for place, sheet in enumerate(sheets):
         parts = sheet.parts or [sheet.header]

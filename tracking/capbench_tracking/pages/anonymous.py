@@ -36,7 +36,9 @@ def _of_git() -> Iterator[str]:
         for line in said.decode(errors="replace").splitlines():
             key, _, value = line.partition(" ")
             yield value
-            if key.startswith("remote.") and (path := re.search(r"[\w.-]+/[\w.-]+$", value)):
+            if key.startswith("remote.") and (
+                path := re.search(r"[\w.-]+/[\w.-]+$", value.rstrip("/"))
+            ):
                 yield from (path[0].removesuffix(".git"), path[0].partition("/")[0])
             elif key == "user.name":
                 yield from (part for part in value.split() if len(part) > 2)
@@ -87,7 +89,8 @@ class Disguise:
         return self._words.sub(lambda word: self._owner(word[0]), value)
 
     def _owner(self, name: str) -> str:
-        return self._owners.get(name.casefold(), "anonymous")
+        """Each word has a stand-in of its own, so that two labels never become one."""
+        return self._owners.setdefault(name.casefold(), f"name {len(self._owners) + 1}")
 
     def _fields(self, record: Any, *names: str) -> Any:
         return replace(record, **{name: self.text(getattr(record, name)) for name in names})
