@@ -43,8 +43,8 @@ def current():
 
 
 def released():
-    from capbench.execution.tasks import Outcome
-    from capbench.simulation.trial import tables_of
+    from capbench.backends.work import Outcome
+    from capbench.runs.targets import tables_of
 
     def outcome(seed):
         rounds = {"round": np.arange(256), "regret": RNG.random(256)}

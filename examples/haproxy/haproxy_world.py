@@ -40,7 +40,7 @@ defaults
     timeout queue {timeout}
 frontend users
     bind fd@{listener}
-    log-format "%s %ST %Tw %Ta"
+    log-format "request %s %ST %Tw %Ta"
     default_backend servers
 backend servers
     balance leastconn
@@ -82,7 +82,9 @@ class Proxy(asyncio.DatagramProtocol):
         raise RuntimeError("HAProxy did not start. Is it installed?")
 
     def datagram_received(self, data, address):
-        self.log.append(data.decode().split())
+        kind, *fields = data.decode().split()
+        if kind == "request":  # and not, say, a server that has gone down
+            self.log.append(fields)
 
     async def ask(self, command):
         reader, writer = await asyncio.open_unix_connection(f"{self.folder}/admin")

@@ -164,6 +164,9 @@ def test_the_example_plays_behind_haproxy(cli, store):
         assert (step.info["in_flight"] <= [2, 0, 5]).all() and step.info["healthy"].all()
         assert (step.reward > 0).tolist() == [True, False, True]
         assert (step.info["failures"] > 0).tolist() == [False, False, True]
+    death = {"changes": [{"at": 1, "server": 1, "speed": 0}], "health_check": 0.05}
+    last = reports({**live, "params": live["params"] | death}, [2, 2, 0], 3)[-1]
+    assert (last.info["healthy"].tolist(), last.reward[1]) == ([1, 0, 1], 0)
     assert not [each for each in psutil.Process().children(True) if each.name() == "haproxy"]
     cli("run", "lab/live.yaml", "--set", "horizon=2", "--set", "environment.interval=0.5", *QUICK)
     assert (capbench.load().trials["value"] > 0).tolist() == [True] * 3
