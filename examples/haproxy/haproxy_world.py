@@ -155,7 +155,8 @@ class Server:
         if size is not None:
             heapq.heappush(self.serving, (self.work + size, id(done), done))
         while self.serving and (self.serving[0][0] <= self.work + 1e-9 or not self.speed):
-            heapq.heappop(self.serving)[-1].set_result(None)
+            with suppress(asyncio.InvalidStateError):  # it was cancelled, as the trial ended
+                heapq.heappop(self.serving)[-1].set_result(None)
         if self.timer:
             self.timer.cancel()
         if count := len(self.serving):

@@ -23,7 +23,7 @@ import numpy as np
 from filelock import FileLock
 from llvmlite import ir
 from numba import extending
-from numba.core import cgutils, serialize, types
+from numba.core import cgutils, imputils, serialize, types
 from numba.core.bytecode import FunctionIdentity
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler, CompileResult
@@ -183,9 +183,21 @@ class _Part(JITCodeLibrary):
         return 0
 
 
+def _call_by_name(builder: Any, name: str, signature: Any, arguments: Any) -> Any:
+    """A recursive call. Numba would look the function up at run time, where a part has no code."""
+    context, kinds = cpu_target.target_context, (signature.return_type, signature.args)
+    form = context.call_conv.get_function_type(*kinds)
+    function = cgutils.get_or_insert_function(builder.module, form, name)
+    status, result = context.call_conv.call_function(builder, function, *kinds, arguments)
+    with cgutils.if_unlikely(builder, status.is_error):
+        context.call_conv.return_status_propagate(builder, status)
+    return imputils.fix_returning_optional(context, builder, signature, status, result)
+
+
 class _PartCompiler(Compiler):
     def __init__(self, *arguments: Any) -> None:
         cast(Any, Compiler).__init__(self, *arguments)
+        self.state.targetctx = self.state.targetctx.subtarget(call_unresolved=_call_by_name)
         self.state.library = cast(Any, _Part)(self.state.targetctx.codegen(), "part")
 
 

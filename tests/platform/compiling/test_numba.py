@@ -10,6 +10,7 @@ from numba.core.cpu import CPUTargetOptions
 
 import capbench
 from capbench.compiling.jit import numba_options
+from commands import write
 
 
 def machine_code(**changes):
@@ -87,3 +88,36 @@ def test_a_state_arrives_whole_and_its_generator_is_numpys(bits):
             13 + 2 + 1 + 4,
         ]
     assert own.random() == other.random()
+
+
+RECURSIVE = """
+import numpy as np
+import capbench
+from capbench_policies.fixed import State, update
+
+@capbench.jit
+def factorial(n):
+    return 1 if n < 2 else n * factorial(n - 1)
+@capbench.jit
+def is_even(n):
+    return True if n == 0 else is_odd(n - 1)
+@capbench.jit
+def is_odd(n):
+    return False if n == 0 else is_even(n - 1)
+@capbench.jit
+def select(state, action):
+    action[0] = factorial(state.allocation[0]) + is_even(state.allocation[0])
+
+class Recursive(capbench.CompiledPolicy):
+    kernels = capbench.Kernels(select=select, update=update)
+
+    def __init__(self, problem, rng):
+        super().__init__(problem, rng)
+        self.state = State(np.array([4]))
+"""
+
+
+def test_functions_may_call_themselves_and_each_other():
+    problem = capbench.Problem(arms=1, plays=99, horizon=1, sigma=1)
+    policy = capbench.make_policy(str(write("recursive.py", RECURSIVE)), problem)
+    assert policy.select().tolist() == [24 + 1]
