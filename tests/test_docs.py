@@ -38,6 +38,8 @@ def test_the_examples_run(page, cli, store, monkeypatch):
             Path(name[1]).write_text(text)
             if language == "yaml":
                 cli("validate", name[1])
+            elif "grouped" in text:
+                continue  # its page checks it, in its own world
             elif "rng, horizon" not in text and "(trace" not in text:
                 cli("check-policy", name[1])
             elif "(trace" not in text:  # a metric is checked by the scenario that names it

@@ -156,7 +156,7 @@ if "PASSING" in os.environ:
 """
 KILLED_AMONG_TRIAL_RUNS = """
 def count(event, arguments, seen=[]):
-    if event == "open" and str(arguments[0]).endswith("arms.csv") and "w" in str(arguments[1]):
+    if event == "os.rename" and str(arguments[1]).endswith("arms.csv"):
         seen.append(1)
         if len(seen) == 8:
             os.kill(os.getpid(), 9)

@@ -218,8 +218,9 @@ def every_byte(folder):
 
 @pytest.mark.slow
 def test_an_anonymous_report_names_nobody_and_reproduces(cli, tmp_path, empty_store, monkeypatch):
-    monkeypatch.setenv("LOGNAME", "qlogin")
-    git = ["init -q", "config user.name Zyxa", "config user.email zyxa@lab.test"]
+    monkeypatch.setenv("LOGNAME", "qloginxy")
+    monkeypatch.setenv("CAPBENCH_OWNER", "tester-of-it")
+    git = ["init -q", "config user.name Zyxavier", "config user.email zyxavier@lab.test"]
     git += ["remote add origin https://forge.test/zyxlab/hidden/", "commit -q --allow-empty -m m"]
     for command in git:
         subprocess.run(["git", *command.split()], check=True)
@@ -233,17 +234,31 @@ def test_an_anonymous_report_names_nobody_and_reproduces(cli, tmp_path, empty_st
         select="import getpass; open(f'{os.getcwd()}/{getpass.getuser()}')",
     )
     weights = {"level": str(tmp_path / "secret folder/w.txt")}
-    rows = [{"name": str(tmp_path / path), "label": "QloginUCB", "params": weights}, "fails.py"]
-    rows += [{"name": "orch", "label": "Zyxa"}, {"name": "etc-ucb", "label": "zyxlab"}]
-    about = f"description: By Zyxa on {socket.gethostname()}, in zyxlab/hidden at {commit}\n"
+    rows = [{"name": str(tmp_path / path), "label": "QloginxyUCB", "params": weights}, "fails.py"]
+    rows += [{"name": "orch", "label": "Zyxavier"}, {"name": "etc-ucb", "label": "zyxlab"}]
+    about = f"description: By Zyxavier on {socket.gethostname()}, in zyxlab/hidden at {commit}\n"
     file = scenario(yaml.dump(rows, default_flow_style=True, width=999), about)
     cli("run", tmp_path / file, *QUICK, status=1)
     monkeypatch.setenv("CAPBENCH_OWNER", "colleague")
-    cli("run", file, "--only", "--policy", "uniform as QloginUCB", *QUICK)
+    cli("run", file, "--only", "--policy", "uniform as QloginxyUCB", *QUICK)
     before = capbench.load().trials
 
-    secrets = [getpass.getuser(), "tester", "colleague", "zyxa", "zyxlab", commit, "secret folder"]
-    secrets += [socket.gethostname(), str(tmp_path.parent), str(Path.home()), str(ROOT)]
+    secrets = [
+        getpass.getuser(),
+        "tester-of-it",
+        "colleague",
+        "zyxavier",
+        "zyxlab",
+        commit,
+        "secret folder",
+    ]
+    host = socket.gethostname()  # a short one would turn up in the pictures by chance
+    secrets += [
+        host if len(host) > 7 else f"on {host}, ",
+        str(tmp_path.parent),
+        str(Path.home()),
+        str(ROOT),
+    ]
     secrets = {word.lower().encode() for word in secrets} - {b"localhost"}
     cli("report", "-o", "out")
     assert len({word for word in secrets if word in every_byte("out")}) >= 8
@@ -260,7 +275,7 @@ def test_an_anonymous_report_names_nobody_and_reproduces(cli, tmp_path, empty_st
         sorted(after["regret"].dropna()) == sorted(before["regret"].dropna()) and len(after) == 20
     )
 
-    plugin("fails.py", name="Fails", top="# Copyright Zyxa")
+    plugin("fails.py", name="Fails", top="# Copyright Zyxavier")
     cli("run", file, *QUICK)
     said = cli("report", "--anonymous", "-o", "out").err
-    assert "source/fails.py:4 still holds 'Zyxa'" in said
+    assert "source/fails.py:4 still holds 'Zyxavier'" in said
