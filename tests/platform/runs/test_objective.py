@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 import capbench
+import made_up
 from commands import QUICK, all_runs, mlflow_client, plugin, write
 
 pytestmark = pytest.mark.usefixtures("store")
@@ -127,3 +128,11 @@ def test_the_parameters_of_a_wrapped_policy_are_searched(cli):
     cli(*TUNE)
     ((_, params),) = winners()
     assert params == {"every": 5, "policy": {"name": "mine.py:Mine", "params": {"level": 2}}}
+
+
+def test_a_page_of_several_objectives_names_none_for_all(cli, store):
+    made_up.put({"x": {"a": [1] * 4}}, scenario="by-regret")
+    made_up.put({"x": {"a": [{"value": 1.0}] * 4}}, scenario="by-value")
+    for scenarios, named in [([], False), (["by-value"], True)]:
+        page = Path(cli("report", *scenarios).out.strip()).read_text()
+        assert ("Ranked by" in page) == named

@@ -171,7 +171,7 @@ def _page(boards: Sequence[Board], **values: Any) -> str:
         for ending in ("css", "js")
     )
     settings = [setting for board in boards for setting in board.settings]
-    measure = settings[0].measure if settings else None
+    ranked_by = {f"Ranked by {s.measure.title}: {s.measure.direction}." for s in settings}
     stats = [standing.stats for setting in settings for standing in standings(setting)]
     return (
         _templates()
@@ -181,7 +181,7 @@ def _page(boards: Sequence[Board], **values: Any) -> str:
             style=style,
             script=script,
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-            ranked_by=f"Ranked by {measure.title}: {measure.direction}." if measure else "",
+            ranked_by=ranked_by.pop() if len(ranked_by) == 1 else "",  # else each table says
             measures=[m for m in HEADED if any(row[m.column] is not None for row in stats)],
             metrics={metric.column: metric for s in settings for metric in s.metrics}.values(),
             **values,
