@@ -106,6 +106,11 @@ def _world(
     return {"servers": servers, "sizes": sizes, "interval": interval, "latency_target": target}
 
 
+def _horizon(load: Params, peak: float, interval: float, least: int) -> int:
+    """The rounds in which the servers answer `_REQUESTS`."""
+    return math.ceil(max(_REQUESTS / min(load.get("rate", peak), peak) / interval, least))
+
+
 def advise(
     arms: Sequence[Arm], test: LoadTest, choices: Choices, load: Params, changed: Params
 ) -> Advice:
@@ -116,7 +121,7 @@ def advise(
     target, by_name = params["latency_target"], {arm.name: arm for arm in arms}
     arms = [by_name[name] for name in params["servers"]]
     peak = sum(max(server["curve"].values()) for server in params["servers"].values())
-    if not any(within_target(params, 1)):
+    if not any(able := within_target(params, 1)):
         least = min(
             1 / next(iter(s["curve"].values())) * next(iter(s["curve"]))
             for s in params["servers"].values()
@@ -128,8 +133,7 @@ def advise(
         raise InputError(f"a target of {target:g} s is too long to simulate. Is its unit right?")
 
     def goodput(limits: Limits, timeout: float, load: Params) -> float:
-        rate = min(load.get("rate", peak), peak)
-        horizon = math.ceil(max(_REQUESTS / rate / params["interval"], _ROUNDS / 10))
+        horizon = _horizon(load, peak, params["interval"], _ROUNDS // 10)
         trial = played({**params, "load": load, "queue_timeout": timeout}, limits, horizon, 10**9)
         return float(trial.measures["value"]) / horizon
 
@@ -140,7 +144,7 @@ def advise(
     timeouts = [max(rounded(share * target, 1), 0.001) for share in _TIMEOUTS]
     timeouts = [changed["queue_timeout"]] if "queue_timeout" in changed else timeouts
     most = [min(arm.most, max(arm.curve), CONNECTIONS) for arm in arms]  # never beyond the test
-    most = [n if is_able else 0 for n, is_able in zip(most, within_target(params, 1), strict=True)]
+    most = [n if is_able else 0 for n, is_able in zip(most, able, strict=True)]
     starts = [within_target(params, share) for share in (0.3, 0.45, 0.6, 0.75, 0.9, 1)]
     starts = [tuple(map(min, start, most)) for start in starts]
     # The longest timeout that costs under 1%, since a request that waits has not yet failed.
@@ -160,9 +164,7 @@ def _summary(params: Params, limits: Limits, peak: float, warnings: list[str]) -
     ((kind, amount),) = params["load"].items()
     load = f"{amount:g} requests a second" if kind == "rate" else f"{amount:,} users"
     rows, goodputs = [("", "goodput", "mean latency", "p99", "failed")], []
-    horizon = math.ceil(
-        max(_REQUESTS / min(peak, params["load"].get("rate", peak)) / params["interval"], _ROUNDS)
-    )
+    horizon = _horizon(params["load"], peak, params["interval"], _ROUNDS)
     for name, own in (("least connections alone", None), ("with these limits", limits)):
         trials = [played(params, own, horizon, seed).measures for seed in range(5)]
         goodputs.append(fmean(trial["value"] for trial in trials) / horizon)

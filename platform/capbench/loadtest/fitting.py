@@ -54,7 +54,7 @@ def within(curve: Curve, latency: Curve, target: float) -> dict[int, float]:
     """The curve with a cliff wherever its latency crosses the target."""
     edges = [n + step for n in crossings(latency, target) for step in (0, 1)]
     return {
-        n: float(f"{reward_at(curve, n):.12g}") if meets(latency, target, n) else 0.0
+        n: rounded(reward_at(curve, n), 12) if meets(latency, target, n) else 0.0
         for n in sorted({*curve, *edges})
     }
 

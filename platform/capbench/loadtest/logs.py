@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ def locust_rows(table: Table, choices: Choices) -> Table:
     is_total = table.text("Name") == "Aggregated"
     cells = table.cells.assign(**{"is recent": float(not is_total.all())})
     is_picked = "name" in map(key, choices.filters)
-    return Table(table.path, table.sheet, table.delimiter, cells).rows(is_total | is_picked)
+    return replace(table, cells=cells).rows(is_total | is_picked)
 
 
 def locust(table: Table, choices: Choices) -> Windows:

@@ -17,7 +17,7 @@ _MODULE = re.compile(r"(?P<module>[\w.]+):(?P<qualname>[\w.]+)")
 
 
 def canonical(name: str) -> str:
-    """StoredEntry points match whatever their letter case, and with `_` for `-`."""
+    """Entry points match whatever their letter case, and with `_` for `-`."""
     return name.strip().lower().replace("_", "-")
 
 

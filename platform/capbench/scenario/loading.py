@@ -64,7 +64,7 @@ class Scenario:
 
     def policies_on(self, setting: Setting) -> list[PolicyEntry]:
         """Those that play a setting: each version once, however many labels it has."""
-        playing = (p for p in self.policies if setting.name in (p.settings or [setting.name]))
+        playing = (p for p in self.policies if p.plays(setting.name))
         return list({policy.version: policy for policy in playing}.values())
 
     @property

@@ -68,6 +68,9 @@ class PolicyEntry:
     def code(self) -> Code:
         return self.plugin.code
 
+    def plays(self, setting: str) -> bool:
+        return not self.settings or setting in self.settings
+
 
 def _look(keys: PolicyKeys, label: str, swept: Mapping[str, Any], names: Names) -> dict[str, Any]:
     """`label` is without the swept parameters, whose `names` for print go into the row's."""

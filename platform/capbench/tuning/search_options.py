@@ -46,7 +46,7 @@ class SearchOptions:
 
     def groups(self, scenario: Scenario, policy: PolicyEntry) -> dict[str, list[Setting]]:
         """The settings of each of a policy's searches, by the search's name."""
-        own = [s for s in scenario.settings if s.name in (policy.settings or [s.name])]
+        own = [s for s in scenario.settings if policy.plays(s.name)]
         if not (self.per_setting or policy.settings):
             return {policy.label: own}
         groups = [[setting] for setting in own] if self.per_setting else [own]
