@@ -13,18 +13,8 @@ from browsing import LAPTOP, board_table, browsing, described, listed
 from commands import QUICK, ROOT, Program, draw_of, mlflow_client, plugin, scenario, until
 from proxy import proxy
 from ray_cluster import free_port
-from tracking_server import TrackingServer
 
 pytestmark = pytest.mark.slow
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory, empty_store):
-    server = TrackingServer(tmp_path_factory.mktemp("server"), empty_store)
-    server.start()
-    server.wait()
-    yield server
-    server.kill()
 
 
 @pytest.fixture

@@ -13,19 +13,9 @@ from capbench_tracking.store.connection import Connection
 from capbench_tracking.store.location import Location
 from commands import QUICK, all_runs, mlflow_client, scenario, write
 from proxy import LOST, proxy
-from tracking_server import TrackingServer
 
 pytestmark = pytest.mark.slow
 JSON_500 = (500, b'{"error_code": "INTERNAL_ERROR", "message": "a bad moment"}')
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory, empty_store):
-    server = TrackingServer(tmp_path_factory.mktemp("server"), empty_store)
-    server.start()
-    server.wait()
-    yield server
-    server.kill()
 
 
 @pytest.fixture(autouse=True)

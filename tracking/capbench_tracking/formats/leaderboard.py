@@ -1,7 +1,6 @@
 """One setting's leaderboard as a sheet."""
 
 import itertools
-import json
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -16,6 +15,7 @@ from capbench_tracking.formats.sheets import (
     duration,
     interval,
     number,
+    parameter_list,
     percent,
     round_or_later,
     seeds_counted,
@@ -112,13 +112,7 @@ def _cells(board: SettingBoard, standing: Standing, formats: Formats) -> dict[st
 
 def tuned_notes(rows: Iterable[Row]) -> list[str]:
     """The values that each tuned row runs with. Each note begins with the row's title."""
-    values = {
-        row.title: ", ".join(
-            f"{name}={value if isinstance(value, str) else json.dumps(value)}"
-            for name, value in row.policy.tuned_values.items()
-        )
-        for row in rows
-    }
+    values = {row.title: parameter_list(row.policy.tuned_values) for row in rows}
     return [f"{title} runs with {own}." for title, own in values.items() if own]
 
 

@@ -1,5 +1,6 @@
 """A table as cells of text, and how numbers are written in those."""
 
+import json
 import math
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -44,6 +45,11 @@ def printable(text: str) -> str:
         repr(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cs") and c not in "\n\t" else c
         for c in text
     )
+
+
+def parameter_list(values: Mapping[str, Any]) -> str:
+    """As in `c=0.5, rule=greedy`."""
+    return ", ".join(f"{k}={v if isinstance(v, str) else json.dumps(v)}" for k, v in values.items())
 
 
 def number(value: Any, longest: float = 1e9) -> str:

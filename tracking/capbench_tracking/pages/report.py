@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -21,7 +20,7 @@ from capbench_tracking.boards.overall import overall
 from capbench_tracking.boards.standings import standings
 from capbench_tracking.formats.leaderboard import setting_sheet
 from capbench_tracking.formats.print_names import row_names
-from capbench_tracking.formats.sheets import Sheet, number, printable
+from capbench_tracking.formats.sheets import Sheet, number, parameter_list, printable
 from capbench_tracking.formats.summaries import overall_sheet, scenario_sheet
 from capbench_tracking.measures import HEADED
 from capbench_tracking.pages.descriptions import run_route
@@ -94,10 +93,8 @@ def _policies(board: Board) -> Sheet:
             "policy": row.title,
             **({"in figures": names.get(row.title, row.title)} if names else {}),
             "what it is": row.policy.summary or row.policy.name,
-            "parameters": ", ".join(
-                f"{key}={value if isinstance(value, str) else json.dumps(value)}"
-                for key, value in row.policy.params.items()
-                if value is not None
+            "parameters": parameter_list(
+                {key: value for key, value in row.policy.params.items() if value is not None}
             ),
             "owner": row.owner,
             "version": row.policy.version,
