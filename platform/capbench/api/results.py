@@ -1,6 +1,6 @@
 """Stored results in Python."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +11,7 @@ import pandas as pd
 from capbench.common import limits
 from capbench.common.values import whole
 from capbench.errors import InputError, nearest
-from capbench.parsing.notation import parse_seeds
+from capbench.parsing.notation import GivenSeeds, parse_seeds
 from capbench.runs.progress import Reporter
 from capbench.scenario import catalog
 from capbench.scenario.loading import name_of
@@ -28,8 +28,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from capbench.runs.sharing.replay import Replay
-
-Seeds = int | str | Iterable[int]
 
 
 class Results:
@@ -179,7 +177,7 @@ def load(
     scenario: str | Path | None = None,
     *,
     policies: str | Sequence[str] = (),
-    seeds: Seeds | None = None,
+    seeds: GivenSeeds | None = None,
     all: bool = False,
     latest: bool = False,
     metric: str | None = None,

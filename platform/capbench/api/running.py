@@ -1,6 +1,6 @@
 """`capbench.run` and `capbench.tune`."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import fields
 from pathlib import Path
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import capbench
 from capbench.contracts.policy import Policy
 from capbench.errors import InputError, called_from_python
-from capbench.parsing.notation import parse_seeds
+from capbench.parsing.notation import GivenSeeds, parse_seeds
 from capbench.plugins.versions.surroundings import remembering
 from capbench.runs.options import Options, open_backend
 from capbench.scenario.loading import Overrides, Scenario, load_all
@@ -20,7 +20,6 @@ from capbench_tracking.store.location import Location
 if TYPE_CHECKING:
     from capbench.runs.runner import Finished, Show
 
-Seeds = int | str | Iterable[int]
 Given = str | Path | Mapping[str, Any]
 Named = str | Path | type[Policy] | Mapping[str, Any]
 
@@ -69,7 +68,7 @@ def run(
     *,
     policies: Named | Sequence[Named] = (),
     only: bool = False,
-    seeds: Seeds | None = None,
+    seeds: GivenSeeds | None = None,
     set: Mapping[str, Any] | Sequence[str] | None = None,
     backend: Literal["ray", "local"] = "ray",
     address: str | None = None,
@@ -124,13 +123,13 @@ def tune(
     scenario: Given,
     *,
     budget: int = search_options.BUDGET,
-    tuning_seeds: Seeds = search_options.SEEDS,
+    tuning_seeds: GivenSeeds = search_options.SEEDS,
     output: str | Path | None = None,
     metric: str | None = None,
     per_setting: bool = False,
     policies: Named | Sequence[Named] = (),
     only: bool = False,
-    seeds: Seeds | None = None,
+    seeds: GivenSeeds | None = None,
     set: Mapping[str, Any] | Sequence[str] | None = None,
     backend: Literal["ray", "local"] = "ray",
     address: str | None = None,

@@ -4,6 +4,7 @@ import copy
 import random
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -102,8 +103,9 @@ class _RecordingPolicy(Policy):
         return self._policy.diagnostics()
 
 
-def _recorded(make: Maker, corner: Corner, seed: int, seen: list[_RecordingPolicy]) -> None:
-    """Play a trial, and add its policy to `seen`, or each of its players."""
+def _recorded(make: Maker, corner: Corner, seed: int) -> list[_RecordingPolicy]:
+    """Play a trial. Gives its policy, or each of its players."""
+    seen: list[_RecordingPolicy] = []
 
     def recording(problem: Problem, rng: np.random.Generator) -> Policy:
         seen.append(_RecordingPolicy(make(problem, rng), problem))
@@ -112,6 +114,7 @@ def _recorded(make: Maker, corner: Corner, seed: int, seen: list[_RecordingPolic
     recording.func = getattr(make, "func", None)  # type: ignore[attr-defined]
     with running(Mode.CHECKED):
         run_trial(recording, corner.worlds, corner.horizon, seed, rounds=_MOST_ROUNDS)
+    return seen
 
 
 def _broken_promise(seen: _RecordingPolicy) -> str | None:
@@ -161,53 +164,72 @@ def _corners(params: Mapping[str, Any]) -> Iterator[Corner]:
         )
 
 
-def _examined(
-    policy: type[Policy], params: Mapping[str, Any], corners: list[Corner]
-) -> list[Finding]:
+@dataclass
+class _Result:
+    """What came of one corner. `timing` has its arms and the seconds of a round, if it played."""
+
+    faults: dict[str, str | None] = field(default_factory=dict)
+    timing: tuple[int, float] | None = None
+    declined: str = ""
+
+
+def _result(policy: type[Policy], params: Mapping[str, Any], corner: Corner) -> _Result:
+    problems: list[Problem] = []
+
     def make(problem: Problem, rng: np.random.Generator) -> Policy:
         problems.append(problem)
         made: Policy = maker(POLICY, policy, copy.deepcopy(params))(problem, rng)
         return made
 
     make.func = policy  # type: ignore[attr-defined]
-    seconds, faults, why = {}, dict[str, str](), ""
-    for corner in corners:
-        np.random.random(), random.random()  # away from any state that seeding would restore
-        state, found, problems = global_random_state(), {}, list[Problem]()
-        try:
-            first, again, other, last = trials = [list[_RecordingPolicy]() for _ in range(4)]
-            for seed, seen in zip((0, 0, 1, 0), trials, strict=True):
-                _recorded(make, corner, seed, seen)
-            found["seed"] = _other_randomness([first, again, last], state)
-            found["bounds"] = next(filter(None, map(_malformed_bounds, first + other)), None)
-            found["settled"] = next(filter(None, map(_broken_promise, first + other)), None)
-            rounds = len(first[0].actions)
-            took = 0 if found["bounds"] else run_trial(make, *corner[1:], 0, rounds=rounds).seconds
-            seconds[corner.name] = problems[0].arms, took / rounds
-        except NotApplicable as reason:
-            why = str(reason)
-        except (Exception, SystemExit) as error:
-            found["actions"] = (
-                f"{described(error, policy)}\nMake it play this case, or raise "
-                "capbench.NotApplicable in the constructor to skip such problems"
-            )
-        where = f"with {corner.name}" + "".join(f" ({problem})" for problem in problems[:1])
-        faults = {check: f"{where}, {fault}" for check, fault in found.items() if fault} | faults
-    if not seconds:
+    # Away from any state that seeding would restore.
+    np.random.random()
+    random.random()
+    state, result = global_random_state(), _Result()
+    faults = result.faults
+    try:
+        first, again, other, last = (_recorded(make, corner, seed) for seed in (0, 0, 1, 0))
+        faults["seed"] = _other_randomness([first, again, last], state)
+        faults["bounds"] = next(filter(None, map(_malformed_bounds, first + other)), None)
+        faults["settled"] = next(filter(None, map(_broken_promise, first + other)), None)
+        rounds, seconds = len(first[0].actions), 0.0
+        if not faults["bounds"]:
+            seconds = run_trial(make, corner.worlds, corner.horizon, 0, rounds=rounds).seconds
+        result.timing = problems[0].arms, seconds / rounds
+    except NotApplicable as reason:
+        result.declined = str(reason)
+    except (Exception, SystemExit) as error:
+        faults["actions"] = (
+            f"{described(error, policy)}\nMake it play this case, or raise "
+            "capbench.NotApplicable in the constructor to skip such problems"
+        )
+    where = f"with {corner.name} ({problems[0]})" if problems else f"with {corner.name}"
+    result.faults = {check: f"{where}, {fault}" for check, fault in faults.items() if fault}
+    return result
+
+
+def _examined(
+    policy: type[Policy], params: Mapping[str, Any], corners: list[Corner]
+) -> list[Finding]:
+    results = [_result(policy, params, corner) for corner in corners]
+    # Of each check, the fault on the first corner that has one.
+    faults = {check: text for each in results[::-1] for check, text in each.faults.items() if text}
+    timings = [each.timing for each in results if each.timing]
+    if not timings:
         declined = (
-            f"it declined every instance ({why}). Raise NotApplicable only where it cannot play, "
-            "or name its own world with --environment or --scenario"
+            f"it declined every instance ({results[-1].declined}). Raise NotApplicable only where "
+            "it cannot play, or name its own world with --environment or --scenario"
         )
         return [Finding("actions", False, faults.get("actions", declined))]
-    arms, each = max(seconds.values(), key=lambda timed: timed[0])
-    rest = ", and it declines the rest" if len(seconds) < len(corners) else ""
+    arms, seconds = max(timings, key=lambda timing: timing[0])
+    rest = ", and it declines the rest" if len(timings) < len(corners) else ""
     kind = "corner instances" if corners[0] is CORNERS[0] else "settings"
     passes = {
-        "actions": f"legal on {len(seconds)} of {len(corners)} {kind}{rest}",
+        "actions": f"legal on {len(timings)} of {len(corners)} {kind}{rest}",
         "seed": "the same seed gives the same actions",
         "bounds": "well formed wherever it reports any",
         "settled": "its action never changed once it was settled",
-        "time": f"{each * 1e6:,.1f} µs a round with K = {arms}",
+        "time": f"{seconds * 1e6:,.1f} µs a round with K = {arms}",
     }
     return [Finding(name, name not in faults, faults.get(name, ok)) for name, ok in passes.items()]
 

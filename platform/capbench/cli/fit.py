@@ -70,7 +70,7 @@ def fit(
     force: bool = Option(False, "--force", help="Replace the scenario and its plot."),
 ) -> None:
     """Find a proxy's limits, or the best split of users, from a load test."""
-    from capbench.loadtest.advice import haproxy_lines
+    from capbench.loadtest.advice_files import haproxy_lines
     from capbench.loadtest.choices import Choices
     from capbench.loadtest.conversion import convert
 
@@ -82,7 +82,7 @@ def fit(
     choices = Choices(**{name: value for name, value in vars(flags).items() if value is not None})
     paths, output = [file.expanduser() for file in files], output and output.expanduser()
     done = convert(paths, output, choices, load=load, model=model, overrides=set or (), force=force)
-    for sentence in done.taken:
+    for sentence in done.descriptions:
         typer.echo(sentence, err=True)
     typer.echo(done.summary, err=bool(emit))
     if emit and done.advice:

@@ -33,6 +33,7 @@ from numba.core.registry import CPUDispatcher, cpu_target
 from capbench.common.folders import cache_folder
 from capbench.compiling.identity import Identities
 from capbench.compiling.jit import BUILD, PACK, SIZE, Build, Jitted, numba_options
+from capbench_tracking.drafts import draft_of
 
 intrinsic: Callable[[Any], Any] = extending.intrinsic
 _PATIENCE = 120  # seconds to wait for another process, which may be stopped
@@ -56,12 +57,12 @@ def _generator(context: Any, builder: Any, kind: Any, given: Any) -> Any:
     )
     inner = cgutils.create_struct_proxy(types.NumPyRandomBitGeneratorType("bit_generator"))
     native = inner(context, builder)
-    for place, name in enumerate(
-        ("state", "fnptr_next_uint64", "fnptr_next_uint32", "fnptr_next_double")
-    ):
+    fields = "state", "fnptr_next_uint64", "fnptr_next_uint32", "fnptr_next_double"
+    for place, name in enumerate(fields):
         setattr(native, name, builder.load(builder.gep(table, [word(place)])))
     native.state_address, native.parent = native.state, bits
-    api.decref(capsule), api.decref(bits)
+    api.decref(capsule)
+    api.decref(bits)
     whole = cgutils.create_struct_proxy(kind)(context, builder)
     whole.bit_generator, whole.parent = native._getvalue(), given
     return whole._getvalue()
@@ -128,21 +129,25 @@ def _native(entry: Jitted, kind: Any) -> Callable[[int, int, int], int]:
     return native
 
 
+def _called(context: Any, builder: Any, function: Any, signature: Any, arguments: Any) -> Any:
+    """The result of a call to compiled code. What that raises passes through."""
+    status, result = context.call_conv.call_function(
+        builder, function, signature.return_type, signature.args, arguments
+    )
+    with cgutils.if_unlikely(builder, status.is_error):
+        context.call_conv.return_status_propagate(builder, status)
+    return imputils.fix_returning_optional(context, builder, signature, status, result)
+
+
 @intrinsic
 def call(typing: Any, address: Any, block: Any, task: Any) -> Any:
-    """In compiled code, run a task of another entry point. What it raises passes through."""
+    """In compiled code, run a task of another entry point."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        convention = context.call_conv
-        form = convention.get_function_type(types.intp, _SIGNATURE)
+        form = context.call_conv.get_function_type(types.intp, _SIGNATURE)
         function = builder.inttoptr(values[0], form.as_pointer())
         arguments = [values[1], values[2], values[2].type(0)]
-        status, result = convention.call_function(
-            builder, function, types.intp, _SIGNATURE, arguments
-        )
-        with cgutils.if_unlikely(builder, status.is_error):
-            convention.return_status_propagate(builder, status)
-        return result
+        return _called(context, builder, function, types.intp(*_SIGNATURE), arguments)
 
     return types.intp(*_SIGNATURE), build
 
@@ -185,13 +190,10 @@ class _Part(JITCodeLibrary):
 
 def _call_by_name(builder: Any, name: str, signature: Any, arguments: Any) -> Any:
     """A recursive call. Numba would look the function up at run time, where a part has no code."""
-    context, kinds = cpu_target.target_context, (signature.return_type, signature.args)
-    form = context.call_conv.get_function_type(*kinds)
+    context = cpu_target.target_context
+    form = context.call_conv.get_function_type(signature.return_type, signature.args)
     function = cgutils.get_or_insert_function(builder.module, form, name)
-    status, result = context.call_conv.call_function(builder, function, *kinds, arguments)
-    with cgutils.if_unlikely(builder, status.is_error):
-        context.call_conv.return_status_propagate(builder, status)
-    return imputils.fix_returning_optional(context, builder, signature, status, result)
+    return _called(context, builder, function, signature, arguments)
 
 
 class _PartCompiler(Compiler):
@@ -238,15 +240,11 @@ def _save(result: Any, path: Path) -> None:
     """Code that has an address of this process in it is not saved, nor any on a full disk."""
     if result.library.has_dynamic_globals:
         return
-    draft = path.with_name(f".{os.urandom(6).hex()}")
-    try:
+    with suppress(OSError, pickle.PicklingError):
         content = serialize.dumps(result._reduce())
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_bytes(hashlib.sha256(content).digest() + content)
-        draft.replace(path)
-    except (OSError, pickle.PicklingError):
-        with suppress(OSError):
-            draft.unlink()
+        with draft_of(path) as draft:
+            draft.write_bytes(hashlib.sha256(content).digest() + content)
 
 
 def _compiled_once(entry: Jitted, example: tuple[Any, ...], build: Build, path: Path) -> Any:

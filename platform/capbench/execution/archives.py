@@ -31,6 +31,7 @@ def _extracted(members: zipfile.ZipFile, folder: str) -> str:
         path, content = Path(folder, member.filename), members.read(member)
         (path if member.is_dir() else path.parent).mkdir(parents=True, exist_ok=True)
         if not member.is_dir() and not (path.is_file() and path.read_bytes() == content):
+            # Not by `draft_of`: this module travels alone, to nodes that lack capbench.
             draft = path.with_name(f".{os.urandom(6).hex()}")
             draft.write_bytes(content)
             draft.replace(path)

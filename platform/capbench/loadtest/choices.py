@@ -36,10 +36,8 @@ class Choices:
             raise InputError("a column's name cannot be empty")
         if (self.start_column is None) != (self.duration_column is None):
             raise InputError("give both --start-column and --duration-column, or neither")
-        for flag, value in (
-            ("latency-target", self.latency_target),
-            ("request-size", self.request_size),
-        ):
+        amounts = {"latency-target": self.latency_target, "request-size": self.request_size}
+        for flag, value in amounts.items():
             if value is not None and not 0 < value < float("inf"):
                 raise InputError(f"--{flag} must be a number above 0, not {value:g}")
         if not (self.max_errors or 0) >= 0:
@@ -52,10 +50,17 @@ class Choices:
 
     @property
     def named(self) -> list[str]:
+        """All the columns that the flags name."""
         figures = self.plays_column, self.reward_column, self.latency_column, self.error_column
         others = (*figures, self.start_column, self.duration_column)
         return [*self.filters, *(name for name in others if name is not None)]
 
     @property
+    def needs_latency(self) -> bool:
+        """Whether each run must have one. With `for_queues` the simulation gives the latency."""
+        return bool(self.latency_column or (self.latency_target and not self.for_queues))
+
+    @property
     def mark(self) -> str | None:
+        """The decimal mark, if the user gives it."""
         return {"point": ".", "comma": ","}.get(self.decimal or "")

@@ -1,30 +1,31 @@
 """A load test turned into its best split or limits, and a scenario and a plot on disk."""
 
 import math
-import os
-import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from capbench.errors import InputError
-from capbench.loadtest.advice import Advice, advise, scenario_text
+from capbench.loadtest.advice import Advice, advise
+from capbench.loadtest.advice_files import scenario_text
 from capbench.loadtest.choices import Choices
-from capbench.loadtest.draft import draft_scenario
-from capbench.loadtest.fitting import MOST_ERRORS, doubts, fit_arm, noise_of
-from capbench.loadtest.measurements import read_load_test
+from capbench.loadtest.draft import Draft, draft_scenario
+from capbench.loadtest.fitting import MOST_ERRORS, Arm, doubts, fit_arm, noise_of
+from capbench.loadtest.fleet import fleet_of
+from capbench.loadtest.measurements import LoadTest, read_load_test
 from capbench.loadtest.plot import plot_fits, png_of
 from capbench.loadtest.split import fit_table, split_table
 from capbench.scenario.overrides import parse_overrides
 from capbench.tables.text import listed
+from capbench_tracking.drafts import draft_of
 from capbench_tracking.errors import check_known
 
 
 class Conversion(NamedTuple):
     """What to tell the user. `advice` is for a load of requests."""
 
-    taken: list[str]
+    descriptions: list[str]
     summary: str
     warnings: list[str]
     advice: Advice | None
@@ -41,15 +42,46 @@ def convert(
     force: bool = False,
 ) -> Conversion:
     """Read, fit and write. Bad input raises `InputError` before anything is written."""
-    plot, changes = output and plot_path(output), parse_overrides(overrides)
+    plot = output and plot_path(output)
+    changes = parse_overrides(overrides)
     if model != "curves" and (choices.latency_target or load):
         raise InputError("--latency-target needs --model curves: a capacity has no latency")
-    test = read_load_test(sources, replace(choices, for_queues=bool(load)))
+    choices = replace(choices, for_queues=bool(load))
+    test = read_load_test(sources, choices)
     target = None if load else choices.latency_target  # in a queue, each request has its own time
-    if choices.max_errors is not None and not any(test.errors.values()):
+    arms = _fitted(test, choices, target)
+    heading = _heading(test, choices, arms, target)
+    path = output or Path("fit.yaml")
+    advice = None
+    if load:
+        keys, params = _for_queues(changes)
+        advice = advise(arms, fleet_of(arms, test, choices), {"load": dict(load), **params})
+        text = scenario_text(advice, keys, heading, path)
+        summary, warnings = advice.summary, advice.warnings
+    else:
+        noise = noise_of(arms)
+        draft = draft_scenario(
+            arms, noise, model=model, overrides=changes, heading=heading, output=path
+        )
+        text = draft.text
+        has_users = any("instance.plays" in key for key in changes)
+        summary = _split_summary(arms, draft, test, target, has_users)
+        warnings = [*noise.warnings, *draft.warnings]
+        warnings += (doubt for split in draft.splits for doubt in split.doubts())
+    if output and plot:
+        picture = png_of(plot_fits(arms, test.plays_name, test.reward_name, test.latency_name))
+        save({output: text.encode(), plot: picture}, test.files, force)
+    warnings = [*test.warnings, *doubts(*arms), *warnings]
+    return Conversion(test.descriptions, summary, warnings, advice)
+
+
+def _fitted(test: LoadTest, choices: Choices, target: float | None) -> list[Arm]:
+    allowed = choices.max_errors
+    if allowed is not None and not any(test.errors.values()):
         raise InputError("--max-errors needs --error-column: the table has no errors that we know")
     # A split of users may rest on a server's successes, but a limit must not count on it.
-    allowed = MOST_ERRORS if load and choices.max_errors is None else choices.max_errors
+    if allowed is None and choices.for_queues:
+        allowed = MOST_ERRORS
     arms = [
         fit_arm(name, own, test.latencies[name], target, test.errors[name], allowed)
         for name, own in test.arms.items()
@@ -58,60 +90,49 @@ def convert(
         raise InputError(f"every load has more errors than --max-errors {allowed:g}")
     if target is not None and not any(max(arm.earned.values()) > 0 for arm in arms):
         least = min((min(arm.latency.values()) for arm in arms if arm.latency), default=math.nan)
-        raise InputError(
+        cause = (
             f"no load meets --latency-target {target:g}: the least {test.latency_name} is "
-            f"{least:g}. The target is in that column's unit. {' '.join(test.taken)}".rstrip()
+            f"{least:g}. The target is in that column's unit."
         )
-    poor, named, advice = doubts(*arms), output or Path("fit.yaml"), None
-    heading = [
-        f"Written by `capbench fit` from {listed([path.name for path in test.files])}; "
-        "it needs no other file.",
-        *test.taken,
+        raise InputError(" ".join([cause, *test.descriptions]))
+    return arms
+
+
+def _heading(
+    test: LoadTest, choices: Choices, arms: Sequence[Arm], target: float | None
+) -> list[str]:
+    """The lines of the scenario's first comment."""
+    files = listed([path.name for path in test.files])
+    lines = [
+        f"Written by `capbench fit` from {files}; it needs no other file.",
+        *test.descriptions,
         f"Arms: {', '.join(choices.arm_columns) or 'files'}. Plays: {test.plays_name}. "
         f"Reward: {test.reward_name}.",
-        *(
-            [f"A load earns nothing if its {test.latency_name} is above {target:g}."]
-            if target
-            else []
-        ),
-        *(f"Only rows with {condition}" for condition in choices.where),
-        *(f"Warning: {doubt}" for doubt in poor),
     ]
-    if load:
-        keys, params = _for_queues(changes)
-        advice = advise(arms, test, choices, load, params)
-        text, summary = scenario_text(advice, keys, heading, named), [advice.summary]
-        warnings = advice.warnings
-    else:
-        noise = noise_of(arms)
-        draft = draft_scenario(
-            arms, noise, model=model, overrides=changes, heading=heading, output=named
-        )
-        splits = [split_table(s, test.reward_name, test.latency_name, target) for s in draft.splits]
-        if not any("instance.plays" in key for key in changes):
-            splits[-1] += "\nThat number of users is assumed. Give yours with --set plays=N."
-        splits[-1] += "\nFor a proxy's limits, and what they gain, give --users N or --rate R."
-        text, summary = draft.text, [fit_table(arms), "\n".join(draft.values), *splits]
-        leaning = [doubt for split in draft.splits for doubt in split.doubts()]
-        warnings = [*noise.warnings, *draft.warnings, *leaning]
-    if output and plot:
-        picture = png_of(plot_fits(arms, test.plays_name, test.reward_name, test.latency_name))
-        save({output: text.encode(), plot: picture}, test.files, force)
-    return Conversion(test.taken, "\n\n".join(summary), [*test.warnings, *poor, *warnings], advice)
+    if target:
+        lines.append(f"A load earns nothing if its {test.latency_name} is above {target:g}.")
+    lines += (f"Only rows with {condition}" for condition in choices.where)
+    lines += (f"Warning: {doubt}" for doubt in doubts(*arms))
+    return lines
+
+
+def _split_summary(
+    arms: Sequence[Arm], draft: Draft, test: LoadTest, target: float | None, has_users: bool
+) -> str:
+    splits = [split_table(s, test.reward_name, test.latency_name, target) for s in draft.splits]
+    text = "\n\n".join([fit_table(arms), "\n".join(draft.values), *splits])
+    if not has_users:
+        text += "\nThat number of users is assumed. Give yours with --set plays=N."
+    return text + "\nFor a proxy's limits, and what they gain, give --users N or --rate R."
 
 
 def _for_queues(changes: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """What `--set` gives the scenario, and what it gives its environment."""
-    params = {
-        f"environment.{name}": name
-        for name in ("sizes", "queue_timeout", "interval", "health_check")
-    }
+    names = ("sizes", "queue_timeout", "interval", "health_check")
+    params = {f"environment.{name}": name for name in names}
+    known = ["name", "description", "horizon", "seeds", *params]
     for key in changes:
-        check_known(
-            "--set, with --rate or --users, takes no",
-            key,
-            ["name", "description", "horizon", "seeds", *params],
-        )
+        check_known("--set, with --rate or --users, takes no", key, known)
     keys = {key: value for key, value in changes.items() if key not in params}
     return keys, {name: changes[key] for key, name in params.items() if key in changes}
 
@@ -131,10 +152,8 @@ def save(files: Mapping[Path, bytes], sources: Sequence[Path], force: bool) -> N
         for path, content in files.items():
             target = path.resolve()
             target.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(prefix=".capbench-", dir=target.parent) as folder:
-                whole = Path(folder, "new")
-                whole.write_bytes(content)
-                os.replace(whole, target)
+            with draft_of(target) as draft:
+                draft.write_bytes(content)
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error.strerror}") from None
 

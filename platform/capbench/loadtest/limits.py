@@ -1,7 +1,7 @@
 """The static limits with the most goodput in a world of `queues`, found by simulating it."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -12,6 +12,9 @@ from capbench.worlds.queues.parameters import CONNECTIONS, Server
 
 Params = Mapping[str, Any]
 Limits = tuple[int, ...]
+
+_FACTORS = (1.5, 1.2, 1.2, 1.07, 1.07)  # by which limits move, in each pass of the search
+_MOST_MOVES = 8  # in one direction
 
 
 def played(
@@ -31,35 +34,41 @@ def within_target(params: Params, share: float) -> Limits:
     for server in map(Server.model_validate, params["servers"].values()):
         served = np.minimum(loads, server.slots)
         latency = loads / (served * server.paces()[served])
-        is_fine = (latency <= share * params["latency_target"]) & (
-            loads <= server.slots + server.backlog
-        )
-        found.append(int(loads[is_fine].max(initial=0)))
+        is_in_time = latency <= share * params["latency_target"]
+        is_taken = loads <= server.slots + server.backlog
+        found.append(int(loads[is_in_time & is_taken].max(initial=0)))
     return tuple(found)
+
+
+def _moves(servers: int) -> Iterator[tuple[Sequence[int], float]]:
+    """Which limits to multiply by what: all together, then each alone, in ever smaller steps."""
+    for factor in _FACTORS:
+        for which in (range(servers), *([k] for k in range(servers))):
+            yield which, factor
+            yield which, 1 / factor
+            if factor == _FACTORS[0] and len(which) == 1:
+                yield which, 0.0  # the others may do better without this server
+
+
+def _moved(limit: int, factor: float, most: int) -> int:
+    if factor > 1:
+        return min(math.ceil(limit * factor) or 1, most)
+    return math.floor(limit * factor)
 
 
 def best_limits(
     score: Callable[[Limits], float], starts: Sequence[Limits], most: Sequence[int]
 ) -> Limits:
-    """From the best of some starts, move one limit or all of them in ever smaller steps."""
+    """From the best of some starts, repeat each move for as long as the score rises."""
     score = cache(score)
     best = max((tuple(map(min, start, most)) for start in starts), key=score)
-
-    def moved(limit: int, factor: float, highest: int) -> int:
-        return (
-            min(math.ceil(limit * factor) or 1, highest)
-            if factor > 1
-            else math.floor(limit * factor)
-        )
-
-    for step in (1.5, 1.2, 1.2, 1.07, 1.07):
-        for which in (range(len(best)), *([k] for k in range(len(best)))):
-            for factor in (step, 1 / step, *([0.0] if step == 1.5 and len(which) == 1 else [])):
-                for _ in range(8):
-                    other = tuple(
-                        moved(n, factor, most[k]) if k in which else n for k, n in enumerate(best)
-                    )
-                    if score(other) <= score(best):
-                        break
-                    best = other
+    for which, factor in _moves(len(best)):
+        for _ in range(_MOST_MOVES):
+            other = tuple(
+                _moved(limit, factor, most[k]) if k in which else limit
+                for k, limit in enumerate(best)
+            )
+            if score(other) <= score(best):
+                break
+            best = other
     return best

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from capbench.common.values import Floats
 from capbench.loadtest.choices import Choices
 from capbench.tables.cells import decimal_mark, instants, numbers, seconds
 from capbench.tables.table import Table, key
@@ -15,6 +16,7 @@ Windows = Iterator[tuple[int, dict[str, Any]]]
 """Each window's first row, by its place in the log, and its figures."""
 
 _SETTLING, _WINDOW = 3, 10  # seconds. Locust's workers report every three
+_LEAST_REQUESTS, _MOST_WINDOWS = 40, 400  # in a log of requests
 _STEADY = 1.15  # the most that the load may differ between the quarters of a window
 _NO_ERROR = r"(?i)|-|null|none|ok|success(ful)?|[23]\d\d(\.0| .*)?"
 _COARSE = "times such as {} are coarser than a request lasts, so they cannot show the load"
@@ -44,13 +46,14 @@ def locust(table: Table, choices: Choices) -> Windows:
             continue
         for rows in np.array_split(step[1:], max(1, min(span // _WINDOW, len(step) - 1))):
             lasted, count, failures, busy = totals[rows[-1]] - totals[rows[0] - 1]
-            yield rows[0], {
+            figures = {
                 "Requests/s": (count - failures) / lasted,
                 "share failed": failures / max(count, 1),
                 "in flight": busy / lasted / 1000,
                 "99%": recent[rows[-1]],
                 "mean response time": busy / count if count else np.nan,
-            }  # fmt: skip
+            }
+            yield rows[0], figures
 
 
 def jmeter_rows(table: Table, choices: Choices) -> Table:
@@ -72,36 +75,46 @@ def _failed(table: Table, name: str) -> np.ndarray[Any, Any]:
     return np.asarray(failed)
 
 
+def _times(table: Table, choices: Choices) -> tuple[Floats, Floats]:
+    """When each request started and how long it took, in seconds. The defaults are JMeter's."""
+    start_column = choices.start_column or "timeStamp"
+    duration_column = choices.duration_column or "elapsed"
+    unit = choices.time_unit if choices.duration_column else "ms"
+    mark = choices.mark or decimal_mark(table, [duration_column])
+    took = seconds(table, duration_column, mark, unit).to_numpy()
+    table.refuse(duration_column, took < 0, "{} is negative")
+    start = instants(table, start_column, choices.mark, unit).to_numpy()
+    tick = np.diff(np.unique(start)).min(initial=np.inf)
+    if tick > 1.01 * max(np.median(took), 1e-3):
+        table.refuse(start_column, np.full(len(start), True), _COARSE)
+    return start, took
+
+
 def requests(table: Table, choices: Choices) -> Windows:
     """A window is at least four latencies long. One in which the load moves is left out."""
-    lasting, unit = choices.duration_column or "elapsed", choices.time_unit
-    unit = unit if choices.duration_column else "ms"
-    took = seconds(table, lasting, choices.mark or decimal_mark(table, [lasting]), unit).to_numpy()
-    table.refuse(lasting, took < 0, "{} is negative")
-    first = choices.start_column or "timeStamp"
-    start = instants(table, first, choices.mark, unit).to_numpy()
-    tick = np.diff(np.unique(start)).min(initial=np.inf)
-    table.refuse(first, [tick > 1.01 * max(np.median(took), 1e-3)] * len(start), _COARSE)
+    start, took = _times(table, choices)
     failed = _failed(table, choices.error_column or "success")
-    order = np.argsort(start + took)
-    starts, ends = np.sort(start), (start + took)[order]
+    by_end = np.argsort(start + took)
+    starts, ends = np.sort(start), (start + took)[by_end]
     events = np.sort(np.r_[starts, ends])
     level = np.searchsorted(starts, events, "right") - np.searchsorted(ends, events, "right")
-    area = np.r_[0, np.cumsum(level[:-1] * np.diff(events))]
-    here = 0
+    area = np.r_[0, np.cumsum(level[:-1] * np.diff(events))]  # under the requests in flight
+    first = 0  # a window lies between the ends of two requests
     while True:
-        in_flight = np.searchsorted(starts, ends[here], "right") - here
-        there = here + max(40, 4 * int(in_flight), len(ends) // 400)
-        if there >= len(ends):
+        in_flight = np.searchsorted(starts, ends[first], "right") - first
+        last = first + max(_LEAST_REQUESTS, 4 * int(in_flight), len(ends) // _MOST_WINDOWS)
+        if last >= len(ends):
             return
-        lasted, rows = ends[there] - ends[here], order[here + 1 : there + 1]
-        quarters = np.diff(np.interp(np.linspace(ends[here], ends[there], 5), events, area))
+        lasted = ends[last] - ends[first]
+        rows = by_end[first + 1 : last + 1]
+        quarters = np.diff(np.interp(np.linspace(ends[first], ends[last], 5), events, area))
         if 0 < quarters.max() <= _STEADY * quarters.min():
             good = took[rows][~failed[rows]]
-            yield rows[0], {
+            figures = {
                 "in flight": quarters.sum() / lasted,
                 "successes a second": len(good) / lasted,
                 "share failed": 1 - len(good) / len(rows),
                 "p99 latency (ms)": 1000 * np.quantile(good, 0.99) if len(good) else np.nan,
-            }  # fmt: skip
-        here = there
+            }
+            yield rows[0], figures
+        first = last

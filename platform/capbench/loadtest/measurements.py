@@ -8,10 +8,12 @@ import pandas as pd
 
 from capbench.common import limits
 from capbench.errors import InputError
-from capbench.loadtest.arms import arm_names, check_comparable, file_names
+from capbench.loadtest.arms import arm_names, file_names
 from capbench.loadtest.choices import Choices
-from capbench.loadtest.runs import SIZES, Runs, runs_of, with_sizes
+from capbench.loadtest.comparable import check_comparable
+from capbench.loadtest.runs import Runs, runs_of
 from capbench.loadtest.selection import select
+from capbench.loadtest.sizes import SIZES, with_sizes
 from capbench.loadtest.tools import PLAIN, tool_of
 from capbench.tables.files import files_in
 from capbench.tables.table import NoTable, Table, key, read_tables
@@ -41,7 +43,9 @@ class LoadTest:
     time_unit: str | None  # of the latency
     is_from_a_tool: bool  # whether the unit of the reward is known
     files: list[Path]
-    taken: list[str]  # for each tool that was recognised, a sentence on the fields that were used
+    descriptions: list[
+        str
+    ]  # for each tool that was recognised, a sentence on the fields that were used
     warnings: list[str]
 
 
@@ -49,7 +53,7 @@ def read_load_test(paths: Sequence[Path], choices: Choices) -> LoadTest:
     warnings: list[str] = []
     files, tables = _tables(paths, choices, warnings)
     tools = [tool_of(table.keys, choices) or PLAIN for table in tables]
-    tables = select(with_sizes([*zip(tables, tools, strict=True)]), choices.where, warnings)
+    tables = select(with_sizes(tables, tools), choices.where, warnings)
     pairs = zip(tables, tools, strict=True)
     measured = [
         runs_of(table, tool, choices, warnings) for table, tool in pairs if len(table.cells)
@@ -67,18 +71,16 @@ def read_load_test(paths: Sequence[Path], choices: Choices) -> LoadTest:
     arms = sorted(runs.groupby("arm"), key=lambda pair: (natural(pair[0]), pair[0]))
     if len(arms) > limits.ARMS:
         raise InputError(f"there are {len(arms):,} arms; the limit is {limits.ARMS:,}")
-    if (
-        len(arms) > 1 < len(files)
-        and not choices.arm_pattern
-        and all(r["load"].nunique() == 1 for _, r in arms)
-    ):
+    one_load_each = all(own["load"].nunique() == 1 for _, own in arms)
+    if one_load_each and len(arms) > 1 and len(files) > 1 and not choices.arm_pattern:
         warnings.append("each arm has one load. Group the files of one arm with --arm-pattern")
 
     def points(column: str) -> dict[str, Points]:
         by_load = ((name, own.dropna(subset=column).groupby("load")[column]) for name, own in arms)
         return {name: {load: sorted(values) for load, values in own} for name, own in by_load}
 
-    first, is_one_latency = measured[0], len({each.names["latency"] for each in measured}) == 1
+    first = measured[0]
+    is_one_latency = len({each.names["latency"] for each in measured}) == 1
     has_size = first.reward_unit and runs["size"].count()
     return LoadTest(
         arms=points("reward"),
@@ -91,7 +93,7 @@ def read_load_test(paths: Sequence[Path], choices: Choices) -> LoadTest:
         is_from_a_tool=bool(first.reward_unit),
         time_unit=first.time_unit,
         files=list(dict.fromkeys(each.table.path for each in measured)),
-        taken=list(dict.fromkeys(each.said for each in measured if each.tool.name)),
+        descriptions=list(dict.fromkeys(each.description for each in measured if each.tool.name)),
         warnings=warnings,
     )
 
@@ -103,11 +105,15 @@ def _tables(
 
     def lacking(keys: set[str]) -> list[str]:
         tool = tool_of(keys, choices)
-        added = {*map(key, SIZES)} if tool and tool.output_tokens else set()
+        if tool and tool.refusal:
+            return []
+        added = set(map(key, SIZES)) if tool and tool.output_tokens else set()
         missing = [name for name in choices.named if key(name) not in keys | added]
-        return [] if tool and tool.refusal else missing if tool else [*missing, ""]
+        return missing if tool else [*missing, ""]
 
-    files, tables, refusals = files_in(paths), list[Table](), dict[Path, InputError]()
+    files = files_in(paths)
+    tables: list[Table] = []
+    refusals: dict[Path, InputError] = {}
     if not files:
         raise InputError(f"{printable(str(paths[0]))}: holds no CSV, JSON, Markdown or workbook")
     matching = file_names(list(files), choices.arm_pattern)
@@ -142,12 +148,11 @@ def _check_units(measured: Sequence[Runs], choices: Choices) -> None:
 
 def _with_repeats_together(loads: pd.Series) -> pd.Series:
     """Repeats of a run never measure quite the same load, so close fractions get their mean."""
-    firsts, first = {}, 0.0
+    group_of, first = {}, 0.0  # a group is known by its least load
     for load in sorted(loads):
-        is_set = load % 1 == first % 1 == 0
-        first = firsts[load] = load if is_set or load > first * _ONE_LOAD else first
-    return (
-        loads.groupby(loads.map(firsts))
-        .transform("mean")
-        .map(lambda load: float(f"{load:.4g}" if load % 1 else load))
-    )
+        are_whole = load % 1 == first % 1 == 0  # then they were set, and differ on purpose
+        if are_whole or load > first * _ONE_LOAD:
+            first = load
+        group_of[load] = first
+    means = loads.groupby(loads.map(group_of)).transform("mean")
+    return means.map(lambda load: float(f"{load:.4g}" if load % 1 else load))

@@ -23,15 +23,16 @@ def select(tables: list[Table], conditions: Sequence[str], warnings: list[str]) 
     for name in {key(name): name for name, _ in pairs}.values():
         cells = pd.concat(table.text(name) for table in tables)
         given = pd.Series([value for other, value in pairs if key(other) == key(name)])
-        for value in given[~_comparable(given).isin(_comparable(cells))]:
+        if len(absent := given[~_comparable(given).isin(_comparable(cells))]):
+            column = quoted(tables[0].column(name))
             raise InputError(
-                f"--where: no row has {quoted(value)} in column {quoted(tables[0].column(name))}. "
+                f"--where: no row has {quoted(absent.iloc[0])} in column {column}. "
                 f"It holds {listed(sorted(set(cells), key=natural), 30) or 'nothing'}"
             )
         for table in tables:
-            for line in table.rows(table.text(name) == "").cells.index[:1]:
+            if len(lines := table.rows(table.text(name) == "").cells.index):
                 cause = "is empty, so --where leaves the row out. Were cells merged?"
-                warnings.append(f"{table.source}:{line}: column {quoted(name)}: {cause}")
+                warnings.append(f"{table.source}:{lines[0]}: column {quoted(name)}: {cause}")
         tables = [t.rows(_comparable(t.text(name)).isin(_comparable(given))) for t in tables]
     return tables
 

@@ -1,17 +1,14 @@
-"""The load tools that are recognised by their fields, and where each keeps what.
-
-A figure is a formula over `{fields}`. Of several, each row takes the first that gives it a number.
-"""
+"""The load tools that are recognised by their fields, and where each keeps what."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 from capbench.loadtest import logs
 from capbench.loadtest.choices import Choices
+from capbench.loadtest.formulas import Formulas
 from capbench.tables.table import Table, key
 
 TOKENS, REQUESTS = "tokens a second", "requests a second"
-Formulas = tuple[str, ...]
 
 
 class Tool(NamedTuple):
@@ -41,6 +38,10 @@ class Tool(NamedTuple):
     windows: Callable[[Table, Choices], logs.Windows] | None = None
     note: str = ""
     refusal: str = ""  # why such a file cannot be used
+
+    @property
+    def is_log_of_requests(self) -> bool:
+        return self.windows is logs.requests
 
 
 _VLLM = Tool(

@@ -37,6 +37,9 @@ def counted(count: float, one: str, many: str = "") -> str:
 
 _FORMS = "give a count (20), an inclusive range (1000..1199) or a list ([3, 5])"
 
+GivenSeeds = int | str | Iterable[int]
+"""A count, a range or a list, as Python's functions take them."""
+
 
 def parse_seeds(given: object) -> Sequence[int]:
     """The seeds in rising order."""

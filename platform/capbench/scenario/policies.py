@@ -3,13 +3,13 @@
 import dataclasses
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from capbench.common import limits
-from capbench.errors import FieldError, InputError, argument, nearest
+from capbench.errors import InputError, argument, nearest
 from capbench.parsing.calls import call_form, spelled
 from capbench.parsing.reader import Key
 from capbench.plugins import registry
@@ -18,12 +18,12 @@ from capbench.plugins.kinds import POLICY
 from capbench.plugins.parameters import plain
 from capbench.plugins.versions.code import Code
 from capbench.scenario.items import grid_of, label_of, parameters_at, plugins_of
+from capbench.scenario.ranges import checked_ranges
 from capbench.scenario.schema import (
     AblationKeys,
     Fault,
     PolicyKeys,
     ResourceKeys,
-    ranges_of,
     validated,
 )
 from capbench.worlds.draws import Draw
@@ -70,6 +70,10 @@ class PolicyEntry:
 
     def plays(self, setting: str) -> bool:
         return not self.settings or setting in self.settings
+
+
+Placed = tuple[Key, PolicyEntry]
+"""An entry, and where it was given."""
 
 
 def _look(keys: PolicyKeys, label: str, swept: Mapping[str, Any], names: Names) -> dict[str, Any]:
@@ -129,8 +133,9 @@ def _ablations_of(
 ) -> Iterator[PolicyEntry]:
     """What an item with `from` stands for. It follows each entry that has that label."""
     keys = validated(AblationKeys, item, at)
-    for key in item.keys() & {"tune", "tuned", "settings"}:
-        raise Fault((*at, key), "cannot stand beside `from`: it comes from that entry")
+    for key in ("tune", "tuned", "settings"):
+        if key in item:
+            raise Fault((*at, key), "cannot stand beside `from`: it comes from that entry")
     if not (bases := [entry for entry in above if entry.label == keys.base]):
         hint = nearest(keys.base, (entry.label for entry in above))
         raise Fault((*at, "from"), f"no entry above this one has the label {keys.base!r}. {hint}")
@@ -164,27 +169,34 @@ def _added(item: Any) -> list[PolicyEntry]:
     return policy_entries_of(match.groupdict(), ("--policy",), None)
 
 
+def _listed(listed: Any, only: bool, folder: Path | None, names: Names) -> list[Placed]:
+    """The entries of a scenario's `policies`, which is one item or a list."""
+    if isinstance(listed, list):
+        items: dict[Key, Any] = {("policies", place): item for place, item in enumerate(listed)}
+    else:
+        items = {} if listed is None else {("policies",): listed}
+    placed: list[Placed] = []
+    for at, item in items.items():
+        try:
+            if isinstance(item, dict) and "from" in item:
+                above = [entry for _, entry in placed]
+                found = list(_ablations_of(item, at, folder, names, above))
+            else:
+                found = policy_entries_of(item, at, folder, names)
+            placed += [(at, replace(entry, listed=True)) for entry in found]
+        except Fault:
+            if not only:  # with --only, a broken policy that is not asked for stops nothing
+                raise
+        if len(placed) > limits.ENTRIES:
+            raise Fault(("policies",), f"makes more than {limits.ENTRIES:,} entries, the limit")
+    return list(_told_apart(placed))
+
+
 def field_of(
     listed: Any, added: Sequence[Any], only: bool, folder: Path | None, names: Names
 ) -> list[PolicyEntry]:
     """The policies of a scenario with those `added`. A text there may be one of its labels."""
-    items = [] if listed is None else listed if isinstance(listed, list) else [listed]
-    own: list[tuple[Key, PolicyEntry]] = []
-    for place, item in enumerate(items):
-        at = ("policies", place) if isinstance(listed, list) else ("policies",)
-        try:
-            if isinstance(item, dict) and "from" in item:
-                found = list(_ablations_of(item, at, folder, names, [entry for _, entry in own]))
-            else:
-                found = policy_entries_of(item, at, folder, names)
-            own += [(at, replace(entry, listed=True)) for entry in found]
-        except Fault:
-            if not only:  # with --only, a broken policy that is not asked for stops nothing
-                raise
-        if len(own) > limits.ENTRIES:
-            raise Fault(("policies",), f"makes more than {limits.ENTRIES:,} entries, the limit")
-    own = list(_told_apart(own))
-
+    own = _listed(listed, only, folder, names)
     field = [] if only else own.copy()
     for item in added:
         named = [policy for _, policy in own if policy.label == item]
@@ -194,16 +206,23 @@ def field_of(
                 field.append((("--policy",), policy))
     if not field:
         raise Fault(("policies",), f"is missing: list at least one, or give {argument('--policy')}")
-    taken: dict[str, set[str]] = {}  # the settings of each label; "" stands for all
-    for at, policy in (field := list(_told_apart(field))):
-        own_settings, others = set(policy.settings or [""]), taken.setdefault(policy.label, set())
-        if others and ("" in others | own_settings or others & own_settings):
-            raise Fault(at, f"a second entry has the label {policy.label!r}. Give one a `label`")
-        others |= own_settings
+    field = list(_told_apart(field))
+    _check_labels(field)
     return [policy for _, policy in field]
 
 
-def _told_apart(field: list[tuple[Key, PolicyEntry]]) -> Iterator[tuple[Key, PolicyEntry]]:
+def _check_labels(field: list[Placed]) -> None:
+    """Two entries may share a label only if they play different settings."""
+    earlier: dict[str, list[PolicyEntry]] = {}
+    for at, policy in field:
+        for other in earlier.setdefault(policy.label, []):
+            if not policy.settings or any(map(other.plays, policy.settings)):
+                cause = f"a second entry has the label {policy.label!r}. Give one a `label`"
+                raise Fault(at, cause)
+        earlier[policy.label].append(policy)
+
+
+def _told_apart(field: list[Placed]) -> Iterator[Placed]:
     """Classes of one name from different modules get the module's name in their default label."""
     modules: dict[str, set[str]] = {}
     for _, policy in field:
@@ -214,51 +233,3 @@ def _told_apart(field: list[tuple[Key, PolicyEntry]]) -> Iterator[tuple[Key, Pol
         if len(modules[policy.label]) > 1 and not policy.labelled and not is_entry_point:
             policy = replace(policy, label=f"{code.module}:{policy.label}")
         yield at, policy
-
-
-def _free_ranges(plugin: Plugin) -> dict[str, Any]:
-    free = {name: given for name, given in plugin.ranges.items() if name not in plugin.given}
-    for outer in plugin.params:
-        if (inner := plugin.inner_at(outer)) and outer not in free:
-            free |= {f"{outer}.{name}": given for name, given in _free_ranges(inner).items()}
-    return free
-
-
-def usual_ranges(plugin: Plugin) -> dict[str, Draw]:
-    """Those that its class and any wrapped policy bring, for the parameters not given."""
-    free = _free_ranges(plugin)
-    try:
-        return checked_ranges(plugin, ranges_of(free), ())
-    except FieldError as error:
-        raise InputError(f"{plugin.code.name}.ranges: {error}") from None
-    except Fault as fault:
-        raise InputError(f"{plugin.code.name}.ranges: {fault.key[-1]}: {fault.cause}") from None
-
-
-def _refusal(plugin: Plugin, name: str, values: Iterable[Any]) -> str | None:
-    try:
-        plugin.variants([{name: value} for value in values])
-    except InputError as error:
-        return str(getattr(error, "cause", error))
-    return None
-
-
-def checked_ranges(plugin: Plugin, ranges: Mapping[str, Draw], at: Key) -> dict[str, Draw]:
-    """Refuse a range that holds a value which its parameter does not take.
-
-    For a parameter that takes only whole numbers, the ends of any range become ints.
-    """
-    checked = dict(ranges)
-    for name, draw in ranges.items():
-        if cause := _refusal(plugin, name, draw.values):
-            raise Fault((*at, "tune", name), cause)
-        if draw.kind in ("uniform", "loguniform"):
-            low, high = draw.values
-            between = low + (high - low) / 2**0.5
-            if not _refusal(plugin, name, [between]):
-                continue
-            if low % 1 or high % 1 or _refusal(plugin, name, [round(between)]):
-                cause = "does not take every number in this range. List its values under `choice`"
-                raise Fault((*at, "tune", name), cause)
-            checked[name] = Draw(draw.kind, (int(low), int(high)))
-    return checked

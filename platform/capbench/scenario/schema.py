@@ -1,32 +1,27 @@
-"""The keys of a scenario and the values that each may take."""
+"""The keys of a scenario. Their docstrings are the reference in the manual."""
 
 import re
-import unicodedata
-from collections.abc import Callable, Sequence, Sized
+from collections.abc import Sequence, Sized
 from dataclasses import replace
 from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import (
     BaseModel,
-    ByteSize,
     ConfigDict,
     Field,
     PlainValidator,
-    TypeAdapter,
     ValidationError,
     model_validator,
 )
 
 from capbench.common import limits
-from capbench.common.values import one_of, real, whole
-from capbench.errors import FieldError, InputError, below, nearest
-from capbench.parsing.notation import comma_hint, number_in, parse_seeds
+from capbench.errors import FieldError, nearest
+from capbench.parsing.notation import parse_seeds
 from capbench.parsing.reader import Key
+from capbench.scenario import values
 from capbench.scenario.setting import Family
-from capbench.worlds.changes import VALUES, schedule_of, value_of
-from capbench.worlds.curves import checked_curves
+from capbench.worlds.changes import schedule_of
 from capbench.worlds.draws import Draw
-from capbench_tracking.formats.printed import short
 
 
 class Fault(Exception):
@@ -37,212 +32,10 @@ class Fault(Exception):
         self.cause = cause
 
 
-def _unquoted(value: Any) -> Any:
-    if hint := comma_hint(value):
-        raise FieldError("", f"cannot be {value!r}{hint}")
-    if value is None:
-        raise FieldError("", "has no value")
-    number = number_in(value) if isinstance(value, str) else None
-    return value if number is None else number
-
-
-def _numbers(value: Any) -> Any:
-    """With every number that was typed as text read, also in lists and mappings."""
-    if isinstance(value, dict):
-        read = {_unquoted(key): _numbers(item) for key, item in value.items()}
-        if len(read) < len(value):
-            raise FieldError("", "gives one number twice")
-        return read
-    return list(map(_numbers, value)) if isinstance(value, list) else _unquoted(value)
-
-
-def _curves(value: Any) -> dict[str, dict[int, float]]:
-    """An arm's name stays text, whatever it looks like."""
-    if isinstance(value, dict):
-        value = {name: below(name, _numbers, points) for name, points in value.items()}
-    return {name: dict(curve) for name, curve in checked_curves(value).items()}
-
-
-def _whole(least: int, most: int) -> PlainValidator:
-    return PlainValidator(lambda value: whole("", _unquoted(value), least, most))
-
-
-def _amount(value: Any) -> float:
-    return real("", _unquoted(value), 0)
-
-
-def _word(value: Any) -> str:
-    return re.sub("[_ ]", "-", str(value).lower())
-
-
-def _name(value: Any) -> str:
-    if not isinstance(value, str) or not 1 <= len(value.strip()) <= 200:
-        raise FieldError("", "must be text of 1 to 200 characters")
-    if any(unicodedata.category(character) in ("Cc", "Cs") for character in value.strip()):
-        raise FieldError("", "must be one line, without control characters")
-    return unicodedata.normalize("NFC", value.strip())
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, list | dict):
-        raise FieldError("", "must be text: put it in quotes")
-    return "" if value is None else str(value).strip().encode(errors="replace").decode()
-
-
-def _draw(key: str, value: Any, of_change: bool = False) -> Draw | float:
-    def number(item: Any, kind: str = "") -> float:
-        if kind == "integers" and key != "capacity":
-            return whole("", value_of(key, _unquoted(item), ""), -(10**15), 10**15)
-        return value_of(key, _unquoted(item), "")
-
-    if isinstance(value, list) and of_change:
-        raise FieldError("", f"must be one value. To draw among several write {{choice: {value}}}")
-    if isinstance(value, list):
-        return Draw("list", tuple(map(number, value)))
-    kinds = ["integers", "choice", *(["uniform", "loguniform"] if key != "capacity" else [])]
-    if isinstance(value, str) and (span := re.fullmatch(r"(\d+) *(?:\.\.|-) *(\d+)", value)):
-        raise FieldError("", f"write a range as {{integers: [{span[1]}, {span[2]}]}}")
-    if not isinstance(value, dict):
-        return number(value)
-    if len(value) != 1:
-        raise FieldError("", f"must have exactly one of: {', '.join(kinds)}")
-    ((kind, items),) = value.items()
-    if kind not in kinds:
-        raise FieldError(str(kind), f"is no way to draw a {key}. {nearest(str(kind), kinds)}")
-    if not isinstance(items, list) or not items or (kind != "choice" and len(items) != 2):
-        form = "[first, second, …]" if kind == "choice" else "[low, high], with decimal points"
-        raise FieldError(kind, f"must be a list: {form}")
-    values = tuple(number(item, kind) for item in items)
-    if kind != "choice" and values[0] > values[1]:
-        raise FieldError(kind, f"the range is reversed. Write [{items[1]}, {items[0]}]")
-    if kind == "loguniform" and values[0] <= 0:
-        raise FieldError(kind, "must start above 0")
-    return Draw(kind, values)
-
-
-def ranges_of(value: Any) -> dict[str, Draw]:
-    """A `tune`: for each parameter, a draw. A choice may be among values of any kind."""
-    if not isinstance(value, dict):
-        raise FieldError("", "must be a mapping, as in {window: {integers: [5, 200]}}, or {}")
-    return {str(name): below(name, _range, given) for name, given in value.items()}
-
-
-def _range(given: Any) -> Any:
-    if not isinstance(given, dict):
-        raise FieldError("", "must be one of {integers, uniform, loguniform, choice}: [...]")
-    if list(given) == ["choice"] and isinstance(given["choice"], list) and given["choice"]:
-        return Draw("choice", tuple(given["choice"]))
-    return _draw("parameter", given)
-
-
-def _changes(items: Any) -> Any:
-    """Numbers and draws are read here. What they mean is checked against the arms later."""
-
-    def read(key: str, value: Any) -> Any:
-        if key in VALUES:
-            return _draw(key, value, of_change=True)
-        return _unquoted(value) if key in ("at", "every") else value
-
-    return [
-        {key: below(f"changes[{place}].{key}", read, key, value) for key, value in item.items()}
-        if isinstance(item, dict)
-        else item
-        for place, item in enumerate(items if isinstance(items, list) else [items])
-    ]
-
-
-def _plays(value: Any) -> int | float:
-    """An int for a number of plays, a float for a ratio."""
-    if not isinstance(value, dict):
-        number = _unquoted(value)
-        if isinstance(number, float) and number % 1 > 0:
-            raise FieldError("", f"must be a whole number. For a ratio write {{ratio: {number}}}")
-        return whole("", number, 1, limits.PLAYS)
-    if list(value) != ["ratio"]:
-        raise FieldError("", "must be a number, or a ratio to total capacity as in {ratio: 1.1}")
-    if (ratio := _amount(value["ratio"])) == 0:
-        raise FieldError("ratio", "must be above 0")
-    return ratio
-
-
-def _memory(value: Any) -> int:
-    try:
-        return int(
-            TypeAdapter(ByteSize).validate_python(f"{str(value).lower().removesuffix('b')}b")
-        )
-    except ValidationError:
-        raise FieldError("", f"must be a size such as 4GB or 512MiB, not {value!r}") from None
-
-
-def _mapping(value: Any) -> dict[Any, Any]:
-    if value is not None and not isinstance(value, dict):
-        raise FieldError("", "must be a mapping of keys to values")
-    return value or {}
-
-
-def _settings(value: Any) -> list[dict[Any, Any]]:
-    if not isinstance(value, list | None) or not all(isinstance(row, dict) for row in value or ()):
-        raise FieldError("", "must be a list of mappings, as in [{horizon: 100, arms: 5}]")
-    return value or []
-
-
-def _sweep(value: Any) -> dict[Any, list[Any]]:
-    sweep = {}
-    for key, values in _mapping(value).items():
-        values = values.tolist() if hasattr(values, "tolist") else values  # an array or a Series
-        if not isinstance(values, list | tuple | range) or not values:
-            raise FieldError(str(key), "must be a list of the values to try, as in [10, 20]")
-        if values[limits.ENTRIES :]:
-            raise FieldError(str(key), f"has more than {limits.ENTRIES:,} values, the limit")
-        sweep[key] = list(values)
-    return sweep
-
-
-def _better(value: Any) -> str:
-    return one_of("", _word(value), ("lower", "higher"))
-
-
-def _objective(value: Any) -> tuple[str, str]:
-    """A column, and which way is better if the scenario says."""
-    keys = value if isinstance(value, dict) else {"name": value}
-    if "name" not in keys or keys.keys() - {"name", "better"}:
-        raise FieldError("", "must be a column, or as in {name: metrics.served, better: higher}")
-    return _name(keys["name"]), below("better", _better, keys["better"]) if keys.get(
-        "better"
-    ) else ""
-
-
-def _printed(value: Any) -> str:
-    text = _name(_text(value))
-    if "$" in text:  # Matplotlib is slow to import
-        from capbench_tracking.plots.style import check_printed
-
-        _checked_by(check_printed, text)
-    return text
-
-
-def _names(value: Any) -> dict[str, str]:
-    return {short(str(key)): below(key, _printed, name) for key, name in _mapping(value).items()}
-
-
-def _style(value: Any) -> dict[Any, Any]:
-    from capbench_tracking.plots.style import check_style
-
-    _checked_by(check_style, style := _mapping(value))
-    return style
-
-
-def _checked_by(check: Callable[[Any], None], value: Any) -> None:
-    try:
-        check(value)
-    except InputError as error:
-        raise FieldError("", str(error)) from None
-
-
-Amount = Annotated[float, PlainValidator(_amount)]
-Numbers = Annotated[Any, PlainValidator(_numbers)]
-Name = Annotated[str, PlainValidator(_name)]
-Sweep = Annotated[dict[Any, list[Any]], PlainValidator(_sweep)]
+Amount = Annotated[float, PlainValidator(values.read_amount)]
+Numbers = Annotated[Any, PlainValidator(values.read_numbers)]
+Name = Annotated[str, PlainValidator(values.read_name)]
+Sweep = Annotated[dict[Any, list[Any]], PlainValidator(values.read_sweep)]
 
 
 class _Keys(BaseModel):
@@ -287,45 +80,68 @@ class InstanceKeys(_Keys):
         demand: ``{every: ROUNDS, plays: [...]}``, the plays that each round allows.
     """
 
-    arms: Annotated[int | None, _whole(1, limits.ARMS)] = None
-    capacity: Annotated[Any, PlainValidator(lambda value: _draw("capacity", value))] = None
-    utility: Annotated[Any, PlainValidator(lambda value: _draw("utility", value))] = None
-    curves: Annotated[Any, PlainValidator(_curves)] = None
-    plays: Annotated[int | float, PlainValidator(_plays)]
+    arms: Annotated[int | None, values.whole_number(1, limits.ARMS)] = None
+    capacity: Annotated[Any, PlainValidator(lambda value: values.read_draw("capacity", value))] = (
+        None
+    )
+    utility: Annotated[Any, PlainValidator(lambda value: values.read_draw("utility", value))] = None
+    curves: Annotated[Any, PlainValidator(values.read_curves)] = None
+    plays: Annotated[int | float, PlainValidator(values.read_plays)]
     cost: Numbers = 0.0
     sigma: Numbers = None
-    reward: Annotated[str, PlainValidator(_word)] = "additive"
-    noise: Annotated[str, PlainValidator(_word)] = "gaussian"
+    reward: Annotated[str, PlainValidator(values.read_word)] = "additive"
+    noise: Annotated[str, PlainValidator(values.read_word)] = "gaussian"
     assumed_sigma: Numbers = None
-    seed: Annotated[int | None, _whole(0, limits.SEED)] = None
-    changes: Annotated[Any, PlainValidator(_changes)] = None
+    seed: Annotated[int | None, values.whole_number(0, limits.SEED)] = None
+    changes: Annotated[Any, PlainValidator(values.read_changes)] = None
     demand: Numbers = None
 
     def family(self, horizon: int) -> Family:
         """The family of instances that these keys describe, each of which is a valid one."""
-        keys = dict(self)
-        lists = {k: v.values for k, v in keys.items() if isinstance(v, Draw) and v.kind == "list"}
-        lists |= {key: keys[key] for key in ("curves", "sigma") if isinstance(keys[key], Sized)}
-        arms = keys.pop("arms") or max(map(len, lists.values()), default=0)
-        for key in (key for key in lists if self.arms and len(lists[key]) != arms):
-            raise FieldError(key, f"has {len(lists[key])} values, but arms gives {arms} arms")
-        if not arms and not lists and None not in (self.capacity, self.utility):
-            raise FieldError("arms", "is missing, and no list gives the number of arms")
-        own = {key: keys.pop(key) for key in ("capacity", "utility", "plays", "seed", "changes")}
-        for key in (key for key in ("capacity", "utility") if isinstance(own[key], int | float)):
-            own[key] = Draw("list", (own[key],) * arms)
-        own["changes"] = None
+        arms = self._arms()
+
+        def by_arm(given: Any) -> Any:
+            return Draw("list", (given,) * arms) if isinstance(given, int | float) else given
+
+        changes = None
         if self.changes:
             schedule = schedule_of(self.changes, tuple(self.curves or ()) or arms, drawn=True)
-            own["changes"] = replace(schedule, horizon=horizon)
-            own["changes"].check(horizon)
-        family = Family(arms=arms, shared=keys, **own)
-        family.extreme(min), family.extreme(max)
+            changes = replace(schedule, horizon=horizon)
+            changes.check(horizon)
+        drawn = ("arms", "capacity", "utility", "plays", "seed", "changes")
+        family = Family(
+            arms=arms,
+            capacity=by_arm(self.capacity),
+            utility=by_arm(self.utility),
+            plays=self.plays,
+            seed=self.seed,
+            changes=changes,
+            shared={key: value for key, value in self if key not in drawn},
+        )
+        for end in (min, max):
+            family.extreme(end)  # which raises if that instance is not valid
         return family
+
+    def _arms(self) -> int:
+        """As given, or else the length of the longest list."""
+        lengths = {}
+        for key, value in self:
+            if isinstance(value, Draw) and value.kind == "list":
+                lengths[key] = len(value.values)
+            elif key in ("curves", "sigma") and isinstance(value, Sized):
+                lengths[key] = len(value)
+        if self.arms is None:
+            if not lengths and None not in (self.capacity, self.utility):
+                raise FieldError("arms", "is missing, and no list gives the number of arms")
+            return max(lengths.values(), default=0)
+        for key, length in lengths.items():
+            if length != self.arms:
+                raise FieldError(key, f"has {length} values, but arms gives {self.arms} arms")
+        return self.arms
 
 
 class SettingKeys(_Keys):
-    horizon: Annotated[int, _whole(1, limits.HORIZON)]
+    horizon: Annotated[int, values.whole_number(1, limits.HORIZON)]
     instance: InstanceKeys | None = None
     environment: Any = None
 
@@ -366,24 +182,24 @@ class ScenarioKeys(_Keys):
 
     # The horizon and the world are checked at each point of the sweep.
     name: Name | None = None
-    description: Annotated[str, PlainValidator(_text)] = ""
+    description: Annotated[str, PlainValidator(values.read_text)] = ""
     horizon: Any = None
     seeds: Annotated[Sequence[int], PlainValidator(parse_seeds)] = range(20)
     instance: Any = None
     environment: Any = None
-    settings: Annotated[Sequence[dict[Any, Any]], PlainValidator(_settings)] = ()
+    settings: Annotated[Sequence[dict[Any, Any]], PlainValidator(values.read_settings)] = ()
     sweep: Sweep = {}
     policies: Any = None
     metrics: Any = None
-    objective: Annotated[tuple[str, str], PlainValidator(_objective)] = ("", "")
-    print: Annotated[dict[str, str], PlainValidator(_names)] = {}
+    objective: Annotated[tuple[str, str], PlainValidator(values.read_objective)] = ("", "")
+    print: Annotated[dict[str, str], PlainValidator(values.read_names)] = {}
     originals: dict[str, str] = {}
 
 
 class ResourceKeys(_Keys):
-    cpus: Annotated[int, _whole(1, 10_000)] = 1
+    cpus: Annotated[int, values.whole_number(1, 10_000)] = 1
     gpus: Amount = 0.0
-    memory: Annotated[int, PlainValidator(_memory)] = 0
+    memory: Annotated[int, PlainValidator(values.read_memory)] = 0
 
     @model_validator(mode="after")
     def _whole_gpus(self) -> Self:
@@ -394,7 +210,7 @@ class ResourceKeys(_Keys):
 
 class PluginKeys(_Keys):
     name: Any
-    params: Annotated[dict[Any, Any], PlainValidator(_mapping)] = {}
+    params: Annotated[dict[Any, Any], PlainValidator(values.read_mapping)] = {}
 
 
 class _LabelledKeys(PluginKeys):
@@ -410,7 +226,7 @@ class MetricKeys(_LabelledKeys):
         better: ``lower``, the default, or ``higher``.
     """
 
-    better: Annotated[str, PlainValidator(_better)] = "lower"
+    better: Annotated[str, PlainValidator(values.read_better)] = "lower"
 
 
 class PolicyKeys(_LabelledKeys):
@@ -431,11 +247,11 @@ class PolicyKeys(_LabelledKeys):
     """
 
     resources: ResourceKeys = ResourceKeys()
-    tune: Annotated[dict[str, Draw] | None, PlainValidator(ranges_of)] = None
+    tune: Annotated[dict[str, Draw] | None, PlainValidator(values.read_ranges)] = None
     settings: Sequence[Name] = ()
-    tuned: Annotated[dict[Any, Any], PlainValidator(_mapping)] = {}
-    print: Annotated[str | None, PlainValidator(_printed)] = None
-    style: Annotated[dict[str, str], PlainValidator(_style)] = {}
+    tuned: Annotated[dict[Any, Any], PlainValidator(values.read_mapping)] = {}
+    print: Annotated[str | None, PlainValidator(values.read_printed)] = None
+    style: Annotated[dict[str, str], PlainValidator(values.read_style)] = {}
 
 
 class AblationKeys(PolicyKeys):

@@ -141,10 +141,8 @@ def _fill_checkpoints(
         if row["round"] > until:
             break
         streak = totals["streak"] + row["round"] - totals["round"]
-        same_value, same_best = (
-            row["round"] - totals["value_from"],
-            row["round"] - totals["best_from"],
-        )
+        same_value = row["round"] - totals["value_from"]
+        same_best = row["round"] - totals["best_from"]
         row["value"] = totals["value_banked"] + totals["value"] * same_value
         if totals["has_best"]:
             row["regret"] = totals["banked"] + totals["gap"] * streak

@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -28,7 +29,7 @@ def parsed(text: pd.Series, mark: str) -> pd.Series:
 
 def decimal_mark(table: Table, columns: Sequence[str]) -> str:
     """The mark that the cells of some columns use. Refuses to guess what `1,234` means."""
-    texts = {name: table.text(name) for name in columns if not _is_ours(table, name)}
+    texts = {name: table.text(name) for name in columns if not _is_computed(table, name)}
     read = {name: (parsed(text, "."), parsed(text, ",")) for name, text in texts.items()}
     proofs = {name: (p.notna() & c.isna(), c.notna() & p.isna()) for name, (p, c) in read.items()}
     points, commas = (sum(own[side].sum() for own in proofs.values()) for side in (0, 1))
@@ -48,13 +49,13 @@ def decimal_mark(table: Table, columns: Sequence[str]) -> str:
     return usual
 
 
-def _is_ours(table: Table, name: str) -> bool:
+def _is_computed(table: Table, name: str) -> bool:
     return bool(table.cells[table.column(name)].dtype == float)
 
 
 def numbers(table: Table, name: str, mark: str, needed: object = True) -> pd.Series:
     """A column. A cell that is no number is refused where it is `needed`, and elsewhere NaN."""
-    if _is_ours(table, name):
+    if _is_computed(table, name):
         return table.cells[table.column(name)]
     values = parsed(text := table.text(name), mark)
     values = values.where(values.abs() <= limits.MAGNITUDE)
@@ -66,10 +67,8 @@ def numbers(table: Table, name: str, mark: str, needed: object = True) -> pd.Ser
 
 def unit_in(name: str) -> str | None:
     """The unit of time that a column's name ends in, as `latency_ms` and `Time (s)` do."""
-    last = re.findall(r"[^\W_]+", folded(name))[-1:]
-    return next(
-        (u for u, names in _UNIT_NAMES.items() if last and re.fullmatch(names, *last)), None
-    )
+    words = re.findall(r"[^\W_]+", folded(name)) or [""]
+    return next((u for u, names in _UNIT_NAMES.items() if re.fullmatch(names, words[-1])), None)
 
 
 def seconds(table: Table, name: str, mark: str, unit: str | None) -> pd.Series:
@@ -96,12 +95,13 @@ def instants(table: Table, name: str, mark: str | None, unit: str | None) -> pd.
     table.refuse(name, text.str.fullmatch(r"[\d:.,]*:[\d:.,]+( ?[AP]M)?"), "{} needs its date")
     text = text.str.replace(r"(?<=:\d\d),(?=\d)", ".", regex=True)
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        ways = ({"format": "ISO8601"}, {"dayfirst": False}, {"dayfirst": True})
-        readings = [pd.to_datetime(text, errors="coerce", utc=True, **way) for way in ways]
-    best = max(readings, key=pd.Series.count)
+        read = partial(pd.to_datetime, text, errors="coerce", utc=True)
+        as_iso, month_first, day_first = read(format="ISO8601"), read(), read(dayfirst=True)
+    best = max(as_iso, month_first, day_first, key=pd.Series.count)
     table.refuse(name, best.isna(), "{} is no date and time, or not written like the first")
-    for other in readings[1:] if readings[0].isna().any() else ():
-        if other.notna().all():
-            cause = "{} could begin with the day or the month. Write dates as 2025-12-31"
-            table.refuse(name, other - other.iloc[0] != best - best.iloc[0], cause)
+    if as_iso.isna().any():
+        cause = "{} could begin with the day or the month. Write dates as 2025-12-31"
+        for other in (month_first, day_first):
+            if other.notna().all():
+                table.refuse(name, other - other.iloc[0] != best - best.iloc[0], cause)
     return (best - best.min()).dt.total_seconds()

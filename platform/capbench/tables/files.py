@@ -31,6 +31,9 @@ _RULE = re.compile(r"^[ :-]*\|[ :|-]*-[ :|-]*$", re.MULTILINE)
 
 Row = tuple[int, list[str]]
 """The line where a row starts, and its cells."""
+_Object = tuple[int, dict[str, Any]]  # the same for an object of JSON
+_Lists = dict[str, list[list[Any]]]  # by field, each object's list
+_DEEPEST = 2  # of the lists within lists that may hold the table
 
 
 class Reading(NamedTuple):
@@ -135,7 +138,7 @@ def _blocks(text: str, source: str) -> Iterator[Reading]:
             yield Reading("block", _split(table, "|", source), "|", heading)
 
 
-def _objects(text: str, source: str) -> Iterator[tuple[int, dict[str, Any]]]:
+def _objects(text: str, source: str) -> Iterator[_Object]:
     """The outermost objects in a file, with their lines. A tool may have logged among them."""
     start = end = 0
     line = 1
@@ -144,45 +147,58 @@ def _objects(text: str, source: str) -> Iterator[tuple[int, dict[str, Any]]]:
         try:
             fields, end = json.JSONDecoder().raw_decode(text, start)
         except (ValueError, RecursionError) as error:
-            at, cause = (
-                getattr(error, "lineno", line),
-                getattr(error, "msg", "a value is too large"),
-            )
+            at = getattr(error, "lineno", line)
+            cause = getattr(error, "msg", "a value is too large")
             raise InputError(f"{source}:{at}: is broken JSON: {cause}") from None
         yield line, fields
 
 
-def _records(objects: list[tuple[int, dict[str, Any]]]) -> Iterator[Reading]:
-    """A row for each object; else for each in a list that they hold, or each place in the lists.
-
-    A list also gives two columns: `name[]` is its text, and `name[filled]` counts its items.
-    """
+def _records(objects: list[_Object]) -> Iterator[Reading]:
+    """A row for each object; else for each place in its lists, or each object in one of them."""
     waiting = [(0, "", objects)]
     for depth, sheet, own in waiting:  # the outermost first, since the inner ones may be huge
-        flat = pd.json_normalize([fields for _, fields in own]).astype(object)
         lines = [line for line, _ in own]
-        lists = {
-            name: [value if isinstance(value, list) else [] for value in flat.pop(name)]
-            for name in list(flat)
-            if any(isinstance(value, list) for value in flat[name])
-        }
-        about: dict[str, Any] = {
-            f"{name}[]": [str(v[:9]) for v in items] for name, items in lists.items()
-        }
-        about |= {f"{n}[filled]": [sum(map(bool, v)) for v in items] for n, items in lists.items()}
-        whole = pd.concat([flat, pd.DataFrame(about)], axis=1).map(_cell)
-        rows = zip(lines, whole.to_numpy().tolist(), strict=False)
-        yield Reading(depth, [(1, list(whole)), *rows], sheet=sheet)
+        flat = pd.json_normalize([fields for _, fields in own]).astype(object)
+        lists = _pop_lists(flat)
+        yield Reading(depth, _by_object(lines, flat, lists), sheet=sheet)
         if len(own) == 1 and len({len(items) for (items,) in lists.values()}) == 1:
-            columns = zip(*(items for (items,) in lists.values()), strict=True)
-            cells = [(lines[0], [*map(_cell, (*flat.iloc[0], *row))]) for row in columns]
-            yield Reading(depth, [(1, [*flat, *lists]), *cells], sheet=sheet)
-        outer = flat.to_dict("records") or [{}] * len(own)
-        for name, items in lists.items() if depth < 2 else ():
-            inner = [
-                (line, fields | {name: item})
-                for line, fields, each in zip(lines, outer, items, strict=True)
-                for item in each
-                if isinstance(item, dict)
-            ]
-            waiting += [(depth + 1, name, inner)] if inner else []
+            yield Reading(depth, _by_place(lines[0], flat, lists), sheet=sheet)
+        if depth < _DEEPEST:
+            for name, items in lists.items():
+                if inner := _inner_objects(lines, flat, name, items):
+                    waiting.append((depth + 1, name, inner))
+
+
+def _pop_lists(flat: pd.DataFrame) -> _Lists:
+    """Take out the columns that hold lists."""
+    names = [name for name in flat if any(isinstance(value, list) for value in flat[name])]
+    return {name: [v if isinstance(v, list) else [] for v in flat.pop(name)] for name in names}
+
+
+def _by_object(lines: list[int], flat: pd.DataFrame, lists: _Lists) -> list[Row]:
+    """A list gives two columns: `name[]` is its text, and `name[filled]` counts its items."""
+    texts = {f"{name}[]": [str(items[:9]) for items in own] for name, own in lists.items()}
+    counts = {
+        f"{name}[filled]": [sum(map(bool, items)) for items in own] for name, own in lists.items()
+    }
+    cells = pd.concat([flat, pd.DataFrame({**texts, **counts})], axis=1).map(_cell)
+    return [(1, list(cells)), *zip(lines, cells.to_numpy().tolist(), strict=False)]
+
+
+def _by_place(line: int, flat: pd.DataFrame, lists: _Lists) -> list[Row]:
+    """For one object whose lists are the columns of a table."""
+    rows = zip(*(items for (items,) in lists.values()), strict=True)
+    return [(1, [*flat, *lists]), *((line, [*map(_cell, (*flat.iloc[0], *row))]) for row in rows)]
+
+
+def _inner_objects(
+    lines: list[int], flat: pd.DataFrame, name: str, lists: list[list[Any]]
+) -> list[_Object]:
+    """Those in one column of lists, each with the fields of the object around it."""
+    outer = flat.to_dict("records") or [{}] * len(lines)
+    return [
+        (line, fields | {name: item})
+        for line, fields, items in zip(lines, outer, lists, strict=True)
+        for item in items
+        if isinstance(item, dict)
+    ]

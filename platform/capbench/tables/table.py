@@ -87,38 +87,53 @@ def keys_of(header: Sequence[str]) -> set[str]:
 
 def read_tables(path: Path, lacking: Lacking, unknown: str, warnings: list[str]) -> list[Table]:
     """Every table in a file whose header lacks nothing. `unknown` is said of one that lacks ""."""
-    tables, rank, near = list[Table](), None, list[str]()
-    closest, needed = (0, 0, list[str]()), len(lacking(set()))
+    tables: list[Table] = []
+    rank = None
+    others: list[list[str]] = []  # the headers of the readings that have no table
+    left_out: list[str] = []
     for reading in readings_of(path):
         if tables and reading.rank != rank:
             break
-        rows, passed = (row for row in reading.rows if any(map(tidy, row[1]))), list[list[str]]()
-        for _, cells in islice(
-            rows, _HEADER_WITHIN if reading.delimiter or reading.rank == "sheet" else 1
-        ):
-            passed.append(header := [tidy(cell) for cell in cells])
-            if not lacking(set(map(key, header)) if reading.delimiter else keys_of(header)):
-                tables += _tables(path, reading, header, rows, lacking, warnings)
-                rank = reading.rank
-                break
-        else:
-            header = _above_numbers(passed)
-            missing = lacking(keys_of(header))
-            closest = max(closest, (needed - len(missing), len(header), header))
-            if reading.rank in ("block", "sheet") and 0 < len(missing) < needed:
-                near.append(f"left out a table with no column {quoted(missing[0])}")
-    source, header = printable(str(path)), closest[2]
-    if not tables and not header:
-        raise NoTable(f"{source}: is empty, or has no row of names above its numbers")
+        rows = (row for row in reading.rows if any(map(tidy, row[1])))
+        header, is_whole = _header(reading, rows, lacking)
+        if is_whole:
+            tables += _tables(path, reading, header, rows, lacking, warnings)
+            rank = reading.rank
+            continue
+        others.append(header)
+        missing = lacking(keys_of(header))
+        if reading.rank in ("block", "sheet") and 0 < len(missing) < len(lacking(set())):
+            left_out.append(f"left out a table with no column {quoted(missing[0])}")
+    source = printable(str(path))
     if not tables:
-        missing = [*lacking(keys_of(header)), ""]
-        hint = nearest(missing[0], header) if missing[0] else ""
-        cause = f"has no column {quoted(missing[0])}." if missing[0] else unknown
-        cause += f" {hint}" if hint.startswith("Did") else ""
-        raise NoTable(f"{source}: {cause} Its columns are {listed(header, 30)}")
-    warnings += [f"{source}: {text}" for text in dict.fromkeys(near)]
+        raise NoTable(f"{source}: {_why_none(others, lacking, unknown)}")
+    warnings += [f"{source}: {text}" for text in dict.fromkeys(left_out)]
     is_one = len({table.sheet for table in tables}) == 1
     return [replace(table, sheet="") for table in tables] if is_one else tables
+
+
+def _header(reading: Reading, rows: Iterator[Row], lacking: Lacking) -> tuple[list[str], bool]:
+    """Take rows until one lacks nothing. If none does, gives the likeliest header and False."""
+    may_have_preamble = reading.delimiter or reading.rank == "sheet"
+    passed = []
+    for _, cells in islice(rows, _HEADER_WITHIN if may_have_preamble else 1):
+        header = [tidy(cell) for cell in cells]
+        if not lacking(set(map(key, header)) if reading.delimiter else keys_of(header)):
+            return header, True
+        passed.append(header)
+    return _above_numbers(passed), False
+
+
+def _why_none(headers: list[list[str]], lacking: Lacking, unknown: str) -> str:
+    """By the header that lacks least, and of those the longest."""
+    header = max(headers, key=lambda own: (-len(lacking(keys_of(own))), len(own), own), default=[])
+    if not header:
+        return "is empty, or has no row of names above its numbers"
+    cause = unknown
+    if missing := next(iter(lacking(keys_of(header))), ""):
+        hint = nearest(missing, header)
+        cause = f"has no column {quoted(missing)}." + (f" {hint}" if hint.startswith("Did") else "")
+    return f"{cause} Its columns are {listed(header, 30)}"
 
 
 def _above_numbers(rows: list[list[str]]) -> list[str]:
@@ -136,39 +151,50 @@ def _tables(
     lacking: Lacking,
     warnings: list[str],
 ) -> Iterator[Table]:
-    """A row that begins as the header does and has no number is the header of the next table."""
-    body, first = list(rows), next(place for place, name in enumerate(header) if name)
-    starts = {cells[first] for _, cells in body if cells[first:]}
-    starts = {cell for cell in starts if not cell[:1].isdigit() and key(cell) == key(header[first])}
-    heads = [(-1, header)] + [
-        (place, [*map(tidy, cells)])
-        for place, (_, cells) in enumerate(body)
-        if starts.intersection(cells[first : first + 1]) and not any(map(_NUMERIC.fullmatch, cells))
-        if sum(map(bool, cells)) > 1 and all(" ".join(cells[first:]).strip().split(" "))
-    ]
+    """The table below a header, and any others that follow it."""
+    body = list(rows)
+    empty = Table(path, reading.sheet, reading.delimiter, pd.DataFrame())
+    heads = [(-1, header), *_further_headers(header, body)]
     for (start, names), (end, _) in pairwise([*heads, (len(body), [])]):
-        table = Table(path, reading.sheet, reading.delimiter, pd.DataFrame())
         if lacking(keys_of(names)):
-            at = f"{table.source}:{body[start][0]}"
+            at = f"{empty.source}:{body[start][0]}"
             warnings.append(f"{at}: left out the table that starts here, with other columns")
         else:
-            yield replace(table, cells=_frame(table, names, body[start + 1 : end]))
+            yield replace(empty, cells=_frame(empty, names, body[start + 1 : end]))
+
+
+def _further_headers(header: list[str], body: list[Row]) -> Iterator[tuple[int, list[str]]]:
+    """By place, the rows that begin as the header does, and have no number and no gap."""
+    first = next(place for place, name in enumerate(header) if name)
+    texts = {cells[first] for _, cells in body if cells[first:] and not cells[first][:1].isdigit()}
+    starts = {text for text in texts if key(text) == key(header[first])}
+    for place, (_, cells) in enumerate(body):
+        if cells[first:] and cells[first] in starts and not any(map(_NUMERIC.fullmatch, cells)):
+            has_gap = "" in " ".join(cells[first:]).strip().split(" ")
+            if sum(map(bool, cells)) > 1 and not has_gap:
+                yield place, [tidy(cell) for cell in cells]
 
 
 def _frame(table: Table, header: list[str], rows: list[Row]) -> pd.DataFrame:
     width = max(place for place, name in enumerate(header) if name) + 1
-    for line, cells in rows if table.delimiter else ():
-        at, whole = f"{table.source}:{line}", table.delimiter.join(cells)
-        # An open quote swallows the rows below it, and they would be lost without a word.
-        if "\n" in whole and any(
-            part.count(table.delimiter) >= width - 1 for c in cells for part in c.split("\n")[1:]
-        ):
-            raise InputError(f"{at}: a cell holds whole rows. Is a quote left open?")
-        is_split = len(cells) > len(header) and re.search(r",\d{1,3},\d{3}(\.\d+)?,+$", whole)
-        if (beyond := next(filter(tidy, cells[width:]), "")) or is_split:
-            cause = f"the cell {quoted(tidy(beyond))} has no name in the header"
-            cause = cause if beyond else "the row has more cells than the header"
-            hint = " Put a number with a comma in quotes." if table.delimiter == "," else ""
-            raise InputError(f"{at}: {cause}.{hint}")
+    if table.delimiter:
+        for line, cells in rows:
+            if cause := _misread(cells, table.delimiter, width, len(header)):
+                raise InputError(f"{table.source}:{line}: {cause}")
     padded = [cells[:width] + [""] * (width - len(cells)) for _, cells in rows]
     return pd.DataFrame(padded, [line for line, _ in rows], header[:width], dtype=object)
+
+
+def _misread(cells: list[str], delimiter: str, named: int, columns: int) -> str | None:
+    """Why a row may have been split wrongly. Of the header's `columns`, the first are `named`."""
+    whole = delimiter.join(cells)
+    if "\n" in whole:  # an open quote swallows the rows below it, and they would be lost
+        swallowed = (line for cell in cells for line in cell.split("\n")[1:])
+        if any(line.count(delimiter) >= named - 1 for line in swallowed):
+            return "a cell holds whole rows. Is a quote left open?"
+    hint = " Put a number with a comma in quotes." if delimiter == "," else ""
+    if beyond := next(filter(tidy, cells[named:]), ""):
+        return f"the cell {quoted(tidy(beyond))} has no name in the header.{hint}"
+    if len(cells) > columns and re.search(r",\d{1,3},\d{3}(\.\d+)?,+$", whole):
+        return f"the row has more cells than the header.{hint}"
+    return None

@@ -15,7 +15,8 @@ from capbench.errors import FieldError, InputError, argument
 from capbench.parsing.notation import parse_seeds
 from capbench.plugins.configured import Plugin
 from capbench.scenario.loading import Scenario, check_column
-from capbench.scenario.policies import PolicyEntry, ablated, usual_ranges
+from capbench.scenario.policies import PolicyEntry, ablated
+from capbench.scenario.ranges import usual_ranges
 from capbench.scenario.setting import Setting
 from capbench.scenario.writing import scenario_text
 from capbench.worlds.draws import Draw
@@ -119,8 +120,9 @@ def search_options_of(
         check_column(scenario, metric)
     by_label = {policy.label: policy for policy in scenario.policies}.values()
     after = [_tuned_label(c) if c.label in ranges else c.label for c in by_label]
-    for label in (label for label, count in Counter(after).items() if count > 1):
-        raise InputError(f"two policies would be labelled {label!r}. Give one another label")
+    for label, count in Counter(after).items():
+        if count > 1:
+            raise InputError(f"two policies would be labelled {label!r}. Give one another label")
     options = SearchOptions(
         budget=whole(argument("--budget"), budget, 1, limits.ENTRIES),
         seeds=_seeds(seeds, scenario),

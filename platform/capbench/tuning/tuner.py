@@ -74,10 +74,8 @@ def _search(
             if policy.label in options.ranges
             for label in options.groups(scenario, policy)
         ]
-    who, each = (
-        counted(len(options.ranges), "policy", "policies"),
-        counted(options.budget, "candidate"),
-    )
+    who = counted(len(options.ranges), "policy", "policies")
+    each = counted(options.budget, "candidate")
     reporter.say(f"Tuning {who} on {backend.description}, with {each} for each.")
     reporter.begin("candidates", len(searches) * options.budget)
     # The defaults go first and alone, since they set the time limit and the settings that count.

@@ -114,7 +114,9 @@ def _sample(state: State, k: int, plays: int, latency: float) -> None:
 
 @jit(fast=True)
 def update(state: State, action: Ints, reward: Floats) -> None:
-    for k in range(0 if state.has_proxy[0] else len(action)):
+    if state.has_proxy[0]:  # then `observe` takes the samples
+        return
+    for k in range(len(action)):
         if action[k] and not math.isnan(reward[k]):
             _sample(state, k, action[k], action[k] / reward[k] if reward[k] > 0 else math.inf)
 
@@ -128,16 +130,14 @@ def observe(state: State, info: Any) -> None:
     if math.inf in (in_flight, failures, reported(info, "latency", 0, arms)):
         return
     for k in range(arms):
-        in_flight, latency = (
-            reported(info, "in_flight", k, arms),
-            reported(info, "latency", k, arms),
-        )
-        latency = math.inf if reported(info, "failures", k, arms) > 0 else latency
+        in_flight = reported(info, "in_flight", k, arms)
+        latency = reported(info, "latency", k, arms)
+        if reported(info, "failures", k, arms) > 0:
+            latency = math.inf
         if not state.has_proxy[0]:
             state.arms[k].limit = min(state.arms[k].limit, _FIRST_LIMIT)
-        elif (
-            latency > 0
-        ):  # they ask for the peak in flight, which is some deviations above the mean
+        elif latency > 0:
+            # They ask for the peak in flight, which is some deviations above the mean.
             _sample(state, k, math.ceil(in_flight + 2 * math.sqrt(in_flight)), latency)
     state.has_proxy[0] = 1
 

@@ -9,10 +9,28 @@ from capbench import CompiledPolicy, InputError, Kernels, NotApplicable, Problem
 from capbench_policies.arrays import Floats, Ints, Records
 from capbench_policies.limits import lateness, refusals, throughput
 
-_FIELDS = f"limit goodput last_load reach spread idle_rounds is_healthy {refusals.FIELDS}"
-SERVER = np.dtype([(name, "f8") for name in _FIELDS.split()])
+SERVER = np.dtype(
+    [
+        ("limit", "f8"),
+        ("goodput", "f8"),
+        ("is_healthy", "f8"),
+        ("last_load", "f8"),
+        ("reach", "f8"),  # the highest load that it has had lately
+        ("spread", "f8"),  # of its latency
+        ("idle_rounds", "f8"),
+        *refusals.FIELDS,
+    ]
+)
 FLEET = np.dtype(
-    [(name, "f8") for name in ("wait", "rejected", "in_time", "users", "steady", "rounds")]
+    [
+        # Moving averages: the seconds in the router's queue, and two shares of the requests.
+        ("wait", "f8"),
+        ("rejected", "f8"),
+        ("in_time", "f8"),
+        ("users", "f8"),  # the requests in the queue or in flight
+        ("steady", "f8"),  # the rounds for which that number has held
+        ("rounds", "f8"),
+    ]
 )
 _FIRST_LIMIT = 16
 _WIDTH = 0.3  # of a draw, in standard deviations
@@ -32,7 +50,7 @@ class State(NamedTuple):
     evidence: Floats  # by server and spread of latency
     normals: Floats  # by server and knot, what its draw is made of
     curves: Floats  # those drawn
-    room: Floats
+    scratch: Floats
     target: float
     interval: float
     most: int
@@ -61,7 +79,7 @@ def _learn_server(state: State, info: Any, k: int, wait: float) -> None:
     moving = math.log(max(in_flight, 1e-9) / (info.answered[k] * latency))
     loose = 0.015 + 0.06 * min(3 * max(1 - in_flight / max(server.limit, 1.0), 0.0), 1.0)
     noise = (server.spread**2 + 0.01) / count + moving**2 + loose**2
-    belief = state.mean[k], state.covariance[k], state.shape, state.room
+    belief = state.mean[k], state.covariance[k], state.shape, state.scratch
     throughput.learn(*belief, load, load / latency, noise)
     server.reach = max(0.99 * server.reach, load)
     if not math.isnan(server.goodput):
@@ -123,9 +141,8 @@ def _share_users(state: State, action: Ints, users: int) -> None:
         for k in range(len(action)):
             step = min(1 + action[k] // 20, excess, action[k])
             if step:
-                loss = (
-                    _worth(state, k, action[k], 0.0) - _worth(state, k, action[k] - step, 0.0)
-                ) / step
+                now = _worth(state, k, action[k], 0.0)
+                loss = (now - _worth(state, k, action[k] - step, 0.0)) / step
                 if loss < least or not size:
                     giver, least, size = k, loss, step
         action[giver] -= size
@@ -135,19 +152,20 @@ def _share_users(state: State, action: Ints, users: int) -> None:
 def select(state: State, action: Ints) -> bool:
     fleet = state.fleet[0]
     has_users = fleet.steady >= 2
-    elsewhere = (
-        0.0 if has_users else 0.95 * fleet.in_time * max(1 - _BLOCKING * fleet.rejected, 0.0)
-    )
+    elsewhere = 0.0  # what a request earns if one server is full, and it goes to another
+    if not has_users:
+        elsewhere = 0.95 * fleet.in_time * max(1 - _BLOCKING * fleet.rejected, 0.0)
     for k in range(len(action)):
         server = state.servers[k]
-        for j in range(throughput.KNOTS if (fleet.rounds + k) % _HOLD == 0 else 0):
-            state.normals[k, j] = _WIDTH * state.rng.standard_normal()
-        belief = state.mean[k], state.covariance[k], state.room
+        if (fleet.rounds + k) % _HOLD == 0:
+            for j in range(throughput.KNOTS):
+                state.normals[k, j] = _WIDTH * state.rng.standard_normal()
+        belief = state.mean[k], state.covariance[k], state.scratch
         throughput.draw(*belief, state.normals[k], state.curves[k])
-        if server.is_healthy:
-            action[k] = (
-                _best_limit(state, k, elsewhere) if server.reach else min(_FIRST_LIMIT, state.most)
-            )
+        if server.is_healthy and server.reach:
+            action[k] = _best_limit(state, k, elsewhere)
+        elif server.is_healthy:
+            action[k] = min(_FIRST_LIMIT, state.most)
     if has_users:
         _share_users(state, action, math.ceil(fleet.users - 0.01))
     is_closed = action.sum() == 0
@@ -170,15 +188,14 @@ class LimitTS(CompiledPolicy):
 
     def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
         super().__init__(problem, rng)
-        if (
-            not {"latency_target", "interval"} <= problem.extra.keys()
-            or problem.plays < problem.arms
-        ):
+        has_queues = {"latency_target", "interval"} <= problem.extra.keys()
+        if not has_queues or problem.plays < problem.arms:
             raise NotApplicable("it needs a world with queues, which tells it a latency target")
         target, interval = (float(problem.extra[key]) for key in ("latency_target", "interval"))
         if not (target > 0 and interval > 0):
             raise InputError("latency_target and interval must be seconds above 0")
-        arms, knots, (mean, shape) = problem.arms, throughput.KNOTS, throughput.prior()
+        arms, knots = problem.arms, throughput.KNOTS
+        mean, shape = throughput.prior()
         servers = np.zeros(arms, SERVER)
         servers["spread"], servers["is_healthy"] = 0.3, 1
         servers["ceiling"] = servers["refuses_at"] = math.inf
@@ -192,7 +209,7 @@ class LimitTS(CompiledPolicy):
             evidence=np.zeros((arms, len(lateness.SPREADS))),
             normals=np.zeros((arms, knots)),
             curves=np.zeros((arms, knots)),
-            room=np.zeros((knots, knots)),
+            scratch=np.zeros((knots, knots)),
             target=target,
             interval=interval,
             most=problem.plays // arms,

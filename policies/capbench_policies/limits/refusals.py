@@ -5,7 +5,13 @@ from typing import Any
 
 from capbench import jit
 
-FIELDS = "ceiling refuses_at clean_rounds background last_share"
+FIELDS = [
+    ("ceiling", "f8"),  # the highest limit that it may get
+    ("refuses_at", "f8"),  # the limit at which it last refused
+    ("clean_rounds", "f8"),  # at the ceiling, since then
+    ("last_share", "f8"),  # that it refused in the last round
+    ("background", "f8"),  # the share that fails at any load
+]
 _PATIENCE = 60  # rounds without a refusal, after which a higher limit is tried again
 
 
@@ -37,9 +43,7 @@ def learn(server: Any, limit: int, in_flight: float, answered: float, failed: fl
     if limit >= server.ceiling:
         server.clean_rounds += 1
         if server.clean_rounds > _PATIENCE:
-            server.refuses_at, server.clean_rounds = (
-                math.ceil(1.1 * server.refuses_at),
-                _PATIENCE - 3,
-            )
+            server.refuses_at = math.ceil(1.1 * server.refuses_at)
+            server.clean_rounds = _PATIENCE - 3
         room = math.ceil((server.refuses_at - 1 - server.ceiling) / 2)
         server.ceiling += min(room, math.ceil(server.ceiling / 4))

@@ -44,7 +44,7 @@ def learn(
     mean: Floats,
     covariance: Floats,
     shape: Floats,
-    room: Any,
+    scratch: Any,
     load: float,
     rate: float,
     noise: float,
@@ -61,7 +61,7 @@ def learn(
             # The shape drifts about the load that was seen, so that this stays where it is.
             about = shape[a, b] - shape[a, j] - shape[j, b] + shape[j, j]
             covariance[a, b] += level + bend * about
-    gain = room[0]
+    gain = scratch[0]
     for a in range(KNOTS):
         gain[a] = (1 - upper) * covariance[a, j] + upper * covariance[a, j + 1]
     total = (1 - upper) * gain[j] + upper * gain[j + 1] + noise

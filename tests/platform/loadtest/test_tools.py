@@ -105,7 +105,7 @@ FILES = {
 def test_a_tools_file_needs_no_column_named(tool):
     test = read(write(*FILES[tool]))
     assert (test.arms, test.latencies) == ({"a": {2: [30], 8: [70]}}, {"a": {2: [300], 8: [700]}})
-    assert test.taken[0].startswith(f"Read as the output of {tool.split()[0]}")
+    assert test.descriptions[0].startswith(f"Read as the output of {tool.split()[0]}")
     assert len(test.warnings) == (tool == "genai-perf")
 
 

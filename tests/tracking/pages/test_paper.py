@@ -19,7 +19,7 @@ import capbench
 import made_up
 from capbench_tracking.boards.statistics import log_interval
 from capbench_tracking.formats.sheets import column_format
-from capbench_tracking.plots.style import line_styles
+from capbench_tracking.plots.line_styles import line_styles
 from commands import QUICK, ROOT, contents, needed, plugin, scenario, write
 
 pytestmark = pytest.mark.usefixtures("store")

@@ -1,12 +1,14 @@
 """DataFrames as CSV, JSON and Parquet, written in pieces so that large ones take little memory."""
 
 import json
-import os
 from collections.abc import Iterator
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
 
 import pandas as pd
+
+from capbench_tracking.drafts import draft_of
 
 DataFormat = Literal["csv", "json", "parquet"]
 
@@ -54,12 +56,5 @@ def write_table(table: pd.DataFrame, form: DataFormat, output: BinaryIO) -> None
 def write_file(table: pd.DataFrame, form: DataFormat, path: Path) -> None:
     """Write a table to a file. An earlier file of that name stays until the new one is whole."""
     is_plain = not path.is_symlink() and (path.is_file() or not path.exists())
-    draft = path.with_name(f".{path.name[:200]}.{os.getpid()}") if is_plain else path
-    try:
-        with draft.open("wb") as output:
-            write_table(table, form, output)
-        if is_plain:
-            draft.replace(path)
-    finally:
-        if is_plain:
-            draft.unlink(missing_ok=True)
+    with draft_of(path) if is_plain else nullcontext(path) as draft, draft.open("wb") as output:
+        write_table(table, form, output)

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from pylatexenc.latexencode import UnicodeToLatexEncoder
@@ -103,24 +104,35 @@ def _width(sheet: Sheet, names: Sequence[str]) -> float:
     return sum(max(map(points, column)) + 8 for column in columns) - 8
 
 
+def _float(sheet: Sheet, caption: str, label: str) -> Iterator[str]:
+    parts = sheet.parts or [sheet.header]
+    kind = "table*" if max(_width(sheet, part) for part in parts) > _COLUMN else "table"
+    yield rf"\begin{{{kind}}}[tp]"
+    yield r"\centering"
+    yield rf"\caption{{{caption}}}"
+    yield rf"\label{{tab:{label}}}"
+    yield r"\smallskip\small\setlength{\tabcolsep}{4pt}"
+    for part in parts:
+        yield from _tabular(sheet, part)
+    if notes := " ".join(_sentence(note, sheet) for note in sheet.notes):
+        yield rf"\parbox{{\linewidth}}{{\footnotesize\raggedright {notes}}}"
+    yield rf"\end{{{kind}}}"
+
+
 def as_latex(sheets: Sequence[Sheet], caption: str | None = None) -> str:
     """A wide sheet spans both columns of a page, and a wider one is set in its parts.
 
     A `caption` is LaTeX, and takes the place of the title.
     """
     caption = caption and re.sub(r"(?<!\\)%", r"\\%", caption)  # it would hide the closing brace
-    lines, labels = [r"% Needs \usepackage{booktabs}."], list[str]()
+    lines = [r"% Needs \usepackage{booktabs}."]
+    uses: Counter[str] = Counter()
     for place, sheet in enumerate(sheets):
-        parts = sheet.parts or [sheet.header]
-        kind = "table*" if max(_width(sheet, part) for part in parts) > _COLUMN else "table"
-        labels.append(label := re.sub(r"[^A-Za-z0-9.]+", "-", sheet.key).strip("-"))
-        label += f"-{labels.count(label)}" if labels.count(label) > 1 else ""
-        lines += [r"\clearpage"] if place and place % _FLOATS == 0 else []
-        lines += ["", rf"\begin{{{kind}}}[tp]", r"\centering"]
-        lines.append(rf"\caption{{{caption or _sentence(sheet.title, sheet) + '.'}}}")
-        lines += [rf"\label{{tab:{label}}}", r"\smallskip\small\setlength{\tabcolsep}{4pt}"]
-        lines += (line for part in parts for line in _tabular(sheet, part))
-        if notes := " ".join(_sentence(note, sheet) for note in sheet.notes):
-            lines.append(rf"\parbox{{\linewidth}}{{\footnotesize\raggedright {notes}}}")
-        lines.append(rf"\end{{{kind}}}")
+        label = re.sub(r"[^A-Za-z0-9.]+", "-", sheet.key).strip("-")
+        uses[label] += 1
+        if uses[label] > 1:
+            label += f"-{uses[label]}"
+        if place and place % _FLOATS == 0:
+            lines.append(r"\clearpage")
+        lines += ["", *_float(sheet, caption or _sentence(sheet.title, sheet) + ".", label)]
     return "\n".join(lines) + "\n"

@@ -191,10 +191,8 @@ def comparison_sheet(table: pd.DataFrame) -> Sheet:
             "won by A": f"{row.seeds_won_a:,}",
             "by B": f"{row.seeds_won_b:,}",
         }
-    main, more = (
-        ["setting", "A - B", "95% interval", "better"],
-        ["seeds", "won by A", "by B", "A", "B", "p"],
-    )
+    main = ["setting", "A - B", "95% interval", "better"]
+    more = ["seeds", "won by A", "by B", "A", "B", "p"]
     if (table["seeds"] < LEAST_SEEDS).any():
         notes.append(TOO_FEW_SEEDS)
     if needed := round_seeds(table["seeds_to_narrow"].dropna().tolist()):

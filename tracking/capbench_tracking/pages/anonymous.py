@@ -6,7 +6,7 @@ import pwd
 import re
 import socket
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -36,9 +36,8 @@ def _of_git() -> Iterator[str]:
         for line in said.decode(errors="replace").splitlines():
             key, _, value = line.partition(" ")
             yield value
-            if key.startswith("remote.") and (
-                path := re.search(r"[\w.-]+/[\w.-]+$", value.rstrip("/"))
-            ):
+            path = re.search(r"[\w.-]+/[\w.-]+$", value.rstrip("/"))
+            if key.startswith("remote.") and path:
                 yield from (path[0].removesuffix(".git"), path[0].partition("/")[0])
             elif key == "user.name":
                 yield from (part for part in value.split() if len(part) > 2)
@@ -56,6 +55,11 @@ def _identities(boards: Sequence[Board]) -> Iterator[str]:
         yield from (urlsplit(address).hostname or "" for address in addresses)
 
 
+def _any_of(texts: Iterable[str]) -> str:
+    """A pattern for the longest of some texts. Without any, it never matches."""
+    return "|".join(map(re.escape, sorted(texts, key=len, reverse=True))) or "(?!)"
+
+
 class Disguise:
     """Knows the words and folders that would give away the authors of some boards."""
 
@@ -65,24 +69,23 @@ class Disguise:
         self._owners = {name.casefold(): f"author {n}" for n, name in enumerate(owners, 1)}
         words = {*owners, *_identities(boards)}
         words = {word for word in words if len(word) > 1 and word.casefold() not in _COMMON}
-        either = "|".join(map(re.escape, sorted(words, key=len, reverse=True))) or "(?!)"
         # Also within ada_ucb and AdaUCB, but not within adaptive.
-        self._words = re.compile(rf"(?:(?<![A-Za-z])|(?=[A-Z]))(?i:{either})(?![a-z])")
+        self._words = re.compile(rf"(?:(?<![A-Za-z])|(?=[A-Z]))(?i:{_any_of(words)})(?![a-z])")
         folders = {Path(path).parent for path in paths_in(boards) if path.startswith("/")}
         known = {f"{folder}/" for folder in (*folders, Path.cwd(), Path.home())} - {"//"}
-        self._folders = "|".join(map(re.escape, sorted(known, key=len, reverse=True))) or "(?!)"
+        self._folders = _any_of(known)
 
     def found_in(self, text: str) -> str | None:
         """A word or a folder in some text that gives an author away."""
         found = re.search(self._folders, text) or self._words.search(text)
         return found[0] if found else None
 
-    def text(self, value: Any) -> Any:
+    def hidden(self, value: Any) -> Any:
         """Plain data, with its paths cut to their last parts and the authors' words replaced."""
         if isinstance(value, dict):
-            return {self.text(key): self.text(item) for key, item in value.items()}
+            return {self.hidden(key): self.hidden(item) for key, item in value.items()}
         if isinstance(value, list):
-            return list(map(self.text, value))
+            return list(map(self.hidden, value))
         if not isinstance(value, str):
             return value
         value = re.sub(rf"(?:{self._folders})(?:[^\s/'\"]+/)*|{_FOLDERS}", "…/", value)
@@ -93,7 +96,7 @@ class Disguise:
         return self._owners.setdefault(name.casefold(), f"name {len(self._owners) + 1}")
 
     def _fields(self, record: Any, *names: str) -> Any:
-        return replace(record, **{name: self.text(getattr(record, name)) for name in names})
+        return replace(record, **{name: self.hidden(getattr(record, name)) for name in names})
 
     def _policy(self, policy: PolicyRecord) -> Any:
         policy = replace(policy, name=policy.name.rpartition("/")[2])
@@ -106,9 +109,9 @@ class Disguise:
         return self._fields(setting, "name", "swept", "instance", "environment")
 
     def _request(self, request: Request) -> Request:
-        hidden: Request = self._fields(request, "scenario", "description", "printed")
+        plain: Request = self._fields(request, "scenario", "description", "printed")
         return replace(
-            hidden,
+            plain,
             owner=self._owner(request.owner),
             settings=list(map(self._setting, request.settings)),
             policies=list(map(self._policy, request.policies)),
@@ -118,11 +121,11 @@ class Disguise:
     def _row(self, row: Row, request: Request) -> Row:
         return replace(
             row,
-            name=self.text(row.name),
+            name=self.hidden(row.name),
             request=request,
             policy=self._policy(row.policy),
-            trials=row.trials.assign(error=row.trials["error"].map(self.text, "ignore")),
-            metric_errors={name: own.map(self.text) for name, own in row.metric_errors.items()},
+            trials=row.trials.assign(error=row.trials["error"].map(self.hidden, "ignore")),
+            metric_errors={name: own.map(self.hidden) for name, own in row.metric_errors.items()},
         )
 
     def board(self, board: Board) -> Board:
@@ -132,7 +135,7 @@ class Disguise:
         settings = [
             replace(
                 each,
-                scenario=self.text(each.scenario),
+                scenario=self.hidden(each.scenario),
                 setting=self._setting(each.setting),
                 rows=[self._row(row, requests[id(row.request)]) for row in each.rows],
                 metrics=[self._fields(metric, "summary") for metric in each.metrics],

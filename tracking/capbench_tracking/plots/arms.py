@@ -11,7 +11,8 @@ from matplotlib.figure import Figure
 from capbench_tracking.boards.statistics import Floats
 from capbench_tracking.formats.sheets import number
 from capbench_tracking.plots.panels import Canvas
-from capbench_tracking.plots.style import house_style, log_scale, plain_text
+from capbench_tracking.plots.scales import log_scale
+from capbench_tracking.plots.style import house_style, plain_text
 
 _ALL_ARMS, _CHOSEN_ARMS = 23, 8  # with more than the first, only the second get panels
 _MOST_ROWS = 400  # of a heat map: with more arms, those with the most regret

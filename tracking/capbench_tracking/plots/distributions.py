@@ -14,7 +14,8 @@ from capbench_tracking.boards.overall import ratios_by_setting
 from capbench_tracking.boards.standings import standings
 from capbench_tracking.boards.statistics import Floats
 from capbench_tracking.plots.panels import MOST_PANELS, Canvas
-from capbench_tracking.plots.style import log_scale, plain_text
+from capbench_tracking.plots.scales import log_scale
+from capbench_tracking.plots.style import plain_text
 
 
 def _steps(axes: Axes, samples: Mapping[str, Floats], end: float, canvas: Canvas) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from capbench_tracking.formats.print_names import name_of, row_names, setting_na
 from capbench_tracking.formats.printed import Printed, short
 from capbench_tracking.measures import REGRET
 from capbench_tracking.plots.distributions import converged_by_round, metric_by_policy, profile
+from capbench_tracking.plots.line_styles import line_styles
 from capbench_tracking.plots.over_sweep import against
 from capbench_tracking.plots.over_time import (
     bounds_over_time,
@@ -22,7 +23,8 @@ from capbench_tracking.plots.over_time import (
     value_over_time,
 )
 from capbench_tracking.plots.panels import Canvas, Look
-from capbench_tracking.plots.style import house_style, line_styles, rescale
+from capbench_tracking.plots.scales import rescale
+from capbench_tracking.plots.style import house_style
 
 _MOST_LINES, _MOST_OF_LATEST = 12, 16
 
@@ -37,10 +39,8 @@ def _arm_curves(board: Board, canvas: Canvas) -> Figure | None:
         return None
     titles = [name if len(distinct) > 1 else "" for name, _ in distinct.values()]
     styles = line_styles(curves for _, curves in distinct.values())
-    canvas, heading = (
-        replace(canvas, styles=styles, entries=0),
-        f"{board.request.scenario}: the arms",
-    )
+    canvas = replace(canvas, styles=styles, entries=0)
+    heading = f"{board.request.scenario}: the arms"
     figure, found = canvas.panels(heading, titles, "plays", "mean reward")
     handles = {}
     for axes, (_, curves) in zip(found, distinct.values(), strict=False):
@@ -97,12 +97,9 @@ def _canvas(drawn: Sequence[Board], among: Sequence[Board], look: Look) -> Canva
 
     board, labels = drawn[0], {word: Printed(name) for word, name in look.labels.items()}
     words = {"round", "regret", "value", "convergence_time", board.settings[0].measure.title}
+    words |= set(map(short, board.request.swept_keys))
     for word in labels:
-        check_known(
-            "no row, swept key or axis is named",
-            word,
-            {*rows, *words, *map(short, board.request.swept_keys)},
-        )
+        check_known("no row, swept key or axis is named", word, {*rows, *words})
     board = replace(
         board, request=replace(board.request, printed={**board.request.printed, **labels})
     )

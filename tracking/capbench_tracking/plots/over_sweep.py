@@ -13,7 +13,8 @@ from capbench_tracking.boards.standings import Standing, standings
 from capbench_tracking.boards.statistics import Floats, log_interval
 from capbench_tracking.formats.printed import assignments, short
 from capbench_tracking.plots.panels import Canvas
-from capbench_tracking.plots.style import log_scale, plain_text, tick_label
+from capbench_tracking.plots.scales import log_scale, tick_label
+from capbench_tracking.plots.style import plain_text
 
 Shown = Literal["regret", "convergence_time", "metric"]
 _HOLLOW = Line2D([], [], ls="", marker="o", c="k", mfc="none")
@@ -98,6 +99,14 @@ def _theory(
     return handles, [value for found in bounds for value in found.values()]
 
 
+def _shared_log_scale(panels: list[Axes], drawn: list[float]) -> None:
+    for axes in panels:
+        log_scale(axes, "y", drawn)
+        if min(drawn, default=0) > 0:
+            margin = max(1.5, (max(drawn) / min(drawn)) ** 0.04)
+            axes.set_ylim(min(drawn) / margin, max(drawn) * margin)
+
+
 def against(board: Board, key: str, measure: Shown, canvas: Canvas) -> Figure | None:
     """One panel for each combination of the other swept keys."""
     requested = {setting.id for setting in board.request.settings if key in setting.swept}
@@ -169,10 +178,7 @@ def against(board: Board, key: str, measure: Shown, canvas: Canvas) -> Figure | 
     is_linear = measure == "metric" and (
         min(drawn) < 0 or max(drawn) < 20 * min(filter(None, drawn), default=1)
     )
-    for axes in () if is_linear else found:
-        log_scale(axes, "y", drawn)
-        if min(drawn, default=0) > 0:
-            margin = max(1.5, (max(drawn) / min(drawn)) ** 0.04)
-            axes.set_ylim(min(drawn) / margin, max(drawn) * margin)
+    if not is_linear:
+        _shared_log_scale(found, drawn)
     canvas.legend(figure, handles | notes)
     return figure

@@ -13,7 +13,7 @@ from capbench_tracking.boards.statistics import log_interval
 from capbench_tracking.formats.printed import Printed
 from capbench_tracking.formats.sheets import seeds_counted
 from capbench_tracking.plots.panels import MOST_PANELS, Canvas
-from capbench_tracking.plots.style import log_scale
+from capbench_tracking.plots.scales import log_scale
 
 
 def titles_of(settings: list[SettingBoard], canvas: Canvas) -> list[str]:

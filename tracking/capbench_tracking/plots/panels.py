@@ -7,22 +7,18 @@ from dataclasses import dataclass, field
 from typing import Any, cast
 
 import numpy as np
-from matplotlib import rcParams
 from matplotlib.axes import Axes
-from matplotlib.cbook import is_math_text
 from matplotlib.figure import Figure
-from matplotlib.font_manager import FontProperties
-from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
-from matplotlib.textpath import text_to_path
 
 from capbench_tracking.boards.board import SettingBoard
 from capbench_tracking.boards.statistics import Floats
 from capbench_tracking.errors import InputError, check_known
-from capbench_tracking.plots.style import Style, check_printed, check_style, house_style, plain_text
+from capbench_tracking.plots.legends import add_legend, set_labels
+from capbench_tracking.plots.line_styles import Style, check_style
+from capbench_tracking.plots.style import check_printed, house_style, plain_text
 
 MOST_PANELS = 24
-_MOST_LEGEND_ENTRIES = 40
 _LEAST_PANEL = 1.6  # inches, in a paper
 _MARKS = 4  # on a line
 
@@ -49,7 +45,10 @@ class Look:
             raise InputError("the font size must be from 4 to 30 points, and needs a width")
         for name, value in (*self.labels.items(), *self.styles.items()):
             try:
-                check_style(value) if isinstance(value, Mapping) else check_printed(str(value))
+                if isinstance(value, Mapping):
+                    check_style(value)
+                else:
+                    check_printed(str(value))
             except InputError as error:
                 raise InputError(f"{name}: {error}") from None
 
@@ -163,45 +162,6 @@ class Canvas:
         titles = self.in_order(handles)
         shown, names = [handles[title] for title in titles], list(map(self.name, titles))
         if handles and self.look.ax is None:
-            _add_legend(figure, shown, names)
+            add_legend(figure, shown, names)
         elif handles and self.look.ax is not None:
-            _name(self.look.ax.legend(shown, [""] * len(shown)), map(plain_text, names))
-
-
-def _name(legend: Legend, labels: Iterable[str]) -> None:
-    """Set afterwards, because some versions of Matplotlib drop a label that starts with `_`."""
-    for text, label in zip(legend.get_texts(), labels, strict=True):
-        text.set_text(label)
-
-
-def _inches(line: str) -> float:
-    return (
-        text_to_path.get_text_width_height_descent(line, FontProperties(), is_math_text(line))[0]
-        / 72
-    )
-
-
-def _add_legend(figure: Figure, handles: Sequence[Any], names: Sequence[str]) -> None:
-    """Put a legend below the panels, and make the figure taller by as much."""
-    (width, height), em = figure.get_size_inches(), rcParams["font.size"] / 72
-    handle, gap = (rcParams["legend.handlelength"] + 1) * em, rcParams["legend.columnspacing"] * em
-    room = int((width - handle) / (0.6 * em))  # characters
-    labels = [plain_text(name, room) for name in names[:_MOST_LEGEND_ENTRIES]]
-    widths = np.array([handle + max(map(_inches, label.split("\n"))) for label in labels])
-
-    def fits(columns: int) -> bool:
-        return bool(sum(c.max() + gap for c in np.array_split(widths, columns)) < width + gap - em)
-
-    rows = math.ceil(len(labels) / max(filter(fits, range(1, len(labels) + 1)), default=1))
-    columns = next((n for n in range(math.ceil(len(labels) / rows), 0, -1) if fits(n)), 1)
-    more = len(names) - len(labels)
-    legend = figure.legend(
-        handles[: len(labels)],
-        [""] * len(labels),
-        loc="outside lower center",
-        ncols=columns,
-        title=f"{more} more are drawn but not named here" if more else None,
-    )
-    _name(legend, labels)
-    lines = math.ceil(len(labels) / columns) + sum(label.count("\n") for label in labels)
-    figure.set_size_inches(width, height + lines * em * (1.1 + rcParams["legend.labelspacing"]))
+            set_labels(self.look.ax.legend(shown, [""] * len(shown)), map(plain_text, names))

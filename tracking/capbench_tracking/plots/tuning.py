@@ -8,7 +8,8 @@ from matplotlib.figure import Figure
 
 from capbench_tracking.measures import Measure
 from capbench_tracking.plots.panels import Canvas
-from capbench_tracking.plots.style import house_style, log_scale, plain_text
+from capbench_tracking.plots.scales import log_scale
+from capbench_tracking.plots.style import house_style, plain_text
 from capbench_tracking.records import Candidate
 
 

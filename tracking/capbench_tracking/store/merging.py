@@ -45,8 +45,8 @@ def gaps_in(experiment: Experiment) -> list[str]:
     for run, request in events:
         if not isinstance(request, Request):
             continue
-        pairs = [(s, p) for s in request.settings for p in request.policies_on(s.id)]
-        for setting, policy in pairs if _FINISHED in run.tags else ():
+        settings = request.settings if _FINISHED in run.tags else []
+        for setting, policy in ((s, p) for s in settings for p in request.policies_on(s.id)):
             entry = entries.get((setting.id, policy.version))
             asked = entry, repr((request.spans, request.metrics))
             # An entry that a later request made has replaced one that somebody deleted.
@@ -111,10 +111,8 @@ def _copy_files(theirs: StoredEntry, ours: StoredEntry) -> None:
     for run in theirs.runs:
         paths = run.all_paths()
         for path in sorted(paths, key=lambda path: path.startswith("trials/")):  # trials go last
-            table, content = (
-                next((t for t in _TABLES if path.startswith(f"{t}/")), None),
-                run.get(path),
-            )
+            table = next((name for name in _TABLES if path.startswith(f"{name}/")), None)
+            content = run.get(path)
             if table and parts.decode(table, content, path) is None:
                 continue  # `gaps_in` reports it
             own = home[path].get(path) if path in home else None

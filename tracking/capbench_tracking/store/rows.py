@@ -29,11 +29,10 @@ _RUNS = _table(
     "run_uuid experiment_id name user_id status start_time end_time artifact_uri lifecycle_stage "
     "source_type source_name entry_point_name source_version deleted_time",
 )
-_TAGS, _PARAMS = (_table(name, "run_uuid key value") for name in ("tags", "params"))
-_METRICS, _LATEST = (
-    _table(name, "run_uuid key value timestamp step is_nan")
-    for name in ("metrics", "latest_metrics")
-)
+_TAGS = _table("tags", "run_uuid key value")
+_PARAMS = _table("params", "run_uuid key value")
+_METRICS = _table("metrics", "run_uuid key value timestamp step is_nan")
+_LATEST = _table("latest_metrics", "run_uuid key value timestamp step is_nan")
 
 
 class FoundExperiment(NamedTuple):
@@ -55,6 +54,42 @@ def _point(run: str, point: Point, now: int) -> dict[str, Any]:
     return {**row, "value": 0.0 if is_nan else point.value, "is_nan": is_nan}
 
 
+def _run(experiment: str, found: Found, name: str, now: int) -> dict[str, Any]:
+    return {
+        "run_uuid": found.id,
+        "experiment_id": int(experiment),
+        "name": name,
+        "user_id": found.tags.get("mlflow.user", "unknown"),
+        "status": found.status,
+        "start_time": found.started,
+        "end_time": now,
+        "artifact_uri": found.artifacts,
+        "lifecycle_stage": "active",
+        "source_type": "UNKNOWN",
+        "source_name": "",
+        "entry_point_name": "",
+        "source_version": "",
+    }
+
+
+def _lock(connection: Any, table: Any, which: Any) -> None:
+    """Changing a row to what it was keeps other writers waiting until the transaction ends."""
+    connection.execute(table.update().where(which).values(lifecycle_stage=table.c.lifecycle_stage))
+
+
+def _insert(connection: Any, table: Any, rows: list[dict[str, Any]]) -> None:
+    if rows:
+        connection.execute(table.insert(), rows)
+
+
+def _replace(connection: Any, table: Any, rows: list[dict[str, Any]], *among: Any) -> None:
+    """Put rows in the place of those with the same keys, `among` those that meet conditions."""
+    if rows:
+        keys = {row["key"] for row in rows}
+        connection.execute(table.delete().where(table.c.key.in_(keys), *among))
+        connection.execute(table.insert(), rows)
+
+
 class Tables:
     """Each method is one transaction, and doing it again does no harm."""
 
@@ -62,87 +97,86 @@ class Tables:
         self._engine = engine
         weakref.finalize(self, engine.dispose)
 
-    def _tagged(self, table: Any, tags: Any, columns: str, wanted: list[Any]) -> list[Any]:
-        """Some columns of the rows that are wanted, and then their tags. The first is their id."""
-        own, names = table.c, columns.split()
-        wanted = [*wanted, own.lifecycle_stage == "active"]
-        both = table.outerjoin(tags, tags.c[names[0]] == own[names[0]])
-        query = sql.select(*(own[name] for name in names), tags.c.key, tags.c.value)
+    def _with_tags(self, table: Any, tags: Any, columns: str, *conditions: Any) -> list[Any]:
+        """For each active row that meets the conditions, some columns and then a dict of its tags.
+
+        The first column is the id, by which the table of `tags` refers to the row.
+        """
+        names = columns.split()
+        joined = table.outerjoin(tags, tags.c[names[0]] == table.c[names[0]])
+        query = sql.select(*(table.c[name] for name in names), tags.c.key, tags.c.value)
+        query = query.select_from(joined).where(table.c.lifecycle_stage == "active", *conditions)
         found: defaultdict[Any, dict[str, str]] = defaultdict(dict)
         with self._engine.connect() as connection:
-            for row in connection.execute(query.select_from(both).where(*wanted)).all():
-                found[row[:-2]][row[-2]] = row[-1]
-        return [(*head, {k: v for k, v in own.items() if k}) for head, own in found.items()]
+            for *row, key, value in connection.execute(query).all():
+                own = found[tuple(row)]
+                if key:
+                    own[key] = value
+        return [(*row, own) for row, own in found.items()]
 
     def experiments(self) -> list[FoundExperiment]:
-        wanted = [_EXPERIMENTS.c.workspace == (os.environ.get("MLFLOW_WORKSPACE") or "default")]
+        is_ours = _EXPERIMENTS.c.workspace == (os.environ.get("MLFLOW_WORKSPACE") or "default")
         columns = "experiment_id creation_time artifact_location"
-        found = self._tagged(_EXPERIMENTS, _EXPERIMENT_TAGS, columns, wanted)
+        found = self._with_tags(_EXPERIMENTS, _EXPERIMENT_TAGS, columns, is_ours)
         return [FoundExperiment(str(number), *rest) for number, *rest in found]
 
     def runs(self, experiment: str, tags: Mapping[str, str], status: str | None) -> list[Found]:
-        wanted = [_RUNS.c.experiment_id == int(experiment)]
-        wanted += [_RUNS.c.status == status] if status else []
+        conditions = [_RUNS.c.experiment_id == int(experiment)]
+        if status:
+            conditions.append(_RUNS.c.status == status)
         for key, value in tags.items():
-            own = _TAGS.alias().c
-            is_tag = own.run_uuid == _RUNS.c.run_uuid, own.key == key, own.value == value
-            wanted.append(sql.exists().where(*is_tag))
-        found = self._tagged(_RUNS, _TAGS, "run_uuid artifact_uri start_time status", wanted)
-        return list(map(Found._make, found))
+            tag = _TAGS.alias().c
+            is_its = tag.run_uuid == _RUNS.c.run_uuid
+            conditions.append(sql.exists().where(is_its, tag.key == key, tag.value == value))
+        columns = "run_uuid artifact_uri start_time status"
+        return list(map(Found._make, self._with_tags(_RUNS, _TAGS, columns, *conditions)))
 
     def values(self, run: str) -> tuple[dict[str, str], dict[str, float]]:
         """A run's parameters and latest metrics."""
         with self._engine.connect() as connection:
-            params, metrics = (
-                connection.execute(table.select().where(table.c.run_uuid == run)).all()
-                for table in (_PARAMS, _LATEST)
-            )
+            params = connection.execute(_PARAMS.select().where(_PARAMS.c.run_uuid == run)).all()
+            metrics = connection.execute(_LATEST.select().where(_LATEST.c.run_uuid == run)).all()
         latest = {row.key: math.nan if row.is_nan else row.value for row in metrics}
         return {row.key: row.value for row in params}, latest
 
     def insert(self, experiment: str, runs: Sequence[tuple[Found, NewRun]], now: int) -> None:
-        """Add finished runs."""
-        unused = dict.fromkeys(("source_name", "entry_point_name", "source_version"), "")
-        same = {"experiment_id": int(experiment), "source_type": "UNKNOWN", "end_time": now}
-        rows: dict[Any, list[Any]] = {_RUNS: [], _TAGS: [], _PARAMS: [], _METRICS: []}
-        for found, new in runs:
-            head = {"run_uuid": found.id, "name": new.name, "status": found.status}
-            head |= {"user_id": found.tags.get("mlflow.user", "unknown"), **unused}
-            head |= {"artifact_uri": found.artifacts, "lifecycle_stage": "active"}
-            rows[_RUNS].append({**head, **same, "start_time": found.started})
-            rows[_TAGS] += _pairs(found.id, found.tags)
-            rows[_PARAMS] += _pairs(found.id, new.params)
-            rows[_METRICS] += (_point(found.id, Point(*each), now) for each in new.metrics.items())
+        """Add finished runs, unless an earlier attempt has."""
+        heads = [_run(experiment, found, new.name, now) for found, new in runs]
+        tags = [row for found, _ in runs for row in _pairs(found.id, found.tags)]
+        params = [row for found, new in runs for row in _pairs(found.id, new.params)]
+        points = [
+            _point(found.id, Point(key, value), now)
+            for found, new in runs
+            for key, value in new.metrics.items()
+        ]
+        first = _RUNS.select().where(_RUNS.c.run_uuid == heads[0]["run_uuid"])
         with self._engine.begin() as connection:
-            if connection.execute(_RUNS.select().where(_RUNS.c.run_uuid == runs[0][0].id)).first():
+            if connection.execute(first).first():
                 return
-            for table, own in {**rows, _LATEST: rows[_METRICS]}.items():
-                if own:
-                    connection.execute(table.insert(), own)
-
-    def _replace(self, parent: Any, column: str, owner: Any, rows: dict[Any, list[Any]]) -> None:
-        """Put rows in the place of those with the same keys, which a run or an experiment has."""
-        with self._engine.begin() as connection:
-            # Changing the owner's row keeps other writers waiting until we are done.
-            same = {"lifecycle_stage": parent.c.lifecycle_stage}
-            connection.execute(parent.update().where(parent.c[column] == owner).values(same))
-            for table, own in ((table, own) for table, own in rows.items() if own):
-                old = [table.c[column] == owner, table.c.key.in_({row["key"] for row in own})]
-                old += [table.c.timestamp == own[0]["timestamp"]] if table is _METRICS else []
-                connection.execute(table.delete().where(*old))
-                connection.execute(table.insert(), own)
-                for row in own if table is _TAGS else ():
-                    if row["key"] == "mlflow.runName":
-                        named = _RUNS.update().where(_RUNS.c.run_uuid == owner)
-                        connection.execute(named.values(name=row["value"]))
+            _insert(connection, _RUNS, heads)
+            _insert(connection, _TAGS, tags)
+            _insert(connection, _PARAMS, params)
+            _insert(connection, _METRICS, points)
+            _insert(connection, _LATEST, points)
 
     def log(
         self, run: str, points: list[Point], params: dict[str, str], tags: dict[str, str], now: int
     ) -> None:
         history = [_point(run, point, now) for point in points]
         latest = list({row["key"]: row for row in history}.values())
-        rows = {_TAGS: _pairs(run, tags), _PARAMS: _pairs(run, params)}
-        self._replace(_RUNS, "run_uuid", run, {**rows, _METRICS: history, _LATEST: latest})
+        this_run = _RUNS.c.run_uuid == run
+        with self._engine.begin() as connection:
+            _lock(connection, _RUNS, this_run)
+            _replace(connection, _TAGS, _pairs(run, tags), _TAGS.c.run_uuid == run)
+            _replace(connection, _PARAMS, _pairs(run, params), _PARAMS.c.run_uuid == run)
+            _replace(connection, _LATEST, latest, _LATEST.c.run_uuid == run)
+            # The history only grows, so only an earlier attempt at this very call is replaced.
+            this_call = _METRICS.c.run_uuid == run, _METRICS.c.timestamp == now
+            _replace(connection, _METRICS, history, *this_call)
+            if "mlflow.runName" in tags:
+                connection.execute(
+                    _RUNS.update().where(this_run).values(name=tags["mlflow.runName"])
+                )
 
     def delete(self, run: str) -> None:
         """As MLflow does it, which keeps the run until `mlflow gc`."""
@@ -151,5 +185,8 @@ class Tables:
             connection.execute(_RUNS.update().where(_RUNS.c.run_uuid == run).values(deleted))
 
     def tag(self, experiment: str, key: str, value: str) -> None:
-        row = {"experiment_id": int(experiment), "key": key, "value": value}
-        self._replace(_EXPERIMENTS, "experiment_id", int(experiment), {_EXPERIMENT_TAGS: [row]})
+        number = int(experiment)
+        rows = [{"experiment_id": number, "key": key, "value": value}]
+        with self._engine.begin() as connection:
+            _lock(connection, _EXPERIMENTS, _EXPERIMENTS.c.experiment_id == number)
+            _replace(connection, _EXPERIMENT_TAGS, rows, _EXPERIMENT_TAGS.c.experiment_id == number)

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+from capbench_tracking.drafts import draft_of
 from capbench_tracking.store import private_api
 from capbench_tracking.store.connection import Connection
 from capbench_tracking.store.values import Found, NewRun, Point, as_metrics, as_params, as_tags
@@ -97,9 +98,10 @@ class Run:
         points = [
             Point(k, value) for k, value in new_metrics.items() if self.metrics.get(k) != value
         ]
-        for key, value in self.metrics.items() if metrics is not None else ():
-            if not (key in new_metrics or "/" in key or math.isnan(value)):
-                points.append(Point(key, math.nan))
+        if metrics is not None:
+            for key, value in self.metrics.items():
+                if not (key in new_metrics or "/" in key or math.isnan(value)):
+                    points.append(Point(key, math.nan))
         for key, curve in (curves or {}).items():
             # MLflow cannot replace a curve, so one that `--force` has changed gets a new key.
             keys = (f"{key}_v{n}" if n > 1 else key for n in itertools.count(1))
@@ -124,12 +126,13 @@ class Run:
     def _log_batch(self, points: list[Point], params: Any, tags: Any, now: int) -> None:
         from mlflow.entities import Metric, Param, RunTag
 
-        metrics = [Metric(key, value, now, step) for key, value, step in points]
-        pairs = (
-            [*itertools.starmap(Param, params.items())],
-            [*itertools.starmap(RunTag, tags.items())],
+        self._connection.client.log_batch(
+            self.id,
+            metrics=[Metric(key, value, now, step) for key, value, step in points],
+            params=[Param(key, value) for key, value in params.items()],
+            tags=[RunTag(key, value) for key, value in tags.items()],
+            synchronous=True,
         )
-        self._connection.client.log_batch(self.id, metrics, *pairs, True)
 
     def fill(self, new: NewRun) -> None:
         """Give it the files, the values and the status of a new run."""
@@ -164,14 +167,9 @@ class Run:
                 self._files().log_artifact(str(Path(scratch, name)), folder or None)
 
         def write(folder: Path, path: str, content: bytes) -> None:
-            """By way of a draft outside the artifacts, so that a kill leaves no half of a file."""
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
-            draft = folder.with_name(f".draft-{uuid.uuid4().hex}")
-            try:
+            with draft_of(folder / path, beside=folder) as draft:  # so it is never an artifact
                 draft.write_bytes(content)
-                draft.replace(folder / path)
-            finally:
-                draft.unlink(missing_ok=True)
 
         for path, content in files.items():
             if here := _folder(self._artifact_uri):

@@ -92,10 +92,8 @@ class Dispatcher:
         surveyed, alive = 0.0, dict[str, Any]()
         while self._in_flight or self._backlog.waiting():
             if time.monotonic() - surveyed > 1:
-                before, alive = (
-                    alive,
-                    {n["NodeID"]: n["Resources"] for n in ray.nodes() if n["Alive"]},
-                )
+                before = alive
+                alive = {n["NodeID"]: n["Resources"] for n in ray.nodes() if n["Alive"]}
                 self._cluster, surveyed = _Cluster(list(alive.values())), time.monotonic()
                 if before.keys() - alive.keys():
                     yield from self._recall(alive)

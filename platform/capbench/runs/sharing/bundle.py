@@ -76,11 +76,11 @@ def scenario_of(
     if not isinstance(data, dict):
         raise CapbenchError(f"the store has lost the scenario.yaml of its run {run.id}")
     data.pop("originals", None)
-    _download(run, "environment", folder), _download(run, "metrics", folder)
+    _download(run, "environment", folder)
+    _download(run, "metrics", folder)
     policies: dict[str, dict[str, Any]] = {}
-    for row in {
-        (row.title, row.policy.version, *row.policy.settings): row for row in rows
-    }.values():
+    distinct = {(row.title, row.policy.version, *row.policy.settings): row for row in rows}
+    for row in distinct.values():
         label = row.title if row.title not in policies else f"{row.title} @{row.policy.version[:6]}"
         # Row by row, since two may have had different content at one path.
         missing: list[str] = []
@@ -109,11 +109,9 @@ def write_bundle(boards: Sequence[Board], report: Path, shown: Callable[[Any], A
         data, missing = scenario_of(
             board.experiment, board.request, rows, board.settings[0].seeds, folder
         )
-        for keys in (data, *data["policies"]):
-            texts = (
-                ("name", "description", "print") if keys is data else ("label", "print", "tuned")
-            )
-            keys.update({key: shown(keys[key]) for key in texts if key in keys})
+        data |= {key: shown(data[key]) for key in ("name", "description", "print") if key in data}
+        for item in data["policies"]:
+            item |= {key: shown(item[key]) for key in ("label", "print", "tuned") if key in item}
         path = folder / f"{file_name(shown(board.request.scenario))}.yaml"
         path.write_text(f"# Written by `capbench report`.\n{as_yaml(data)}", "utf-8")
         lacking += missing

@@ -102,7 +102,7 @@ def write(
     disguise = Disguise(boards) if anonymous else None
     with tempfile.TemporaryDirectory(prefix=".capbench-", dir=folder) as scratch:
         draft = Path(scratch)
-        lacking = write_bundle(boards, draft, disguise.text if disguise else lambda text: text)
+        lacking = write_bundle(boards, draft, disguise.hidden if disguise else lambda text: text)
         packed = {name: (draft / name).stat().st_size for name in _files(draft, FOLDER)}
         for name in (name for name, size in packed.items() if size <= _SEARCHED_BYTES):
             if line := line_with_token((draft / name).read_text("utf-8", "replace")):
@@ -112,7 +112,7 @@ def write(
         warnings = lacking
         if disguise:
             warnings = [*lacking, *_revealing(draft, disguise)]
-            boards, lacking = list(map(disguise.board, boards)), disguise.text(lacking)
+            boards, lacking = list(map(disguise.board, boards)), disguise.hidden(lacking)
         write_report(boards, draft, lacking, anonymous)
         _swap(draft, folder)
     return packed, warnings

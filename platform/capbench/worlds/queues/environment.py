@@ -27,10 +27,31 @@ def _trace(path: Path, stamp: object) -> tuple[Floats, Floats | None]:
 
 def _changes(given: Sequence[Any], names: list[str]) -> Floats:
     changes = [checked(Change, each, f"changes[{place}]") for place, each in enumerate(given)]
-    for unknown in {change.server for change in changes} - set(names):
-        raise capbench.InputError(f"changes: {unknown!r} is none of the servers {', '.join(names)}")
+    for change in changes:
+        if change.server not in names:
+            cause = f"{change.server!r} is none of the servers {', '.join(names)}"
+            raise capbench.InputError(f"changes: {cause}")
     rows = [(c.at, names.index(c.server), c.speed) for c in sorted(changes, key=lambda c: c.at)]
     return np.array(rows, np.float64).reshape(-1, 3)
+
+
+def _proxy(demand: Load, health_check: float) -> Any:
+    """Its record at the start, when all users are about to send."""
+    proxy = np.zeros(1, events.PROXY)
+    proxy["resting"] = demand.users or 0
+    proxy["next_arrival"] = math.inf if demand.users else 0.0
+    proxy["next_check"] = health_check / 2
+    return proxy
+
+
+def _servers(fleet: Sequence[Server]) -> Any:
+    """Their records at the start, when they are idle."""
+    servers = np.zeros(len(fleet), events.SERVER)
+    servers["slots"] = [server.slots for server in fleet]
+    servers["backlog"] = [server.backlog for server in fleet]
+    servers["speed"] = servers["is_healthy"] = 1
+    servers["next_end"] = math.inf
+    return servers
 
 
 class Queues(capbench.CompiledEnvironment):
@@ -97,15 +118,8 @@ class Queues(capbench.CompiledEnvironment):
         if sizes == "trace" and traced is None:
             raise capbench.InputError("sizes: `trace` needs a load from a trace that has sizes")
 
-        count, arrivals, routing = (
-            len(fleet),
-            *map(np.random.default_rng, rng.integers(2**63, size=2)),
-        )
-        whole, records = np.zeros(1, events.WHOLE), np.zeros(count, events.SERVER)
-        whole["resting"], whole["next_check"] = demand.users or 0, health_check / 2
-        whole["next_arrival"] = math.inf if demand.users else 0.0
-        records["slots"], records["backlog"] = np.transpose([(s.slots, s.backlog) for s in fleet])
-        records["speed"], records["is_healthy"], records["next_end"] = 1.0, 1, math.inf
+        count = len(fleet)
+        arrivals, routing = map(np.random.default_rng, rng.integers(2**63, size=2))
         self.info = events.Info(
             in_flight=np.zeros(count),
             latency=np.full(count, math.nan),
@@ -118,8 +132,8 @@ class Queues(capbench.CompiledEnvironment):
         self.state = events.State(
             arrivals=arrivals,
             routing=routing,
-            whole=whole,
-            servers=records,
+            proxy=_proxy(demand, health_check),
+            servers=_servers(fleet),
             paces=np.array([server.paces() for server in fleet]),
             serving=np.empty((count, CONNECTIONS), events.REQUEST),
             waiting=np.empty((count, CONNECTIONS), events.REQUEST),
@@ -150,12 +164,12 @@ class Queues(capbench.CompiledEnvironment):
 
     def measures(self) -> dict[str, float | None]:
         """Percentiles are from a histogram, and within 0.3% of the true ones."""
-        whole, counts = self.state.whole[0], self.state.histogram.cumsum()
-        answered, failed = int(whole["all_answered"]), int(whole["all_failed"])
+        proxy, counts = self.state.proxy[0], self.state.histogram.cumsum()
+        answered, failed = int(proxy["all_answered"]), int(proxy["all_failed"])
         bins = np.searchsorted(counts, np.array([0.5, 0.99]) * answered) + 0.5
         median, p99 = events.LEAST_LATENCY * np.exp(bins * events.BIN_WIDTH)
         return {
-            "latency_mean": whole["all_latency"] / answered if answered else None,
+            "latency_mean": proxy["all_latency"] / answered if answered else None,
             "latency_p50": median if answered else None,
             "latency_p99": p99 if answered else None,
             "failed": failed / (answered + failed) if answered + failed else None,

@@ -14,22 +14,62 @@ from capbench.worlds.queues.parameters import CONNECTIONS
 from capbench.worlds.queues.routers import has_room, note_latency, route
 from capbench.worlds.variants import Floats, Ints
 
-
-def _record(whole: str, real: str) -> np.dtype[Any]:
-    return np.dtype([*((n, "i8") for n in whole.split()), *((n, "f8") for n in real.split())])
-
-
-SERVER = _record(
-    "slots backlog limit in_flight in_service first_waiting is_healthy checks picked "
-    "answered good failed",
-    "speed work since next_end turn estimate estimated_at area latency",
+SERVER = np.dtype(
+    [
+        ("slots", "i8"),
+        ("backlog", "i8"),
+        ("limit", "i8"),
+        ("speed", "f8"),
+        ("in_flight", "i8"),  # in service, or waiting at the server
+        ("in_service", "i8"),
+        ("first_waiting", "i8"),  # a place in its ring
+        ("work", "f8"),
+        ("since", "f8"),  # the time up to which `work` and `area` are counted
+        ("next_end", "f8"),
+        ("is_healthy", "i8"),  # as the proxy believes
+        ("checks", "i8"),  # in a row that say otherwise
+        # For the routers: its last pick, its next turn, and the moving average of its latency.
+        ("picked", "i8"),
+        ("turn", "f8"),
+        ("estimate", "f8"),
+        ("estimated_at", "f8"),
+        # The sums of this round. `area` is that under the requests in flight.
+        ("answered", "i8"),
+        ("good", "i8"),
+        ("failed", "i8"),
+        ("latency", "f8"),
+        ("area", "f8"),
+    ]
 )
-WHOLE = _record(
-    "round changed traced held queued first_queued resting first_resting picks "
-    "rejected all_answered all_failed",
-    "now turn next_arrival next_check queue_since queue_area all_latency",
+PROXY = np.dtype(
+    [
+        ("round", "i8"),
+        ("now", "f8"),
+        ("next_arrival", "f8"),
+        ("next_check", "f8"),
+        ("changed", "i8"),  # the changes that have been made
+        ("traced", "i8"),  # the place of the next request in a trace
+        ("held", "i8"),  # requests in the queue or on a server
+        # The length and the start of two rings.
+        ("queued", "i8"),
+        ("first_queued", "i8"),
+        ("resting", "i8"),
+        ("first_resting", "i8"),
+        # For the routers.
+        ("picks", "i8"),
+        ("turn", "f8"),
+        # The sums of this round. `queue_area` is counted up to `queue_since`.
+        ("rejected", "i8"),
+        ("queue_area", "f8"),
+        ("queue_since", "f8"),
+        # The sums of the trial.
+        ("all_answered", "i8"),
+        ("all_failed", "i8"),
+        ("all_latency", "f8"),
+    ]
 )
-REQUEST = _record("", "size arrived sent")  # in service, `size` is the work at which it is done
+# In service, `size` is the work at which a request is done.
+REQUEST = np.dtype([("size", "f8"), ("arrived", "f8"), ("sent", "f8")])
 FIXED, EXPONENTIAL, LOGNORMAL, TRACED = range(4)
 BINS, LEAST_LATENCY, BIN_WIDTH = 6000, 1e-6, 0.005  # of a histogram over the logarithm of latency
 RETRY = 0.01  # seconds until a user whose request failed sends the next
@@ -51,7 +91,7 @@ class Info(NamedTuple):
 class State(NamedTuple):
     arrivals: np.random.Generator
     routing: np.random.Generator
-    whole: Any  # one `WHOLE`
+    proxy: Any  # one `PROXY`
     servers: Any
     paces: Floats  # by server and requests in service
     serving: Any  # for each server, a heap of requests
@@ -113,22 +153,22 @@ def _remove_first(server: Any, heap: Any) -> None:
 
 @jit(fast=True)
 def _user_sends_after(state: State, seconds: float) -> None:
-    whole = state.whole[0]
-    state.resting[(whole.first_resting + whole.resting) % CONNECTIONS] = whole.now + seconds
-    whole.resting += 1
+    proxy = state.proxy[0]
+    state.resting[(proxy.first_resting + proxy.resting) % CONNECTIONS] = proxy.now + seconds
+    proxy.resting += 1
 
 
 @jit(fast=True)
 def _fail(state: State) -> None:
-    state.whole[0].held -= 1
-    state.whole[0].all_failed += 1
+    state.proxy[0].held -= 1
+    state.proxy[0].all_failed += 1
     if state.has_users:
         _user_sends_after(state, RETRY)
 
 
 @jit(fast=True)
 def _send(state: State, k: int, size: float, arrived: float) -> None:
-    server, now = state.servers[k], state.whole[0].now
+    server, now = state.servers[k], state.proxy[0].now
     waiting = server.in_flight - server.in_service
     if server.speed == 0 or (server.in_service == server.slots and waiting == server.backlog):
         server.failed += 1
@@ -145,42 +185,42 @@ def _send(state: State, k: int, size: float, arrived: float) -> None:
 
 
 @jit(fast=True)
-def _grow_queue(whole: Any, by: int) -> None:
-    whole.queue_area += (whole.now - whole.queue_since) * whole.queued
-    whole.queue_since, whole.queued = whole.now, whole.queued + by
-    whole.first_queued = (whole.first_queued + (by < 0)) % CONNECTIONS
+def _grow_queue(proxy: Any, by: int) -> None:
+    proxy.queue_area += (proxy.now - proxy.queue_since) * proxy.queued
+    proxy.queue_since, proxy.queued = proxy.now, proxy.queued + by
+    proxy.first_queued = (proxy.first_queued + (by < 0)) % CONNECTIONS
 
 
 @jit(fast=True)
 def _arrive(state: State) -> None:
     """A request joins the router's queue. Its size is drawn whatever becomes of it."""
-    whole, size = state.whole[0], 1.0
+    proxy, size = state.proxy[0], 1.0
     if state.size_kind == EXPONENTIAL:
         size = state.arrivals.standard_exponential()
     elif state.size_kind == LOGNORMAL:
         size = math.exp(state.spread * (state.arrivals.standard_normal() - state.spread / 2))
     elif state.size_kind == TRACED:
-        size = state.sizes[whole.traced]
+        size = state.sizes[proxy.traced]
     if len(state.gaps):
-        whole.next_arrival += state.gaps[whole.traced]
-        whole.traced = (whole.traced + 1) % len(state.gaps)
+        proxy.next_arrival += state.gaps[proxy.traced]
+        proxy.traced = (proxy.traced + 1) % len(state.gaps)
     elif not state.has_users:
-        whole.next_arrival += state.arrivals.standard_exponential() / state.rate
-    whole.held += 1
-    if whole.held > CONNECTIONS:
-        whole.rejected += 1
+        proxy.next_arrival += state.arrivals.standard_exponential() / state.rate
+    proxy.held += 1
+    if proxy.held > CONNECTIONS:
+        proxy.rejected += 1
         _fail(state)
         return
-    request = state.queue[(whole.first_queued + whole.queued) % CONNECTIONS]
-    request.size, request.arrived = size, whole.now
-    _grow_queue(whole, 1)
+    request = state.queue[(proxy.first_queued + proxy.queued) % CONNECTIONS]
+    request.size, request.arrived = size, proxy.now
+    _grow_queue(proxy, 1)
 
 
 @jit(fast=True)
 def _answer(state: State, k: int) -> None:
-    server, whole, heap = state.servers[k], state.whole[0], state.serving[k]
-    _advance(server, state.paces[k], whole.now)
-    latency, own = whole.now - heap[0].arrived, whole.now - heap[0].sent
+    server, proxy, heap = state.servers[k], state.proxy[0], state.serving[k]
+    _advance(server, state.paces[k], proxy.now)
+    latency, own = proxy.now - heap[0].arrived, proxy.now - heap[0].sent
     _remove_first(server, heap)
     server.in_flight -= 1
     if server.in_flight > server.in_service:
@@ -188,11 +228,11 @@ def _answer(state: State, k: int) -> None:
         server.first_waiting = (server.first_waiting + 1) % CONNECTIONS
         _serve(server, heap, request.size, request.arrived, request.sent)
     _schedule(server, heap, state.paces[k])
-    note_latency(server, whole.now, own)
+    note_latency(server, proxy.now, own)
     server.answered, server.latency = server.answered + 1, server.latency + own
     server.good += latency <= state.target * (1 + 1e-9)
-    whole.held, whole.all_answered = whole.held - 1, whole.all_answered + 1
-    whole.all_latency += latency
+    proxy.held, proxy.all_answered = proxy.held - 1, proxy.all_answered + 1
+    proxy.all_latency += latency
     place = math.log(max(latency / LEAST_LATENCY, 1.0)) / BIN_WIDTH
     state.histogram[min(int(place), BINS - 1)] += 1
 
@@ -208,12 +248,12 @@ def _check_health(servers: Any) -> None:
 
 @jit(fast=True)
 def _begin_round(state: State, action: Ints) -> None:
-    whole = state.whole[0]
-    whole.round += 1
-    while whole.changed < len(state.changes) and state.changes[whole.changed, 0] <= whole.round:
-        k = int(state.changes[whole.changed, 1])
+    proxy = state.proxy[0]
+    proxy.round += 1
+    while proxy.changed < len(state.changes) and state.changes[proxy.changed, 0] <= proxy.round:
+        k = int(state.changes[proxy.changed, 1])
         server = state.servers[k]
-        server.speed, whole.changed = state.changes[whole.changed, 2], whole.changed + 1
+        server.speed, proxy.changed = state.changes[proxy.changed, 2], proxy.changed + 1
         if server.speed == 0:
             for _ in range(server.in_flight):
                 _fail(state)
@@ -225,56 +265,56 @@ def _begin_round(state: State, action: Ints) -> None:
 
 @jit(fast=True)
 def _end_round(state: State, reward: Floats) -> None:
-    whole, info = state.whole[0], state.info
+    proxy, info = state.proxy[0], state.info
     for k in range(len(reward)):
         server = state.servers[k]
-        _advance(server, state.paces[k], whole.now)
+        _advance(server, state.paces[k], proxy.now)
         reward[k], info.in_flight[k] = server.good / state.interval, server.area / state.interval
         info.latency[k] = server.latency / server.answered if server.answered else math.nan
         info.answered[k] = server.answered / state.interval
         info.failures[k], info.healthy[k] = server.failed / state.interval, server.is_healthy
         server.good, server.answered, server.failed, server.area, server.latency = 0, 0, 0, 0.0, 0.0
-    _grow_queue(whole, 0)
-    info.queue[()] = whole.queue_area / state.interval
-    info.rejected[()] = whole.rejected / state.interval
-    whole.queue_area, whole.rejected = 0.0, 0
+    _grow_queue(proxy, 0)
+    info.queue[()] = proxy.queue_area / state.interval
+    info.rejected[()] = proxy.rejected / state.interval
+    proxy.queue_area, proxy.rejected = 0.0, 0
 
 
 @jit(fast=True)
 def step(state: State, action: Ints, reward: Floats) -> tuple[float, float]:
     _begin_round(state, action)
-    whole, servers = state.whole[0], state.servers
-    end = whole.round * state.interval
+    proxy, servers = state.proxy[0], state.servers
+    end = proxy.round * state.interval
     while True:
         first, has_any_room = 0, False
         for k in range(len(servers)):
             first = k if servers[k].next_end < servers[first].next_end else first
             has_any_room |= has_room(servers[k])
-        oldest = state.queue[whole.first_queued]
-        if whole.queued and has_any_room:
-            _grow_queue(whole, -1)
-            k = route(state.router, servers, whole, state.routing)
+        oldest = state.queue[proxy.first_queued]
+        if proxy.queued and has_any_room:
+            _grow_queue(proxy, -1)
+            k = route(state.router, servers, proxy, state.routing)
             _send(state, k, oldest.size, oldest.arrived)
             continue
-        gives_up = oldest.arrived + state.timeout if whole.queued else math.inf
-        sends = state.resting[whole.first_resting] if whole.resting else whole.next_arrival
-        whole.now = min(servers[first].next_end, gives_up, sends, whole.next_check, end)
-        if whole.now == end:
+        gives_up = oldest.arrived + state.timeout if proxy.queued else math.inf
+        sends = state.resting[proxy.first_resting] if proxy.resting else proxy.next_arrival
+        proxy.now = min(servers[first].next_end, gives_up, sends, proxy.next_check, end)
+        if proxy.now == end:
             break
-        if whole.now == gives_up:
-            _grow_queue(whole, -1)
-            whole.rejected += 1
+        if proxy.now == gives_up:
+            _grow_queue(proxy, -1)
+            proxy.rejected += 1
             _fail(state)
-        elif whole.now == whole.next_check:
+        elif proxy.now == proxy.next_check:
             _check_health(servers)
-            whole.next_check += state.check_every
+            proxy.next_check += state.check_every
         else:
-            is_answer = whole.now == servers[first].next_end
+            is_answer = proxy.now == servers[first].next_end
             if is_answer:
                 _answer(state, first)
             elif state.has_users:
-                whole.first_resting = (whole.first_resting + 1) % CONNECTIONS
-                whole.resting -= 1
+                proxy.first_resting = (proxy.first_resting + 1) % CONNECTIONS
+                proxy.resting -= 1
             if state.has_users or not is_answer:
                 _arrive(state)
     _end_round(state, reward)

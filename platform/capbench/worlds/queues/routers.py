@@ -38,29 +38,42 @@ def _drawn(servers: Any, rng: Any, other_than: int) -> int:
     return other_than
 
 
-@jit(fast=True, inline=False)
-def route(router: int, servers: Any, whole: Any, rng: Any) -> int:
-    """A server with room, or -1."""
-    if router >= _TWO_CHOICES:
-        one = _drawn(servers, rng, -1)
-        if one < 0:
-            return -1
-        other = _drawn(servers, rng, one if router == _PEAK_EWMA else -1)
-        first, second = float(servers[one].in_flight), float(servers[other].in_flight)
-        if router == _PEAK_EWMA:  # every reading decays the estimate
-            first = (first + 1) * (note_latency(servers[one], whole.now, 0.0) + 1e-12)
-            second = (second + 1) * (note_latency(servers[other], whole.now, 0.0) + 1e-12)
-        return one if first / servers[one].limit <= second / servers[other].limit else other
+@jit(fast=True)
+def _better_of_two(servers: Any, now: float, rng: Any, by_latency: bool) -> int:
+    one = _drawn(servers, rng, -1)
+    if one < 0:
+        return -1
+    other = _drawn(servers, rng, one if by_latency else -1)
+    first, second = float(servers[one].in_flight), float(servers[other].in_flight)
+    if by_latency:  # every reading decays the estimate
+        first = (first + 1) * (note_latency(servers[one], now, 0.0) + 1e-12)
+        second = (second + 1) * (note_latency(servers[other], now, 0.0) + 1e-12)
+    return one if first / servers[one].limit <= second / servers[other].limit else other
+
+
+@jit(fast=True)
+def _best_of_all(servers: Any, proxy: Any, by_turn: bool) -> int:
+    """The one whose turn comes first, or else that with the fewest requests for its weight."""
     best, least = -1, math.inf
     for k in range(len(servers)):
         server = servers[k]
         if has_room(server):
-            score = (server.in_flight + 1) / server.limit if server.in_flight else 0.0
-            score = max(server.turn, whole.turn) if router == _ROUND_ROBIN else score
+            if by_turn:
+                score = max(server.turn, proxy.turn)
+            else:
+                score = (server.in_flight + 1) / server.limit if server.in_flight else 0.0
             if score < least or (score == least and server.picked < servers[best].picked):
                 best, least = k, score
     if best >= 0:
-        whole.picks += 1
-        servers[best].picked = whole.picks  # so that ties rotate
-        whole.turn, servers[best].turn = least, least + 1 / servers[best].limit
+        proxy.picks += 1
+        servers[best].picked = proxy.picks  # so that ties rotate
+        proxy.turn, servers[best].turn = least, least + 1 / servers[best].limit
     return best
+
+
+@jit(fast=True, inline=False)
+def route(router: int, servers: Any, proxy: Any, rng: Any) -> int:
+    """A server with room, or -1."""
+    if router in (_TWO_CHOICES, _PEAK_EWMA):
+        return _better_of_two(servers, proxy.now, rng, router == _PEAK_EWMA)
+    return _best_of_all(servers, proxy, router == _ROUND_ROBIN)
