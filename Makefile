@@ -5,9 +5,11 @@ BIN := $(VENV)/bin
 INDEX = $(or $(PIP_INDEX_URL),$(shell $(BIN)/python -m pip config get global.index-url 2>/dev/null))
 INSTALL = @$(if $(INDEX),UV_DEFAULT_INDEX='$(INDEX)') $(BIN)/uv pip install --quiet --python $(VENV) \
 	--constraints constraints.txt
+# The tests start hundreds of processes, and each would compile its imports again.
+unexport PYTHONDONTWRITEBYTECODE
 PARALLEL ?= -n 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo install test test-slow test-hosts lint docs bench test-postgres test-lowest constraints
+.PHONY: demo install test test-slow lint docs bench test-lowest constraints
 
 demo: install
 	$(BIN)/capbench run quickstart
@@ -18,10 +20,8 @@ test: $(VENV)/.installed-dev
 	$(BIN)/pytest $(PARALLEL)
 
 test-slow: $(VENV)/.installed-dev
-	$(BIN)/pytest $(PARALLEL) -m slow
-
-test-hosts: $(VENV)/.installed-dev
-	$(BIN)/pytest -m hosts -rs
+	$(BIN)/pytest $(PARALLEL) -m slow -rs
+	$(BIN)/pytest -m alone -rs tests/platform/execution
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
@@ -37,18 +37,14 @@ docs: $(VENV)/.installed-dev
 bench: install
 	$(BIN)/python benchmarks/run.py
 
-test-postgres: $(VENV)/.installed-dev
-	$(INSTALL) -e '.[postgres]'
-	$(BIN)/pytest -m postgres
-
 # The lower bounds are pinned by name: left to itself, a resolver raises one to keep another low.
 # The newest capbench also submits to a cluster of these.
 test-lowest: $(VENV)/.installed-dev
 	$(PYTHON) -m venv .venv-lowest
 	sed -nE '/^dependencies/,/^]/s/ *"([a-z0-9-]+).*>=(.*)",/\1==\2/p' pyproject.toml > .venv-lowest/pins
-	$(if $(INDEX),@UV_DEFAULT_INDEX='$(INDEX)') $(BIN)/uv pip install --quiet --compile-bytecode --python .venv-lowest \
+	$(if $(INDEX),@UV_DEFAULT_INDEX='$(INDEX)') $(BIN)/uv pip install --quiet --python .venv-lowest \
 		--resolution lowest-direct --constraints .venv-lowest/pins -e '.[dev]'
-	NEWEST_CAPBENCH=$(abspath $(BIN))/capbench .venv-lowest/bin/pytest $(PARALLEL) -m 'lowest or not (slow or hosts or postgres)'
+	NEWEST_CAPBENCH=$(abspath $(BIN))/capbench .venv-lowest/bin/pytest $(PARALLEL) -m 'lowest or not (slow or alone)'
 
 # Pins the newest versions that fit pyproject.toml, for every platform. Run the tests afterwards.
 constraints: | $(BIN)/uv

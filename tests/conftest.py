@@ -91,6 +91,15 @@ def empty_store(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="session")
+def server(tmp_path_factory, empty_store):
+    """A plain `mlflow server`. Each test keeps to a project of its own."""
+    from tracking_server import TrackingServer
+
+    with TrackingServer(tmp_path_factory.mktemp("server"), empty_store) as server:
+        yield server
+
+
 @pytest.fixture
 def store(empty_store, tmp_path):
     """The default store of the test's folder."""

@@ -9,10 +9,11 @@ import pytest
 import yaml
 
 import capbench
+from capbench.common.folders import cache_folder
 from commands import ROOT, plugin, scenario, until, write
 from hosts import finish
 
-pytestmark = pytest.mark.hosts
+pytestmark = pytest.mark.slow
 
 BIN = f"{sys.prefix}/bin"
 # Says where it plays, and waits there while that host has the file /tmp/hold.
@@ -32,6 +33,10 @@ def launch(net):
     ]
     config["auth"]["ssh_user"] = "root"
     config["setup_commands"] = [f"ln -sfn {sys.prefix} ~/env", config["setup_commands"][1]]
+    # By itself, Ray waits for over a minute until it takes a silent node for dead.
+    checks = "RAY_health_check_period_ms=1000 RAY_health_check_timeout_ms=4000 TMPDIR="
+    commands = config["head_start_ray_commands"]
+    commands[-1] = commands[-1].replace("TMPDIR=", checks)
     write(laptop.home / "own.yaml", yaml.safe_dump(config))
     for name in ("pyproject.toml", "constraints.txt"):
         shutil.copy(ROOT / name, laptop.home)
@@ -42,8 +47,11 @@ def launch(net):
 
 
 def test_a_job_gives_the_local_numbers_and_a_worker_that_is_cut_off_loses_none(network, store):
-    net = network(["laptop", "head", "w1", "w2"], ["laptop"])
+    net = network(["laptop", "head", "w1", "w2"], ["laptop"], [cache_folder()])
     laptop, head, w1, w2 = net.hosts.values()
+    for host in net.hosts.values():  # so that they need not compile the built-ins again
+        (host.home / ".cache/capbench").mkdir(parents=True)
+        (host.home / ".cache/capbench/compiled").symlink_to(cache_folder() / "compiled")
     net.start_ssh()
     launch(net)
     assert "No module named" in head.run(f"{BIN}/python -c 'import capbench.cli'", 1).err

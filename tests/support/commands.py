@@ -103,6 +103,15 @@ def numbers(trials):
     )
 
 
+def local_numbers():
+    """Those of `tiny.yaml` in this process, in a project that no other run has touched."""
+    import capbench
+
+    project = uuid.uuid4().hex
+    results = capbench.run("tiny.yaml", backend="local", trial_runs=False, project=project)
+    return numbers(results.trials)
+
+
 def users_environment(**changes):
     """MLflow keeps quiet where it sees a test or CI, which would hide what a user gets."""
     hidden = ("PYTEST_CURRENT_TEST", "CI", "GITHUB_ACTIONS", "PYTHONDONTWRITEBYTECODE")

@@ -9,6 +9,8 @@ import shutil
 import socket
 import subprocess
 import sys
+import sysconfig
+import venv
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,6 +22,14 @@ def free_port():
         with socket.socket() as probe, suppress(OSError):
             probe.bind(("127.0.0.1", port))
             return port
+
+
+def _python_in(folder):
+    """A virtual environment that only points to our libraries, since `--pip` copies it whole."""
+    venv.create(folder, symlinks=True)
+    (site,) = folder.glob("lib/*/site-packages")
+    (site / "ours.pth").write_text(sysconfig.get_paths()["purelib"])
+    return folder / "bin" / "python"
 
 
 class RayCluster:
@@ -52,7 +62,7 @@ class RayCluster:
         }
         with (self.folder / "cluster.log").open("w") as log:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", __file__, str(self.folder)],
+                [_python_in(self.folder / "env"), "-P", __file__, str(self.folder)],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,

@@ -2,7 +2,6 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from commands import needed
-from tracking_server import TrackingServer
 
 
 @pytest.fixture(scope="module")
@@ -11,12 +10,3 @@ def browser():
     flags.append("--host-resolver-rules=MAP * ~NOTFOUND , EXCLUDE 127.0.0.1")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=needed("chromium"), args=flags)
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory, empty_store):
-    server = TrackingServer(tmp_path_factory.mktemp("server"), empty_store)
-    server.start()
-    server.wait()
-    yield server
-    server.kill()

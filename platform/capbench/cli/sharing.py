@@ -40,7 +40,7 @@ def plot(
     font_size: float | None = Option(None, metavar="POINTS", help="With --width. Default: 9."),
 ) -> None:
     """Draw one figure, with the rows of --policy in that order."""
-    from capbench_tracking.plots.figures import rendered
+    from capbench_tracking.plots.rendering import rendered
 
     form = _figure_format(output)
     # All rows are read, so that each has the style that it has in the other figures.
@@ -93,7 +93,7 @@ def replay(
     all: bool = ALL,
 ) -> None:
     """Play one stored trial again, check its regret, and draw each arm over time."""
-    from capbench_tracking.plots.figures import rendered
+    from capbench_tracking.plots.rendering import rendered
 
     form = _figure_format(output)
     results = capbench.load(scenario, all=all, **vars(flags))

@@ -1,6 +1,6 @@
 """Unpacking the code and the data that come with a batch.
 
-It travels to Ray's workers by value, and so imports only the standard library.
+It travels alone, to Ray's workers and with a job, and so imports only the standard library.
 """
 
 import hashlib

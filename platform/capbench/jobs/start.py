@@ -10,13 +10,11 @@ import os
 import pathlib
 import re
 import runpy
-import shutil
 import socket
 import sys
-import tempfile
 from typing import Any
 
-SCRIPT, NEEDS = "capbench_start.py", "needs.json"
+SCRIPT, UNPACKER, NEEDS = "capbench_start.py", "capbench_archives.py", "needs.json"
 # The shell's parent is a worker of Ray's, so there is a Python even if none is on the path.
 COMMAND = f'"$(readlink /proc/$PPID/exe || echo python)" -u {SCRIPT}'
 
@@ -79,7 +77,7 @@ if __name__ == "__main__":
     _here = pathlib.Path(__file__).parent
     _needs = json.loads((_here / NEEDS).read_text())
     _check(_needs)
-    with tempfile.TemporaryDirectory(prefix="capbench-") as _code:
-        shutil.unpack_archive(_here / _needs["code"], _code, "zip")
-        sys.path[0] = _code
-        runpy.run_module("capbench.jobs.entrypoint", run_name="__main__")
+    # Where the workers unpack it too, so that it is compiled to bytecode only once.
+    _unpack = runpy.run_path(str(_here / UNPACKER))["unpack"]
+    sys.path[0] = _unpack((_here / _needs["code"]).read_bytes())
+    runpy.run_module("capbench.jobs.entrypoint", run_name="__main__")

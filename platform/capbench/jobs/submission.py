@@ -14,6 +14,7 @@ from functools import cache
 from pathlib import Path
 
 from capbench.errors import InputError
+from capbench.execution import archives
 from capbench.execution.ray.shipping import archive_of
 from capbench.jobs import start
 from capbench.runs.options import Options
@@ -95,6 +96,7 @@ class Submission:
         needs = self._needs() | {"code": stored(self.options.shipped or b"")}
         (folder / start.NEEDS).write_text(json.dumps(needs))
         shutil.copyfile(start.__file__, folder / start.SCRIPT)
+        shutil.copyfile(archives.__file__, folder / start.UNPACKER)
         if (size := sum(path.stat().st_size for path in folder.iterdir())) > _UPLOAD_BYTES:
             raise InputError(self._too_large(size))
 

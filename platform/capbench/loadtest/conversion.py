@@ -14,12 +14,13 @@ from capbench.loadtest.draft import Draft, draft_scenario
 from capbench.loadtest.fitting import MOST_ERRORS, Arm, doubts, fit_arm, noise_of
 from capbench.loadtest.fleet import fleet_of
 from capbench.loadtest.measurements import LoadTest, read_load_test
-from capbench.loadtest.plot import plot_fits, png_of
+from capbench.loadtest.plot import plot_fits
 from capbench.loadtest.split import fit_table, split_table
 from capbench.scenario.overrides import parse_overrides
 from capbench.tables.text import listed
 from capbench_tracking.drafts import draft_of
 from capbench_tracking.errors import check_known
+from capbench_tracking.plots.rendering import rendered
 
 
 class Conversion(NamedTuple):
@@ -69,8 +70,8 @@ def convert(
         warnings = [*noise.warnings, *draft.warnings]
         warnings += (doubt for split in draft.splits for doubt in split.doubts())
     if output and plot:
-        picture = png_of(plot_fits(arms, test.plays_name, test.reward_name, test.latency_name))
-        save({output: text.encode(), plot: picture}, test.files, force)
+        figure = plot_fits(arms, test.plays_name, test.reward_name, test.latency_name)
+        save({output: text.encode(), plot: rendered(figure, "png", dpi=110)}, test.files, force)
     warnings = [*test.warnings, *doubts(*arms), *warnings]
     return Conversion(test.descriptions, summary, warnings, advice)
 

@@ -1,6 +1,5 @@
 """The measurements against the fit, a panel for each arm."""
 
-import io
 import math
 import textwrap
 from collections.abc import Sequence
@@ -49,14 +48,6 @@ def plot_fits(
         title=f"The {len(shown)} worst fits of {len(arms):,}" if len(shown) < len(arms) else None,
     )
     return figure
-
-
-@house_style()
-def png_of(figure: Figure) -> bytes:
-    """The figure as a file's content."""
-    file = io.BytesIO()
-    figure.savefig(file, format="png", dpi=110, metadata={"Software": None})
-    return file.getvalue()
 
 
 def _label(text: str, width: int) -> str:

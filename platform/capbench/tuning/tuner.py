@@ -18,8 +18,8 @@ from capbench.tuning.proposals import GENERATION
 from capbench.tuning.search import Attempt, Search
 from capbench.tuning.search_options import SearchOptions, Winners, trials_of, with_winners
 from capbench_tracking.formats.sheets import Sheet, number
-from capbench_tracking.plots.figures import rendered
 from capbench_tracking.plots.names import file_name
+from capbench_tracking.plots.rendering import rendered
 from capbench_tracking.plots.tuning import mean_by_parameter
 from capbench_tracking.records import differences, spelled_seeds
 from capbench_tracking.store.sharing import check_shared, writing_to

@@ -1,9 +1,9 @@
 """A head and a worker node on loopback, with a real `mlflow server`."""
 
 import json
-import os
 import re
 import signal
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -16,6 +16,7 @@ from commands import (
     QUICK,
     Program,
     all_runs,
+    local_numbers,
     mlflow_client,
     numbers,
     plugin,
@@ -25,7 +26,6 @@ from commands import (
 )
 from kernels import copy_of_pc_capul
 from ray_cluster import RayCluster, free_port
-from tracking_server import TrackingServer
 
 pytestmark = pytest.mark.slow
 
@@ -39,21 +39,9 @@ self.level = amount.N
 
 
 @pytest.fixture(scope="module")
-def server(tmp_path_factory, empty_store):
-    server = TrackingServer(tmp_path_factory.mktemp("server"), empty_store)
-    server.start()
-    yield server
-    server.kill()
-
-
-@pytest.fixture(scope="module")
 def cluster(server):
-    cluster = RayCluster(MLFLOW_TRACKING_URI=server.url)
-    try:
-        server.wait()
+    with closing(RayCluster(MLFLOW_TRACKING_URI=server.url)) as cluster:
         yield cluster
-    finally:
-        cluster.close()
 
 
 @pytest.fixture
@@ -65,22 +53,6 @@ def lab(cluster, server, tmp_path, monkeypatch):
     write("amount.py", "N = 1")
     scenario("[pc-capul, mine.py]")
     return lambda *arguments, **changes: Program(*arguments, **cluster.client | changes)
-
-
-def local_numbers():
-    project = f"{os.environ['CAPBENCH_PROJECT']}, local"
-    return numbers(
-        capbench.run("tiny.yaml", backend="local", trial_runs=False, project=project).trials
-    )
-
-
-def test_a_copy_of_a_built_in_is_submitted_alone_and_inside_another(lab, cluster):
-    copy_of_pc_capul()
-    scenario("[mine.py, pc-capul, restart(policy=mine.py), restart(policy=pc-capul)]")
-    lab("submit", "tiny.yaml", "--address", cluster.dashboard).wait()
-    regrets = capbench.load().trials.sort_values("seed").groupby("policy")["regret"].agg(list)
-    assert regrets["Mine"] == regrets["pc-capul"]
-    assert regrets["restart(policy=mine.py)"] == regrets["restart(policy=pc-capul)"]
 
 
 def test_a_job_runs_the_submitters_code_on_both_nodes(lab, cluster, server):
@@ -101,7 +73,9 @@ def test_a_job_runs_the_submitters_code_on_both_nodes(lab, cluster, server):
     assert first == local_numbers()
 
     write("amount.py", "N = 2")
-    assert "Running 4 trials" in lab(*submit[:4], MLFLOW_TRACKING_URI="").wait().out  # its own
+    assert (
+        "Running 4 trials" in lab(*submit[:4], "--no-trial-runs", MLFLOW_TRACKING_URI="").wait().out
+    )  # its own
     assert first != numbers(capbench.load().trials) == local_numbers()
 
     assert not list(cluster.folder.rglob("private-notes.txt"))
@@ -162,26 +136,6 @@ def test_no_other_authorization_displaces_the_token_unnamed(lab, cluster):
     assert "the Authorization in RAY_JOB_HEADERS" in refused.err
 
 
-def test_a_package_and_a_path_travel_with_their_data_and_a_failure_sets_the_status(lab, cluster):
-    read = "self.level = int(resources.files('pack').joinpath('level.txt').read_text())"
-    read += "\nself.diagnostics = lambda: {'level': self.level}"
-    plugin("away/pack/__init__.py", top="from importlib import resources", init=read, name="Packed")
-    write("away/pack/level.txt", "2")
-    plugin("away/fails.py", select="1 / 0")
-    reads = plugin("away/reads.py", init="self.level = int(level.read_text())", name="Reads")
-    reads.write_text("from pathlib import Path\n" + reads.read_text().replace("int = 1", "Path"))
-    write("away/weights.txt", "2")
-    flags = ["--only", "--policy", "pack:Packed", "--policy", "fails.py", "--no-trial-runs"]
-    flags += ["--policy", "reads.py(level=weights.txt)"]
-    job = lab("submit", "../tiny.yaml", *flags, "--address", cluster.dashboard, cwd="away")
-    until(lambda: "Submitted" in job.said)
-    Path("away").rename("gone")  # the nodes share this disk, and must not need it
-    assert "1 / 0" in job.wait(1).out
-    assert capbench.load(policies="Packed").trials["diagnostics.level"].tolist() == [2] * 4
-    board = capbench.load().leaderboard().set_index("policy")
-    assert board.loc["Reads(level=weights.txt)", "regret"] == board.loc["Packed", "regret"]
-
-
 WORLDS = """
 import capbench, amount
 
@@ -200,23 +154,46 @@ def seen(trace):
 """
 
 
-def test_a_job_with_a_users_environment_and_metric_gives_the_local_numbers(lab, cluster):
+def test_a_job_brings_all_that_its_user_wrote_and_a_failure_sets_the_status(lab, cluster):
+    copy_of_pc_capul()
+    scenario("[mine.py, pc-capul, restart(policy=mine.py), restart(policy=pc-capul)]")
+
     write("away/amount.py", "N = 2"), write("away/worlds.py", WORLDS)
     keys = "environment: worlds.py\nmetrics: [worlds.py, moves]\npolicies: [curve-ts, orch]"
     write("away/own.yaml", f"horizon: 50\nseeds: 3\n{keys}")
     local = capbench.run("away/own.yaml", backend="local", trial_runs=False, project="own").trials
-    job = lab("submit", "away/own.yaml", "--address", cluster.dashboard)
-    until(lambda: "Submitted" in job.said)
-    Path("away").rename("gone")
-    assert "metrics.seen" in job.wait().out
+
+    read = "self.level = int(resources.files('pack').joinpath('level.txt').read_text())"
+    read += "\nself.diagnostics = lambda: {'level': self.level}"
+    plugin("away/pack/__init__.py", top="from importlib import resources", init=read, name="Packed")
+    write("away/pack/level.txt", "2")
+    plugin("away/fails.py", select="1 / 0", name="Fails")
+    reads = plugin("away/reads.py", init="self.level = int(level.read_text())", name="Reads")
+    reads.write_text("from pathlib import Path\n" + reads.read_text().replace("int = 1", "Path"))
+    write("away/weights.txt", "2")
+    scenario("[pack:Packed, fails.py, reads.py(level=weights.txt)]", path="away/data.yaml")
+
+    scenarios = ["../tiny.yaml", "own.yaml", "data.yaml"]
+    job = lab("submit", *scenarios, "--no-trial-runs", "--address", cluster.dashboard, cwd="away")
+    until(lambda: "Submitted" in job.said or job.process.poll())
+    Path("away").rename("gone")  # the nodes share this disk, and must not need it
+    said = job.wait(1).out
+    assert "1 / 0" in said and "metrics.seen" in said
+
+    regrets = capbench.load("tiny").trials.sort_values("seed").groupby("policy")["regret"].agg(list)
+    assert regrets["Mine"] == regrets["pc-capul"]
+    assert regrets["restart(policy=mine.py)"] == regrets["restart(policy=pc-capul)"]
     columns = ["setting_id", "policy", "seed", "regret", "metrics.seen", "metrics.moves"]
-    assert capbench.load().trials[columns].equals(local[columns])
+    assert capbench.load("own").trials[columns].equals(local[columns])
     assert local[columns].notna().all(axis=None) and local["regret"].any()
+    assert capbench.load("data", policies="Packed").trials["diagnostics.level"].tolist() == [2] * 4
+    board = capbench.load("data").leaderboard().set_index("policy")
+    assert board.loc["Reads(level=weights.txt)", "regret"] == board.loc["Packed", "regret"]
 
 
 def test_a_job_checks_stored_trials_against_what_its_nodes_read(lab, cluster, tmp_path):
     level, best = write(tmp_path / "level", "1"), write(tmp_path / "best", "10")
-    plugin(init=f"self.level = int(open({str(level)!r}).read())")
+    plugin(top=f"LEVEL = int(open({str(level)!r}).read())", init="self.level = LEVEL")
     world = f"""
     import capbench
     def world(rng, horizon):

@@ -19,18 +19,11 @@ import capbench
 from capbench.jobs.submission import submission_of
 from capbench.runs.options import Options
 from capbench.scenario.loading import Overrides, load_all
-from commands import Program, needed, numbers, plugin, scenario, until, write
+from commands import Program, local_numbers, needed, numbers, plugin, scenario, until, write
 from proxy import LOST, proxy
 from ray_cluster import RayCluster
-from tracking_server import TrackingServer
 
 pytestmark = pytest.mark.slow
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory, empty_store):
-    with TrackingServer(tmp_path_factory.mktemp("server"), empty_store) as server:
-        yield server
 
 
 @pytest.fixture(scope="module")
@@ -53,32 +46,41 @@ def lab(cluster, server, tmp_path, monkeypatch):
     return start
 
 
-def local_numbers():
-    project = f"{os.environ['CAPBENCH_PROJECT']}, local"
-    results = capbench.run("tiny.yaml", backend="local", trial_runs=False, project=project)
-    return numbers(results.trials)
-
-
-@pytest.mark.parametrize("own", [{}, {"RAY_AUTH_TOKEN": "0" * 64}], ids=["none", "needless"])
-def test_it_needs_no_token_and_takes_no_harm_from_one(lab, own):
+def test_it_takes_no_harm_from_a_token(lab):
+    """The other tests here have none."""
     scenario("uniform")
-    assert "Running 2 trials" in lab("run", "tiny.yaml", "--seeds", 2, **own).wait().err
-    assert "Running 2 trials" in lab("submit", "tiny.yaml", **own).wait().out
+    token = {"RAY_AUTH_TOKEN": "0" * 64}
+    assert "Running 2 trials" in lab("run", "tiny.yaml", "--seeds", 2, **token).wait().err
+    assert "Running 2 trials" in lab("submit", "tiny.yaml", **token).wait().out
     assert numbers(capbench.load().trials) == local_numbers()
 
 
-def test_no_wait_returns_while_the_job_runs_behind_a_proxy(lab, cluster):
+def test_no_wait_returns_while_the_job_runs_behind_a_proxy_that_loses_a_request(lab, cluster):
     plugin(init=f"while os.path.exists({str(write('hold', '').resolve())!r}): time.sleep(0.05)")
     scenario("mine.py")
-    with proxy(cluster.dashboard, wants={"X-Pass": "open sesame"}) as url:
+    over, swallowed = threading.Event(), []
+
+    def meddle(path):
+        if path.endswith("/logs") and not swallowed:
+            swallowed.append(path), over.wait()
+            return LOST
+
+    with proxy(cluster.dashboard, meddle, wants={"X-Pass": "open sesame"}) as url:
         assert "RAY_JOB_HEADERS" in lab("jobs", "list", address=url).wait(1).err
         assert "must be JSON" in lab("jobs", "list", address=url, RAY_JOB_HEADERS="x").wait(2).err
         at = {"address": url, "RAY_JOB_HEADERS": '{"X-Pass": "open sesame"}'}
-        (job,) = lab("submit", "tiny.yaml", "--no-wait", **at).wait().out.split()
+        submitted = lab("submit", "tiny.yaml", "--no-wait", CAPBENCH_PATIENCE="1800", **at)
+        (job,) = submitted.wait().out.split()
         assert lab("jobs", "status", job, **at).wait().out in ("PENDING\n", "RUNNING\n")
         Path("hold").unlink()
-        assert "Running 4 trials" in lab("jobs", "logs", job, "-f", **at).wait().out
-    assert numbers(capbench.load().trials) == local_numbers()
+        try:
+            assert "Running 4 trials" in lab("jobs", "logs", job, "-f", **at).wait().out
+        finally:
+            over.set()
+    assert swallowed and numbers(capbench.load().trials) == local_numbers()
+    # The time that it may take to install follows our patience.
+    details = requests.get(f"{cluster.dashboard}/api/jobs/{job}").json()
+    assert details["runtime_env"]["config"]["setup_timeout_seconds"] == 1800
 
 
 def test_the_job_gets_our_certificate_and_gives_up_on_a_node_after_our_patience(lab, server):
@@ -98,22 +100,6 @@ def test_the_job_gets_our_certificate_and_gives_up_on_a_node_after_our_patience(
     assert errors["uniform"].isna().all()
 
 
-def test_a_request_that_is_never_answered_does_not_hang_submit(lab, cluster):
-    over, swallowed = threading.Event(), []
-
-    def meddle(path):
-        if path.endswith("/logs") and not swallowed:
-            swallowed.append(path), over.wait()
-            return LOST
-
-    with proxy(cluster.dashboard, meddle) as url:
-        try:
-            assert "Running 4 trials" in lab("submit", scenario("uniform"), address=url).wait().out
-        finally:
-            over.set()
-    assert swallowed
-
-
 def test_a_package_of_60_mb_travels_once_and_a_larger_job_is_refused_with_the_cause(lab):
     size = "os.path.getsize(os.path.join(os.path.dirname(__file__), 'big'))"
     plugin("away/pack/__init__.py", init=f"assert {size} == 60 * 10**6")
@@ -128,12 +114,6 @@ def test_a_package_of_60_mb_travels_once_and_a_larger_job_is_refused_with_the_ca
     more = ["--policy", "moved/reads.py(level=moved/pack/big)"]
     (line,) = lab("submit", "moved/tiny.yaml", *more).wait(2).err.splitlines()
     assert "Ray takes at most 100" in line and "moved/pack/big, 57 MiB" in line
-
-
-def test_the_time_to_install_follows_our_patience(lab, cluster):
-    waiting = lab("submit", scenario("uniform"), "--no-wait", "--dry-run", CAPBENCH_PATIENCE="1800")
-    job = requests.get(f"{cluster.dashboard}/api/jobs/{waiting.wait().out.strip()}").json()
-    assert job["runtime_env"]["config"]["setup_timeout_seconds"] == 1800
 
 
 def test_the_workspace_travels(monkeypatch, tmp_path):
@@ -200,12 +180,12 @@ def test_a_task_gets_its_threads_and_only_its_gpus_and_frees_them_with_its_end(l
     # It takes the whole node, so it starts once Ray thinks that the GPU is free again.
     plugin("next.py", init="self.diagnostics = lambda: {'others': others()}", top=OTHERS, name="N")
     last = {"name": "next.py", "resources": {"gpus": 2, "cpus": 2}}
-    lab("run", scenario(json.dumps([gpu, "mine.py", last]))).wait()
+    lab("run", scenario(json.dumps([gpu, "mine.py", last])), "--seeds", 2).wait()
     trials = capbench.load().trials.set_index("policy").filter(like="diagnostics.")
     columns = ["diagnostics.gpus", "diagnostics.threads", "diagnostics.blas"]
-    assert trials.loc["gpu", columns].to_numpy().tolist() == [[1, 2, min(2, os.cpu_count())]] * 4
-    assert trials.loc["Mine", columns].to_numpy().tolist() == [[0, 1, 1]] * 4
-    assert trials.loc["N", "diagnostics.others"].tolist() == [0] * 4
+    assert trials.loc["gpu", columns].to_numpy().tolist() == [[1, 2, min(2, os.cpu_count())]] * 2
+    assert trials.loc["Mine", columns].to_numpy().tolist() == [[0, 1, 1]] * 2
+    assert trials.loc["N", "diagnostics.others"].tolist() == [0] * 2
     assert not any(map(psutil.pid_exists, trials.loc["gpu", "diagnostics.pid"].astype(int)))
 
 

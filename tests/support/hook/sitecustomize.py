@@ -3,6 +3,7 @@
 Every process that the tests start finds this file on its PYTHONPATH.
 """
 
+import gc
 import ipaddress
 import os
 import sys
@@ -36,3 +37,4 @@ def _audit(event, arguments):
 
 if _LOG:
     sys.addaudithook(_audit)
+    gc.set_threshold(50_000)  # collecting takes a fifth of the time that MLflow's imports do

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 import capbench
 from capbench_tracking.formats.summaries import end_of_run
 from capbench_tracking.pages.reproducing import commands_for
-from capbench_tracking.plots.figures import rendered
+from capbench_tracking.plots.rendering import rendered
 from commands import QUICK, all_runs, mlflow_client, numbers, plugin, scenario
 from made_up import put
 

@@ -17,12 +17,20 @@ from ray_cluster import free_port
 pytestmark = pytest.mark.slow
 
 
+@pytest.fixture(scope="module")
+def window(browser):
+    """Its pages share a cache, since MLflow's scripts take seconds to load and compile."""
+    with browser.new_context(viewport=LAPTOP) as context:
+        context.set_default_timeout(300_000)
+        yield context
+
+
 @pytest.fixture
-def page(browser):
-    page = browser.new_page(viewport=LAPTOP)
-    page.set_default_timeout(300_000)
-    yield page
-    page.close()
+def page(window):
+    with window.new_page() as page:
+        yield page
+        if page.url.startswith("http"):  # so that the next test is a new visitor
+            page.evaluate("localStorage.clear()")
 
 
 @pytest.fixture
@@ -53,17 +61,12 @@ def follow(page, words):
     page.goto(page.get_by_text(words, exact=True).first.evaluate("a => a.href"))
 
 
-def test_the_printed_link_shows_the_winner_without_a_click(page, publish):
-    page.goto(publish(scenario("[uniform, orch]")))
-    winner = expected()[0][1]
-    row = page.get_by_role("link", name=winner)
-    row.wait_for()
-    box = row.bounding_box()
-    assert 0 < box["y"] < box["y"] + box["height"] < LAPTOP["height"]
-
-
-def test_the_table_stays_after_a_reload_and_after_compare(page, publish):
+def test_the_link_shows_the_winner_and_the_table_stays_after_a_reload_and_compare(page, publish):
     page.goto(publish(scenario("[uniform, pc-capul, orch]")))
+    winner = page.get_by_role("link", name=expected()[0][1])
+    winner.wait_for()
+    box = winner.bounding_box()
+    assert 0 < box["y"] < box["y"] + box["height"] < LAPTOP["height"]
     assert shown(page) == expected()
     page.reload()
     assert shown(page) == expected()
@@ -94,13 +97,12 @@ def test_an_edited_policy_shows_after_a_reload(page, publish, cli):
     assert listed(page, 1)[0].startswith("1. Mine")
 
 
-@pytest.mark.parametrize("nth", [0, 1])
-def test_a_colleague_finds_a_ranked_table_from_the_plain_address(page, publish, server, nth):
-    publish(scenario("[uniform, pc-capul, orch]", f"name: found-{nth}"))
-    page.goto(server.url)
-    # The board's own experiment, and the scenario's.
-    page.locator('a[href*="/experiments/"]', has_text=f"found-{nth}").nth(nth).click()
-    assert shown(page) == expected(scenario=f"found-{nth}")
+def test_a_colleague_finds_a_ranked_table_from_the_plain_address(page, publish, server):
+    publish(scenario("[uniform, pc-capul, orch]", "name: found"))
+    for nth in (0, 1):  # the board's own experiment, and the scenario's
+        page.goto(f"{server.url}/#/")
+        page.locator('a[href*="/experiments/"]', has_text="found").nth(nth).click()
+        assert shown(page) == expected()
 
 
 def test_my_link_keeps_my_numbers(page, publish, monkeypatch):

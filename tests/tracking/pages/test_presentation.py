@@ -19,9 +19,9 @@ from matplotlib.text import Text
 
 import capbench
 from browsing import browsing, described
-from capbench_tracking.plots.figures import rendered
 from capbench_tracking.plots.line_styles import line_styles
 from capbench_tracking.plots.names import file_name
+from capbench_tracking.plots.rendering import rendered
 from commands import TINY, all_runs, mlflow_client, needed, plugin, until, write
 
 LABELS = ["ucb(c=0.5,a=1)", "<script>alert(1)</script>", "=1+1", "a_b & 50% $x$", "[bold]", "it's"]

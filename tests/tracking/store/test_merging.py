@@ -38,14 +38,23 @@ main()
 """
 
 
+@pytest.fixture(scope="module")
+def bobs_folder(tmp_path_factory, empty_store):
+    folder = tmp_path_factory.mktemp("bob")
+    with pytest.MonkeyPatch.context() as bob:
+        bob.chdir(folder), bob.setenv("CAPBENCH_OWNER", "bob")
+        plugin(), scenario("[uniform, mine.py]", "metrics: moves")
+        made = shutil.copytree(empty_store, "made")
+        capbench.run("tiny.yaml", backend="local", trial_runs=False, tracking_uri=made)
+        Path(made).rename("laptop")
+    return folder
+
+
 @pytest.fixture
-def laptop(cli, empty_store, monkeypatch):
-    """A colleague's store, moved since it was made."""
-    plugin(), scenario("[uniform, mine.py]", "metrics: moves")
-    with monkeypatch.context() as bob:
-        bob.setenv("CAPBENCH_OWNER", "bob")
-        cli("run", "tiny.yaml", *QUICK, "--tracking-uri", shutil.copytree(empty_store, "made"))
-    return Path("made").rename("laptop")
+def laptop(bobs_folder):
+    """A colleague's store, moved since it was made, beside the files that it ran."""
+    shutil.copytree(bobs_folder, ".", dirs_exist_ok=True)
+    return Path("laptop")
 
 
 def test_it_brings_trials_requests_and_owners_once_and_leaves_the_source(cli, laptop):

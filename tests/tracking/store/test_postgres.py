@@ -1,5 +1,6 @@
-"""`make test-postgres`: the store on a real PostgreSQL, started on loopback."""
+"""The store on a real PostgreSQL, started on loopback."""
 
+import glob
 import os
 import shutil
 import subprocess
@@ -13,16 +14,17 @@ import sqlalchemy
 import capbench
 from capbench_tracking.store.location import Location
 from capbench_tracking.store.store import Store
-from commands import Program, all_runs, mlflow_client, numbers, scenario
+from commands import Program, all_runs, mlflow_client, needed, numbers, scenario
 from ray_cluster import free_port
 from schemas import make_older, schema_of
 
-pytestmark = pytest.mark.postgres
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
 def postgres():
-    initdb = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
+    folders = [os.environ["PATH"], *glob.glob("/usr/lib/postgresql/*/bin")]
+    initdb = needed("initdb", os.pathsep.join(folders))
     folder, port = Path(tempfile.mkdtemp(dir="/tmp")), free_port()
     (folder / "password").write_text("s3cret-word")
     user = "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
@@ -44,9 +46,10 @@ def postgres():
 def test_the_store_works_on_postgresql(postgres, cli):
     postgres, _ = postgres
     scenario("""[pc-capul, {name: uniform, label: "it's 策略"}]""")
-    both = [Program("run", "tiny.yaml", "--tracking-uri", postgres) for _ in range(2)]
+    flags = ["run", "tiny.yaml", "--tracking-uri", postgres]
+    both = [Program(*flags), Program(*flags, "--backend", "local")]
     assert not any("s3cret" in repr(program.wait()) for program in both)
-    assert "Nothing to simulate" in cli("run", "tiny.yaml", "--tracking-uri", postgres).err
+    assert "Nothing to simulate" in cli(*flags).err
     on_sqlite = capbench.run("tiny.yaml", backend="local", tracking_uri="elsewhere")
     assert numbers(capbench.load(tracking_uri=postgres).trials) == numbers(on_sqlite.trials)
     with mlflow_client(postgres) as client:

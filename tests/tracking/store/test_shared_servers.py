@@ -70,6 +70,8 @@ def test_a_second_user_hears_at_once_how_to_go_on(cli, folder, empty_store, monk
         database_uri = sqlite:///auth.db
         admin_username = admin
         admin_password = {password}
+        # Or it would hash the password again for each request.
+        auth_cache_ttl_seconds = 3600
         """
     settings = {"MLFLOW_FLASK_SERVER_SECRET_KEY": "made-up"}
     settings["MLFLOW_AUTH_CONFIG_PATH"] = str(write("auth.ini", configuration).resolve())

@@ -15,7 +15,8 @@ from capbench_tracking.pages.descriptions import description_route
 from capbench_tracking.pages.mlflow_server import HOST
 from capbench_tracking.pages.pictures import fingerprint
 from capbench_tracking.pages.report import Picture, front_page
-from capbench_tracking.plots.figures import figures_of, rendered
+from capbench_tracking.plots.figures import figures_of
+from capbench_tracking.plots.rendering import rendered
 from capbench_tracking.store.store import Store
 
 if TYPE_CHECKING:  # `plots` must be the first to import Matplotlib

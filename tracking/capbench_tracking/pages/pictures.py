@@ -65,7 +65,8 @@ def pictures_of(board: Board) -> tuple[dict[str, bytes], dict[str, Picture], obj
                 }
                 break
     else:
-        from capbench_tracking.plots.figures import figures_of, rendered
+        from capbench_tracking.plots.figures import figures_of
+        from capbench_tracking.plots.rendering import rendered
 
         figures = figures_of(board)
         plots = {name: rendered(figure, "png") for name, figure in figures.items()}

@@ -226,7 +226,8 @@ def write_report(
 
     `lacking` says what the folder that reproduces it lacks.
     """
-    from capbench_tracking.plots.figures import figures_of, profile_of, rendered
+    from capbench_tracking.plots.figures import figures_of, profile_of
+    from capbench_tracking.plots.rendering import rendered
 
     def saved(prefix: str, figures: Mapping[str, "Figure"]) -> Pictures:
         pictures = {}

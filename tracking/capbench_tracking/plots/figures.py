@@ -1,6 +1,5 @@
 """Every figure of a board, by name."""
 
-import io
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -134,10 +133,3 @@ def profile_of(
     """The one figure that spans scenarios, if there are two settings or more."""
     figure = _made(partial(profile, boards), _canvas(boards, among or boards, look or Look()))
     return {} if figure is None else {"profile": figure}
-
-
-def rendered(figure: Figure, form: str) -> bytes:
-    """A figure as ``png``, ``pdf`` or ``svg``. A PDF holds no date."""
-    content = io.BytesIO()
-    figure.savefig(content, format=form, metadata={"CreationDate": None} if form == "pdf" else {})
-    return content.getvalue()

@@ -126,8 +126,9 @@ def merge(table: Table, parts: Sequence[pa.Table]) -> pd.DataFrame:
     """One trial a seed, by rising seed: an `ok` one before any other, then the newest."""
     empty = pa.schema({**COLUMNS[table], "written": _INT}).empty_table()
     rows = pa.concat_tables([empty, *parts], promote_options="default")
-    frame = rows.to_pandas(types_mapper=_NULLABLE.get)
-    frame = frame.astype({"seed": np.int64, "written": np.int64})
+    frame = rows.to_pandas(types_mapper=_NULLABLE.get, use_threads=False)
+    for name in ("seed", "written"):  # `astype` would build the whole frame again
+        frame[name] = frame[name].to_numpy(np.int64)
     within = [frame["seed"].to_numpy()]
     within += (pd.factorize(frame[name], sort=True)[0] for name in _KEYS[table])
     is_ok = [(frame["status"] == "ok").to_numpy()] if table == "trials" else []

@@ -7,7 +7,7 @@ import hashlib
 import random
 import sys
 import types
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -47,12 +47,13 @@ def is_local(module: str | None) -> bool:
     return isinstance(file, str) and file.endswith(".py") and not is_installed(Path(file))
 
 
-def local_modules() -> dict[str, types.ModuleType]:
+def local_modules(besides: Container[str]) -> dict[str, types.ModuleType]:
     """The user's imported modules by their own names, without the running script."""
     return {
         name: module
         for name, module in list(sys.modules.items())
-        if isinstance(module, types.ModuleType)
+        if name not in besides
+        and isinstance(module, types.ModuleType)
         and vars(module).get("__name__") == name != "__main__"
         and is_local(name)
     }

@@ -44,7 +44,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 def by_value(thing: object, importable: Collection[str] = ()) -> bytes:
     """Pickle something with all the user's code that it refers to, but for `importable` modules."""
     theirs = {*cloudpickle.list_registry_pickle_by_value(), *importable}
-    local = [module for name, module in local_modules().items() if name not in theirs]
+    local = list(local_modules(besides=theirs).values())
     for module in local:
         cloudpickle.register_pickle_by_value(module)
     try:

@@ -84,8 +84,7 @@ def with_imports_as_they_run(root: Source, folders: Sequence[Path], shown: str) 
         try:
             imported(snapshot, root.name, shown)
         finally:
-            new = local_modules().keys() - before
-            modules = {name: sys.modules.pop(name) for name in new}
+            modules = {name: sys.modules.pop(name) for name in local_modules(besides=before)}
         _UNFORESEEN[snapshot] = {name: Path(str(m.__file__)) for name, m in modules.items()}
     unforeseen = [
         sources.read_source(name, path)

@@ -14,7 +14,7 @@ from capbench.plugins.kinds import POLICY
 from capbench.plugins.parameters import maker
 from capbench.simulation.simulator import run_trial
 from capbench.simulation.trial import Timeline
-from capbench_tracking.plots.figures import rendered
+from capbench_tracking.plots.rendering import rendered
 from commands import QUICK, ROOT, all_runs, mlflow_client, numbers, plugin, scenario, write
 
 pytestmark = pytest.mark.usefixtures("store")

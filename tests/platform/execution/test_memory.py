@@ -1,4 +1,4 @@
-"""A node that runs short of memory. It is here to run alone, since it watches the whole machine."""
+"""A node that runs short of memory. It must run alone, since it watches the whole machine."""
 
 import json
 from pathlib import Path
@@ -10,7 +10,7 @@ import capbench
 from commands import Program, draw_of, plugin, scenario, until, write
 from ray_cluster import RayCluster
 
-pytestmark = pytest.mark.hosts
+pytestmark = pytest.mark.alone
 
 # Someone else's task, of the kind that Ray kills first.
 BYSTANDER = """

@@ -1,0 +1,25 @@
+"""A figure as the content of a file."""
+
+import io
+
+from matplotlib import rcParams
+from matplotlib.figure import Figure
+
+from capbench_tracking.plots.style import house_style
+
+# With no date and no version in it, a file changes only if its figure does.
+_METADATA = {"png": {"Software": None}, "pdf": {"CreationDate": None}}
+
+
+def rendered(figure: Figure, form: str, dpi: int | None = None) -> bytes:
+    """As ``png``, ``pdf`` or ``svg``. The figure's layout is final from then on."""
+    content = io.BytesIO()
+    with house_style(getattr(figure, "paper_font", None)):
+        dpi = dpi or rcParams["savefig.dpi"]
+        # Left to itself, `savefig` would draw the figure once more for its layout, in each format.
+        if layout := figure.get_layout_engine():
+            figure.set_dpi(dpi)
+            layout.execute(figure)
+            figure.set_layout_engine(None)
+        figure.savefig(content, format=form, dpi=dpi, metadata=_METADATA.get(form))
+    return content.getvalue()
