@@ -42,4 +42,8 @@ megabytes=${SLURM_MEM_PER_NODE:-$((${SLURM_MEM_PER_CPU:-0} * SLURM_CPUS_PER_TASK
 srun --cpus-per-task="$SLURM_CPUS_PER_TASK" "${ray_start[@]}" --address="$address" \
   --num-cpus="$SLURM_CPUS_PER_TASK" >/dev/null &
 
-capbench run "$@" --address "$address"
+capbench run "$@" --address "$address" || {
+  status=$?
+  kill -0 "$head" 2>/dev/null || cat "$scratch/head.log"
+  exit $status
+}

@@ -7,6 +7,9 @@ import os
 import re
 import shutil
 import subprocess
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -19,6 +22,7 @@ from matplotlib.text import Text
 
 import capbench
 from browsing import browsing, described
+from capbench_tracking.pages.front import FrontPage, serving
 from capbench_tracking.plots.line_styles import line_styles
 from capbench_tracking.plots.names import file_name
 from capbench_tracking.plots.rendering import rendered
@@ -212,3 +216,18 @@ def test_the_front_page_and_mlflow_show_text_as_it_is(browser):
         assert f"ValueError: {NASTY}" in page.inner_text("body")
         assert page.locator("table script, table em, table a[href^=http]").count() == 0
     until(lambda: not ui.family())
+
+
+def test_the_front_page_does_not_stop_in_the_middle_of_a_request():
+    """A thread that is in Matplotlib or Arrow when Python leaves aborts the process."""
+    begun, steps = threading.Event(), []
+
+    def read(warn):
+        begun.set(), time.sleep(1), steps.append("read")
+        raise capbench.CapbenchError("nothing")
+
+    with ThreadPoolExecutor() as pool:
+        with serving(FrontPage(read, ""), 0) as url:
+            pool.submit(requests.get, url), begun.wait()
+        steps.append("stopped")
+    assert steps == ["read", "stopped"]

@@ -30,9 +30,11 @@ def on(word, fates):
 
 def test_a_lost_reply_to_creating_a_run_makes_no_second_run(cli, server):
     with proxy(server.url, on("runs/create", [LOST] * 3)) as url:
+        with mlflow_client(server.url) as client:
+            others = {run.info.run_id for run in all_runs(client)}
         cli("run", scenario("uniform"), "--seeds", 1, "--backend", "local", "--tracking-uri", url)
     with mlflow_client(server.url) as client:
-        runs = all_runs(client)
+        runs = [run for run in all_runs(client) if run.info.run_id not in others]
         assert sorted(run.data.tags["capbench.kind"] for run in runs) == [
             "entry",
             "request",

@@ -58,6 +58,10 @@ class FrontPage:
             return front_page({}, self._mlflow, [f"Nothing to show: {error}"])
         return front_page(shown, self._mlflow, list(dict.fromkeys(warnings)))
 
+    def close(self) -> None:
+        """Wait for what is being drawn, and begin no more. Python would abort if it left now."""
+        self._lock.acquire()
+
     def get(self, path: str) -> tuple[str, bytes] | None:
         """The type and the content at a path."""
         with self._lock:
@@ -98,3 +102,4 @@ def serving(page: FrontPage, port: int) -> Iterator[str]:
             yield f"http://{HOST}:{server.server_port}/"
         finally:
             server.shutdown()
+            page.close()

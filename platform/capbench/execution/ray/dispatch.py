@@ -67,6 +67,7 @@ class Dispatcher:
         # We retry, not Ray: it would run a batch again past a trial that kills its worker.
         self._task: Any = ray.remote(max_retries=0)(supervisor.run_batch)
         self._cluster = _Cluster([])
+        self._lost_nodes: list[str] = []
         self._put = cache(ray.put)
         for module in _BY_VALUE:
             cloudpickle.register_pickle_by_value(module)
@@ -95,7 +96,8 @@ class Dispatcher:
                 before = alive
                 alive = {n["NodeID"]: n["Resources"] for n in ray.nodes() if n["Alive"]}
                 self._cluster, surveyed = _Cluster(list(alive.values())), time.monotonic()
-                if before.keys() - alive.keys():
+                if lost := before.keys() - alive.keys():
+                    self._lost_nodes += lost
                     yield from self._recall(alive)
                 yield from self._report_unmet()
                 self._report_long_trials()
@@ -185,7 +187,11 @@ class Dispatcher:
             "status": key,
             "dead metrics": self._backlog.dead_metrics(batch),
         }
+        # Ray may have asked a silent node for a worker. A task like the earlier ones would wait
+        # minutes for that answer, and one that rules the node out is not like them.
+        elsewhere = {"ray.io/node-id": f"!in({','.join(self._lost_nodes)})"}
         reference = self._task.options(
+            label_selector=elsewhere if self._lost_nodes else None,
             num_cpus=self._cluster.whole_node(needs) if batch.alone else needs.cpus,
             num_gpus=needs.gpus,
             memory=needs.memory or None,
