@@ -89,6 +89,7 @@ while not os.path.exists("seen"): time.sleep(0.05)
     done = run.wait()
     assert {"raylet", "gcs_server"} <= names
     assert {c.laddr.ip.removeprefix("::ffff:") for c in listeners} <= {"127.0.0.1", "::1"}
+    assert 52365 not in {c.laddr.port for c in listeners}  # a head on this machine needs it
     said = done.notices.splitlines()
     assert said == ["Running 2 trials on an embedded Ray.", f"my own print {home} 1"]
     assert done.out.startswith("tiny (1 seed")

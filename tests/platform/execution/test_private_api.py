@@ -14,6 +14,12 @@ def test_a_head_still_starts_the_processes_that_we_skip():
         assert f"self.{name}(" in inspect.getsource(Node)
 
 
+def test_the_port_of_its_agent_is_still_a_parameter():
+    from ray._private.parameter import RayParams
+
+    assert "dashboard_agent_listen_port" in inspect.signature(RayParams).parameters
+
+
 def test_memory_is_in_bytes():
     used, total = private_api.memory()
     assert psutil.Process().memory_info().rss / 2 < used < total <= psutil.virtual_memory().total

@@ -68,6 +68,6 @@ def source_store(location: Location, notify: Callable[[str], None]) -> Iterator[
         if not store.scenarios():
             project = f" in the project {location.project}" if location.project else ""
             raise InputError(
-                f"{location} has no results{project}. For another, give --from-project"
+                f"{location} has no results{project}. For another project, give --from-project"
             )
         yield store

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from capbench.errors import CapbenchError
-from capbench.execution.ray.private_api import skip_needless_processes
+from capbench.execution.ray.private_api import prepare_to_embed
 from capbench.execution.ray.silence import end_session
 from capbench.execution.tasks import Batch
 
@@ -83,7 +83,7 @@ def _connect(address: str, cpus: int | None, folder: str) -> None:
     if address:
         ray.init(address, log_to_driver=False)
         return
-    skip_needless_processes()
+    prepare_to_embed()
     ray.init(
         "local",
         num_cpus=cpus or usable_cpus(),

@@ -3,17 +3,22 @@
 It travels to the workers by value. Ray is imported late, since that takes a second.
 """
 
+from functools import partialmethod
+
 # The API server, the autoscaler and the forwarder of logs serve nothing that we use, and take most
 # of Ray's time to start.
 NEEDLESS_STARTS = ("start_api_server", "start_monitor", "start_log_monitor")
 
 
-def skip_needless_processes() -> None:
+def prepare_to_embed() -> None:
     """Call it before starting an embedded Ray."""
     from ray._private.node import Node
+    from ray._private.parameter import RayParams
 
     for name in NEEDLESS_STARTS:
         setattr(Node, name, lambda *args, **kwargs: None)
+    # By default this port is fixed, and a head that starts beside us could then never take a job.
+    RayParams.__init__ = partialmethod(RayParams.__init__, dashboard_agent_listen_port=0)  # type: ignore[method-assign, assignment]
 
 
 def memory() -> tuple[int, int]:
