@@ -21,7 +21,7 @@ test: $(VENV)/.installed-dev
 
 test-slow: $(VENV)/.installed-dev
 	$(BIN)/pytest $(PARALLEL) -m slow -rs
-	$(BIN)/pytest -m alone -rs tests/platform/execution
+	$(BIN)/pytest -m alone -rs tests/hosts tests/platform/execution
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

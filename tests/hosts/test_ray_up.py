@@ -47,6 +47,7 @@ def launch(net):
 
 
 def test_a_job_gives_the_local_numbers_and_a_worker_that_is_cut_off_loses_none(network, store):
+    (cache_folder() / "compiled").mkdir(parents=True, exist_ok=True)
     net = network(["laptop", "head", "w1", "w2"], ["laptop"], [cache_folder()])
     laptop, head, w1, w2 = net.hosts.values()
     for host in net.hosts.values():  # so that they need not compile the built-ins again

@@ -10,7 +10,7 @@ from capbench.common.folders import cache_folder
 from commands import ROOT, needed, numbers, plugin, scenario, until, write
 from hosts import PATH
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.alone
 
 CONFIGURATION = """
 ClusterName=test

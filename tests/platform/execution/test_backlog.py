@@ -1,3 +1,5 @@
+from random import Random
+
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -11,8 +13,9 @@ def work(seeds, **changes):
     return Task(seeds=range(seeds), **usual | changes)
 
 
-@given(st.lists(st.integers(1, 300), min_size=1, max_size=3), st.randoms(use_true_random=False))
-def test_every_seed_is_stored_exactly_once_whatever_happens(sizes, random):
+@given(st.lists(st.integers(1, 300), min_size=1, max_size=3), st.integers())
+def test_every_seed_is_stored_exactly_once_whatever_happens(sizes, seed):
+    random = Random(seed)
     backlog = Backlog([work(size) for size in sizes])
     flying, stored = [], []
     while backlog.waiting() or flying:

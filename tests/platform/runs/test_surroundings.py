@@ -158,15 +158,16 @@ def test_a_closed_standard_output_gives_no_traceback(store, ending):
     assert len(capbench.load().trials) == 4
 
 
-@pytest.mark.parametrize("values", [range(1, 3), np.arange(1, 3), (1, 2), pd.Series([1.0, 2.0])])
-def test_a_sweep_from_python_takes_a_range_or_an_array(store, values):
-    policies = {"name": plugin(), "sweep": {"level": values}}
-    results = capbench.run(
-        scenario(), policies=policies, only=True, set={"sweep.cost": values}, seeds=1, **LOCAL
-    )
-    assert sorted(results.trials[["setting", "policy"]].to_numpy().tolist()) == [
-        [f"cost={cost}", f"Mine(level={level})"] for cost in (1, 2) for level in (1, 2)
-    ]
+def test_a_sweep_from_python_takes_a_range_or_an_array(store):
+    for values in (range(1, 3), np.arange(1, 3), (1, 2), pd.Series([1.0, 2.0])):
+        policies = {"name": plugin(), "sweep": {"level": values}}
+        changes = {"sweep.cost": values}
+        results = capbench.run(
+            scenario(), policies=policies, only=True, set=changes, seeds=1, **LOCAL
+        )
+        assert sorted(results.latest.trials[["setting", "policy"]].to_numpy().tolist()) == [
+            [f"cost={cost}", f"Mine(level={level})"] for cost in (1, 2) for level in (1, 2)
+        ]
 
 
 @pytest.mark.parametrize(

@@ -121,22 +121,23 @@ def test_an_environment_that_raises_fails_its_own_trials_and_can_be_replayed(
     assert "3333.0" in cli(*command[1:], status=1).out
 
 
-@pytest.mark.parametrize(
-    ("body", "cause"),
-    [
-        ("1 / 0", "ZeroDivisionError"),
-        ("trace.actions", "it returned array"),
-        ("trace.actions.fill(0)", "ValueError: assignment destination is read-only"),
-    ],
-)
-def test_a_metric_that_fails_costs_only_its_own_value(cli, store, body, cause):
-    write("m.py", f"def bad(trace):\n    return {body}")
-    flags = ["run", scenario("uniform", "metrics: [m.py, moves]"), *QUICK]
+def test_a_metric_that_fails_costs_only_its_own_value(cli, store):
+    bodies = {"raises": "1 / 0", "array": "trace.actions", "writes": "trace.actions.fill(0)"}
+    causes = {
+        "raises": "ZeroDivisionError",
+        "array": "it returned array",
+        "writes": "ValueError: assignment destination is read-only",
+    }
+    for name, body in bodies.items():
+        write(f"m_{name}.py", f"def {name}(trace):\n    return {body}")
+    metrics = ", ".join(f"m_{name}.py" for name in bodies)
+    flags = ["run", scenario("uniform", f"metrics: [{metrics}, moves]"), *QUICK]
     done = cli(*flags, status=1)
-    assert f"The metric bad failed on tiny, seed 0: {cause}" in done.err
-    assert "uniform has no metrics.bad" in done.out and "earlier" not in done.err
     assert capbench.load().leaderboard()[["rank", "metrics.moves"]].to_numpy().tolist() == [[1, 0]]
-    assert cause in capbench.load(metric="bad").leaderboard()["note"].item()
+    for name, cause in causes.items():
+        assert f"The metric {name} failed on tiny, seed 0: {cause}" in done.err
+        assert f"uniform has no metrics.{name}" in done.out and "earlier" not in done.err
+        assert cause in capbench.load(metric=name).leaderboard()["note"].item()
     assert ran(cli(*flags, status=1)) == 4
 
 

@@ -160,8 +160,15 @@ def policies_in(table):
     return table.locator("td.policy").all_inner_texts()
 
 
-def test_the_report_opens_offline_with_no_console_error(cli, browser):
-    report = Path(cli("report", "-o", "out").out.strip()).resolve()
+@pytest.fixture
+def report(cli, folder):
+    """Written once for all the tests that only read it."""
+    if not (page := folder / "out" / "report.html").exists():
+        assert cli("report", "-o", page.parent).out == f"{page}\n"
+    return page
+
+
+def test_the_report_opens_offline_with_no_console_error(report, browser):
     page = browser.new_page(offline=True)
     trouble = watched(page)
     page.goto(report.as_uri())
@@ -180,9 +187,9 @@ def test_the_report_opens_offline_with_no_console_error(cli, browser):
     assert trouble == []
 
 
-def test_tables_sort_and_the_policy_stays_in_sight_on_a_phone(cli, browser):
+def test_tables_sort_and_the_policy_stays_in_sight_on_a_phone(report, browser):
     page = browser.new_page(viewport={"width": 375, "height": 667})
-    page.goto(Path(cli("report", "-o", "out").out.strip()).resolve().as_uri())
+    page.goto(report.as_uri())
     assert page.evaluate("document.documentElement.scrollWidth") == 375
     table = page.locator("section table").nth(1)
     for order in (LABELS[::-1], LABELS):  # 1,440 to 2,400; the row without figures stays last
