@@ -188,7 +188,7 @@ def _result(policy: type[Policy], params: Mapping[str, Any], corner: Corner) -> 
     state, result = global_random_state(), _Result()
     faults = result.faults
     try:
-        first, again, other, last = (_recorded(make, corner, seed) for seed in (0, 0, 1, 0))
+        first, again, other, last = [_recorded(make, corner, seed) for seed in (0, 0, 1, 0)]
         faults["seed"] = _other_randomness([first, again, last], state)
         faults["bounds"] = next(filter(None, map(_malformed_bounds, first + other)), None)
         faults["settled"] = next(filter(None, map(_broken_promise, first + other)), None)

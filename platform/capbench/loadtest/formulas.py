@@ -13,6 +13,8 @@ Formulas = tuple[str, ...]
 """Ways to work out one figure. Each row takes the first that gives it a number."""
 
 _FIELD = re.compile(r"\{(.+?)\}")
+# A column's own braces, as in k6's `duration{status:200}`, stand in a formula as these.
+_ESCAPE, _UNESCAPE = str.maketrans("{}", "\1\2"), str.maketrans("\1\2", "{}")
 
 
 class Computed(NamedTuple):
@@ -23,16 +25,16 @@ class Computed(NamedTuple):
 
 
 def of_column(name: str) -> Formulas:
-    return (f"{{{name}}}",)
+    return (f"{{{name.translate(_ESCAPE)}}}",)
 
 
 def fields_in(formulas: Formulas) -> list[str]:
-    return [name for formula in formulas for name in _FIELD.findall(formula)]
+    return [name.translate(_UNESCAPE) for each in formulas for name in _FIELD.findall(each)]
 
 
 def usable(table: Table, formulas: Formulas) -> Formulas:
     """Those whose fields the table has."""
-    return tuple(each for each in formulas if all(map(table.has, _FIELD.findall(each))))
+    return tuple(each for each in formulas if all(map(table.has, fields_in((each,)))))
 
 
 def compute(table: Table, formulas: Formulas, mark: str, needed: object = False) -> Computed:
@@ -44,7 +46,7 @@ def compute(table: Table, formulas: Formulas, mark: str, needed: object = False)
         is_last_chance = np.isnan(found) & np.asarray(needed) & (formula == formulas[-1])
         variables = {
             f"field{place}": numbers(table, name, mark, is_last_chance).to_numpy()
-            for place, name in enumerate(_FIELD.findall(formula))
+            for place, name in enumerate(fields_in((formula,)))
         }
         expression = _FIELD.sub("{}", formula).format(*variables)
         with np.errstate(all="ignore"):
@@ -52,5 +54,5 @@ def compute(table: Table, formulas: Formulas, mark: str, needed: object = False)
         is_new = np.isnan(found) & np.isfinite(values)
         if is_new.any():
             found[is_new] = values[is_new]
-            origins.append(_FIELD.sub(r"\1", formula))
+            origins.append(_FIELD.sub(r"\1", formula).translate(_UNESCAPE))
     return Computed(pd.Series(found, table.cells.index), " or ".join(origins))

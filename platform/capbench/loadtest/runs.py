@@ -137,8 +137,8 @@ def _check_columns(table: Table, formulas: Tool, choices: Choices) -> None:
 
 def _figures(table: Table, formulas: Tool, choices: Choices, mark: str) -> dict[str, Computed]:
     # One column must not mix two kinds of latency, so all rows take the first kind that any has.
-    kinds = [(each,) for each in formulas.latency if compute(table, (each,), mark).origin]
-    latency = kinds[0] if kinds else formulas.latency
+    kinds = ((each,) for each in formulas.latency if compute(table, (each,), mark).origin)
+    latency = next(kinds, formulas.latency)
     reward = compute(table, formulas.reward, mark, needed=True)
     must_have_latency = choices.needs_latency & (reward.values != 0)
     return {

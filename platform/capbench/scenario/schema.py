@@ -81,10 +81,8 @@ class InstanceKeys(_Keys):
     """
 
     arms: Annotated[int | None, values.whole_number(1, limits.ARMS)] = None
-    capacity: Annotated[Any, PlainValidator(lambda value: values.read_draw("capacity", value))] = (
-        None
-    )
-    utility: Annotated[Any, PlainValidator(lambda value: values.read_draw("utility", value))] = None
+    capacity: Annotated[Any, PlainValidator(values.read_capacity)] = None
+    utility: Annotated[Any, PlainValidator(values.read_utility)] = None
     curves: Annotated[Any, PlainValidator(values.read_curves)] = None
     plays: Annotated[int | float, PlainValidator(values.read_plays)]
     cost: Numbers = 0.0

@@ -5,12 +5,7 @@ import unicodedata
 from collections.abc import Callable
 from typing import Any
 
-from pydantic import (
-    ByteSize,
-    PlainValidator,
-    TypeAdapter,
-    ValidationError,
-)
+from pydantic import ByteSize, PlainValidator, TypeAdapter, ValidationError
 
 from capbench.common import limits
 from capbench.common.values import one_of, real, whole
@@ -74,7 +69,7 @@ def read_text(value: Any) -> str:
     return "" if value is None else str(value).strip().encode(errors="replace").decode()
 
 
-def read_draw(key: str, value: Any, of_change: bool = False) -> Draw | float:
+def _draw(key: str, value: Any, of_change: bool = False) -> Draw | float:
     def number(item: Any, kind: str = "") -> float:
         if kind == "integers" and key != "capacity":
             return whole("", value_of(key, _unquoted(item), ""), -(10**15), 10**15)
@@ -105,6 +100,14 @@ def read_draw(key: str, value: Any, of_change: bool = False) -> Draw | float:
     return Draw(kind, values)
 
 
+def read_capacity(value: Any) -> Draw | float:
+    return _draw("capacity", value)
+
+
+def read_utility(value: Any) -> Draw | float:
+    return _draw("utility", value)
+
+
 def read_ranges(value: Any) -> dict[str, Draw]:
     """A `tune`: for each parameter, a draw. A choice may be among values of any kind."""
     if not isinstance(value, dict):
@@ -117,7 +120,7 @@ def _range(given: Any) -> Any:
         raise FieldError("", "must be one of {integers, uniform, loguniform, choice}: [...]")
     if list(given) == ["choice"] and isinstance(given["choice"], list) and given["choice"]:
         return Draw("choice", tuple(given["choice"]))
-    return read_draw("parameter", given)
+    return _draw("parameter", given)
 
 
 def read_changes(items: Any) -> Any:
@@ -125,7 +128,7 @@ def read_changes(items: Any) -> Any:
 
     def read(key: str, value: Any) -> Any:
         if key in VALUES:
-            return read_draw(key, value, of_change=True)
+            return _draw(key, value, of_change=True)
         return _unquoted(value) if key in ("at", "every") else value
 
     return [

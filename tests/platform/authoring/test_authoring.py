@@ -76,6 +76,7 @@ def test_packages_are_installed_tested_and_ranked_beside_the_built_ins(cli, stor
             "seed",
             "self.rng",
         ),
+        ({"select": "next(iter(()))"}, "actions", "seed 0, round 1: StopIteration"),
         ({"init": "np.random.seed(1); np.random.rand()"}, "seed", "global random"),
         (
             {"top": "SEEN = []", "init": "SEEN.append(1); self.level = len(SEEN) % 3 == 0"},

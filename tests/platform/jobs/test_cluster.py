@@ -171,10 +171,10 @@ def test_a_job_brings_all_that_its_user_wrote_and_a_failure_sets_the_status(lab,
     reads = plugin("away/reads.py", init="self.level = int(level.read_text())", name="Reads")
     reads.write_text("from pathlib import Path\n" + reads.read_text().replace("int = 1", "Path"))
     write("away/weights.txt", "2")
-    scenario("[pack:Packed, fails.py, reads.py(level=weights.txt)]", path="away/data.yaml")
 
-    scenarios = ["../tiny.yaml", "own.yaml", "data.yaml"]
-    job = lab("submit", *scenarios, "--no-trial-runs", "--address", cluster.dashboard, cwd="away")
+    flags = ["--policy", "pack:Packed", "--policy", "fails.py"]
+    flags += ["--policy", "reads.py(level=weights.txt)", "--address", cluster.dashboard]
+    job = lab("submit", "../tiny.yaml", "own.yaml", *flags, cwd="away")
     until(lambda: "Submitted" in job.said or job.process.poll())
     Path("away").rename("gone")  # the nodes share this disk, and must not need it
     said = job.wait(1).out
@@ -184,10 +184,12 @@ def test_a_job_brings_all_that_its_user_wrote_and_a_failure_sets_the_status(lab,
     assert regrets["Mine"] == regrets["pc-capul"]
     assert regrets["restart(policy=mine.py)"] == regrets["restart(policy=pc-capul)"]
     columns = ["setting_id", "policy", "seed", "regret", "metrics.seen", "metrics.moves"]
-    assert capbench.load("own").trials[columns].equals(local[columns])
+    assert (
+        capbench.load("own", policies=["curve-ts", "orch"]).trials[columns].equals(local[columns])
+    )
     assert local[columns].notna().all(axis=None) and local["regret"].any()
-    assert capbench.load("data", policies="Packed").trials["diagnostics.level"].tolist() == [2] * 4
-    board = capbench.load("data").leaderboard().set_index("policy")
+    assert capbench.load("tiny", policies="Packed").trials["diagnostics.level"].tolist() == [2] * 4
+    board = capbench.load("tiny").leaderboard().set_index("policy")
     assert board.loc["Reads(level=weights.txt)", "regret"] == board.loc["Packed", "regret"]
 
 

@@ -51,6 +51,7 @@ def test_it_takes_no_harm_from_a_token(lab):
     scenario("uniform")
     token = {"RAY_AUTH_TOKEN": "0" * 64}
     assert "Running 2 trials" in lab("run", "tiny.yaml", "--seeds", 2, **token).wait().err
+    assert "2 trials would run" in lab("submit", "tiny.yaml", "--dry-run", **token).wait().out
     assert "Running 2 trials" in lab("submit", "tiny.yaml", **token).wait().out
     assert numbers(capbench.load().trials) == local_numbers()
 

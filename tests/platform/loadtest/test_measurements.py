@@ -1,5 +1,6 @@
 import io
 import json
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -283,3 +284,11 @@ def test_a_second_table_is_read_by_its_own_header_or_left_out(read):
     test = read(PLAIN + "\ngpu,watts\nbig,300\n\ngpu,tps,users\nnew,7,2\n")
     assert test.arms == ARMS | {"new": {2: [7]}}
     assert [w.partition("t.csv")[2][:18] for w in test.warnings] == [":7: left out the t"]
+
+
+def test_a_columns_name_may_have_braces():
+    Path("k6.csv").write_text("vus{a},rps{ok:true},took{ok:true}\n1,10,100\n2,18,110\n")
+    columns = {"plays_column": "vus{a}", "reward_column": "rps{ok:true}"}
+    test = read_load_test([Path("k6.csv")], Choices(**columns, latency_column="took{ok:true}"))
+    assert (test.arms, test.latency_name) == ({"k6": {1: [10], 2: [18]}}, "took{ok:true}")
+    assert test.latencies == {"k6": {1: [100], 2: [110]}}

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import capbench
-from commands import QUICK, plugin, write
+from commands import QUICK, Program, plugin, write
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("store")]
 LOCAL = {"backend": "local", "trial_runs": False}
@@ -262,3 +262,15 @@ def test_no_cache_of_numbas_gives_old_code(cli, decorator):
         cli("run", scenario("mine.py"), *QUICK)
     assert regrets() == {"Mine": 360}
     assert not list(Path().rglob("*.nbi"))
+
+
+def test_on_ray_a_policy_and_an_environment_are_checked_where_they_play():
+    plugin(top="LEVEL = int(open('w.txt').read())", init="self.level = LEVEL")
+    write("world.py", WORLD), write("w.txt", "1")
+    scenario(more="environment: world.py")
+    Program("run", "s.yaml", "--no-trial-runs").wait()
+    write("w.txt", "2")
+    assert "Mine has changed" in Program("run", "s.yaml", "--no-trial-runs").wait().err
+    assert regrets() == {"uniform": 60, "Mine": 240}
+    assert "World has changed" in Program("run", "s.yaml", "--no-trial-runs", BEST="12").wait().err
+    assert regrets() == {"uniform": 180, "Mine": 360}

@@ -100,9 +100,10 @@ def test_an_edited_policy_shows_after_a_reload(page, publish, cli):
 def test_a_colleague_finds_a_ranked_table_from_the_plain_address(page, publish, server):
     publish(scenario("[uniform, pc-capul, orch]", "name: found"))
     for nth in (0, 1):  # the board's own experiment, and the scenario's
-        page.goto(f"{server.url}/#/")
+        page.goto(server.url)
         page.locator('a[href*="/experiments/"]', has_text="found").nth(nth).click()
         assert shown(page) == expected()
+        page.evaluate("localStorage.clear()")
 
 
 def test_my_link_keeps_my_numbers(page, publish, monkeypatch):

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from capbench_tracking.plots.style import house_style
 
-# With no date and no version in it, a file changes only if its figure does.
+# Without these, drawing the same figure again gives the same file.
 _METADATA = {"png": {"Software": None}, "pdf": {"CreationDate": None}}
 
 
