@@ -4,7 +4,6 @@ import copy
 import random
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -164,13 +163,12 @@ def _corners(params: Mapping[str, Any]) -> Iterator[Corner]:
         )
 
 
-@dataclass
-class _Result:
+class _Result(NamedTuple):
     """What came of one corner. `timing` has its arms and the seconds of a round, if it played."""
 
-    faults: dict[str, str | None] = field(default_factory=dict)
-    timing: tuple[int, float] | None = None
-    declined: str = ""
+    faults: dict[str, str]
+    timing: tuple[int, float] | None
+    declined: str
 
 
 def _result(policy: type[Policy], params: Mapping[str, Any], corner: Corner) -> _Result:
@@ -185,8 +183,9 @@ def _result(policy: type[Policy], params: Mapping[str, Any], corner: Corner) -> 
     # Away from any state that seeding would restore.
     np.random.random()
     random.random()
-    state, result = global_random_state(), _Result()
-    faults = result.faults
+    state = global_random_state()
+    faults: dict[str, str | None] = {}
+    timing, declined = None, ""
     try:
         first, again, other, last = [_recorded(make, corner, seed) for seed in (0, 0, 1, 0)]
         faults["seed"] = _other_randomness([first, again, last], state)
@@ -195,17 +194,17 @@ def _result(policy: type[Policy], params: Mapping[str, Any], corner: Corner) -> 
         rounds, seconds = len(first[0].actions), 0.0
         if not faults["bounds"]:
             seconds = run_trial(make, corner.worlds, corner.horizon, 0, rounds=rounds).seconds
-        result.timing = problems[0].arms, seconds / rounds
+        timing = problems[0].arms, seconds / rounds
     except NotApplicable as reason:
-        result.declined = str(reason)
+        declined = str(reason)
     except (Exception, SystemExit) as error:
         faults["actions"] = (
             f"{described(error, policy)}\nMake it play this case, or raise "
             "capbench.NotApplicable in the constructor to skip such problems"
         )
     where = f"with {corner.name} ({problems[0]})" if problems else f"with {corner.name}"
-    result.faults = {check: f"{where}, {fault}" for check, fault in faults.items() if fault}
-    return result
+    found = {check: f"{where}, {fault}" for check, fault in faults.items() if fault}
+    return _Result(found, timing, declined)
 
 
 def _examined(
@@ -213,7 +212,7 @@ def _examined(
 ) -> list[Finding]:
     results = [_result(policy, params, corner) for corner in corners]
     # Of each check, the fault on the first corner that has one.
-    faults = {check: text for each in results[::-1] for check, text in each.faults.items() if text}
+    faults = {check: text for each in results[::-1] for check, text in each.faults.items()}
     timings = [each.timing for each in results if each.timing]
     if not timings:
         declined = (

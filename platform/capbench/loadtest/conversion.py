@@ -51,7 +51,8 @@ def convert(
     test = read_load_test(sources, choices)
     target = None if load else choices.latency_target  # in a queue, each request has its own time
     arms = _fitted(test, choices, target)
-    heading = _heading(test, choices, arms, target)
+    poor_fits = doubts(*arms)
+    heading = _heading(test, choices, poor_fits, target)
     path = output or Path("fit.yaml")
     advice = None
     if load:
@@ -72,7 +73,7 @@ def convert(
     if output and plot:
         figure = plot_fits(arms, test.plays_name, test.reward_name, test.latency_name)
         save({output: text.encode(), plot: rendered(figure, "png", dpi=110)}, test.files, force)
-    warnings = [*test.warnings, *doubts(*arms), *warnings]
+    warnings = [*test.warnings, *poor_fits, *warnings]
     return Conversion(test.descriptions, summary, warnings, advice)
 
 
@@ -100,7 +101,7 @@ def _fitted(test: LoadTest, choices: Choices, target: float | None) -> list[Arm]
 
 
 def _heading(
-    test: LoadTest, choices: Choices, arms: Sequence[Arm], target: float | None
+    test: LoadTest, choices: Choices, poor_fits: Sequence[str], target: float | None
 ) -> list[str]:
     """The lines of the scenario's first comment."""
     files = listed([path.name for path in test.files])
@@ -113,7 +114,7 @@ def _heading(
     if target:
         lines.append(f"A load earns nothing if its {test.latency_name} is above {target:g}.")
     lines += (f"Only rows with {condition}" for condition in choices.where)
-    lines += (f"Warning: {doubt}" for doubt in doubts(*arms))
+    lines += (f"Warning: {doubt}" for doubt in poor_fits)
     return lines
 
 

@@ -43,9 +43,7 @@ class LoadTest:
     time_unit: str | None  # of the latency
     is_from_a_tool: bool  # whether the unit of the reward is known
     files: list[Path]
-    descriptions: list[
-        str
-    ]  # for each tool that was recognised, a sentence on the fields that were used
+    descriptions: list[str]  # for each tool that was recognised, the fields that were used
     warnings: list[str]
 
 

@@ -6,9 +6,7 @@ from typing import Any
 from capbench.errors import FieldError, InputError
 from capbench.parsing.reader import Key
 from capbench.plugins.configured import Plugin
-from capbench.scenario.schema import (
-    Fault,
-)
+from capbench.scenario.schema import Fault
 from capbench.scenario.values import read_ranges
 from capbench.worlds.draws import Draw
 

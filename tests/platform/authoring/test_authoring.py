@@ -93,14 +93,11 @@ def test_packages_are_installed_tested_and_ranked_beside_the_built_ins(cli, stor
         ({"init": "raise capbench.NotApplicable('no')"}, "actions", "declined every"),
     ],
 )
-def test_each_failure_says_what_to_change(parts, check, advice):
+def test_each_failure_says_what_to_change(cli, parts, check, advice):
     plugin(**parts)
+    assert f"FAIL  {check}" in cli("check-policy", "mine.py", status=1).out
     with pytest.raises(capbench.PolicyError, match=f"(?s)FAIL  {check}: .*{advice}"):
         capbench.check_policy("mine.py")
-
-
-def test_the_command_prints_a_failure_and_sets_its_status(cli):
-    assert "FAIL  actions" in cli("check-policy", plugin(), status=1).out
 
 
 @pytest.fixture
