@@ -57,6 +57,11 @@ def _one_thread():
         yield
 
 
+def pytest_sessionfinish():
+    """Or pytest and then Python would collect several times, for a second each."""
+    gc.freeze()
+
+
 def pytest_unconfigure(config):
     shutil.rmtree(SCRATCH, ignore_errors=True)
 
@@ -78,6 +83,23 @@ def _silent_and_in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     yield
     _assert_no_outside_calls()
+
+
+@pytest.fixture(scope="session")
+def rendered_pictures(tmp_path_factory, worker_id):
+    """A folder that all the workers of this test run have."""
+    own = tmp_path_factory.getbasetemp()
+    folder = (own if worker_id == "master" else own.parent) / "pictures"
+    folder.mkdir(exist_ok=True)
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def _each_kind_of_picture_once(request, monkeypatch, rendered_pictures):
+    import pictures
+
+    if not request.node.get_closest_marker("every_picture"):
+        pictures.share(monkeypatch, rendered_pictures)
 
 
 @pytest.fixture(scope="session")

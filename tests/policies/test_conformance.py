@@ -6,7 +6,7 @@ from importlib.metadata import entry_points
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given, note, settings
 from hypothesis import strategies as st
 
 from bandits import BUILT_INS, LITERATURE, instances
@@ -39,10 +39,15 @@ def test_it_passes_check_policy(policy):
     assert check_policy(policy) is None
 
 
-@pytest.mark.parametrize("policy", EACH_ESTIMATOR)
 @settings(max_examples=40)
 @given(instance=instances(most_plays=14), seed=st.integers(0, 99))
-def test_bounds_only_narrow_and_never_cross(policy, instance, seed):
+def test_bounds_only_narrow_and_never_cross(instance, seed):
+    for policy in EACH_ESTIMATOR:
+        note(policy)
+        assert_narrowing(policy, instance, seed)
+
+
+def assert_narrowing(policy, instance, seed):
     try:
         trace = simulate(policy, instance, horizon=60, seed=seed, trace=True)
     except NotApplicable:

@@ -3,8 +3,12 @@
 import numpy as np
 import pytest
 
+from bandits import installed
 from capbench import Instance, simulate
+from capbench.plugins.kinds import POLICY
+from capbench.plugins.parameters import maker
 from capbench.scenario.loading import Overrides, load_all
+from capbench.simulation.simulator import run_trial
 
 POLICIES = ("pc-capul", "pc-capul-old", "mp-se-sa", "orch", "uniform")
 # A change to the defaults, pc-capul's median convergence time, and each policy's regret.
@@ -85,11 +89,8 @@ def test_wrong_capacities_are_no_more_common_than_the_theory_allows():
 
 def median_rounds(capacity, utility, estimator="tight"):
     instance = Instance(capacity=[capacity], utility=[utility], plays=2 * capacity, sigma=0.5)
-    params = {"delta": 0.001, "estimator": estimator}
-    found = [
-        simulate("act-inf-cap", instance, horizon=2000, seed=seed, params=params)
-        for seed in range(2000)
-    ]
+    make = maker(POLICY, installed("act-inf-cap"), {"delta": 0.001, "estimator": estimator})
+    found = [run_trial(make, instance, 2000, seed) for seed in range(2000)]
     assert np.mean([trial.wrong_capacities for trial in found]) <= 0.001
     return np.median([trial.convergence_time or np.inf for trial in found])
 

@@ -3,6 +3,8 @@
 It may import all the rest.
 """
 
+from collections.abc import Callable
+from functools import cache
 from importlib import import_module
 
 import typer
@@ -35,7 +37,12 @@ def _top(
     """
 
 
+@cache
+def _program() -> Callable[..., object]:
+    return typer.main.get_command(app)
+
+
 def main() -> None:
     """The `capbench` program."""
     keep_matplotlib_in_cache()
-    exit_with_status(lambda: app(prog_name="capbench"))
+    exit_with_status(lambda: _program()(prog_name="capbench"))

@@ -1,6 +1,7 @@
 """Cells as numbers and as times. pandas reads them; here is what we refuse to guess."""
 
 import re
+import unicodedata
 import warnings
 from collections.abc import Sequence
 from functools import partial
@@ -15,16 +16,25 @@ from capbench.tables.text import folded
 
 SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 _UNIT_NAMES = {"s": "s|secs?|seconds", "ms": "ms|millis.*", "us": "us|μs|micros.*", "ns": "ns"}
+_OTHER = {".": ",", ",": "."}  # by the decimal mark
+_GROUPED = {
+    mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{other} '’]\d{{3}})+([{mark}]\d*)?")
+    for mark, other in _OTHER.items()
+}
+
+
+def _plain(cell: str, mark: str) -> str:
+    """With a decimal point and no separators. Empty if it has the other mark in a wrong place."""
+    cell = unicodedata.normalize("NFKC", cell).replace("−", "-")
+    if _GROUPED[mark].fullmatch(cell):
+        cell = re.sub(f"[{_OTHER[mark]} '’]", "", cell)
+    return "" if _OTHER[mark] in cell else cell.replace(",", ".")
 
 
 def parsed(text: pd.Series, mark: str) -> pd.Series:
     """With a decimal point or comma, and any separators of thousands. NaN for what is no number."""
-    text = text.str.normalize("NFKC").str.replace("−", "-")
-    other = "," if mark == "." else "."
-    grouped = text.str.fullmatch(rf"[+-]?[1-9]\d{{0,2}}([{other} '’]\d{{3}})+([{mark}]\d*)?")
-    text = text.mask(grouped, text.str.replace(f"[{other} '’]", "", regex=True))
-    text = text.mask(text.str.contains(other, regex=False)).str.replace(",", ".")
-    return pd.to_numeric(text, errors="coerce").astype(float)
+    cells = np.array([_plain(cell, mark) for cell in text], object)
+    return pd.Series(pd.to_numeric(cells, errors="coerce"), text.index, float, text.name)
 
 
 def decimal_mark(table: Table, columns: Sequence[str]) -> str:

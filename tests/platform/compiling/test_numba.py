@@ -79,7 +79,7 @@ def test_a_state_arrives_whole_and_its_generator_is_numpys(bits):
     policy.state = State(own, np.zeros(5), ((strided, record), True, np.int8(4)))
     del strided, record
     for _ in range(3):
-        gc.collect()
+        gc.collect(1)  # of all that is young
         policy.update(policy.select(), [0.0])
         drawn = other.random(), other.standard_normal(), other.integers(0, 1000)
         assert policy.state.drawn.tolist() == [

@@ -3,7 +3,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given, note, settings
 from hypothesis import strategies as st
 
 import capbench
@@ -44,10 +44,16 @@ def assert_same(one, other):
     np.testing.assert_equal(one.arms, other.arms)
 
 
-@pytest.mark.parametrize("policy", BUILT_INS)
 @settings(max_examples=60)
 @given(instance=instances(), horizon=st.sampled_from([1, 2, 40, 300]), seed=st.integers(0, 99))
-def test_actions_are_legal_and_regret_equals_brute_force(policy, instance, horizon, seed):
+def test_actions_are_legal_and_regret_equals_brute_force(instance, horizon, seed):
+    best = best_value(instance)
+    for policy in BUILT_INS:
+        note(policy)
+        assert_legal_with_the_right_regret(policy, instance, best, horizon, seed)
+
+
+def assert_legal_with_the_right_regret(policy, instance, best, horizon, seed):
     try:
         stepped = simulate(from_python(policy), instance, horizon=horizon, seed=seed, trace=True)
     except NotApplicable as reason:
@@ -55,7 +61,7 @@ def test_actions_are_legal_and_regret_equals_brute_force(policy, instance, horiz
         return
     assert stepped.actions.min() >= 0
     assert stepped.actions.sum(axis=1).max() <= instance.plays
-    gaps = best_value(instance) - np.array([value(instance, a) for a in stepped.actions])
+    gaps = best - np.array([value(instance, a) for a in stepped.actions.tolist()])
     assert stepped.regret >= 0
     rounds = stepped.rounds
     assert rounds["regret"] == pytest.approx(np.cumsum(gaps)[rounds["round"] - 1], abs=1e-9)
@@ -237,7 +243,7 @@ def test_memory_does_not_grow_with_the_horizon():
     abundant = Instance(capacity=[3, 2], utility=[4.0, 2.0], plays=4, sigma=0.5)
 
     def peak(horizon):
-        gc.collect()
+        gc.collect(1)
         tracemalloc.start()
         capbench.simulate("orch", abundant, horizon=horizon)
         found = tracemalloc.get_traced_memory()[1]

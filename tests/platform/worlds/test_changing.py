@@ -8,7 +8,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given, note, settings
 from hypothesis import strategies as st
 
 import capbench
@@ -101,10 +101,15 @@ def assert_same(one, other):
     assert totals(one) == totals(other)
 
 
-@pytest.mark.parametrize("name", ["uniform", "pc-capul", "etc-ucb", "cap-ts"])
 @settings(max_examples=70)
 @given(world=worlds(), seed=st.integers(0, 99))
-def test_regret_equals_brute_force_and_all_ways_to_play_agree(name, world, seed):
+def test_regret_equals_brute_force_and_all_ways_to_play_agree(world, seed):
+    for name in ("uniform", "pc-capul", "etc-ucb", "cap-ts"):
+        note(name)
+        assert_right_in_all_ways(name, world, seed)
+
+
+def assert_right_in_all_ways(name, world, seed):
     instance, changes, horizon = world
     python = stepped(name)
 
@@ -259,7 +264,7 @@ def test_changes_that_are_drawn_window_by_window_equal_the_same_changes_listed(n
 
 def test_memory_grows_with_the_changes_and_not_with_the_horizon():
     def peak(policy, horizon, changes):
-        gc.collect()
+        gc.collect(1)
         tracemalloc.start()
         instance = capbench.instance_of(family(horizon, {**JUMPS, "every": horizon // changes}))
         simulate(policy, instance, horizon=horizon)

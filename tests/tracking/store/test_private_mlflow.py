@@ -52,6 +52,16 @@ def test_sql_leaves_what_mlflows_client_would(store):
     assert written("sql", True) == written("client", False) == expected
 
 
+def test_an_experiment_made_by_sql_is_as_one_that_mlflows_client_makes(store):
+    ours = Store(Location.of(), print).experiment("sql")
+    with mlflow_client() as client:
+        theirs = client.create_experiment("client", ours.artifacts, ours.tags)
+        found = [vars(client.get_experiment(number)) for number in (ours.id, theirs)]
+    differing = {key for key, value in found[0].items() if value != found[1][key]}
+    assert differing == {"_experiment_id", "_name", "_creation_time", "_last_update_time"}
+    assert all(found[0][key] for key in differing)
+
+
 def test_a_database_is_read_and_run_again_without_importing_mlflow(cli, store):
     cli("run", scenario(), "--backend", "local")
     for arguments in (["leaderboard"], ["run", "tiny.yaml"]):

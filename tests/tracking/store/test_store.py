@@ -41,6 +41,15 @@ def test_a_copied_or_moved_folder_resumes_without_touching_the_original(cli, sto
     assert len(capbench.load().trials) == 6
 
 
+def test_a_workspace_that_is_meant_for_a_server_changes_nothing_in_a_local_store(
+    store, monkeypatch
+):
+    put({"x": {"a": [1] * 4}}, scenario="before")
+    monkeypatch.setenv("MLFLOW_WORKSPACE", "team")
+    put({"x": {"a": [2] * 4}}, scenario="after")
+    assert capbench.load().leaderboard()["scenario"].tolist() == ["after", "before"]
+
+
 def test_after_deleting_in_mlflow_the_board_opens_and_a_rerun_works(cli, store):
     table = cli("run", scenario(), *QUICK).out
     first = numbers(capbench.load().trials)

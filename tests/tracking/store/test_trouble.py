@@ -69,6 +69,18 @@ def test_a_refusal_stops_at_once_with_its_cause(cli, server, monkeypatch, word, 
     assert "does not answer" not in error
 
 
+def test_a_server_that_hides_a_new_experiment_gets_no_second_one(cli, server):
+    with proxy(
+        server.url, lambda path: (200, b"{}") if "experiments/search" in path else None
+    ) as url:
+        error = cli(
+            "run", scenario(more="name: unseen"), *QUICK, "--tracking-uri", url, status=1
+        ).err
+    assert "does not show the new" in error
+    with mlflow_client(server.url) as client:
+        assert len(client.search_experiments(filter_string="name LIKE '%unseen%'")) == 1
+
+
 def test_a_request_that_is_missing_on_a_server_is_passed_over(cli, server):
     flags = ["--tracking-uri", server.url]
     cli("run", scenario("uniform"), *QUICK, *flags)

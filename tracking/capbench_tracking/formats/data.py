@@ -22,7 +22,9 @@ def _pieces(table: pd.DataFrame) -> Iterator[pd.DataFrame]:
 
 def plain_rows(table: pd.DataFrame) -> list[list[Any]]:
     """The rows as Python values, with None for empty."""
-    return list(table.astype(object).where(table.notna(), None).to_numpy().tolist())
+    values = table.to_numpy(object, copy=True)
+    values[pd.isna(values)] = None
+    return list(values.tolist())
 
 
 def _as_text(table: pd.DataFrame) -> pd.DataFrame:

@@ -145,7 +145,7 @@ def _write_settings(page: MlflowExperiment, board: Board) -> dict[str, Run]:
         name = setting.setting.name
         if key not in runs:  # begun before any row, so that it is listed after them
             tags, started = {KIND: "setting", _SETTING: key}, page.created - 1000 - place
-            runs[key] = Run.create(page.connection, page.id, name, tags, started)
+            (runs[key],) = page.add_runs([NewRun(name, tags, started=started)])
         written = fitted(lambda n, s=setting: table(setting_sheet(s, lists[n])), _TABLE_ROWS)  # type: ignore[misc]
         runs[key].log(tags={DESCRIPTION: written, "mlflow.runName": name[:240]})
         runs[key].finish()

@@ -5,6 +5,7 @@ import sqlite3
 import time
 from collections.abc import Callable
 from contextlib import closing
+from functools import lru_cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -42,7 +43,15 @@ def open_database(location: Location, notify: Callable[[str], None], *, create: 
             if _is_older(_engine(path), location, create):  # unless another process was first
                 notify(_upgrade(location, path))
     _follow_move(location, path)
-    engine = sqlalchemy.create_engine(location.uri, connect_args={"timeout": 60})
+    engine = _pooled_engine(location.uri)
+    engine.dispose()  # the file may have been replaced since it was last open
+    return engine
+
+
+@lru_cache(maxsize=8)
+def _pooled_engine(uri: str) -> sqlalchemy.Engine:
+    """Kept for the next opening, with the statements that it has compiled."""
+    engine = sqlalchemy.create_engine(uri, connect_args={"timeout": 60})
     sqlalchemy.event.listen(engine, "connect", _keep_journal)
     return engine
 

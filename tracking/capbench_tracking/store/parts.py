@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from capbench_tracking.measures import ARM_ROW, MEASURES, ROUND_ROW, with_note
@@ -55,7 +56,9 @@ _FIRST_RELEASE = {
     "arms": "arm capacity utility best_plays lower upper convergence_time",
 }
 _KEYS = {"trials": [], "rounds": ["round"], "arms": ["arm"], "metrics": ["metric"]}
-
+_EMPTY = {
+    t: pa.schema({**columns, "written": _INT}).empty_table() for t, columns in COLUMNS.items()
+}
 _NULLABLE = {_INT: pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
 
 
@@ -114,7 +117,9 @@ def decode(table: Table, content: bytes, path: str) -> pa.Table | None:
             types = {name: data.schema.field(name).type for name in data.column_names}
             names = ["seed", *_FIRST_RELEASE[table].split()]
             wanted = {name: COLUMNS[table][name] for name in names} | {"written": _INT}
-            if types != dict.fromkeys(types, _FLOAT) | wanted or data["seed"].null_count:
+            if types != dict.fromkeys(types, _FLOAT) | wanted:
+                return None
+            if data["seed"].null_count or data["written"].null_count:
                 return None
             merge(table, [data])
     except (pa.ArrowException, OSError, ValueError, LookupError, TypeError):
@@ -124,14 +129,12 @@ def decode(table: Table, content: bytes, path: str) -> pa.Table | None:
 
 def merge(table: Table, parts: Sequence[pa.Table]) -> pd.DataFrame:
     """One trial a seed, by rising seed: an `ok` one before any other, then the newest."""
-    empty = pa.schema({**COLUMNS[table], "written": _INT}).empty_table()
-    rows = pa.concat_tables([empty, *parts], promote_options="default")
-    frame = rows.to_pandas(types_mapper=_NULLABLE.get, use_threads=False)
-    for name in ("seed", "written"):  # `astype` would build the whole frame again
-        frame[name] = frame[name].to_numpy(np.int64)
-    within = [frame["seed"].to_numpy()]
-    within += (pd.factorize(frame[name], sort=True)[0] for name in _KEYS[table])
-    is_ok = [(frame["status"] == "ok").to_numpy()] if table == "trials" else []
-    order = np.lexsort([frame["written"].to_numpy(), *is_ok, *reversed(within)])
-    is_last = np.any([np.diff(key[order], append=-1) != 0 for key in within], axis=0)
-    return frame.take(order[is_last]).reset_index(drop=True)
+    rows = pa.concat_tables([_EMPTY[table], *parts], promote_options="default")
+    seeds, written = rows["seed"].to_numpy(), rows["written"].to_numpy()
+    within = [seeds, *(pd.factorize(rows[name].to_numpy(), sort=True)[0] for name in _KEYS[table])]
+    is_ok = [np.asarray(pc.equal(rows["status"], "ok"), bool)] if table == "trials" else []
+    order = np.lexsort([written, *is_ok, *reversed(within)])
+    kept = order[np.any([np.diff(key[order], append=-1) != 0 for key in within], axis=0)]
+    frame = rows.take(kept).to_pandas(types_mapper=_NULLABLE.get, use_threads=False)
+    frame["seed"], frame["written"] = seeds[kept], written[kept]  # which are never empty
+    return frame

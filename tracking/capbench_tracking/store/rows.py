@@ -21,7 +21,8 @@ def _table(name: str, columns: str) -> Any:
 
 
 _EXPERIMENTS = _table(
-    "experiments", "experiment_id creation_time artifact_location lifecycle_stage workspace"
+    "experiments",
+    "experiment_id name creation_time last_update_time artifact_location lifecycle_stage workspace",
 )
 _EXPERIMENT_TAGS = _table("experiment_tags", "experiment_id key value")
 _RUNS = _table(
@@ -42,6 +43,12 @@ class FoundExperiment(NamedTuple):
     creation_time: int
     artifact_location: str
     tags: dict[str, str]
+
+
+def _workspace() -> str:
+    """As in MLflow's client, MLFLOW_WORKSPACE means nothing to a database unless they are on."""
+    are_on = os.environ.get("MLFLOW_ENABLE_WORKSPACES", "").lower() in ("true", "1")
+    return (are_on and os.environ.get("MLFLOW_WORKSPACE")) or "default"
 
 
 def _pairs(run: str, values: Mapping[str, str]) -> list[dict[str, Any]]:
@@ -115,10 +122,29 @@ class Tables:
         return [(*row, own) for row, own in found.items()]
 
     def experiments(self) -> list[FoundExperiment]:
-        is_ours = _EXPERIMENTS.c.workspace == (os.environ.get("MLFLOW_WORKSPACE") or "default")
+        is_ours = _EXPERIMENTS.c.workspace == _workspace()
         columns = "experiment_id creation_time artifact_location"
         found = self._with_tags(_EXPERIMENTS, _EXPERIMENT_TAGS, columns, is_ours)
         return [FoundExperiment(str(number), *rest) for number, *rest in found]
+
+    def add_experiment(self, name: str, artifacts: str, tags: Mapping[str, str]) -> bool:
+        """False if the name is taken."""
+        now, key = int(time.time() * 1000), {"name": name, "workspace": _workspace()}
+        row = {"artifact_location": artifacts, "lifecycle_stage": "active", **key}
+        row_id = sql.select(_EXPERIMENTS.c.experiment_id).filter_by(**key)
+        try:
+            with self._engine.begin() as connection:
+                times = {"creation_time": now, "last_update_time": now}
+                _insert(connection, _EXPERIMENTS, [{**row, **times}])
+                number = connection.scalar(row_id)
+                pairs = [{"experiment_id": number, "key": k, "value": v} for k, v in tags.items()]
+                _insert(connection, _EXPERIMENT_TAGS, pairs)
+        except sql.exc.IntegrityError:
+            with self._engine.connect() as connection:
+                if connection.scalar(row_id) is None:
+                    raise
+            return False
+        return True
 
     def runs(self, experiment: str, tags: Mapping[str, str], status: str | None) -> list[Found]:
         conditions = [_RUNS.c.experiment_id == int(experiment)]

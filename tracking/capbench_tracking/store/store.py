@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from capbench_tracking.errors import InputError
+from capbench_tracking.errors import InputError, StoreError
 from capbench_tracking.records import FORMAT, check_format
 from capbench_tracking.store import database
 from capbench_tracking.store.connection import Connection
@@ -97,28 +97,35 @@ class Store:
     def _made(self, find: Callable[[], T | None], title: str, tags: dict[str, str]) -> T:
         project = self.location.project
         title = (f"{project}: {title}" if project else title)[:_NAME_WIDTH]
+        tags = {_PROJECT: project, "mlflow.experimentKind": "custom_model_development", **tags}
         # A name is taken by a deleted experiment, by someone else's, or by a writer just ahead.
-        for attempt in itertools.count(1):
-            if found := find():
-                return found
-            name = title if attempt == 1 else f"{title} ({attempt})"
-            self._connection.call(self._try_to_create, name, tags)
-        raise AssertionError
+        names = itertools.chain([title], (f"{title} ({number})" for number in itertools.count(2)))
+        is_made = False
+        while not (found := find()):
+            if is_made:
+                raise StoreError(f"the store {self.location} does not show the new {title!r}")
+            is_made = self._try_to_create(next(names), tags)
+        return found
 
-    def _try_to_create(self, name: str, tags: dict[str, str]) -> None:
+    def _try_to_create(self, name: str, tags: dict[str, str]) -> bool:
+        """False if the name is taken."""
+        connection = self._connection
+        if connection.tables is None:
+            return connection.call(self._ask_to_create, name, tags)
+        folder = self._new_folder()
+        tags = {**tags, database.FOLDER_TAG: folder, database.MARKING_TAG: "yes"}
+        artifacts = self.location.artifact_folder(folder)
+        return connection.patiently(connection.tables.add_experiment, name, artifacts, tags)
+
+    def _ask_to_create(self, name: str, tags: dict[str, str]) -> bool:
         from mlflow.exceptions import MlflowException
 
-        tags = {_PROJECT: self.location.project, **tags}
-        tags["mlflow.experimentKind"] = "custom_model_development"
-        artifacts = None
-        if not self.location.is_server:
-            tags[database.FOLDER_TAG] = self._new_folder()
-            tags[database.MARKING_TAG] = "yes"
-            artifacts = self.location.artifact_folder(tags[database.FOLDER_TAG])
         client = self._connection.client
         try:
-            client.create_experiment(name, artifacts, tags)
+            client.create_experiment(name, tags=tags)
         except MlflowException as error:  # we may not be allowed to see the one that has the name
             is_taken = error.error_code == "RESOURCE_ALREADY_EXISTS"
             if not is_taken and client.get_experiment_by_name(name) is None:
                 raise
+            return False
+        return True

@@ -9,7 +9,6 @@ import sys
 import types
 from collections.abc import Container, Iterator, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import cloudpickle
@@ -44,7 +43,7 @@ def is_local(module: str | None) -> bool:
     file = getattr(sys.modules.get(module), "__dict__", {}).get("__file__")
     if module == "__main__" or module not in sys.modules:
         return True
-    return isinstance(file, str) and file.endswith(".py") and not is_installed(Path(file))
+    return isinstance(file, str) and file.endswith(".py") and not is_installed(file)
 
 
 def local_modules(besides: Container[str]) -> dict[str, types.ModuleType]:

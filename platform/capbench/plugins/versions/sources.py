@@ -60,9 +60,9 @@ def _library_folders() -> tuple[Path, ...]:
 
 
 @cache
-def is_installed(path: Path) -> bool:
+def is_installed(file: str | Path) -> bool:
     """Whether a file belongs to Python or an installed library, and so is not local."""
-    path = path.resolve()
+    path = Path(file).resolve()
     return "site-packages" in path.parts or any(map(path.is_relative_to, _library_folders()))
 
 
