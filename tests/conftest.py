@@ -86,31 +86,28 @@ def _silent_and_in_an_empty_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def rendered_pictures(tmp_path_factory, worker_id):
-    """A folder that all the workers of this test run have."""
+def common_folder(tmp_path_factory, worker_id):
+    """The one folder that all the workers of a test run have."""
     own = tmp_path_factory.getbasetemp()
-    folder = (own if worker_id == "master" else own.parent) / "pictures"
-    folder.mkdir(exist_ok=True)
-    return folder
+    return own if worker_id == "master" else own.parent
 
 
 @pytest.fixture(autouse=True)
-def _each_kind_of_picture_once(request, monkeypatch, rendered_pictures):
+def _each_kind_of_picture_once(request, monkeypatch, common_folder):
     import pictures
 
     if not request.node.get_closest_marker("every_picture"):
-        pictures.share(monkeypatch, rendered_pictures)
+        pictures.share(monkeypatch, common_folder / "pictures")
 
 
 @pytest.fixture(scope="session")
-def empty_store(tmp_path_factory):
+def empty_store(common_folder):
     """A database with MLflow's tables, since making them takes seconds."""
     from capbench_tracking.store.location import Location
     from capbench_tracking.store.store import Store
 
-    folder = tmp_path_factory.mktemp("empty")
-    Store(Location.of(folder), print, create=True)
-    return folder
+    Store(Location.of(common_folder / "empty"), print, create=True)
+    return common_folder / "empty"
 
 
 @pytest.fixture(scope="session")

@@ -53,6 +53,7 @@ def share(monkeypatch, folder):
         if path.exists():
             return path.read_bytes()
         content = rendered(figure, form, dpi)
+        folder.mkdir(exist_ok=True)
         with draft_of(path) as draft:
             draft.write_bytes(content)
         return content
