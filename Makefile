@@ -8,6 +8,8 @@ INSTALL = @$(if $(INDEX),UV_DEFAULT_INDEX='$(INDEX)') $(BIN)/uv pip install --qu
 # The tests start hundreds of processes, and each would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 PARALLEL ?= -n 2 --dist loadfile --no-loadscope-reorder
+# The slow tests often wait for other processes, so a third worker finds room on two cores.
+SLOW_PARALLEL ?= $(PARALLEL) -n 3
 
 .PHONY: demo install test test-slow lint docs bench test-lowest constraints
 
@@ -20,7 +22,7 @@ test: $(VENV)/.installed-dev
 	$(BIN)/pytest $(PARALLEL)
 
 test-slow: $(VENV)/.installed-dev
-	$(BIN)/pytest $(PARALLEL) -m slow -rs
+	$(BIN)/pytest $(SLOW_PARALLEL) -m slow -rs
 	$(BIN)/pytest -m alone -rs tests/hosts tests/platform/execution
 
 lint: $(VENV)/.installed-dev

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from capbench import simulate
+from capbench.common.folders import cache_folder
 from capbench.plugins import registry
 from capbench.plugins.versions import surroundings
 from commands import Program, contents, plugin, write
@@ -77,16 +78,15 @@ print(capbench.simulate("uniform", instance, horizon=7).regret)
 
 
 def test_damaged_cache_files_are_compiled_again_even_with_the_jit_disabled(tmp_path):
-    def run(**environment):
-        return Program("-c", UNIFORM, python=True, CAPBENCH_CACHE=str(tmp_path), **environment)
-
-    assert run().wait().out == "21.0\n"
-    files = list(tmp_path.glob("compiled/*"))
-    for file in files:
-        file.write_bytes(file.read_bytes()[:-9])
-    damaged = contents(tmp_path / "compiled")
-    assert run(NUMBA_DISABLE_JIT="1").wait().out == "21.0\n"
-    assert files and not damaged.items() & contents(tmp_path / "compiled").items()
+    assert Program("-c", UNIFORM, python=True).wait().out == "21.0\n"
+    for file in (cache_folder() / "compiled").glob("?" * 32):
+        write(f"compiled/{file.name}", "").write_bytes(file.read_bytes()[:-9])
+    damaged = contents("compiled")
+    own = {"CAPBENCH_CACHE": str(tmp_path), "NUMBA_DISABLE_JIT": "1"}
+    assert Program("-c", UNIFORM, python=True, **own).wait().out == "21.0\n"
+    mended = contents("compiled")
+    assert mended.keys() == damaged.keys()
+    assert len(mended.items() - damaged.items()) == 3  # the loop, the world and the policy
 
 
 def test_setting_up_numba_for_a_policys_own_function_is_not_its_running_time():
