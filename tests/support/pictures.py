@@ -37,7 +37,9 @@ def _traits(figure):
         for line in axes.lines:
             yield line.get_drawstyle(), *map(_kind_of_values, line.get_xydata().T)
         texts += axes.title, axes.xaxis.label, axes.yaxis.label, *axes.texts
+    yield "crowded", len(texts) > 10 + 3 * len(figure.axes)
     for text in texts:
+        yield "long", len(text.get_text()) > 60
         yield from re.sub(r"[\w (),.:=-]", "", text.get_text(), flags=re.ASCII)
 
 

@@ -48,6 +48,9 @@ def test_a_workspace_that_is_meant_for_a_server_changes_nothing_in_a_local_store
     monkeypatch.setenv("MLFLOW_WORKSPACE", "team")
     put({"x": {"a": [2] * 4}}, scenario="after")
     assert capbench.load().leaderboard()["scenario"].tolist() == ["after", "before"]
+    monkeypatch.setenv("MLFLOW_ENABLE_WORKSPACES", "true")
+    with pytest.raises(capbench.InputError, match="only a tracking server"):
+        put({"x": {"a": [3] * 4}})
 
 
 def test_after_deleting_in_mlflow_the_board_opens_and_a_rerun_works(cli, store):

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sql
 
+from capbench_tracking.errors import InputError
 from capbench_tracking.store.values import Found, NewRun, Point
 
 
@@ -129,7 +130,12 @@ class Tables:
 
     def add_experiment(self, name: str, artifacts: str, tags: Mapping[str, str]) -> bool:
         """False if the name is taken."""
-        now, key = int(time.time() * 1000), {"name": name, "workspace": _workspace()}
+        if _workspace() != "default":  # MLflow would then open the database only with workspaces on
+            raise InputError(
+                "only a tracking server can add a scenario to a workspace. Name the server, or "
+                "unset MLFLOW_WORKSPACE"
+            )
+        now, key = int(time.time() * 1000), {"name": name, "workspace": "default"}
         row = {"artifact_location": artifacts, "lifecycle_stage": "active", **key}
         row_id = sql.select(_EXPERIMENTS.c.experiment_id).filter_by(**key)
         try:
