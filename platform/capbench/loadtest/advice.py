@@ -13,7 +13,8 @@ from capbench.loadtest.fleet import Fleet
 from capbench.loadtest.limits import Limits, Params, best_limits, played, within_target
 from capbench.loadtest.split import aligned, figure
 from capbench.tables.text import listed
-from capbench.worlds.queues.parameters import CONNECTIONS
+from capbench.worlds.queues.parameters import CONNECTIONS, Server
+from capbench.worlds.queues.workload import limit_for_fleet, rate_of_users
 
 _LEAST_REQUESTS = 25_000  # in one simulation
 _SEARCH_ROUNDS, _SEARCH_SEED = 10, 10**9
@@ -22,6 +23,8 @@ _REPORT_ROUNDS, _REPORT_SEEDS = 100, range(5)
 _TIMEOUTS = (0.5, 0.3, 0.2, 0.12, 0.07, 0.04, 0.02)
 _STARTS = (0.3, 0.45, 0.6, 0.75, 0.9, 1)
 _SURGE, _SURGE_WEIGHT = 1.5, 0.2  # limits must also hold at this multiple of the peak
+_MOST_EVENTS = 2 * 10**10  # in all simulations together, which then take some twenty minutes
+_USUAL_HEALTH_CHECK = 2.0  # seconds, as in `queues`
 
 
 @dataclass(frozen=True)
@@ -94,6 +97,43 @@ def _check(params: Params) -> None:
         )
     if _peak(params) * target > 100 * CONNECTIONS:
         raise InputError(f"a target of {target:g} s is too long to simulate. Is its unit right?")
+    _check_effort(params)
+
+
+def _requests_a_second(params: Params) -> float:
+    """Return the most that the load sends, with the shortest timeout that the search may try."""
+    load = params["load"]
+    if "rate" in load:
+        return float(load["rate"])
+    servers = {name: Server.model_validate(keys) for name, keys in params["servers"].items()}
+    timeout = params.get("queue_timeout", min(_TIMEOUTS) * params["latency_target"])
+    return rate_of_users(load["users"], servers, [], math.inf if timeout is None else timeout)
+
+
+def _check_effort(params: Params) -> None:
+    """Refuse a search that would not end, by an estimate of its rounds, requests and checks."""
+    server_count = len(params["servers"])
+    interval = params["interval"]
+    health_check = params.get("health_check", _USUAL_HEALTH_CHECK)
+    requests = _requests_a_second(params)
+    # The search scores each start with each timeout, and tries ten moves of each limit and of all.
+    scores = len(_STARTS) * len(_TIMEOUTS) + 10 * (server_count + 1)
+    answered_a_round = min(requests, _peak(params)) * interval
+    rounds_for_requests = _LEAST_REQUESTS / max(answered_a_round, 1e-100)
+    rounds = 2 * scores * max(rounds_for_requests, _SEARCH_ROUNDS)
+    rounds += 2 * len(_REPORT_SEEDS) * max(rounds_for_requests, _REPORT_ROUNDS)
+    # Half of the search plays the load, and half a surge. The end of a round is an event too.
+    mean_rate = (requests + _SURGE * _peak(params)) / 2 + 1 / health_check
+    events = rounds * (1 + mean_rate * interval)
+    limit = limit_for_fleet(_MOST_EVENTS, server_count)
+    if events > limit:
+        ((flag, amount),) = params["load"].items()
+        raise InputError(
+            f"finding the limits would take about {events:.1g} simulated events, and the limit is "
+            f"{limit:,}. That number follows from --{flag} {amount:g}, environment.interval "
+            f"{interval:g}, environment.health_check {health_check:g}, and {server_count:,} "
+            f"servers that peak at {_peak(params):.4g} requests a second"
+        )
 
 
 def _goodput(params: Params, limits: Limits) -> float:

@@ -157,14 +157,14 @@ def configured(
                 for name, value in filled.items()
                 for maker in items_in(value, PolicyMaker)
             }
-            if vars(found).get("is_cheap_to_make") is True:  # a subclass may not be
-                _try_to_make(kind, found, known.passed(given))
             paths = (
                 *paths_in(filled),
                 *(Path(p) for each in inner.values() for p in each.data.files),
             )
             is_known = earlier and earlier.data.files.keys() == set(map(str, paths))
             data = earlier.data if earlier and is_known else read(tuple(dict.fromkeys(paths)))
+            if vars(found).get("is_cheap_to_make") is True:  # a subclass may not be
+                _try_to_make(kind, found, known.passed(given) | _located_files(filled, data))
             plugins.append(
                 Plugin(
                     kind=kind,
@@ -193,6 +193,12 @@ def _inner(name: str, maker: PolicyMaker, folder: Path | None, earlier: Plugin |
     except InputError as error:
         raise FieldError(name, str(error)) from None
     return plugin.bare()
+
+
+def _located_files(params: Mapping[str, Any], data: Data) -> dict[str, Any]:
+    """Return the parameters that name files, with each path leading to where its file was found."""
+    with_paths = {name: value for name, value in params.items() if paths_in(value)}
+    return dict(map_paths(with_paths, lambda path: data.files[str(path)].path))
 
 
 def _try_to_make(kind: Kind, found: Any, params: Mapping[str, Any]) -> None:

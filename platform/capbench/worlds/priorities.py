@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 import capbench
-from capbench.worlds.variants import Floats, Ints, drawn_arms
+from capbench.worlds.variants import Floats, Ints, check_table_size, drawn_arms
 
 
 class State(NamedTuple):
@@ -87,6 +87,8 @@ class Priorities(capbench.CompiledEnvironment):
         self.problem = capbench.Problem(
             arms=arms, plays=plays, horizon=horizon, sigma=sigma, groups=groups, extra=extra
         )
+        keys = "arms × the lesser of the greatest capacity and the plays of all groups"
+        check_table_size(keys, arms * min(capacity[1], plays))
         reach = np.floor(spread * sizes + 1e-9).astype(np.int64)
         self.capacity, self.utility = None if reach.any() else sizes, means
         # The j-th play of an arm earns μ·P(capacity ≥ j), which falls with j. So it is best to give

@@ -15,6 +15,15 @@ Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
 
 _MOST_ARMS = 10_000  # an Instance's own limit
+_MOST_CAPACITY = 10**7  # likewise
+_MOST_TABLE_CELLS = 2 * 10**7  # of a table by arm and plays, or by arm and rounds
+_LONGEST_DELAY = 10**6
+
+
+def check_table_size(keys: str, cells: float) -> None:
+    """Refuse parameters whose table would exhaust the memory. `keys` says how they multiply."""
+    if cells > _MOST_TABLE_CELLS:
+        raise capbench.InputError(f"{keys} must be at most {_MOST_TABLE_CELLS:,}, not {cells:,}")
 
 
 def drawn_arms(
@@ -25,6 +34,8 @@ def drawn_arms(
         raise capbench.InputError("arms and capacity must be above 0, and a range be [low, high]")
     if arms > _MOST_ARMS:
         raise capbench.InputError(f"arms must be at most {_MOST_ARMS:,}")
+    if capacity[1] > _MOST_CAPACITY:
+        raise capbench.InputError(f"capacity must be at most {_MOST_CAPACITY:,}")
     return rng.integers(capacity[0], capacity[1] + 1, arms), rng.uniform(*utility, arms)
 
 
@@ -55,6 +66,7 @@ class Plain(capbench.Environment):
         if ratio <= 0:
             raise capbench.InputError("ratio must be above 0")
         self.rng, self.sigma = rng, sigma
+        self.greatest_capacity = capacity[1]
         self.sizes, self.utility = drawn_arms(rng, arms, capacity, utility)
         plays = math.ceil(Fraction(repr(ratio)) * int(self.sizes.sum()))
         instance = capbench.Instance(
@@ -88,7 +100,10 @@ class Delayed(Plain):
     ) -> None:
         if delay < 0:
             raise capbench.InputError(f"delay must be at least 0, not {delay}")
+        if delay > _LONGEST_DELAY:
+            raise capbench.InputError(f"delay must be at most {_LONGEST_DELAY:,}, not {delay:,}")
         super().__init__(rng, horizon, **arms)
+        check_table_size("arms × delay", self.problem.arms * delay)
         self.delay, self.round = delay, 0
         self.underway: deque[tuple[Floats, dict[str, Any]]] = deque()
 
@@ -128,6 +143,7 @@ class RandomCapacity(Plain):
             raise capbench.InputError(f"spread must lie from 0 to 1, not {spread}")
         self.reach: Ints | int = 0
         super().__init__(rng, horizon, **arms)
+        check_table_size("arms × the greatest capacity", self.problem.arms * self.greatest_capacity)
         self.reach = np.floor(spread * self.sizes + 1e-9).astype(np.int64)
         self.reveal, self.capacity = reveal, None  # no one capacity is there to be found
         most = self.sizes + self.reach

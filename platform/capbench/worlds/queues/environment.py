@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 import capbench
-from capbench.worlds.queues import events
+from capbench.worlds.queues import events, workload
 from capbench.worlds.queues.parameters import CONNECTIONS, Change, Load, Lognormal, Server, checked
 from capbench.worlds.queues.routers import ROUTERS
 from capbench.worlds.variants import Floats
@@ -25,12 +25,16 @@ def _trace(path: Path, stamp: object) -> tuple[Floats, Floats | None]:
     return np.append(np.diff(times), times[-1] / (len(times) - 1)), sizes
 
 
-def _changes(given: Sequence[Any], names: list[str]) -> Floats:
+def _changes(given: Sequence[Any], names: list[str]) -> list[Change]:
     changes = [checked(Change, each, f"changes[{place}]") for place, each in enumerate(given)]
     for change in changes:
         if change.server not in names:
             cause = f"{change.server!r} is none of the servers {', '.join(names)}"
             raise capbench.InputError(f"changes: {cause}")
+    return changes
+
+
+def _change_rows(changes: Sequence[Change], names: list[str]) -> Floats:
     rows = [(c.at, names.index(c.server), c.speed) for c in sorted(changes, key=lambda c: c.at)]
     return np.array(rows, np.float64).reshape(-1, 3)
 
@@ -119,6 +123,22 @@ class Queues(capbench.CompiledEnvironment):
             raise capbench.InputError("sizes: `trace` needs a load from a trace that has sizes")
 
         count = len(fleet)
+        names = list(map(str, servers))
+        timeline = _changes(changes, names)
+        if demand.users:
+            cause = f"load.users: {demand.users:,} users on servers of this speed can make"
+            by_name = dict(zip(names, fleet, strict=True))
+            rate = workload.rate_of_users(demand.users, by_name, timeline, timeout)
+        elif demand.rate:
+            cause = f"load.rate: {demand.rate:g} requests a second make"
+            rate = demand.rate
+        else:
+            cause = f"load.trace: its requests, at a speed of {demand.speed:g}, make"
+            rate = demand.speed / gaps.mean()
+        workload.check_events(cause, rate, interval, count)
+        cause = f"health_check: a check every {health_check:g} s makes"
+        workload.check_events(cause, 1 / health_check, interval, count)
+
         arrivals, routing = map(np.random.default_rng, rng.integers(2**63, size=2))
         self.info = events.Info(
             in_flight=np.zeros(count),
@@ -141,7 +161,7 @@ class Queues(capbench.CompiledEnvironment):
             resting=np.zeros(CONNECTIONS),
             histogram=np.zeros(events.BINS, np.int64),
             info=self.info,
-            changes=_changes(changes, list(map(str, servers))),
+            changes=_change_rows(timeline, names),
             gaps=gaps / demand.speed,
             sizes=np.empty(0) if traced is None else traced,
             rate=float(demand.rate or 0),
