@@ -44,6 +44,15 @@ def test_built_ins_keep_their_numbers_to_the_last_bit(policy):
         assert pinned_part(now, then) == then
 
 
+@pytest.mark.parametrize("world", observed.WORLDS)
+@pytest.mark.slow
+def test_worlds_with_groups_or_queues_keep_their_numbers_to_the_last_bit(world):
+    now = observed.world_numbers(world)
+    for then in every("worlds", world):
+        for trial, measures in then.items():
+            assert pinned_part(now[trial], measures) == measures, trial
+
+
 @pytest.mark.parametrize("scenario", sorted({name for p in PINS for name in p.get("trials", {})}))
 @pytest.mark.slow
 def test_bundled_scenarios_keep_their_numbers_to_the_last_bit(scenario):

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import capbench
-from commands import QUICK, write
+from commands import QUICK, numbers, write
 
 HERE = Path(__file__).parent
 # These are worked out from the trials by a test, which a later release may improve.
@@ -52,3 +52,40 @@ def test_the_trials_of_13ca22b_are_reused(cli):
     assert "all 12 trials are stored" in cli("run", "tuned.yaml", *QUICK).err
     policies = ["--policy", "cap-ts", "--policy", "act-inf-cap", "--policy", "Mine"]
     assert "all 18 trials" in cli("run", "changing.yaml", "--only", *policies, *QUICK).err
+
+
+def test_the_default_boards_of_ff08345_keep_their_rows(cli):
+    """One row is old code by its input, one is forgotten, and three are of a world's old input."""
+    unpack("ff08345")
+    columns = ["scenario", "setting", "policy", "outdated", "regret", "value"]
+    expected = json.loads((HERE / "ff08345" / "default-leaderboard.json").read_text())
+    rows = cli("leaderboard", "--format", "json").json()
+    for new, old in zip(rows, expected, strict=True):
+        assert [new[name] for name in columns] == pytest.approx([old[name] for name in columns])
+    assert [row["policy"] for row in rows if row["outdated"]] == ["Mine(more=1)"]
+
+
+@pytest.mark.slow
+def test_the_built_ins_trials_of_ff08345_are_reused(cli):
+    unpack("ff08345")
+    assert "all 12 trials are stored" in cli("run", "groups.yaml", *QUICK).err
+    assert "all 6 trials are stored" in cli("run", "queueing.yaml", *QUICK).err
+
+
+@pytest.mark.parametrize(
+    ("scenario", "path", "text"),
+    [
+        ("plain.yaml", "levels.txt", "1 3 3"),  # as the release last read it
+        ("plain.yaml", "levels.txt", "2 2 2"),  # as it first read it
+        ("world.yaml", "penalty.txt", "0.25"),
+        ("world.yaml", "penalty.txt", "0.5"),
+    ],
+)
+@pytest.mark.slow
+def test_a_run_on_the_revisions_of_ff08345_gives_what_a_fresh_one_does(scenario, path, text):
+    unpack("ff08345")
+    write(path, text)
+    continued = capbench.run(scenario, backend="local", trial_runs=False)
+    fresh = capbench.run(scenario, backend="local", trial_runs=False, project="fresh")
+    assert numbers(continued.trials) == numbers(fresh.trials)
+    assert not continued.trials["outdated"].any()

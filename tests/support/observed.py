@@ -63,6 +63,23 @@ NEW_POLICIES = {
     "phases(allocations={1: [9, 4], 99: [30, 8]})": "queues",
 }
 
+PRIORITIES = ["priority-ucb", "restart(policy=priority-ucb, every=100)"]
+PLAYERS = ["selfish-ucb", "cap-ts", "uniform"]
+LIMITERS = ["limit-ts", "uniform", "aimd", "vegas", "gradient2"]
+LIMITERS += ["phases(allocations={1: [9, 4], 99: [30, 8]})"]
+# The worlds with groups or queues, each with the policies that are pinned in it.
+WORLDS = {
+    "priorities": PRIORITIES,
+    "priorities(spread=0.5, price=0.5)": PRIORITIES,
+    "players": PLAYERS,
+    "players(overload=nothing, sensing=true)": PLAYERS,
+    "queues": LIMITERS,
+    "queues(load={users: 40}, sizes=exponential)": LIMITERS,
+    "queues(router=round-robin, sizes=fixed)": LIMITERS,
+    "queues(router=two-choices, queue_timeout=2)": LIMITERS,
+    "queues(router=peak-ewma)": LIMITERS,
+}
+
 
 def measured(policy, instance, horizon, seed, params=None):
     try:
@@ -93,6 +110,22 @@ def numbers(policy):
     return found
 
 
+def _all_measures(policy, world, seed):
+    trial = capbench.simulate(policy, world, horizon=200, seed=seed, trace=True)
+    measures = {name: value for name, value in trial.measures.items() if name != "seconds"}
+    trace = np.asarray([trial.actions, trial.rewards], float)
+    return {**measures, "trace": hashlib.sha256(trace.tobytes()).hexdigest()[:8]}
+
+
+def world_numbers(world):
+    """Every measure of each policy in a world, with a hash of all its actions and rewards."""
+    return {
+        f"{policy}, seed {seed}": _all_measures(policy, world, seed)
+        for policy in WORLDS[world]
+        for seed in SEEDS
+    }
+
+
 def trials(name):
     """Seed 0 of every entry of a bundled scenario, by setting and label."""
     (scenario,) = load_all([name], Overrides())
@@ -111,7 +144,7 @@ def trials(name):
 
 def versions():
     """What the trials of bundled plugins are stored under."""
-    policies = load_all(["quickstart"], Overrides(policies=POLICIES, only=True))
+    policies = load_all(["quickstart"], Overrides(policies=[*POLICIES, *NEW_POLICIES], only=True))
     scenarios = load_all(list(bundled()), Overrides())
     found = {
         f"{scenario.name}: {entry.label}": entry.version
@@ -157,7 +190,7 @@ def signatures():
         params = {"allocation": [1]} if name == "fixed" else {}
         policy = type(capbench.make_policy(name, problem, params=params))
         things[f"{name} is {policy.__module__}:{policy.__name__}"] = policy.__init__
-    for group in ("capbench.environments", "capbench.metrics"):
+    for group in ("capbench.policies", "capbench.environments", "capbench.metrics"):
         for point in metadata.entry_points(group=group):
             if point.dist.name == "capbench":
                 found = point.load()
@@ -262,4 +295,5 @@ if __name__ == "__main__":
     pins = {part.__name__: part() for part in parts}
     pins["trials"] = {name: trials(name) for name in bundled()}
     pins["numbers"] = {policy: numbers(policy) for policy in POLICIES}
+    pins["worlds"] = {world: world_numbers(world) for world in WORLDS}
     sys.stdout.write(_lines(pins, 3) + "\n")
