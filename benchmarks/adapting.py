@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 import capbench
-from capbench.loadtest.fitting import within
 from capbench.scenario.loading import Overrides, load_all
+from capbench_serving.loadtest.fitting import within
 
 OURS = ["adaptive-cap-ts", "adaptive-curve-ts"]
 RIVALS = ["cap-ts", "curve-ts", "aimd", "vegas", "gradient2", "uniform"]

@@ -13,9 +13,9 @@ import numpy as np
 import yaml
 
 import capbench
-from capbench.loadtest.limits import best_limits, played, within_target
 from capbench.scenario.catalog import bundled
-from capbench.worlds.queues.parameters import CONNECTIONS, Server
+from capbench_serving.loadtest.limits import best_limits, played, within_target
+from capbench_serving.queues.parameters import CONNECTIONS, Server
 
 HORIZON, SEEDS = 600, range(1000, 1003)
 

@@ -18,7 +18,7 @@ import yaml
 from scipy.optimize import curve_fit
 
 import capbench
-from capbench.worlds.curves import fit_capacity
+from capbench import fit_capacity
 
 PLAYS_AN_ARM, SIGMA, HORIZON = 20, 10, 2000
 SUITE_MODEL = "google/flan-t5-xl"

@@ -29,7 +29,7 @@ def clone(commit: str) -> Iterator[str]:
 
 
 def _importing_from(folder: str) -> dict[str, str]:
-    parts = ("platform", "policies", "tracking")
+    parts = ("platform", "policies", "serving", "tracking")
     return {"PYTHONPATH": os.pathsep.join(f"{folder}/{part}" for part in parts)}
 
 

@@ -51,7 +51,11 @@ def choices_in(hint: Any) -> list[str]:
 def commands(group: Any = None, prefix: str = "capbench") -> Iterator[str]:
     if group is None:
         yield "# Commands"
-    for name, command in (group or typer.main.get_command(app)).commands.items():
+        group = typer.main.get_command(app)
+    for name in group.list_commands(None):
+        command = group.get_command(None, name)
+        if command.callback and command.callback.__module__.partition(".")[0] not in OURS:
+            continue
         if hasattr(command, "commands"):
             yield from commands(command, f"{prefix} {name}")
             continue
@@ -101,7 +105,7 @@ def api() -> Iterator[str]:
             yield signature(name, thing)
         yield described(thing)
         for part, member in (
-            vars(thing).items() if inspect.isclass(thing) or name == "theory" else ()
+            vars(thing).items() if inspect.isclass(thing) or inspect.ismodule(thing) else ()
         ):
             function = getattr(member, "fget", None) or getattr(member, "func", member)
             is_own = inspect.isfunction(function) and function.__module__.startswith("capbench")

@@ -39,7 +39,7 @@ def installed(name, what):
 
 @pytest.mark.slow
 def test_quickstart_runs_from_a_wheel_and_from_a_git_url():
-    for name in ("platform", "policies", "tracking", "scenarios"):
+    for name in ("platform", "policies", "serving", "tracking", "scenarios"):
         shutil.copytree(ROOT / name, f"source/{name}", symlinks=True)
     for name in ("pyproject.toml", "README.md", ".gitignore"):
         shutil.copy(ROOT / name, "source")

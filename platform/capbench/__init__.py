@@ -28,14 +28,18 @@ _MODULES = {
     "metrics.trace": ["Trace"],
     "plugins.makers": ["PolicyMaker"],
     "simulation.trial": ["Trial"],
-    "tables.traces": ["read_trace"],
     "worlds.best_action": ["scale_down"],
+    "worlds.curves": ["fit_capacity"],
     "worlds.instance": ["Instance"],
 }
-_HOMES = {name: module for module, names in _MODULES.items() for name in names}
+_HOMES = {name: f"capbench.{module}" for module, names in _MODULES.items() for name in names}
+# This is the one public name whose code is in the package for serving.
+_HOMES["read_trace"] = "capbench_serving.tables.traces"
+_PUBLIC_MODULES = ("theory", "toolkit")
 
 if TYPE_CHECKING:
     from capbench import theory as theory
+    from capbench import toolkit as toolkit
     from capbench.api.direct import instance_of as instance_of
     from capbench.api.direct import make_policy as make_policy
     from capbench.api.direct import simulate as simulate
@@ -62,18 +66,19 @@ if TYPE_CHECKING:
     from capbench.metrics.trace import Trace as Trace
     from capbench.plugins.makers import PolicyMaker as PolicyMaker
     from capbench.simulation.trial import Trial as Trial
-    from capbench.tables.traces import read_trace as read_trace
     from capbench.worlds.best_action import scale_down as scale_down
+    from capbench.worlds.curves import fit_capacity as fit_capacity
     from capbench.worlds.instance import Instance as Instance
+    from capbench_serving.tables.traces import read_trace as read_trace
 else:
-    __all__ = sorted([*_HOMES, "theory"])
+    __all__ = sorted([*_HOMES, *_PUBLIC_MODULES])
 
     def __getattr__(name: str) -> Any:
-        if name == "theory":
-            return import_module("capbench.theory")
+        if name in _PUBLIC_MODULES:
+            return import_module(f"capbench.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module 'capbench' has no attribute {name!r}")
-        value = globals()[name] = getattr(import_module(f"capbench.{_HOMES[name]}"), name)
+        value = globals()[name] = getattr(import_module(_HOMES[name]), name)
         return value
 
     def __dir__() -> list[str]:

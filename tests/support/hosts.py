@@ -14,7 +14,7 @@ from commands import ROOT, Done, needed, until, write
 HOME = "/home/node"
 PATH = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
 _OWN = ("/home", "/run", "/var/tmp", "/tmp")
-_SOURCES = ("platform", "policies", "tracking")
+_SOURCES = ("platform", "policies", "serving", "tracking")
 
 
 class Host:

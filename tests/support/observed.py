@@ -183,7 +183,9 @@ def _signature(function):
 def signatures():
     """The parameters of all that is public and can be called; None for any other public name."""
     things = {name: getattr(capbench, name) for name in capbench.__all__}
-    things |= {f"theory.{name}": getattr(capbench.theory, name) for name in capbench.theory.__all__}
+    for owner, module in list(things.items()):
+        if inspect.ismodule(module):
+            things |= {f"{owner}.{name}": getattr(module, name) for name in module.__all__}
     problem = capbench.Problem(arms=1, plays=9, horizon=9, sigma=1, scarce=True)
     for name in POLICIES:
         name = name.partition("(")[0]
@@ -229,8 +231,8 @@ def commands(command=None, name="capbench"):
                 "repeats": parameter.multiple or parameter.nargs == -1,
                 "choices": _choices(typing.get_type_hints(command.callback)[parameter.name]),
             }
-    for word, below in getattr(command, "commands", {}).items():
-        found |= commands(below, f"{name} {word}")
+    for word in command.list_commands(None) if hasattr(command, "commands") else ():
+        found |= commands(command.get_command(None, word), f"{name} {word}")
     return found
 
 

@@ -9,7 +9,6 @@ import re
 import numpy as np
 from matplotlib.text import Text
 
-from capbench.loadtest import conversion
 from capbench.tuning import tuner
 from capbench_tracking.drafts import draft_of
 from capbench_tracking.pages import front
@@ -60,5 +59,5 @@ def share(monkeypatch, folder):
             draft.write_bytes(content)
         return content
 
-    for module in (rendering, conversion, tuner, front):
+    for module in (rendering, tuner, front):
         monkeypatch.setattr(module, "rendered", once)

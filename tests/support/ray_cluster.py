@@ -40,7 +40,7 @@ class RayCluster:
         from commands import users_environment, write
 
         self.folder = private_folder()
-        for package in ("capbench", "capbench_policies", "capbench_tracking"):
+        for package in ("capbench", "capbench_policies", "capbench_serving", "capbench_tracking"):
             write(self.folder / "bare" / package / "__init__.py", "raise ImportError('not here')")
         settings = embedded_environment(self.folder)
         if not token:

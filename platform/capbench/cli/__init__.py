@@ -12,10 +12,11 @@ import typer
 import capbench
 from capbench.api.status import exit_with_status
 from capbench.cli.commands import app as app
+from capbench.cli.installed import WithInstalledCommands
 from capbench.common.folders import keep_matplotlib_in_cache
 
 # Each adds its own commands, and `--help` lists them in this order.
-for _module in ("runs", "results", "ui", "sharing", "plugins", "fit", "clusters"):
+for _module in ("runs", "results", "ui", "sharing", "plugins", "clusters"):
     import_module(f"capbench.cli.{_module}")
 
 
@@ -25,7 +26,7 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
+@app.callback(cls=WithInstalledCommands)
 def _top(
     version: bool = typer.Option(
         False, "--version", callback=_show_version, help="Print the version."

@@ -47,7 +47,18 @@ def _checked_curve(key: str, points: object) -> Curve:
 
 
 def fit_capacity(plays: ArrayLike, rewards: ArrayLike) -> CapacityFit:
-    """Fit the points over whole capacities from 1 to the most plays. Ties take the least."""
+    """Fit utility × min(plays, capacity) to some points by least squares.
+
+    This is the capacity that a curve counts as in ``plays: {ratio: R}``. It is a whole number from
+    1 to the most plays, and the least of those that fit equally well.
+
+    Args:
+        plays: the plays of each point, all above 0.
+        rewards: the mean reward of each point.
+
+    Returns:
+        A named tuple of the ``capacity`` and the ``utility``.
+    """
     order = np.argsort(plays)
     a, y = np.asarray(plays, np.float64)[order], np.asarray(rewards, np.float64)[order]
     # Between two points the fit explains (A + m·B)² / (C + m²·D), which peaks at m = BC / AD.

@@ -7,7 +7,7 @@ So editing a comment or moving a file replays nobody's trials. In `recorded.json
 import json
 from pathlib import Path
 
-OURS = ("capbench", "capbench_policies", "capbench_tracking")
+OURS = ("capbench", "capbench_policies", "capbench_serving", "capbench_tracking")
 """Our packages. To a user's plugin they are libraries, and no part of its source."""
 
 VERSIONS: dict[str, str] = {

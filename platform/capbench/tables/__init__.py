@@ -1,4 +1,0 @@
-"""Users' tables, however they were saved: load tests, logs and traces of requests.
-
-It may import `parsing`.
-"""

@@ -1,0 +1,1 @@
+"""From a load test's table to a scenario: what `capbench fit` does."""

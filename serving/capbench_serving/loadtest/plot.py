@@ -1,0 +1,137 @@
+"""The figure of `fit`: each arm's measurements against its fitted capacity."""
+
+import math
+import textwrap
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from capbench import toolkit
+from capbench_serving.loadtest.fitting import POOR_FIT, Arm, crossings, meets
+from capbench_serving.tables.text import printable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+MOST_PANELS = 72
+_MISSES_TARGET = "misses the target"  # The legend replaces this label by the target itself.
+_BLUE = "#0072B2"
+_ORANGE = "#E69F00"
+_RED = "#B2182B"
+
+
+def plot_fits(
+    arms: Sequence[Arm], plays_name: str, reward_name: str, latency_name: str = ""
+) -> "Figure":
+    """Draw a panel for each arm. If there is no room for all, show those with the worst fits."""
+    shown = _worst_fits(arms)
+    columns = len(shown) if len(shown) <= 3 else min(6, math.ceil(math.sqrt(len(shown))))
+    rows = math.ceil(len(shown) / columns)
+    is_logarithmic = all(max(arm.curve) >= 16 * min(arm.curve) for arm in shown)
+    with toolkit.new_figure(max(3.3 * columns, 5.5), 2.6 * rows + 0.9) as figure:
+        for position, arm in enumerate(shown, 1):
+            axes = figure.add_subplot(rows, columns, position)
+            _draw_arm(axes, arm)
+            _set_scales(axes, arm, is_logarithmic)
+            _set_title(axes, arm)
+        figure.supxlabel(_label(plays_name, 50) + (" (log scale)" if is_logarithmic else ""))
+        figure.supylabel(_label(reward_name, 30 * rows))
+        target_label = _label(f"{latency_name} above {arms[0].target or 0:g}", 60)
+        title = f"The {len(shown)} worst fits of {len(arms):,}" if len(shown) < len(arms) else None
+        _add_legend(figure, target_label, title, is_narrow=columns < 3)
+    return figure
+
+
+def _worst_fits(arms: Sequence[Arm]) -> list[Arm]:
+    """Return the `MOST_PANELS` arms with the least R², in their own order."""
+    worst_first = sorted(arms, key=lambda arm: 1 if arm.r_squared is None else arm.r_squared)
+    names = {arm.name for arm in worst_first[:MOST_PANELS]}
+    return [arm for arm in arms if arm.name in names]
+
+
+def _add_legend(figure: "Figure", target_label: str, title: str | None, is_narrow: bool) -> None:
+    """Add one legend for all panels."""
+    handles = {}
+    for axes in figure.axes:
+        for handle, label in zip(*axes.get_legend_handles_labels(), strict=True):
+            handles[target_label if label == _MISSES_TARGET else label] = handle
+    columns = 2 if len(handles) > 3 and is_narrow else 4
+    figure.legend(
+        handles.values(), handles.keys(), loc="outside upper center", ncols=columns, title=title
+    )
+
+
+def _label(text: str, width: int) -> str:
+    """Prepare a user's text for the figure, on at most two lines."""
+    # It is wrapped without its escapes, so that no line ends between a backslash and its dollar.
+    drawn = toolkit.figure_text(printable(text)).replace("\\$", "$")
+    lines = textwrap.wrap(drawn, width, max_lines=2, placeholder="…")
+    return "\n".join(map(toolkit.figure_text, lines))
+
+
+def _draw_arm(axes: "Axes", arm: Arm) -> None:
+    """Draw the measurements, their mean curve and the fit, and mark the loads to avoid."""
+    measurements = []
+    for load, rewards in arm.points.items():
+        measurements += [(load, reward) for reward in rewards]
+    axes.plot(*zip(*measurements, strict=True), "o", color=_BLUE, ms=4, zorder=3, label="measured")
+
+    plays = list(arm.curve)
+    first = min(plays[0], arm.capacity)
+    last = plays[-1]
+    # The grid is fine, because a straight line between two points is bent on a logarithmic axis.
+    grid = np.union1d(np.geomspace(first, last, 200), [*plays, arm.capacity])
+    means = np.interp(grid, [0, *plays], [0, *arm.curve.values()])
+    axes.plot(grid, means, color=_BLUE, linewidth=1, label="mean curve")
+    fitted = arm.utility * np.minimum(grid, arm.capacity)
+    axes.plot(grid, fitted, "--", color=_ORANGE, linewidth=2, label="capacity fit")
+
+    _shade_missed_target(axes, arm, first, last)
+    failing = arm.failing or math.inf
+    failed = [(load, reward) for load, reward in measurements if load >= failing]
+    if failed:
+        axes.plot(*zip(*failed, strict=True), "x", color=_RED, ms=8, label="too many errors")
+
+
+def _shade_missed_target(axes: "Axes", arm: Arm, first: int, last: int) -> None:
+    """Shade the loads from `first` to `last` at which the latency is above the target."""
+    if arm.target is None or not arm.latency:
+        return
+    edges = [plays + 0.5 for plays in crossings(arm.latency, arm.target) if plays < last]
+    for start, end in pairwise([first - 0.5, *edges, last + 0.5]):
+        if not meets(arm.latency, arm.target, math.ceil(start)):
+            left = max(start, first * 0.95)
+            right = min(end, last * 1.05)
+            axes.axvspan(left, right, color=_RED, alpha=0.13, linewidth=0, label=_MISSES_TARGET)
+
+
+def _set_scales(axes: "Axes", arm: Arm, is_logarithmic: bool) -> None:
+    if is_logarithmic:
+        axes.set_xscale("log", base=2)
+        axes.minorticks_off()
+    else:
+        axes.locator_params("x", nbins=4, steps=None, integer=True, min_n_ticks=1)
+    axes.xaxis.set_major_formatter("{x:,.0f}")
+    if min(map(min, arm.points.values())) >= 0:
+        axes.set_ylim(bottom=0)
+
+
+def _set_title(axes: "Axes", arm: Arm) -> None:
+    goodness = "" if arm.r_squared is None else f", R² {arm.r_squared:.3f}"
+    lines = [_label(arm.name, 36), f"capacity {arm.capacity:,}{goodness}"]
+    if arm.target is not None and arm.latency:
+        lines.append(_verdict_on_target(arm))
+    is_poor = arm.r_squared is not None and arm.r_squared < POOR_FIT
+    axes.set_title("\n".join(lines), color=_RED if is_poor else "black")
+
+
+def _verdict_on_target(arm: Arm) -> str:
+    most_in_time = max((plays for plays, mean in arm.earned.items() if mean > 0), default=0)
+    if most_in_time >= max(arm.curve):
+        return "meets the target as far as measured"
+    if most_in_time:
+        return f"meets the target up to {most_in_time:,}"
+    return "never meets the target"

@@ -1,0 +1,56 @@
+"""How many events a round of `queues` takes, and the refusal of a round that could not finish.
+
+An event is a request or a health check. Memory does not grow with them, but time does.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+import capbench
+from capbench_serving.queues.events import RETRY
+from capbench_serving.queues.parameters import Change, Server
+
+MOST_EVENTS_A_ROUND = 10**8  # Such a round takes some ten seconds.
+_SMALL_FLEET = 20  # servers
+
+
+def limit_for_fleet(most_events: int, server_count: int) -> int:
+    """Lower a limit on events for a large fleet, because each event looks at every server."""
+    return most_events * _SMALL_FLEET // max(server_count, _SMALL_FLEET)
+
+
+def rate_of_users(
+    users: int, servers: dict[str, Server], changes: Sequence[Change], queue_timeout: float
+) -> float:
+    """Return the most requests a second that users send, if each sends again after an answer."""
+    top_speeds = dict.fromkeys(servers, 1.0)
+    for change in changes:
+        top_speeds[change.server] = max(top_speeds[change.server], change.speed)
+
+    fleet_peak = 0.0
+    fastest_pace = 0.0
+    for name, server in servers.items():
+        in_service = np.arange(1, min(users, server.slots) + 1)
+        paces = top_speeds[name] * server.paces()[in_service]
+        fleet_peak += float((in_service * paces).max())
+        fastest_pace = max(fastest_pace, float(paces.max()))
+    answers = min(fleet_peak, users * fastest_pace)
+
+    has_death = any(change.speed == 0 for change in changes)
+    has_refusals = any(server.slots + server.backlog < users for server in servers.values())
+    seconds_to_fail = 0.0 if has_death or has_refusals else queue_timeout
+    return answers + users / (seconds_to_fail + RETRY)
+
+
+def check_events(cause: str, per_second: float, interval: float, server_count: int) -> None:
+    """Refuse too many events of one kind. `cause` begins the message, and names their key."""
+    events = per_second * interval
+    limit = limit_for_fleet(MOST_EVENTS_A_ROUND, server_count)
+    if events <= limit:
+        return
+    fleet = f" with {server_count:,} servers" if server_count > _SMALL_FLEET else ""
+    raise capbench.InputError(
+        f"{cause} {events:.3g} events in a round, at an interval of {interval:g} s. "
+        f"The limit is {limit:,}{fleet}"
+    )

@@ -1,0 +1,1 @@
+"""Users' tables, however they were saved: load tests, logs and traces of requests."""
