@@ -15,6 +15,7 @@ import tempfile
 import weakref
 from contextlib import suppress
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 
@@ -182,6 +183,14 @@ class Server:
 
 class HAProxy(capbench.Environment):
     """Real requests through HAProxy, to servers that sleep. A round takes `interval` seconds."""
+
+    quantities: ClassVar = {
+        "value": capbench.Quantity("goodput", unit="requests/s", better="higher", per_round=True),
+        "latency_mean": capbench.Quantity("mean latency", unit="s", better="lower"),
+        "latency_p50": capbench.Quantity("median latency", unit="s", better="lower"),
+        "latency_p99": capbench.Quantity("p99 latency", unit="s", better="lower"),
+        "failed": capbench.Quantity("share of requests that failed", better="lower"),
+    }
 
     def __init__(
         self,

@@ -18,7 +18,7 @@ _MODULES = {
     "compiling.jit": ["jit"],
     "contracts.compiled_environment": ["CompiledEnvironment"],
     "contracts.compiled_policy": ["CompiledPolicy"],
-    "contracts.environment": ["Environment", "Step"],
+    "contracts.environment": ["Environment", "Quantity", "Step"],
     "contracts.kernels": ["Kernels"],
     "contracts.policy": ["Policy", "Problem"],
     "errors": [
@@ -53,6 +53,7 @@ if TYPE_CHECKING:
     from capbench.contracts.compiled_environment import CompiledEnvironment as CompiledEnvironment
     from capbench.contracts.compiled_policy import CompiledPolicy as CompiledPolicy
     from capbench.contracts.environment import Environment as Environment
+    from capbench.contracts.environment import Quantity as Quantity
     from capbench.contracts.environment import Step as Step
     from capbench.contracts.kernels import Kernels as Kernels
     from capbench.contracts.policy import Policy as Policy

@@ -65,6 +65,14 @@ def test_the_default_boards_of_ff08345_keep_their_rows(cli):
     assert [row["policy"] for row in rows if row["outdated"]] == ["Mine(more=1)"]
 
 
+def test_a_measure_in_a_store_of_ff08345_ranks_once_it_has_a_direction(cli):
+    unpack("ff08345")
+    error = cli("leaderboard", "queueing", "--metric", "latency_p99", status=2).err
+    assert "--metric latency_p99:higher" in error
+    board = capbench.load("queueing", metric="latency_p99:lower").leaderboard()
+    assert board["metric_mean"].tolist() == pytest.approx(sorted(board["metrics.latency_p99"]))
+
+
 @pytest.mark.slow
 def test_the_built_ins_trials_of_ff08345_are_reused(cli):
     unpack("ff08345")

@@ -10,6 +10,13 @@ from typing import Any, Literal
 
 import numpy as np
 
+from capbench_tracking.quantity import Direction, Quantity
+
+# A user's columns begin with one of the first two. The third tells ours from theirs in a name.
+METRICS = "metrics."
+DIAGNOSTICS = "diagnostics."
+OURS = "capbench."
+
 Totals = Mapping[str, Any]
 """What the simulator has counted in a trial: see `TOTALS` in its ledger."""
 
@@ -20,29 +27,51 @@ class Measure:
 
     Attributes:
         of: its value for one trial, or None for empty.
-        better: which way a board ranks by it. None if it describes the world, not the policy.
+        better: which way a board ranks by it. None if it describes the world, not the policy,
+            or if it is a user's and nobody has said.
         over_seeds: a board's figure. A `mean` is empty if any trial's value is. A `median` is of
             rounds that may never come, and a board that ranks by it counts those as T + 1.
         heading, meaning: for a table's column, and the report's key to it. Without a heading, the
             tables lay it out by themselves.
+        quantity: what the environment declares about it.
+        is_shadowed: whether it is ours, and the user has a measure of the same name.
     """
 
     column: str
     unit: str = ""
     of: Callable[[Totals], Any] = lambda totals: None
     kind: type = float
-    better: Literal["lower", "higher"] | None = "lower"
+    better: Direction | None = "lower"
     over_seeds: Literal["mean", "mean of those that have it", "median"] = "mean"
     heading: str = ""
     meaning: str = ""
+    quantity: Quantity | None = None
+    is_shadowed: bool = False
 
     @property
     def title(self) -> str:
-        return self.column.removeprefix("metrics.")
+        """The shortest name for it that could mean no other column."""
+        if self.is_shadowed:
+            return OURS + self.column
+        name = self.column.removeprefix(METRICS)
+        return self.column if _could_mean_another(name) else name
+
+    @property
+    def caption(self) -> str:
+        """Its name and unit as the environment declares them, or else its title."""
+        quantity = self.quantity
+        if quantity is None:
+            return self.title
+        caption = self.title if _could_mean_another(quantity.name) else quantity.name
+        if quantity.unit:
+            caption += f" ({quantity.unit})"
+        if quantity.per_round:
+            caption += " summed over rounds"
+        return caption
 
     @property
     def direction(self) -> str:
-        return f"{self.better} is better"
+        return f"{self.better} is better" if self.better else "no direction is declared"
 
     @property
     def may_be_never(self) -> bool:
@@ -97,6 +126,12 @@ MEASURES = (
 SUMMARISED = [measure for measure in MEASURES if measure.better and measure is not REGRET]
 """Those that have one figure on a leaderboard. Regret has several."""
 HEADED = [measure for measure in SUMMARISED if measure.heading]
+
+
+def _could_mean_another(name: str) -> bool:
+    """Whether a user's name for a measure reads as one of our columns, or as another's in full."""
+    is_ours = any(name == measure.column for measure in MEASURES)
+    return is_ours or name.startswith((METRICS, DIAGNOSTICS, OURS))
 
 
 def with_note(columns: Sequence[str], note: str) -> list[str]:

@@ -16,7 +16,8 @@ from numpy.typing import NDArray
 from pydantic import TypeAdapter
 
 from capbench_tracking.errors import StoreError
-from capbench_tracking.measures import MEASURES, Measure
+from capbench_tracking.quantity import Quantity
+from capbench_tracking.ranking import Declarations
 
 # The format of requests, parts and tags. A reader must open every format up to its own.
 FORMAT = 1
@@ -86,6 +87,7 @@ class SettingRecord:
     instance: dict[str, Any]
     bounds: list[Bound]
     environment: dict[str, Any] = field(default_factory=dict)
+    quantities: dict[str, Quantity] = field(default_factory=dict)  # its environment's
 
     @property
     def values(self) -> dict[str, Any]:
@@ -145,7 +147,7 @@ class PolicyRecord:
 
 @dataclass(frozen=True, kw_only=True)
 class MetricRecord:
-    """A version of a metric under a label. `better` is ``lower`` or ``higher``."""
+    """A version of a metric under a label. `better` is ``lower``, ``higher`` or empty."""
 
     label: str
     version: str
@@ -155,12 +157,6 @@ class MetricRecord:
     @property
     def column(self) -> str:
         return f"metrics.{self.label}"
-
-
-def measures_of(metrics: Sequence[MetricRecord]) -> dict[str, Measure]:
-    """What a board can rank by. A metric goes by its column, and by its label if that is free."""
-    own = [Measure(m.column, better="higher" if m.better == "higher" else "lower") for m in metrics]
-    return {m.title: m for m in own} | {m.column: m for m in (*MEASURES, *own) if m.better}
 
 
 _adapter: Callable[[Any], Any] = cache(TypeAdapter)
@@ -217,17 +213,18 @@ class Request(_Stored):
     def policies_on(self, setting_id: str) -> list[PolicyRecord]:
         return [each for each in self.policies if setting_id in (each.settings or [setting_id])]
 
-    def measure(self, name: str) -> Measure:
-        """A column by its name. An environment's measure may leave out `metrics.`."""
-        known = measures_of(self.metrics)
-        # A diagnostic, or a measure that we know nothing of, is taken to be better when lower.
-        measure, objective = (
-            known.get(each) or Measure(each if "." in each else f"metrics.{each}")
-            for each in (name, self.objective)
+    def declarations(self, setting: SettingRecord) -> Declarations:
+        """Return all that it says about the measures of one of its settings."""
+        declarations = Declarations(
+            quantities=setting.quantities,
+            metrics={metric.label: metric.better for metric in self.metrics},
+            objective=self.objective,
+            better=self.better,
         )
-        if measure.column == objective.column and self.better not in ("", measure.better):
-            return replace(measure, better="higher" if self.better == "higher" else "lower")
-        return measure
+        if self.objective and declarations.measure(self.objective).better is None:
+            # Only ff08345 stored an objective without a direction, and by that it meant `lower`.
+            return replace(declarations, better="lower")
+        return declarations
 
     @cached_property
     def versions(self) -> set[tuple[str, str]]:

@@ -3,13 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from capbench.common.values import Ints
 from capbench.contracts.policy import Problem
+from capbench_tracking.quantity import Quantity as Quantity
 
 # Two different actions of equal value can differ by rounding, relative to the terms summed.
 TIE = 1e-13
@@ -49,11 +50,14 @@ class Environment(ABC):
         capacity: each arm's true capacity, if it has one, for the metrics of convergence. It is
             read after every step, as the capacity of the round just played.
         first_info: what the policy's ``observe`` gets before the first round.
+        quantities: a `Quantity` for ``value``, and for each of its `measures` by name. Set it on
+            the class, since it is read before any trial.
     """
 
     problem: Problem
     capacity: ArrayLike | None = None
     first_info: Mapping[str, Any] | None = None
+    quantities: ClassVar[Mapping[str, Quantity]] = {}
 
     def __init__(self, rng: np.random.Generator, horizon: int) -> None:
         self.rng = rng

@@ -17,3 +17,4 @@ def moves(trace: Trace) -> float | None:
 
 
 overload.needs_rounds = moves.needs_rounds = False  # type: ignore[attr-defined]
+overload.better = moves.better = "lower"  # type: ignore[attr-defined]

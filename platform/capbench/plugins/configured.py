@@ -13,15 +13,17 @@ from typing import Any
 
 from capbench.common.streams import stream
 from capbench.contracts.policy import Problem
+from capbench.contracts.quantities import quantities_of
 from capbench.errors import FieldError, InputError, NotApplicable
 from capbench.parsing.calls import call_form
 from capbench.plugins import parameters, registry
 from capbench.plugins.files import Data, data_of, items_in, map_items, map_paths, paths_in
 from capbench.plugins.finding import summary_of
-from capbench.plugins.kinds import POLICY, Kind
+from capbench.plugins.kinds import ENVIRONMENT, METRIC, POLICY, Kind
 from capbench.plugins.makers import PolicyMaker
 from capbench.plugins.versions.by_value import by_value
 from capbench.plugins.versions.code import Code, hashed
+from capbench_tracking.quantity import DIRECTIONS, Quantity
 
 # A class that `is_cheap_to_make` is tried on this, to find a bad parameter before anything starts.
 _ANY_PROBLEM = Problem(arms=1, plays=1, horizon=1, sigma=1.0, scarce=True)
@@ -44,6 +46,8 @@ class Plugin:
     inner: dict[str, "Plugin"]
     ranges: dict[str, Any]  # those that its class brings for `tune`, as a scenario would give them
     needs_rounds: bool  # for a metric, whether it needs every round of a trial
+    better: str  # for a metric, the direction that its function declares, or an empty text
+    quantities: dict[str, Quantity]  # for an environment, those that it declares
 
     @property
     def with_inner(self) -> list["Plugin"]:
@@ -173,6 +177,8 @@ def configured(
                     inner=inner,
                     ranges=_ranges_of(found, known),
                     needs_rounds=getattr(found, "needs_rounds", True) is not False,
+                    better=_direction_of(found) if kind is METRIC else "",
+                    quantities=quantities_of(found) if kind is ENVIRONMENT else {},
                     summary=summary_of(found),
                     given=_shown(given, typed),
                     params=_shown(filled, typed),
@@ -215,6 +221,14 @@ def _try_to_make(kind: Kind, found: Any, params: Mapping[str, Any]) -> None:
         raise
     except Exception:
         return
+
+
+def _direction_of(metric: Callable[..., object]) -> str:
+    """Return a metric's attribute `better`, or an empty text if it has none."""
+    better = getattr(metric, "better", "")
+    if better not in ("", *DIRECTIONS):
+        raise InputError(f"{metric.__name__}.better must be 'lower' or 'higher', not {better!r}")
+    return better
 
 
 def _ranges_of(found: Any, known: parameters.Signature) -> dict[str, Any]:

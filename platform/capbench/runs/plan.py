@@ -234,6 +234,7 @@ def _setting_record(scenario: Scenario, setting: Setting) -> SettingRecord:
     family, world = setting.family, dict[str, Any](instance={}, bounds=[])
     if isinstance(family, Plugin):
         world["environment"] = {**_named(family), "version": family.version}
+        world["quantities"] = family.quantities
     else:
         bounds = _bounds(scenario, family, setting.horizon)
         world = {"instance": family.written(), "bounds": [b for b in bounds if b.value < math.inf]}

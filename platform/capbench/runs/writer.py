@@ -14,6 +14,7 @@ from capbench.runs import provenance
 from capbench.runs.plan import Plan, folder_in_entry, source_files
 from capbench.runs.progress import Reporter
 from capbench_tracking.boards.board import Board, Selection
+from capbench_tracking.boards.ranked_by import check_objective
 from capbench_tracking.boards.reading import read_board
 from capbench_tracking.credentials import redacted
 from capbench_tracking.measures import ARM_ROW, ROUND_ROW, result_of
@@ -78,6 +79,7 @@ class Writer:
         request = self.plan.request
         board = read_board(self.experiment, Selection(owner=request.owner), request)
         assert board is not None
+        check_objective(board)
         return board
 
     def _explained(self, entry: Entry, outcome: Outcome, reporter: Reporter) -> Outcome:

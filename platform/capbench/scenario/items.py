@@ -78,7 +78,7 @@ def label_of(keys: Any, plugin: Plugin) -> str:
 
 @dataclass(frozen=True)
 class Metric:
-    """One version of a metric. `better` is ``lower`` or ``higher``."""
+    """One version of a metric. `better` is ``lower``, ``higher``, or empty if nobody has said."""
 
     label: str
     better: str
@@ -95,7 +95,7 @@ def metrics_of(listed: Any, folder: Path | None) -> list[Metric]:
         for plugin in plugins:
             if (label := label_of(keys, plugin)) in metrics:
                 raise Fault(at, f"a second metric has the label {label!r}. Give one a `label`")
-            metrics[label] = Metric(label, keys.better, plugin)
+            metrics[label] = Metric(label, keys.better or plugin.better, plugin)
     if len(metrics) > limits.METRICS:
         raise Fault(("metrics",), f"makes {len(metrics):,} metrics; the limit is {limits.METRICS}")
     return list(metrics.values())

@@ -33,7 +33,14 @@ from capbench.scenario.sweep import WORLD_KEYS, settings_of
 from capbench.worlds.instance import Instance
 from capbench_tracking.errors import check_known
 from capbench_tracking.formats.printed import short
-from capbench_tracking.measures import MEASURES
+from capbench_tracking.measures import MEASURES, OURS
+from capbench_tracking.ranking import (
+    RANKABLE,
+    Declarations,
+    check_unambiguous,
+    column_of,
+    without_direction,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,6 +73,16 @@ class Scenario:
         """Those that play a setting: each version once, however many labels it has."""
         playing = (p for p in self.policies if p.plays(setting.name))
         return list({policy.version: policy for policy in playing}.values())
+
+    def declarations(self, setting: Setting) -> Declarations:
+        """Return all that it says about the measures of one of its settings."""
+        objective, better = self.objective
+        return Declarations(
+            quantities=setting.plugins[0].quantities if setting.plugins else {},
+            metrics={metric.label: metric.better for metric in self.metrics},
+            objective=objective,
+            better=better,
+        )
 
     @property
     def with_inner(self) -> list[Plugin]:
@@ -219,12 +236,32 @@ def _check_size(scenario: Scenario) -> None:
                 )
 
 
-def check_column(scenario: Scenario, column: str) -> None:
-    """Refuse a column that no trial can have. Only trials show what an environment measures."""
-    known = [m.column for m in MEASURES if m.better] + [metric.label for metric in scenario.metrics]
-    is_open = any(s.plugins for s in scenario.settings) and "Did you" not in nearest(column, known)
-    if not (is_open or column.startswith(("metrics.", "diagnostics."))):
-        check_known("there is no measured column", column, known)
+def check_column(scenario: Scenario, name: str) -> None:
+    """Refuse to rank by a name that no trial can have, with two meanings, or without a direction.
+
+    Only trials show all that an environment measures, so any name may be one of its measures.
+    """
+    every_setting = [scenario.declarations(setting) for setting in scenario.settings]
+    declared = {column for declarations in every_setting for column in declarations.columns}
+    known = [*RANKABLE, *(metric.label for metric in scenario.metrics)]
+    bare_name = without_direction(name)
+    has_environment = any(setting.plugins for setting in scenario.settings)
+    may_be_measured = has_environment and "Did you" not in nearest(bare_name, known)
+    is_in_full = column_of(name) in (bare_name, bare_name.removeprefix(OURS))
+    if not (may_be_measured or is_in_full or column_of(name) in declared):
+        check_known("there is no measured column", bare_name, known)
+    check_unambiguous(name, declared)
+    directions = set()
+    for declarations in every_setting:
+        measure = declarations.measure(name)
+        if measure.better is None:
+            raise declarations.no_direction(measure)
+        directions.add(measure.better)
+    if len(directions) > 1:
+        raise InputError(
+            f"{bare_name} is better when lower on some settings, and when higher on others. "
+            "Put those in scenarios of their own"
+        )
 
 
 def _check_names(scenario: Scenario) -> None:
@@ -232,6 +269,8 @@ def _check_names(scenario: Scenario) -> None:
     try:
         if scenario.objective[0] and scenario.policies:
             check_column(scenario, scenario.objective[0])
+        elif scenario.policies:
+            check_column(scenario, OURS + "value")  # which ranks it if it has no regret
         at = "print"
         words = {"round", *(m.column for m in MEASURES), *(m.label for m in scenario.metrics)}
         words |= {*map(short, SETTING_KEYS), *(n for p in scenario.plugins for n in p.params)}

@@ -221,10 +221,11 @@ class MetricKeys(_LabelledKeys):
 
     Attributes:
         name, label, params, sweep: as for a policy.
-        better: ``lower``, the default, or ``higher``.
+        better: ``lower`` or ``higher``, which ranking by it needs. By default the function's
+            attribute ``better``.
     """
 
-    better: Annotated[str, PlainValidator(values.read_better)] = "lower"
+    better: Annotated[str, PlainValidator(values.read_better)] = ""
 
 
 class PolicyKeys(_LabelledKeys):

@@ -105,10 +105,12 @@ def scenario_text(
     scenario: Scenario, seeds: str, name: Naming, path: Callable[[Path], str] = str
 ) -> str:
     """A file for the same trials. `name` and `path` say how it reaches plugins and their files."""
-    metrics = [
-        {**item_of(m.plugin, name, path), "label": m.label, "better": m.better}
-        for m in scenario.metrics
-    ]
+    metrics = []
+    for metric in scenario.metrics:
+        item = {**item_of(metric.plugin, name, path), "label": metric.label}
+        if metric.better:
+            item["better"] = metric.better
+        metrics.append(item)
     objective = {k: v for k, v in zip(("name", "better"), scenario.objective, strict=True) if v}
     return as_yaml(
         {

@@ -4,7 +4,7 @@ import inspect
 import math
 import numbers
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import fields
 from typing import Any
 
@@ -94,15 +94,33 @@ def checked_numbers(
 
 
 def measures_in(world: Environment) -> dict[str, float | None]:
-    """By column. A class may have used the name `measures` for something else."""
+    """Return what an environment measured in its trial, by column."""
+    if "quantities" in vars(world):
+        raise PluginError(
+            "it sets self.quantities, but capbench reads `quantities` from the class, before any "
+            "trial. Declare it there, or rename the attribute if you use it for something else"
+        )
+    measures = _measures_method(world)()
+    if not isinstance(measures, Mapping):
+        raise PluginError(
+            f"measures() returned {reprlib.repr(measures)}; it must be a dict of numbers by name"
+        )
+    finite = checked_numbers(measures, "measures", PluginError)
+    return {f"metrics.{name}": finite.get(name) for name in measures}
+
+
+def _measures_method(world: Environment) -> Callable[[], object]:
+    """Return an environment's `measures`, unless it uses that name for something else."""
     method = world.measures
-    if getattr(method, "__func__", Environment.measures) is Environment.measures:
-        return {}
-    needs = [p for p in inspect.signature(method).parameters.values() if p.default is p.empty]
-    if needs or not isinstance(given := method(), Mapping):
-        return {}
-    known = checked_numbers(given, "measures", PluginError)
-    return {f"metrics.{name}": known.get(name) for name in given}
+    try:
+        inspect.signature(method).bind()
+    except TypeError:
+        what = "takes arguments" if callable(method) else f"is {reprlib.repr(method)}"
+        raise PluginError(
+            f"its `measures` {what}; it must be a method without arguments that returns a dict "
+            "of numbers. If you use the name for something else, rename it"
+        ) from None
+    return method
 
 
 def checked_metric(value: Any) -> float | None:

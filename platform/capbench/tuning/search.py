@@ -2,9 +2,9 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from statistics import fmean, geometric_mean
+from statistics import fmean
 from typing import Any
 
 from capbench.errors import InputError
@@ -19,16 +19,17 @@ from capbench.runs.plan import Plan, needs_of
 from capbench.scenario.policies import PolicyEntry
 from capbench.scenario.setting import Setting
 from capbench.tuning.proposals import Proposals
+from capbench.tuning.scores import score
 from capbench.tuning.search_options import SearchOptions
 from capbench_tracking.credentials import redacted
-from capbench_tracking.measures import Measure
+from capbench_tracking.measures import REGRET, VALUE, Measure
+from capbench_tracking.ranking import check_unambiguous, column_of
 from capbench_tracking.records import Candidate, spelled_seeds
 from capbench_tracking.store.candidates import StoredSearch
 from capbench_tracking.store.experiment import Experiment
 
 # Without a time limit, a trial hangs if it takes this many times the defaults' longest.
 _SLOWER, _LEAST_SECONDS = 100, 10.0
-_FLOOR = 1e-3  # of the defaults' largest regret: the least that one of theirs counts as
 
 
 @dataclass(eq=False)
@@ -42,28 +43,30 @@ class Attempt:
     outcomes: list[list[Outcome]] = field(default_factory=list)
 
     def candidate(self) -> Candidate:
-        known = Candidate(version=self.plugin.version, params=plain(self.params))
-        every = [outcome for own in self.outcomes for outcome in own]
-        if errors := [o.error or "" for o in every if o.went_wrong]:
+        """Return its record, with its mean on each setting or with the reason that it lost."""
+        candidate = Candidate(version=self.plugin.version, params=plain(self.params))
+        outcomes = [outcome for on_setting in self.outcomes for outcome in on_setting]
+        if errors := [outcome.error or "" for outcome in outcomes if outcome.went_wrong]:
             first = min(errors, key=lambda error: error.startswith("not run"))
-            return replace(known, error=redacted(first))
-        played = [outcome for outcome in every if outcome.status == "ok"]
-        has_regret = all(outcome.values["regret"] is not None for outcome in played)
-        measure = self.search.measure(self.search.metric or ("regret" if has_regret else "value"))
+            return replace(candidate, error=redacted(first))
+        measure = self.search.measure_of([o for o in outcomes if o.status == "ok"])
         means: list[float | None] = []
-        for setting, own in zip(self.search.settings, self.outcomes, strict=True):
-            values = [self.search.value(o, measure, setting) for o in own if o.status == "ok"]
+        for setting, on_setting in zip(self.search.settings, self.outcomes, strict=True):
+            played = [outcome for outcome in on_setting if outcome.status == "ok"]
+            values = [self.search.value(outcome, measure, setting) for outcome in played]
             if None in values:
-                return replace(known, error=f"a trial has no {measure.column} on {setting.name}")
+                error = f"a trial has no {measure.column} on {setting.name}"
+                return replace(candidate, error=error)
             # `fmean` rounds only once, so the order of the batches does not matter.
-            means.append(fmean(values) if len(values) == len(own) else None)
-        wrong = [n for o in every if (n := o.values.get("wrong_capacities")) is not None]
+            means.append(fmean(values) if len(played) == len(on_setting) else None)
+        wrong_counts = [outcome.values.get("wrong_capacities") for outcome in outcomes]
+        judged = [count for count in wrong_counts if count is not None]
         return replace(
-            known,
+            candidate,
             regrets=means,
             metric=measure.column,
-            wrong_capacities=fmean(wrong) if wrong else None,
-            slowest=max(outcome.seconds for outcome in every),
+            wrong_capacities=fmean(judged) if judged else None,
+            slowest=max(outcome.seconds for outcome in outcomes),
         )
 
 
@@ -82,8 +85,10 @@ class Search:
         self.label, self.policy, self._seeds = label, policy, options.seeds
         self._checked_seed = options.seeds[:2][-1]
         self.settings = options.groups(plan.scenario, policy)[label]
-        self.metric, self.measure = options.metric or plan.request.objective, plan.request.measure
-        column = self.measure(self.metric or "regret").column
+        self._metric = options.metric or plan.request.objective  # empty for regret, or else value
+        # The scenario's check has made sure that all settings agree on the direction.
+        self._declarations = plan.scenario.declarations(self.settings[0])
+        column = column_of(self._metric or REGRET.column)
         self._metrics = [m.plugin for m in plan.scenario.metrics if column == f"metrics.{m.label}"]
         self._proposals = Proposals(options.ranges[policy.label])
         key = [policy.version, [s.id for s in self.settings], spelled_seeds(options.seeds)]
@@ -117,12 +122,26 @@ class Search:
             if error:
                 self._known[version] = Candidate(version=version, params={}, error=error)
                 continue
-            stored = self.stored.find(version) if self._resume else None
-            # A failure is tried again, as in a run.
-            attempts.append(
-                Attempt(self, plugin, params, stored if stored and not stored.error else None)
-            )
+            attempts.append(Attempt(self, plugin, params, self._stored_result(version)))
         return attempts
+
+    def _stored_result(self, version: str) -> Candidate | None:
+        """Return a stored candidate that has the means we need. A failure is tried again."""
+        stored = self.stored.find(version) if self._resume else None
+        if stored is None or stored.error:
+            return None
+        if self._metric and stored.metric != column_of(self._metric):
+            return None  # a search by regret shares its key with one that fell back on value
+        return stored
+
+    def measure_of(self, played: Sequence[Outcome]) -> Measure:
+        """Return the measure that judges a candidate with these trials."""
+        if self._metric:
+            for outcome in played:
+                check_unambiguous(self._metric, outcome.values)
+            return self._declarations.measure(self._metric)
+        has_regret = all(outcome.values["regret"] is not None for outcome in played)
+        return self._declarations.measure(REGRET.column if has_regret else VALUE.column)
 
     def _entries(self, plugin: Plugin) -> list[Entry]:
         needs, last = needs_of(self.policy), self._checked_seed
@@ -187,58 +206,84 @@ class Search:
         self._proposed.clear()
 
     def publish_scores(self) -> None:
-        """Give each candidate's run its score, which depends on the other candidates too."""
-        for found, score in zip(self.candidates, self.scores, strict=True):
-            wrong = {"wrong_capacities": found.wrong_capacities}
-            self.stored.log(found, {found.metric: self.sign * score, **wrong})
+        """Give each candidate's run its mean, and its score, which depends on the others too."""
+        for candidate in self.candidates:
+            figures = self._figures(candidate)
+            metrics = {"score": figures["score"], "wrong_capacities": candidate.wrong_capacities}
+            metrics[candidate.metric] = figures["mean"]
+            self.stored.log(candidate, metrics)
 
     def _reference(self) -> Candidate | None:
         """What the others are measured against: the defaults, or else the first that plays."""
         known = (self._known[version] for version in self._tried if version in self._known)
-        return next((c for c in known if any(r is not None for r in c.regrets)), None)
+        return next((c for c in known if any(mean is not None for mean in c.regrets)), None)
 
     @property
     def ranked_by(self) -> Measure:
+        """The measure that the candidates are compared by."""
         reference = self._reference()
-        return self.measure(reference.metric if reference else self.metric or "regret")
+        column = reference.metric if reference else REGRET.column
+        return self._declarations.measure(self._metric or column)
 
-    @property
-    def sign(self) -> int:
-        """What makes a score of a mean, such that less is better."""
-        return -1 if self.ranked_by.better == "higher" else 1
+    def _counted_means(self, candidate: Candidate | None) -> list[float]:
+        """Return its means on the settings that the reference plays, or none if it lacks one."""
+        reference = self._reference()
+        if candidate is None or reference is None:
+            return []
+        means = []
+        for mean, reference_mean in zip(candidate.regrets, reference.regrets, strict=False):
+            if reference_mean is None:
+                continue
+            if mean is None:
+                return []
+            means.append(mean)
+        return means
 
     def _score(self, candidate: Candidate) -> float:
-        """Its mean ratio to the reference, in the measure's unit: times their geometric mean."""
-        usual = reference.regrets if (reference := self._reference()) else []
-        pairs = [
-            pair for pair in zip(candidate.regrets, usual, strict=False) if pair[1] is not None
-        ]
-        if not pairs or any(own is None for own, _ in pairs):
+        """Return its score, which is infinite if it lost."""
+        means = self._counted_means(candidate)
+        if not means:
             return math.inf
-        if len(pairs) == 1:
-            return self.sign * (pairs[0][0] or 0.0)
-        floor = _FLOOR * (max(abs(theirs or 0) for _, theirs in pairs) or 1)
-        units = [max(abs(theirs or 0), floor) for _, theirs in pairs]
-        ratios = [(own or 0) / unit for (own, _), unit in zip(pairs, units, strict=True)]
-        return self.sign * fmean(ratios) * geometric_mean(units)
+        return score(means, self._counted_means(self._reference()), self.ranked_by.better)
+
+    def _figures(self, candidate: Candidate) -> dict[str, float | None]:
+        """Return its mean over the settings, its score and its wrong capacities."""
+        means = self._counted_means(candidate)
+        return {
+            "mean": fmean(means) if means else None,
+            "score": self._score(candidate) if means else None,
+            "wrong_capacities": candidate.wrong_capacities,
+        }
 
     @property
     def candidates(self) -> list[Candidate]:
-        return [replace(self._known[v], params=plain(params)) for v, params in self._tried.items()]
+        """All that were tried, the defaults first."""
+        return [
+            replace(self._known[version], params=plain(params))
+            for version, params in self._tried.items()
+        ]
 
     @property
     def scores(self) -> list[float]:
+        """The score of each of `candidates`."""
         return [self._score(self._known[version]) for version in self._tried]
 
+    @property
+    def means(self) -> list[float | None]:
+        """The mean over the settings of each of `candidates`, or None for one that lost."""
+        return [self._figures(self._known[version])["mean"] for version in self._tried]
+
     def winner(self) -> Mapping[str, Any]:
-        """As `Winners` has it."""
-        scores, candidates = self.scores, self.candidates
+        """Return the best candidate and the defaults, as `Winners` has them."""
+        scores = self.scores
+        candidates = self.candidates
         best = scores.index(min(scores))
-        means = [None if score == math.inf else self.sign * score for score in scores]
-        found, defaults = (
-            {"mean": means[n], "wrong_capacities": candidates[n].wrong_capacities}
-            for n in (best, 0)
-        )
-        params, lost = [*self._tried.values()][best], scores.count(math.inf)
-        counts = {"lost": lost, "tried": len(scores), "metric": self.ranked_by.title}
-        return {"params": params, **found, "defaults": defaults, **counts}
+        return {
+            "params": list(self._tried.values())[best],
+            **self._figures(candidates[best]),
+            "defaults": self._figures(candidates[0]),
+            "lost": scores.count(math.inf),
+            "tried": len(scores),
+            "settings": len(self.settings),
+            "metric": self.ranked_by.caption,
+        }

@@ -27,9 +27,10 @@ _FIRST_SEED = 10**9  # far from any that a scenario would count up to
 _HEADING = "# Written by `capbench tune`, which may write it again.\n"
 
 Winners = Mapping[str, Mapping[str, Any]]
-"""By search: `params`, `metric`, and the `mean` and `wrong_capacities`, also of the `defaults`.
+"""By search, the winner's `params`, `mean`, `score` and `wrong_capacities`.
 
-The mean is None if no candidate could play.
+`defaults` has the same figures for the defaults, and `metric` says what the mean is of. `settings`,
+`tried` and `lost` are counts. The mean and the score are None if no candidate could play.
 """
 
 

@@ -1,6 +1,7 @@
 """A tuning from start to end, on one back end that stays open."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 
 from capbench.execution.tasks import Backend
@@ -20,7 +21,7 @@ from capbench.tuning.search_options import SearchOptions, Winners, trials_of, wi
 from capbench_tracking.formats.sheets import Sheet, number
 from capbench_tracking.plots.names import file_name
 from capbench_tracking.plots.rendering import rendered
-from capbench_tracking.plots.tuning import mean_by_parameter
+from capbench_tracking.plots.tuning import Heights, candidates_by_parameter
 from capbench_tracking.records import differences, spelled_seeds
 from capbench_tracking.store.sharing import check_shared, writing_to
 from capbench_tracking.store.store import Store
@@ -61,6 +62,17 @@ def _play(attempts: Sequence[Attempt], backend: Backend, reporter: Reporter) -> 
             reporter.advance(1)
 
 
+def _heights(search: Search) -> Heights:
+    """Return what the figure of a search shows: the means on one setting, or else the scores."""
+    scores = search.scores
+    winner = scores.index(min(scores))
+    caption = search.ranked_by.caption
+    if len(search.settings) == 1:
+        return Heights(f"mean {caption}", search.means, winner)
+    finite = [score if math.isfinite(score) else None for score in scores]
+    return Heights("score (lower is better)", finite, winner)
+
+
 def _search(
     plan: Plan, run: Options, options: SearchOptions, backend: Backend, reporter: Reporter
 ) -> Winners:
@@ -91,8 +103,8 @@ def _search(
     for search in searches:
         search.publish_scores()
         written = options.written(search.policy.label)
-        figure = mean_by_parameter(
-            search.label, written["over"], search.candidates, search.scores, search.ranked_by
+        figure = candidates_by_parameter(
+            search.label, written["over"], search.candidates, _heights(search)
         )
         png, name = rendered(figure, "png"), f"tuning-{file_name(search.label)}.png"
         search.stored.run.put({name: png})
@@ -132,34 +144,47 @@ def tune(
 
 
 def winners_sheet(options: SearchOptions, winners: Winners) -> Sheet:
-    """What the search found, beside the defaults."""
-    metric = next(iter(winners.values()))["metric"]
-    rows = [
-        {
-            "policy": label,
-            "winner": call_form("", plain(found["params"]))[1:-1]
-            or ("none" if found["mean"] is None else "the defaults"),
-            metric: number(found["mean"]),
-            "untuned": number(found["defaults"]["mean"]),
-            "wrong": number(found["wrong_capacities"]),
-            "wrong untuned": number(found["defaults"]["wrong_capacities"]),
-        }
-        for label, found in winners.items()
-    ]
-    notes = [
-        f"{label}: {found['lost']:,} of its candidates failed or were skipped."
-        for label, found in winners.items()
-        if found["lost"]
-    ]
-    notes += [
-        f"{label}: all {found['tried']:,} of its candidates were tried."
-        for label, found in winners.items()
-        if found["tried"] < options.budget
-    ]
-    notes.append("These seeds chose the winners, so report the leaderboard's figures, not these.")
+    """Return a table of what the search found, beside the defaults."""
+    rows = []
+    mean_columns = []  # searches on different environments may differ in their measure
+    for label, winner in winners.items():
+        mean_column = f"mean {winner['metric']}"
+        mean_columns.append(mean_column)
+        without_params = "none" if winner["mean"] is None else "the defaults"
+        rows.append(
+            {
+                "policy": label,
+                "winner": call_form("", plain(winner["params"]))[1:-1] or without_params,
+                mean_column: number(winner["mean"]),
+                "untuned": number(winner["defaults"]["mean"]),
+                "score": number(winner["score"]),
+                "wrong": number(winner["wrong_capacities"]),
+                "wrong untuned": number(winner["defaults"]["wrong_capacities"]),
+            }
+        )
+    figures = [*dict.fromkeys(mean_columns), "untuned"]
+    if _spans_settings(winners):
+        figures.append("score")
+    if any(winner["wrong_capacities"] is not None for winner in winners.values()):
+        figures += ["wrong", "wrong untuned"]
     seeds = spelled_seeds(options.seeds)[:60]
     title = f"The best of up to {options.budget:,} candidates, on the seeds {seeds}"
-    parts = ["policy", "winner"], ["policy", metric, "untuned", "wrong", "wrong untuned"]
-    if all(found["wrong_capacities"] is None for found in winners.values()):
-        del parts[1][-2:]
-    return Sheet(title, [*parts[0], *parts[1][1:]], rows, notes, ["policy", "winner"], parts)
+    names = ["policy", "winner"]
+    notes = list(_notes(options, winners))
+    return Sheet(title, [*names, *figures], rows, notes, names, (names, ["policy", *figures]))
+
+
+def _spans_settings(winners: Winners) -> bool:
+    """Whether any search had several settings, so that a score and not a mean chose its winner."""
+    return any(winner["settings"] > 1 for winner in winners.values())
+
+
+def _notes(options: SearchOptions, winners: Winners) -> Iterator[str]:
+    for label, winner in winners.items():
+        if winner["lost"]:
+            yield f"{label}: {winner['lost']:,} of its candidates failed or were skipped."
+        if winner["tried"] < options.budget:
+            yield f"{label}: all {winner['tried']:,} of its candidates were tried."
+    if _spans_settings(winners):
+        yield "Means are over the settings. The lowest score wins: 0.8 is 20% better than untuned."
+    yield "These seeds chose the winners, so report the leaderboard's figures, not these."

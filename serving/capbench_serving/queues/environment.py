@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -83,6 +83,13 @@ class Queues(capbench.CompiledEnvironment):
 
     kernels = capbench.Kernels(step=events.step)
     is_cheap_to_make = True
+    quantities: ClassVar = {
+        "value": capbench.Quantity("goodput", unit="requests/s", better="higher", per_round=True),
+        "latency_mean": capbench.Quantity("mean latency", unit="s", better="lower"),
+        "latency_p50": capbench.Quantity("median latency", unit="s", better="lower"),
+        "latency_p99": capbench.Quantity("p99 latency", unit="s", better="lower"),
+        "failed": capbench.Quantity("share of requests that failed", better="lower"),
+    }
 
     def __init__(
         self,

@@ -15,6 +15,7 @@ pytestmark = pytest.mark.usefixtures("store")
 WORLD = """
 import os, capbench
 class Peak(capbench.Environment):
+    quantities = {"used": capbench.Quantity("plays used", better="lower")}
     def __init__(self, rng, horizon, *, peak: int = 2):
         self.problem = capbench.Problem(arms=1, plays=9, horizon=horizon, sigma=0)
         self.peak, self.used, self.luck = peak, 0, rng.random() + int(os.environ.get("LUCK", 0))

@@ -137,7 +137,7 @@ def test_a_metric_that_fails_costs_only_its_own_value(cli, store):
     for name, cause in causes.items():
         assert f"The metric {name} failed on tiny, seed 0: {cause}" in done.err
         assert f"uniform has no metrics.{name}" in done.out and "earlier" not in done.err
-        assert cause in capbench.load(metric=name).leaderboard()["note"].item()
+        assert cause in capbench.load(metric=f"{name}:lower").leaderboard()["note"].item()
     assert ran(cli(*flags, status=1)) == 4
 
 

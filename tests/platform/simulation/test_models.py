@@ -97,10 +97,26 @@ def test_a_best_value_is_given_always_or_never():
         simulate(playing([[0, 0], [0, 0]]), Sometimes, horizon=4)
 
 
-@pytest.mark.parametrize("own", [[], 7, lambda self, x: x, lambda self: ["a"]])
-def test_a_class_that_has_its_own_use_for_the_new_names_still_plays(own):
-    world = type("Old", (installed("delayed", "environments"),), {"measures": own})
-    assert simulate(playing([1] * 10, grouped="by tens"), world, horizon=3).regret > 0
+@pytest.mark.parametrize(
+    ("measures", "message"),
+    [
+        ([], r"`measures` is \[\]; it must be a method"),
+        (7, "`measures` is 7"),
+        (None, "`measures` is None"),
+        ({"served": 1}, "`measures` is {'served': 1}"),
+        (lambda self, x: x, "`measures` takes arguments"),
+        (lambda self: [1.5], r"measures\(\) returned \[1.5\]; it must be a dict"),
+        (lambda self: None, r"measures\(\) returned None"),
+    ],
+)
+def test_measures_that_are_not_a_method_giving_a_mapping_are_an_error(measures, message):
+    world = type("Other", (Rows,), {"measures": measures})
+    with pytest.raises(PluginError, match=message):
+        simulate(playing([[0, 0], [0, 0]]), world, horizon=3)
+
+
+def test_a_policy_that_has_its_own_use_for_grouped_still_plays():
+    assert simulate(playing([1] * 10, grouped="by tens"), "delayed", horizon=3).regret > 0
 
 
 def reachable(thing, seen):

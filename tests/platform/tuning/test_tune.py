@@ -88,8 +88,9 @@ def test_the_score_is_relative_to_the_defaults_over_the_settings_that_a_policy_p
     results = capbench.tune(keys, policies=[mine], budget=2, backend="local", trial_runs=False)
     assert set(results.trials["params.level"]) == {3}
     with mlflow_client() as client:
-        scores = sorted(run.data.metrics["regret"] for run in all_runs(client, "candidate"))
-    assert scores == pytest.approx([(720 * 360) ** 0.5, (1080 * 540) ** 0.5])
+        logged = [run.data.metrics for run in all_runs(client, "candidate")]
+    assert sorted(metrics["regret"] for metrics in logged) == [(720 + 360) / 2, (1080 + 540) / 2]
+    assert sorted(metrics["score"] for metrics in logged) == pytest.approx([2 / 3, 1])
 
 
 @pytest.mark.parametrize(

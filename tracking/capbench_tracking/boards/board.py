@@ -11,6 +11,7 @@ import pandas as pd
 
 from capbench_tracking.boards.sign_flips import LEAST_SEEDS
 from capbench_tracking.measures import Measure
+from capbench_tracking.ranking import Declarations
 from capbench_tracking.records import MetricRecord, PolicyRecord, Request, Seeds, SettingRecord
 from capbench_tracking.store import parts
 from capbench_tracking.store.entry import StoredEntry
@@ -98,6 +99,7 @@ class SettingBoard:
     seeds: Seeds
     rows: list[Row]
     measure: Measure
+    declarations: Declarations
     metrics: Sequence[MetricRecord]
 
     @property

@@ -7,15 +7,15 @@ from dataclasses import replace
 import numpy as np
 
 from capbench_tracking.boards.board import Board, Row, Selection, SettingBoard
+from capbench_tracking.boards.ranked_by import check_metric, with_measures
 from capbench_tracking.errors import InputError, check_known
-from capbench_tracking.measures import VALUE
+from capbench_tracking.measures import REGRET
 from capbench_tracking.records import (
     Forgetting,
     MetricRecord,
     PolicyRecord,
     Request,
     Seeds,
-    measures_of,
 )
 from capbench_tracking.store import parts
 from capbench_tracking.store.entry import StoredEntry
@@ -112,20 +112,11 @@ def read_boards(store: Store, scenarios: Sequence[str] | None, selection: Select
         hint = f"Stored: {', '.join(others)}." if others else "Make some with `capbench run`."
         raise InputError(f"{store.location} has no results{which}{project}. {hint}")
     if selection.metric:
-        _check_metric(boards, selection.metric)
+        check_metric(boards, selection.metric)
     check_labels(boards, wanted_labels := selection.policies)
     if wanted_labels:
         return narrowed(boards, lambda _, row: not row.names.isdisjoint(wanted_labels))
     return boards
-
-
-def _check_metric(boards: Sequence[Board], metric: str) -> None:
-    settings = [setting for board in boards for setting in board.settings]
-    known = {name for setting in settings for name in measures_of(setting.metrics)}
-    columns = {name for setting in settings for row in setting.rows for name in row.trials}
-    known |= {name for name in columns if name.startswith(("diagnostics.", "metrics."))}
-    known |= {name.removeprefix("metrics.") for name in known}
-    check_known("there is no measured column", metric, known)
 
 
 def check_labels(boards: Sequence[Board], policies: Sequence[str]) -> None:
@@ -165,7 +156,7 @@ def read_board(
         ),
     )
     history, entries = History(events, latest, selection.owner), experiment.entries()
-    metric, settings = selection.metric or latest.objective, dict[str, SettingBoard]()
+    settings: dict[str, SettingBoard] = {}
     for source in [latest, *(requests if selection.everything else [])]:
         seeds = source.seeds if selection.seeds is None else np.array(selection.seeds, np.int64)
         for setting in source.settings:
@@ -190,13 +181,12 @@ def read_board(
                 setting=setting,
                 seeds=seeds,
                 rows=rows,
-                measure=source.measure(metric or "regret"),
+                measure=REGRET,
+                declarations=source.declarations(setting),
                 metrics=source.metrics,
             )
     filled = [setting for setting in settings.values() if setting.rows]
-    trials = (row.trials for setting in filled for row in setting.rows)
-    if not metric and any((t["regret"].isna() & t["value"].notna()).any() for t in trials):
-        filled = [replace(setting, measure=VALUE) for setting in filled]
+    filled = with_measures(filled, latest, selection.metric)
     return _named(
         [Board(experiment=experiment, request=latest, settings=filled, selection=selection)]
     )[0]

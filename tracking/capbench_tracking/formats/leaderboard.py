@@ -168,9 +168,9 @@ def setting_sheet(board: SettingBoard, only: Collection[str] | None = None) -> S
         ["median", "worst", "time", *filled(*headings), *board.metric_columns],
     ]
     if measure is not REGRET:
-        title += f", by {measure.title}: {measure.direction}"
+        title += f", by {measure.caption}: {measure.direction}"
         first = ["mean", "95% interval", "median", *(["never"] if measure.may_be_never else [])]
-        rest = filled("regret", "of best") or ([] if measure is VALUE else ["value"])
+        rest = filled("regret", "of best") or ([] if measure.column == VALUE.column else ["value"])
         others = [rest, [name for name in board.metric_columns if name != measure.column]]
     first = ["place", "range", "policy", *first]
     return Sheet(

@@ -73,12 +73,12 @@ def metric_by_policy(board: Board, canvas: Canvas) -> Figure | None:
     if not shown:
         return None
     measure = shown[0].measure
-    what = f"mean {measure.title} with its 95% interval ({measure.direction})"
+    what = f"mean {measure.caption} with its 95% interval ({measure.direction})"
     heading = f"{board.request.scenario}: {what}"
     if measure.may_be_never:
         heading += "; hollow where some trials never got there"
     titles = list(map(canvas.title, shown))
-    figure, found = canvas.panels(heading, titles, canvas.name(measure.title), "")
+    figure, found = canvas.panels(heading, titles, canvas.name(measure.title, measure.caption), "")
     for axes, setting in zip(found, shown[:MOST_PANELS], strict=True):
         means = {s.row.title: s.measured for s in standings(setting) if s.measured}
         best = [(name, means[name]) for name in canvas.in_order(means) if name in canvas.styles]

@@ -132,7 +132,7 @@ def against(board: Board, key: str, measure: Shown, canvas: Canvas) -> Figure | 
     what, y_label = {
         "regret": ("mean final regret with its 95% interval", "regret"),
         "convergence_time": ("median convergence time with its 95% interval", "rounds"),
-        "metric": (f"mean {own.title} with its 95% interval ({own.direction})", own.title),
+        "metric": (f"mean {own.caption} with its 95% interval ({own.direction})", own.caption),
     }[measure]
     figure, found = canvas.panels(
         f"{board.request.scenario}: {what}",

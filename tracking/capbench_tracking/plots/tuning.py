@@ -1,54 +1,79 @@
-"""A search's candidates: their means against each parameter."""
+"""The figure of a search: its candidates' results against each parameter."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from capbench_tracking.measures import Measure
 from capbench_tracking.plots.panels import Canvas
 from capbench_tracking.plots.scales import log_scale
 from capbench_tracking.plots.style import house_style, plain_text
 from capbench_tracking.records import Candidate
 
 
+@dataclass(frozen=True)
+class Heights:
+    """What the vertical axis shows.
+
+    Attributes:
+        name: the axis's label.
+        values: one for each candidate, or None for a candidate that lost.
+        winner: the index of the best candidate.
+    """
+
+    name: str
+    values: Sequence[float | None]
+    winner: int
+
+
 @house_style()
-def mean_by_parameter(
-    label: str,
-    ranges: Mapping[str, Any],
-    candidates: Sequence[Candidate],
-    scores: Sequence[float],
-    measure: Measure,
+def candidates_by_parameter(
+    label: str, ranges: Mapping[str, Any], candidates: Sequence[Candidate], heights: Heights
 ) -> Figure:
-    """The first candidate has the defaults. `ranges` are as a scenario gives them."""
-    best, canvas = int(np.argmin(scores)), Canvas({})
-    scores = [-s if measure.better == "higher" and s < np.inf else s for s in scores]
-    regrets = np.array(scores[1:])
-    heading = f"{label}: {measure.title} of {len(candidates):,} candidates on the tuning seeds"
-    figure, found = canvas.panels(heading, [""] * len(ranges), "", f"mean {measure.title}")
-    handles: dict[str, Any] = {}
-    for axes, (name, written) in zip(found, ranges.items(), strict=False):
+    """Draw a panel for each of `ranges`, which are as a scenario gives them.
+
+    The first candidate has the defaults.
+    """
+    canvas = Canvas({})
+    heading = f"{label}: {len(candidates):,} candidates on the tuning seeds"
+    figure, panels = canvas.panels(heading, [""] * len(ranges), "", heights.name)
+    handles: dict[str, Artist] = {}
+    for axes, (name, written) in zip(panels, ranges.items(), strict=False):
         ((kind, values),) = written.items()
-        given = [candidate.params[name] for candidate in candidates[1:]]
-        x = np.array([values.index(value) for value in given] if kind == "choice" else given)
+        positions = [candidate.params[name] for candidate in candidates[1:]]
         if kind == "choice":
+            positions = [values.index(value) for value in positions]
             axes.set_xticks(range(len(values)), [plain_text(str(v)[:16]) for v in values])
         elif kind == "loguniform":
             log_scale(axes, "x", values)
         axes.set_xlabel(plain_text(name))
-        lost = np.isinf(regrets)
-        handles["a candidate"] = axes.plot(x[~lost], regrets[~lost], "o", c="#0072B2", alpha=0.7)[0]
-        if np.isfinite(scores[0]):
-            handles["the defaults"] = axes.axhline(scores[0], color="#666666", ls="--", lw=1)
-        if best:
-            winner = axes.plot(x[best - 1], scores[best], "*", c="#D55E00", ms=13)
-            handles["the winner"] = winner[0]
-        if lost.any():
-            top: Any = {"transform": axes.get_xaxis_transform(), "clip_on": False}
-            handles["failed"] = axes.plot(x[lost], np.ones(lost.sum()), "kx", **top)[0]
-        finite = [score for score in scores if 0 < score < np.inf]
-        if finite and min(scores) >= 0 and max(finite) > 10 * min(finite):
-            log_scale(axes, "y", [score for score in scores if score < np.inf])
+        handles |= _draw_candidates(axes, np.array(positions), heights)
     canvas.legend(figure, handles)
     return figure
+
+
+def _draw_candidates(axes: Axes, x: np.ndarray, heights: Heights) -> dict[str, Artist]:
+    """Draw the defaults as a line and the others at `x`. Return the legend's entries."""
+    defaults = heights.values[0]
+    y = np.array(heights.values[1:], float)
+    lost = np.isnan(y)
+    handles: dict[str, Artist] = {}
+    handles["a candidate"] = axes.plot(x[~lost], y[~lost], "o", c="#0072B2", alpha=0.7)[0]
+    if defaults is not None:
+        handles["the defaults"] = axes.axhline(defaults, color="#666666", ls="--", lw=1)
+    if heights.winner:
+        winner = heights.winner - 1
+        handles["the winner"] = axes.plot(x[winner], y[winner], "*", c="#D55E00", ms=13)[0]
+    if lost.any():
+        at_the_top = axes.get_xaxis_transform()
+        crosses = axes.plot(x[lost], np.ones(lost.sum()), "kx", transform=at_the_top, clip_on=False)
+        handles["failed"] = crosses[0]
+    values = [value for value in heights.values if value is not None]
+    positive = [value for value in values if value > 0]
+    if positive and min(values) >= 0 and max(positive) > 10 * min(positive):
+        log_scale(axes, "y", values)
+    return handles
