@@ -55,8 +55,8 @@ def many_requests() -> Iterator[Row]:
 
 THROUGH_THE_CLIENT = """
 from capbench.cli import main
-from capbench_tracking.store.connection import Connection
-Connection.tables = property(lambda self: None, lambda self, tables: None)
+from capbench_tracking.store import private_api
+private_api.is_tested_mlflow = lambda: False
 main()
 """
 

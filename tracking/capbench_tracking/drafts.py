@@ -16,3 +16,9 @@ def draft_of(path: Path, beside: Path | None = None) -> Iterator[Path]:
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+def write_atomically(path: Path, content: bytes, beside: Path | None = None) -> None:
+    """Write a file through a draft."""
+    with draft_of(path, beside) as draft:
+        draft.write_bytes(content)

@@ -1,9 +1,8 @@
 """`plot`, `report`, `replay` and `merge`."""
 
-import shlex
 import sys
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from typer import Argument, Option
 
@@ -11,6 +10,10 @@ import capbench
 from capbench.cli.commands import command
 from capbench.cli.flags import ALL, RankingFlags, Stored, StoreFlags
 from capbench.errors import CapbenchError, InputError
+
+if TYPE_CHECKING:
+    from capbench.runs.progress import Reporter
+    from capbench_tracking.store.store import Store
 
 _FIGURE = Option(..., "-o", "--output", metavar="FIGURE", help="A .png, .pdf or .svg.")
 _SCALE = Option(None, help="In place of the figure's own.")
@@ -112,42 +115,52 @@ def merge(
     """Bring another store's trials and requests into yours. The source is never changed."""
     from capbench.parsing.notation import counted
     from capbench.runs.progress import Reporter
-    from capbench_tracking.formats.sheets import printable
-    from capbench_tracking.pages.board_pages import refresh_all
-    from capbench_tracking.store import merging
-    from capbench_tracking.store.location import Location, current_owner
-    from capbench_tracking.store.sharing import check_shared, writing_to
-    from capbench_tracking.store.source import source_store
+    from capbench_tracking.store.location import Location
+    from capbench_tracking.store.source import source_location, source_store
     from capbench_tracking.store.store import Store
 
-    here, reporter, left_behind = Location.of(**vars(flags)), Reporter(), list[str]()
-    if not source.strip():
-        raise InputError("name the source: a results folder or a tracking URI")
-    if Path(source, "capbench-results").is_dir() and not Path(source, "mlflow.db").exists():
-        source = str(Path(source, "capbench-results"))
-    there = Location.of(source, here.project if from_project is None else from_project)
+    reporter = Reporter()
+    here = Location.of(**vars(flags))
+    there = source_location(source, here.project if from_project is None else from_project)
     if there == here:
         raise InputError(f"{there} is your own store")
     with source_store(there, reporter.warn) as theirs:
         ours = Store(here, reporter.warn, create=True)
-        for name in theirs.scenarios():
-            experiment, into = theirs.experiment(name), ours.experiment(name)
-            check_shared(into)
-            reporter.begin(f"entries of {printable(name)}", len(experiment.entries()))
-            with writing_to(into):
-                merged = merging.merge(experiment, into, reporter.advance)
-            refresh_all(ours, into, current_owner())
-            reporter.end()
-            new = f"{counted(merged.trials, 'trial')} and {counted(merged.requests, 'request')}"
-            print(printable(f"{name}: {new} came in."))
-            left_behind += (f"{name}: {sentence}" for sentence in merged.left_behind)
-        if from_project is None:
-            left_behind += (
-                f"The source has another project. Merge it with --from-project {shlex.quote(name)}."
-                for name in sorted(theirs.projects() - {there.project})
-            )
+        left_behind = _merge_stores(theirs, ours, reporter)
     for sentence in left_behind[:_MOST_SENTENCES]:
         reporter.say(sentence, "red")
     if left_behind:
         count = counted(len(left_behind), "thing")
         raise CapbenchError(f"{count} did not come in, so do not delete the source")
+
+
+def _merge_stores(theirs: "Store", ours: "Store", reporter: "Reporter") -> list[str]:
+    """Merge each scenario and print what came in. Return what did not, in sentences."""
+    from capbench.parsing.notation import counted
+    from capbench_tracking.formats.sheets import printable
+    from capbench_tracking.pages.board_pages import refresh_all
+    from capbench_tracking.store import merging
+    from capbench_tracking.store.left_behind import projects_left_behind, trials_left_behind
+    from capbench_tracking.store.location import current_owner
+    from capbench_tracking.store.sharing import check_shared, writing_to
+
+    left_behind = []
+    incomplete = set()
+    for name in theirs.scenarios():
+        experiment = theirs.experiment(name)
+        into = ours.experiment(name)
+        check_shared(into)
+        reporter.begin(f"entries of {printable(name)}", len(experiment.entries()))
+        with writing_to(into):
+            merged = merging.merge(experiment, into, reporter.advance)
+        refresh_all(ours, into, current_owner())
+        reporter.end()
+        new = f"{counted(merged.trials, 'trial')} and {counted(merged.requests, 'request')}"
+        print(printable(f"{name}: {new} came in."))
+        left_behind += [f"{name}: {sentence}" for sentence in merged.left_behind]
+        if merged.left_behind:
+            incomplete.add(name)
+    for name, sentence in trials_left_behind(theirs, ours).items():
+        if name not in incomplete:  # Those have been given a more exact reason.
+            left_behind.append(f"{name}: {sentence}")
+    return left_behind + projects_left_behind(theirs, ours)

@@ -40,6 +40,7 @@ def publish_trials(writers: Sequence[Writer], options: Options, reporter: Report
             trial_runs.publish_trials(each.experiment, *records, reporter.advance)
     for each in writers:
         each.experiment.close_leftovers()
+        each.experiment.check_kept(each.plan.request)
 
 
 def plots_folder(scenario: str, location: Location) -> Path:

@@ -79,6 +79,7 @@ class Writer:
         request = self.plan.request
         board = read_board(self.experiment, Selection(owner=request.owner), request)
         assert board is not None
+        self.experiment.check_kept(request)
         check_objective(board)
         return board
 

@@ -199,14 +199,14 @@ def test_merges_at_once_make_one_run_for_each_entry_and_request(laptop):
     together = """
     import glob, os, time
     from capbench.cli import main
-    from capbench_tracking.store.runs import Run
-    create = Run.create.__func__
+    from capbench_tracking.store.runs import MlflowExperiment
+    create = MlflowExperiment.add_runs
     def late(*arguments):
         open(f"at-{os.getpid()}", "w").close()
         deadline = time.time() + 1
         while len(glob.glob("at-*")) < 2 and time.time() < deadline: time.sleep(0.01)
         return create(*arguments)
-    Run.create = classmethod(late)
+    MlflowExperiment.add_runs = late
     main()
     """
     script = write("together.py", together)

@@ -8,8 +8,10 @@ from pathlib import Path
 import pytest
 
 import capbench
+from capbench_tracking.store.client import ClientBackend
 from capbench_tracking.store.location import Location
 from capbench_tracking.store.store import Store
+from capbench_tracking.store.values import RunQuery
 from commands import QUICK, all_runs, contents, mlflow_client, scenario
 from made_up import put
 from schemas import make_older, schema_of
@@ -89,18 +91,21 @@ def test_a_database_of_another_program_gets_no_tables(cli):
     assert Path("theirs.db").read_bytes() == before
 
 
-def test_a_run_that_a_paged_search_gives_twice_counts_once(store):
+def test_a_run_that_a_paged_search_gives_twice_counts_once(store, monkeypatch):
     experiment = Store(Location.of(), print).experiment("s")
     client = experiment.connection.client
     ids = {client.create_run(experiment.id, start).info.run_id for start in range(1, 6)}
 
+    search_runs = client.search_runs
+
     def while_another_writes(*arguments, **keywords):
-        page = client.search_runs(*arguments, **keywords, max_results=2)
+        page = search_runs(*arguments, **keywords, max_results=2)
         client.create_run(experiment.id)
         return page
 
-    found = experiment.connection.pages(while_another_writes, [experiment.id])
-    assert sorted(run.info.run_id for run in found) == sorted(ids)
+    monkeypatch.setattr(client, "search_runs", while_another_writes)
+    runs = ClientBackend(experiment.connection).runs(experiment.id, RunQuery({}))
+    assert sorted(run.id for run in runs) == sorted(ids)
 
 
 @pytest.mark.every_picture

@@ -15,6 +15,7 @@ import capbench
 from capbench_tracking.store.location import Location
 from capbench_tracking.store.store import Store
 from commands import Program, all_runs, mlflow_client, needed, numbers, scenario
+from deleting import check_a_deletion_stops_a_run
 from ray_cluster import free_port
 from schemas import make_older, schema_of
 
@@ -108,3 +109,9 @@ def test_an_experiment_that_13ca22b_made_with_too_long_an_address_is_passed_over
         client.create_experiment("tiny", "file:///" + "%D1%8F" * 30, tags)
     Program("run", scenario("uniform"), "--backend", "local", "--tracking-uri", postgres[0]).wait()
     assert len(capbench.load(tracking_uri=postgres[0]).trials) == 4
+
+
+def test_a_run_stops_if_its_record_is_deleted(postgres, cli, monkeypatch):
+    for deleted in ("experiment", "entry", "request"):
+        monkeypatch.setenv("CAPBENCH_PROJECT", deleted)
+        check_a_deletion_stops_a_run(cli, monkeypatch, postgres[0], deleted)

@@ -1,12 +1,22 @@
 """If one of these fails, MLflow has changed a part that it does not promise to keep."""
 
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
 import sqlalchemy
 
-from capbench_tracking.store import private_api
+import capbench
+from capbench_tracking.errors import StoreError
+from capbench_tracking.store import private_api, rows
+from capbench_tracking.store.client import ClientBackend
 from capbench_tracking.store.location import Location
 from capbench_tracking.store.store import Store
 from capbench_tracking.store.values import NewRun
-from commands import Program, mlflow_client, scenario, write
+from commands import QUICK, Program, contents, mlflow_client, numbers, scenario, write
+from made_up import put
+from schemas import make_older
 
 
 def test_we_know_mlflows_schemas_and_its_engine(store):
@@ -16,7 +26,7 @@ def test_we_know_mlflows_schemas_and_its_engine(store):
 
         scripts = ScriptDirectory.from_config(_get_alembic_config("sqlite://"))
         every = {script.revision for script in scripts.walk_revisions()}
-        assert private_api.revisions() == (every, scripts.get_current_head())
+        assert private_api.schemas() == (every, scripts.get_current_head())
         assert "runs" in sqlalchemy.inspect(private_api.engine_of(client)).get_table_names()
 
 
@@ -24,7 +34,7 @@ def test_sql_leaves_what_mlflows_client_would(store):
     def written(name, by_sql):
         experiment = Store(Location.of(), print).experiment(name)
         if not by_sql:
-            experiment.connection.tables = None
+            experiment.connection.backend = ClientBackend(experiment.connection)
         new = NewRun("old", {"a": "1"}, params={"p": 1}, metrics={"m": 1, "gone": 2})
         (run,) = experiment.add_runs([new])
         curves, tags = {"c/1": [(1, 0.5), (9, 2.5)]}, {"a": "2", "mlflow.runName": "new"}
@@ -82,3 +92,38 @@ def test_a_repository_stores_files(tmp_path, store):
         files = private_api.repository((tmp_path / "run").as_uri(), client.tracking_uri)
         files.log_artifact(str(write("a.txt", "kept")))
     assert (tmp_path / "run" / "a.txt").read_text() == "kept"
+
+
+def test_the_installed_mlflow_is_the_tested_one():
+    assert private_api.is_tested_mlflow()
+
+
+@pytest.mark.parametrize("tested", ["TESTED_RELEASE", "TESTED_SCHEMA"])
+def test_an_untested_mlflow_is_used_through_its_client_alone(cli, store, monkeypatch, tested):
+    cli("run", scenario("uniform"), *QUICK, "--project", "sql")
+    monkeypatch.setattr(private_api, tested, "3.1")
+    monkeypatch.delattr(rows.SqlBackend, "_transaction")
+    monkeypatch.delattr(rows.SqlBackend, "add_experiment")
+    monkeypatch.delattr(private_api, "engine_of")
+    cli("run", "tiny.yaml", *QUICK)
+    assert numbers(capbench.load().trials) == numbers(capbench.load(project="sql").trials)
+
+
+def test_an_untested_mlflow_neither_moves_nor_upgrades_a_store(cli, store, monkeypatch):
+    put({"x": {"a": [1] * 4}})
+    shutil.copytree(store, "copy")
+    with mlflow_client():
+        make_older(f"sqlite:///{store}/mlflow.db", lacks_tables=False)
+    before = contents(".")
+    monkeypatch.setattr(private_api, "TESTED_RELEASE", "3.1")
+    assert "mlflow db upgrade" in cli("leaderboard", status=1).err
+    error = cli("leaderboard", "--tracking-uri", "copy", status=1).err
+    assert "cannot open the moved or copied store" in error and "mlflow==3.18.*" in error
+    assert contents(".") == before
+
+
+def test_a_private_part_that_an_untested_mlflow_lacks_is_a_clear_error(monkeypatch):
+    monkeypatch.setattr(private_api, "TESTED_RELEASE", "3.1")
+    with mlflow_client("http://127.0.0.1:9"), pytest.raises(StoreError, match="not tested with"):
+        monkeypatch.setitem(sys.modules, "mlflow.store.artifact.artifact_repository_registry", None)
+        private_api.repository(Path.cwd().as_uri(), "http://127.0.0.1:9")

@@ -9,6 +9,7 @@ import json
 import time
 import uuid
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,6 +34,7 @@ from capbench_tracking.pages.descriptions import (
     text,
 )
 from capbench_tracking.pages.run_pages import metrics_of, publish_entries
+from capbench_tracking.store.backend import Deleted
 from capbench_tracking.store.experiment import READY, Experiment, entry_params
 from capbench_tracking.store.runs import KIND, MlflowExperiment, Run
 from capbench_tracking.store.store import Store
@@ -170,32 +172,53 @@ def _describe(experiment: MlflowExperiment, board: Board, links: list[str]) -> N
         experiment.tag(DESCRIPTION, head + ours + tail)
 
 
+def _report_link(board: Board) -> str:
+    request = board.experiment.run_of(board.request)
+    route = run_route(request.experiment, request.id)
+    return link("Report and figures", f"{route}/artifacts/report.html")
+
+
+def _rows_of(board: Board) -> list[_Row]:
+    if not board.settings:
+        return []
+    sheet = scenario_sheet(board, shortlist([board], _MOST_RUNS))
+    if len(board.settings) > 1:
+        return _overall_rows(board, sheet)
+    return _setting_rows(board.settings[0], sheet)
+
+
+def _list_link(page: MlflowExperiment, board: Board) -> str:
+    words = "Compare the rows"
+    if len(board.settings) > 1:
+        words += ", or see any setting"
+    return link(words, runs_route(page.id))
+
+
+def _write_page(page: MlflowExperiment, board: Board) -> None:
+    _write_rows(page, _rows_of(board))
+    settings = list(_write_settings(page, board).items())[:_SETTING_LINKS]
+    lines = [f"{_list_link(page, board)} · {_report_link(board)}"]
+    if settings:
+        links = [link(name[:60], run_route(page.id, run.id)) for name, run in settings]
+        lines.insert(0, " · ".join(links))
+    _describe(page, board, lines)
+
+
 def publish_board(store: Store, board: Board, *, is_newest: bool = True) -> None:
     """Write a board's experiment. The newest board also stands in the scenario's description."""
-    scenario, record = board.request.scenario, board.experiment
-    page = store.board_page(scenario, board.request.owner)
-    rows: list[_Row] = []
-    if board.settings:
-        sheet = scenario_sheet(board, shortlist([board], _MOST_RUNS))
-        is_sweep = len(board.settings) > 1
-        rows = _overall_rows(board, sheet) if is_sweep else _setting_rows(board.settings[0], sheet)
-    _write_rows(page, rows)
-    settings = list(_write_settings(page, board).items())[:_SETTING_LINKS]
-    by_setting = [link(name[:60], run_route(page.id, run.id)) for name, run in settings]
-    request = run_route(record.id, record.run_of(board.request).id)
-    more = [
-        link(
-            "Compare the rows" + (", or see any setting" if settings else ""), runs_route(page.id)
-        ),
-        link("Report and figures", f"{request}/artifacts/report.html"),
-    ]
-    links = [" · ".join(each) for each in (by_setting, more) if each]
-    _describe(page, board, links)
-    if is_newest:
-        pages = list(store.board_pages(scenario).items())[-_SETTING_LINKS:]
-        owners = " · ".join(link(by[:40], description_route(own.id)) for by, own in pages)
-        # Read again, since someone may have edited the description during a long run.
-        _describe(store.experiment(scenario), board, [f"The board of: {owners}", *links[-1:]])
+    scenario = board.request.scenario
+    pages = store.board_pages_of(scenario, board.request.owner)
+    for page in pages:
+        with suppress(Deleted):  # A page holds no results, so anyone may delete it at any time.
+            _write_page(page, board)
+    if not is_newest:
+        return
+    by_owner = list(store.board_pages(scenario).items())[-_SETTING_LINKS:]
+    owners = " · ".join(link(owner[:40], description_route(page.id)) for owner, page in by_owner)
+    lines = [f"The board of: {owners}", f"{_list_link(pages[-1], board)} · {_report_link(board)}"]
+    # They are read again, since someone may have edited a description during a long run.
+    for page in store.scenario_pages(scenario):
+        _describe(page, board, lines)
 
 
 def publish_for(store: Store, experiment: Experiment, owners: Iterable[str] | None = None) -> None:

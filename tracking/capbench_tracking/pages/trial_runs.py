@@ -3,10 +3,12 @@
 import io
 import re
 from collections.abc import Callable
+from contextlib import suppress
 
 from capbench_tracking.boards.tables import with_arm_names
 from capbench_tracking.formats.data import plain_rows, write_table
 from capbench_tracking.records import PolicyRecord, Request, SettingRecord
+from capbench_tracking.store.backend import Deleted
 from capbench_tracking.store.entry import StoredEntry
 from capbench_tracking.store.experiment import READY, Experiment, entry_params
 from capbench_tracking.store.parts import Table, checksum
@@ -58,13 +60,14 @@ def publish_trials(
             status="FINISHED" if status in ("ok", "skipped") else "FAILED",
         )
         if seed in runs:
-            runs[seed].fill(run)
+            with suppress(Deleted):  # Another writer has made one too, and kept that.
+                runs[seed].fill(run)
             advance(1)
         else:
             new.append(run)
-    step = 10 if experiment.connection.tables is None else 500
+    step = experiment.connection.backend.runs_per_call
     for some in (new[start : start + step] for start in range(0, len(new), step)):
-        advance(len(experiment.add_runs(some)))
+        advance(len(experiment.add_children(parent, some)))
     _trial_runs(experiment, parent)
 
 

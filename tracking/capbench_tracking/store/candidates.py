@@ -47,7 +47,7 @@ class StoredSearch:
         params = {f"params.{key}": value for key, value in candidate.params.items()}
         status = "FAILED" if candidate.error else "FINISHED"
         new = NewRun(name, tags, last, params, {}, {_FILE: content}, status)
-        (run,) = self._experiment.add_runs([new])
+        (run,) = self._experiment.add_children(self.run, [new])
         if earlier := self._stored.get(candidate.version):
             with suppress(Forbidden):
                 earlier.delete()

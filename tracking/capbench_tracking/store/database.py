@@ -8,7 +8,7 @@ from contextlib import closing
 from functools import lru_cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import sqlalchemy
 
@@ -17,6 +17,9 @@ from capbench_tracking.store import private_api
 from capbench_tracking.store.location import Location, sqlite_uri
 from capbench_tracking.store.parts import checksum
 from capbench_tracking.store.quiet import quiet_mlflow
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
 
 # Tags an experiment whose artifacts lie beside the database, with their folder's name.
 FOLDER_TAG = "capbench.folder"
@@ -74,7 +77,8 @@ def _is_older(engine: sqlalchemy.Engine, location: Location, create: bool) -> bo
 
     Ask before MLflow opens it: if it misses a table, it upgrades in place without a word.
     """
-    (known, latest), revision = private_api.revisions(), None
+    known, latest = private_api.schemas()
+    revision = None
     tables = sqlalchemy.inspect(engine).get_table_names()
     if "alembic_version" in tables:
         with engine.connect() as connection:
@@ -106,13 +110,13 @@ def _not_ours(location: Location) -> StoreError:
     )
 
 
-def new_client(location: Location) -> Any:
+def new_client(location: Location) -> "MlflowClient":
     """Call it under `quiet_mlflow`."""
 
     from mlflow import MlflowClient
 
     client = MlflowClient(location.uri)
-    if location.database is not None:
+    if location.database is not None and private_api.is_tested_mlflow():
         # MLflow keeps connections by URI, and they would outlive a file that is replaced.
         engine = private_api.engine_of(client)
         engine.dispose()
@@ -168,6 +172,12 @@ def _was_created_by_us(database: sqlite3.Connection) -> bool:
 
 def _upgrade(location: Location, path: Path) -> str:
     """Give a store of ours this MLflow's schema, after a fresh backup. Says what it did."""
+    if not private_api.is_tested_mlflow():
+        raise StoreError(
+            f"{location} has the schema of an older MLflow than this one, {version('mlflow')}, "
+            "which capbench was not tested with. Make a backup and run `mlflow db upgrade` with "
+            f"the database's address, or run: {private_api.INSTALL_TESTED}"
+        )
     stamp = f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
     backup = path.with_name(f"{path.name}.before-mlflow-{version('mlflow')}-{stamp}")
     with closing(sqlite3.connect(path, timeout=60)) as database:
@@ -206,6 +216,8 @@ def _follow_move(location: Location, path: Path) -> None:
         for experiment, stored, name in experiments:
             here = location.artifact_folder(name)
             if stored != here:
+                if not private_api.is_tested_mlflow():
+                    raise private_api.untested(f"open the moved or copied store {path.parent}")
                 database.execute(
                     "UPDATE runs SET artifact_uri = ? || '/' || run_uuid || '/artifacts' "
                     "WHERE experiment_id = ?",

@@ -2,17 +2,18 @@
 
 import itertools
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 from weakref import WeakValueDictionary
 
 from capbench_tracking.records import Forgetting, PolicyRecord, Request, SettingRecord
+from capbench_tracking.store.backend import Deleted
 from capbench_tracking.store.connection import Connection
 from capbench_tracking.store.entry import StoredEntry
 from capbench_tracking.store.parts import checksum
-from capbench_tracking.store.runs import KIND, MlflowExperiment, Run
-from capbench_tracking.store.values import NewRun
+from capbench_tracking.store.runs import KIND, MlflowExperiment, Run, oldest_first
+from capbench_tracking.store.values import ExperimentInfo, NewRun
 
 _SETTING, _VERSION = "capbench.setting_id", "capbench.version"
 _CHECKSUM = "capbench.checksum"
@@ -38,13 +39,49 @@ def entry_params(setting: SettingRecord, policy: PolicyRecord) -> dict[str, Any]
 
 
 class Experiment(MlflowExperiment):
-    """A scenario's record."""
+    """A scenario's record: all of its MLflow experiments, which are read as one.
 
-    def __init__(self, connection: Connection, found: Any, scenario: str) -> None:
-        super().__init__(connection, found)
+    `infos` has them oldest first. New requests and entries go to the newest.
+    """
+
+    def __init__(
+        self,
+        connection: Connection,
+        infos: Sequence[ExperimentInfo],
+        scenario: str,
+        *,
+        with_deleted: bool = False,
+    ) -> None:
+        super().__init__(connection, infos[-1])
+        self._members = {
+            info.id: MlflowExperiment(connection, info, with_deleted=with_deleted) for info in infos
+        }
+        self._entry_runs: dict[str, Run] = {}  # by id, all that were ever read or added
         self.scenario = scenario
         self._entries: dict[EntryKey, StoredEntry] = {}
         self._events: dict[str, tuple[Run, Request | Forgetting | None]] = {}
+
+    def runs(self, tags: Mapping[str, str], status: str | None = None) -> list[Run]:
+        runs = []
+        for member in self._members.values():
+            runs += member.runs(tags, status)
+        return oldest_first(runs)
+
+    def add_children(self, parent: Run, new: Sequence[NewRun]) -> list[Run]:
+        """Add runs to the experiment of their parent, where MLflow can show them inside it."""
+        return self._members[parent.experiment].add_runs(new)
+
+    def check_kept(self, request: Request) -> None:
+        """Raise `Deleted` if a request, or an entry that it asks for, is no longer there."""
+        self.check_not_deleted()
+        self.run_of(request).check_not_deleted()
+        asked = set()
+        for setting in request.settings:
+            asked |= {(setting.id, policy.version) for policy in request.policies_on(setting.id)}
+        active = {run.id for run in self.runs({KIND: "entry"})}
+        for run in self._entry_runs.values():
+            if run.id not in active and (run.tags[_SETTING], run.tags[_VERSION]) in asked:
+                run.check_not_deleted()
 
     def _event_runs(self) -> list[Run]:
         found = (self.runs({KIND: kind, READY: "yes"}) for kind in _EVENTS)
@@ -118,6 +155,7 @@ class Experiment(MlflowExperiment):
         """Every entry that has not been deleted."""
         runs: dict[EntryKey, list[Run]] = {}
         for run in self.runs({KIND: "entry"}):
+            self._entry_runs[run.id] = run
             runs.setdefault((run.tags[_SETTING], run.tags[_VERSION]), []).append(run)
         for key, found in runs.items():
             self._entries.setdefault(key, StoredEntry(found, self.connection.notify)).runs = found
@@ -141,13 +179,16 @@ class Experiment(MlflowExperiment):
         """An entry, whose run is made unless another writer has just made it."""
         with self.connection.locked():
             runs = self.runs({KIND: "entry", _SETTING: key[0], _VERSION: key[1]}) or [make()]
+        self._entry_runs.update({run.id: run for run in runs})
         entry = self._entries[key] = StoredEntry(runs, self.connection.notify)
         return entry
 
     def close_leftovers(self) -> None:
         """End the runs that a killed writer left RUNNING. A live writer needs none to stay so."""
         for run in (run for run in self.runs({}, "RUNNING") if KIND in run.tags):
-            run.finish("FINISHED" if run.tags[KIND] == "entry" or READY in run.tags else "KILLED")
+            is_whole = run.tags[KIND] == "entry" or READY in run.tags
+            with suppress(Deleted):
+                run.finish("FINISHED" if is_whole else "KILLED")
 
 
 def _provenance(request: Request) -> dict[str, str]:

@@ -15,6 +15,7 @@ from capbench_tracking import credentials
 from capbench_tracking.errors import InputError
 
 RESULTS_FOLDER = Path("capbench-results")
+DEFAULT_WORKSPACE = "default"
 _DATABASE = "mlflow.db"
 _ADDRESS_WIDTH = 200  # of MLflow's column runs.artifact_uri
 _SQLITE = "sqlite:///"
@@ -117,6 +118,13 @@ def _checked_sqlite(uri: str) -> str:
 def sqlite_uri(path: Path) -> str:
     """The URI of a database file. SQLAlchemy would read `?` and `%` in a path as syntax."""
     return _SQLITE + re.sub("[?%]", lambda match: quote(match[0]), path.as_posix())
+
+
+def database_workspace() -> str:
+    """Return the workspace within a database. As in MLflow, it counts only if they are enabled."""
+    if os.environ.get("MLFLOW_ENABLE_WORKSPACES", "").lower() in ("true", "1"):
+        return os.environ.get("MLFLOW_WORKSPACE") or DEFAULT_WORKSPACE
+    return DEFAULT_WORKSPACE
 
 
 def current_owner() -> str:

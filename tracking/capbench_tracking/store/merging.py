@@ -1,6 +1,6 @@
 """Copying one store's trials, requests and searches into another. Doing it again adds nothing."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -13,6 +13,7 @@ from capbench_tracking.store import candidates, parts
 from capbench_tracking.store.entry import NOT_MEASURED, REPLACING, StoredEntry
 from capbench_tracking.store.experiment import READY, Experiment
 from capbench_tracking.store.runs import KIND, Run
+from capbench_tracking.store.values import PARENT, NewRun
 
 _FINISHED = "mlflow.loggedArtifacts"  # a request gets this tag with its leaderboard
 
@@ -60,7 +61,6 @@ def gaps_in(experiment: Experiment) -> list[str]:
 
 
 _TABLES: tuple[parts.Table, ...] = ("rounds", "arms", "metrics", "trials")
-_PARENT = "mlflow.parentRunId"
 _ELSEWHERE = "To keep both, merge into another --project."
 
 
@@ -73,17 +73,23 @@ class Merged:
     left_behind: list[str] = field(default_factory=list)
 
 
-def _copy(run: Run, into: Experiment, paths: Iterable[str], tags: Mapping[str, str] = {}) -> Run:
-    """A run with its owner, time, tags and parameters. It counts only once it is whole."""
-    own = {k: v for k, v in run.tags.items() if k != READY and not k.startswith(REPLACING)}
-    name = own.get("mlflow.runName", "")
-    copy = Run.create(into.connection, into.id, name, {**own, **tags}, run.started)
-    for path in paths:
-        copy.put({path: run.get(path)})
-    metrics = run.metrics if run.tags[KIND] == "candidate" else None  # the rest are derived
-    last = {READY: run.tags[READY]} if READY in run.tags else {}
-    copy.log(params=run.params, metrics=metrics, tags=last)
-    copy.finish("FAILED" if run.status == "FAILED" else "FINISHED")
+def _copy(run: Run, into: Experiment, paths: Iterable[str], parent: Run | None = None) -> Run:
+    """Copy a run with its owner, time, tags and parameters. It counts only once it is whole."""
+    tags = {key: value for key, value in run.tags.items() if not key.startswith(REPLACING)}
+    last = {READY: tags.pop(READY)} if READY in tags else {}
+    if parent:
+        tags[PARENT] = parent.id
+    new = NewRun(
+        run.name,
+        tags=tags,
+        last=last,
+        params=run.params,
+        metrics=run.metrics if run.tags[KIND] == "candidate" else {},  # The rest are derived.
+        files={path: run.get(path) for path in paths},
+        status="FAILED" if run.status == "FAILED" else "FINISHED",
+        started=run.started,
+    )
+    (copy,) = into.add_children(parent, [new]) if parent else into.add_runs([new])
     return copy
 
 
@@ -148,7 +154,7 @@ def _copy_searches(theirs: Experiment, ours: Experiment) -> None:
     for run in theirs.runs({KIND: "candidate"}):
         search = searches.get(identity(run)[0])
         if search and READY in run.tags and identity(run) not in known:
-            _copy(run, ours, run.all_paths(), {_PARENT: search.id})
+            _copy(run, ours, run.all_paths(), search)
 
 
 def merge(theirs: Experiment, ours: Experiment, advance: Callable[[int], None]) -> Merged:
@@ -180,6 +186,7 @@ def merge(theirs: Experiment, ours: Experiment, advance: Callable[[int], None]) 
         for run, event in events:
             if (run.started, event.to_json()) not in known:
                 _copy(run, ours, run.all_paths())
+                known.add((run.started, event.to_json()))
                 merged.requests += 1
         _copy_searches(theirs, ours)
         ours.close_leftovers()

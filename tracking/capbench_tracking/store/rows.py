@@ -1,23 +1,40 @@
-"""What a default run does with MLflow's tables, by SQL, for a store with no server.
+"""The back end that uses MLflow's tables by SQL, for a store with no server.
 
-MLflow takes seconds to import, a transaction for each call, and an object for each value read.
+MLflow's client takes seconds to import, a transaction for each call, and an object for each value
+that it reads. This does the same in a fraction of the time, but only for the tables of an MLflow
+that `private_api.is_tested_mlflow` accepts.
 """
 
 import math
-import os
-import time
+import uuid
 import weakref
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
 
 import sqlalchemy as sql
 
-from capbench_tracking.errors import InputError
-from capbench_tracking.store.values import Found, NewRun, Point
+from capbench_tracking.store.artifacts import Artifacts
+from capbench_tracking.store.backend import Deleted
+from capbench_tracking.store.calls import Caller
+from capbench_tracking.store.location import DEFAULT_WORKSPACE, database_workspace
+from capbench_tracking.store.values import (
+    RUN_NAME,
+    Changes,
+    ExperimentInfo,
+    NewRun,
+    Point,
+    RunInfo,
+    RunQuery,
+    RunValues,
+    now_ms,
+)
+
+T = TypeVar("T")
+Row = dict[str, object]
+Condition = sql.ColumnElement[bool]
 
 
-def _table(name: str, columns: str) -> Any:
+def _table(name: str, columns: str) -> sql.TableClause:
     return sql.table(name, *map(sql.column, columns.split()))
 
 
@@ -33,45 +50,45 @@ _RUNS = _table(
 )
 _TAGS = _table("tags", "run_uuid key value")
 _PARAMS = _table("params", "run_uuid key value")
-_METRICS = _table("metrics", "run_uuid key value timestamp step is_nan")
-_LATEST = _table("latest_metrics", "run_uuid key value timestamp step is_nan")
+_METRICS = _table("metrics", "run_uuid key value timestamp step is_nan")  # every point ever logged
+_LATEST_METRICS = _table("latest_metrics", "run_uuid key value timestamp step is_nan")
 
 
-class FoundExperiment(NamedTuple):
-    """As MLflow's own object has it."""
-
-    experiment_id: str
-    creation_time: int
-    artifact_location: str
-    tags: dict[str, str]
+def _is_active(table: sql.TableClause) -> Condition:
+    return table.c.lifecycle_stage == "active"
 
 
-def _workspace() -> str:
-    """As in MLflow's client, MLFLOW_WORKSPACE means nothing to a database unless they are on."""
-    are_on = os.environ.get("MLFLOW_ENABLE_WORKSPACES", "").lower() in ("true", "1")
-    return (are_on and os.environ.get("MLFLOW_WORKSPACE")) or "default"
+def _run_has_tag(key: str, value: str) -> Condition:
+    tag = _TAGS.alias().c
+    return sql.exists().where(tag.run_uuid == _RUNS.c.run_uuid, tag.key == key, tag.value == value)
 
 
-def _pairs(run: str, values: Mapping[str, str]) -> list[dict[str, Any]]:
-    return [{"run_uuid": run, "key": key, "value": value} for key, value in values.items()]
+def _key_value_rows(run_id: str, values: Mapping[str, str]) -> list[Row]:
+    return [{"run_uuid": run_id, "key": key, "value": value} for key, value in values.items()]
 
 
-def _point(run: str, point: Point, now: int) -> dict[str, Any]:
+def _metric_row(run_id: str, point: Point, now: int) -> Row:
     is_nan = math.isnan(point.value)
-    row = {"run_uuid": run, "key": point.key, "step": point.step, "timestamp": now}
-    return {**row, "value": 0.0 if is_nan else point.value, "is_nan": is_nan}
-
-
-def _run(experiment: str, found: Found, name: str, now: int) -> dict[str, Any]:
     return {
-        "run_uuid": found.id,
-        "experiment_id": int(experiment),
-        "name": name,
-        "user_id": found.tags.get("mlflow.user", "unknown"),
-        "status": found.status,
-        "start_time": found.started,
+        "run_uuid": run_id,
+        "key": point.key,
+        "value": 0.0 if is_nan else point.value,
+        "is_nan": is_nan,
+        "step": point.step,
+        "timestamp": now,
+    }
+
+
+def _run_row(experiment_id: str, run: RunInfo, now: int) -> Row:
+    return {
+        "run_uuid": run.id,
+        "experiment_id": int(experiment_id),
+        "name": run.tags[RUN_NAME],
+        "user_id": run.tags.get("mlflow.user", "unknown"),
+        "status": run.status,
+        "start_time": run.started,
         "end_time": now,
-        "artifact_uri": found.artifacts,
+        "artifact_uri": run.artifacts,
         "lifecycle_stage": "active",
         "source_type": "UNKNOWN",
         "source_name": "",
@@ -80,145 +97,224 @@ def _run(experiment: str, found: Found, name: str, now: int) -> dict[str, Any]:
     }
 
 
-def _lock(connection: Any, table: Any, which: Any) -> None:
-    """Changing a row to what it was keeps other writers waiting until the transaction ends."""
-    connection.execute(table.update().where(which).values(lifecycle_stage=table.c.lifecycle_stage))
+def _lock_experiment(database: sql.Connection, experiment_id: str) -> None:
+    """Keep other writers, and a deletion, waiting until the transaction ends.
+
+    Setting a column to what it was takes the row's lock in every kind of database.
+    """
+    is_it = _EXPERIMENTS.c.experiment_id == int(experiment_id)
+    update = _EXPERIMENTS.update().where(is_it, _is_active(_EXPERIMENTS))
+    if not database.execute(update.values(lifecycle_stage="active")).rowcount:
+        raise Deleted(f"the experiment {experiment_id}")
 
 
-def _insert(connection: Any, table: Any, rows: list[dict[str, Any]]) -> None:
+def _update_run(database: sql.Connection, run_id: str, **columns: object) -> None:
+    """Set some columns of a run. Even with none, it locks the run until the transaction ends."""
+    update = _RUNS.update().where(_RUNS.c.run_uuid == run_id, _is_active(_RUNS))
+    if not database.execute(update.values(lifecycle_stage="active", **columns)).rowcount:
+        raise Deleted(f"the run {run_id}")
+
+
+def _insert(database: sql.Connection, table: sql.TableClause, rows: list[Row]) -> None:
     if rows:
-        connection.execute(table.insert(), rows)
+        database.execute(table.insert(), rows)
 
 
-def _replace(connection: Any, table: Any, rows: list[dict[str, Any]], *among: Any) -> None:
-    """Put rows in the place of those with the same keys, `among` those that meet conditions."""
+def _replace(
+    database: sql.Connection, table: sql.TableClause, rows: list[Row], **among: object
+) -> None:
+    """Put rows in the place of those that have the same `key` and the column values `among`."""
     if rows:
         keys = {row["key"] for row in rows}
-        connection.execute(table.delete().where(table.c.key.in_(keys), *among))
-        connection.execute(table.insert(), rows)
+        database.execute(table.delete().where(table.c.key.in_(keys)).filter_by(**among))
+        database.execute(table.insert(), rows)
 
 
-class Tables:
-    """Each method is one transaction, and doing it again does no harm."""
+def _insert_runs(database: sql.Connection, experiment_id: str, runs: Sequence[RunInfo]) -> None:
+    _lock_experiment(database, experiment_id)
+    if database.execute(_RUNS.select().filter_by(run_uuid=runs[0].id)).first():
+        return  # An earlier attempt added them all, and only its answer was lost.
+    now = now_ms()
+    tags: list[Row] = []
+    params: list[Row] = []
+    metrics: list[Row] = []
+    for run in runs:
+        assert run.values is not None
+        tags += _key_value_rows(run.id, run.tags)
+        params += _key_value_rows(run.id, run.values.params)
+        for key, value in run.values.metrics.items():
+            metrics.append(_metric_row(run.id, Point(key, value), now))
+    _insert(database, _RUNS, [_run_row(experiment_id, run, now) for run in runs])
+    _insert(database, _TAGS, tags)
+    _insert(database, _PARAMS, params)
+    _insert(database, _METRICS, metrics)
+    _insert(database, _LATEST_METRICS, metrics)
 
-    def __init__(self, engine: Any) -> None:
+
+class SqlBackend:
+    """Implements `Backend`, which documents the methods. Each write is one transaction."""
+
+    runs_per_call = 500
+
+    def __init__(self, caller: Caller, engine: sql.Engine) -> None:
+        self._caller = caller
         self._engine = engine
         weakref.finalize(self, engine.dispose)
 
-    def _with_tags(self, table: Any, tags: Any, columns: str, *conditions: Any) -> list[Any]:
-        """For each active row that meets the conditions, some columns and then a dict of its tags.
+    def _transaction(self, work: Callable[[sql.Connection], T]) -> T:
+        """Do some work in a transaction. It is done again if the database was away."""
 
-        The first column is the id, by which the table of `tags` refers to the row.
-        """
-        names = columns.split()
-        joined = table.outerjoin(tags, tags.c[names[0]] == table.c[names[0]])
-        query = sql.select(*(table.c[name] for name in names), tags.c.key, tags.c.value)
-        query = query.select_from(joined).where(table.c.lifecycle_stage == "active", *conditions)
-        found: defaultdict[Any, dict[str, str]] = defaultdict(dict)
-        with self._engine.connect() as connection:
-            for *row, key, value in connection.execute(query).all():
-                own = found[tuple(row)]
-                if key:
-                    own[key] = value
-        return [(*row, own) for row, own in found.items()]
+        def attempt() -> T:
+            with self._engine.begin() as database:
+                return work(database)
 
-    def experiments(self) -> list[FoundExperiment]:
-        is_ours = _EXPERIMENTS.c.workspace == _workspace()
-        columns = "experiment_id creation_time artifact_location"
-        found = self._with_tags(_EXPERIMENTS, _EXPERIMENT_TAGS, columns, is_ours)
-        return [FoundExperiment(str(number), *rest) for number, *rest in found]
+        return self._caller.with_retries(attempt)
 
-    def add_experiment(self, name: str, artifacts: str, tags: Mapping[str, str]) -> bool:
-        """False if the name is taken."""
-        if _workspace() != "default":  # MLflow would then open the database only with workspaces on
-            raise InputError(
-                "only a tracking server can add a scenario to a workspace. Name the server, or "
-                "unset MLFLOW_WORKSPACE"
-            )
-        now, key = int(time.time() * 1000), {"name": name, "workspace": "default"}
-        row = {"artifact_location": artifacts, "lifecycle_stage": "active", **key}
-        row_id = sql.select(_EXPERIMENTS.c.experiment_id).filter_by(**key)
-        try:
-            with self._engine.begin() as connection:
-                times = {"creation_time": now, "last_update_time": now}
-                _insert(connection, _EXPERIMENTS, [{**row, **times}])
-                number = connection.scalar(row_id)
-                pairs = [{"experiment_id": number, "key": k, "value": v} for k, v in tags.items()]
-                _insert(connection, _EXPERIMENT_TAGS, pairs)
-        except sql.exc.IntegrityError:
-            with self._engine.connect() as connection:
-                if connection.scalar(row_id) is None:
-                    raise
-            return False
-        return True
+    def _select(self, query: sql.Executable) -> Sequence[sql.RowMapping]:
+        return self._transaction(lambda database: database.execute(query).mappings().all())
 
-    def runs(self, experiment: str, tags: Mapping[str, str], status: str | None) -> list[Found]:
-        conditions = [_RUNS.c.experiment_id == int(experiment)]
-        if status:
-            conditions.append(_RUNS.c.status == status)
-        for key, value in tags.items():
-            tag = _TAGS.alias().c
-            is_its = tag.run_uuid == _RUNS.c.run_uuid
-            conditions.append(sql.exists().where(is_its, tag.key == key, tag.value == value))
-        columns = "run_uuid artifact_uri start_time status"
-        return list(map(Found._make, self._with_tags(_RUNS, _TAGS, columns, *conditions)))
-
-    def values(self, run: str) -> tuple[dict[str, str], dict[str, float]]:
-        """A run's parameters and latest metrics."""
-        with self._engine.connect() as connection:
-            params = connection.execute(_PARAMS.select().where(_PARAMS.c.run_uuid == run)).all()
-            metrics = connection.execute(_LATEST.select().where(_LATEST.c.run_uuid == run)).all()
-        latest = {row.key: math.nan if row.is_nan else row.value for row in metrics}
-        return {row.key: row.value for row in params}, latest
-
-    def insert(self, experiment: str, runs: Sequence[tuple[Found, NewRun]], now: int) -> None:
-        """Add finished runs, unless an earlier attempt has."""
-        heads = [_run(experiment, found, new.name, now) for found, new in runs]
-        tags = [row for found, _ in runs for row in _pairs(found.id, found.tags)]
-        params = [row for found, new in runs for row in _pairs(found.id, new.params)]
-        points = [
-            _point(found.id, Point(key, value), now)
-            for found, new in runs
-            for key, value in new.metrics.items()
-        ]
-        first = _RUNS.select().where(_RUNS.c.run_uuid == heads[0]["run_uuid"])
-        with self._engine.begin() as connection:
-            if connection.execute(first).first():
-                return
-            _insert(connection, _RUNS, heads)
-            _insert(connection, _TAGS, tags)
-            _insert(connection, _PARAMS, params)
-            _insert(connection, _METRICS, points)
-            _insert(connection, _LATEST, points)
-
-    def log(
-        self, run: str, points: list[Point], params: dict[str, str], tags: dict[str, str], now: int
-    ) -> None:
-        history = [_point(run, point, now) for point in points]
-        latest = list({row["key"]: row for row in history}.values())
-        this_run = _RUNS.c.run_uuid == run
-        with self._engine.begin() as connection:
-            _lock(connection, _RUNS, this_run)
-            _replace(connection, _TAGS, _pairs(run, tags), _TAGS.c.run_uuid == run)
-            _replace(connection, _PARAMS, _pairs(run, params), _PARAMS.c.run_uuid == run)
-            _replace(connection, _LATEST, latest, _LATEST.c.run_uuid == run)
-            # The history only grows, so only an earlier attempt at this very call is replaced.
-            this_call = _METRICS.c.run_uuid == run, _METRICS.c.timestamp == now
-            _replace(connection, _METRICS, history, *this_call)
-            if "mlflow.runName" in tags:
-                connection.execute(
-                    _RUNS.update().where(this_run).values(name=tags["mlflow.runName"])
+    def experiments(self, tag: str, *, with_deleted: bool) -> list[ExperimentInfo]:
+        tags = _EXPERIMENT_TAGS
+        query = sql.select(_EXPERIMENTS, tags.c.key, tags.c.value)
+        query = query.join(tags, tags.c.experiment_id == _EXPERIMENTS.c.experiment_id)
+        query = query.where(_EXPERIMENTS.c.workspace == database_workspace())
+        if not with_deleted:
+            query = query.where(_is_active(_EXPERIMENTS))
+        by_id: dict[str, ExperimentInfo] = {}
+        for row in self._select(query):  # There is one row for each tag.
+            experiment_id = str(row["experiment_id"])
+            if experiment_id not in by_id:
+                by_id[experiment_id] = ExperimentInfo(
+                    experiment_id, row["creation_time"], row["artifact_location"], tags={}
                 )
+            by_id[experiment_id].tags[row["key"]] = row["value"]
+        return [experiment for experiment in by_id.values() if experiment.tags.get(tag)]
 
-    def delete(self, run: str) -> None:
-        """As MLflow does it, which keeps the run until `mlflow gc`."""
-        deleted = {"lifecycle_stage": "deleted", "deleted_time": int(time.time() * 1000)}
-        with self._engine.begin() as connection:
-            connection.execute(_RUNS.update().where(_RUNS.c.run_uuid == run).values(deleted))
+    def add_experiment(self, name: str, artifacts: str | None, tags: Mapping[str, str]) -> bool:
+        now = now_ms()
+        row: Row = {
+            "name": name,
+            "workspace": DEFAULT_WORKSPACE,
+            "artifact_location": artifacts,
+            "lifecycle_stage": "active",
+            "creation_time": now,
+            "last_update_time": now,
+        }
+        id_by_name = sql.select(_EXPERIMENTS.c.experiment_id)
+        id_by_name = id_by_name.filter_by(name=name, workspace=DEFAULT_WORKSPACE)
 
-    def tag(self, experiment: str, key: str, value: str) -> None:
-        number = int(experiment)
-        rows = [{"experiment_id": number, "key": key, "value": value}]
-        with self._engine.begin() as connection:
-            _lock(connection, _EXPERIMENTS, _EXPERIMENTS.c.experiment_id == number)
-            _replace(connection, _EXPERIMENT_TAGS, rows, _EXPERIMENT_TAGS.c.experiment_id == number)
+        def attempt() -> bool:
+            try:
+                with self._engine.begin() as database:
+                    _insert(database, _EXPERIMENTS, [row])
+                    number = database.scalar(id_by_name)
+                    tag_rows: list[Row] = [
+                        {"experiment_id": number, "key": key, "value": value}
+                        for key, value in tags.items()
+                    ]
+                    _insert(database, _EXPERIMENT_TAGS, tag_rows)
+            except sql.exc.IntegrityError:
+                if not self._select(id_by_name):
+                    raise
+                return False
+            return True
+
+        return self._caller.with_retries(attempt)
+
+    def tag_experiment(self, experiment_id: str, key: str, value: str) -> None:
+        number = int(experiment_id)
+        row: Row = {"experiment_id": number, "key": key, "value": value}
+
+        def write(database: sql.Connection) -> None:
+            _lock_experiment(database, experiment_id)
+            _replace(database, _EXPERIMENT_TAGS, [row], experiment_id=number)
+
+        self._transaction(write)
+
+    def is_experiment_active(self, experiment_id: str) -> bool:
+        query = _EXPERIMENTS.select().filter_by(experiment_id=int(experiment_id))
+        return bool(self._select(query.where(_is_active(_EXPERIMENTS))))
+
+    def runs(self, experiment_id: str, query: RunQuery) -> list[RunInfo]:
+        conditions = [_RUNS.c.experiment_id == int(experiment_id)]
+        conditions += [_run_has_tag(key, value) for key, value in query.tags.items()]
+        if query.status:
+            conditions.append(_RUNS.c.status == query.status)
+        if not query.with_deleted:
+            conditions.append(_is_active(_RUNS))
+        select = sql.select(
+            _RUNS.c.run_uuid,
+            _RUNS.c.artifact_uri,
+            _RUNS.c.start_time,
+            _RUNS.c.status,
+            _TAGS.c.key,
+            _TAGS.c.value,
+        ).where(*conditions)
+        select = select.outerjoin_from(_RUNS, _TAGS, _TAGS.c.run_uuid == _RUNS.c.run_uuid)
+        rows = self._transaction(lambda database: database.execute(select).all())
+        by_id: dict[str, RunInfo] = {}
+        for run_id, artifacts, started, status, key, value in rows:  # One row for each tag.
+            if run_id not in by_id:
+                by_id[run_id] = RunInfo(run_id, artifacts, started, status, tags={})
+            if key is not None:
+                by_id[run_id].tags[key] = value
+        return list(by_id.values())
+
+    def values(self, run_id: str) -> RunValues:
+        params = self._select(_PARAMS.select().filter_by(run_uuid=run_id))
+        metrics = self._select(_LATEST_METRICS.select().filter_by(run_uuid=run_id))
+        return RunValues(
+            params={row["key"]: row["value"] for row in params},
+            metrics={row["key"]: math.nan if row["is_nan"] else row["value"] for row in metrics},
+        )
+
+    def add_runs(self, experiment: ExperimentInfo, runs: Sequence[NewRun]) -> list[RunInfo]:
+        """The files are written first, so that no run is ever seen without them."""
+        added = []
+        now = now_ms()
+        for run in map(NewRun.as_accepted, runs):
+            run_id = uuid.uuid4().hex
+            info = RunInfo(
+                id=run_id,
+                artifacts=f"{experiment.artifacts.rstrip('/')}/{run_id}/artifacts",
+                started=run.started or now,
+                status=run.status,
+                tags={RUN_NAME: run.name, **run.tags, **run.last},
+                values=RunValues(dict(run.params), dict(run.metrics)),
+            )
+            Artifacts(self._caller, info.artifacts).put(run.files)
+            added.append(info)
+        if added:
+            self._transaction(lambda database: _insert_runs(database, experiment.id, added))
+        return added
+
+    def log(self, run_id: str, changes: Changes) -> None:
+        now = now_ms()
+        history = [_metric_row(run_id, point, now) for point in changes.points]
+        last_by_key = {row["key"]: row for row in history}
+        renaming = {"name": changes.tags[RUN_NAME]} if RUN_NAME in changes.tags else {}
+
+        def write(database: sql.Connection) -> None:
+            _update_run(database, run_id, **renaming)
+            _replace(database, _TAGS, _key_value_rows(run_id, changes.tags), run_uuid=run_id)
+            _replace(database, _PARAMS, _key_value_rows(run_id, changes.params), run_uuid=run_id)
+            _replace(database, _LATEST_METRICS, list(last_by_key.values()), run_uuid=run_id)
+            # The history only grows, so only an earlier attempt at this very call is replaced.
+            _replace(database, _METRICS, history, run_uuid=run_id, timestamp=now)
+
+        self._transaction(write)
+
+    def set_status(self, run_id: str, status: str) -> None:
+        now = now_ms()
+        self._transaction(
+            lambda database: _update_run(database, run_id, status=status, end_time=now)
+        )
+
+    def delete_run(self, run_id: str) -> None:
+        update = _RUNS.update().filter_by(run_uuid=run_id)
+        update = update.values(lifecycle_stage="deleted", deleted_time=now_ms())
+        self._transaction(lambda database: database.execute(update))
+
+    def is_run_active(self, run_id: str) -> bool:
+        query = sql.select(_RUNS.c.run_uuid).filter_by(run_uuid=run_id)
+        return bool(self._select(query.where(_is_active(_RUNS))))

@@ -6,8 +6,9 @@ from urllib.parse import urlsplit
 
 from capbench_tracking.errors import Forbidden, StoreError
 from capbench_tracking.store.experiment import Experiment
-from capbench_tracking.store.private_api import files_on_server
+from capbench_tracking.store.private_api import server_sees_files
 from capbench_tracking.store.runs import KIND, Run
+from capbench_tracking.store.values import NewRun
 
 
 @contextmanager
@@ -32,7 +33,7 @@ def _server_sees(run: Run, experiment: Experiment) -> bool:
     except StoreError:
         return False
     try:
-        return bool(connection.call(files_on_server, connection.client, run.id))
+        return connection.call(server_sees_files, connection.client, run.id)
     finally:
         run.remove_files()
 
@@ -43,10 +44,9 @@ def check_shared(experiment: Experiment) -> None:
     if not connection.location.is_server or urlsplit(folder).scheme not in ("", "file"):
         return
     with writing_to(experiment):
-        run = Run.create(connection, experiment.id, "probe", {KIND: "probe"})
+        (run,) = experiment.add_runs([NewRun("probe", {KIND: "probe"})])
     is_shared = _server_sees(run, experiment)
     with suppress(Forbidden):
-        run.finish()
         run.delete()
     if is_shared:
         return

@@ -12,7 +12,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from capbench_tracking.errors import InputError, StoreError
 from capbench_tracking.store.database import upgrade_copy
-from capbench_tracking.store.location import Location, sqlite_uri
+from capbench_tracking.store.location import RESULTS_FOLDER, Location, sqlite_uri
 from capbench_tracking.store.store import Store
 from capbench_tracking.store.trouble import cause_of
 
@@ -50,6 +50,15 @@ def _copy(location: Location, database: Path, copy: Path) -> None:
     upgrade_copy(copy, location)
 
 
+def source_location(source: str, project: str) -> Location:
+    """Return the store that a user names: by its URI, its folder, or the folder above that."""
+    if not source.strip():
+        raise InputError("name the source: a results folder or a tracking URI")
+    if Path(source, RESULTS_FOLDER).is_dir() and not Path(source, "mlflow.db").exists():
+        return Location.of(Path(source, RESULTS_FOLDER), project)
+    return Location.of(source, project)
+
+
 @contextmanager
 def source_store(location: Location, notify: Callable[[str], None]) -> Iterator[Store]:
     if location.is_new:
@@ -65,7 +74,7 @@ def source_store(location: Location, notify: Callable[[str], None]) -> Iterator[
             raise InputError(
                 f"{location} is no store that can be read: {cause_of(error)}"
             ) from None
-        if not store.scenarios():
+        if location.project not in store.experiments_by_project(with_deleted=True):
             project = f" in the project {location.project}" if location.project else ""
             raise InputError(
                 f"{location} has no results{project}. For another project, give --from-project"

@@ -1,0 +1,67 @@
+"""The count that ends a merge: which trials does the source hold that our store does not?
+
+It reads both stores afresh, so it does not depend on what the copying believes it has done.
+"""
+
+import shlex
+from collections.abc import Iterator, Sequence
+
+from capbench_tracking.store.entry import StoredEntry
+from capbench_tracking.store.experiment import Experiment
+from capbench_tracking.store.store import Store
+
+
+def _ok_seeds(entry: StoredEntry) -> set[int]:
+    trials = entry.read("trials")
+    return set(trials["seed"][trials["status"] == "ok"])
+
+
+def _missing_by_entry(theirs: Experiment, ours: Sequence[Experiment]) -> Iterator[int]:
+    """Yield, for each of their entries, how many of its `ok` trials none of ours has."""
+    our_entries = [record.entries() for record in ours if record.scenario == theirs.scenario]
+    for key, entry in theirs.entries().items():
+        seeds = _ok_seeds(entry)
+        for entries in our_entries:
+            if key in entries:
+                seeds -= _ok_seeds(entries[key])
+        yield len(seeds)
+
+
+def trials_left_behind(source: Store, destination: Store) -> dict[str, str]:
+    """Return a sentence for each scenario of the source's project that has trials which we lack.
+
+    Trials that are deleted in the source count too, since MLflow can still restore them.
+    """
+    project = source.location.project
+    ours = destination.experiments_by_project().get(destination.location.project, [])
+    shown = {record.scenario: record for record in source.experiments_by_project().get(project, [])}
+    sentences = {}
+    for record in source.experiments_by_project(with_deleted=True).get(project, []):
+        missing = sum(_missing_by_entry(record, ours))
+        if not missing:
+            continue
+        sentence = f"This store lacks {missing:,} of the source's trials."
+        if record.scenario in shown and any(_missing_by_entry(shown[record.scenario], ours)):
+            sentence += " One of the stores changed during the merge, so merge again."
+        else:
+            sentence += (
+                " They are deleted there, but can be restored. Restore them in MLflow and merge "
+                "again, or remove them for good with `mlflow gc`."
+            )
+        sentences[record.scenario] = sentence
+    return sentences
+
+
+def projects_left_behind(source: Store, destination: Store) -> list[str]:
+    """Return a sentence for each other project of the source with trials in no project of ours."""
+    ours: list[Experiment] = []
+    for records in destination.experiments_by_project().values():
+        ours += records
+    sentences = []
+    for project, records in source.experiments_by_project(with_deleted=True).items():
+        if project == source.location.project:
+            continue
+        if any(any(_missing_by_entry(record, ours)) for record in records):
+            flag = f"--from-project {shlex.quote(project)}"
+            sentences.append(f"The source has trials in another project. Merge it with {flag}.")
+    return sentences
