@@ -1,14 +1,42 @@
 """How a capbench program ends: a message in place of a traceback, and the exit status."""
 
 import gc
+import io
 import os
 import signal
+import stat
 import sys
 from collections.abc import Callable
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn, TextIO
 
 from capbench.errors import CapbenchError, InputError
 from capbench_tracking.credentials import redacted
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer
+
+
+class _Pipe(io.FileIO):
+    """The writing end of a pipe. Once its reader has gone, as `head` does, it discards the rest."""
+
+    def write(self, content: "ReadableBuffer") -> int:
+        try:
+            return super().write(content)
+        except (BrokenPipeError, ConnectionResetError):
+            # The descriptor itself is replaced, for the sake of all else that writes to it.
+            with open(os.devnull, "wb") as nowhere:
+                os.dup2(nowhere.fileno(), self.fileno())
+            return super().write(content)
+
+
+def _outliving_its_reader(stream: TextIO) -> TextIO:
+    """Return a stream to the same place, with which a command goes on if nobody reads it."""
+    mode = os.fstat(stream.fileno()).st_mode
+    if not (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)):
+        return stream
+    stream.flush()
+    pipe = _Pipe(stream.fileno(), "w", closefd=False)
+    return io.TextIOWrapper(io.BufferedWriter(pipe), stream.encoding, line_buffering=True)
 
 
 def _fail(error: BaseException, status: int) -> NoReturn:
@@ -32,6 +60,8 @@ def exit_with_status(program: Callable[[], object]) -> None:
     for name in ("stdin", "stdout", "stderr"):
         if getattr(sys, name) is None:  # closed; in this order, each gets its own number back
             setattr(sys, name, open(os.devnull, "r" if name == "stdin" else "w"))  # noqa: SIM115
+    sys.stdout = _outliving_its_reader(sys.stdout)
+    sys.stderr = _outliving_its_reader(sys.stderr)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     gc.set_threshold(100_000)  # collecting is a third of the time that MLflow takes to import
@@ -39,12 +69,9 @@ def exit_with_status(program: Callable[[], object]) -> None:
         try:
             program()
         finally:
-            sys.stdout.flush()  # here, where a reader that has gone gives no traceback
+            sys.stdout.flush()  # here, where a full disk gives no traceback
     except InputError as error:
         _fail(error, 2)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(1)
     except (CapbenchError, OSError) as error:
         _fail(error, 1)
     except (KeyboardInterrupt, SystemExit) as stop:

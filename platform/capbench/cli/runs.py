@@ -4,7 +4,6 @@ import json
 import shutil
 import sys
 import textwrap
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -96,9 +95,8 @@ def print_boards(boards: "list[Board]") -> None:
     from capbench_tracking.formats.summaries import end_of_run
     from capbench_tracking.formats.terminal import print_sheets
 
-    with suppress(BrokenPipeError):  # the plots and the trials' runs are still to be written
-        print_sheets(end_of_run(boards))
-        print(flush=True)
+    print_sheets(end_of_run(boards))
+    print(flush=True)
 
 
 def _end(finished: "Finished", location: "Location") -> None:

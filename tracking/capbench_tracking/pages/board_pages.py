@@ -33,7 +33,7 @@ from capbench_tracking.pages.descriptions import (
     table,
     text,
 )
-from capbench_tracking.pages.run_pages import metrics_of, publish_entries
+from capbench_tracking.pages.run_pages import metrics_of, publish_entries, refresh_request
 from capbench_tracking.store.backend import Deleted
 from capbench_tracking.store.experiment import READY, Experiment, entry_params
 from capbench_tracking.store.runs import KIND, MlflowExperiment, Run
@@ -222,11 +222,18 @@ def publish_board(store: Store, board: Board, *, is_newest: bool = True) -> None
 
 
 def publish_for(store: Store, experiment: Experiment, owners: Iterable[str] | None = None) -> None:
-    """Write the boards of some owners anew; by default of all who have run the scenario."""
-    asking = [request.owner for request in experiment.requests()]
-    for owner in dict.fromkeys(asking if owners is None else owners):
-        if owner in asking and (board := read_board(experiment, Selection(owner=owner))):
-            publish_board(store, board, is_newest=owner == asking[0])
+    """Write some owners' boards again, with the reports that they link to.
+
+    By default it writes those of all who have run the scenario.
+    """
+    newest_first = [request.owner for request in experiment.requests()]
+    for owner in dict.fromkeys(newest_first if owners is None else owners):
+        if owner not in newest_first:
+            continue
+        board = read_board(experiment, Selection(owner=owner))
+        if board is not None:
+            publish_board(store, board, is_newest=owner == newest_first[0])
+            refresh_request(board)
 
 
 def refresh_all(store: Store, experiment: Experiment, viewer: str) -> None:

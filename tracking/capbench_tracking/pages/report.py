@@ -24,7 +24,7 @@ from capbench_tracking.formats.sheets import Sheet, number, parameter_list, prin
 from capbench_tracking.formats.summaries import overall_sheet, scenario_sheet
 from capbench_tracking.measures import HEADED
 from capbench_tracking.pages.descriptions import run_route
-from capbench_tracking.pages.reproducing import commands_for
+from capbench_tracking.pages.reproducing import commands_for, limits_of_commands
 from capbench_tracking.plots.names import caption, file_name
 from capbench_tracking.records import SettingRecord
 
@@ -135,7 +135,7 @@ def _section(board: Board, pictures: Pictures) -> dict[str, Any]:
         "tuning": _tuning(board),
         "failures": _failures(board),
         "commands": commands_for(board),
-        "outdated": list(dict.fromkeys(row.name for row in board.rows if row.outdated)),
+        "limits": limits_of_commands(board),
     }
 
 

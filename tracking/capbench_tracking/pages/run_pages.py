@@ -6,24 +6,29 @@ All of it is derived from the parts, and writing it again changes nothing.
 import hashlib
 import io
 import json
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from capbench_tracking.boards.board import Board
 from capbench_tracking.boards.curves import Curve, curves_of
 from capbench_tracking.boards.standings import OF_PLACE, Standing, standings
 from capbench_tracking.boards.tables import leaderboard_table
+from capbench_tracking.errors import Forbidden
 from capbench_tracking.formats.data import plain_rows, write_table
 from capbench_tracking.formats.leaderboard import convergence
 from capbench_tracking.pages.descriptions import DESCRIPTION, text
 from capbench_tracking.pages.pictures import TAG, pictures_of
-from capbench_tracking.pages.report import report_page
+from capbench_tracking.pages.report import PAGE, report_page
 from capbench_tracking.records import Seeds, spans_of, spelled_seeds
-from capbench_tracking.store.experiment import entry_params
+from capbench_tracking.store.experiment import FINISHED, entry_params
 from capbench_tracking.store.runs import Run
 
 _CURVE_POINTS = 48  # MLflow takes over 0.1 ms a point, and its charts need no more
+_JSON = "leaderboard.json"
+_EMPTY_REPORT = "<!doctype html><title>capbench</title><p>Every row is forgotten.</p>"
 _WHOSE = "Everyone's trials of this version are here. The metrics are from"
 
 
@@ -70,22 +75,45 @@ def publish_entries(board: Board) -> None:
             row.entry.run.log(params=params, metrics=metrics, tags=tags, curves=curves.get(row))
 
 
-def publish_request(run: Run, board: Board) -> dict[str, bytes]:
-    """Add the leaderboard, the plots and the report to a request's run. Gives the plots."""
-    plots, pictures, found_by = pictures_of(board)
-    table = leaderboard_table([board])
+def _leaderboard_files(board: Board) -> dict[str, bytes]:
+    """Return the leaderboard as CSV, and as the JSON that MLflow shows as a table."""
+    table = leaderboard_table([board]) if board.settings else pd.DataFrame()
+    logged = {"columns": list(table.columns), "data": plain_rows(table) if len(table) else []}
     csv = io.BytesIO()
-    write_table(table, "csv", csv)
-    # The form and the tag of `log_table`, which MLflow's pages show as a table.
-    logged = {"columns": list(table.columns), "data": plain_rows(table)}
-    run.put(
-        {
-            "leaderboard.json": json.dumps(logged).encode(),
-            "leaderboard.csv": csv.getvalue(),
-            "report.html": report_page([board], [pictures]).encode(),
-            **{f"plots/{name}.png": png for name, png in plots.items()},
-        }
-    )
-    tables = [{"path": "leaderboard.json", "type": "table"}]
-    run.log(tags={"mlflow.loggedArtifacts": tables, TAG: found_by})
+    if board.settings:
+        write_table(table, "csv", csv)
+    return {"leaderboard.csv": csv.getvalue(), _JSON: json.dumps(logged).encode()}
+
+
+def _write_report(run: Run, board: Board, leaderboard: dict[str, bytes]) -> dict[str, bytes]:
+    """Give a request's run the plots, the report and the leaderboard. Return the plots by name."""
+    plots: dict[str, bytes] = {}
+    report = _EMPTY_REPORT
+    pictures_tag: object = {}
+    if board.settings:
+        plots, pictures, pictures_tag = pictures_of(board)
+        report = report_page([board], [pictures])
+    files = {f"plots/{name}.png": png for name, png in plots.items()}
+    for path in run.paths("plots"):
+        if path not in files:
+            with suppress(Forbidden):  # A server may let us write files, but not remove them.
+                run.remove_files(path)
+    # The leaderboard goes last, since `refresh_request` judges the rest by it.
+    run.put({**files, PAGE: report.encode(), **leaderboard})
+    run.log(tags={TAG: pictures_tag})
     return plots
+
+
+def publish_request(run: Run, board: Board) -> dict[str, bytes]:
+    """Add the leaderboard, the plots and the report to a request's run. Return the plots."""
+    plots = _write_report(run, board, _leaderboard_files(board))
+    run.log(tags={FINISHED: [{"path": _JSON, "type": "table"}]})
+    return plots
+
+
+def refresh_request(board: Board) -> None:
+    """Write the report of a board's request again, if the board has changed since."""
+    run = board.experiment.run_of(board.request)
+    leaderboard = _leaderboard_files(board)
+    if run.get(_JSON) != leaderboard[_JSON]:
+        _write_report(run, board, leaderboard)

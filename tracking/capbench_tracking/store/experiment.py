@@ -18,6 +18,7 @@ from capbench_tracking.store.values import ExperimentInfo, NewRun
 _SETTING, _VERSION = "capbench.setting_id", "capbench.version"
 _CHECKSUM = "capbench.checksum"
 READY = "capbench.ready"  # the last thing written to a new request or trial run
+FINISHED = "mlflow.loggedArtifacts"  # MLflow's tag for tables, which a request gets when it ends
 _EVENTS: dict[str, type[Request | Forgetting]] = {"request": Request, "forgetting": Forgetting}
 # Whoever holds an earlier reading of a store is spared parsing its events again.
 _PARSED = WeakValueDictionary[tuple[str, str], Request | Forgetting]()

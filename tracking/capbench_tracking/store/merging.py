@@ -11,11 +11,9 @@ from capbench_tracking.measures import result_of
 from capbench_tracking.records import PolicyRecord, Request, differences, spelled_seeds
 from capbench_tracking.store import candidates, parts
 from capbench_tracking.store.entry import NOT_MEASURED, REPLACING, StoredEntry
-from capbench_tracking.store.experiment import READY, Experiment
+from capbench_tracking.store.experiment import FINISHED, READY, Experiment
 from capbench_tracking.store.runs import KIND, Run
 from capbench_tracking.store.values import PARENT, NewRun
-
-_FINISHED = "mlflow.loggedArtifacts"  # a request gets this tag with its leaderboard
 
 
 def _of_entry(entry: StoredEntry, request: Request, policy: PolicyRecord) -> Iterator[str]:
@@ -46,7 +44,7 @@ def gaps_in(experiment: Experiment) -> list[str]:
     for run, request in events:
         if not isinstance(request, Request):
             continue
-        settings = request.settings if _FINISHED in run.tags else []
+        settings = request.settings if FINISHED in run.tags else []
         for setting, policy in ((s, p) for s in settings for p in request.policies_on(s.id)):
             entry = entries.get((setting.id, policy.version))
             asked = entry, repr((request.spans, request.metrics))

@@ -13,7 +13,9 @@ from capbench.plugins.files import digest_now
 from capbench.plugins.versions.members import members
 from capbench.scenario.overrides import replaced, texts_in
 from capbench.scenario.writing import as_yaml
-from capbench_tracking.boards.board import Board, Row
+from capbench_tracking.boards.board import Board, Row, SettingBoard
+from capbench_tracking.measures import VALUE, Measure
+from capbench_tracking.pages.reproducing import unfinished_note
 from capbench_tracking.plots.names import file_name
 from capbench_tracking.records import PolicyRecord, Request, Seeds, spelled_seeds
 from capbench_tracking.store.experiment import Experiment
@@ -67,65 +69,117 @@ def _with_files(data: Any, files: Mapping[str, str], folder: Path, lacking: list
     return replaced(data, copies)
 
 
+def _played_on(boards: Sequence[SettingBoard], everywhere: int) -> dict[Row, list[str]]:
+    """Return one row for each title and version, with the names of the settings that show it.
+
+    A row that all of `everywhere` settings show gets no names, as in a scenario.
+    """
+    rows: dict[tuple[str, str], Row] = {}
+    names: dict[Row, list[str]] = {}
+    for board in boards:
+        for row in board.rows:
+            first = rows.setdefault((row.title, row.policy.version), row)
+            names.setdefault(first, []).append(board.setting.name)
+    return {row: [] if len(shown) == everywhere else shown for row, shown in names.items()}
+
+
 def scenario_of(
-    experiment: Experiment, request: Request, rows: Sequence[Row], seeds: Seeds, folder: Path
+    experiment: Experiment,
+    request: Request,
+    rows: Mapping[Row, Sequence[str]],
+    seeds: Seeds,
+    folder: Path,
 ) -> tuple[dict[str, Any], list[str]]:
-    """A request's scenario for some rows and seeds, and what it lacks. Its files go to `folder`."""
-    run, lacking = experiment.run_of(request), list[str]()
+    """Return a request's scenario for some rows and seeds, and what it lacks, in sentences.
+
+    Each row has the names of the settings that it plays, or none for all. Files go to `folder`.
+    """
+    run = experiment.run_of(request)
     data = yaml.safe_load(run.get("scenario.yaml"))
     if not isinstance(data, dict):
         raise CapbenchError(f"the store has lost the scenario.yaml of its run {run.id}")
     data.pop("originals", None)
     _download(run, "environment", folder)
     _download(run, "metrics", folder)
-    policies: dict[str, dict[str, Any]] = {}
-    distinct = {(row.title, row.policy.version, *row.policy.settings): row for row in rows}
-    for row in distinct.values():
-        label = row.title if row.title not in policies else f"{row.title} @{row.policy.version[:6]}"
+    lacking: list[str] = []
+    policies = []
+    for row, settings in rows.items():
         # Row by row, since two may have had different content at one path.
         missing: list[str] = []
         item = _with_files(_policy(row, folder), row.policy.files, folder, missing)
-        lacking += (f"{sentence} So {row.title} is left out." for sentence in missing)
+        lacking += [f"{sentence} So {row.title} is left out." for sentence in missing]
+        item["label"] = row.title[-200:]
+        item.pop("settings", None)
+        if settings:
+            item["settings"] = list(settings)
         if not missing:
-            key = repr((label, row.policy.settings)) if row.policy.settings else label
-            policies[key] = {**item, "label": label[-200:]}
+            policies.append(item)
     data = _with_files(data, request.files, folder, lacking)
-    return data | {"seeds": spelled_seeds(seeds), "policies": list(policies.values())}, lacking
+    return data | {"seeds": spelled_seeds(seeds), "policies": policies}, lacking
 
 
-def write_bundle(boards: Sequence[Board], report: Path, shown: Callable[[Any], Any]) -> list[str]:
-    """Write the folder that reproduces a report. Gives what it lacks, in sentences.
+def _has_no_source(row: Row) -> bool:
+    """Whether its code is not stored, as that of a built-in policy is not."""
+    return row.entry is None or not row.entry.run.all_paths("source")
 
-    `shown` makes of a name or a description what the report has. No number depends on those.
-    """
-    folder, lacking, libraries = report / FOLDER, list[str](), dict[str, str]()
-    folder.mkdir(parents=True, exist_ok=True)
+
+def _objective(measure: Measure) -> dict[str, str | None]:
+    is_users = measure.column.startswith("metrics.")
+    return {"name": measure.column if is_users else measure.title, "better": measure.better}
+
+
+def _write_scenario(board: Board, folder: Path, shown: Callable[[Any], Any]) -> list[str]:
+    """Write the scenario that gives a board. Return how it falls short of that, in sentences."""
+    request = board.request
+    if not board.experiment.run_of(request).get("scenario.yaml"):
+        return [f"The store has lost the scenario of {request.scenario}."]
+    lacking = unfinished_note(board)
+    requested = {setting.id for setting in request.settings}
+    settings = [setting for setting in board.settings if setting.setting.id in requested]
+    if len(settings) < len(board.settings):
+        lacking.append(f"It leaves out the settings of {request.scenario} that --all adds.")
+    rows = _played_on(settings, len(requested))
+    for row in [row for row in rows if row.outdated and _has_no_source(row)]:
+        lacking.append(f"It leaves out {row.title}, whose code is not stored.")
+        del rows[row]
+    if not rows:
+        return lacking
+    data, missing = scenario_of(board.experiment, request, rows, settings[0].seeds, folder)
+    measure = settings[0].measure
+    if board.selection.metric or measure is VALUE:  # Rows that are left out may have chosen value.
+        data["objective"] = _objective(measure)
+    data |= {key: shown(data[key]) for key in ("name", "description", "print") if key in data}
+    for item in data["policies"]:
+        item |= {key: shown(item[key]) for key in ("label", "print", "tuned") if key in item}
+    path = folder / f"{file_name(shown(request.scenario))}.yaml"
+    path.write_text(f"# Written by `capbench report`.\n{as_yaml(data)}", "utf-8")
+    return lacking + missing
+
+
+def _requirements(boards: Sequence[Board]) -> str:
+    """Return the versions of the libraries that some boards ran with, as pip reads them."""
+    libraries: dict[str, str] = {}
     for board in boards:
-        own = {setting.id for setting in board.request.settings}
-        rows = [row for s in board.settings if s.setting.id in own for row in s.rows] or board.rows
-        if not board.experiment.run_of(board.request).get("scenario.yaml"):
-            lacking.append(f"The store has lost the scenario of {board.request.scenario}.")
-            continue
-        data, missing = scenario_of(
-            board.experiment, board.request, rows, board.settings[0].seeds, folder
-        )
-        data |= {key: shown(data[key]) for key in ("name", "description", "print") if key in data}
-        for item in data["policies"]:
-            item |= {key: shown(item[key]) for key in ("label", "print", "tuned") if key in item}
-        path = folder / f"{file_name(shown(board.request.scenario))}.yaml"
-        path.write_text(f"# Written by `capbench report`.\n{as_yaml(data)}", "utf-8")
-        lacking += missing
-        if any(setting.setting.id not in own for setting in board.settings):
-            lacking.append(
-                f"It leaves out the settings of {board.request.scenario} that --all adds."
-            )
-        for request in (*(row.request for row in rows), board.request):
-            libraries |= {
-                n: v for n, v in request.provenance.items() if n in ("numpy", "numba", "ray")
-            }
+        for request in (*(row.request for row in board.rows), board.request):
+            for name in ("numpy", "numba", "ray"):
+                if name in request.provenance:
+                    libraries[name] = request.provenance[name]
             libraries |= request.libraries
     origin = boards[0].request.provenance
     first = f"# capbench {origin.get('capbench')} ran on Python {origin.get('python')}, with these."
-    pins = (f"{name}=={version}" for name, version in sorted(libraries.items()))
-    (folder / "requirements.txt").write_text("\n".join([first, *pins, ""]), "utf-8")
+    pins = [f"{name}=={version}" for name, version in sorted(libraries.items())]
+    return "\n".join([first, *pins, ""])
+
+
+def write_bundle(boards: Sequence[Board], report: Path, shown: Callable[[Any], Any]) -> list[str]:
+    """Write the folder that reproduces a report. Return what it lacks, in sentences.
+
+    `shown` makes of a name or a description what the report has. No number depends on those.
+    """
+    folder = report / FOLDER
+    folder.mkdir(parents=True, exist_ok=True)
+    lacking = []
+    for board in boards:
+        lacking += _write_scenario(board, folder, shown)
+    (folder / "requirements.txt").write_text(_requirements(boards), "utf-8")
     return lacking

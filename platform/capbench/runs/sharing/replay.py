@@ -82,7 +82,7 @@ def _is_installed_name(policy: PolicyRecord, folder: Path) -> bool:
 
 def _entry(board: Board, setting: SettingBoard, row: Row, folder: Path, trusted: bool) -> Entry:
     """With the installed policy if it is that version, since it has its package's data too."""
-    data, lacking = bundle.scenario_of(board.experiment, row.request, [row], row.seeds, folder)
+    data, lacking = bundle.scenario_of(board.experiment, row.request, {row: []}, row.seeds, folder)
     data = {key: value for key, value in data.items() if key not in ("metrics", "objective")}
     names = [row.policy.name, setting.setting.environment.get("name", "")]
     location = board.experiment.connection.location
