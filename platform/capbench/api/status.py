@@ -63,7 +63,7 @@ def exit_with_status(program: Callable[[], object]) -> None:
     sys.stdout = _outliving_its_reader(sys.stdout)
     sys.stderr = _outliving_its_reader(sys.stderr)
     for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[attr-defined]
     gc.set_threshold(100_000)  # collecting is a third of the time that MLflow takes to import
     try:
         try:

@@ -52,16 +52,26 @@ def trials_left_behind(source: Store, destination: Store) -> dict[str, str]:
     return sentences
 
 
+def _lacks_requests(theirs: Experiment, ours: Sequence[Experiment]) -> bool:
+    missing = {(run.started, event.to_json()) for run, event in theirs.events()}
+    for record in ours:
+        if record.scenario == theirs.scenario:
+            missing -= {(run.started, event.to_json()) for run, event in record.events()}
+    return bool(missing)
+
+
 def projects_left_behind(source: Store, destination: Store) -> list[str]:
-    """Return a sentence for each other project of the source with trials in no project of ours."""
+    """Return a sentence for each other project of the source that our store does not hold whole."""
     ours: list[Experiment] = []
     for records in destination.experiments_by_project().values():
         ours += records
+    shown = source.experiments_by_project()
     sentences = []
     for project, records in source.experiments_by_project(with_deleted=True).items():
         if project == source.location.project:
             continue
-        if any(any(_missing_by_entry(record, ours)) for record in records):
+        lacks_requests = any(_lacks_requests(record, ours) for record in shown.get(project, []))
+        if lacks_requests or any(any(_missing_by_entry(record, ours)) for record in records):
             flag = f"--from-project {shlex.quote(project)}"
-            sentences.append(f"The source has trials in another project. Merge it with {flag}.")
+            sentences.append(f"The source has another project. Merge it with {flag}.")
     return sentences
