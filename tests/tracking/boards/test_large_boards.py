@@ -191,7 +191,7 @@ def test_the_reports_commands_make_what_it_shows(cli, selection, monkeypatch, em
     )
     page = Path(cli(*report[1:]).out.strip()).read_text()
     assert f"Ranked by {selection.get('metric', 'regret')}" in page
-    seeds = {f"0..{selection.get('seeds', 4) - 1}", *["0..4"] * ("all" in selection)}
+    seeds = {f"0..{selection.get('seeds', 4) - 1}"}  # The five of an earlier request are not shown.
     assert set(re.findall(r"--seeds ([\d.]+)", page)) == seeds
 
 
