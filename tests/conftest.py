@@ -92,12 +92,13 @@ def common_folder(tmp_path_factory, worker_id):
     return own if worker_id == "master" else own.parent
 
 
-@pytest.fixture(autouse=True)
-def _each_kind_of_picture_once(request, monkeypatch, common_folder):
-    import pictures
+@pytest.fixture
+def no_figures(monkeypatch):
+    """Runs in this process draw no figures of their boards, so a test that looks finds none."""
+    from capbench_tracking.pages import run_pages
+    from capbench_tracking.pages.pictures import Drawings
 
-    if not request.node.get_closest_marker("every_picture"):
-        pictures.share(monkeypatch, common_folder / "pictures")
+    monkeypatch.setattr(run_pages, "drawings_of", lambda board: Drawings("no figures", {}))
 
 
 @pytest.fixture(scope="session")

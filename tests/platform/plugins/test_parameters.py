@@ -16,6 +16,8 @@ from capbench.common import limits
 from capbench.plugins.parameters import plain
 from commands import QUICK, Program, plugin, scenario, write
 
+pytestmark = pytest.mark.usefixtures("no_figures")
+
 
 class Mode(enum.Enum):
     LOW = "low"

@@ -8,7 +8,7 @@ import pytest
 import capbench
 from commands import QUICK, Program, all_runs, mlflow_client, plugin, scenario, until, write
 
-pytestmark = pytest.mark.usefixtures("store")
+pytestmark = pytest.mark.usefixtures("store", "no_figures")
 STILL = {"capacity": [3, 2, 4], "utility": [4.0, 2.0, 1.0], "plays": 11, "sigma": 0.5}
 
 

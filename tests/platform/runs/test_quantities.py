@@ -12,7 +12,7 @@ from capbench_tracking.store.location import Location
 from capbench_tracking.store.store import Store
 from commands import QUICK, all_runs, mlflow_client, plugin, write
 
-pytestmark = pytest.mark.usefixtures("store")
+pytestmark = pytest.mark.usefixtures("store", "no_figures")
 
 # A policy of level n plays n times a round, so over 10 rounds it has `used` 10n plays.
 WORLD = """

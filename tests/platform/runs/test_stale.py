@@ -11,7 +11,7 @@ import pytest
 import capbench
 from commands import QUICK, Program, plugin, write
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("store")]
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("store", "no_figures")]
 LOCAL = {"backend": "local", "trial_runs": False}
 
 # Each of three arms takes 7 plays, and a play nets 1. So `level` has the regret 180·(7 − level).

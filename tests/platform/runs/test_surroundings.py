@@ -23,6 +23,8 @@ from commands import (
     write,
 )
 
+pytestmark = pytest.mark.usefixtures("no_figures")
+
 LOCAL = {"backend": "local", "trial_runs": False}
 MEDDLING = (
     "os.chdir('elsewhere'); np.seterr(all='raise'); os.environ['LEVEL'] = '7'; "

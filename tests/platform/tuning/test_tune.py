@@ -20,7 +20,7 @@ from commands import (
     write,
 )
 
-pytestmark = pytest.mark.usefixtures("store")
+pytestmark = pytest.mark.usefixtures("store", "no_figures")
 
 # Each of three arms takes 7 plays. So `level` has the regret 60·3·(7 − level) below 7, and half
 # that for each play above.

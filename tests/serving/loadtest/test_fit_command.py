@@ -109,7 +109,6 @@ def test_bad_input_writes_nothing(flags, message):
 
 
 @pytest.mark.parametrize("name", ["s.yaml", "s.png"])
-@pytest.mark.every_picture
 def test_a_file_is_replaced_only_by_force(name):
     Path(name).write_bytes(b"mine")
     with pytest.raises(InputError, match=f"{name}: exists"):

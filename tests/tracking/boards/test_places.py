@@ -17,6 +17,8 @@ from capbench_tracking.boards.sign_flips import flip_p_value
 from commands import QUICK, write
 from made_up import put
 
+pytestmark = pytest.mark.usefixtures("no_figures")
+
 
 def ranges(scores):
     return [astuple(p)[:3] for p in places(np.array(scores, float))]

@@ -217,7 +217,6 @@ def every_byte(folder):
 
 
 @pytest.mark.slow
-@pytest.mark.every_picture
 def test_an_anonymous_report_names_nobody_and_reproduces(cli, tmp_path, empty_store, monkeypatch):
     monkeypatch.setenv("LOGNAME", "qloginxy")
     monkeypatch.setenv("CAPBENCH_OWNER", "tester-of-it")

@@ -22,7 +22,7 @@ from commands import (
 from made_up import put
 from tracking_server import TrackingServer
 
-pytestmark = pytest.mark.usefixtures("store")
+pytestmark = pytest.mark.usefixtures("store", "no_figures")
 KILLED = """
 import os, sys
 from capbench.cli import main

@@ -108,7 +108,6 @@ def test_a_run_that_a_paged_search_gives_twice_counts_once(store, monkeypatch):
     assert sorted(run.id for run in runs) == sorted(ids)
 
 
-@pytest.mark.every_picture
 def test_a_users_own_figure_beside_ours_is_not_deleted(cli, store):
     cli("run", scenario("uniform", "sweep: {cost: [0, 0.1]}"), *QUICK)
     ours = store / "plots/tiny/regret-by-cost.png"

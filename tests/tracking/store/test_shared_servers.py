@@ -13,6 +13,8 @@ from commands import QUICK, all_runs, mlflow_client, numbers, plugin, scenario, 
 from hosts import why_not
 from tracking_server import TrackingServer
 
+pytestmark = pytest.mark.usefixtures("no_figures")
+
 TOUCHES = "open('played', 'w').close()"
 
 

@@ -25,6 +25,8 @@ from commands import (
 )
 from made_up import put
 
+pytestmark = pytest.mark.usefixtures("no_figures")
+
 FORMAT_1 = ROOT / "tests" / "release" / "2be22bb"
 
 

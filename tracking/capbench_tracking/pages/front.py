@@ -12,8 +12,8 @@ from urllib.parse import quote, unquote, urlsplit
 from capbench_tracking.boards.board import Board
 from capbench_tracking.errors import CapbenchError
 from capbench_tracking.pages.descriptions import description_route
+from capbench_tracking.pages.fingerprint import fingerprint
 from capbench_tracking.pages.mlflow_server import HOST
-from capbench_tracking.pages.pictures import fingerprint
 from capbench_tracking.pages.report import Picture, front_page
 from capbench_tracking.plots.figures import figures_of
 from capbench_tracking.plots.rendering import rendered

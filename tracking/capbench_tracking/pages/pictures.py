@@ -1,74 +1,92 @@
-"""A request's figures. They are drawn only if the request before has no such figures."""
+"""A request's figures. They are drawn only if no recent request has stored the same ones."""
 
-import hashlib
 import json
 from contextlib import suppress
-from functools import cache
-from importlib import metadata
-from pathlib import Path
+from dataclasses import dataclass
 
 from capbench_tracking.boards.board import Board
+from capbench_tracking.pages.fingerprint import fingerprint
 from capbench_tracking.pages.report import Picture, embedded
 from capbench_tracking.store.experiment import Experiment
 from capbench_tracking.store.parts import checksum
+from capbench_tracking.store.runs import Run
 
+# On a request's run, as JSON: {fingerprint: {figure's name: [checksum, width, height]}}.
 TAG = "capbench.pictures"
+_RECENT_REQUESTS = 3
 
 
-@cache
-def _code() -> str:
-    """Of all that could draw the same board otherwise."""
-    package = Path(__file__).parents[1]
-    files = sorted([*package.glob("plots/*.py"), *package.glob("boards/*.py")])
-    return checksum(b"".join(map(Path.read_bytes, files))) + metadata.version("matplotlib")
+@dataclass(frozen=True)
+class Drawing:
+    """A figure as a PNG file, with its width and height in pixels on a page."""
+
+    png: bytes
+    size: tuple[int, int]
+
+    @property
+    def picture(self) -> Picture:
+        """It as a page embeds it."""
+        return Picture(embedded(self.png), self.size)
 
 
-def fingerprint(board: Board) -> str:
-    """Changes whenever the board's figures might."""
-    request = board.request
-    digest = hashlib.sha256(
-        repr(
-            (_code(), request.scenario, request.policies, request.metrics, request.printed)
-        ).encode()
-    )
-    for setting in board.settings:
-        digest.update(
-            repr((setting.setting, setting.measure.title, setting.measure.better)).encode()
-            + setting.seeds.tobytes()
-        )
-        for row in setting.rows:
-            digest.update(repr((row.title, row.owner == request.owner, row.policy)).encode())
-            digest.update(row.trials[["seed", "written"]].to_numpy().tobytes())
-    return digest.hexdigest()[:16]
+@dataclass(frozen=True)
+class Drawings:
+    """A board's figures by name, with the fingerprint of the board that they show."""
+
+    fingerprint: str
+    by_name: dict[str, Drawing]
+
+    @property
+    def tag(self) -> dict[str, dict[str, list[str | int]]]:
+        """The value of `TAG` by which they are found again."""
+        figures: dict[str, list[str | int]] = {}
+        for name, drawing in self.by_name.items():
+            figures[name] = [checksum(drawing.png), *drawing.size]
+        return {self.fingerprint: figures}
 
 
 def ever_drawn(experiment: Experiment) -> set[tuple[str, str]]:
-    """The name and the checksum of each figure that a request has stored."""
-    found: set[tuple[str, str]] = set()
+    """Return the name and the checksum of each figure that a request has stored."""
+    drawn = set()
     for run, _ in experiment.known_events():
         with suppress(KeyError, ValueError):
             for figures in json.loads(run.tags[TAG]).values():
-                found.update((name, about[0]) for name, about in figures.items())
-    return found
+                for name, (png_checksum, _width, _height) in figures.items():
+                    drawn.add((name, png_checksum))
+    return drawn
 
 
-def pictures_of(board: Board) -> tuple[dict[str, bytes], dict[str, Picture], object]:
-    """The files, their places on a page, and the value of the tag by which they are found again."""
+def drawings_of(board: Board) -> Drawings:
+    """Return a board's figures, from a recent request if that has them, and else newly drawn."""
     key = fingerprint(board)
-    for run, _ in board.experiment.known_events()[:3]:
-        with suppress(KeyError, ValueError):
-            stored = json.loads(run.tags[TAG])[key]
-            plots = {name: run.get(f"plots/{name}.png") for name in stored}
-            if all(checksum(png) == stored[name][0] for name, png in plots.items()):
-                pictures = {
-                    n: Picture(embedded(plots[n]), (w, h)) for n, (_, w, h) in stored.items()
-                }
-                break
-    else:
-        from capbench_tracking.plots.figures import figures_of
-        from capbench_tracking.plots.rendering import rendered
+    for run, _ in board.experiment.known_events()[:_RECENT_REQUESTS]:
+        stored = _stored(run, key)
+        if stored is not None:
+            return Drawings(key, stored)
+    return Drawings(key, _draw(board))
 
-        figures = figures_of(board)
-        plots = {name: rendered(figure, "png") for name, figure in figures.items()}
-        pictures = {name: Picture.of(figures[name], png) for name, png in plots.items()}
-    return plots, pictures, {key: {n: [checksum(plots[n]), *p.size] for n, p in pictures.items()}}
+
+def _stored(run: Run, key: str) -> dict[str, Drawing] | None:
+    """Return the figures that a run has for a fingerprint, unless it lacks or has damaged any."""
+    drawings = {}
+    try:
+        for name, (png_checksum, width, height) in json.loads(run.tags[TAG])[key].items():
+            png = run.get(f"plots/{name}.png")
+            if checksum(png) != png_checksum:
+                return None
+            drawings[name] = Drawing(png, (width, height))
+    except (KeyError, ValueError):
+        return None
+    return drawings
+
+
+def _draw(board: Board) -> dict[str, Drawing]:
+    # Matplotlib is slow to import, and a run that finds its figures stored has no need of it.
+    from capbench_tracking.plots.figures import figures_of
+    from capbench_tracking.plots.rendering import rendered
+
+    drawings = {}
+    for name, figure in figures_of(board).items():
+        png = rendered(figure, "png")
+        drawings[name] = Drawing(png, Picture.of(figure, png).size)
+    return drawings

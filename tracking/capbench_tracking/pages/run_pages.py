@@ -20,7 +20,7 @@ from capbench_tracking.errors import Forbidden
 from capbench_tracking.formats.data import plain_rows, write_table
 from capbench_tracking.formats.leaderboard import convergence
 from capbench_tracking.pages.descriptions import DESCRIPTION, text
-from capbench_tracking.pages.pictures import TAG, pictures_of
+from capbench_tracking.pages.pictures import TAG, drawings_of
 from capbench_tracking.pages.report import PAGE, report_page
 from capbench_tracking.records import Seeds, spans_of, spelled_seeds
 from capbench_tracking.store.experiment import FINISHED, entry_params
@@ -91,7 +91,10 @@ def _write_report(run: Run, board: Board, leaderboard: dict[str, bytes]) -> dict
     report = _EMPTY_REPORT
     pictures_tag: object = {}
     if board.settings:
-        plots, pictures, pictures_tag = pictures_of(board)
+        drawings = drawings_of(board)
+        pictures_tag = drawings.tag
+        plots = {name: drawing.png for name, drawing in drawings.by_name.items()}
+        pictures = {name: drawing.picture for name, drawing in drawings.by_name.items()}
         report = report_page([board], [pictures])
     files = {f"plots/{name}.png": png for name, png in plots.items()}
     for path in run.paths("plots"):

@@ -17,7 +17,7 @@ from capbench.simulation.trial import Timeline
 from capbench_tracking.plots.rendering import rendered
 from commands import QUICK, ROOT, all_runs, mlflow_client, numbers, plugin, scenario, write
 
-pytestmark = pytest.mark.usefixtures("store")
+pytestmark = pytest.mark.usefixtures("store", "no_figures")
 LOCAL = {"backend": "local", "trial_runs": False}
 TWO = {"capacity": [3, 2], "utility": [4, 2], "plays": 6, "cost": 0.5, "sigma": 0.5}
 WORLD = """

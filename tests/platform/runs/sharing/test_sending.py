@@ -91,7 +91,6 @@ def test_a_report_replaces_all_of_an_earlier_one_and_nothing_of_the_users(cli):
 
 
 @pytest.mark.parametrize("edited", ["reproduce/tiny.yaml", ".capbench-report.json"])
-@pytest.mark.every_picture
 def test_a_report_overwrites_no_file_that_it_does_not_know_as_its_own(cli, edited):
     cli("run", scenario("uniform"), *QUICK), cli("report")
     write(f"report/{edited}", "mine"), cli("run", "tiny.yaml", "--seeds", 5, *QUICK)
@@ -101,7 +100,6 @@ def test_a_report_overwrites_no_file_that_it_does_not_know_as_its_own(cli, edite
 
 
 @pytest.mark.parametrize("during", ["write_bytes", "replace"])
-@pytest.mark.every_picture
 def test_ctrl_c_leaves_the_old_report_or_the_new_one(cli, monkeypatch, during):
     plugin(), cli("run", scenario("mine.py"), *QUICK), cli("report")
     old = contents("report")
