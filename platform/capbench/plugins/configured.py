@@ -13,7 +13,7 @@ from typing import Any
 
 from capbench.common.streams import stream
 from capbench.contracts.policy import Problem
-from capbench.contracts.quantities import quantities_of
+from capbench.contracts.quantities import check_made_as_declared, quantities_of
 from capbench.errors import FieldError, InputError, NotApplicable
 from capbench.parsing.calls import call_form
 from capbench.plugins import parameters, registry
@@ -126,9 +126,12 @@ class Plugin:
                 # Copied for each call: a trial that changes a list must not change it for the next.
                 # And files are looked at again, so that none that has changed is read.
                 found_here = map_paths(with_paths, lambda p: self.data.files[str(p)].here(unpacked))
-                return found(
+                made = found(
                     *leading, **(params and copy.deepcopy(params)) | found_here | with_policies
                 )
+                if self.kind is ENVIRONMENT:
+                    check_made_as_declared(made, self.quantities)
+                return made
 
             call.func = found  # type: ignore[attr-defined]  # as a `partial` has it
             yield found, call

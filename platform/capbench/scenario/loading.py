@@ -274,6 +274,8 @@ def _check_names(scenario: Scenario) -> None:
         at = "print"
         words = {"round", *(m.column for m in MEASURES), *(m.label for m in scenario.metrics)}
         words |= {*map(short, SETTING_KEYS), *(n for p in scenario.plugins for n in p.params)}
+        for setting in scenario.settings:
+            words |= scenario.declarations(setting).columns
         for word in scenario.printed:
             # It may be for a policy that is left out, or for an environment's own measure.
             if word not in words and "Did you" in (hint := nearest(word, words)):

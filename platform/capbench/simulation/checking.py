@@ -112,6 +112,8 @@ def measures_in(world: Environment) -> dict[str, float | None]:
 def _measures_method(world: Environment) -> Callable[[], object]:
     """Return an environment's `measures`, unless it uses that name for something else."""
     method = world.measures
+    if getattr(method, "__func__", None) is Environment.measures:
+        return method  # reading a signature would take longer than a short trial
     try:
         inspect.signature(method).bind()
     except TypeError:

@@ -12,6 +12,7 @@ from capbench.compiling.jit import Mode, running
 from capbench.contracts.compiled_policy import CompiledPolicy
 from capbench.contracts.environment import Environment
 from capbench.contracts.policy import Policy
+from capbench.contracts.quantities import check_may_have_regret
 from capbench.errors import CapbenchError, IllegalAction, NotApplicable, PluginError, PolicyError
 from capbench.simulation.bandit import Bandit
 from capbench.simulation.checking import checked_numbers, measures_in
@@ -105,6 +106,8 @@ def run_trial(
             diagnostics = checked_numbers(policy.diagnostics())
         place = "after the last round, in the environment"
         measures = measures_in(bandit.world)
+        if bandit.regret is not None:
+            check_may_have_regret(bandit.world)
     except BaseException as error:
         failed_in = CLOCK.position[ROUND]
         if not place and _may_be_a_kernels(error) and not isinstance(worlds, Environment):

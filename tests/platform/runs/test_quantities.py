@@ -75,6 +75,61 @@ def test_the_value_may_be_a_cost_and_a_sum_is_called_a_sum(cli):
     assert capbench.load().leaderboard()["value"].tolist() == [10, 20, 40]
 
 
+COST = '{"value": Quantity("cost", better="lower")}'
+
+
+def test_a_cost_has_no_best_value(cli):
+    world(COST)
+    with_best = Path("world.py").read_text().replace("value=action[0]", "value=1, best_value=9")
+    write("world.py", with_best)
+    assert "but step() gives a best_value" in cli("run", "s.yaml", *QUICK, status=1).err
+
+
+def test_a_function_must_declare_that_the_world_it_makes_has_a_cost(cli):
+    text = Path(world(COST)).read_text().replace("world.py", "world.py:make")
+    write("s.yaml", text)
+    source = Path("world.py").read_text() + "def make(rng, horizon): return World(rng, horizon)\n"
+    write("world.py", source)
+    assert "Give the function the `quantities`" in cli("run", "s.yaml", *QUICK, status=1).err
+    write("world.py", source + "make.quantities = World.quantities")
+    cli("run", "s.yaml", *QUICK)
+    assert levels() == [1, 2, 4]
+
+
+def test_quantities_on_the_object_are_an_error(cli):
+    world()
+    source = (
+        Path("world.py").read_text().replace("self.used = 0", "self.used = self.quantities = 0")
+    )
+    write("world.py", source)
+    assert "it sets self.quantities" in cli("run", "s.yaml", *QUICK, status=1).err
+
+
+def test_a_table_of_several_objectives_names_each(cli):
+    cli("run", world(GOODPUT, "objective: goodput"), *QUICK)
+    cli("run", world(GOODPUT, "name: t\nobjective: moves\nmetrics: moves"), *QUICK)
+    matrix = cli("leaderboard", "--matrix", "--format", "markdown").out
+    assert "Mean good answers (req/s) or moves" in matrix and "By moves: t." in matrix
+    assert "for moves, lower is better" in matrix
+    compared = cli("compare", "Mine(level=1)", "Mine(level=2)").out
+    assert "difference in good answers (req/s) or moves" in compared
+
+
+def test_a_name_for_print_goes_to_one_column(cli):
+    metrics = "metrics: [{name: moves, label: median}, {name: moves, label: value}]"
+    names = "print: {median: MOVES, value: OURS, metrics.value: THEIRS}"
+    cli("run", world(GOODPUT, f"{metrics}\n{names}\nobjective: goodput"), *QUICK)
+    table = cli("leaderboard", "--format", "latex").out
+    assert [table.count(name) for name in ("MOVES", "OURS", "THEIRS", "median")] == [1, 1, 1, 1]
+
+
+def test_a_quantity_stays_text_in_figures_and_reports(cli):
+    quantity = r'{"value": Quantity("a <b> $\\oops", unit="$ & %")}'
+    cli("run", world(quantity), *QUICK)
+    assert "a &lt;b&gt; $\\oops ($ &amp; %)" in Path(cli("report").out.strip()).read_text()
+    assert r"\& \%" in cli("leaderboard", "--format", "latex").out
+
+
 def test_a_board_is_not_ranked_by_a_measure_without_a_direction(cli):
     cli("run", world(), *QUICK)
     for command in (["leaderboard"], ["report"], ["compare", "Mine(level=1)", "Mine(level=2)"]):

@@ -17,6 +17,7 @@ _COMPARISON = [
     *("difference", "difference_low", "difference_high", "p_value", "better", "note"),
     *("outdated_a", "outdated_b", "metric", "mean_a", "mean_b"),
     *("seeds_won_a", "seeds_won_b", "flip_p_value", "clearly_better", "seeds_to_narrow"),
+    "metric_name",
 ]
 
 
@@ -43,6 +44,7 @@ def compare(boards: Sequence[Board], a: str, b: str) -> pd.DataFrame:
             "b": b,
         }
         record["setting_id"], record["metric"] = setting.setting.id, setting.measure.column
+        record["metric_name"] = setting.measure.caption
         record["outdated_a"], record["outdated_b"] = (bool(row and row.outdated) for row in rows)
         problems = [
             f"{name}: {setting.problem(row) if row else 'not run here'}"

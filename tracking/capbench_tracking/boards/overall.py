@@ -9,6 +9,7 @@ import pandas as pd
 
 from capbench_tracking.boards.board import Board, Row, SettingBoard
 from capbench_tracking.boards.places import TOO_FEW_SEEDS, places, round_seeds
+from capbench_tracking.boards.ranked_by import captions_of
 from capbench_tracking.boards.standings import standings
 from capbench_tracking.measures import REGRET
 
@@ -83,8 +84,9 @@ def overall(boards: Sequence[Board]) -> Overall:
         needed = round_seeds(seeds[(place == 1) & (worst > 1)])
         hint = f" About {needed:,} seeds would narrow half of those." if needed else ""
         notes.append(f"The tests leave first place open on {unclear} of the settings.{hint}")
-    if (measure := home[chosen[0][0]].measure) is not REGRET:
-        notes.append(f"Places and wins are by {measure.title}.")
+    compared = [home[rows[0]] for rows in reversed(chosen)]
+    if any(setting.measure is not REGRET for setting in compared):
+        notes.append(f"Places and wins are by {captions_of(compared)}.")
     if len(shared) < (distinct := len({key for key, _ in ranked})):
         notes.append(f"These policies are all ranked on {len(shared)} of {distinct} settings.")
     if left_out := sorted({row.name for s in settings for row in s.rows} - set(names)):

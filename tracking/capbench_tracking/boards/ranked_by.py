@@ -56,6 +56,20 @@ def _as_declared_since(measure: Measure, name: str, latest: Request) -> Measure:
     return replace(measure, better=current.pop())
 
 
+def captions_of(settings: Sequence[SettingBoard]) -> str:
+    """Name all that some settings are ranked by, for a heading that they share."""
+    return " or ".join(dict.fromkeys(setting.measure.caption for setting in settings))
+
+
+def directions_of(settings: Sequence[SettingBoard]) -> str:
+    """Say which way is better on some settings, measure by measure if they differ."""
+    measures = [setting.measure for setting in settings]
+    if len({measure.better for measure in measures}) == 1:
+        return measures[0].direction
+    parts = (f"for {measure.caption}, {measure.direction}" for measure in measures)
+    return "; ".join(dict.fromkeys(parts))
+
+
 def check_metric(boards: Sequence[Board], metric: str) -> None:
     """Refuse to rank by a name that is unknown, has two meanings, or has no direction."""
     settings = [setting for board in boards for setting in board.settings]

@@ -9,6 +9,7 @@ from capbench_tracking.boards import statistics
 from capbench_tracking.boards.board import OLD_CODE, Board, SettingBoard
 from capbench_tracking.boards.overall import Overall, overall
 from capbench_tracking.boards.places import TOO_FEW_SEEDS, round_seeds
+from capbench_tracking.boards.ranked_by import captions_of, directions_of
 from capbench_tracking.boards.sign_flips import LEAST_SEEDS
 from capbench_tracking.boards.standings import Standing, shortlist, standings
 from capbench_tracking.formats.leaderboard import format_of, more_rows, setting_sheet, tuned_notes
@@ -22,6 +23,7 @@ from capbench_tracking.formats.sheets import (
     seeds_counted,
     span,
 )
+from capbench_tracking.measures import METRICS, Measure
 
 _END_ROWS, _END_SETTINGS = 20, 12  # the most that the end of a run prints
 _MOST_NOTES = 10
@@ -108,6 +110,15 @@ def _matrix_column(setting: SettingBoard) -> Iterator[tuple[Standing, str]]:
         yield standing, cell + "†" if may_be_first and not setting.has_too_few_seeds else cell
 
 
+def _headings_for(word: str, board: Board) -> list[str]:
+    """Return the headings that a key of `print` renames. One name never goes to two columns."""
+    column = METRICS + word
+    is_a_measure = any(column in setting.metric_columns for setting in board.settings)
+    if is_a_measure and Measure(column).title == word:
+        return [column]
+    return [word]
+
+
 def for_print(sheets: Sequence[Sheet], boards: Sequence[Board]) -> list[Sheet]:
     """With the names that their rows, settings and columns have in print."""
     names: dict[str, str] = {}
@@ -119,9 +130,19 @@ def for_print(sheets: Sequence[Sheet], boards: Sequence[Board]) -> list[Sheet]:
             if setting.setting.name in own
         }
         for word in board.request.printed:
-            names |= dict.fromkeys([word, f"metrics.{word}"], name_of(board, word))
+            names |= dict.fromkeys(_headings_for(word, board), name_of(board, word))
     names |= row_names(boards)
     return [replace(sheet, printed={**names, **sheet.printed}) for sheet in sheets]
+
+
+def _measures_by_column(settings: Sequence[SettingBoard], columns: Sequence[str]) -> list[str]:
+    """Return notes that say which columns have which measure, unless all have the same."""
+    by_caption: dict[str, list[str]] = {}
+    for setting, column in zip(settings, columns, strict=True):
+        by_caption.setdefault(setting.measure.caption, []).append(column.strip())
+    if len(by_caption) == 1:
+        return []
+    return [f"By {caption}: {'; '.join(names)}." for caption, names in by_caption.items()]
 
 
 def matrix_sheet(boards: Sequence[Board]) -> Sheet:
@@ -145,10 +166,11 @@ def matrix_sheet(boards: Sequence[Board]) -> Sheet:
         if sum(map(widths.__getitem__, [*parts[-1], name])) > _MATRIX_WIDTH:
             parts.append(["policy"])
         parts[-1].append(name)
-    measure, counts = settings[0].measure, sorted({len(setting.seeds) for setting in settings})
+    counts = sorted({len(setting.seeds) for setting in settings})
     seeds = seeds_counted(counts[0], counts[-1])
     cells = "Each cell has the mean" + (" ± half its 95% interval" if counts[-1] > 1 else "")
-    notes = [f"{cells}. The best is marked; {measure.direction}."]
+    notes = [f"{cells}. The best is marked; {directions_of(settings)}."]
+    notes += _measures_by_column(settings, header[1:])
     if any(cell.endswith("†") for row in rows for name, cell in row.items() if name != "policy"):
         notes.append("† The paired tests leave first place open to it.")
     if any(setting.has_too_few_seeds for setting in settings):
@@ -157,7 +179,7 @@ def matrix_sheet(boards: Sequence[Board]) -> Sheet:
         notes.append("A dash: it was not run there, or is not ranked.")
     # A policy that was tuned on each setting apart has its values in those settings' tables.
     notes += tuned_notes(row for row in every if not row.policy.settings)
-    title = f"Mean {measure.title} over {seeds}"
+    title = f"Mean {captions_of(settings)} over {seeds}"
     sheet = Sheet(title, header, rows, notes, ["policy"], tuple(parts), frozenset(best))
     request, keys = boards[0].request, boards[0].request.swept_keys
     heads = {s.name: str(s.swept[key]) for s in request.settings for key in keys if key in s.swept}
@@ -200,7 +222,7 @@ def comparison_sheet(table: pd.DataFrame) -> Sheet:
     a, b = (
         n + OLD_CODE if table[f"outdated_{side}"].any() else n for side, n in (("a", a), ("b", b))
     )
-    metric = table["metric"].iloc[0].removeprefix("metrics.")
+    metric = " or ".join(table["metric_name"].unique())
     title = f"Paired difference in {metric}: A is {a}, B is {b}"
     return Sheet(
         title, main + more, rows, notes, ["setting"], (main, ["setting", *more]), key=f"{a} {b}"

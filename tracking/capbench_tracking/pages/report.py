@@ -168,7 +168,7 @@ def _page(boards: Sequence[Board], **values: Any) -> str:
         for ending in ("css", "js")
     )
     settings = [setting for board in boards for setting in board.settings]
-    ranked_by = {f"Ranked by {s.measure.title}: {s.measure.direction}." for s in settings}
+    ranked_by = {f"Ranked by {s.measure.caption}: {s.measure.direction}." for s in settings}
     stats = [standing.stats for setting in settings for standing in standings(setting)]
     return (
         _templates()

@@ -11,6 +11,7 @@ from matplotlib.ticker import PercentFormatter
 
 from capbench_tracking.boards.board import Board, SettingBoard
 from capbench_tracking.boards.overall import ratios_by_setting
+from capbench_tracking.boards.ranked_by import captions_of, directions_of
 from capbench_tracking.boards.standings import standings
 from capbench_tracking.boards.statistics import Floats
 from capbench_tracking.plots.panels import MOST_PANELS, Canvas
@@ -73,12 +74,14 @@ def metric_by_policy(board: Board, canvas: Canvas) -> Figure | None:
     if not shown:
         return None
     measure = shown[0].measure
-    what = f"mean {measure.caption} with its 95% interval ({measure.direction})"
+    what = f"mean {captions_of(shown)} with its 95% interval ({directions_of(shown)})"
     heading = f"{board.request.scenario}: {what}"
     if measure.may_be_never:
         heading += "; hollow where some trials never got there"
     titles = list(map(canvas.title, shown))
-    figure, found = canvas.panels(heading, titles, canvas.name(measure.title, measure.caption), "")
+    figure, found = canvas.panels(
+        heading, titles, canvas.name(measure.title, captions_of(shown)), ""
+    )
     for axes, setting in zip(found, shown[:MOST_PANELS], strict=True):
         means = {s.row.title: s.measured for s in standings(setting) if s.measured}
         best = [(name, means[name]) for name in canvas.in_order(means) if name in canvas.styles]

@@ -9,6 +9,7 @@ from matplotlib.lines import Line2D
 from matplotlib.transforms import offset_copy
 
 from capbench_tracking.boards.board import Board, SettingBoard
+from capbench_tracking.boards.ranked_by import captions_of, directions_of
 from capbench_tracking.boards.standings import Standing, standings
 from capbench_tracking.boards.statistics import Floats, log_interval
 from capbench_tracking.formats.printed import assignments, short
@@ -128,17 +129,17 @@ def against(board: Board, key: str, measure: Shown, canvas: Canvas) -> Figure | 
     if not any(measured.values()):
         return None
 
-    own = shown[0].measure
+    caption = captions_of(shown)
     what, y_label = {
         "regret": ("mean final regret with its 95% interval", "regret"),
         "convergence_time": ("median convergence time with its 95% interval", "rounds"),
-        "metric": (f"mean {own.caption} with its 95% interval ({own.direction})", own.caption),
+        "metric": (f"mean {caption} with its 95% interval ({directions_of(shown)})", caption),
     }[measure]
     figure, found = canvas.panels(
         f"{board.request.scenario}: {what}",
         list(groups),
         canvas.name(short(key)),
-        canvas.name(own.title if measure == "metric" else measure, y_label),
+        canvas.name(shown[0].measure.title if measure == "metric" else measure, y_label),
     )
     handles: dict[str, Any] = {}
     notes: dict[str, Any] = {}
