@@ -1,4 +1,7 @@
-"""`capbench.jit`: the one home of Numba's options."""
+"""`capbench.jit`, and the modes in which its functions run.
+
+This module is imported with `capbench`, so it imports Numba only when a function is first used.
+"""
 
 import functools
 import inspect
@@ -7,12 +10,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from enum import Enum
-from typing import Any, NamedTuple, TypeVar, cast, overload
+from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
+
+from capbench.compiling import origins
+from capbench.compiling.declaration import Declaration
+
+if TYPE_CHECKING:
+    from capbench.compiling.builds import Standalone
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-
-SIZE, PACK = -2, -1  # tasks that every entry point has: see `numba_internals`
 
 
 class Mode(Enum):
@@ -36,75 +42,44 @@ def running(mode: Mode) -> Iterator[None]:
         MODE.reset(token)
 
 
-class Build(NamedTuple):
-    """How all the functions that one entry point reaches are compiled."""
-
-    checks_all: bool
-    # Whether any may allocate. One that does not count references could not safely pass arrays to
-    # one that does, so they all do the same.
-    counts_references: bool
-    # Gives a hash of a function with the constants and functions that it uses.
-    identify: Callable[["Jitted"], str]
-
-
-BUILD = ContextVar[Build | None]("build", default=None)
-
-
-def numba_options(*, checked: bool, counts_references: bool, inline: bool) -> dict[str, Any]:
-    """`_nrt` and `no_cfunc_wrapper` are private. Counting references costs more than a round."""
-    return {
-        "error_model": "numpy",
-        "boundscheck": checked,
-        "forceinline": inline,
-        "_nrt": counts_references,
-        "no_cfunc_wrapper": True,
-    }
-
-
 def is_disabled() -> bool:
-    """Whether the user has asked Numba to compile nothing."""
+    """Tell whether the user has asked Numba to compile nothing."""
     import numba
 
     config: Any = numba.config
     return bool(config.DISABLE_JIT)
 
 
-class Jitted:
+class Jitted(Declaration):
     """A function under `capbench.jit`. Other such functions and Python can both call it."""
 
     def __init__(self, function: Callable[..., Any], fast: bool, inline: bool) -> None:
         functools.update_wrapper(self, function)
-        self.py_func, self.fast, self.inline = function, fast, inline
-        self._compiled: dict[object, Any] = {}
+        super().__init__(function, fast, inline)
 
-    def _dispatcher(self, build: Build | None) -> Any:
-        """Outside a build it is for Python to call, which takes longer to compile."""
-        from capbench.compiling.numba_internals import dispatcher_of
+    @functools.cached_property
+    def _standalone(self) -> "Standalone":
+        from capbench.compiling.builds import Standalone
 
-        key = build and (build.checks_all, build.counts_references, build.identify(self))
-        if key not in self._compiled:
-            options = numba_options(
-                checked=not self.fast or (build is not None and build.checks_all),
-                counts_references=build is None or build.counts_references,
-                inline=self.inline,
-            )
-            self._compiled[key] = dispatcher_of(self.py_func, options, is_part=build is not None)
-        return self._compiled[key]
+        return Standalone(self)
 
     @property
-    def _numba_type_(self) -> Any:
+    def _numba_type_(self) -> object:
         """Numba asks for this when compiled code uses the function."""
-        return self._dispatcher(BUILD.get())._numba_type_
+        from capbench.compiling.builds import numba_type
 
-    def __call__(self, *arguments: Any, **named: Any) -> Any:
+        return numba_type(self, self._standalone)
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         if MODE.get() is Mode.UNCOMPILED or is_disabled():
-            return self.py_func(*arguments, **named)
-        return self._dispatcher(None)(*arguments, **named)
+            return self.py_func(*arguments, **keywords)
+        return self._standalone.for_python()(*arguments, **keywords)
 
     def __reduce__(self) -> str | tuple[Any, ...]:
-        """Ours go by name. A user's may stand in a script, which no worker can import."""
-        name, module = self.py_func.__qualname__, self.py_func.__module__
-        if module.startswith("capbench") and getattr(sys.modules.get(module), name, None) is self:
+        """Pickle ours by name, and a user's by value: no worker could import it from a script."""
+        name = self.py_func.__qualname__
+        module = sys.modules.get(self.py_func.__module__)
+        if origins.is_ours(self.py_func) and getattr(module, name, None) is self:
             return name
         return Jitted, (self.py_func, self.fast, self.inline)
 
@@ -128,7 +103,7 @@ def jit(function: Any = None, /, *, fast: bool = False, inline: bool = True) -> 
     """
 
     def decorate(plain: F) -> F:
-        plain = getattr(plain, "py_func", plain)
+        plain = getattr(plain, "py_func", plain)  # It may be under `jit` or `njit` already.
         if not inspect.isfunction(plain):
             raise TypeError(f"capbench.jit takes a function, not {plain!r}")
         return cast(F, Jitted(plain, fast, inline))

@@ -12,7 +12,7 @@ from capbench.errors import InputError, nearest
 from capbench.plugins.kinds import ENVIRONMENT, Kind
 from capbench.plugins.versions import sources
 from capbench.plugins.versions.behaviour import behaviour
-from capbench.plugins.versions.by_value import by_value, transcript
+from capbench.plugins.versions.by_value import by_value
 from capbench.plugins.versions.code import (
     Code,
     hashed,
@@ -24,6 +24,7 @@ from capbench.plugins.versions.libraries import beyond_ours
 from capbench.plugins.versions.recorded import OURS, VERSIONS
 from capbench.plugins.versions.snapshot import Snapshot
 from capbench.plugins.versions.sources import Source
+from capbench.plugins.versions.transcripts import transcript
 
 
 def summary_of(plugin: Any) -> str:

@@ -97,7 +97,7 @@ from capbench.compiling.clock import CLOCK
 twice = numba.njit(lambda a: 2 * a.sum())
 running, loaded = [], []
 def hear(event, arguments):
-    if running and not CLOCK._depth and event in ("import", "open"):
+    if running and not CLOCK.is_compiling and event in ("import", "open"):
         loaded.append(arguments[0])
 sys.addaudithook(hear)
 """

@@ -9,8 +9,10 @@ import pytest
 from numba.core.cpu import CPUTargetOptions
 
 import capbench
-from capbench.compiling.jit import numba_options
+from capbench.compiling.numba_internals.dispatchers import Options
 from commands import write
+
+FAST = Options(checks_indexes=False, counts_references=False, inline=False)
 
 
 def machine_code(**changes):
@@ -18,16 +20,14 @@ def machine_code(**changes):
         first, second = pair
         return first[0] + second[0]
 
-    options = numba_options(
-        **{"checked": False, "counts_references": False, "inline": False} | changes
-    )
+    options = FAST._replace(**changes).for_numba()
     function = numba.njit(**options, no_cpython_wrapper=True)(total)
     function.compile((numba.typeof((np.ones(1), np.ones(1))),))
     return function.inspect_llvm(function.signatures[0])
 
 
 def test_numba_knows_every_option():
-    options = numba_options(checked=True, counts_references=True, inline=True)
+    options = FAST.for_numba()
     assert all(hasattr(CPUTargetOptions, name) for name in (*options, "no_cpython_wrapper"))
 
 
@@ -35,12 +35,12 @@ def test_the_options_have_their_effect():
     fast = machine_code()
     assert "NRT_" not in fast and "cfunc" not in fast and "alwaysinline" not in fast
     assert "excinfo" in fast and "pickledata" not in fast
-    assert "pickledata" in machine_code(checked=True)  # the IndexError
+    assert "pickledata" in machine_code(checks_indexes=True)  # the IndexError
     assert "alwaysinline" in machine_code(inline=True)
 
 
 def test_without_counted_references_nothing_can_be_allocated():
-    options = numba_options(checked=False, counts_references=False, inline=False)
+    options = FAST.for_numba()
     with pytest.raises(Exception, match="NRT required but not enabled"):
         numba.njit(**options)(lambda: np.zeros(3).sum())()
 
