@@ -17,6 +17,7 @@ from capbench.plugins import registry
 from capbench.plugins.configured import Plugin
 from capbench.plugins.kinds import ENVIRONMENT, POLICY, Kind
 from capbench.plugins.parameters import maker
+from capbench.plugins.versions.surroundings import random_state_kept
 from capbench.scenario.loading import Overrides, load_all
 from capbench.scenario.overrides import parse_overrides
 from capbench.scenario.setting import Setting
@@ -65,7 +66,8 @@ def simulate(
         instance: an `Instance`; or an environment as a class, a function, a name, a mapping with
             ``name`` and ``params``, or an object that has not been played.
         horizon: the number of rounds.
-        seed: fixes the noise and the random streams of the policy and the environment, as in a run.
+        seed: fixes the noise and all that the policy and the environment draw, as in a run. The
+            global random generators are seeded from it, and put back afterwards.
         params: the policy's parameters.
         trace: also keep every round's action and rewards. The numbers stay the same.
 
@@ -76,7 +78,7 @@ def simulate(
             plugin itself raises passes through.
     """
     seed = whole("seed", seed, 0, limits.SEED)
-    with ExitStack() as stack:
+    with random_state_kept(), ExitStack() as stack:
         worlds: World | Worlds
         if isinstance(instance, World):
             worlds = instance
@@ -136,7 +138,8 @@ def world_of(setting: Setting, seed: int) -> World:
     seed, family = whole("seed", seed, 0, limits.SEED), setting.family
     if not isinstance(family, Plugin):
         return family.instance(seed)
-    with family.loaded(unpack(family.data.archive), stay=True) as (found, make):
+    folder = unpack(family.data.archive)
+    with random_state_kept(), family.loaded(folder, stay=True) as (found, make):
         return worlds_of(found, make, setting.horizon)(seed)
 
 

@@ -1,20 +1,25 @@
 """Checking that an environment keeps its contract: one function for each rule."""
 
 import copy
-import itertools
 import pickle
 import random
-from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import ModuleType
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from capbench.api.direct import opened
-from capbench.authoring.findings import Finding, global_random_state, insist
+from capbench.authoring.findings import (
+    Finding,
+    fixed_seed_fault,
+    generator_marks,
+    insist,
+    verdicts,
+)
 from capbench.common import limits
-from capbench.common.values import whole
+from capbench.common.values import Floats, Ints, whole
 from capbench.compiling.jit import Mode, running
 from capbench.contracts.policy import Policy, Problem
 from capbench.errors import IllegalAction, PluginError
@@ -22,11 +27,12 @@ from capbench.plugins.kinds import ENVIRONMENT
 from capbench.plugins.parameters import maker
 from capbench.plugins.versions.surroundings import random_state_kept
 from capbench.simulation.failures import described
-from capbench.simulation.simulator import run_trial, worlds_of
+from capbench.simulation.simulator import World, run_trial, worlds_of
 from capbench.worlds.instance import Instance
 
 _Way = Callable[[int, int, np.random.Generator], Any]
-"""Gives one row of an action, from the arms and that row's plays."""
+"""A way to play. It gives one row of an action, from the number of arms and that row's plays."""
+
 _WAYS: dict[str, _Way] = {
     "an even split": lambda arms, plays, rng: (plays + np.arange(arms)[::-1]) // arms,
     "no plays": lambda arms, plays, rng: [0] * arms,
@@ -41,134 +47,203 @@ _WAYS: dict[str, _Way] = {
 class _Player(Policy):
     """Plays in one way, and adds all that it sees to a list."""
 
-    def __init__(self, way: _Way, seen: list[Any], problem: Problem, rng: Any) -> None:
+    def __init__(
+        self, way: _Way, seen: list[str | bytes], problem: Problem, rng: np.random.Generator
+    ) -> None:
         super().__init__(problem, rng)
-        self._way, self._seen, self.grouped = way, seen, problem.groups is not None
+        self.grouped = problem.groups is not None
+        self._way = way
+        self._seen = seen
         seen.append(repr(problem))
 
-    def select(self) -> Any:
-        problem = self.problem
-        rows = [self._way(problem.arms, n, self.rng) for n in problem.groups or [problem.plays]]
-        return rows if self.grouped else rows[0]
+    def select(self) -> ArrayLike:
+        groups = self.problem.groups or [self.problem.plays]
+        rows: list[Any] = [self._way(self.problem.arms, plays, self.rng) for plays in groups]
+        return np.array(rows).reshape(self.problem.shape)
 
     def observe(self, info: Mapping[str, Any]) -> None:
         with np.printoptions(floatmode="unique", threshold=limits.ARMS):
             self._seen.append(repr(info))
 
-    def update(self, action: Any, reward: Any) -> None:
+    def update(self, action: Ints, reward: Floats) -> None:
         self._seen.append(reward.tobytes())
 
 
 class _Recording:
-    """One trial that is played in one way, and all that came of it."""
+    """One trial that is played in one way, and all that came of it.
+
+    Attributes:
+        story: its measures, and all that its policy saw.
+        marks_when_made, marks_at_start, marks_at_end: those of the global generators after the
+            environment's constructor, before the first round and after the last.
+    """
 
     def __init__(
-        self, found: Any, params: Mapping[str, Any], horizon: int, seed: int, way: _Way
+        self, environment: Any, params: Mapping[str, Any], horizon: int, seed: int, way: str
     ) -> None:
-        def make(rng: np.random.Generator, horizon: int) -> Any:
-            self.handed = rng
-            self.world = maker(ENVIRONMENT, found, copy.deepcopy(params))(rng, horizon)
-            return self.world
+        seen: list[str | bytes] = []
 
-        seen: list[Any] = []
-        self.trial = run_trial(
-            partial(_Player, way, seen), worlds_of(found, make, horizon), horizon, seed
-        )
+        def make_world(rng: np.random.Generator, horizon: int) -> World:
+            self.given_rng = rng
+            world: World = maker(ENVIRONMENT, environment, copy.deepcopy(params))(rng, horizon)
+            self.world = world
+            self.marks_when_made = generator_marks()
+            return world
+
+        def make_player(problem: Problem, rng: np.random.Generator) -> Policy:
+            self.marks_at_start = generator_marks()
+            return _Player(_WAYS[way], seen, problem, rng)
+
+        worlds = worlds_of(environment, make_world, horizon)
+        self.trial = run_trial(make_player, worlds, horizon, seed)
+        self.marks_at_end = generator_marks()
         self.story = {**self.trial.measures, "seconds": 0}, seen
 
     @property
-    def drawn(self) -> str:
+    def generator_states(self) -> str:
         """The state of each generator that the environment was given, or keeps."""
-        return repr(list(_states([self.handed, self.world], set())))
+        return repr(list(_generator_states([self.given_rng, self.world], set())))
 
 
-def _states(value: Any, seen: set[int]) -> Iterator[Any]:
-    """The state of every generator in a value, its items and its attributes."""
-    if id(value) in seen or isinstance(value, type | ModuleType):
+def _generator_states(value: object, visited: set[int]) -> Iterator[object]:
+    """Yield the state of every generator in a value, its items and its attributes."""
+    if id(value) in visited or isinstance(value, type | ModuleType):
         return
-    seen.add(id(value))
+    visited.add(id(value))
+    parts: Iterable[object] = ()
     if isinstance(value, np.random.Generator):
         yield value.bit_generator.state
     elif isinstance(value, np.random.RandomState | random.Random):
         yield pickle.dumps(value)
+    elif isinstance(value, list | tuple):
+        parts = value
+    elif isinstance(value, dict):
+        parts = value.values()
     else:
-        held = value if isinstance(value, dict) else getattr(value, "__dict__", {})
-        for item in value if isinstance(value, list | tuple) else held.values():
-            yield from _states(item, seen)
+        parts = getattr(value, "__dict__", {}).values()
+    for part in parts:
+        yield from _generator_states(part, visited)
 
 
-def _same_for_all_seeds(one: _Recording, other: _Recording) -> str | None:
-    """A world without chance may be the same for all seeds, but not one that draws."""
-    if one.story != other.story or not list(_states(one.world, {id(one.handed)})):
+def _unrepeatable(first: _Recording, again: _Recording) -> str | None:
+    if first.story == again.story:
         return None
+    return (
+        "two trials with one seed and the same actions differed. "
+        "Draw only from the `rng` that it gets, and keep no state in the module"
+    )
+
+
+def _same_for_all_seeds(one_seed: _Recording, other_seed: _Recording) -> str | None:
+    """A world without chance may be the same for all seeds, but not one that draws."""
+    private_generators = list(_generator_states(one_seed.world, {id(one_seed.given_rng)}))
+    if one_seed.story != other_seed.story or not private_generators:
+        return fixed_seed_fault(one_seed.marks_when_made, other_seed.marks_when_made)
     return (
         "seeds 0 and 1 gave the same trial, so all seeds would count as repeats that they are not. "
         "Draw from the `rng` that it gets, and not from a generator with a seed of its own"
     )
 
 
-def _other_randomness(first: _Recording, again: _Recording, state_before: object) -> str | None:
-    if first.story != again.story:
-        cause = "two trials with one seed and the same actions differed"
-    elif state_before != global_random_state():
-        cause = "it drew from, or seeded, a global random generator"
-    else:
-        return None
-    return f"{cause}. Draw only from the `rng` that it gets, and keep no state in the module"
+def _noise_from_global_generator(recordings: Iterable[_Recording]) -> str | None:
+    for recording in recordings:
+        for name, mark in recording.marks_at_start.items():
+            if mark != recording.marks_at_end[name]:
+                return (
+                    f"its rounds draw from the global random generator {name}. A policy that does "
+                    "so too would shift the noise, and its trials would fail. "
+                    "Draw only from the `rng` that it gets"
+                )
+    return None
 
 
-def _noise_by_action(testers: Mapping[str, _Recording]) -> str | None:
-    (usual, first), *others = testers.items()
-    for way, tester in others:
-        if tester.drawn != first.drawn:
+def _noise_by_action(by_way: Mapping[str, _Recording]) -> str | None:
+    first_way, *other_ways = by_way
+    for way in other_ways:
+        if by_way[way].generator_states != by_way[first_way].generator_states:
             return (
-                f"it drew other random numbers for {way} than for {usual}, so policies would meet "
-                "different noise and paired tests would lose their power. Draw for every arm in "
-                "every round, played or not, before looking at the action"
+                f"it drew other random numbers for {way} than for {first_way}, so policies would "
+                "meet different noise and paired tests would lose their power. Draw for every arm "
+                "in every round, played or not, before looking at the action"
             )
     return None
 
 
-def _examined(found: Any, params: Mapping[str, Any], horizon: int) -> list[Finding]:
-    state, by_seed = global_random_state(), {seed: dict[str, _Recording]() for seed in (0, 1)}
-    name = refusal = ""
-    try:
-        for (seed, testers), (name, way) in itertools.product(by_seed.items(), _WAYS.items()):
-            try:
-                with running(Mode.CHECKED):
-                    testers[name] = _Recording(found, params, horizon, seed, way)
-            except IllegalAction as error:  # its rules may forbid this way
-                refusal = str(error)
-        if not (legal := [name for name in by_seed[0] if name in by_seed[1]]):
-            return [Finding("steps", False, f"it refused every way to play that we try: {refusal}")]
-        again = _Recording(found, params, horizon, 0, _WAYS[name := legal[-1]])
-    except (Exception, SystemExit) as error:
-        return [Finding("steps", False, f"with {name}, {described(error, None)}")]
-    each = again.trial.seconds / horizon
-    faults = {
-        "seed": _other_randomness(by_seed[0][name], again, state)
-        or _same_for_all_seeds(*(testers[legal[0]] for testers in by_seed.values()))
-    }
-    if not faults["seed"]:
-        faults["noise"] = _noise_by_action(by_seed[0]) or _noise_by_action(by_seed[1])
-    compiled = isinstance(again.world, Instance)
+class _CannotPlay(Exception):
+    """The environment failed a trial or refused them all, so no other rule can be checked."""
+
+
+class _Trials:
+    """Plays the environment under test."""
+
+    def __init__(self, environment: Any, params: Mapping[str, Any], horizon: int) -> None:
+        self.last_refusal = ""
+        self._environment = environment
+        self._params = params
+        self._horizon = horizon
+
+    def play(self, seed: int, way: str) -> _Recording | None:
+        """Play one trial. It is None if the environment's own rules forbid that way."""
+        try:
+            return _Recording(self._environment, self._params, self._horizon, seed, way)
+        except IllegalAction as refusal:
+            self.last_refusal = str(refusal)
+            return None
+        except (Exception, SystemExit) as error:
+            raise _CannotPlay(f"with {way}, {described(error, None)}") from error
+
+    def play_every_way(self, seed: int) -> dict[str, _Recording]:
+        """Return a trial for each way that it allows, played with every index checked."""
+        with running(Mode.CHECKED):
+            by_way = {way: self.play(seed, way) for way in _WAYS}
+        return {way: recording for way, recording in by_way.items() if recording}
+
+
+def _speed(recording: _Recording, horizon: int) -> str:
+    if isinstance(recording.world, Instance):
+        return "it gives an Instance, which runs in the compiled loop"
+    seconds_per_round = recording.trial.seconds / horizon
+    return f"{seconds_per_round * 1e6:,.0f} µs a round with K = {recording.world.problem.arms}"
+
+
+def _apply_rules(trials: _Trials, horizon: int) -> list[Finding]:
+    seed_0 = trials.play_every_way(seed=0)
+    seed_1 = trials.play_every_way(seed=1)
+    legal_ways = [way for way in seed_0 if way in seed_1]
+    if not legal_ways:
+        raise _CannotPlay(f"it refused every way to play that we try: {trials.last_refusal}")
+    again = trials.play(0, legal_ways[-1])
+    if again is None:
+        raise _CannotPlay(f"it refused a trial that it had allowed before: {trials.last_refusal}")
+
+    faults: dict[str, str | None] = {}
+    faults["seed"] = _unrepeatable(seed_0[legal_ways[-1]], again) or _same_for_all_seeds(
+        seed_0[legal_ways[0]], seed_1[legal_ways[0]]
+    )
+    if not faults["seed"]:  # Else the noise differs anyway.
+        faults["noise"] = (
+            _noise_from_global_generator([*seed_0.values(), *seed_1.values()])
+            or _noise_by_action(seed_0)
+            or _noise_by_action(seed_1)
+        )
     passes = {
         "steps": "the right shapes, finite, and never above the best value",
         "seed": "the same seed gives the same world",
         "noise": "policies that act differently meet the same noise",
-        "time": "it gives an Instance, which runs in the compiled loop"
-        if compiled
-        else f"{each * 1e6:,.0f} µs a round with K = {len(again.trial.arms['arm'])}",
+        "time": _speed(again, horizon),
     }
-    return [Finding(n, not faults.get(n), faults.get(n) or ok) for n, ok in passes.items()]
+    return verdicts(passes, {check: fault for check, fault in faults.items() if fault})
 
 
 def findings(environment: Any, params: Mapping[str, Any] | None, horizon: int) -> list[Finding]:
-    """The verdict of every check. The caller's global random generators are left as they were."""
+    """Return the verdict of every check, and leave the global random generators as they were."""
     horizon = whole("horizon", horizon, 1, limits.HORIZON)
-    with opened(ENVIRONMENT, environment, params) as (found, given), random_state_kept():
-        maker(ENVIRONMENT, found, given)  # a bad parameter is the caller's mistake, not a finding
-        return _examined(found, given, horizon)
+    with random_state_kept(), opened(ENVIRONMENT, environment, params) as (plugin, given):
+        maker(ENVIRONMENT, plugin, given)  # A bad parameter is the caller's mistake, not a finding.
+        try:
+            return _apply_rules(_Trials(plugin, given, horizon), horizon)
+        except _CannotPlay as failure:
+            return [Finding("steps", False, str(failure))]
 
 
 def check_environment(

@@ -6,6 +6,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Se
 from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
+from capbench.compiling import global_generators
 from capbench.compiling.clock import CLOCK
 from capbench.errors import NotApplicable
 from capbench.execution.archives import unpack
@@ -41,7 +42,8 @@ class Loaded(NamedTuple):
         trace = bool(self.with_rounds)
         return run_trial(self.make, self.worlds, self.horizon, seed, trace=trace, rounds=rounds)
 
-    def measure(self, metric: str, trial: Trial) -> float | None:
+    def measure(self, metric: str, trial: Trial, seed: int) -> float | None:
+        global_generators.seed_all(seed, "metric")  # whatever other metrics have drawn
         trace = trace_of(trial, with_rounds=metric in self.with_rounds)
         return checked_metric(self.metrics[metric](trace))
 
@@ -99,7 +101,7 @@ def play(
                 return MetricValue(None, f"seed {seed}: {dead_metrics[metric]}"), False
             on_start(metric)
             try:
-                return MetricValue(loaded.measure(metric, trial)), False
+                return MetricValue(loaded.measure(metric, trial, seed)), False
             except (Exception, SystemExit) as error:
                 error.add_note(f"seed {seed}")
                 return MetricValue(None, _described(error, None)), _is_exhaustion(error)

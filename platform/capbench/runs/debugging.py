@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from capbench.errors import NotApplicable
 from capbench.execution.entry import Entry
 from capbench.execution.playing import loading
+from capbench.plugins.versions.surroundings import random_state_kept
 from capbench.scenario.loading import Scenario
 from capbench.simulation.failures import described
 
@@ -17,14 +18,15 @@ def debug(scenarios: Sequence[Scenario]) -> bool:
     entries = [(s, at, c) for s in scenarios for at in s.settings for c in s.policies_on(at)]
     for scenario, setting, policy in entries:
         entry = Entry(policy.label, policy.plugin, setting, [m.plugin for m in scenario.metrics])
-        with loading(entry) as loaded:
+        with loading(entry) as loaded, random_state_kept():
             for seed in scenario.seeds:
                 title = f"{policy.label} on {setting.name}, seed {seed}"
                 try:
                     trial = loaded.trial(seed)
                     print(f"{title}: {trial}")
                     for metric in scenario.metrics:
-                        print(f"  {metric.label}: {loaded.measure(metric.plugin.version, trial)}")
+                        value = loaded.measure(metric.plugin.version, trial, seed)
+                        print(f"  {metric.label}: {value}")
                 except NotApplicable as reason:
                     print(f"{title}: skipped: {reason}")
                 except BdbQuit:

@@ -7,6 +7,7 @@ import numpy as np
 
 from capbench.common import limits
 from capbench.common.values import Floats, Ints
+from capbench.compiling import global_generators
 from capbench.compiling.binding import Binding
 from capbench.compiling.clock import CLOCK
 from capbench.contracts.compiled_environment import CompiledEnvironment
@@ -58,6 +59,7 @@ class Bandit:
         self.end: int = horizon if rounds is None else checkpoints[-1]["round"].item()
         self.ledger = self._new_ledger(checkpoints, trace, by_arm)
         self._info = checking.checked_info(world.first_info, "first_info is")
+        self._watches_draws = False
         self._attach()
 
     def _new_ledger(self, checkpoints: Any, trace: bool, by_arm: bool) -> Ledger:
@@ -79,6 +81,7 @@ class Bandit:
             totals,
             checkpoints,
             players,
+            np.zeros(len(global_generators.NAMES), ledgers.DRAWS),
             groups,
             action,
             np.zeros(len(action)),
@@ -104,7 +107,8 @@ class Bandit:
         world, ledger = self.world, self.ledger
         self._totals, shape = ledger.totals[0], self.problem.shape
         self._action, self._reward = ledger.action.reshape(shape), ledger.reward.reshape(shape)
-        self._bindings = [Binding(ledgers.PROGRAM, (ledger, CLOCK.shared_position()))]
+        given = ledger, CLOCK.shared_position(), global_generators.traces()
+        self._bindings = [Binding(ledgers.PROGRAM, given)]
         self._run = self._bindings[0].run
         self.is_compiled = isinstance(world, CompiledEnvironment) and world._can_stay_compiled()
         if isinstance(world, CompiledEnvironment) and self.is_compiled:
@@ -149,6 +153,11 @@ class Bandit:
         """Whether the last error came from the environment."""
         return bool(self._totals["in_world"])
 
+    def watch_draws(self) -> None:
+        """From now on, refuse a round whose noise a policy's global draws have shifted."""
+        self._watches_draws = True
+        self._run(ledgers.START, 0)
+
     def info(self) -> Mapping[str, Any] | None:
         """What the policy is told before the coming round."""
         if isinstance(self.world, CompiledEnvironment) and (self.is_compiled or not self.round):
@@ -158,6 +167,8 @@ class Bandit:
     def step(self, action: Ints) -> Floats:
         """Play one round, and give each arm's reward. `action` becomes what was applied."""
         self._action[:] = action
+        if self._watches_draws:
+            global_generators.drop_spare_normals()
         fault = self._run(ledgers.PLAY_ROUND, 0) if self.is_compiled else self._step_in_python()
         if fault:
             raise checking.error_for(fault, self.ledger)
@@ -171,6 +182,8 @@ class Bandit:
             if min(row) < 0 or sum(row) > most:
                 return ledgers.ILLEGAL
         self._totals["in_world"] = 1
+        if self._watches_draws:
+            self._run(ledgers.BEGIN_ROUND, 0)
         step = self.world.step(self._action.copy())
         checking.write_step(step, self._action, self._reward, ledger.values)
         self._info = checking.checked_info(step.info, "step() returned an info that is")

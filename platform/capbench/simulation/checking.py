@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from capbench.common.values import Floats, Ints, set_checked
+from capbench.compiling import global_generators
 from capbench.contracts.environment import Environment, Step
 from capbench.contracts.kernels import BEST_VALUE, REGRET, VALUE
 from capbench.contracts.policy import Problem
@@ -217,6 +218,12 @@ def error_for(fault: int, ledger: Ledger) -> PluginError:
     if fault == ledgers.BAD_CAPACITY:
         return PluginError(
             f"capacity is {reprlib.repr(ledger.capacity.tolist())}; it cannot be negative"
+        )
+    if fault == ledgers.SHARED_GENERATOR:
+        generator = global_generators.NAMES[ledger.draws["by_both"].argmax()]
+        return PluginError(
+            f"the environment and the policy both draw from {generator}, so this policy would "
+            "meet other noise than the rest. Have either draw only from the `rng` that it gets"
         )
     if fault == ledgers.SOME_BEST:
         return PluginError("step() must give a best_value in every round or in none")

@@ -14,6 +14,7 @@ from capbench.common import limits
 from capbench.common.values import Floats, Ints, Records
 from capbench.compiling.binding import Program
 from capbench.compiling.clock import ROUND
+from capbench.compiling.global_generators import Traces, Words
 from capbench.compiling.jit import jit
 from capbench.compiling.numba_internals import call
 from capbench.contracts.environment import TIE
@@ -56,8 +57,10 @@ TOTALS = np.dtype(
         ("stop_at_change", "i8"),
         ("settled", "i8"),
         ("has_bounds", "i8"),
+        ("watches_draws", "i8"),  # whether it is noted who draws from the global generators
         ("in_world", "i8"),  # whether an error would be the environment's
-        *((name, "i8") for name in ("world", "world_block")),
+        ("world", "i8"),
+        ("world_block", "i8"),
     ]
 )
 
@@ -65,13 +68,16 @@ TOTALS = np.dtype(
 PLAYER = np.dtype(
     [(name, "i8") for name in ("policy", "policy_block", "observer", "observer_block", "settled")]
 )
+# What has been seen of one global random generator.
+DRAWS = np.dtype([("mark", "i8"), ("by_policy", "i8"), ("by_both", "i8")])
 SHORTFALL = 0.01  # of the best value: a round that loses more has not recovered
 LARGEST = limits.MAGNITUDE * limits.PLAYS * limits.ARMS  # of a reward or a value
 _ROUNDING = 1e-9  # relative: how far a value may pass the best before that is a mistake
 _STEPS_A_CALL = 2**15  # rounds × arms, so that Ctrl-C and progress get their turn
 
-PLAY_ROUND, RECORD_ROUND, RECORD_BOUNDS, LOOP, FINISH = range(5)  # the tasks
+PLAY_ROUND, BEGIN_ROUND, RECORD_ROUND, RECORD_BOUNDS, LOOP, START, FINISH = range(7)  # the tasks
 OK, ILLEGAL, BAD_REWARD, BAD_VALUE, ABOVE_BEST, BAD_CAPACITY, BAD_SKIP, SOME_BEST = range(8)
+SHARED_GENERATOR = 8
 PAUSED = -1
 
 
@@ -81,6 +87,7 @@ class Ledger(NamedTuple):
     Attributes:
         action, reward, values, most_to_skip: what passes between a policy and a world. The
             rows of an action and of a reward are laid end to end.
+        draws: a row for each of the global random generators.
         groups: the most plays of each row.
         wanted: the last action as it was asked for.
         by_arm, applied: the sum of the rows as they were played, in this round and the last.
@@ -94,6 +101,7 @@ class Ledger(NamedTuple):
     totals: Records
     checkpoints: Records
     players: Records
+    draws: Records
     groups: Ints
     action: Ints
     reward: Floats
@@ -183,6 +191,43 @@ def _sum_bounds(row: Any, lower: Ints, upper: Ints) -> None:
 
 
 @jit(fast=True)
+def _has_moved(draws: Any, words: Words) -> bool:
+    """Whether anything has drawn from a global generator since this was last asked."""
+    mark = (np.int64(words[1]) << 32) + (np.int64(words[-1]) << 10) + words[0]
+    has_moved: bool = mark != draws["mark"]
+    draws["mark"] = mark
+    return has_moved
+
+
+@jit(fast=True)
+def _note_policys_draws(ledger: Ledger, traces: Traces) -> None:
+    """Before the world is called, all draws since its last call are the policy's."""
+    if ledger.totals[0]["watches_draws"]:
+        for place in range(len(traces)):
+            draws = ledger.draws[place]
+            draws["by_policy"] |= _has_moved(draws, traces[place])
+
+
+@jit(fast=True)
+def _worlds_draws_fault(ledger: Ledger, traces: Traces) -> int:
+    """After the world is called, it must not have drawn numbers that the policy had shifted."""
+    if ledger.totals[0]["watches_draws"]:
+        for place in range(len(traces)):
+            draws = ledger.draws[place]
+            if _has_moved(draws, traces[place]) and draws["by_policy"]:
+                draws["by_both"] = True
+                return SHARED_GENERATOR
+    return OK
+
+
+@jit(fast=True)
+def _start_watching_draws(ledger: Ledger, traces: Traces) -> None:
+    ledger.totals[0]["watches_draws"] = True
+    for place in range(len(traces)):
+        _has_moved(ledger.draws[place], traces[place])
+
+
+@jit(fast=True)
 def _fault(ledger: Ledger) -> int:
     """What is wrong with the step that the world has given, or `OK`."""
     value, best, regret = ledger.values[VALUE], ledger.values[BEST_VALUE], ledger.values[REGRET]
@@ -208,9 +253,9 @@ def _fault(ledger: Ledger) -> int:
 
 
 @jit(fast=True)
-def _record_round(ledger: Ledger) -> int:
+def _record_round(ledger: Ledger, traces: Traces) -> int:
     """Count the round that the world has just played."""
-    fault = _fault(ledger)
+    fault = _worlds_draws_fault(ledger, traces) or _fault(ledger)
     if fault:
         return fault
     totals, action, applied = ledger.totals[0], ledger.by_arm, ledger.applied
@@ -279,7 +324,7 @@ def _record_bounds(ledger: Ledger) -> None:
 
 
 @jit(fast=True)
-def _play_round(ledger: Ledger) -> int:
+def _play_round(ledger: Ledger, traces: Traces) -> int:
     """Have a compiled world play the action, and count the round."""
     totals, action = ledger.totals[0], ledger.action
     arms = len(ledger.by_arm)
@@ -292,14 +337,33 @@ def _play_round(ledger: Ledger) -> int:
         if not is_legal or total > plays:
             return ILLEGAL
     totals["in_world"] = 1
+    _note_policys_draws(ledger, traces)
     call(totals["world"], totals["world_block"], STEP)
-    fault = _record_round(ledger)
+    fault = _record_round(ledger, traces)
     totals["in_world"] = fault != OK
     return fault
 
 
 @jit(fast=True)
-def _loop(ledger: Ledger, position: Ints) -> int:
+def _skip_rounds(ledger: Ledger, traces: Traces) -> int:
+    """Have a compiled world pass over the rounds in which a settled action keeps its value."""
+    totals = ledger.totals[0]
+    ledger.most_to_skip[0] = totals["until"] - totals["round"]
+    totals["in_world"] = 1
+    _note_policys_draws(ledger, traces)
+    skipped = call(totals["world"], totals["world_block"], SKIP)
+    if not 0 <= skipped <= ledger.most_to_skip[0]:
+        return BAD_SKIP
+    fault = _worlds_draws_fault(ledger, traces)
+    if fault:
+        return fault
+    totals["in_world"] = 0
+    _pass_rounds(ledger, skipped)
+    return OK
+
+
+@jit(fast=True)
+def _loop(ledger: Ledger, position: Ints, traces: Traces) -> int:
     """Play a compiled pair up to a round. A settled policy, of any kind, only repeats itself."""
     totals = ledger.totals[0]
     episodes = totals["episodes"]
@@ -317,7 +381,7 @@ def _loop(ledger: Ledger, position: Ints) -> int:
                     call(player["observer"], player["observer_block"], 0)
                 player["settled"] = call(player["policy"], player["policy_block"], SELECT)
                 totals["settled"] &= player["settled"]
-        fault = _play_round(ledger)
+        fault = _play_round(ledger, traces)
         if fault:
             return fault
         for player in ledger.players:
@@ -330,12 +394,9 @@ def _loop(ledger: Ledger, position: Ints) -> int:
         if totals["stop_at_change"] and totals["episodes"] != episodes:
             return OK
         if totals["settled"] and not len(ledger.actions):  # a trace needs every round's rewards
-            ledger.most_to_skip[0], totals["in_world"] = totals["until"] - totals["round"], 1
-            skipped = call(totals["world"], totals["world_block"], SKIP)
-            if not 0 <= skipped <= ledger.most_to_skip[0]:
-                return BAD_SKIP
-            totals["in_world"] = 0
-            _pass_rounds(ledger, skipped)
+            fault = _skip_rounds(ledger, traces)
+            if fault:
+                return fault
     return PAUSED
 
 
@@ -355,18 +416,24 @@ def _finish(ledger: Ledger) -> None:
 
 @jit(fast=True)
 def _entry(task: int, given: Any) -> int:
-    ledger, position = given
+    ledger, position, traces = given
     if task == PLAY_ROUND:
-        return _play_round(ledger)
+        return _play_round(ledger, traces)
+    if task == BEGIN_ROUND:
+        _note_policys_draws(ledger, traces)
+        return OK
     if task == RECORD_ROUND:
-        return _record_round(ledger)
+        return _record_round(ledger, traces)
+    if task == START:
+        _start_watching_draws(ledger, traces)
+        return OK
     if task == RECORD_BOUNDS:
         _record_bounds(ledger)
         return OK
     if task == FINISH:
         _finish(ledger)
         return OK
-    return _loop(ledger, position)
+    return _loop(ledger, position, traces)
 
 
 PROGRAM = Program(_entry)

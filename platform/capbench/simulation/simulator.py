@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from capbench.common.streams import stream
+from capbench.compiling import global_generators
 from capbench.compiling.clock import CLOCK, ROUND, SEED
 from capbench.compiling.jit import Mode, running
 from capbench.contracts.compiled_policy import CompiledPolicy
@@ -35,6 +36,7 @@ def worlds_of(environment: Any, make: Callable[..., Any], horizon: int) -> World
     purpose = "noise" if isinstance(environment, type) else "environment"
 
     def world(seed: int) -> World:
+        global_generators.seed_all(seed, "environment")
         made = make(stream(seed, purpose), horizon)
         if not isinstance(made, World):
             raise PluginError(f"it returned {reprlib.repr(made)}; it must be a capbench.Instance")
@@ -56,6 +58,17 @@ def open_bandit(
         return world, Bandit(world, horizon, **options)
     except BaseException as error:
         raise _placed(error, f"seed {seed}, making the environment") from error.__cause__
+
+
+def _open_trial(
+    worlds: World | Worlds, horizon: int, seed: int, **options: Any
+) -> tuple[World, Bandit]:
+    """Open a bandit, and seed the global generators for the policy and the rounds."""
+    world, bandit = open_bandit(worlds, horizon, seed, **options)
+    global_generators.seed_all(seed, "rounds")
+    if not isinstance(world, Instance):  # An instance is data, and its noise has its own stream.
+        bandit.watch_draws()
+    return world, bandit
 
 
 def _player(policy: Policy, bandit: Bandit) -> Stepper | None:
@@ -82,10 +95,11 @@ def run_trial(
 ) -> Trial:
     """Play a trial, or only its first `rounds`.
 
-    What a plugin raises is raised here, with a note of the seed and round.
+    What a plugin raises is raised here, with a note of the seed and round. The trial seeds the
+    global random generators. A caller that is a user's script keeps its own with `kept`.
     """
     start = CLOCK.now()
-    world, bandit = open_bandit(
+    world, bandit = _open_trial(
         worlds, horizon, seed, trace=trace, by_arm=timeline is not None, rounds=rounds
     )
     try:
@@ -133,7 +147,7 @@ def _with_its_line(
 ) -> BaseException:
     """Play the seed again, and its round t uncompiled. Gives that error, if it is the same."""
     try:
-        _, bandit = open_bandit(worlds, horizon, seed)
+        _, bandit = _open_trial(worlds, horizon, seed)
         policy = policy_for(make, bandit.problem, seed)
         stepper = _player(policy, bandit)
         (stepper.play if stepper else bandit.loop)(t - 1)

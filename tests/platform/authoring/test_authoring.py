@@ -72,7 +72,7 @@ def test_packages_are_installed_tested_and_ranked_beside_the_built_ins(cli, stor
         ({}, "actions", r"fewer plays than arms.*3 plays, but only 2.*NotApplicable"),
         ({"select": "return [0 / self.problem.sigma] * self.problem.arms"}, "actions", "no noise"),
         (
-            {"select": "return np.random.randint(2) * np.eye(self.problem.arms)[0]"},
+            {"select": "return os.urandom(1)[0] % 2 * np.eye(self.problem.arms)[0]"},
             "seed",
             "self.rng",
         ),

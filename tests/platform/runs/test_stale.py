@@ -162,7 +162,7 @@ def test_two_owners_with_different_inputs_each_keep_their_own(cli, monkeypatch):
     "parts",
     [
         {"select": "return np.random.default_rng().integers(0, 8, 3)"},
-        {"top": "np.random.seed(0)", "select": "return np.random.randint(0, 8, 3)"},
+        {"top": "RNG = np.random.default_rng(0)", "select": "return RNG.integers(0, 8, 3)"},
         {"top": "SEEN = []", "init": "SEEN.append(1)", "select": "return [self.t > len(SEEN)] * 3"},
         {
             "top": "SEED = time.time_ns()",

@@ -63,8 +63,8 @@ def test_a_setup_that_a_plugin_does_once_holds_for_all_of_its_trials(store):
 @pytest.mark.parametrize(
     "parts",
     [
-        {"select": "return np.random.randint(0, 3, 3)"},
-        {"top": "np.random.seed(0)", "select": "return np.random.randint(0, 3, 3)"},
+        {"select": "return np.random.default_rng().integers(0, 3, 3)"},
+        {"top": "RNG = np.random.default_rng(0)", "select": "return RNG.integers(0, 3, 3)"},
         {"top": "SEEN = []", "init": "SEEN.append(1)", "select": "return [self.t > len(SEEN)] * 3"},
     ],
 )

@@ -344,7 +344,7 @@ def test_a_new_environment_passes_its_check_and_runs(cli, store):
         ("np.where(action > 0, reward, 0)", "reward / action.sum()", "steps", "with no plays"),
         ("horizon=horizon", "horizon=5", "steps", "its problem has the horizon 5"),
         ("self.rng = rng", "self.rng = np.random.default_rng()", "seed", "differed"),
-        ("self.rng = rng", "self.rng = rng; np.random.rand()", "seed", "global random"),
+        ("self.rng = rng", "self.rng = rng; np.random.seed(1)", "seed", "global random"),
         ("own, common =", "self.rng.random(action.sum()); own, common =", "noise", "other random"),
         ("self.rng = rng", "self.rng = rng = np.random.default_rng(0)", "seed", "the same trial"),
         (

@@ -17,7 +17,7 @@ from typing import Any
 
 from capbench.plugins.versions import surroundings
 from capbench.plugins.versions.behaviour import is_local
-from capbench.plugins.versions.sources import Source
+from capbench.plugins.versions.sources import Source, statements_of
 
 
 class _Loader(importlib.machinery.SourceFileLoader):
@@ -33,6 +33,11 @@ class _Loader(importlib.machinery.SourceFileLoader):
         lines = importlib.util.decode_source(text).splitlines(keepends=True)
         linecache.cache[path] = (len(text), None, lines, path)
         return code
+
+    def exec_module(self, module: types.ModuleType) -> None:
+        # An edit to a comment may keep the version, so it must keep the numbers.
+        with surroundings.seeded_for_import(statements_of(self._source).text):
+            super().exec_module(module)
 
 
 def _path_here(source: Source) -> Path:

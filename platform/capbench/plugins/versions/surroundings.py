@@ -1,9 +1,9 @@
 """What a plugin can change in its process that we can put back."""
 
 import os
-import random
 import sys
 import warnings
+import zlib
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import AbstractContextManager, chdir, contextmanager
 from contextvars import ContextVar
@@ -56,17 +56,25 @@ def restore(before: Surroundings) -> None:
         apply(changes(now, before))
 
 
+def random_state_kept() -> AbstractContextManager[None]:
+    """Leave the global random generators, Numba's too, as they were before the block."""
+    from capbench.compiling import global_generators  # It imports Numba, which is slow.
+
+    return global_generators.kept()
+
+
 @contextmanager
-def random_state_kept() -> Iterator[None]:
-    """Leave the global generators as they were. Within the block they start afresh."""
-    plain, numpys = random.getstate(), np.random.get_state()
-    random.seed()
-    np.random.seed()
-    try:
+def seeded_for_import(source: bytes = b"") -> Iterator[None]:
+    """Start the global random generators from a fixed seed, and put them back afterwards.
+
+    A module that draws while it is imported then gets the same numbers in every process. Its
+    `source` fixes the seed, so that two modules do not get the same numbers as each other.
+    """
+    from capbench.compiling import global_generators
+
+    with global_generators.kept():
+        global_generators.seed_all(zlib.crc32(source), "import")
         yield
-    finally:
-        random.setstate(plain)
-        np.random.set_state(numpys)
 
 
 _MEMORY = ContextVar[dict[Hashable, Any]]("memory", default={})  # noqa: B039 (the process's own)

@@ -1,0 +1,72 @@
+"""The instances at the edges of the model, where policies tend to break."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from capbench.simulation.simulator import Worlds
+from capbench.worlds.instance import Instance
+
+
+class Corner(NamedTuple):
+    """One case that `check-policy` plays."""
+
+    name: str
+    worlds: Worlds
+    horizon: int
+
+
+def _corner(name: str, horizon: int = 200, **changes: Any) -> Corner:
+    usual: dict[str, Any] = {
+        "capacity": [3, 2, 4],
+        "utility": [4.0, 2.0, 1.0],
+        "plays": 11,
+        "cost": 0.1,
+        "sigma": 0.5,
+    }
+    instance = Instance(**(usual | changes))
+    return Corner(name, lambda seed: instance, horizon)
+
+
+CORNERS = (
+    _corner("an ordinary instance", 600),
+    _corner(
+        "the paper's size",
+        300,
+        capacity=[10 + k * 7 % 11 for k in range(20)],
+        utility=[1 + k * 13 % 20 / 2 for k in range(20)],
+        plays=330,
+    ),
+    _corner("one arm", capacity=[4], utility=[2.0]),
+    _corner("one arm and one play", capacity=[1], utility=[2.0], plays=1),
+    _corner("as many plays as arms", capacity=[1, 1, 1], plays=3),
+    _corner("fewer plays than arms", plays=2),
+    _corner("no spare play", plays=9),
+    _corner("abundant capacity", plays=5),
+    _corner("a capacity above the plays", capacity=[30, 2, 4], plays=8),
+    _corner("no noise", sigma=0.0),
+    _corner("no cost", cost=0.0),
+    _corner("one round", 1),
+    _corner("utilities at and below the cost", utility=[4.0, 0.1, 0.0]),
+    _corner("equal utilities", utility=[2.0, 2.0, 2.0]),
+    _corner("a σ told ten times too small", sigma=5.0, assumed_sigma=0.5),
+    _corner("heavy tails", noise="student-t"),
+    _corner(
+        "Bernoulli rewards",
+        utility=[0.9, 0.5, 0.2],
+        reward="per-play",
+        noise="bernoulli",
+        sigma=None,
+    ),
+    _corner("a demand that changes", demand={"every": 20, "plays": [11, 4, 0]}),
+    _corner("curves", capacity=None, utility=None, curves={"a": {1: 4, 4: 8, 8: 5}, "b": {2: 3}}),
+)
+
+
+def corners_for(params: Mapping[str, Any]) -> list[Corner]:
+    """Return the corners, and one for each list among the parameters, which may be by arm."""
+    corners = list(CORNERS)
+    lengths = {len(value) for value in params.values() if isinstance(value, list | tuple)}
+    for arms in sorted(lengths - {0}):
+        changes = {"capacity": [3] * arms, "utility": [2.0] * arms, "plays": 10**5, "cost": 0.0}
+        corners.append(_corner("as many arms as a parameter lists", 50, **changes))
+    return corners
