@@ -16,7 +16,7 @@ Such a value is still looked into, so that a later change to it in this process 
 import builtins
 import dis
 import hashlib
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum
 from functools import partial
@@ -30,11 +30,10 @@ from capbench.compiling.declaration import Declaration
 from capbench.compiling.numba_internals import extensions, foreign, settings
 from capbench.compiling.numba_internals.extensions import Extension
 from capbench.compiling.reads import Read, Scope, behaviour_of_code, content_of, reads_of
-from capbench.compiling.watch import Watch
+from capbench.compiling.watch import UNDEFINED, Watch
 from capbench.errors import PluginError
 
 _CONSTANTS = (bool, int, float, complex, str, bytes, NoneType, EllipsisType)
-_UNDEFINED = object()  # stands for a variable or an attribute that does not exist
 _RAISE = dis.opmap["RAISE_VARARGS"]
 
 
@@ -66,7 +65,7 @@ def identify(function: Declaration) -> Identity:
     """Return the identity that a function has now."""
     survey = _Survey()
     survey.watch.add_value(extensions.count)
-    description = (survey.watch.add_value(settings.getter()), survey.describe(function))
+    description = (settings.current(survey.watch), survey.describe(function))
     is_all_fast = survey.is_all_fast
     if any(extension.affects_all_code for extension in extensions.foreign()):
         survey.is_understood = False
@@ -134,7 +133,6 @@ class _Survey:
         self._callers: list[Declaration] = []  # the functions being described, outermost first
         self._numbers: dict[int, int] = {}  # by `id`, in the order in which objects were met
         self._met: list[object] = []  # keeps them alive, so that no `id` is used twice
-        self._watched_places: dict[tuple[int, object], object] = {}
 
     def describe(self, value: Any) -> object:
         """Return a value as plain data, whose `repr` is the same in every process."""
@@ -191,13 +189,19 @@ class _Survey:
 
     def _describe_function(self, function: FunctionType) -> object:
         self.functions.append(function)
-        # A notebook's `%autoreload` replaces the code and the defaults of a function in place.
-        code = self._attribute(function, "__code__")
-        defaults = self._attribute(function, "__defaults__")
+        # The platform's own functions are private and never change, so they need not be watched.
+        watch = Watch() if origins.package_of(function) == "capbench" else self.watch
+        code = function.__code__
+        if not origins.is_ours(function):
+            # A notebook's `%autoreload` replaces the code of a user's function in place.
+            watch.add_attribute(function, "__code__")
+        defaults = function.__defaults__
+        if defaults is not None:
+            watch.add_attribute(function, "__defaults__")
         keyword_defaults = None
         if code.co_kwonlyargcount:
-            keyword_defaults = self._items_of(self._attribute(function, "__kwdefaults__") or {})
-        values = [self._value_read(function, read) for read in reads_of(code)]
+            keyword_defaults = self._items_of(watch.add_attribute(function, "__kwdefaults__") or {})
+        values = [_value_read(function, read, watch) for read in reads_of(code)]
         return self._describe_code(code), self._describe_all([defaults, keyword_defaults, *values])
 
     def _describe_code(self, code: CodeType) -> object:
@@ -206,21 +210,6 @@ class _Survey:
             # Numba compiles the function, file and line of a `raise` or `assert` into the code.
             place = code.co_name, code.co_filename, list(code.co_lines())
         return self.describe(behaviour_of_code(code)), place
-
-    def _value_read(self, function: FunctionType, read: Read) -> object:
-        """Return the value of a variable. Of a module, return the attribute that is read."""
-        if read.scope is Scope.CLOSURE:
-            cells = function.__closure__ or ()
-            cell = cells[function.__code__.co_freevars.index(read.name)]
-            value = self.watch.add_object(partial(content_of, cell))
-        else:
-            value = self._entry(function.__globals__, read.name)
-            if value is _UNDEFINED:
-                value = getattr(builtins, read.name, _UNDEFINED)
-        for name in read.attributes:
-            if isinstance(value, ModuleType):
-                value = self._attribute(value, name)
-        return value
 
     def _describe_array(self, array: Any) -> object:
         content = self.watch.add_value(array.tobytes)
@@ -233,7 +222,7 @@ class _Survey:
             bases = [base.__name__ for base in kind.__mro__]
             return "enum", bases, self._describe_all(members)
         if issubclass(kind, tuple) and origins.package_of(kind.__new__).startswith("namedtuple_"):
-            defaults = self._attribute(kind.__new__, "__defaults__")
+            defaults = self.watch.add_attribute(kind.__new__, "__defaults__")
             return "named tuple", kind.__name__, kind._fields, self.describe(defaults)
         is_in_a_script = kind.__module__ == "__main__"
         if issubclass(kind, BaseException) and origins.is_importable(kind) and not is_in_a_script:
@@ -267,7 +256,8 @@ class _Survey:
         if origins.has_users_attributes(value):
             attributes = vars(value)
             names = [name for name in attributes if not name.startswith("__")]
-            return [(name, self.describe(self._entry(attributes, name))) for name in names]
+            entries = [self.watch.add_object(partial(attributes.get, name)) for name in names]
+            return names, self._describe_all(entries)
         return None
 
     def _check_for_extensions(self, value: object) -> None:
@@ -284,22 +274,25 @@ class _Survey:
                 self.describe(extension.function)
                 self.foreign_code.append(extension)
 
-    def _attribute(self, holder: object, name: str) -> Any:
-        return self._watched(holder, name, partial(getattr, holder, name, _UNDEFINED))
-
-    def _entry(self, mapping: Any, key: object) -> object:
-        return self._watched(mapping, key, partial(mapping.get, key, _UNDEFINED))
-
-    def _watched(self, holder: object, key: object, getter: Callable[[], object]) -> object:
-        """Return what a getter gives, and watch it unless the same place is watched already."""
-        place = (id(holder), key)
-        if place not in self._watched_places:
-            self._watched_places[place] = self.watch.add_object(getter)
-        return self._watched_places[place]
-
     def _items_of(self, mapping: dict[Any, Any]) -> tuple[tuple[object, object], ...]:
         keys = self.watch.add_items(mapping)
-        return tuple((key, self._entry(mapping, key)) for key in keys)
+        return tuple((key, self.watch.add_entry(mapping, key)) for key in keys)
+
+
+def _value_read(function: FunctionType, read: Read, watch: Watch) -> object:
+    """Return the value of a variable, and watch it. Of a module, return the attribute read."""
+    if read.scope is Scope.CLOSURE:
+        cells = function.__closure__ or ()
+        cell = cells[function.__code__.co_freevars.index(read.name)]
+        value = watch.add_object(partial(content_of, cell))
+    else:
+        value = watch.add_entry(function.__globals__, read.name)
+        if value is UNDEFINED:
+            value = getattr(builtins, read.name, UNDEFINED)
+    for name in read.attributes:
+        if isinstance(value, ModuleType):
+            value = watch.add_attribute(value, name)
+    return value
 
 
 def _form_of(array: Any) -> tuple[object, ...]:

@@ -3,49 +3,73 @@
 import operator
 from collections.abc import Callable, Collection
 from functools import partial
-from typing import TypeVar
+from itertools import repeat
+from types import ModuleType
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
+UNDEFINED = object()
+"""Stands for a variable or an attribute that does not exist."""
+
 
 class Watch:
-    """Remembers what some getters returned, and tells whether they would return it again.
+    """Remembers some values with where it read them, and tells whether they are still there.
 
-    It is asked before every trial, so it only compares, and hashes nothing.
+    It is asked before every trial, so it hashes nothing, and its loops run in C.
     """
 
     def __init__(self) -> None:
-        self._object_getters: list[Callable[[], object]] = []
-        self._objects: list[object] = []
-        self._value_getters: list[Callable[[], object]] = []
-        self._values: list[object] = []
+        # Most of what is watched are globals. These three lists have an item for each entry.
+        self._dicts: list[dict[Any, Any]] = []
+        self._keys: list[object] = []
+        self._entries: list[object] = []
+        self._known_entries: set[tuple[int, object]] = set()
+        # Each of these must go on returning True.
+        self._conditions: list[Callable[[], bool]] = []
+
+    def add_entry(self, mapping: dict[Any, Any], key: object) -> object:
+        """Return an entry of a dict, or `UNDEFINED`. Later it must be the very same object."""
+        entry = dict.get(mapping, key, UNDEFINED)
+        if (id(mapping), key) not in self._known_entries:
+            self._known_entries.add((id(mapping), key))
+            self._dicts.append(mapping)
+            self._keys.append(key)
+            self._entries.append(entry)
+        return entry
+
+    def add_attribute(self, holder: object, name: str) -> Any:
+        """Return an attribute, or `UNDEFINED`. Later it must be the very same object."""
+        getter = partial(getattr, holder, name, UNDEFINED)
+        getter()  # NumPy imports some of its parts only when they are asked for.
+        if isinstance(holder, ModuleType) and name in vars(holder):
+            return self.add_entry(vars(holder), name)
+        return self.add_object(getter)
 
     def add_object(self, getter: Callable[[], T]) -> T:
         """Call a getter and return its result. Later it must return the very same object."""
         result = getter()
-        self._object_getters.append(getter)
-        self._objects.append(result)
+        self._conditions.append(lambda: getter() is result)
         return result
 
     def add_value(self, getter: Callable[[], T]) -> T:
         """Call a getter and return its result. Later it must return an equal value."""
         result = getter()
-        self._value_getters.append(getter)
-        self._values.append(result)
+        self._conditions.append(lambda: getter() == result)
         return result
 
     def add_items(self, collection: Collection[T]) -> list[T]:
         """Return the items of a collection. Later it must hold the very same objects."""
         items = list(collection)
-        self.add_value(partial(_holds_exactly, collection, items))
+        self._conditions.append(partial(_holds_exactly, collection, items))
         return items
 
     def has_changed(self) -> bool:
-        """Tell whether any getter now returns something else."""
-        objects = map(operator.call, self._object_getters)
-        if not all(map(operator.is_, objects, self._objects)):
+        """Tell whether anything is not as it was."""
+        entries = map(dict.get, self._dicts, self._keys, repeat(UNDEFINED))
+        if not all(map(operator.is_, entries, self._entries)):
             return True
-        return list(map(operator.call, self._value_getters)) != self._values
+        return not all(map(operator.call, self._conditions))
 
 
 def _holds_exactly(collection: Collection[T], items: list[T]) -> bool:

@@ -1,10 +1,7 @@
 """What decides a function's machine code besides the function: versions, processor and settings."""
 
 import hashlib
-import operator
 import sys
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +9,8 @@ import llvmlite
 import numba
 import numpy as np
 from numba.core.registry import cpu_target
+
+from capbench.compiling.watch import Watch
 
 _CONFIG: Any = numba.config
 
@@ -25,11 +24,15 @@ _GENERATORS_DIGEST = hashlib.sha256(
 ).hexdigest()
 
 
-def getter() -> Callable[[], object]:
-    """Return a quick function that gives the values of Numba's settings, such as `NUMBA_OPT`."""
+def current(watch: Watch) -> tuple[object, ...]:
+    """Return the values of Numba's settings, such as `NUMBA_OPT`.
+
+    Only the one that changes what code does is watched. The others decide how it is optimised.
+    """
     _CONFIG.reload_config()  # Numba reads the environment again before it compiles.
-    names = [name for name in sorted(vars(_CONFIG)) if _may_change_code(name)]
-    return partial(operator.itemgetter(*names), vars(_CONFIG))
+    values = vars(_CONFIG)
+    watch.add_entry(values, "BOUNDSCHECK")
+    return tuple(values[name] for name in sorted(values) if _may_change_code(name))
 
 
 def _may_change_code(name: str) -> bool:
