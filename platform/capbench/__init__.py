@@ -26,6 +26,7 @@ _MODULES = {
         *("NotApplicable", "PluginError", "PolicyError"),
     ],
     "metrics.trace": ["Trace"],
+    "plugins.inputs.watch": ["reads_only"],
     "plugins.makers": ["PolicyMaker"],
     "simulation.trial": ["Trial"],
     "worlds.best_action": ["scale_down"],
@@ -65,6 +66,7 @@ if TYPE_CHECKING:
     from capbench.errors import PluginError as PluginError
     from capbench.errors import PolicyError as PolicyError
     from capbench.metrics.trace import Trace as Trace
+    from capbench.plugins.inputs.watch import reads_only as reads_only
     from capbench.plugins.makers import PolicyMaker as PolicyMaker
     from capbench.simulation.trial import Trial as Trial
     from capbench.worlds.best_action import scale_down as scale_down

@@ -1,4 +1,4 @@
-"""Each release's store opens whole, and its trials are reused."""
+"""Each release's store opens whole, and the trials of built-in plugins are reused."""
 
 import json
 import shutil
@@ -41,17 +41,14 @@ def test_the_store_of_2be22bb_takes_more_trials(cli):
     assert "Running 2 trials" in done.err
 
 
-def test_the_trials_of_13ca22b_are_reused(cli):
+def test_of_13ca22b_built_ins_trials_are_reused_and_users_are_played_again_once(cli):
     unpack("13ca22b")
-    # The changelog's step for a metric that stands in its environment's file.
-    shutil.copy("world.py", "measuring.py")
-    write("world.py", Path("world.py").read_text().partition("def first_arm")[0])
-    for path in map(Path, ["world.yaml", "tuned.yaml"]):
-        write(path, path.read_text().replace("world.py:first_arm", "measuring.py:first_arm"))
-    assert "all 12 trials are stored" in cli("run", "world.yaml", *QUICK).err
-    assert "all 12 trials are stored" in cli("run", "tuned.yaml", *QUICK).err
     policies = ["--policy", "cap-ts", "--policy", "act-inf-cap", "--policy", "Mine"]
-    assert "all 18 trials" in cli("run", "changing.yaml", "--only", *policies, *QUICK).err
+    before = capbench.load("changing", policies=["cap-ts", "act-inf-cap", "Mine"]).trials
+    command = ["run", "changing.yaml", "--only", *policies, *QUICK]
+    assert "Running 6 trials on this process (12 more are stored)" in cli(*command).err
+    assert "all 18 trials are stored" in cli(*command).err
+    assert numbers(capbench.load("changing", latest=True).trials) == numbers(before)
 
 
 def test_the_default_boards_of_ff08345_keep_their_rows(cli):

@@ -5,7 +5,6 @@ A field that is added after a release needs a default, or that release's request
 
 import hashlib
 import json
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cache, cached_property
@@ -20,25 +19,11 @@ from capbench_tracking.quantity import Quantity
 from capbench_tracking.ranking import Declarations
 
 # The format of requests, parts and tags. A reader must open every format up to its own.
-FORMAT = 1
+FORMAT = 2
 
 DETAILED_SEEDS = 1_000  # a request's first seeds keep their rounds and arms
 
 Seeds = NDArray[np.int64]
-Readings = dict[str, float | str | None]
-"""What one play of a trial gave, by keys such as `trial/regret`."""
-
-
-def differences(then: Readings, now: Readings) -> list[str]:
-    """The keys that both have, with other values. Libraries come first, as the likely cause."""
-
-    def is_same(one: Any, other: Any) -> bool:
-        if isinstance(one, int | float) and isinstance(other, int | float):
-            return math.isclose(one, other, rel_tol=1e-9)  # processors may round differently
-        return bool(one == other)
-
-    keys = [key for key in then if key in now and not is_same(then[key], now[key])]
-    return sorted(keys, key=lambda key: "/library " not in key)
 
 
 def check_format(found: object, what: str) -> None:
@@ -88,6 +73,11 @@ class SettingRecord:
     bounds: list[Bound]
     environment: dict[str, Any] = field(default_factory=dict)
     quantities: dict[str, Quantity] = field(default_factory=dict)  # its environment's
+
+    @property
+    def environment_version(self) -> str:
+        """The version of its environment. It is empty for an instance."""
+        return str(self.environment.get("version", ""))
 
     @property
     def values(self) -> dict[str, Any]:
@@ -191,14 +181,11 @@ class Request(_Stored):
     files: dict[str, str] = field(default_factory=dict)
     # The version of each that its plugins import.
     libraries: dict[str, str] = field(default_factory=dict)
-    # For each user's policy, environment and metric, by the version or the setting id that its
-    # source gives, the mark that made the one in this request. It is empty until something that the
-    # plugin reads has changed.
-    revisions: dict[str, str] = field(default_factory=dict)
-    # The versions of the policies for which this request found such a change.
+    # Format 1 kept no inputs, and has these two in their place. The versions of the policies that
+    # this request saw give other results than before:
     changed: list[str] = field(default_factory=list)
-    # By setting id, what its environment and metrics made of a fixed policy.
-    probes: dict[str, Readings] = field(default_factory=dict)
+    # And by setting id, what a user's environment and metrics made of a fixed policy:
+    probes: dict[str, dict[str, float | str | None]] = field(default_factory=dict)
     objective: str = ""  # the column that ranks it; by default regret, or without that value
     better: str = ""  # which way, where the scenario says
     printed: dict[str, str] = field(default_factory=dict)  # names for print, by key or column
@@ -232,6 +219,14 @@ class Request(_Stored):
         return {(policy.label, policy.version) for policy in self.policies}
 
     @property
+    def plugin_versions(self) -> set[str]:
+        """The versions of its policies, environments and metrics."""
+        versions = {policy.version for policy in self.policies}
+        versions.update(setting.environment_version for setting in self.settings)
+        versions.update(metric.version for metric in self.metrics)
+        return versions - {""}
+
+    @property
     def seeds(self) -> Seeds:
         return np.concatenate([a + np.arange(b - a + 1, dtype=np.int64) for a, b in self.spans])
 
@@ -259,5 +254,5 @@ class Candidate(_Stored):
     wrong_capacities: float | None = None
     slowest: float = 0.0  # the seconds of its longest trial
     error: str = ""  # why it lost without a score
-    # Those of one of its trials on each setting, to check it by before it is reused.
-    readings: list[Readings] = field(default_factory=list)
+    # The inputs of each user's plugin that its trials were played with, by the plugin's version.
+    inputs: dict[str, dict[str, str]] = field(default_factory=dict)

@@ -1,7 +1,7 @@
 """An entry: one policy on one setting, with all that a process needs to play its trials."""
 
 import pickle
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,64 +10,71 @@ from capbench.plugins.configured import Plugin
 from capbench.plugins.kinds import METRIC
 from capbench.scenario.setting import Setting
 
-_CHECK_SECONDS, FEWEST_ROUNDS = 1.0, 16
-
-
-def rounds_to_check(rounds: int, seconds: float) -> int:
-    """How many rounds a check may play of a trial that took `seconds` for `rounds`."""
-    return max(FEWEST_ROUNDS, int(rounds * _CHECK_SECONDS / max(seconds, 1e-9)))
-
 
 @dataclass(frozen=True)
 class Entry:
-    """One policy on one setting."""
+    """One policy on one setting.
+
+    Attributes:
+        last_detailed: seeds up to this one keep their rounds and arms.
+        inputs_to_look_at: by a plugin's version, the names of some inputs. If there are any, no
+            trial is played, and the outcome has only what those inputs are now.
+    """
 
     label: str
-    policy: Plugin | None  # None stands for the `Probe`
+    policy: Plugin
     setting: Setting
     metrics: Sequence[Plugin] = ()
     needs: Needs = Needs()  # noqa: RUF009 (it is a tuple)
-    last_detailed: int = 0  # seeds up to this keep their rounds and arms
-    rounds: int | None = None  # play only this many; with 0, as many as a check has time for
-    warm_up: int | None = None  # a seed to play first, whose result is thrown away
+    last_detailed: int = 0
+    inputs_to_look_at: Mapping[str, Sequence[str]] | None = None
 
     @property
     def key(self) -> tuple[str, str]:
         """What it is stored under."""
-        return self.setting.id, self.policy.version if self.policy else ""
+        return self.setting.id, self.policy.version
 
     @property
     def plugins(self) -> list[Plugin]:
-        return [*filter(None, [self.policy]), *self.setting.plugins, *self.metrics]
+        return [self.policy, *self.setting.plugins, *self.metrics]
 
     @property
     def users_plugins(self) -> list[Plugin]:
-        """The users' own code that decides its regret."""
-        return [p for p in self.plugins if p.needs_checks and p.kind is not METRIC]
+        """Those of its plugins that are not built in."""
+        return [plugin for plugin in self.plugins if plugin.is_users]
 
     @property
-    def needs_checks(self) -> bool:
-        return any(plugin.needs_checks for plugin in self.plugins)
+    def users_players(self) -> list[Plugin]:
+        """The users' plugins that decide its regret: its policy and its environment."""
+        return [plugin for plugin in self.users_plugins if plugin.kind is not METRIC]
 
     @property
     def process(self) -> str:
-        """The same for entries that load the same code, and so may share a process."""
-        codes = (code for plugin in self.plugins for code in plugin.codes)
-        return repr([(c.digest, c.reference) for c in codes if c.snapshot.sources or c.pickled])
+        """A key that is the same for entries that load the same code, and may share a process."""
+        if self.inputs_to_look_at:
+            return repr([])
+        codes = [code for plugin in self.plugins for code in plugin.codes]
+        loaded = [code for code in codes if code.snapshot.sources or code.pickled]
+        return repr([(code.digest, code.reference) for code in loaded])
 
     def task(self, seeds: Any, **terms: Any) -> Task:
-        """The plugins' files are kept out of the pickle, so that each travels only once."""
-        setting, metrics = self.setting, [metric.bare() for metric in self.metrics]
+        """Make the task that plays some seeds. The `terms` are further fields of `Task`.
+
+        The plugins' files are kept out of the pickle, so that each travels only once.
+        """
+        setting = self.setting
         if isinstance(setting.family, Plugin):
             setting = replace(setting, family=setting.family.bare())
-        policy = self.policy and self.policy.bare()
+        metrics = [metric.bare() for metric in self.metrics]
+        bare = replace(self, policy=self.policy.bare(), setting=setting, metrics=metrics)
         return Task(
             label=self.label,
             horizon=setting.horizon,
-            entry=pickle.dumps(replace(self, policy=policy, setting=setting, metrics=metrics)),
+            entry=pickle.dumps(bare),
             data=[plugin.data.archive for plugin in self.plugins],
+            process=self.process,
             seeds=seeds,
             needs=self.needs,
-            version=self.key[1],
-            **{"process": self.process, **terms},
+            version=self.policy.version,
+            **terms,
         )

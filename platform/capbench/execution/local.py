@@ -28,7 +28,7 @@ class ThisProcess:
         self._used: set[str] = set()  # the memories that have played a trial
 
     def run(self, tasks: Sequence[Task], watch: Watcher = lambda status: None) -> Events:
-        from capbench.execution.playing import play
+        from capbench.execution.playing import BatchTerms, play
 
         backlog = Backlog(tasks)
         while waiting := backlog.waiting():
@@ -42,7 +42,7 @@ class ThisProcess:
                 remembering(self._memories[task.process]),
                 _watched(batch.task, watch),
             ):
-                played = play(entry, data, batch.seeds, 2 * batch_seconds(1, Needs()))
+                played = play(entry, batch.seeds, BatchTerms(data, 2 * batch_seconds(1, Needs())))
                 outcomes = _until_exhausted(played)
             if outcomes[-1].exhausted:
                 # We cannot start afresh, but dropping the plugins' modules frees what they hold.

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 from capbench.parsing.notation import counted
+from capbench_tracking.inputs import Reading
 
 
 class Needs(NamedTuple):
@@ -57,7 +58,8 @@ class Outcome(NamedTuple):
     rounds: bytes = b""  # rows of `ROUND_ROW`, if they are kept
     arms: bytes = b""  # rows of `ARM_ROW`, likewise
     metrics: Mapping[str, MetricValue] = {}  # by version
-    libraries: Mapping[str, Mapping[str, str]] = {}  # by a plugin's version, where it played
+    # By the version of each user's plugin, what it has read since the batch's outcome before.
+    readings: Mapping[str, Sequence[Reading]] = {}
     exhausted: bool = False  # whether it ran out of memory or files, so that its process is spent
 
     @property

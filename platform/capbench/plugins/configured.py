@@ -59,8 +59,13 @@ class Plugin:
         return [plugin.code for plugin in self.with_inner]
 
     @property
-    def needs_checks(self) -> bool:
-        return any(code.needs_checks for code in self.codes)
+    def code_key(self) -> tuple[tuple[str, str], ...]:
+        """A key that is the same for all versions of it that differ only in parameters."""
+        return tuple((code.digest, code.reference) for code in self.codes)
+
+    @property
+    def is_users(self) -> bool:
+        return any(code.is_users for code in self.codes)
 
     @property
     def has_source(self) -> bool:
@@ -254,7 +259,7 @@ def _version(code: Code, params: Mapping[str, Any], data: Data, inner: Mapping[s
     def identity_of(maker: PolicyMaker) -> str:
         """Within a recorded version, another goes by its name: the records' test covers that."""
         plugin = inner[repr(maker)]
-        if plugin.needs_checks or code.needs_checks:
+        if plugin.is_users or code.is_users:
             return f"<policy {plugin.version}>"
         given = maker._as_given
         return given if isinstance(given, str) else call_form(plugin.code.name, plugin.given)

@@ -4,6 +4,7 @@ import copy
 import hashlib
 import io
 import os
+import time
 import zipfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, is_dataclass
@@ -13,6 +14,9 @@ from typing import Any
 from capbench.common import limits
 from capbench.errors import CapbenchError, InputError
 from capbench.plugins.versions.members import members
+
+_SETTLING_SECONDS = 2  # the coarsest clock of a common file system
+_KNOWN_DIGESTS: dict[tuple[int, ...], bytes] = {}
 
 
 class NamedFile(str):
@@ -99,22 +103,26 @@ def _combined(digests: Mapping[str, bytes]) -> str:
     return hashlib.sha256(repr(sorted(digests.items())).encode()).hexdigest()[:16]
 
 
-def _digest(path: Path) -> str:
-    digests = {}
-    for name, file in members(path):
-        with file.open("rb") as content:
-            digests[name] = hashlib.file_digest(content, "sha256").digest()
-    return _combined(digests)
-
-
-_KNOWN: dict[tuple[Any, ...], str] = {}
-
-
 def digest_now(path: Path) -> str:
-    """A large file is read again only when its time or size has changed."""
-    stats = ((file, file.stat()) for _, file in members(path))
-    key = tuple((file, stat.st_mtime_ns, stat.st_size) for file, stat in stats)
-    return _KNOWN.get(key) or _KNOWN.setdefault(key, _digest(path))
+    """Return the hash of a file's or a folder's content."""
+    return _combined({name: _file_digest(file) for name, file in members(path)})
+
+
+def _file_digest(file: Path) -> bytes:
+    """A file is read again unless the system's own time of its last change is old, and the same.
+
+    No program can set that time, but it is too coarse to tell two changes in quick succession.
+    """
+    status = file.stat()
+    state = (status.st_dev, status.st_ino, status.st_ctime_ns, status.st_mtime_ns, status.st_size)
+    if state in _KNOWN_DIGESTS:
+        return _KNOWN_DIGESTS[state]
+    is_settled = time.time() - status.st_ctime > _SETTLING_SECONDS
+    with file.open("rb") as content:
+        digest = hashlib.file_digest(content, "sha256").digest()
+    if is_settled:
+        _KNOWN_DIGESTS[state] = digest
+    return digest
 
 
 def data_of(paths: tuple[Path, ...], folders: list[Path]) -> Data:
@@ -131,7 +139,7 @@ def data_of(paths: tuple[Path, ...], folders: list[Path]) -> Data:
                 )
             try:
                 size = sum(file.stat().st_size for _, file in members(path))
-                digest = _pack(path, archive) if size <= room else _digest(path)
+                digest = _pack(path, archive) if size <= room else digest_now(path)
             except OSError as error:
                 raise InputError(f"{typed}: cannot be read: {error.strerror}") from None
             files[str(typed)] = DataFile(path, digest, shipped=size <= room)

@@ -20,7 +20,7 @@ from capbench.plugins.versions.code import (
     snapshot_of,
     with_imports_as_they_run,
 )
-from capbench.plugins.versions.libraries import beyond_ours
+from capbench.plugins.versions.libraries import imported_libraries
 from capbench.plugins.versions.recorded import OURS, VERSIONS
 from capbench.plugins.versions.snapshot import Snapshot
 from capbench.plugins.versions.sources import Source
@@ -90,7 +90,7 @@ def _from_source(
         qualname=qualname,
         digest=hashed(digest, qualname, *_recorded_bases(plugin)),
         snapshot=snapshot,
-        libraries=beyond_ours(snapshot.sources),
+        libraries=imported_libraries(snapshot.sources),
     )
 
 
@@ -177,7 +177,7 @@ def from_object(kind: Kind, plugin: Any) -> Code:
         pickled=by_value(plugin),
         has_source=path is not None,
         transcript=written,
-        libraries=beyond_ours(written or found),
+        libraries=imported_libraries(written or found),
     )
 
 

@@ -74,7 +74,7 @@ def open_backend(options: Options, scenarios: Sequence[Scenario]) -> Backend:
 
         return Dispatcher(setup)
     driver = OwnDriver(address, setup)
-    is_checked = any(plugin.needs_checks for each in scenarios for plugin in each.plugins)
-    if is_checked or options.force or options.location.is_new:  # then something will be played
+    has_users_code = any(plugin.is_users for scenario in scenarios for plugin in scenario.plugins)
+    if has_users_code or options.force or options.location.is_new:  # then Ray will have work
         driver.start()
     return driver

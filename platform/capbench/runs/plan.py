@@ -213,7 +213,7 @@ def _origin(code: Code) -> str:
 
 
 def _policy_record(scenario: Scenario, policy: PolicyEntry) -> PolicyRecord:
-    codes = [policy.code, *(code for code in policy.plugin.codes[1:] if code.needs_checks)]
+    codes = [policy.code, *(code for code in policy.plugin.codes[1:] if code.is_users)]
     return PolicyRecord(
         label=policy.label,
         version=policy.version,

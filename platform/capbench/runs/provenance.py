@@ -16,7 +16,8 @@ import capbench
 from capbench.parsing.calls import call_form, spelled
 from capbench.plugins.parameters import plain
 from capbench.plugins.versions.code import Code
-from capbench.plugins.versions.libraries import imported_by, versions_of
+from capbench.plugins.versions.libraries import imported_libraries, versions_of
+from capbench.plugins.versions.recorded import OURS
 from capbench.runs.progress import in_notebook
 from capbench.scenario.loading import Scenario
 from capbench.scenario.overrides import is_setting_key
@@ -103,9 +104,8 @@ def versions() -> dict[str, str]:
 
 def libraries(codes: Iterable[Code]) -> dict[str, str]:
     """The installed libraries that some plugins import, beyond those of `versions`."""
-    return versions_of(
-        imported_by([source for code in codes for source in code.stored]) - {*_KNOWN}
-    )
+    modules = imported_libraries([source for code in codes for source in code.stored])
+    return versions_of(set(modules) - {*_KNOWN, *OURS})
 
 
 def _notebook() -> str | None:

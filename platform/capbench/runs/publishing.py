@@ -36,7 +36,7 @@ def publish_trials(writers: Sequence[Writer], options: Options, reporter: Report
     reporter.begin("trial runs in MLflow", sum(each.plan.scenario.trials for each in nested))
     for each in nested:
         for entry in each.plan.entries:
-            records = each.stored[entry.key], *each.plan.records(entry), each.plan.request
+            records = each.stored(entry), *each.plan.records(entry), each.plan.request
             trial_runs.publish_trials(each.experiment, *records, reporter.advance)
     for each in writers:
         each.experiment.close_leftovers()

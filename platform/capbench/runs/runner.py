@@ -5,17 +5,20 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from capbench.execution.tasks import Backend, Batch
+from capbench.execution.entry import Entry
+from capbench.execution.tasks import Backend, Batch, Task
 from capbench.parsing.notation import counted
-from capbench.runs.checks import NewPlugins
+from capbench.runs.inputs import CurrentInputs
 from capbench.runs.options import Options
 from capbench.runs.plan import Plan
 from capbench.runs.progress import Reporter
 from capbench.runs.publishing import publish, publish_trials
-from capbench.runs.revisions import Revision, check, needs_checks
+from capbench.runs.repeatability import Repeatability
+from capbench.runs.request_inputs import as_unrepeatable
 from capbench.runs.watching import Estimate, batches
 from capbench.runs.writer import Writer
 from capbench_tracking.boards.board import Board
+from capbench_tracking.boards.old_code import Project
 from capbench_tracking.errors import StoreError
 from capbench_tracking.store.sharing import check_shared
 from capbench_tracking.store.store import Store
@@ -39,42 +42,35 @@ def execute(
 
     It closes the back end after the last trial. `show` gets the boards before any plot is drawn.
     """
-    reporter, location, writers = Reporter(), options.location, list[Writer]()
+    reporter = Reporter()
+    inputs = CurrentInputs(backend, reporter)
     if options.dry_run:
-        print(_preview(plans, options, reporter))
+        print(_preview(plans, options, inputs, reporter))
         return Finished([], [], False)
+    writers: list[Writer] = []
     try:
         with closing(backend):
-            is_new, early = location.is_new, None
-            resume = not (options.force or is_new)
-            # Where no stored trial can count, the trials start while the store is still opening.
-            # A server may yet refuse us.
-            must_check = any(needs_checks(plan, is_new=is_new) for plan in plans)
-            if not (resume or must_check or location.is_server):
-                tasks = [entry.task(p.request.seeds) for p in plans for entry in p.entries]
-                early = batches(backend, tasks, reporter)
-            store = Store(location, reporter.warn, create=True)
-            experiments = [store.experiment(plan.scenario.name) for plan in plans]
-            for experiment in experiments:
+            resume = not (options.force or options.location.is_new)
+            begun = _begin_early(plans, options, backend, reporter)
+            store = Store(options.location, reporter.warn, create=True)
+            for plan in plans:
+                experiment = store.experiment(plan.scenario.name)
                 check_shared(experiment)
-            revisions = list(map(Revision, plans, experiments))
-            if early is None:
-                check(revisions, backend, reporter)
-            for revision, experiment in zip(revisions, experiments, strict=True):
-                writers.append(Writer(revision.plan(), experiment, resume=resume))
-                writers[-1].add_request()
-            play_missing(writers, backend, reporter, early)
+                writers.append(Writer(plan, experiment, resume=resume))
+            if begun is None:
+                _look_at_inputs(writers, inputs)
+            for writer in writers:
+                writer.add_request()
+            _play_missing(writers, inputs, backend, reporter, begun)
         reporter.end()
-        boards = [writer.board() for writer in writers]
+        project = Project(store)
+        boards = [writer.board(project) for writer in writers]
         if show:
             show(boards)
         plots = publish(store, writers, boards, reporter)
         publish_trials(writers, options, reporter)
     except KeyboardInterrupt:
-        for writer in writers:
-            writer.experiment.connection.patience = 0
-            with suppress(StoreError):
-                writer.experiment.close_leftovers()
+        _close_leftovers(writers)
         raise
     finally:
         reporter.end()
@@ -82,16 +78,49 @@ def execute(
     return Finished(boards, plots, any(writer.failed or writer.unmeasured for writer in writers))
 
 
-def play_missing(
+def _begin_early(
+    plans: Sequence[Plan], options: Options, backend: Backend, reporter: Reporter
+) -> Iterator[Batch] | None:
+    """Start all trials while the store is still opening, if nothing in it can matter to them."""
+    if options.location.is_server:  # it may yet refuse us
+        return None
+    has_users_code = any(plugin.is_users for plan in plans for plugin in plan.scenario.plugins)
+    if options.location.is_new or (options.force and not has_users_code):
+        tasks = [entry.task(plan.request.seeds) for plan in plans for entry in plan.entries]
+        return batches(backend, tasks, reporter)
+    return None
+
+
+def _look_at_inputs(writers: Sequence[Writer], inputs: CurrentInputs) -> None:
+    """Find out which inputs of the stored trials are still the same."""
+    inputs.look_at(wanted for writer in writers for wanted in writer.inputs.to_look_at())
+    for writer in writers:
+        writer.inputs.keep_unchanged(inputs)
+
+
+class _Missing(NamedTuple):
+    """The trials that an entry lacks, and the writer that is to store them."""
+
+    writer: Writer
+    entry: Entry
+    task: Task
+
+
+def _play_missing(
     writers: Sequence[Writer],
+    inputs: CurrentInputs,
     backend: Backend,
     reporter: Reporter,
-    begun: Iterator[Batch] | None = None,
+    begun: Iterator[Batch] | None,
 ) -> None:
     """Play and store the trials that are missing. If all are, they may have `begun` already."""
-    every = [(w, entry, w.task(entry)) for w in writers for entry in w.plan.entries]
-    todo = [(writer, entry, task) for writer, entry, task in every if len(task.seeds)]
-    tasks = [task for _, _, task in todo]
+    missing = []
+    for writer in writers:
+        for entry in writer.plan.entries:
+            task = writer.task(entry)
+            if len(task.seeds):
+                missing.append(_Missing(writer, entry, task))
+    tasks = [lacking.task for lacking in missing]
     count = sum(len(task.seeds) for task in tasks)
     stored = sum(writer.plan.scenario.trials for writer in writers) - count
     if not count:
@@ -101,14 +130,24 @@ def play_missing(
     reporter.say(f"Running {counted(count, 'trial')} on {backend.description}{already}.")
     reporter.begin("trials", count)
     estimate = Estimate(tasks)
-    new = NewPlugins(proven=[entry for _, entry, task in every if task.has_succeeded])
+    repeatability = Repeatability()
     for batch in running:
-        writer, entry, _ = todo[batch.task]
+        writer, entry, _ = missing[batch.task]
         reporter.printed(batch.printed)
-        writer.add(entry, batch.outcomes, reporter)
-        new.add(entry, batch.outcomes)
+        writer.add(entry, batch.outcomes, inputs.add(entry, batch.outcomes), reporter)
+        repeatability.add(entry, batch.outcomes)
         reporter.advance(len(batch.outcomes), estimate.after(batch))
-    new.check(backend, reporter)
+    unrepeatable = repeatability.check(backend, reporter)
+    for writer in writers:
+        writer.add_inputs(as_unrepeatable(unrepeatable, inputs))
+
+
+def _close_leftovers(writers: Sequence[Writer]) -> None:
+    """After Ctrl-C, end the runs in MLflow without waiting for a store that is away."""
+    for writer in writers:
+        writer.experiment.connection.patience = 0
+        with suppress(StoreError):
+            writer.experiment.close_leftovers()
 
 
 def _report_failures(writers: Sequence[Writer], boards: list[Board], reporter: Reporter) -> None:
@@ -125,23 +164,24 @@ def _report_failures(writers: Sequence[Writer], boards: list[Board], reporter: R
         )
 
 
-def _preview(plans: Sequence[Plan], options: Options, reporter: Reporter) -> str:
-    """What a run would do. It starts nothing and writes nothing."""
+def _preview(
+    plans: Sequence[Plan], options: Options, inputs: CurrentInputs, reporter: Reporter
+) -> str:
+    """Say what a run would do. It starts nothing and writes nothing."""
     store = None if options.location.is_new else Store(options.location, reporter.warn)
-    lines, total, unchecked = [], 0, False
+    lines = []
+    total = 0
     for plan in plans:
-        name, seeds, writer = plan.scenario.name, len(plan.scenario.seeds), None
+        name = plan.scenario.name
+        seeds = len(plan.scenario.seeds)
+        writer = None
         if store and name in store.scenarios():
-            experiment = store.experiment(name)
-            plan = Revision(plan, experiment).plan()
-            writer = Writer(plan, experiment, resume=not options.force)
-            unchecked |= needs_checks(plan, is_new=False)
+            writer = Writer(plan, store.experiment(name), resume=not options.force)
+            _look_at_inputs([writer], inputs)
         lines.append(name)
         for entry in plan.entries:
             missing = len(writer.task(entry).seeds) if writer else seeds
             total += missing
             counts = f"{missing:,} to run, {seeds - missing:,} stored"
             lines.append(f"  {entry.setting.name}, {entry.label}: {counts}")
-    if unchecked:
-        lines.append("A run would first check that your plugins still give their stored results.")
     return "\n".join([*lines, f"{total:,} trials would run."])

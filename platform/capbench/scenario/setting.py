@@ -10,7 +10,6 @@ from functools import cached_property
 from typing import Any
 
 from capbench.plugins.configured import Plugin
-from capbench.plugins.versions.code import revised
 from capbench.worlds.changes import Schedule
 from capbench.worlds.curves import fitted
 from capbench.worlds.draws import Draw
@@ -109,7 +108,6 @@ class Setting:
     family: Family | Plugin
     horizon: int
     swept: dict[str, Any] = field(default_factory=dict)
-    revision: str = ""  # tells apart what one environment's source gave with different inputs
 
     @property
     def plugins(self) -> list[Plugin]:
@@ -126,4 +124,4 @@ class Setting:
             if "curves" in values:
                 values["curves"] = [[*curve.items()] for curve in values["curves"].values()]
         text = json.dumps([SIMULATOR_VERSION, self.horizon, values], sort_keys=True)
-        return revised(hashlib.sha256(text.encode()).hexdigest()[:16], self.revision)
+        return hashlib.sha256(text.encode()).hexdigest()[:16]

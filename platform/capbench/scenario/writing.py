@@ -22,7 +22,7 @@ def _with_items(
     """Parameters, with each policy among them that has a source of its own named by that."""
     inner = outer.inner.get(f"PolicyMaker({given!r})")
     if inner is not None:
-        return item_of(inner, name, path) if inner.needs_checks else given
+        return item_of(inner, name, path) if inner.is_users else given
     if isinstance(value, dict):
         return {key: _with_items(value[key], given[key], outer, name, path) for key in value}
     if isinstance(value, list):

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
@@ -14,7 +15,7 @@ from capbench.parsing.calls import call_form
 from capbench.plugins.configured import Plugin
 from capbench.plugins.parameters import plain
 from capbench.plugins.versions.code import hashed
-from capbench.runs.checks import ROUNDS, Check, readings_of, shortened
+from capbench.runs.inputs import CurrentInputs
 from capbench.runs.plan import Plan, needs_of
 from capbench.scenario.policies import PolicyEntry
 from capbench.scenario.setting import Setting
@@ -22,6 +23,7 @@ from capbench.tuning.proposals import Proposals
 from capbench.tuning.scores import score
 from capbench.tuning.search_options import SearchOptions
 from capbench_tracking.credentials import redacted
+from capbench_tracking.inputs import InputsByVersion
 from capbench_tracking.measures import REGRET, VALUE, Measure
 from capbench_tracking.ranking import check_unambiguous, column_of
 from capbench_tracking.records import Candidate, spelled_seeds
@@ -83,7 +85,6 @@ class Search:
         resume: bool,
     ) -> None:
         self.label, self.policy, self._seeds = label, policy, options.seeds
-        self._checked_seed = options.seeds[:2][-1]
         self.settings = options.groups(plan.scenario, policy)[label]
         self._metric = options.metric or plan.request.objective  # empty for regret, or else value
         # The scenario's check has made sure that all settings agree on the direction.
@@ -98,7 +99,6 @@ class Search:
         self.stored = StoredSearch(experiment, key_hash, label, plan.request.owner)
         plugins = [plugin for entry in self._entries(policy.plugin) for plugin in entry.plugins]
         self._resume = resume and all(plugin.has_source for plugin in plugins)
-        self._has_their_code = any(plugin.needs_checks for plugin in plugins)
         self._tried: dict[str, dict[str, Any]] = {}  # the parameters of each version, in order
         self._known: dict[str, Candidate] = {}
         self._proposed: list[str] = []  # the version of each proposal that Optuna has no score for
@@ -144,8 +144,8 @@ class Search:
         return self._declarations.measure(REGRET.column if has_regret else VALUE.column)
 
     def _entries(self, plugin: Plugin) -> list[Entry]:
-        needs, last = needs_of(self.policy), self._checked_seed
-        return [Entry(self.label, plugin, s, self._metrics, needs, last) for s in self.settings]
+        needs = needs_of(self.policy)
+        return [Entry(self.label, plugin, s, self._metrics, needs, -1) for s in self.settings]
 
     def value(self, outcome: Outcome, measure: Measure, setting: Setting) -> Any:
         """A trial's measure, as a leaderboard counts it."""
@@ -156,27 +156,24 @@ class Search:
         is_late = measure.may_be_never and found is None and could is not None
         return setting.horizon + 1 if is_late else found
 
-    def checks(self, attempt: Attempt) -> list[Check]:
-        """What must still give its stored result, for a stored candidate to be reused."""
-        if attempt.stored is None or not self._has_their_code:
+    def to_look_at(self, attempt: Attempt) -> list[tuple[Entry, InputsByVersion]]:
+        """Return each entry of a stored candidate, with the inputs that it was played with."""
+        if attempt.stored is None:
             return []
-        return [
-            Check(
-                replace(entry, rounds=int(stored.get(ROUNDS) or 0) or None),
-                self._checked_seed,
-                stored,
-                other_seed=self._seeds[0],
-            )
-            for entry, stored in zip(
-                self._entries(attempt.plugin), attempt.stored.readings, strict=False
-            )
-        ]
+        return [(entry, attempt.stored.inputs) for entry in self._entries(attempt.plugin)]
 
-    def reuse(self, attempt: Attempt) -> bool:
-        """Take its stored result, if it has one. Users' code must have left readings to check."""
-        if attempt.stored and (attempt.stored.readings or not self._has_their_code):
-            self._known[attempt.plugin.version] = attempt.stored
-        return attempt.plugin.version in self._known
+    def reuse(self, attempt: Attempt, current: CurrentInputs) -> bool:
+        """Take a candidate's stored result, if it has one whose inputs are still the same."""
+        if attempt.stored is None:
+            return False
+        for entry in self._entries(attempt.plugin):
+            for plugin in entry.users_plugins:
+                stored = attempt.stored.inputs.get(plugin.version)
+                if stored is None or current.unchanged(plugin, stored) != stored:
+                    current.tell_of_changes(plugin, stored or {})
+                    return False
+        self._known[attempt.plugin.version] = attempt.stored
+        return True
 
     def tasks(self, attempt: Attempt) -> list[Task]:
         """One for each setting."""
@@ -185,15 +182,13 @@ class Search:
         entries = self._entries(attempt.plugin)
         return [entry.task(self._seeds, timeout=limit, all_or_nothing=True) for entry in entries]
 
-    def finish(self, attempt: Attempt) -> Candidate:
+    def finish(self, attempt: Attempt, current: CurrentInputs) -> Candidate:
         """Store a candidate that has all its outcomes."""
-        found = attempt.candidate()
-        if self._has_their_code and not found.error:
-            checked = (
-                next(o for o in own if o.seed == self._checked_seed) for own in attempt.outcomes
-            )
-            pairs = map(shortened, self._entries(attempt.plugin), checked)
-            found = replace(found, readings=[readings_of(*pair) for pair in pairs])
+        inputs: defaultdict[str, dict[str, str]] = defaultdict(dict)
+        for entry, outcomes in zip(self._entries(attempt.plugin), attempt.outcomes, strict=True):
+            for version, of_plugin in current.add(entry, outcomes).items():
+                inputs[version] |= of_plugin
+        found = replace(attempt.candidate(), inputs=dict(inputs))
         self._known[attempt.plugin.version] = found
         name = call_form(self.policy.code.name, found.params) if found.params else "defaults"
         self.stored.add(name, found)

@@ -9,7 +9,7 @@ from capbench.parsing.calls import call_form
 from capbench.parsing.notation import counted
 from capbench.plugins.parameters import plain
 from capbench.runs import runner
-from capbench.runs.checks import verify
+from capbench.runs.inputs import CurrentInputs
 from capbench.runs.options import Options, open_backend
 from capbench.runs.plan import Plan, plan_of
 from capbench.runs.progress import Reporter
@@ -22,26 +22,20 @@ from capbench_tracking.formats.sheets import Sheet, number
 from capbench_tracking.plots.names import file_name
 from capbench_tracking.plots.rendering import rendered
 from capbench_tracking.plots.tuning import Heights, candidates_by_parameter
-from capbench_tracking.records import differences, spelled_seeds
+from capbench_tracking.records import spelled_seeds
 from capbench_tracking.store.sharing import check_shared, writing_to
 from capbench_tracking.store.store import Store
 
 
-def _to_play(attempts: Sequence[Attempt], backend: Backend, reporter: Reporter) -> list[Attempt]:
-    """Those that are not stored, or whose plugins no longer give what is stored."""
-    checks = {attempt: attempt.search.checks(attempt) for attempt in attempts}
-    verify([check for own in checks.values() for check in own], backend, reporter)
-    for attempt, own in checks.items():
-        if any(differences(check.stored, check.found) for check in own):
-            attempt.stored = None
-            reporter.warn(
-                f"{attempt.search.label} or its environment has changed, though its source has "
-                "not. The stored candidates that differ are played again."
-            )
-    return [attempt for attempt in attempts if not attempt.search.reuse(attempt)]
+def _to_play(attempts: Sequence[Attempt], inputs: CurrentInputs) -> list[Attempt]:
+    """Return the candidates that are not stored, or whose inputs have changed since."""
+    inputs.look_at(wanted for attempt in attempts for wanted in attempt.search.to_look_at(attempt))
+    return [attempt for attempt in attempts if not attempt.search.reuse(attempt, inputs)]
 
 
-def _play(attempts: Sequence[Attempt], backend: Backend, reporter: Reporter) -> None:
+def _play(
+    attempts: Sequence[Attempt], inputs: CurrentInputs, backend: Backend, reporter: Reporter
+) -> None:
     """Play some candidates side by side, and store each as soon as it is whole."""
     tasks, homes, left = [], [], dict.fromkeys(attempts, 0)
     for attempt in attempts:
@@ -56,7 +50,7 @@ def _play(attempts: Sequence[Attempt], backend: Backend, reporter: Reporter) -> 
         reporter.printed(batch.printed)
         left[attempt] -= len(batch.outcomes)
         if not left[attempt]:
-            if error := attempt.search.finish(attempt).error:
+            if error := attempt.search.finish(attempt, inputs).error:
                 where = call_form("the candidate ", plain(attempt.params)).strip()
                 reporter.failure(attempt.search.label, where, error)
             reporter.advance(1)
@@ -90,13 +84,14 @@ def _search(
     each = counted(options.budget, "candidate")
     reporter.say(f"Tuning {who} on {backend.description}, with {each} for each.")
     reporter.begin("candidates", len(searches) * options.budget)
+    inputs = CurrentInputs(backend, reporter)
     # The defaults go first and alone, since they set the time limit and the settings that count.
     rest = (min(GENERATION, options.budget - done) for done in range(1, options.budget, GENERATION))
     for count in (1, *rest):
         attempts = [attempt for search in searches for attempt in search.propose(count)]
-        attempts = _to_play(attempts, backend, reporter)
+        attempts = _to_play(attempts, inputs)
         reporter.advance(count * len(searches) - len(attempts))
-        _play(attempts, backend, reporter)
+        _play(attempts, inputs, backend, reporter)
         for search in searches:
             search.learn()
     reporter.end()

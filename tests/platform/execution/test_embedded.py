@@ -14,11 +14,8 @@ import capbench
 from capbench.runs.options import Options, open_backend
 from capbench.runs.plan import plans_of
 from capbench.runs.progress import Reporter
-from capbench.runs.runner import play_missing
-from capbench.runs.writer import Writer
+from capbench.runs.watching import batches
 from capbench.scenario.loading import Overrides, load_all
-from capbench_tracking.store.location import Location
-from capbench_tracking.store.store import Store
 from commands import (
     QUICK,
     Program,
@@ -53,20 +50,20 @@ def test_every_back_end_gives_identical_numbers(store):
     assert regrets["Stepped"].tolist() == regrets["orch"].tolist()
 
 
-def test_one_back_end_evaluates_any_number_of_times_and_nothing_is_published(store):
+def test_one_back_end_plays_any_number_of_times_in_one_process():
     plugin(init="self.diagnostics = lambda: {'pid': os.getpid()}")
     scenario("mine.py")
     options = Options(cpus=1)
+    outcomes = []
     with closing(open_backend(options, [])) as backend:
         for level in (0, 1, 2):
             asked = Overrides(policies=[f"mine.py(level={level})"], only=True)
             (plan,) = plans_of(load_all(["tiny.yaml"], asked), options)
-            writer = Writer(plan, Store(Location.of(), print).experiment("tiny"), resume=True)
-            writer.add_request()
-            play_missing([writer], backend, Reporter())
-    trials = capbench.load().trials
-    assert (len(trials), trials["diagnostics.pid"].nunique()) == (12, 1)
-    assert not list(store.rglob("*.png"))
+            tasks = [entry.task(plan.request.seeds) for entry in plan.entries]
+            for batch in batches(backend, tasks, Reporter()):
+                outcomes += batch.outcomes
+    assert len(outcomes) == 12
+    assert len({outcome.values["diagnostics.pid"] for outcome in outcomes}) == 1
 
 
 @pytest.mark.slow

@@ -172,13 +172,14 @@ def test_editing_a_plugin_reruns_it_alone_and_reverting_reruns_nothing(cli, stor
     assert capbench.load().leaderboard()["place"].tolist() == [1, 2, 2]
 
 
-UNSEEN = f"if self.draw == {draw_of(1)}: self.level = int(open('level').read())"  # by the check
+# The test reaches into the policy's process, as nothing outside it could.
+UNSEEN = f"if self.draw == {draw_of(1)}: self.level = sys.level"
 
 
-def test_force_replaces_the_numbers_and_gives_a_changed_curve_a_new_key(cli, store):
+def test_force_replaces_the_numbers_and_gives_a_changed_curve_a_new_key(cli, store, monkeypatch):
     plugin(init=UNSEEN)
-    for level in "12":
-        write("level", level)
+    for level in (1, 2):
+        monkeypatch.setattr("sys.level", level, raising=False)
         cli("run", scenario("mine.py"), "--force", *QUICK)
     with mlflow_client() as client:
         metrics = all_runs(client, "entry")[0].data.metrics
@@ -187,11 +188,11 @@ def test_force_replaces_the_numbers_and_gives_a_changed_curve_a_new_key(cli, sto
     assert metrics["regret_curve/seeds_0-3"] > metrics["regret"]
 
 
-def test_a_forced_trial_that_fails_keeps_its_earlier_result_and_says_so(cli, store):
+def test_a_forced_trial_that_fails_keeps_its_earlier_result_and_says_so(cli, store, monkeypatch):
     plugin(init=UNSEEN)
-    write("level", "1")
+    monkeypatch.setattr("sys.level", 1, raising=False)
     cli("run", scenario("mine.py"), *QUICK)
-    write("level", "99")
+    monkeypatch.setattr("sys.level", 99)
     assert "those earlier results" in cli("run", "tiny.yaml", "--force", *QUICK, status=1).err
 
 

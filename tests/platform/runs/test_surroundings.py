@@ -83,7 +83,7 @@ def test_a_run_plays_one_trial_beyond_those_that_it_stores(cli, store):
         write("played", "")
         cli("run", scenario("mine.py"), "--seeds", seeds, *QUICK)
         counts.append(os.path.getsize("played"))
-    assert counts == [2 + 1, 1 + 3, 1]
+    assert counts == [2 + 1, 3 + 1, 0]
 
 
 @pytest.mark.slow

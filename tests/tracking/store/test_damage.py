@@ -9,6 +9,7 @@ import pytest
 
 import capbench
 from capbench_tracking.errors import StoreError
+from capbench_tracking.inputs import EntryInputs
 from capbench_tracking.store import parts
 from commands import QUICK, ROOT, plugin, scenario
 from made_up import trials
@@ -23,8 +24,8 @@ def flipped(content, bit):
 
 
 def test_no_flipped_bit_in_a_part_goes_unnoticed():
-    name, content = parts.encode("trials", trials([644.0, 3, "failed"]))
-    assert parts.decode("trials", content, name)["regret"].to_pylist() == [644, 3, None]
+    name, content = parts.encode("trials", trials([644.0, 3, "failed"]), EntryInputs())
+    assert parts.decode("trials", content, name).rows["regret"].to_pylist() == [644, 3, None]
     for bit in range(8 * len(content)):
         assert parts.decode("trials", flipped(content, bit), name) is None
 
@@ -40,7 +41,7 @@ def test_no_flipped_bit_in_a_part_of_the_first_release_crashes_the_reader(tmp_pa
         except StoreError:  # the format's own digit
             found = None
         refused += found is None
-        assert found is None or list(parts.merge("trials", [found]))[:2] == ["seed", "status"]
+        assert found is None or list(parts.merge("trials", [found.rows]))[:2] == ["seed", "status"]
     assert 0 < refused < 1500
 
 

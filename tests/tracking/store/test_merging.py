@@ -189,8 +189,9 @@ def test_an_environment_that_differs_there_is_not_mixed_in(cli, empty_store, mon
     for value, flags in [("1", ["uniform"]), ("5", ["orch", "--tracking-uri", "theirs"])]:
         monkeypatch.setenv("U", value)
         cli("run", "s.yaml", *QUICK, "--policy", *flags)
-    assert "gives other results there" in cli("merge", "theirs", status=1).err
-    assert set(capbench.load().trials["policy"]) == {"uniform"}
+    cli("merge", "theirs")
+    assert set(capbench.load().trials["policy"]) == {"orch"}
+    assert set(capbench.load(all=True).trials["policy"]) == {"orch", "uniform"}
 
 
 @pytest.mark.slow

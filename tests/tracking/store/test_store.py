@@ -74,17 +74,17 @@ def test_after_deleting_in_mlflow_the_board_opens_and_a_rerun_works(cli, store):
 def test_a_newer_format_is_refused(cli, store, where):
     experiment = put({"x": {"a": [1] * 4}})
     if where == "experiment":
-        experiment.tag("capbench.format", "2")
+        experiment.tag("capbench.format", "3")
     elif where == "request":
         path = next(store.rglob("request.json"))
-        path.write_text(json.dumps({"format": 2}))
+        path.write_text(json.dumps({"format": 3}))
         (run,) = experiment.runs({"capbench.kind": "request"})
         run.log(tags={"capbench.checksum": checksum(path.read_bytes())})
     else:
         path = next(store.rglob("*.parquet"))
-        pq.write_table(pq.read_table(path).replace_schema_metadata({"capbench.format": "2"}), path)
+        pq.write_table(pq.read_table(path).replace_schema_metadata({"capbench.format": "3"}), path)
         path.rename(path.with_stem(f"1-0_3-{checksum(path.read_bytes())}"))
-    assert "is in format 2" in cli("leaderboard", status=1).err
+    assert "is in format 3" in cli("leaderboard", status=1).err
 
 
 def test_a_part_that_is_cut_short_is_passed_over_and_run_again(cli, store):

@@ -47,8 +47,10 @@ class Row:
     seeds: Seeds
     trials: pd.DataFrame
     entry: StoredEntry | None
-    outdated: bool  # whether its policy has been run with other code since
+    outdated: bool  # whether it has been run with other code or inputs since
     metric_errors: dict[str, pd.Series]  # by column, for the trials that lack its value
+    in_other_world: bool = False  # whether its environment had other inputs than the board's
+    inputs_mark: str = ""  # tells it from rows that differ from it only in their inputs
 
     @property
     def owner(self) -> str:
@@ -67,6 +69,8 @@ class Row:
     @cached_property
     def problem(self) -> str | None:
         """Why it cannot be ranked, if it cannot."""
+        if self.in_other_world:
+            return "its environment had other inputs"
         counts, total = self.trials["status"].value_counts(), len(self.seeds)
         words = {"failed": "failed", "timeout": "timed out", "skipped": "skipped"}
         reasons = [f"{counts[s]:,} of {total:,} {w}" for s, w in words.items() if s in counts]

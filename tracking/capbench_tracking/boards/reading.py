@@ -1,19 +1,19 @@
 """Which settings, entries and seeds a leaderboard shows, after all that was asked and forgotten."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from capbench_tracking.boards.board import Board, Row, Selection, SettingBoard
+from capbench_tracking.boards.history import Asked, History
+from capbench_tracking.boards.old_code import Project
 from capbench_tracking.boards.ranked_by import check_metric, with_measures
 from capbench_tracking.errors import InputError, check_known
+from capbench_tracking.inputs import EntryInputs, are_comparable
 from capbench_tracking.measures import REGRET
 from capbench_tracking.records import (
-    Forgetting,
-    MetricRecord,
-    PolicyRecord,
     Request,
     Seeds,
 )
@@ -21,73 +21,6 @@ from capbench_tracking.store import parts
 from capbench_tracking.store.entry import StoredEntry
 from capbench_tracking.store.experiment import Experiment
 from capbench_tracking.store.store import Store
-
-Asked = tuple[Request, PolicyRecord]
-
-
-class History:
-    """A scenario's past, newest first, as the board of the request `latest` shows it."""
-
-    def __init__(self, events: Sequence[Request | Forgetting], latest: Request, viewer: str):
-        self._owner = latest.owner
-        self._requests: list[Request] = []
-        self._asking: dict[str, list[tuple[Request, frozenset[tuple[str, str]]]]] = {}
-        self._outdated: dict[tuple[str, str, str], bool] = {}
-        forgotten = frozenset[tuple[str, str]]()
-        for event in events:
-            if isinstance(event, Request):
-                self._requests.append(event)
-                for setting in event.settings:
-                    self._asking.setdefault(setting.id, []).append((event, forgotten))
-            elif event.owner in (viewer, latest.owner):
-                forgotten |= set(event.rows)
-
-    def standing(self, setting_id: str, everything: bool) -> Iterator[Asked]:
-        """Each owner's newest version of each label. A relabelled version drops its old label."""
-        labels: set[tuple[str, str]] = set()
-        versions: set[tuple[str, str]] = set()
-        rows: set[tuple[str, str]] = set()
-        own_first = sorted(self._asking[setting_id], key=lambda each: each[0].owner != self._owner)
-        for request, forgotten in own_first:
-            owner = request.owner
-            policies = request.policies_on(setting_id)
-            for policy in policies:
-                is_gone = (owner, policy.label) in labels or not forgotten.isdisjoint(
-                    [(owner, policy.label), ("", policy.label)]
-                )
-                if (is_gone and not everything) or (owner, policy.version) in versions:
-                    continue
-                if (policy.label, policy.version) not in rows:
-                    rows.add((policy.label, policy.version))
-                    yield request, policy
-            labels.update((owner, policy.label) for policy in policies)
-            versions.update((owner, policy.version) for policy in policies)
-
-    def is_outdated(self, owner: str, policy: PolicyRecord) -> bool:
-        """Whether the same policy has since been run with other code, or other inputs."""
-        key = owner, policy.version, policy.origin
-        if key not in self._outdated:
-            found = (
-                [other for other in request.policies if policy.is_one_policy_with(other)]
-                for request in self._requests
-                if request.owner in (owner, self._owner)
-            )
-            newest = next(filter(None, found), [policy])
-            has_other_code = not any(map(policy.has_code_of, newest))
-            self._outdated[key] = has_other_code or self._has_changed_since(owner, policy)
-        return self._outdated[key]
-
-    def _has_changed_since(self, owner: str, policy: PolicyRecord) -> bool:
-        """Whether a check found a change in the policy after this version was last asked for."""
-        for request in self._requests:
-            if request.owner not in (owner, self._owner):
-                continue
-            same = {other.version for other in request.policies if policy.is_one_policy_with(other)}
-            if policy.version in same:
-                return False
-            if not same.isdisjoint(request.changed):
-                return True
-        return False
 
 
 def read_boards(store: Store, scenarios: Sequence[str] | None, selection: Selection) -> list[Board]:
@@ -97,7 +30,9 @@ def read_boards(store: Store, scenarios: Sequence[str] | None, selection: Select
     for wanted in scenarios or ():
         suite = [name for name in stored if name.startswith(wanted.rstrip("/") + "/")]
         names += [wanted] if wanted in stored else suite
-    found = (read_board(store.experiment(name), selection) for name in dict.fromkeys(names))
+    project = Project(store)
+    experiments = map(store.experiment, dict.fromkeys(names))
+    found = (read_board(project, experiment, selection) for experiment in experiments)
     read = [board for board in found if board is not None]
     boards = _named([board for board in read if board.settings])
     if read and not boards:
@@ -107,10 +42,10 @@ def read_boards(store: Store, scenarios: Sequence[str] | None, selection: Select
         )
     if not boards:
         which = f" for {', '.join(scenarios)}" if scenarios else ""
-        project = f" in the project {store.location.project}" if store.location.project else ""
+        where = f" in the project {store.location.project}" if store.location.project else ""
         others = [name for name in stored if name not in names]
         hint = f"Stored: {', '.join(others)}." if others else "Make some with `capbench run`."
-        raise InputError(f"{store.location} has no results{which}{project}. {hint}")
+        raise InputError(f"{store.location} has no results{which}{where}. {hint}")
     if selection.metric:
         check_metric(boards, selection.metric)
     check_labels(boards, wanted_labels := selection.policies)
@@ -136,7 +71,7 @@ def narrowed(boards: Sequence[Board], keep: Callable[[Board, Row], bool]) -> lis
 
 
 def read_board(
-    experiment: Experiment, selection: Selection, request: Request | None = None
+    project: Project, experiment: Experiment, selection: Selection, request: Request | None = None
 ) -> Board | None:
     """The board of a request: by default the owner's latest, or anyone's if they have none.
 
@@ -155,8 +90,9 @@ def read_board(
             r.owner != selection.owner,
         ),
     )
-    history, entries = History(events, latest, selection.owner), experiment.entries()
     settings: dict[str, SettingBoard] = {}
+    history = History(experiment, events, latest.owner, selection.owner)
+    entries = experiment.entries()
     for source in [latest, *(requests if selection.everything else [])]:
         seeds = source.seeds if selection.seeds is None else np.array(selection.seeds, np.int64)
         for setting in source.settings:
@@ -164,18 +100,17 @@ def read_board(
                 continue
             if any(setting.name == other.setting.name for other in settings.values()):
                 setting = replace(setting, name=f"{setting.name} @{setting.id[:6]}")
-            shown = [
-                (asking, policy)
-                for asking, policy in history.standing(setting.id, selection.everything)
+            rows = []
+            for asked in history.standing(setting, source, everything=selection.everything):
+                policy = asked.policy
+                entry = entries.get((setting.id, policy.version))
                 # Deleting an entry in MLflow removes its row, unless it is still asked for.
-                if (setting.id, policy.version) in entries or policy in source.policies
-                if not selection.latest or (policy.label, policy.version) in latest.versions
-            ]
-            rows = [
-                _row(asked, entry, seeds, source.metrics, history, setting.horizon)
-                for asked in shown
-                for entry in [entries.get((setting.id, asked[1].version))]
-            ]
+                if entry is None and policy not in source.policies:
+                    continue
+                if selection.latest and (policy.label, policy.version) not in latest.versions:
+                    continue
+                outdated = project.is_outdated(asked, latest.owner)
+                rows.append(_row(asked, entry, seeds, source, outdated))
             settings[setting.id] = SettingBoard(
                 scenario=experiment.scenario,
                 setting=setting,
@@ -197,16 +132,27 @@ def _named(boards: Sequence[Board]) -> list[Board]:
 
     It gets that on all of them, since tables across settings know a policy by its name.
     """
-    by_owner, by_version = set(), set()
+    by_owner: set[str] = set()
+    by_version: set[tuple[str, str]] = set()
+    by_inputs: set[tuple[str, str, str]] = set()
     for setting in (setting for board in boards for setting in board.settings):
-        rows = Counter((row.policy.label, row.owner) for row in setting.rows)
-        by_owner |= {label for label, n in Counter(label for label, _ in rows).items() if n > 1}
-        by_version |= {key for key, count in rows.items() if count > 1}
+        rows = Counter((row.policy.label, row.owner, row.policy.version) for row in setting.rows)
+        versions = Counter((label, owner) for label, owner, _ in rows)
+        owners = Counter(label for label, _ in versions)
+        by_inputs.update(key for key, count in rows.items() if count > 1)
+        by_version.update(key for key, count in versions.items() if count > 1)
+        by_owner.update(label for label, count in owners.items() if count > 1)
 
     def named(row: Row) -> Row:
-        name = label = row.policy.label
-        name += f" ({row.owner})" if label in by_owner else ""
-        name += f" @{row.policy.version[:6]}" if (label, row.owner) in by_version else ""
+        label = row.policy.label
+        name = label
+        if label in by_owner:
+            name += f" ({row.owner})"
+        if (label, row.owner) in by_version:
+            name += f" @{row.policy.version[:6]}"
+        if row.entry and (label, row.owner, row.policy.version) in by_inputs:
+            mark = parts.checksum(row.entry.inputs.to_json().encode())[:6]
+            return replace(row, name=f"{name} #{mark}", inputs_mark=mark)
         return replace(row, name=name)
 
     return [
@@ -216,20 +162,35 @@ def _named(boards: Sequence[Board]) -> list[Board]:
 
 
 def _row(
-    asked: Asked,
-    entry: StoredEntry | None,
-    seeds: Seeds,
-    metrics: Sequence[MetricRecord],
-    history: History,
-    horizon: int,
+    asked: Asked, entry: StoredEntry | None, seeds: Seeds, source: Request, outdated: bool
 ) -> Row:
-    request, policy = asked
+    """Make a row of the board whose setting, world and metrics are those of `source`."""
+    assert asked.setting is not None
+    entry = entry and entry.played_with(_with_metrics_of(source, asked))
     trials = entry.read("trials") if entry else parts.merge("trials", [])
     trials = trials[np.isin(trials["seed"], seeds)].reset_index(drop=True)
     # Trials of 13ca22b and before have no value, but it follows from what they have.
-    trials["value"] = trials["value"].fillna(trials["best_value"] * horizon - trials["regret"])
-    measured = entry.measured(trials, metrics) if entry else {}
-    trials = trials.assign(**{column: m["value"] for column, m in measured.items()})
-    errors = {column: m["error"].dropna() for column, m in measured.items()}
-    outdated = history.is_outdated(request.owner, policy)
-    return Row(policy.label, request, policy, seeds, trials, entry, outdated, errors)
+    best_total = trials["best_value"] * asked.setting.horizon
+    trials["value"] = trials["value"].fillna(best_total - trials["regret"])
+    measured = entry.measured(trials, source.metrics) if entry else {}
+    in_other_world = not asked.is_in_world_of(source)
+    return Row(
+        name=asked.policy.label,
+        request=asked.request,
+        policy=asked.policy,
+        seeds=seeds,
+        trials=trials.assign(**{column: rows["value"] for column, rows in measured.items()}),
+        entry=entry,
+        outdated=outdated or in_other_world,
+        metric_errors={column: rows["error"].dropna() for column, rows in measured.items()},
+        in_other_world=in_other_world,
+    )
+
+
+def _with_metrics_of(source: Request, asked: Asked) -> EntryInputs:
+    """Return a row's inputs, but with the metrics as they read in the run of `source`."""
+    metrics = dict(asked.experiment.inputs_for(source, asked.policy, None).metrics)
+    for version, inputs in asked.inputs.metrics.items():
+        if are_comparable(inputs, metrics.get(version)):
+            metrics[version] = inputs  # they may differ in circumstances
+    return replace(asked.inputs, metrics=metrics)

@@ -34,6 +34,7 @@ def _described(boards: Sequence[Board]) -> dict[Row, dict[str, Any]]:
             "version": policy.version,
             "owner": row.owner,
             "outdated": row.outdated,
+            **({"inputs": row.inputs_mark} if row.inputs_mark else {}),
             **setting.swept,
             **{f"params.{name}": value for name, value in policy.params.items()},
         }

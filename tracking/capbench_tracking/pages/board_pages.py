@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from capbench_tracking.boards.board import OLD_CODE, Board, Selection, SettingBoard
+from capbench_tracking.boards.old_code import Project
 from capbench_tracking.boards.overall import overall
 from capbench_tracking.boards.reading import read_board
 from capbench_tracking.boards.standings import shortlist, standings
@@ -227,10 +228,11 @@ def publish_for(store: Store, experiment: Experiment, owners: Iterable[str] | No
     By default it writes those of all who have run the scenario.
     """
     newest_first = [request.owner for request in experiment.requests()]
+    project = Project(store)
     for owner in dict.fromkeys(newest_first if owners is None else owners):
         if owner not in newest_first:
             continue
-        board = read_board(experiment, Selection(owner=owner))
+        board = read_board(project, experiment, Selection(owner=owner))
         if board is not None:
             publish_board(store, board, is_newest=owner == newest_first[0])
             refresh_request(board)
@@ -240,7 +242,7 @@ def refresh_all(store: Store, experiment: Experiment, viewer: str) -> None:
     """Write every owner's board, and give the entries the figures of the viewer's."""
     # Where there are logins, a board that we made for another would be closed to them.
     publish_for(store, experiment, [viewer] if experiment.connection.has_login else None)
-    if board := read_board(experiment, Selection(owner=viewer)):
+    if board := read_board(Project(store), experiment, Selection(owner=viewer)):
         publish_entries(board)
 
 

@@ -59,7 +59,12 @@ def publish_entries(board: Board) -> None:
             row, stats = standing.row, standing.stats
             if row.entry is None:
                 continue
-            names = [other.title for other in setting.rows if other.entry is row.entry]
+            twins = [other for other in setting.rows if other.policy.version == row.policy.version]
+            if any(twin.entry and twin.entry.inputs != row.entry.inputs for twin in twins):
+                twins = [twin for twin in twins if twin.owner == board.request.owner] or twins[:1]
+                if row not in twins:  # the run has the figures of only one set of inputs
+                    continue
+            names = [twin.title for twin in twins]
             tags = {"mlflow.runName": " = ".join(names)[:240], "setting": setting.setting.name}
             tags["note"] = stats["note"] or ""
             # All boards share this run, so it says whose figures it has, and has no place.

@@ -1,12 +1,14 @@
 """A scenario's experiment: its requests and its entries."""
 
 import itertools
+import json
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 from weakref import WeakValueDictionary
 
+from capbench_tracking.inputs import EntryInputs, InputsByVersion
 from capbench_tracking.records import Forgetting, PolicyRecord, Request, SettingRecord
 from capbench_tracking.store.backend import Deleted
 from capbench_tracking.store.connection import Connection
@@ -17,6 +19,7 @@ from capbench_tracking.store.values import ExperimentInfo, NewRun
 
 _SETTING, _VERSION = "capbench.setting_id", "capbench.version"
 _CHECKSUM = "capbench.checksum"
+INPUTS = "capbench.inputs"  # names the file of a request that has its inputs
 READY = "capbench.ready"  # the last thing written to a new request or trial run
 FINISHED = "mlflow.loggedArtifacts"  # MLflow's tag for tables, which a request gets when it ends
 _EVENTS: dict[str, type[Request | Forgetting]] = {"request": Request, "forgetting": Forgetting}
@@ -61,6 +64,8 @@ class Experiment(MlflowExperiment):
         self.scenario = scenario
         self._entries: dict[EntryKey, StoredEntry] = {}
         self._events: dict[str, tuple[Run, Request | Forgetting | None]] = {}
+        self._run_ids: dict[int, str] = {}  # of each event that was read or added, by its `id()`
+        self._inputs: dict[str, InputsByVersion] = {}  # by the path of their file
 
     def runs(self, tags: Mapping[str, str], status: str | None = None) -> list[Run]:
         runs = []
@@ -94,10 +99,26 @@ class Experiment(MlflowExperiment):
     def events(self) -> list[tuple[Run, Request | Forgetting]]:
         """Every request and forgetting with its run, newest first."""
         runs = self._event_runs()
-        for run in runs:
-            if run.id not in self._events:
-                self._events[run.id] = run, self._read_event(run)
-        return [(run, event) for run in reversed(runs) if (event := self._events[run.id][1])]
+        events = [(run, self._event_in(run)) for run in reversed(runs)]
+        return [(run, event) for run, event in events if event]
+
+    def _event_in(self, run: Run) -> Request | Forgetting | None:
+        if run.id not in self._events:
+            self._remember(run, self._read_event(run))
+        return self._events[run.id][1]
+
+    def _remember(self, run: Run, event: Request | Forgetting | None) -> None:
+        self._events[run.id] = run, event
+        self._run_ids[id(event)] = run.id
+
+    def request_runs(self) -> list[Run]:
+        """Return the runs of its requests, without reading their records."""
+        return self.runs({KIND: "request", READY: "yes"})
+
+    def request_in(self, run: Run) -> Request | None:
+        """Return the request of one of those runs, unless its record is damaged."""
+        event = self._event_in(run)
+        return event if isinstance(event, Request) else None
 
     def known_events(self) -> list[tuple[Run, Request | Forgetting | None]]:
         """Those that were read or added, newest first, without asking the store again."""
@@ -108,7 +129,38 @@ class Experiment(MlflowExperiment):
 
     def run_of(self, request: Request) -> Run:
         """The run of a request that `history` gave."""
-        return next(run for run, event in self._events.values() if event is request)
+        return self._events[self._run_ids[id(request)]][0]
+
+    def inputs_of(self, request: Request) -> InputsByVersion:
+        """Return the inputs of a request's plugins. If their file is damaged, none are known."""
+        run = self.run_of(request)
+        path = run.tags.get(INPUTS)
+        if path is None:
+            return {}
+        if path not in self._inputs:
+            content = run.get(path)
+            if path != _inputs_path(content):
+                self.connection.notify(f"Passing over the damaged {path} of run {run.id}.")
+                return {version: {} for version in request.plugin_versions}
+            self._inputs[path] = json.loads(content)
+        return self._inputs[path]
+
+    def inputs_for(
+        self, request: Request, policy: PolicyRecord, setting: SettingRecord | None
+    ) -> EntryInputs:
+        """Return the inputs that one policy, on a setting or on any, had in a request."""
+        return EntryInputs.pick(
+            self.inputs_of(request),
+            policy.version,
+            setting.environment_version if setting else "",
+            [metric.version for metric in request.metrics],
+        )
+
+    def set_inputs(self, run: Run, inputs: InputsByVersion) -> None:
+        """Store the inputs of a request's run anew, after its trials have read more."""
+        path, content = _inputs_file(inputs)
+        run.put({path: content})
+        run.log(tags={INPUTS: path})
 
     def _read_event(self, run: Run) -> Request | Forgetting | None:
         kind = run.tags[KIND]
@@ -137,16 +189,22 @@ class Experiment(MlflowExperiment):
         files = {f"{kind}.json": content, **files}
         new = NewRun(f"{kind} by {event.owner}", tags, {READY: "yes"}, params, {}, files)
         (run,) = self.add_runs([new._replace(started=started)])
-        self._events[run.id] = run, event
+        self._remember(run, event)
         return run
 
-    def add_request(self, request: Request, files: Mapping[str, bytes]) -> Run:
+    def add_request(
+        self, request: Request, files: Mapping[str, bytes], inputs: InputsByVersion | None = None
+    ) -> Run:
+        tags = _provenance(request)
+        if inputs:
+            tags[INPUTS], content = _inputs_file(inputs)
+            files = {**files, tags[INPUTS]: content}
         params = {
             "settings": [setting.name for setting in request.settings],
             "policies": {policy.label: policy.version for policy in request.policies},
             "seeds": request.spans,
         }
-        return self._add_event("request", request, _provenance(request), params, files)
+        return self._add_event("request", request, tags, params, files)
 
     def add_forgetting(self, forgetting: Forgetting) -> None:
         labels = [label for _, label in forgetting.rows]
@@ -190,6 +248,16 @@ class Experiment(MlflowExperiment):
             is_whole = run.tags[KIND] == "entry" or READY in run.tags
             with suppress(Deleted):
                 run.finish("FINISHED" if is_whole else "KILLED")
+
+
+def _inputs_path(content: bytes) -> str:
+    return f"inputs/{checksum(content)}.json"
+
+
+def _inputs_file(inputs: InputsByVersion) -> tuple[str, bytes]:
+    """Return a path and a content. The path has the content's hash, so no file is written over."""
+    content = json.dumps(inputs, indent=1, sort_keys=True).encode()
+    return _inputs_path(content), content
 
 
 def _provenance(request: Request) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """Copying one store's trials, requests and searches into another. Doing it again adds nothing."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -8,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from capbench_tracking.measures import result_of
-from capbench_tracking.records import PolicyRecord, Request, differences, spelled_seeds
+from capbench_tracking.records import PolicyRecord, Request, spelled_seeds
 from capbench_tracking.store import candidates, parts
 from capbench_tracking.store.entry import NOT_MEASURED, REPLACING, StoredEntry
-from capbench_tracking.store.experiment import FINISHED, READY, Experiment
+from capbench_tracking.store.experiment import FINISHED, INPUTS, READY, Experiment
 from capbench_tracking.store.runs import KIND, Run
 from capbench_tracking.store.values import PARENT, NewRun
 
@@ -47,12 +48,14 @@ def gaps_in(experiment: Experiment) -> list[str]:
         settings = request.settings if FINISHED in run.tags else []
         for setting, policy in ((s, p) for s in settings for p in request.policies_on(s.id)):
             entry = entries.get((setting.id, policy.version))
-            asked = entry, repr((request.spans, request.metrics))
+            inputs = experiment.inputs_for(request, policy, setting)
+            asked = entry, repr((request.spans, request.metrics, inputs))
             # An entry that a later request made has replaced one that somebody deleted.
             if entry is not None and entry.run.started < next_began and asked not in seen:
                 seen.add(asked)
                 where = f"of {policy.label} on {setting.name}"
-                found += (f"{gap} {where}" for gap in _of_entry(entry, request, policy))
+                gaps = _of_entry(entry.played_with(inputs), request, policy)
+                found += (f"{gap} {where}" for gap in gaps)
         next_began = run.started
     found += (f"the part {path}" for entry in entries.values() for path in sorted(entry.damage))
     return list(dict.fromkeys(found))
@@ -91,23 +94,52 @@ def _copy(run: Run, into: Experiment, paths: Iterable[str], parent: Run | None =
     return copy
 
 
-def _disagreement(theirs: StoredEntry, ours: StoredEntry, version: str) -> str | None:
-    """Why two stores' trials of one version cannot be of the same policy, if they cannot."""
-    tables = (entry.read("trials").query("status == 'ok'") for entry in (ours, theirs))
-    mine, other = (t.assign(result=result_of(t)) for t in tables)
-    both = mine.merge(other[["seed", "result"]], on="seed", suffixes=("", "_theirs"))
-    clashes = both[(both["result"] - both["result_theirs"]).abs() > 1e-9 * both["result"].abs()]
-    if len(clashes):
-        first = clashes.iloc[0]
-        return (
-            f"differs on the seeds {spelled_seeds(clashes['seed'])[:80]}. Seed {first['seed']} has "
-            f"the {'value' if pd.isna(first['regret']) else 'regret'} {first['result']:,.12g} "
-            f"here, and {first['result_theirs']:,.12g} there"
-        )
-    here, there = ours.libraries(version), theirs.libraries(version)
-    for name in (name for name in here if there.get(name, here[name]) != here[name]):
-        return f"ran with {name} {here[name]} here, and with {there[name]} there"
+def _disagreement(theirs: StoredEntry, ours: StoredEntry) -> str | None:
+    """Say why two stores' trials of one entry must not be mixed, if they must not.
+
+    Trials with other inputs are never mixed, so only those with the same ones are compared.
+    """
+    for inputs in theirs.all_inputs():
+        here = _results(ours.played_with(inputs))
+        there = _results(theirs.played_with(inputs))
+        both = here.merge(there[["seed", "result"]], on="seed", suffixes=("", "_theirs"))
+        gaps = (both["result"] - both["result_theirs"]).abs()
+        clashes = both[gaps > 1e-9 * both["result"].abs()]
+        if len(clashes):
+            first = clashes.iloc[0]
+            column = "value" if pd.isna(first["regret"]) else "regret"
+            return (
+                f"differs on the seeds {spelled_seeds(clashes['seed'])[:80]}. Seed {first['seed']} "
+                f"has the {column} {first['result']:,.12g} here, and "
+                f"{first['result_theirs']:,.12g} there"
+            )
+        has_no_inputs = inputs.policy is None and inputs.environment is None
+        if has_no_inputs and len(both) < min(len(here), len(there)) and _has_users_code(theirs):
+            return (
+                "has other seeds there, and an earlier release stored them without their inputs, "
+                "so they may not be of the same policy and world"
+            )
     return None
+
+
+def _results(entry: StoredEntry) -> pd.DataFrame:
+    trials = entry.read("trials").query("status == 'ok'")
+    return trials.assign(result=result_of(trials))
+
+
+def _has_users_code(entry: StoredEntry) -> bool:
+    return any(run.all_paths(folder) for run in entry.runs for folder in ("source", "environment"))
+
+
+def _count_new_trials(theirs: StoredEntry, ours: StoredEntry) -> int:
+    """Count their trials for which we have none of the same seed and inputs."""
+    new_trials: set[tuple[int, int]] = set()
+    for inputs in theirs.all_inputs():
+        there = theirs.played_with(inputs).read("trials")
+        here = ours.played_with(inputs).read("trials")
+        lacking = there[~there["seed"].isin(here["seed"])]
+        new_trials.update(zip(lacking["seed"], lacking["written"], strict=True))
+    return len(new_trials)
 
 
 def _copy_files(theirs: StoredEntry, ours: StoredEntry) -> None:
@@ -129,15 +161,22 @@ def _copy_files(theirs: StoredEntry, ours: StoredEntry) -> None:
 
 
 def _other_worlds(theirs: Experiment, ours: Experiment) -> bool:
-    """Whether one setting's environment gave other results there, by the requests' probes."""
+    """Whether the probes of requests in format 1 show that one setting was another world there."""
     here = {key: probe for request in ours.requests() for key, probe in request.probes.items()}
-    pairs = (
-        (probe, here[key])
-        for request in theirs.requests()
-        for key, probe in request.probes.items()
-        if key in here and probe["trial/rounds"] == here[key]["trial/rounds"]
-    )
-    return any(differences(*pair) for pair in pairs)
+    for request in theirs.requests():
+        for setting_id, probe in request.probes.items():
+            ours_gave = here.get(setting_id, {})
+            if ours_gave.get("trial/rounds") != probe["trial/rounds"]:
+                continue
+            if any(_differ(value, ours_gave.get(key, value)) for key, value in probe.items()):
+                return True
+    return False
+
+
+def _differ(one: object, other: object) -> bool:
+    if isinstance(one, int | float) and isinstance(other, int | float):
+        return not math.isclose(one, other, rel_tol=1e-9)  # processors may round differently
+    return one != other
 
 
 def _copy_searches(theirs: Experiment, ours: Experiment) -> None:
@@ -170,22 +209,24 @@ def merge(theirs: Experiment, ours: Experiment, advance: Callable[[int], None]) 
         return merged
     for key, entry in theirs.entries().items():
         own = ours.entry_or_new(key, partial(_copy, entry.run, ours, []))
-        if clash := _disagreement(entry, own, key[1]):
+        if clash := _disagreement(entry, own):
             tags = own.run.tags
             who = f"{tags.get('mlflow.runName')} on {tags.get('setting', 'a setting')}"
             merged.left_behind.append(f"{who} {clash}. None of its trials came in. {_ELSEWHERE}")
         else:
-            is_new = ~entry.read("trials")["seed"].isin(own.read("trials")["seed"])
+            merged.trials += _count_new_trials(entry, own)
             _copy_files(entry, own)
-            merged.trials += int(is_new.sum())
         advance(1)
     with ours.connection.locked():
-        known = {(run.started, event.to_json()) for run, event in ours.events()}
+        copies = {(run.started, event.to_json()): run for run, event in ours.events()}
         for run, event in events:
-            if (run.started, event.to_json()) not in known:
-                _copy(run, ours, run.all_paths())
-                known.add((run.started, event.to_json()))
+            copy = copies.get((run.started, event.to_json()))
+            if copy is None:
+                copies[run.started, event.to_json()] = _copy(run, ours, run.all_paths())
                 merged.requests += 1
+            elif INPUTS in run.tags and run.tags[INPUTS] not in copy.paths("inputs"):
+                assert isinstance(event, Request)  # it was still running when it was copied
+                ours.set_inputs(copy, theirs.inputs_of(event))
         _copy_searches(theirs, ours)
         ours.close_leftovers()
     return merged

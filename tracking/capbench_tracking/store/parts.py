@@ -2,7 +2,6 @@
 
 import hashlib
 import io
-import json
 import re
 import time
 from collections.abc import Mapping, Sequence
@@ -14,16 +13,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from capbench_tracking.inputs import EntryInputs
 from capbench_tracking.measures import ARM_ROW, MEASURES, ROUND_ROW, with_note
 from capbench_tracking.records import FORMAT, check_format
 
 Table = Literal["trials", "rounds", "arms", "metrics"]
 
-Libraries = Mapping[str, Mapping[str, str]]
-"""By a plugin's version, the version of each library that it imported where it was played."""
-
-_LIBRARIES = "capbench.libraries"
-_INT, _FLOAT = pa.int64(), pa.float64()
+_FORMAT = "capbench.format"
+_INPUTS = "capbench.inputs"
+_INT = pa.int64()
+_FLOAT = pa.float64()
 _TYPES = {bool: pa.bool_(), int: _INT, float: _FLOAT}
 _MEASURED = {measure.column: _TYPES[measure.kind] for measure in MEASURES}
 _OUTCOME = {name: _MEASURED.get(name, pa.string()) for name in with_note([*_MEASURED], "error")}
@@ -62,27 +61,27 @@ _EMPTY = {
 _NULLABLE = {_INT: pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
 
 
-def encode(
-    table: Table, columns: Mapping[str, Any], libraries: Libraries | None = None
-) -> tuple[str, bytes]:
-    """A new part's unique file name and its content. NaN and None are stored as empty."""
+class Part(NamedTuple):
+    """The rows of one file, and the inputs that their trials were played with."""
+
+    rows: pa.Table
+    inputs: EntryInputs
+
+
+def encode(table: Table, columns: Mapping[str, Any], inputs: EntryInputs) -> tuple[str, bytes]:
+    """Return a new part's unique file name and its content. NaN and None are stored as empty."""
     written = time.time_ns()
     arrays = {
         name: pa.array(values, from_pandas=True).cast(COLUMNS[table].get(name, _FLOAT))
         for name, values in columns.items()
     }
     arrays["written"] = pa.array(np.full(len(columns["seed"]), written))
-    content = io.BytesIO()
-    about = {"capbench.format": str(FORMAT), _LIBRARIES: json.dumps(libraries or {})}
-    data = pa.table(arrays, metadata=about)
-    pq.write_table(data, content, compression="zstd")
+    rows = pa.table(arrays, metadata={_FORMAT: str(FORMAT), _INPUTS: inputs.to_json()})
+    file = io.BytesIO()
+    pq.write_table(rows, file, compression="zstd")
+    content = file.getvalue()
     span = f"{np.min(columns['seed'])}_{np.max(columns['seed'])}"
-    return f"{written}-{span}-{checksum(content.getvalue())}.parquet", content.getvalue()
-
-
-def libraries_of(part: pa.Table) -> Libraries:
-    found: Libraries = json.loads(part.schema.metadata.get(_LIBRARIES.encode(), "{}"))
-    return found
+    return f"{written}-{span}-{checksum(content)}.parquet", content
 
 
 def checksum(content: bytes) -> str:
@@ -105,36 +104,48 @@ def name_of(path: str) -> Name | None:
     return match and Name(int(match[1]), int(match[2]), int(match[3]), match[4])
 
 
-def decode(table: Table, content: bytes, path: str) -> pa.Table | None:
-    """A part's rows, or None if it is cut short or damaged."""
-    if (name := name_of(path)) and name.checksum != checksum(content):
+def decode(table: Table, content: bytes, path: str) -> Part | None:
+    """Return the part in a file, or None if it is cut short or damaged."""
+    name = name_of(path)
+    if name and name.checksum != checksum(content):
         return None
     try:
-        data = pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False)
-        check_format(data.schema.metadata[b"capbench.format"].decode(), f"the part {path}")
-        if name is None:  # with no checksum, all we can do is see that it is a part at all
-            data.validate(full=True)
-            types = {name: data.schema.field(name).type for name in data.column_names}
-            names = ["seed", *_FIRST_RELEASE[table].split()]
-            wanted = {name: COLUMNS[table][name] for name in names} | {"written": _INT}
-            if types != dict.fromkeys(types, _FLOAT) | wanted:
-                return None
-            if data["seed"].null_count or data["written"].null_count:
-                return None
-            merge(table, [data])
+        rows = pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False)
+        metadata = rows.schema.metadata
+        check_format(metadata[_FORMAT.encode()].decode(), f"the part {path}")
+        if name is None and not _is_part_of_first_release(table, rows):
+            return None
+        return Part(rows, EntryInputs.from_json(metadata.get(_INPUTS.encode(), "{}")))
     except (pa.ArrowException, OSError, ValueError, LookupError, TypeError):
         return None
-    return data
+
+
+def _is_part_of_first_release(table: Table, rows: pa.Table) -> bool:
+    """Those have no checksum, so all that we can do is to see that the rows make sense."""
+    rows.validate(full=True)
+    types = {name: rows.schema.field(name).type for name in rows.column_names}
+    names = ["seed", *_FIRST_RELEASE[table].split()]
+    wanted = {name: COLUMNS[table][name] for name in names} | {"written": _INT}
+    if types != dict.fromkeys(types, _FLOAT) | wanted:
+        return False
+    if rows["seed"].null_count or rows["written"].null_count:
+        return False
+    merge(table, [rows])  # it raises for what it cannot sort
+    return True
 
 
 def merge(table: Table, parts: Sequence[pa.Table]) -> pd.DataFrame:
-    """One trial a seed, by rising seed: an `ok` one before any other, then the newest."""
+    """Keep one trial a seed, by rising seed: an `ok` one before any other, then the newest."""
     rows = pa.concat_tables([_EMPTY[table], *parts], promote_options="default")
-    seeds, written = rows["seed"].to_numpy(), rows["written"].to_numpy()
-    within = [seeds, *(pd.factorize(rows[name].to_numpy(), sort=True)[0] for name in _KEYS[table])]
+    seeds = rows["seed"].to_numpy()
+    written = rows["written"].to_numpy()
+    # Rows with the same keys are rivals. Sorting puts the winner last among them.
+    keys = [seeds, *(pd.factorize(rows[name].to_numpy(), sort=True)[0] for name in _KEYS[table])]
     is_ok = [np.asarray(pc.equal(rows["status"], "ok"), bool)] if table == "trials" else []
-    order = np.lexsort([written, *is_ok, *reversed(within)])
-    kept = order[np.any([np.diff(key[order], append=-1) != 0 for key in within], axis=0)]
+    order = np.lexsort([written, *is_ok, *reversed(keys)])
+    is_last = np.any([np.diff(key[order], append=-1) != 0 for key in keys], axis=0)
+    kept = order[is_last]
     frame = rows.take(kept).to_pandas(types_mapper=_NULLABLE.get, use_threads=False)
-    frame["seed"], frame["written"] = seeds[kept], written[kept]  # which are never empty
+    frame["seed"] = seeds[kept]  # these two are never empty, so they need no nullable type
+    frame["written"] = written[kept]
     return frame

@@ -31,7 +31,7 @@ def main(channel_fd: int, trace_fd: int, position_fd: int, outcomes_fd: int, swe
 
     gc.disable()  # collecting would take a third of the time of these imports
     from capbench.compiling.clock import CLOCK, ENDED
-    from capbench.execution.playing import play
+    from capbench.execution.playing import BatchTerms, play
 
     gc.freeze()
     gc.set_threshold(20_000)  # and much of the time of a large batch
@@ -50,8 +50,8 @@ def main(channel_fd: int, trace_fd: int, position_fd: int, outcomes_fd: int, swe
         while channel.poll(_IDLE_SECONDS):
             entry, data, seeds, budget, dead_metrics = channel.recv()
             tell("accepted")
-            on_start = partial(tell, "started")
-            for outcome in play(pickle.loads(entry), data, seeds, budget, on_start, dead_metrics):
+            terms = BatchTerms(data, budget, partial(tell, "started"), dead_metrics)
+            for outcome in play(pickle.loads(entry), seeds, terms):
                 # What an earlier trial has leaked is not this one's fault. It is played again.
                 if is_fresh or not outcome.exhausted:
                     # A message would wake the worker, which takes longer than a quick trial.

@@ -16,7 +16,7 @@ from capbench.errors import InputError, user_traceback
 from capbench.plugins.versions import sources
 from capbench.plugins.versions.behaviour import local_modules
 from capbench.plugins.versions.recorded import OURS, VERSIONS
-from capbench.plugins.versions.snapshot import Snapshot, numba_caches_off
+from capbench.plugins.versions.snapshot import Snapshot, numba_caches_off, path_here
 from capbench.plugins.versions.sources import Source
 
 
@@ -34,8 +34,7 @@ class Code:
     has_source: bool = True  # whether `digest` can be trusted to change with the class
     # Where it is pickled, a module that defines it, and the local ones it uses.
     transcript: tuple[Source, ...] = ()
-    # The installed modules that it imports, capbench's own dependencies aside.
-    libraries: tuple[str, ...] = ()
+    libraries: tuple[str, ...] = ()  # the installed top-level modules that it imports
 
     @property
     def stored(self) -> tuple[Source, ...]:
@@ -54,9 +53,19 @@ class Code:
         return next((f"{root.relative_path}:{self.qualname}" for root in roots), "")
 
     @property
-    def needs_checks(self) -> bool:
-        """Whether its results could change while its version stays. Tests hold a recorded one."""
+    def is_users(self) -> bool:
+        """Whether it is not built in. Tests hold a built-in to the numbers of its version."""
         return VERSIONS.get(f"{self.module}:{self.qualname}") != self.digest
+
+    @property
+    def folder(self) -> Path | None:
+        """The folder of its file or of its package in this process, if an import gives it."""
+        top = self.module.partition(".")[0]
+        for source in self.snapshot.sources:
+            if source.name == top:
+                path = path_here(source)
+                return path if path.is_dir() else path.parent
+        return None
 
     @contextmanager
     def loaded(self, *, stay: bool = False) -> Iterator[Any]:
@@ -108,11 +117,6 @@ def imported(snapshot: Snapshot, module: str, shown: str) -> ModuleType:
 
 def snapshot_of(found: Sequence[Source]) -> Snapshot:
     return Snapshot(tuple(s for s in found if s.name.partition(".")[0] not in OURS))
-
-
-def revised(identity: str, mark: str) -> str:
-    """A version or a setting's id, for when something other than its source has changed."""
-    return hashed(identity, mark)[:16] if mark else identity
 
 
 def hashed(*parts: str) -> str:

@@ -1,48 +1,69 @@
-"""The installed libraries that a plugin's own code imports, and their versions."""
+"""The installed libraries that a plugin's own code imports, and their releases."""
 
-import re
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache
 from importlib import metadata
 
-from capbench.plugins.versions.recorded import OURS
+from capbench.plugins.versions.code import hashed
+from capbench.plugins.versions.recorded import OURS, VERSIONS
 from capbench.plugins.versions.sources import Source, imported_names
 
-_MODULE_OF = {"pyyaml": "yaml", "markdown_it_py": "markdown_it"}
+UNDERSTOOD = {
+    "numpy": "numpy",
+    "scipy": "scipy",
+    "numba": "numba",
+    "llvmlite": "llvmlite",
+    "pandas": "pandas",
+    "pydantic": "pydantic",
+    "yaml": "pyyaml",
+}
+"""By module, the distributions that read files only in ways that we can see."""
+
+BUILT_INS = "capbench_policies"
+"""To a user's plugin that builds on them, the built-in plugins are a library of this name."""
 
 
-def imported_by(sources: Sequence[Source]) -> set[str]:
-    """The top-level modules that some sources import, but for Python's, ours and their own."""
-    names = {name.partition(".")[0] for source in sources for name in imported_names(source.text)}
-    own = (source.name.partition(".")[0] for source in sources)
-    return names - {*sys.stdlib_module_names, *own, *OURS, ""}
+def is_understood(package: str) -> bool:
+    """Whether we can see all that a top-level package reads."""
+    return package in UNDERSTOOD or package in OURS or package in sys.stdlib_module_names
 
 
-@cache
-def _dependencies() -> set[str]:
-    needed = (line for line in metadata.requires("capbench") or () if "extra ==" not in line)
-    names = (re.split(r"[^\w-]", line)[0].replace("-", "_") for line in needed)
-    return {_MODULE_OF.get(name, name) for name in names}
-
-
-def beyond_ours(sources: Sequence[Source]) -> tuple[str, ...]:
-    """Those that capbench does not need itself. An upgrade of capbench moves the others."""
-    names = imported_by(sources)
-    return tuple(sorted(names and names - _dependencies()))
+def imported_libraries(sources: Sequence[Source]) -> tuple[str, ...]:
+    """Return the top-level modules that some sources import, but for Python's and their own."""
+    modules = [name for source in sources for name in imported_names(source.text)]
+    packages = {module.partition(".")[0] for module in modules}
+    their_own = {source.name.partition(".")[0] for source in sources}
+    return tuple(sorted(packages - their_own - {*sys.stdlib_module_names, "capbench", ""}))
 
 
 @cache
 def _providers(modules: frozenset[str]) -> list[str]:
-    known = metadata.packages_distributions() if modules else {}
-    return sorted({provider for module in modules for provider in known.get(module, ())})
+    by_module = metadata.packages_distributions() if modules else {}
+    return sorted({provider for module in modules for provider in by_module.get(module, ())})
 
 
 def versions_of(modules: Iterable[str]) -> dict[str, str]:
-    """By distribution, the version that this machine has."""
-    found = {}
+    """Return the version that this machine has of each distribution that provides some modules."""
+    versions = {}
     for provider in _providers(frozenset(modules)):
         with suppress(metadata.PackageNotFoundError):  # it was removed since we looked
-            found[provider] = metadata.version(provider)
-    return found
+            versions[provider] = metadata.version(provider)
+    return versions
+
+
+def release_of(module: str) -> str:
+    """Return what tells one installed release of a library from another.
+
+    Two builds from one repository may share a version, so the hashes of their files count too.
+    """
+    if module in OURS:
+        return hashed(*sorted(VERSIONS.values()))[:16]
+    releases = []
+    for provider, version in versions_of([module]).items():
+        record = metadata.distribution(provider).read_text("RECORD") or ""
+        lines = sorted(line for line in record.splitlines() if line.startswith(module))
+        hashed_files = [line for line in lines if ",sha" in line and ".dist-info/" not in line]
+        releases.append(f"{version} ({hashed(*hashed_files)[:8]})")
+    return ", ".join(releases) or "missing"

@@ -40,7 +40,7 @@ class _Loader(importlib.machinery.SourceFileLoader):
             super().exec_module(module)
 
 
-def _path_here(source: Source) -> Path:
+def path_here(source: Source) -> Path:
     """Where a module's data files are: beside the user's file, or in the package as shipped."""
     path = Path(source.path)
     if not path.exists():
@@ -97,7 +97,7 @@ class Snapshot:
         source = next((source for source in self.sources if source.name == name), None)
         if source is None:
             return None
-        here = Source(name, str(_path_here(source)), b"")
+        here = Source(name, str(path_here(source)), b"")
         if here.folder == Path(here.path):
             namespace = importlib.machinery.ModuleSpec(name, None, is_package=True)
             namespace.submodule_search_locations = [here.path]

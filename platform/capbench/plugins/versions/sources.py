@@ -122,6 +122,20 @@ def imported_names(text: bytes) -> tuple[str, ...]:
     return tuple(names)
 
 
+def has_computed_import(text: bytes) -> bool:
+    """Whether a text imports a module whose name is known only when it runs."""
+    for statement in _statements(text):
+        for node in ast.walk(statement):
+            match node:
+                case ast.Call(
+                    func=ast.Name(id="import_module" | "__import__")
+                    | ast.Attribute(attr="import_module"),
+                    args=[name, *_],
+                ) if not isinstance(name, ast.Constant):
+                    return True
+    return False
+
+
 def with_local_imports(root: Source, folders: Sequence[Path] = ()) -> tuple[Source, ...]:
     """`root`, then all that it imports from its own package, `folders` or other local places.
 

@@ -1,0 +1,80 @@
+"""Whether a row's policy has since been run with other code or inputs, on any scenario."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from capbench_tracking.boards.history import Asked
+from capbench_tracking.inputs import InputKind, changed_names, is_circumstance, kind_of
+from capbench_tracking.store.experiment import Experiment
+from capbench_tracking.store.runs import Run
+from capbench_tracking.store.store import Store
+
+
+class _Listed(NamedTuple):
+    """A request's run, whose record is read only when it is needed."""
+
+    experiment: Experiment
+    run: Run
+
+
+class Project:
+    """The requests of all scenarios, as they are when the first row is asked about."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    @cached_property
+    def _newest_first(self) -> list[_Listed]:
+        experiments = map(self._store.experiment, self._store.scenarios())
+        listed = []
+        for experiment in experiments:
+            listed += [_Listed(experiment, run) for run in experiment.request_runs()]
+        return sorted(listed, key=lambda item: (item.run.started, item.run.id), reverse=True)
+
+    def is_outdated(self, row: Asked, board_owner: str) -> bool:
+        """Whether a row's policy was last run with other code, or by its owner with other inputs.
+
+        The code may also have been run by the owner of the board that shows the row.
+        """
+        owner = row.request.owner
+        newest = next(self._later_runs(row, {owner, board_owner}), [row])
+        if not any(row.policy.has_code_of(later.policy) for later in newest):
+            return True
+        if row.inputs.policy is None:  # it is built in, or stored in format 1
+            return self._was_seen_to_change(row, {owner, board_owner})
+        newest = next(self._later_runs(row, {owner}), [row])
+        return all(_has_other_inputs(row, later) for later in newest)
+
+    def _was_seen_to_change(self, row: Asked, owners: set[str]) -> bool:
+        """A request in format 1 has no inputs, but names the policies whose results had changed."""
+        for versions in self._later_runs(row, owners):
+            request = versions[0].request
+            if request.scenario != row.request.scenario:
+                continue
+            asked_for = {later.policy.version for later in versions}
+            if row.policy.version in asked_for:
+                return False
+            if not asked_for.isdisjoint(request.changed):
+                return True
+        return False
+
+    def _later_runs(self, row: Asked, owners: set[str]) -> Iterator[list[Asked]]:
+        """Give a policy's versions in each later request of some owners, newest first."""
+        since = row.experiment.run_of(row.request).started
+        for experiment, run in self._newest_first:
+            if run.started <= since:
+                return
+            request = experiment.request_in(run) if run.tags["mlflow.user"] in owners else None
+            if request is None:
+                continue
+            policies = filter(row.policy.is_one_policy_with, request.policies)
+            versions = [Asked(experiment, request, policy) for policy in policies]
+            if versions:
+                yield versions
+
+
+def _has_other_inputs(row: Asked, later: Asked) -> bool:
+    changed = changed_names(row.inputs.policy or {}, later.inputs.policy or {})
+    seen = [name for name in changed if kind_of(name) is not InputKind.UNSEEN]
+    return not all(map(is_circumstance, seen))
