@@ -14,6 +14,7 @@ from capbench.common.folders import cache_folder
 from capbench.compiling.identity import identify
 from capbench.compiling.jit import Jitted
 from commands import Program, write
+from kernels import NINE, compiled
 
 IMPORTS = """\
 import collections, enum, functools, sys, types
@@ -110,6 +111,16 @@ def test_a_changed_global_reaches_a_kernel_through_any_helper(reader):
     assert variables["plays"]() == 4
     # A second notebook has the same source, and shares the cache on disk.
     assert notebook(f"N = 5\n{definitions}", amount)["plays"]() == 5
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("reader", ["vectorize", "jitclass", "overload"])
+def test_an_edit_to_a_helpers_file_changes_the_trial(reader):
+    definitions, amount = READERS[reader]
+    policy = compiled(f"action[0] = {amount}", top="from helpers import *")
+    for plays in (3, 4):
+        write("helpers.py", IMPORTS + definitions.replace("N", str(plays)))
+        assert capbench.simulate(policy, NINE, horizon=1).regret == 9 - plays
 
 
 MODULE = "settings = types.ModuleType('settings'); settings.size = 3"
