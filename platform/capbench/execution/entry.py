@@ -19,6 +19,7 @@ class Entry:
         last_detailed: seeds up to this one keep their rounds and arms.
         inputs_to_look_at: by a plugin's version, the names of some inputs. If there are any, no
             trial is played, and the outcome has only what those inputs are now.
+        imports_afresh: whether its plugins' modules are imported again, as in a new process.
     """
 
     label: str
@@ -28,6 +29,7 @@ class Entry:
     needs: Needs = Needs()  # noqa: RUF009 (it is a tuple)
     last_detailed: int = 0
     inputs_to_look_at: Mapping[str, Sequence[str]] | None = None
+    imports_afresh: bool = False
 
     @property
     def key(self) -> tuple[str, str]:

@@ -93,8 +93,10 @@ def play(entry: Entry, seeds: Sequence[int], terms: BatchTerms) -> Generator[Out
     if entry.inputs_to_look_at:
         yield Outcome(seeds[0], "ok", readings=look_at(entry.plugins, entry.inputs_to_look_at))
         return
-    plugins = WatchedPlugins(entry.users_plugins)
     with ExitStack() as stack:
+        if entry.imports_afresh:
+            stack.enter_context(surroundings.remembering({}))
+        plugins = WatchedPlugins(entry.users_plugins)
         stack.enter_context(plugins.watched())
         try:
             loaded = stack.enter_context(loading(entry, terms.folders))

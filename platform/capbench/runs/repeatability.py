@@ -1,7 +1,8 @@
-"""Playing one new trial a second time, to see whether a seed fixes a user's plugin's result."""
+"""Playing one new trial again, to see whether a seed fixes a user's plugin's result."""
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from capbench.execution.entry import Entry
@@ -11,7 +12,7 @@ from capbench.plugins.kinds import METRIC
 from capbench.runs.progress import Reporter
 from capbench.runs.watching import batches
 
-# All second plays together may take this long, and this share of the trials' time besides.
+# All repeated plays together may take this long, and this share of the trials' time besides.
 _SECONDS = 2.0
 _SHARE = 0.05
 
@@ -46,21 +47,32 @@ class Repeatability:
             self._samples[versions] = _Sample(entry, succeeded[-1])
 
     def check(self, backend: Backend, reporter: Reporter) -> list[Plugin]:
-        """Play the quickest samples again. Name and return each plugin that gave two results."""
-        samples = list(self._affordable())
-        tasks = [sample.entry.task([sample.outcome.seed]) for sample in samples]
-        unrepeatable = []
+        """Play the quickest samples again. Name and return each plugin that gave two results.
+
+        Each is played with the modules as they are, which shows state that trials leave behind,
+        and with the modules imported again, which shows what differs from one import to the next.
+        """
+        samples = []
+        tasks = []
+        for sample in self._affordable():
+            for imports_afresh in (False, True):
+                entry = replace(sample.entry, imports_afresh=imports_afresh)
+                samples.append(sample)
+                tasks.append(entry.task([sample.outcome.seed]))
+        unrepeatable: dict[str, Plugin] = {}
         for batch in batches(backend, tasks, reporter):
             sample = samples[batch.task]
             for difference in _differences(sample, batch.outcomes[0]):
-                reporter.warn(_explained(sample, difference))
-                unrepeatable.append(difference.suspects[0])
-        return unrepeatable
+                plugin = difference.suspects[0]
+                if plugin.version not in unrepeatable:
+                    unrepeatable[plugin.version] = plugin
+                    reporter.warn(_explained(sample, difference))
+        return list(unrepeatable.values())
 
     def _affordable(self) -> Iterator[_Sample]:
         seconds_left = _SECONDS + _SHARE * self._seconds_played
         for sample in sorted(self._samples.values(), key=lambda sample: sample.outcome.seconds):
-            seconds_left -= sample.outcome.seconds
+            seconds_left -= 2 * sample.outcome.seconds
             if seconds_left >= 0:
                 yield sample
 

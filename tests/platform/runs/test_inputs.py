@@ -14,7 +14,7 @@ import pytest
 import capbench
 from commands import QUICK, Program, all_runs, draw_of, mlflow_client, plugin, write
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("store")]
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("store", "no_figures")]
 LOCAL = {"backend": "local", "trial_runs": False}
 
 # Each of three arms takes 7 plays, and a play nets 1. So `level` has the regret 180·(7 − level).
@@ -409,6 +409,11 @@ def test_two_owners_with_different_inputs_each_keep_their_own(cli, monkeypatch):
         {
             "top": "OWN = np.random.default_rng(0)",
             "select": "return OWN.integers(0, 8, 3) * OWN.integers(2)",
+        },
+        {
+            "top": "SEED = time.time_ns()",
+            "init": "self.own = np.random.default_rng(SEED)",
+            "select": "return self.own.integers(0, 8, 3) * self.own.integers(2)",
         },
     ],
 )

@@ -76,14 +76,14 @@ def test_a_plugin_whose_seed_does_not_fix_its_result_gets_a_warning(cli, store, 
     assert len(capbench.load().trials) == 12
 
 
-def test_a_run_plays_one_trial_beyond_those_that_it_stores(cli, store):
+def test_a_run_plays_two_trials_beyond_those_that_it_stores(cli, store):
     plugin(init="open('played', 'a').write('x')")
     counts = []
     for seeds in (2, 5, 5):
         write("played", "")
         cli("run", scenario("mine.py"), "--seeds", seeds, *QUICK)
         counts.append(os.path.getsize("played"))
-    assert counts == [2 + 1, 3 + 1, 0]
+    assert counts == [2 + 2, 3 + 2, 0]
 
 
 @pytest.mark.slow
