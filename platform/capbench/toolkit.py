@@ -62,10 +62,9 @@ def decode_text(content: bytes, path: Path) -> str:
 
 def write_file(path: Path, content: bytes) -> None:
     """Write a file so that a kill or a full disk leaves the old one, and never half of the new."""
-    from capbench_tracking.drafts import draft_of
+    from capbench_tracking.drafts import write_atomically
 
-    with draft_of(path) as draft:
-        draft.write_bytes(content)
+    write_atomically(path, content)
 
 
 def parse_overrides(texts: Iterable[str]) -> dict[str, object]:

@@ -7,9 +7,13 @@ from pathlib import Path
 
 
 @contextmanager
-def draft_of(path: Path, beside: Path | None = None) -> Iterator[Path]:
-    """A file to write, which then takes the place of `path`. It lies beside that, by default."""
-    draft = (beside or path).with_name(f".draft-{os.urandom(8).hex()}")
+def draft_of(path: Path, beside: Path | None = None, prefix: str = ".draft-") -> Iterator[Path]:
+    """Yield a file to write, which takes the place of `path` if the block ends without an error.
+
+    The draft lies in the folder of `beside`, or else in that of `path`. Its name is `prefix`
+    and some random digits, so a caller can find the drafts that a kill has left.
+    """
+    draft = (beside or path).with_name(prefix + os.urandom(8).hex())
     try:
         yield draft
         draft.replace(path)
@@ -19,6 +23,6 @@ def draft_of(path: Path, beside: Path | None = None) -> Iterator[Path]:
 
 
 def write_atomically(path: Path, content: bytes, beside: Path | None = None) -> None:
-    """Write a file through a draft."""
+    """Write some bytes through `draft_of`."""
     with draft_of(path, beside) as draft:
         draft.write_bytes(content)

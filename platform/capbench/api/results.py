@@ -200,15 +200,27 @@ def load(
         InputError: if there are no such results.
         CapbenchError: if the store cannot be read.
     """
-    selection = Selection(
+    selection = selection_of(policies, seeds, all, latest, metric)
+    _, boards = stored_boards(scenario, Location.of(tracking_uri, project), selection)
+    return Results(boards)
+
+
+def selection_of(
+    policies: str | Sequence[str],
+    seeds: GivenSeeds | None,
+    everything: bool,
+    latest: bool,
+    metric: str | None,
+) -> Selection:
+    """Return the current owner's selection, from the arguments of `load` or a command's flags."""
+    return Selection(
         owner=current_owner(),
         policies=[policies] if isinstance(policies, str) else list(policies or ()),
         seeds=None if seeds is None else parse_seeds(seeds),
-        everything=all,
+        everything=everything,
         latest=latest,
         metric=metric,
     )
-    return Results(stored_boards(scenario, Location.of(tracking_uri, project), selection)[1])
 
 
 def stored_boards(

@@ -2,18 +2,22 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 from typer import Argument, Option
 
 import capbench
+from capbench.cli.boards import chosen_boards
 from capbench.cli.commands import command
 from capbench.cli.flags import BoardFlags, RankingFlags, Stored, StoreFlags
 from capbench.errors import InputError
 
 if TYPE_CHECKING:
-    from capbench import Results
+    import pandas as pd
+
+    from capbench_tracking.boards.board import Board
+    from capbench_tracking.formats.data import DataFormat
     from capbench_tracking.formats.sheets import Sheet
 
 Form = Annotated[Literal["table", "csv", "json", "markdown", "latex"], typer.Option("--format")]
@@ -21,8 +25,13 @@ _CAPTION = Option(None, metavar="LATEX", help="The caption of a LaTeX table, in 
 
 
 def _print(
-    form: str, table: Any, sheets: "list[Sheet]", results: "Results", caption: str | None
+    form: str,
+    table: "pd.DataFrame",
+    sheets: "list[Sheet]",
+    boards: "list[Board]",
+    caption: str | None,
 ) -> None:
+    """Print `table` as CSV or JSON, and `sheets` in the forms that are for people."""
     from capbench_tracking.boards.places import TOO_FEW_SEEDS
     from capbench_tracking.formats import data, latex, markdown, summaries, terminal
 
@@ -33,7 +42,7 @@ def _print(
     elif form == "markdown":
         print(markdown.as_markdown(sheets), end="")
     elif form == "latex":
-        print(latex.as_latex(summaries.for_print(sheets, results._boards), caption), end="")
+        print(latex.as_latex(summaries.for_print(sheets, boards), caption), end="")
     else:
         data.write_table(table, "csv" if form == "csv" else "json", sys.stdout.buffer)
         if any(TOO_FEW_SEEDS in sheet.notes for sheet in sheets):
@@ -50,26 +59,25 @@ def leaderboard(
     matrix: bool = Option(False, "--matrix", help="One table of policies × settings."),
 ) -> None:
     """Rank the stored results."""
-    from capbench_tracking.boards.overall import overall as across
+    from capbench_tracking.boards.overall import overall as across_settings
     from capbench_tracking.boards.places import TOO_FEW_SEEDS
-    from capbench_tracking.boards.tables import matrix_table
+    from capbench_tracking.boards.tables import leaderboard_table, matrix_table
     from capbench_tracking.formats.summaries import leaderboard_sheets, matrix_sheet, overall_sheet
 
     if overall and matrix:
         raise InputError("give --overall or --matrix, not both")
-    results = capbench.load(scenario, **vars(flags))
+    boards = chosen_boards(scenario, flags)
     if matrix:
-        _print(
-            form, matrix_table(results._boards), [matrix_sheet(results._boards)], results, caption
-        )
+        _print(form, matrix_table(boards), [matrix_sheet(boards)], boards, caption)
     elif overall:
-        found = across(results._boards)
-        _print(form, found.table, [overall_sheet(found)], results, caption)
-        for note in found.notes if form in ("csv", "json") else ():
-            if note != TOO_FEW_SEEDS:  # every table has said that
-                print(note, file=sys.stderr)
+        summary = across_settings(boards)
+        _print(form, summary.table, [overall_sheet(summary)], boards, caption)
+        if form in ("csv", "json"):  # These have no room for notes.
+            for note in summary.notes:
+                if note != TOO_FEW_SEEDS:  # `_print` has said that.
+                    print(note, file=sys.stderr)
     else:
-        _print(form, results.leaderboard(), leaderboard_sheets(results._boards), results, caption)
+        _print(form, leaderboard_table(boards), leaderboard_sheets(boards), boards, caption)
 
 
 @command
@@ -84,10 +92,21 @@ def compare(
     """Compare two policies seed by seed, on each setting."""
     from capbench_tracking.formats.summaries import comparison_sheet
 
-    flags.policies = flags.policies and [*flags.policies, a, b]
-    results = capbench.load(scenario, **vars(flags))
-    table = results.compare(a, b)
-    _print(form, table, [comparison_sheet(table)], results, caption)
+    if flags.policies:
+        flags.policies = [*flags.policies, a, b]
+    boards = chosen_boards(scenario, flags)
+    table = capbench.Results(boards).compare(a, b)
+    _print(form, table, [comparison_sheet(table)], boards, caption)
+
+
+def _export_format(asked: str | None, output: Path | None) -> "DataFormat":
+    """Return the format that was asked for, else that of the file's ending, else CSV."""
+    ending = output.suffix.lower().removeprefix(".") if output else ""
+    formats: dict[str, DataFormat] = {"csv": "csv", "json": "json", "parquet": "parquet"}
+    name = asked or ending or "csv"
+    if name not in formats:
+        raise InputError(f"cannot tell the format of {output}. Give --format csv, json or parquet")
+    return formats[name]
 
 
 @command
@@ -103,18 +122,16 @@ def export(
     """Write the stored trials, rounds or arms as a table."""
     from capbench_tracking.formats.data import write_file, write_table
 
-    form = form or (output.suffix.lower()[1:] if output else "") or "csv"  # type: ignore[assignment]
-    if form not in ("csv", "json", "parquet"):
-        raise InputError(f"cannot tell the format of {output}. Give --format csv, json or parquet")
-    if output is None and form == "parquet" and sys.stdout.isatty():
+    data_format = _export_format(form, output)
+    if output is None and data_format == "parquet" and sys.stdout.isatty():
         raise InputError("Parquet is not text: give -o FILE")
     if output is not None and (output.is_dir() or not output.parent.is_dir()):
         raise InputError(f"-o must name a file in a folder that exists, not {output}")
     rows = getattr(capbench.load(scenario, **vars(flags)), table)
     if output is None:
-        write_table(rows, form, sys.stdout.buffer)
+        write_table(rows, data_format, sys.stdout.buffer)
     else:
-        write_file(rows, form, output)
+        write_file(rows, data_format, output)
         print(f"Wrote {len(rows):,} rows to {output}.", file=sys.stderr)
 
 
@@ -135,7 +152,7 @@ def forget(
     from capbench_tracking.pages.board_pages import publish_for
     from capbench_tracking.store.location import Location, current_owner
 
-    selection = Selection(owner=current_owner(), everything=True)  # earlier settings too
+    selection = Selection(owner=current_owner(), everything=True)  # with earlier settings
     store, boards = stored_boards(scenario, Location.of(**vars(flags)), selection)
     for board, names in forgetting.forget(boards, labels).items():
         print(printable(f"{board.request.scenario}: forgot {some(names)}"))

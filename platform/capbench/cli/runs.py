@@ -38,7 +38,8 @@ def run(
         from capbench.runs import debugging
 
         raise typer.Exit(0 if debugging.debug(loaded) else 1)
-    _end(execute(loaded, options, print_boards), options.location)
+    finished = execute(loaded, options, print_boards)
+    _print_links_and_exit(finished, options.location)
 
 
 @command
@@ -67,16 +68,17 @@ def tune(
     if pip and not is_job:
         raise InputError("--pip is for a job: give the dashboard's URL as --address")
     loaded, options = prepared(scenario, {**vars(flags), "address": None if is_job else address})
-    agreed = search_options.search_options_of(
+    search = search_options.search_options_of(
         loaded, budget, tuning_seeds, output, metric, per_setting
     )
 
     def announce(winners: search_options.Winners) -> None:
-        search_options.write(search_options.with_winners(loaded[0], agreed, winners), output)
-        print_sheets([tuner.winners_sheet(agreed, winners)])
+        search_options.write(search_options.with_winners(loaded[0], search, winners), output)
+        print_sheets([tuner.winners_sheet(search, winners)])
         print(f"Wrote {output}.\n", flush=True)
 
-    def pass_on(log: str) -> None:
+    def print_job_log(log: str) -> None:
+        """Print a job's log, in which one line carries the winners as JSON."""
         for line in log.splitlines(keepends=True):
             if line.startswith(WINNERS):
                 announce(json.loads(line.removeprefix(WINNERS)))
@@ -84,11 +86,13 @@ def tune(
                 print(line, end="", flush=True)
 
     if is_job:
-        submission = submission_of(loaded, options, flags.tracking_uri, agreed)
+        submission = submission_of(loaded, options, flags.tracking_uri, search)
         cluster = Dashboard(address)
-        raise typer.Exit(cluster.follow(cluster.submit(submission, pip), pass_on))
+        job = cluster.submit(submission, pip)
+        raise typer.Exit(cluster.follow(job, print_job_log))
     (plan,) = plans_of(loaded, options)
-    _end(tuner.tune(plan, options, agreed, announce, print_boards), options.location)
+    finished = tuner.tune(plan, options, search, announce, print_boards)
+    _print_links_and_exit(finished, options.location)
 
 
 def print_boards(boards: "list[Board]") -> None:
@@ -99,7 +103,7 @@ def print_boards(boards: "list[Board]") -> None:
     print(flush=True)
 
 
-def _end(finished: "Finished", location: "Location") -> None:
+def _print_links_and_exit(finished: "Finished", location: "Location") -> None:
     from capbench.runs.provenance import from_here, store_flags
 
     for plot in finished.plots:
@@ -116,8 +120,11 @@ def validate(scenarios: Scenarios) -> None:
     from capbench.scenario.catalog import find_files
     from capbench.scenario.loading import Overrides, load_file
 
+    paths = []
+    for given in scenarios:
+        paths += find_files(given)
     status = 0
-    for path in [path for given in scenarios for path in find_files(given)]:
+    for path in paths:
         try:
             scenario = load_file(path, Overrides())
         except InputError as error:
@@ -149,7 +156,8 @@ def scenarios(
         return
     indent = max(map(len, files)) + 2
     width = max(shutil.get_terminal_size().columns, indent + 30)
-    for known, path in sorted(files.items(), key=lambda item: ("/" in item[0], item[0])):
-        description = " ".join(read_file(path).data.get("description", "").split())
-        lines = textwrap.wrap(description, width - indent)
-        print(known.ljust(indent) + ("\n" + " " * indent).join(lines))
+    suites_last = sorted(files, key=lambda listed: ("/" in listed, listed))
+    for listed in suites_last:
+        description = read_file(files[listed]).data.get("description", "")
+        lines = textwrap.wrap(" ".join(description.split()), width - indent)
+        print(listed.ljust(indent) + ("\n" + " " * indent).join(lines))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal
 from typer import Argument, Option
 
 import capbench
+from capbench.cli.boards import chosen_boards
 from capbench.cli.commands import command
 from capbench.cli.flags import ALL, RankingFlags, Stored, StoreFlags
 from capbench.errors import CapbenchError, InputError
@@ -75,7 +76,7 @@ def report(
 
     if output.is_file():
         raise InputError(f"-o must name a folder, and {output} is a file")
-    boards = capbench.load(scenario, **vars(flags))._boards
+    boards = chosen_boards(scenario, flags)
     packed, warnings = report_folder.write(boards, output, anonymous)
     lines = ["Packed, for anyone who gets the report:"]
     lines += [f"  {name} ({size:,} bytes)" for name, size in packed.items()]

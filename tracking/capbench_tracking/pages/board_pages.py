@@ -6,18 +6,18 @@ run for each setting of a sweep. So it needs no saved view, and shares no run wi
 
 import hashlib
 import json
-import time
 import uuid
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from capbench_tracking.boards.board import OLD_CODE, Board, Selection, SettingBoard
 from capbench_tracking.boards.old_code import Project
 from capbench_tracking.boards.overall import overall
 from capbench_tracking.boards.reading import read_board
-from capbench_tracking.boards.standings import shortlist, standings
+from capbench_tracking.boards.standings import Standing, shortlist, standings
 from capbench_tracking.errors import StoreError
 from capbench_tracking.formats.leaderboard import setting_sheet
 from capbench_tracking.formats.sheets import Sheet
@@ -39,138 +39,185 @@ from capbench_tracking.store.backend import Deleted
 from capbench_tracking.store.experiment import READY, Experiment, entry_params
 from capbench_tracking.store.runs import KIND, MlflowExperiment, Run
 from capbench_tracking.store.store import Store
-from capbench_tracking.store.values import NewRun
+from capbench_tracking.store.values import NAME_WIDTH, RUN_NAME, NewRun, now_ms
 
-_BATCH, _SETTING = "capbench.batch", "capbench.setting"
-_MOST_RUNS = 40  # each is written anew when any figure changes
-_TABLE_ROWS = (24, 20, 16, 12, 8, 4, 1)
-_SETTING_LINKS = 12
-# Around our part of a description, so that people's own words there are kept. They do not show.
-_BEGIN, _END = "[Leaderboard]: # (capbench rewrites this)", "[Leaderboard]: # (up to here)"
+_BATCH = "capbench.batch"  # All rows that were written together have one value of this tag.
+_SETTING = "capbench.setting"
+_MOST_RUNS = 40  # Each is written again when any figure changes.
+_TABLE_SIZES = (24, 20, 16, 12, 8, 4, 1)  # in rows; the first that fits in a description is used
+_MOST_LINKS = 12
+# These stand around our part of a description, so that people's own words there are kept. They are
+# Markdown's link definitions, which do not show.
+_BEGIN = "[Leaderboard]: # (capbench rewrites this)"
+_END = "[Leaderboard]: # (up to here)"
 
 
 @dataclass(frozen=True)
 class _Row:
+    """A row of the board, as the run that shows it."""
+
     name: str
     metrics: dict[str, Any]
     params: dict[str, Any]
     description: str
 
 
+def _row_name(setting: SettingBoard, standing: Standing, cells: Mapping[str, str]) -> str:
+    """The main figure comes early in the name, since MLflow's list cuts a name short."""
+    title = cells["policy"][:120]
+    if standing.stats["note"]:
+        return f"{title}: {standing.stats['note']}"
+    figures = f"{cells.get('mean') or cells.get('regret')} {setting.measure.title}"
+    if "conv. time" in cells:
+        figures += f", converges at {cells['conv. time']}"
+    return f"{cells.get('place')}. {title}: {figures}"
+
+
 def _setting_rows(setting: SettingBoard, sheet: Sheet) -> list[_Row]:
+    """Return the rows of a board that has one setting."""
     by_title = {standing.row.title: standing for standing in standings(setting)}
     rows = []
-    for place, cells in enumerate(sheet.rows):
+    for index, cells in enumerate(sheet.rows):
         standing = by_title[cells["policy"]]
-        # The figure comes first, since the list cuts a name short.
-        figures = f"{cells.get('mean') or cells.get('regret')} {setting.measure.title}"
-        figures += f", converges at {cells['conv. time']}" if "conv. time" in cells else ""
-        name = f"{cells.get('place')}. {cells['policy'][:120]}: {figures}"
-        if standing.stats["note"]:
-            name = f"{cells['policy'][:120]}: {standing.stats['note']}"
-        said = [text(name if len(name) < 500 else name[:500] + "…")]
-        if place in sheet.runs:
-            said.append(link("Its trials, curves and source", run_route(*sheet.runs[place])))
+        name = _row_name(setting, standing, cells)
+        description = text(name if len(name) < 500 else name[:500] + "…")
+        if index in sheet.runs:
+            route = run_route(*sheet.runs[index])
+            description += "\n\n" + link("Its trials, curves and source", route)
         params = entry_params(setting.setting, standing.row.policy)
-        rows.append(_Row(name, metrics_of(standing), params, "\n\n".join(said)))
+        rows.append(_Row(name, metrics_of(standing), params, description))
     return rows
 
 
-def _overall_rows(board: Board, sheet: Sheet) -> list[_Row]:
-    records = {
-        record.pop("policy") + (OLD_CODE if record.pop("outdated") else ""): record
-        for record in overall([board]).table.to_dict("records")
-    }
+def _overall_metrics(board: Board) -> dict[str, dict[str, Any]]:
+    """Return, by title, each ranked row's figures across a sweep and its mean on each setting."""
+    by_title = {}
+    for record in overall([board]).table.to_dict("records"):
+        title = record.pop("policy")
+        if record.pop("outdated"):
+            title += OLD_CODE
+        by_title[title] = record
     for setting in board.settings[:100]:
+        key = f"{setting.measure.title} on {setting.setting.name.replace('=', ' ')}"
         for standing in standings(setting):
-            own = records.get(standing.row.title, {})
-            mean = standing.measured.mean if standing.measured else standing.stats["regret"]
-            own[f"{setting.measure.title} on {setting.setting.name.replace('=', ' ')}"] = mean
-    troubles, rows = unranked([board]), []
+            if standing.row.title in by_title:
+                mean = standing.measured.mean if standing.measured else standing.stats["regret"]
+                by_title[standing.row.title][key] = mean
+    return by_title
+
+
+def _overall_rows(board: Board, sheet: Sheet) -> list[_Row]:
+    """Return the rows of a board that has several settings."""
+    metrics = _overall_metrics(board)
+    why_unranked = unranked([board])
+    rows = []
     for cells in sheet.rows:
         title = cells["policy"]
-        name = troubles.get(title, title)
+        name = why_unranked.get(title, title)
         if "place" in cells:
-            figures = f"{cells['mean place']} mean place"
+            name = f"{cells['place']}. {title[:120]}: {cells['mean place']} mean place"
             if board.settings[0].measure is REGRET:
-                figures += f", {cells['regret ratio']} regret ratio"
-            name = f"{cells['place']}. {title[:120]}: {figures}"
-        rows.append(_Row(name, records.get(title, {}), {}, text(troubles.get(title, name))))
+                name += f", {cells['regret ratio']} regret ratio"
+        description = text(why_unranked.get(title, name))
+        rows.append(_Row(name, metrics.get(title, {}), {}, description))
     return rows
 
 
 def _write_rows(page: MlflowExperiment, rows: list[_Row]) -> None:
-    """MLflow lists runs by falling start time, and can change neither that nor drop a metric.
+    """Make a page's list of runs show some rows, in order.
 
+    MLflow lists runs by falling start time, and can neither change that time nor drop a metric.
     So a changed board gets a new batch of runs. Of writers at once, the last one's batch stays.
     """
-
-    def stored() -> list[Run]:
-        return page.runs({KIND: "row"})
-
     content = json.dumps([vars(row) for row in rows], sort_keys=True)
-    digest, before = hashlib.sha256(content.encode()).hexdigest()[:16], stored()
-    if [run.tags.get(READY) for run in before] == [digest] * len(rows):
+    digest = hashlib.sha256(content.encode()).hexdigest()[:16]
+    earlier = page.runs({KIND: "row"})
+    if [run.tags.get(READY) for run in earlier] == [digest] * len(rows):
         return
-    started = max([int(time.time() * 1000), *(run.started + len(rows) + 1 for run in before)])
-    tags = {KIND: "row", _BATCH: f"{started:015}-{uuid.uuid4().hex[:6]}"}
-    page.add_runs(
-        [
-            NewRun(
-                row.name,
-                tags={**tags, DESCRIPTION: row.description},
-                last={READY: digest},
-                params=row.params,
-                metrics=row.metrics,
-                status="FINISHED" if row.metrics else "FAILED",
-                started=started - place,
-            )
-            for place, row in enumerate(rows)
-        ]
-    )
-    now = stored()
-    newest = max((run.tags[_BATCH] for run in now), default="") if rows else ""
-    for run in now:
-        if run.tags[_BATCH] != newest:
+    # The new batch begins after all earlier ones, even if this machine's clock is behind.
+    started = max([now_ms(), *(run.started + len(rows) + 1 for run in earlier)])
+    batch = f"{started:015}-{uuid.uuid4().hex[:6]}"
+    new_runs = [
+        NewRun(
+            row.name,
+            tags={KIND: "row", _BATCH: batch, DESCRIPTION: row.description},
+            last={READY: digest},
+            params=row.params,
+            metrics=row.metrics,
+            status="FINISHED" if row.metrics else "FAILED",
+            started=started - index,
+        )
+        for index, row in enumerate(rows)
+    ]
+    page.add_runs(new_runs)
+    stored = page.runs({KIND: "row"})
+    newest_batch = max((run.tags[_BATCH] for run in stored), default="")
+    for run in stored:
+        if not rows or run.tags[_BATCH] != newest_batch:
             run.delete()
+
+
+def _setting_runs(page: MlflowExperiment, keys: Sequence[str]) -> dict[str, Run]:
+    """Return one stored run for each key that has any, and delete all other runs of settings."""
+    kept: dict[str, Run] = {}
+    for run in page.runs({KIND: "setting"}):
+        key = run.tags[_SETTING]
+        if key in keys and key not in kept:
+            kept[key] = run
+        else:
+            run.delete()
+    return kept
 
 
 def _write_settings(page: MlflowExperiment, board: Board) -> dict[str, Run]:
-    """A run for each setting of a sweep, with its table as the description. Gives them by name."""
-    shown = board.settings if len(board.settings) > 1 else []
-    keys = [f"{place} {setting.setting.id}" for place, setting in enumerate(shown)]
-    runs: dict[str, Run] = {}
-    for run in page.runs({KIND: "setting"}):
-        if run.tags[_SETTING] not in keys or runs.setdefault(run.tags[_SETTING], run).id != run.id:
-            run.delete()
-    lists = {size: shortlist([board], size) for size in _TABLE_ROWS} if shown else {}
-    for place, (key, setting) in enumerate(zip(keys, shown, strict=True)):
+    """Give each setting of a sweep a run whose description is its table. Return them by name."""
+    settings = board.settings if len(board.settings) > 1 else []
+    keys = [f"{index} {setting.setting.id}" for index, setting in enumerate(settings)]
+    stored = _setting_runs(page, keys)
+    shortlists = {size: shortlist([board], size) for size in _TABLE_SIZES} if settings else {}
+
+    def table_of(setting: SettingBoard, size: int) -> str:
+        return table(setting_sheet(setting, shortlists[size]))
+
+    by_name = {}
+    for index, setting in enumerate(settings):
         name = setting.setting.name
-        if key not in runs:  # begun before any row, so that it is listed after them
-            tags, started = {KIND: "setting", _SETTING: key}, page.created - 1000 - place
-            (runs[key],) = page.add_runs([NewRun(name, tags, started=started)])
-        written = fitted(lambda n, s=setting: table(setting_sheet(s, lists[n])), _TABLE_ROWS)  # type: ignore[misc]
-        runs[key].log(tags={DESCRIPTION: written, "mlflow.runName": name[:240]})
-        runs[key].finish()
-    return {setting.setting.name: runs[key] for key, setting in zip(keys, shown, strict=True)}
+        run = stored.get(keys[index])
+        if run is None:
+            started = page.created - 1000 - index  # before any row, so that it is listed after them
+            new = NewRun(name, {KIND: "setting", _SETTING: keys[index]}, started=started)
+            (run,) = page.add_runs([new])
+        description = fitted(partial(table_of, setting), _TABLE_SIZES)
+        run.log(tags={DESCRIPTION: description, RUN_NAME: name[:NAME_WIDTH]})
+        run.finish()
+        by_name[name] = run
+    return by_name
 
 
-def _describe(experiment: MlflowExperiment, board: Board, links: list[str]) -> None:
-    before, _, rest = experiment.tags.get(DESCRIPTION, "").partition(_BEGIN)
-    own = "\n\n".join(filter(None, (before.strip(), rest.partition(_END)[2].strip())))
-    head, tail = f"{_BEGIN}\n\n", f"\n\n{_END}\n\n{own}".rstrip()
+def _peoples_words(description: str) -> str:
+    """Return a description without our part of it."""
+    before, _, rest = description.partition(_BEGIN)
+    _, _, after = rest.partition(_END)
+    return f"{before.strip()}\n\n{after.strip()}".strip()
+
+
+def _describe(page: MlflowExperiment, board: Board, links: list[str]) -> None:
+    """Put a board's table, and some lines of links, at the top of an experiment's description."""
+    head = f"{_BEGIN}\n\n"
+    tail = f"\n\n{_END}\n\n{_peoples_words(page.tags.get(DESCRIPTION, ''))}".rstrip()
     request = board.request
-    when = f"Requested by {request.owner}, {request.provenance.get('requested', '')}."
+    caption = f"Requested by {request.owner}, {request.provenance.get('requested', '')}."
     if len(board.settings) == 1:
-        when += " ± gives the 95% interval."
+        caption += " ± gives the 95% interval."
 
-    def write(size: int) -> str:
+    def table_of(size: int) -> str:
         if not board.settings:
             return "Every row is forgotten."
-        return table(scenario_sheet(board, shortlist([board], size)), [text(when), *links])
+        return table(scenario_sheet(board, shortlist([board], size)), [text(caption), *links])
 
-    if ours := fitted(write, _TABLE_ROWS, LONGEST - len(head + tail)):
-        experiment.tag(DESCRIPTION, head + ours + tail)
+    ours = fitted(table_of, _TABLE_SIZES, LONGEST - len(head + tail))
+    if ours:
+        page.tag(DESCRIPTION, head + ours + tail)
 
 
 def _report_link(board: Board) -> str:
@@ -197,7 +244,7 @@ def _list_link(page: MlflowExperiment, board: Board) -> str:
 
 def _write_page(page: MlflowExperiment, board: Board) -> None:
     _write_rows(page, _rows_of(board))
-    settings = list(_write_settings(page, board).items())[:_SETTING_LINKS]
+    settings = list(_write_settings(page, board).items())[:_MOST_LINKS]
     lines = [f"{_list_link(page, board)} · {_report_link(board)}"]
     if settings:
         links = [link(name[:60], run_route(page.id, run.id)) for name, run in settings]
@@ -214,7 +261,7 @@ def publish_board(store: Store, board: Board, *, is_newest: bool = True) -> None
             _write_page(page, board)
     if not is_newest:
         return
-    by_owner = list(store.board_pages(scenario).items())[-_SETTING_LINKS:]
+    by_owner = list(store.board_pages(scenario).items())[-_MOST_LINKS:]
     owners = " · ".join(link(owner[:40], description_route(page.id)) for owner, page in by_owner)
     lines = [f"The board of: {owners}", f"{_list_link(pages[-1], board)} · {_report_link(board)}"]
     # They are read again, since someone may have edited a description during a long run.

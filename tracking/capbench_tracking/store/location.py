@@ -31,31 +31,14 @@ class Location:
 
     @classmethod
     def of(cls, tracking_uri: str | Path | None = None, project: str | None = None) -> "Location":
-        """From the flags, else the environment, else the default. A plain path is a folder."""
-        uri = str(tracking_uri or os.environ.get("MLFLOW_TRACKING_URI") or RESULTS_FOLDER).strip()
-        credentials.learn_address(uri)
-        project = (os.environ.get("CAPBENCH_PROJECT", "") if project is None else project).strip()
-        if len(project) > 200 or not project.isprintable():
-            raise InputError("a project's name must be one line of at most 200 characters")
-        if uri.startswith("file:"):
-            raise InputError(
-                "MLflow's file store is not supported. Give a folder's plain path, sqlite:///FILE "
-                "or a server's URL"
-            )
-        if re.fullmatch(r"([^/]*@)?[\w.-]+:\d+/?", uri):
-            shown = credentials.redacted(f"http://{uri}")
-            raise InputError(f"the tracking URI lacks its scheme. Did you mean {shown}?")
-        if uri.partition("://")[0] == "databricks-uc":
-            raise InputError(f"{uri} is a model registry. For tracking, write databricks")
-        if uri.startswith("sqlite:"):
-            return cls(_checked_sqlite(uri), project)
-        if "://" in uri or uri == "databricks" or uri.startswith("arn:"):
-            return cls(uri.rstrip("/"), project)
-        path = Path(uri) if uri.endswith((".db", ".sqlite")) else Path(uri, _DATABASE)
-        if re.match(r"[a-zA-Z][\w+.-]+:", uri) and not path.exists():
-            shown = credentials.redacted(uri)
-            raise InputError(f"{shown} is no URI. If it is a folder, write ./{shown}")
-        return cls(sqlite_uri(path.expanduser().resolve()), project)
+        """Take each from its flag, else from the environment, else from the default."""
+        given = str(tracking_uri or os.environ.get("MLFLOW_TRACKING_URI") or RESULTS_FOLDER).strip()
+        credentials.learn_address(given)
+        if project is None:
+            project = os.environ.get("CAPBENCH_PROJECT", "")
+        project = _one_line(project, "a project's name")
+        _refuse_mistaken_uri(given)
+        return cls(_full_uri(given), project)
 
     @property
     def database(self) -> Path | None:
@@ -81,7 +64,7 @@ class Location:
         """The artifact location of an experiment in a store with no server."""
         path = (self.folder / "artifacts" / name).as_posix()
         # Letters stay as they are: escaped, each would take six of the few characters allowed.
-        return "file://" + re.sub(r"[^\w/]", lambda found: quote(os.fsencode(found[0])), path)
+        return "file://" + re.sub(r"[^\w/]", lambda match: quote(os.fsencode(match[0])), path)
 
     def has_room_for(self, artifacts: str) -> bool:
         """Whether the database takes the address of a run's artifacts under an experiment's."""
@@ -89,8 +72,13 @@ class Location:
         return not is_strict or len(f"{artifacts}/{'0' * 32}/artifacts") <= _ADDRESS_WIDTH
 
     def lock(self) -> BaseFileLock:
-        """Keeps apart all who write to an SQLite store, and to any other a user's own processes."""
-        if path := self.database:
+        """Return the lock that writers take.
+
+        For an SQLite store it keeps everyone apart. For any other store it keeps apart only one
+        user's processes on one machine.
+        """
+        path = self.database
+        if path is not None:
             return FileLock(path.with_name(f".{path.name}.lock"))
         name = hashlib.sha256(repr(self).encode(errors="replace")).hexdigest()[:16]
         return FileLock(Path(tempfile.gettempdir(), f"capbench-{os.getuid()}-{name}.lock"))
@@ -103,16 +91,52 @@ class Location:
         return credentials.redacted(self.uri)
 
 
+def _one_line(text: str, what: str) -> str:
+    text = text.strip()
+    if len(text) > 200 or not text.isprintable():
+        raise InputError(f"{what} must be one line of at most 200 characters")
+    return text
+
+
+def _refuse_mistaken_uri(uri: str) -> None:
+    if uri.startswith("file:"):
+        raise InputError(
+            "MLflow's file store is not supported. Give a folder's plain path, sqlite:///FILE "
+            "or a server's URL"
+        )
+    is_host_and_port = re.fullmatch(r"([^/]*@)?[\w.-]+:\d+/?", uri)
+    if is_host_and_port:
+        shown = credentials.redacted(f"http://{uri}")
+        raise InputError(f"the tracking URI lacks its scheme. Did you mean {shown}?")
+    if uri.partition("://")[0] == "databricks-uc":
+        raise InputError(f"{uri} is a model registry. For tracking, write databricks")
+
+
+def _full_uri(given: str) -> str:
+    """Return one spelling for each store. A plain path is a folder, unless it names a database."""
+    if given.startswith("sqlite:"):
+        return _absolute_sqlite_uri(given)
+    if "://" in given or given == "databricks" or given.startswith("arn:"):
+        return given.rstrip("/")
+    path = Path(given) if given.endswith((".db", ".sqlite")) else Path(given, _DATABASE)
+    begins_like_a_uri = re.match(r"[a-zA-Z][\w+.-]+:", given)
+    if begins_like_a_uri and not path.exists():
+        shown = credentials.redacted(given)
+        raise InputError(f"{shown} is no URI. If it is a folder, write ./{shown}")
+    return sqlite_uri(path.expanduser().resolve())
+
+
 def _file_of(uri: str) -> Path:
     return Path(unquote(uri.removeprefix(_SQLITE).partition("?")[0]))
 
 
-def _checked_sqlite(uri: str) -> str:
-    """With its path made absolute, and its options kept."""
-    path, (_, mark, options) = _file_of(uri), uri.partition("?")
+def _absolute_sqlite_uri(uri: str) -> str:
+    """Make the path in an SQLite URI absolute, and keep its options."""
+    path = _file_of(uri)
+    _, question_mark, options = uri.partition("?")
     if not uri.startswith(_SQLITE) or path.name in ("", ":memory:") or "uri=" in options:
         raise InputError(f"{uri} names no plain file. Write sqlite:///FILE")
-    return sqlite_uri(path.expanduser().resolve()) + mark + options
+    return sqlite_uri(path.expanduser().resolve()) + question_mark + options
 
 
 def sqlite_uri(path: Path) -> str:
@@ -128,10 +152,8 @@ def database_workspace() -> str:
 
 
 def current_owner() -> str:
-    """`CAPBENCH_OWNER`, else the login name."""
-    owner = os.environ.get("CAPBENCH_OWNER", "").strip()
-    if len(owner) > 200 or not owner.isprintable():
-        raise InputError("CAPBENCH_OWNER must be one line of at most 200 characters")
+    """Return `CAPBENCH_OWNER`, or else the login name."""
+    owner = _one_line(os.environ.get("CAPBENCH_OWNER", ""), "CAPBENCH_OWNER")
     try:
         return owner or getpass.getuser()
     except (KeyError, OSError):  # a container's user may have no name

@@ -11,7 +11,7 @@ from functools import cache
 from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from capbench_tracking.errors import StoreError
 
@@ -86,16 +86,21 @@ def upgrade(engine: "Engine") -> None:
     _upgrade_db(engine)
 
 
+def _store_of(client: "MlflowClient") -> Any:
+    """Return the object that does a client's work. Its class depends on the tracking URI."""
+    return client._tracking_client.store
+
+
 def engine_of(client: "MlflowClient") -> "Engine":
     """Return the engine of a client that reaches a database itself."""
-    engine: Engine = client._tracking_client.store.engine
+    engine: Engine = _store_of(client).engine
     return engine
 
 
 def server_of(client: "MlflowClient") -> "MlflowHostCreds | None":
     """Return a server's address and what the client logs in with. A plugin's store has none."""
     with _needed_to("use a server"):
-        store = client._tracking_client.store
+        store = _store_of(client)
         return store.get_host_creds() if hasattr(store, "get_host_creds") else None
 
 

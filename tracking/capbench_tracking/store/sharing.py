@@ -13,7 +13,7 @@ from capbench_tracking.store.values import NewRun
 
 @contextmanager
 def writing_to(experiment: Experiment) -> Iterator[None]:
-    """Name the ways out for one who may read an experiment, but not write to it."""
+    """Explain a refusal to someone who may read an experiment, but not write to it."""
     try:
         yield
     except Forbidden:
@@ -38,28 +38,39 @@ def _server_sees(run: Run, experiment: Experiment) -> bool:
         run.remove_files()
 
 
+def _discard_if_unused(experiment: Experiment, probe: Run) -> bool:
+    """Delete an experiment that holds only probes, and free its name. Return whether it did."""
+    if any(run.tags.get(KIND) != "probe" for run in experiment.runs({})):
+        return False
+    connection = experiment.connection
+    name = f"unusable {experiment.id} {probe.id}"
+    try:
+        connection.call(connection.client.rename_experiment, experiment.id, name)
+        connection.call(connection.client.delete_experiment, experiment.id)
+    except Forbidden:
+        return False
+    return True
+
+
 def check_shared(experiment: Experiment) -> None:
     """Refuse a server that has each client keep the record on the client's own disk."""
-    connection, folder = experiment.connection, experiment.artifacts
-    if not connection.location.is_server or urlsplit(folder).scheme not in ("", "file"):
+    location = experiment.connection.location
+    is_plain_folder = urlsplit(experiment.artifacts).scheme in ("", "file")
+    if not (location.is_server and is_plain_folder):
         return
     with writing_to(experiment):
-        (run,) = experiment.add_runs([NewRun("probe", {KIND: "probe"})])
-    is_shared = _server_sees(run, experiment)
+        (probe,) = experiment.add_runs([NewRun("probe", {KIND: "probe"})])
+    is_shared = _server_sees(probe, experiment)
     with suppress(Forbidden):
-        run.delete()
+        probe.delete()
     if is_shared:
         return
-    then = "use another --project, since an experiment keeps its folder"
-    if {run.tags.get(KIND) for run in experiment.runs({})} <= {"probe"}:  # it is of no use
-        with suppress(Forbidden):
-            client, name = connection.client, f"unusable {experiment.id} {run.id}"
-            connection.call(client.rename_experiment, experiment.id, name)
-            connection.call(client.delete_experiment, experiment.id)
-            then = "run this again"
+    next_step = "use another --project, since an experiment keeps its folder"
+    if _discard_if_unused(experiment, probe):
+        next_step = "run this again"
     raise StoreError(
-        f"the store {connection.location} would have you write the results of "
-        f"{experiment.scenario} to {folder} on your own disk, where nobody else could read them. "
-        "Start the server with --artifacts-destination FOLDER in place of --default-artifact-root, "
-        f"and {then}"
+        f"the store {location} would have you write the results of {experiment.scenario} to "
+        f"{experiment.artifacts} on your own disk, where nobody else could read them. Start the "
+        "server with --artifacts-destination FOLDER in place of --default-artifact-root, "
+        f"and {next_step}"
     )

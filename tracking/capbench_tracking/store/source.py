@@ -11,43 +11,54 @@ from pathlib import Path
 from sqlalchemy.exc import SQLAlchemyError
 
 from capbench_tracking.errors import InputError, StoreError
-from capbench_tracking.store.database import upgrade_copy
+from capbench_tracking.store.database import point_runs_at, upgrade_copy
 from capbench_tracking.store.location import RESULTS_FOLDER, Location, sqlite_uri
+from capbench_tracking.store.schema import BUSY_SECONDS
 from capbench_tracking.store.store import Store
 from capbench_tracking.store.trouble import cause_of
 
+_MOST_DEPTH = 2  # of folders between a server's database and those of its experiments
 
-def _find_artifacts(copy: sqlite3.Connection, folder: Path) -> None:
-    """Point the runs that a server wrote at their files, wherever they are in its folder."""
-    runs = copy.execute("SELECT experiment_id, run_uuid FROM runs").fetchall()
-    for experiment in {experiment for experiment, _ in runs}:
-        ids = {run for own, run in runs if own == experiment}
-        places = (
-            place for depth in range(3) for place in folder.glob("*/" * depth + str(experiment))
-        )
-        if place := next((p for p in places if p.is_dir() and ids & {*os.listdir(p)}), None):
-            copy.execute(
-                "UPDATE runs SET artifact_uri = ? || '/' || run_uuid || '/artifacts' "
-                "WHERE experiment_id = ?",
-                [place.as_uri(), experiment],
-            )
+
+def _folder_of_runs(top: Path, experiment_id: int, run_ids: set[str]) -> Path | None:
+    """Find the folder that has an experiment's id for a name, and holds any of its runs."""
+    for depth in range(_MOST_DEPTH + 1):
+        for folder in top.glob("*/" * depth + str(experiment_id)):
+            if folder.is_dir() and not run_ids.isdisjoint(os.listdir(folder)):
+                return folder
+    return None
+
+
+def _find_artifacts(copy: sqlite3.Connection, top: Path) -> None:
+    """Point the runs that a server wrote at their files, wherever they are below a folder."""
+    run_ids: dict[int, set[str]] = {}
+    for experiment_id, run_id in copy.execute("SELECT experiment_id, run_uuid FROM runs"):
+        run_ids.setdefault(experiment_id, set()).add(run_id)
+    for experiment_id, ids in run_ids.items():
+        folder = _folder_of_runs(top, experiment_id, ids)
+        if folder is not None:
+            point_runs_at(copy, experiment_id, folder.as_uri())
     # The rest are missing, which a merge reports. Without its server MLflow could not even look.
     copy.execute(
         "UPDATE runs SET artifact_uri = ? WHERE artifact_uri LIKE 'mlflow-artifacts:%'",
-        [(folder / "missing").as_uri()],
+        [(top / "missing").as_uri()],
     )
 
 
-def _copy(location: Location, database: Path, copy: Path) -> None:
-    """Opening a store mends its paths and its schema, so a copy is opened, with the same files."""
-    (copy.parent / "artifacts").symlink_to(database.parent / "artifacts")
-    with closing(sqlite3.connect(copy)) as ours, ours:
-        with closing(
-            sqlite3.connect(f"{database.as_uri()}?mode=ro", uri=True, timeout=60)
-        ) as theirs:
-            theirs.backup(ours)
-        _find_artifacts(ours, database.parent)
-    upgrade_copy(copy, location)
+def _temporary_copy(location: Location, database: Path, folder: Path) -> Location:
+    """Copy an SQLite store's database into a folder, and link to its files from there.
+
+    Opening a store mends its paths and its schema, so it is the copy that is opened.
+    """
+    path = folder / "mlflow.db"
+    (folder / "artifacts").symlink_to(database.parent / "artifacts")
+    read_only = f"{database.as_uri()}?mode=ro"
+    with closing(sqlite3.connect(path)) as copy, copy:
+        with closing(sqlite3.connect(read_only, uri=True, timeout=BUSY_SECONDS)) as original:
+            original.backup(copy)
+        _find_artifacts(copy, database.parent)
+    upgrade_copy(path, location)
+    return replace(location, uri=sqlite_uri(path))
 
 
 def source_location(source: str, project: str) -> Location:
@@ -61,14 +72,14 @@ def source_location(source: str, project: str) -> Location:
 
 @contextmanager
 def source_store(location: Location, notify: Callable[[str], None]) -> Iterator[Store]:
+    """Open a store for reading only. One without results in its project is refused."""
     if location.is_new:
         raise InputError(f"{location.folder} is no store: it has no {Path(location.uri).name}")
     with tempfile.TemporaryDirectory(prefix="capbench-") as folder:
         opened = location
         try:
             if location.database is not None:
-                _copy(location, location.database, Path(folder, "mlflow.db"))
-                opened = replace(location, uri=sqlite_uri(Path(folder, "mlflow.db")))
+                opened = _temporary_copy(location, location.database, Path(folder))
             store = Store(opened, notify)
         except (sqlite3.Error, SQLAlchemyError, StoreError) as error:
             raise InputError(

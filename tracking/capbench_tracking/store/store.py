@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from capbench_tracking.errors import InputError, StoreError
 from capbench_tracking.records import FORMAT, check_format
-from capbench_tracking.store import database
+from capbench_tracking.store import schema
 from capbench_tracking.store.connection import Connection
 from capbench_tracking.store.experiment import Experiment
 from capbench_tracking.store.location import DEFAULT_WORKSPACE, Location, database_workspace
@@ -134,7 +134,7 @@ class Store:
                 "unset MLFLOW_WORKSPACE"
             )
         folder = self._new_folder_name()
-        tags = {**tags, database.FOLDER_TAG: folder, database.MARKING_TAG: "yes"}
+        tags = {**tags, schema.FOLDER_TAG: folder, schema.MARKING_TAG: "yes"}
         return backend.add_experiment(name, self.location.artifact_folder(folder), tags)
 
     def _new_folder_name(self) -> str:
