@@ -147,9 +147,14 @@ def test_earlier_settings_take_the_direction_that_has_been_declared_since(cli):
 def test_an_objective_that_was_stored_without_a_direction_keeps_its_board(cli):
     cli("run", world(), *QUICK)
     experiment = Store(Location.of(), print).experiment("s")
-    experiment.add_request(replace(experiment.requests()[0], objective="goodput"), {})
+    (request,) = experiment.requests()
+    text = experiment.run_of(request).get("scenario.yaml") + b"objective: goodput\n"
+    experiment.add_request(replace(request, objective="goodput"), {"scenario.yaml": text})
     assert "by goodput: lower is better" in cli("leaderboard").out
     assert levels() == [1, 2, 4]
+    cli("report")
+    reproducing = yaml.safe_load(Path("report/reproduce/s.yaml").read_text())
+    assert reproducing["objective"] == {"name": "metrics.goodput", "better": "lower"}
 
 
 @pytest.mark.parametrize(

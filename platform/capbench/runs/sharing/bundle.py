@@ -14,7 +14,8 @@ from capbench.plugins.versions.members import members
 from capbench.scenario.overrides import replaced, texts_in
 from capbench.scenario.writing import as_yaml
 from capbench_tracking.boards.board import Board, Row, SettingBoard
-from capbench_tracking.measures import VALUE, Measure
+from capbench_tracking.boards.ranked_by import users_columns
+from capbench_tracking.measures import METRICS, OURS, REGRET
 from capbench_tracking.pages.reproducing import unfinished_note
 from capbench_tracking.plots.names import file_name
 from capbench_tracking.records import PolicyRecord, Request, Seeds, spelled_seeds
@@ -123,9 +124,12 @@ def _has_no_source(row: Row) -> bool:
     return row.entry is None or not row.entry.run.all_paths("source")
 
 
-def _objective(measure: Measure) -> dict[str, str | None]:
-    is_users = measure.column.startswith("metrics.")
-    return {"name": measure.column if is_users else measure.title, "better": measure.better}
+def _objective(setting: SettingBoard) -> dict[str, str | None]:
+    """Return the objective that ranks a setting as it is, by a name with only one meaning."""
+    name = setting.measure.column
+    if METRICS + name in users_columns(setting):
+        name = OURS + name
+    return {"name": name, "better": setting.measure.better}
 
 
 def _write_scenario(board: Board, folder: Path, shown: Callable[[Any], Any]) -> list[str]:
@@ -145,9 +149,9 @@ def _write_scenario(board: Board, folder: Path, shown: Callable[[Any], Any]) -> 
     if not rows:
         return lacking
     data, missing = scenario_of(board.experiment, request, rows, settings[0].seeds, folder)
-    measure = settings[0].measure
-    if board.selection.metric or measure is VALUE:  # Rows that are left out may have chosen value.
-        data["objective"] = _objective(measure)
+    # Rows that are left out may have chosen value, and a stored objective may lack its direction.
+    if board.selection.metric or settings[0].measure is not REGRET:
+        data["objective"] = _objective(settings[0])
     data |= {key: shown(data[key]) for key in ("name", "description", "print") if key in data}
     for item in data["policies"]:
         item |= {key: shown(item[key]) for key in ("label", "print", "tuned") if key in item}
