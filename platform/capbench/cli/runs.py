@@ -104,7 +104,7 @@ def print_boards(boards: "list[Board]") -> None:
 
 
 def _print_links_and_exit(finished: "Finished", location: "Location") -> None:
-    from capbench.runs.provenance import from_here, store_flags
+    from capbench.runs.commands import from_here, store_flags
 
     for plot in finished.plots:
         print(f"Plot: {from_here(str(plot))}")

@@ -1,73 +1,56 @@
-"""A scenario as a request: the records and files that the store keeps of it."""
+"""A plan: a scenario together with the request that the store keeps of it."""
 
-import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
-from statistics import fmean
-from typing import Any
 
-import numpy as np
-
-from capbench import theory
-from capbench.errors import InputError, NotApplicable
 from capbench.execution.entry import Entry
 from capbench.execution.tasks import Needs
 from capbench.plugins.configured import Plugin
 from capbench.plugins.versions.code import Code, hashed
-from capbench.runs import provenance
+from capbench.runs import commands, provenance, stored_sources
+from capbench.runs.bounds import bounds_of
 from capbench.runs.options import Options
 from capbench.runs.sharing.trust import note_as_own
 from capbench.scenario.loading import Scenario
 from capbench.scenario.policies import PolicyEntry
-from capbench.scenario.setting import Family, Setting
+from capbench.scenario.setting import Setting
 from capbench.scenario.sweep import readable
-from capbench.scenario.writing import Naming, as_yaml, policy_item, scenario_text
-from capbench.worlds.instance import Instance
-from capbench_tracking.credentials import line_with_token
+from capbench.scenario.writing import policy_item
 from capbench_tracking.records import (
     DETAILED_SEEDS,
-    Bound,
     MetricRecord,
     PolicyRecord,
     Request,
     SettingRecord,
     spans_of,
-    spelled_seeds,
 )
 from capbench_tracking.store.location import current_owner
-
-SOURCE_FOLDERS = {"policy": "source", "environment": "environment", "metric": "metrics"}
-_BOUND_SEEDS = 100
-_REGRET_BOUNDS: dict[Callable[[Instance, int], float], str] = {
-    theory.theorem_3: "Theorem 3: lower bound, on the worst instance only",
-    theory.theorem_4: "Theorem 4: lower bound, only as T → ∞",
-    theory.theorem_5: "Theorem 5: upper bound for pc-capul",
-    theory.theorem_6: "Theorem 6: upper bound for pc-capul, any utilities",
-    theory.theorem_7: "Theorem 7: upper bound for pc-capul, refined",
-}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    """A scenario with its request. It is made where the command is typed, so that a cluster needs
-    none of the user's files.
+    """A scenario with its request.
 
-    `replays` has the command that replays a trial, by setting name and label.
+    It is made where the command is typed, so that a cluster needs none of the user's files.
+
+    Attributes:
+        files: what is stored with the request, by path.
+        debug_commands: what plays one trial under a debugger, by its setting's name and its label.
     """
 
     scenario: Scenario
     request: Request
     files: dict[str, bytes]
-    replays: dict[tuple[str, str], str]
+    debug_commands: dict[tuple[str, str], str]
 
     @cached_property
     def entries(self) -> list[Entry]:
-        """Each once, however many labels it has."""
+        """Each version of a policy on each of its settings, once however many labels it has."""
         scenario = self.scenario
-        metrics = list({m.plugin.version: m.plugin for m in scenario.metrics}.values())
+        metrics_by_version = {metric.plugin.version: metric.plugin for metric in scenario.metrics}
+        metrics = list(metrics_by_version.values())
         last_detailed = scenario.seeds[:DETAILED_SEEDS][-1]
         return [
             Entry(policy.label, policy.plugin, setting, metrics, needs_of(policy), last_detailed)
@@ -76,20 +59,22 @@ class Plan:
         ]
 
     def records(self, entry: Entry) -> tuple[SettingRecord, PolicyRecord]:
-        """What the request says of an entry."""
-        setting = next(each for each in self.request.settings if each.id == entry.setting.id)
-        return setting, next(
-            p for p in self.request.policies_on(setting.id) if p.label == entry.label
-        )
+        """Return what the request says of an entry's setting and of its policy."""
+        setting = next(record for record in self.request.settings if record.id == entry.setting.id)
+        policies = self.request.policies_on(setting.id)
+        policy = next(record for record in policies if record.label == entry.label)
+        return setting, policy
 
 
 def needs_of(policy: PolicyEntry) -> Needs:
+    """Return what each task of a policy reserves on a node."""
     return Needs(**dict(policy.resources))
 
 
 def plans_of(scenarios: Sequence[Scenario], options: Options) -> list[Plan]:
-    """The plans for some scenarios, in the name of the current owner."""
-    origin, owner = provenance.origin(), current_owner()
+    """Make the plans for some scenarios, in the name of the current owner."""
+    origin = provenance.origin()
+    owner = current_owner()
     plans = [plan_of(scenario, owner, origin) for scenario in scenarios]
     if not options.dry_run:
         codes = {plugin.code for scenario in scenarios for plugin in scenario.with_inner}
@@ -98,185 +83,113 @@ def plans_of(scenarios: Sequence[Scenario], options: Options) -> list[Plan]:
 
 
 def plan_of(scenario: Scenario, owner: str, origin: Mapping[str, str]) -> Plan:
-    """The request for a scenario."""
-    _refuse_tokens(scenario)
-    reproduce = provenance.reproduce(scenario, origin["command"])
-    request = Request(
+    """Make the plan for one scenario. `origin` is what `provenance.origin` gave."""
+    stored_sources.refuse_tokens(scenario)
+    debug_commands = {
+        (setting.name, policy.label): commands.debug_command(scenario, setting, policy)
+        for setting in scenario.settings
+        for policy in scenario.policies_on(setting)
+    }
+    return Plan(
+        scenario=scenario,
+        request=_request(scenario, owner, origin),
+        files=stored_sources.request_files(scenario),
+        debug_commands=debug_commands,
+    )
+
+
+def _request(scenario: Scenario, owner: str, origin: Mapping[str, str]) -> Request:
+    reproduce = commands.reproduce_command(scenario, origin["command"])
+    metrics = [
+        MetricRecord(
+            label=metric.label,
+            version=metric.plugin.version,
+            better=metric.better,
+            summary=metric.plugin.summary,
+        )
+        for metric in scenario.metrics
+    ]
+    environments = [plugin for setting in scenario.settings for plugin in setting.plugins]
+    objective, better = scenario.objective
+    return Request(
         scenario=scenario.name,
         description=scenario.description,
         owner=owner,
         spans=spans_of(scenario.seeds),
         settings=[_setting_record(scenario, setting) for setting in scenario.settings],
         policies=[_policy_record(scenario, policy) for policy in scenario.policies],
-        metrics=[
-            MetricRecord(
-                label=m.label, version=m.plugin.version, better=m.better, summary=m.plugin.summary
-            )
-            for m in scenario.metrics
-        ],
-        objective=scenario.objective[0],
-        better=scenario.objective[1],
+        metrics=metrics,
+        objective=objective,
+        better=better,
         printed=scenario.printed,
         provenance={**origin, "scenario": scenario.source, "reproduce": reproduce},
-        files=_files(scenario.plugins[len(scenario.policies) :]),
+        files=_file_hashes([*environments, *(metric.plugin for metric in scenario.metrics)]),
         libraries=provenance.libraries(plugin.code for plugin in scenario.with_inner),
-    )
-    own = {(plugin.kind, plugin.code): plugin for plugin in scenario.with_inner}
-    return Plan(
-        scenario=scenario,
-        request=request,
-        files={
-            "scenario.yaml": _stored_text(scenario).encode(),
-            **{
-                path: text
-                for p in own.values()
-                for path, text in source_files(p, _folder(p)).items()
-            },
-        },
-        replays={
-            (setting.name, policy.label): provenance.replay(scenario, setting, policy)
-            for setting in scenario.settings
-            for policy in scenario.policies_on(setting)
-        },
-    )
-
-
-def _stored_text(scenario: Scenario) -> str:
-    """It runs beside the copies of its plugins anywhere, and by itself where the originals are."""
-    name = _among(_folder)
-    copied = [p for p in scenario.with_inner if p.code.among_stored and p.code.reference]
-    originals = {"originals": {name(plugin): plugin.code.reference for plugin in copied}}
-    text = scenario_text(scenario, spelled_seeds(scenario.seeds), name)
-    return text + as_yaml(originals) if copied else text
-
-
-def source_files(plugin: Plugin, folder: str) -> dict[str, bytes]:
-    """A plugin's modules, by their paths as artifacts."""
-    return {f"{folder}/{source.relative_path}": source.text for source in plugin.code.stored}
-
-
-def _refuse_tokens(scenario: Scenario) -> None:
-    """Sources and parameters are stored as they are, for all who share the store to read."""
-    advice = "which would be stored. Have the plugin read it from an environment variable"
-    for source in {source for plugin in scenario.with_inner for source in plugin.code.stored}:
-        if line := line_with_token(source.text.decode(errors="replace")):
-            raise InputError(f"{source.path}:{line}: holds a token or a password, {advice}")
-    for plugin in scenario.plugins:
-        for name, value in plugin.params.items():
-            if isinstance(value, str | list | dict) and line_with_token(str(value)):
-                where = f"the parameter {name} of {plugin.code.name}"
-                raise InputError(f"{where} holds a token or a password, {advice}")
-
-
-def _folder(plugin: Plugin) -> str:
-    """Where a request has its modules. Two plugins may each have one of the same name."""
-    return f"{SOURCE_FOLDERS[plugin.kind.noun]}/{plugin.code.digest[:8]}"
-
-
-def folder_in_entry(outer: Plugin, plugin: Plugin) -> str:
-    """Where an entry has the modules of a plugin, or of a policy among its parameters."""
-    folder = SOURCE_FOLDERS[outer.kind.noun]
-    return folder if plugin is outer else f"{folder}/{plugin.code.digest[:8]}"
-
-
-def _among(folder: Naming) -> Naming:
-    """Names a plugin by its stored file in some folder, if it has one."""
-
-    def name(plugin: Plugin) -> str:
-        code = plugin.code
-        return (
-            f"{folder(plugin)}/{code.among_stored}"
-            if code.among_stored
-            else code.reference or code.name
-        )
-
-    return name
-
-
-def _files(plugins: Iterable[Plugin]) -> dict[str, str]:
-    return {str(file.path): file.digest for p in plugins for file in p.data.files.values()}
-
-
-def _named(plugin: Plugin) -> dict[str, Any]:
-    """As a scenario in the current folder would give it."""
-    name = provenance.from_here(plugin.code.reference) or plugin.code.name
-    return {"name": name, "params": plugin.params}
-
-
-def _origin(code: Code) -> str:
-    """A module's name and its class's, which stay when a file is moved or named another way."""
-    is_file = ".py:" in code.reference
-    module = (
-        Path(code.reference.rpartition(":")[0]).stem if is_file else code.module.rpartition(".")[2]
-    )
-    return f"{module}:{code.qualname}"
-
-
-def _policy_record(scenario: Scenario, policy: PolicyEntry) -> PolicyRecord:
-    codes = [policy.code, *(code for code in policy.plugin.codes[1:] if code.is_users)]
-    return PolicyRecord(
-        label=policy.label,
-        version=policy.version,
-        name=_named(policy.plugin)["name"],
-        summary=policy.plugin.summary,
-        params=policy.plugin.params,
-        origin=" of ".join(map(_origin, codes)),
-        source=hashed(*(code.digest for code in codes)) if codes[1:] else codes[0].digest,
-        converts=policy.plugin.converts,
-        settings=[each.id for each in scenario.settings if each.name in policy.settings],
-        flag=provenance.policy_flag(policy),
-        files=_files([policy.plugin]),
-        item=policy_item(policy, _among(partial(folder_in_entry, policy.plugin))),
     )
 
 
 def _setting_record(scenario: Scenario, setting: Setting) -> SettingRecord:
-    family, world = setting.family, dict[str, Any](instance={}, bounds=[])
+    family = setting.family
+    swept = {key: readable(value) for key, value in setting.swept.items()}
     if isinstance(family, Plugin):
-        world["environment"] = {**_named(family), "version": family.version}
-        world["quantities"] = family.quantities
-    else:
-        bounds = _bounds(scenario, family, setting.horizon)
-        world = {"instance": family.written(), "bounds": [b for b in bounds if b.value < math.inf]}
+        environment = {"name": _name_of(family), "params": family.params, "version": family.version}
+        return SettingRecord(
+            id=setting.id,
+            name=setting.name,
+            horizon=setting.horizon,
+            swept=swept,
+            instance={},
+            bounds=[],
+            environment=environment,
+            quantities=family.quantities,
+        )
     return SettingRecord(
         id=setting.id,
         name=setting.name,
         horizon=setting.horizon,
-        swept={key: readable(value) for key, value in setting.swept.items()},
-        **world,
+        swept=swept,
+        instance=family.written(),
+        bounds=bounds_of(scenario, family, setting.horizon),
     )
 
 
-def _bounds(scenario: Scenario, family: Family, horizon: int) -> Iterator[Bound]:
-    """Each theorem that applies to all of the first instances, as its mean over them."""
-    if family.changes is not None or family.shared["demand"]:
-        return
-    seeds = scenario.seeds[: 1 if family.is_fixed else _BOUND_SEEDS]
-    instances = [family.instance(seed) for seed in seeds]
-    for theorem, label in _REGRET_BOUNDS.items():
-        with suppress(NotApplicable, OverflowError):
-            value = fmean(theorem(instance, horizon) for instance in instances)
-            yield Bound(key=theorem.__name__, label=label, measure="regret", value=value)
-
-    # Theorem 1 speaks of one arm at one δ, so it needs the policies to agree on that.
-    usual = min(2 / horizon, 0.5)
-    deltas = {c.plugin.params["delta"] or usual for c in scenario.policies if _has_delta(c)} or {
-        usual
-    }
-    first = instances[0]
-    if first.arms == 1 and first.reward == "additive" and first.utility and len(deltas) == 1:
-        (delta,) = deltas
-        with suppress(NotApplicable):
-            value = fmean(
-                theory.theorem_1(utility=mu, sigma=float(np.max(first.sigma or 0)), delta=delta)
-                for instance in instances
-                for mu in instance.utility or ()
-            )
-            label = f"Theorem 1: lower bound on the rounds to infer a capacity, at δ = {delta:.3g}"
-            yield Bound(key="theorem_1", label=label, measure="convergence_time", value=value)
+def _policy_record(scenario: Scenario, policy: PolicyEntry) -> PolicyRecord:
+    plugin = policy.plugin
+    # A built-in that it wraps is known by its name among the parameters. A user's counts as code.
+    wrapped = [code for code in plugin.codes[1:] if code.is_users]
+    codes = [plugin.code, *wrapped]
+    source = hashed(*(code.digest for code in codes)) if wrapped else plugin.code.digest
+    return PolicyRecord(
+        label=policy.label,
+        version=policy.version,
+        name=_name_of(plugin),
+        summary=plugin.summary,
+        params=plugin.params,
+        origin=" of ".join(map(_origin_of, codes)),
+        source=source,
+        converts=plugin.converts,
+        settings=[setting.id for setting in scenario.settings if setting.name in policy.settings],
+        flag=commands.policy_flag(policy),
+        files=_file_hashes([plugin]),
+        item=policy_item(policy, stored_sources.naming_in_entry(plugin)),
+    )
 
 
-def _has_delta(policy: PolicyEntry) -> bool:
-    """Whether it has a parameter that could be the paper's δ."""
-    delta = policy.plugin.params.get("delta", 0)
-    return delta is None or (isinstance(delta, float) and 0 < delta <= 0.5)
+def _file_hashes(plugins: Iterable[Plugin]) -> dict[str, str]:
+    """Return the hash of each file that some plugins' parameters name, by its path."""
+    files = [file for plugin in plugins for file in plugin.data.files.values()]
+    return {str(file.path): file.digest for file in files}
+
+
+def _name_of(plugin: Plugin) -> str:
+    """Return a plugin's name as a scenario in the current folder would give it."""
+    return commands.from_here(plugin.code.reference) or plugin.code.name
+
+
+def _origin_of(code: Code) -> str:
+    """Return `module:Class`, which stays the same when a file is moved or named another way."""
+    if ".py:" in code.reference:
+        module = Path(code.reference.rpartition(":")[0]).stem
+    else:
+        module = code.module.rpartition(".")[2]
+    return f"{module}:{code.qualname}"

@@ -4,6 +4,7 @@ import re
 import sys
 import time
 from collections import Counter
+from dataclasses import dataclass
 from datetime import timedelta
 
 from rich.console import Console
@@ -13,15 +14,13 @@ from rich.text import Text
 from capbench_tracking.credentials import redacted
 from capbench_tracking.formats.sheets import printable
 
-_LINE_SECONDS = 15  # between progress lines where there is no terminal
-_FRAME_SECONDS = 0.1
-_MOST_ERRORS = 10  # shown for one policy
+_LINE_SECONDS = 15  # between lines of progress where there is no terminal
+_FRAME_SECONDS = 0.1  # between drawings of a bar
+_REPEAT_SECONDS = 60  # before the same warning is given again
+_MOST_ERRORS = 10  # that are shown for one policy
+_START_UP_SHARE = 0.05  # of the count, in which the pace says little
+_SECONDS_A_YEAR = 365 * 86_400
 _NUMBER = re.compile(r"-?\d[\d.e+-]*")
-
-
-def _left(seconds: float) -> str:
-    years = seconds / (365 * 86_400)
-    return f"{years:,.0f} years left" if years > 2 else f"{timedelta(seconds=round(seconds))} left"
 
 
 def in_notebook() -> bool:
@@ -30,101 +29,143 @@ def in_notebook() -> bool:
     return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
 
 
+def _time_left(seconds: float) -> str:
+    years = seconds / _SECONDS_A_YEAR
+    if years > 2:
+        return f"{years:,.0f} years left"
+    return f"{timedelta(seconds=round(seconds))} left"
+
+
+@dataclass
+class _Count:
+    """How far one stage of a run has come. Times are on the monotonic clock."""
+
+    what: str
+    total: int
+    began: float
+    last_shown: float
+    done: int = 0
+
+    def line(self, remark: str) -> str:
+        return f"{self.what} {self.done:,}/{self.total:,}, {remark}"
+
+
 class Reporter:
-    """A progress bar in a terminal, a line now and then elsewhere, and each distinct error once."""
+    """Tells the user of progress, warnings and errors.
+
+    Progress is a bar in a terminal, a line that is written over in a notebook, where Rich's bar
+    would need widgets, and elsewhere a line now and then.
+    """
 
     def __init__(self) -> None:
         self._console = Console(
             file=sys.stderr, highlight=False, soft_wrap=True, force_jupyter=False
         )
-        # Rich's own bar would need widgets there, so a notebook gets a line that is written over.
-        self._in_notebook, self._line = in_notebook(), ""
-        self._may_draw = self._console.is_terminal and not self._in_notebook
+        self._in_notebook = in_notebook()
+        self._notebook_line = ""
         self._bar: Progress | None = None
-        self._said: dict[str, float] = {}
-        self._errors: set[tuple[str, str]] = set()
-        self._shown: Counter[str] = Counter()
-
-    def _overwrite(self, line: str) -> None:
-        if line or self._line:
-            print(f"\r{line:{len(self._line)}}\r{line}", end="", file=sys.stderr, flush=True)
-        self._line = line
+        self._warned_at: dict[str, float] = {}
+        self._errors_seen: set[tuple[str, str]] = set()  # by label and kind of error
+        self._error_counts: Counter[str] = Counter()  # by label
 
     def say(self, text: str, style: str = "") -> None:
-        self._overwrite("")
+        """Print a message without credentials or control characters, in one of Rich's styles."""
+        self._write_over("")
         self._console.print(Text(printable(redacted(text)), style))
 
     def warn(self, text: str) -> None:
-        """Say something, unless it was said in the last minute."""
-        if time.monotonic() - self._said.get(text, -60) >= 60:
-            self._said[text] = time.monotonic()
+        """Print a warning, unless it was given in the last minute."""
+        now = time.monotonic()
+        last_time = self._warned_at.get(text)
+        if last_time is None or now - last_time >= _REPEAT_SECONDS:
+            self._warned_at[text] = now
             self.say(text, "yellow")
 
     def printed(self, text: str) -> None:
-        """Pass on what a policy printed."""
+        """Pass on what a plugin has printed."""
         if text:
-            self._overwrite("")
+            self._write_over("")
             self._console.print(Text.from_ansi(redacted(text).removesuffix("\n")))
 
     def failure(self, label: str, where: str, error: str) -> None:
-        """Errors that differ only in their numbers are the same error."""
-        first, *rest = error.splitlines()
-        frames = [line for line in rest if line.startswith("  File")]
-        key = (label, _NUMBER.sub("#", first.partition("[")[0]) + "".join(frames[-1:]))
-        if key in self._errors or self._shown[label] > _MOST_ERRORS:
+        """Print a policy's error, unless it differs only in its numbers from one that was shown."""
+        headline, *details = error.splitlines()
+        frames = [line for line in details if line.startswith("  File")]
+        innermost_frame = frames[-1] if frames else ""
+        without_numbers = _NUMBER.sub("#", headline.partition("[")[0])
+        key = (label, without_numbers + innermost_frame)
+        if key in self._errors_seen or self._error_counts[label] > _MOST_ERRORS:
             return
-        self._errors.add(key)
-        self._shown[label] += 1
-        if self._shown[label] > _MOST_ERRORS:
+        self._errors_seen.add(key)
+        self._error_counts[label] += 1
+        if self._error_counts[label] > _MOST_ERRORS:
             self.say(f"{label} has more errors; `capbench export` lists them all.", "red")
             return
-        self.say(f"{label} failed on {where}, {first}", "red")
-        if rest:
-            self.say("\n".join(rest))
+        self.say(f"{label} failed on {where}, {headline}", "red")
+        if details:
+            self.say("\n".join(details))
 
     def begin(self, what: str, total: int) -> None:
-        """Start counting something."""
+        """Start counting something, such as trials, and end the count before."""
         self.end()
-        self._what, self._total, self._done = what, total, 0
-        self._began = self._last_line = time.monotonic()
-        if self._may_draw:
-            columns = (TextColumn(what), BarColumn(), MofNCompleteColumn())
-            left = TextColumn("{task.fields[left]}", markup=False)
-            # Drawn only when there is news: a thread that redraws would talk over a debugger.
+        now = time.monotonic()
+        self._count = _Count(what, total, began=now, last_shown=now)
+        if self._console.is_terminal and not self._in_notebook:
             self._bar = Progress(
-                *columns, left, console=self._console, transient=True, auto_refresh=False
+                TextColumn(what),
+                BarColumn(),
+                MofNCompleteColumn(),
+                TextColumn("{task.fields[remark]}", markup=False),
+                console=self._console,
+                transient=True,
+                auto_refresh=False,  # A thread that redraws would talk over a debugger.
             )
-            self._task = self._bar.add_task(what, total=total, left="starting")
+            self._bar_task = self._bar.add_task(what, total=total, remark="starting")
             self._bar.start()
 
-    def advance(self, count: int, seconds_left: float | None = None) -> None:
-        """Count more. Without an estimate, all are taken to last equally long."""
-        self._done += count
-        now = time.monotonic()
-        if seconds_left is None and self._done > self._total / 20:  # before, it is all start-up
-            seconds_left = (now - self._began) * (self._total / self._done - 1)
-        self._show("starting" if seconds_left is None else _left(seconds_left), now)
+    def advance(self, amount: int, seconds_left: float | None = None) -> None:
+        """Count some more as done. Without `seconds_left`, all are taken to last equally long."""
+        count = self._count
+        count.done += amount
+        if seconds_left is None and count.done > count.total * _START_UP_SHARE:
+            seconds_so_far = time.monotonic() - count.began
+            seconds_left = seconds_so_far * (count.total / count.done - 1)
+        self._show("starting" if seconds_left is None else _time_left(seconds_left))
 
     def long_trial(self, where: str, seconds_left: float | None) -> None:
-        """Say how far one trial is, while no batch comes back."""
-        left = "standing still" if seconds_left is None else _left(seconds_left)
-        self._show(f"{printable(where)}, {left}", time.monotonic())
-
-    def _show(self, left: str, now: float) -> None:
-        if self._bar is not None:
-            redraw = now - self._last_line >= _FRAME_SECONDS or self._done == self._total
-            self._last_line = now if redraw else self._last_line
-            self._bar.update(self._task, completed=self._done, left=left, refresh=redraw)
-        elif self._in_notebook:
-            if now - self._last_line >= _FRAME_SECONDS or not self._line:
-                self._last_line = now
-                self._overwrite(f"{self._what} {self._done:,}/{self._total:,}, {left}")
-        elif now - self._last_line >= _LINE_SECONDS:
-            self._last_line = now
-            self.say(f"{self._what} {self._done:,}/{self._total:,}, {left}")
+        """Show how far one trial has come, while the count does not move."""
+        outlook = "standing still" if seconds_left is None else _time_left(seconds_left)
+        self._show(f"{printable(where)}, {outlook}")
 
     def end(self) -> None:
-        self._overwrite("")
+        """Take the present count off the screen."""
+        self._write_over("")
         if self._bar is not None:
             self._bar.stop()
             self._bar = None
+
+    def _show(self, remark: str) -> None:
+        """Show the count with a remark, if enough time has passed since it was last shown."""
+        count = self._count
+        now = time.monotonic()
+        waited = now - count.last_shown
+        if self._bar is not None:
+            is_due = waited >= _FRAME_SECONDS or count.done == count.total
+            self._bar.update(self._bar_task, completed=count.done, remark=remark, refresh=is_due)
+        elif self._in_notebook:
+            is_due = waited >= _FRAME_SECONDS or not self._notebook_line
+            if is_due:
+                self._write_over(count.line(remark))
+        else:
+            is_due = waited >= _LINE_SECONDS
+            if is_due:
+                self.say(count.line(remark))
+        if is_due:
+            count.last_shown = now
+
+    def _write_over(self, line: str) -> None:
+        """Replace a notebook's line of progress. An empty line removes it."""
+        if line or self._notebook_line:
+            padded = line.ljust(len(self._notebook_line))
+            print(f"\r{padded}\r{line}", end="", file=sys.stderr, flush=True)
+        self._notebook_line = line

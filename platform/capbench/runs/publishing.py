@@ -1,4 +1,4 @@
-"""After the last trial: the boards, their plots, and what MLflow's pages show."""
+"""What follows the last trial: the boards, their plots, and what MLflow's pages show."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,35 +18,41 @@ from capbench_tracking.store.store import Store
 def publish(
     store: Store, writers: Sequence[Writer], boards: Sequence[Board], reporter: Reporter
 ) -> list[Path]:
-    """Gives the file of each board's first plot."""
-    plots = []
+    """Publish each writer's board with its plots, and return the file of each one's first plot."""
+    first_plots = []
     reporter.begin("leaderboards and plots", len(boards))
     for writer, board in zip(writers, boards, strict=True):
         board_pages.publish_board(store, board)
         run_pages.publish_entries(board)
         pictures = run_pages.publish_request(writer.run, board)
-        plots += _save_plots(board, pictures, store.location, reporter)[:1]
+        first_plots += _save_plots(board, pictures, store.location, reporter)[:1]
         reporter.advance(1)
-    return plots
+    return first_plots
 
 
 def publish_trials(writers: Sequence[Writer], options: Options, reporter: Reporter) -> None:
-    """Nobody need wait for these to see a leaderboard."""
-    nested = [each for each in writers if options.wants_trial_runs(len(each.plan.scenario.seeds))]
-    reporter.begin("trial runs in MLflow", sum(each.plan.scenario.trials for each in nested))
-    for each in nested:
-        for entry in each.plan.entries:
-            records = each.stored(entry), *each.plan.records(entry), each.plan.request
-            trial_runs.publish_trials(each.experiment, *records, reporter.advance)
-    for each in writers:
-        each.experiment.close_leftovers()
-        each.experiment.check_kept(each.plan.request)
+    """Give each trial a run in MLflow. This comes last, since no leaderboard needs those runs."""
+    wanting = [w for w in writers if options.wants_trial_runs(len(w.plan.scenario.seeds))]
+    reporter.begin("trial runs in MLflow", sum(writer.plan.scenario.trials for writer in wanting))
+    for writer in wanting:
+        plan = writer.plan
+        for entry in plan.entries:
+            setting, policy = plan.records(entry)
+            stored = writer.stored(entry)
+            trial_runs.publish_trials(
+                writer.experiment, stored, setting, policy, plan.request, reporter.advance
+            )
+    for writer in writers:
+        writer.experiment.close_leftovers()
+        writer.experiment.check_kept(writer.plan.request)
 
 
 def plots_folder(scenario: str, location: Location) -> Path:
-    """The folder of a scenario's figures, made if there is none."""
-    names = filter(None, [location.project, scenario])
-    folder = location.folder.joinpath("plots", *map(file_name, names))
+    """Return the folder of a scenario's figures, which is made if there is none."""
+    folder = location.folder / "plots"
+    if location.project:
+        folder /= file_name(location.project)
+    folder /= file_name(scenario)
     folder.mkdir(parents=True, exist_ok=True)
     return folder
 
@@ -54,11 +60,12 @@ def plots_folder(scenario: str, location: Location) -> Path:
 def _save_plots(
     board: Board, pictures: dict[str, bytes], location: Location, reporter: Reporter
 ) -> list[Path]:
-    """Write a board's figures in place of its earlier ones."""
+    """Write a board's figures in place of its earlier ones, and leave the user's files alone."""
     try:
-        folder, drawn = plots_folder(board.request.scenario, location), ever_drawn(board.experiment)
+        folder = plots_folder(board.request.scenario, location)
+        drawn_by_us = ever_drawn(board.experiment)
         for old in folder.glob("*.png"):
-            if old.stem not in pictures and (old.stem, checksum(old.read_bytes())) in drawn:
+            if old.stem not in pictures and (old.stem, checksum(old.read_bytes())) in drawn_by_us:
                 old.unlink(missing_ok=True)
         for name, png in pictures.items():
             (folder / f"{name}.png").write_bytes(png)

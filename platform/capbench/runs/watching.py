@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,71 +11,96 @@ from capbench.errors import argument
 from capbench.execution.tasks import Backend, Batch, Events, Status, Task
 from capbench.runs.progress import Reporter
 
-_OVERHEAD = 2e-4  # seconds around a trial that its own time does not show
+_OVERHEAD = 2e-4  # the seconds around a trial that its own time does not show
 
 
 def batches(backend: Backend, tasks: Sequence[Task], reporter: Reporter) -> Iterator[Batch]:
-    """The finished batches of some tasks. Their trials may start before the first is asked for."""
+    """Start some tasks at once, and return their batches as they finish."""
+    if not tasks:
+        return iter(())
+    events = backend.run(tasks, _LongTrials(tasks, reporter).tell)
+    return _batches_among(events, reporter)
 
-    def finished(events: Events) -> Iterator[Batch]:
-        with closing(events):
-            for event in events:
-                if isinstance(event, Batch):
-                    yield event
-                else:
-                    reporter.warn(event)
 
-    return finished(backend.run(tasks, _Watch(tasks, reporter))) if tasks else iter(())
+def _batches_among(events: Events, reporter: Reporter) -> Iterator[Batch]:
+    """Give the batches, and pass on every other event to the user as a warning."""
+    with closing(events):
+        for event in events:
+            if isinstance(event, Batch):
+                yield event
+            else:
+                reporter.warn(event)
+
+
+class _Moment(NamedTuple):
+    """A time on the clock, and the seconds that the trials had taken by then, over all workers."""
+
+    clock: float
+    work: float
 
 
 class Estimate:
     """The time that is left. It goes by each task's speed, since policies differ a thousandfold."""
 
     def __init__(self, tasks: Sequence[Task]) -> None:
-        self._sizes = np.array([len(task.seeds) for task in tasks])
-        self._trials, self._seconds = np.zeros((2, len(tasks)))
-        self._first: tuple[float, float] | None = None
+        self._trials_in_all = np.array([len(task.seeds) for task in tasks])
+        self._trials_done = np.zeros(len(tasks))
+        self._work_done = np.zeros(len(tasks))
+        self._first_batch: _Moment | None = None
 
     def after(self, batch: Batch) -> float | None:
-        """The pace is measured from the first batch, which leaves start-up out."""
-        self._trials[batch.task] += len(batch.outcomes)
-        self._seconds[batch.task] += sum(each.seconds + _OVERHEAD for each in batch.outcomes)
-        trials, now, worked = self._trials, time.monotonic(), self._seconds.sum()
-        if self._first is None:
-            self._first = now, worked
+        """Count a finished batch, and return the seconds that are left if they can be told yet."""
+        done = self._trials_done
+        done[batch.task] += len(batch.outcomes)
+        self._work_done[batch.task] += sum(trial.seconds + _OVERHEAD for trial in batch.outcomes)
+        now = _Moment(time.monotonic(), self._work_done.sum())
+        if self._first_batch is None:  # The pace is measured from here, to leave start-up out.
+            self._first_batch = now
             return None
-        each = np.where(trials > 0, self._seconds / np.maximum(trials, 1), worked / trials.sum())
-        pace = (now - self._first[0]) / (worked - self._first[1])
-        return float(pace * each @ (self._sizes - trials))
+        # A task with no finished trial is taken to be as slow as the mean of the others' trials.
+        mean_work = now.work / done.sum()
+        work_a_trial = np.where(done > 0, self._work_done / np.maximum(done, 1), mean_work)
+        work_left = work_a_trial @ (self._trials_in_all - done)
+        pace = (now.clock - self._first_batch.clock) / (now.work - self._first_batch.work)
+        return float(pace * work_left)
 
 
-class _Watch:
+class _LongTrials:
     """Tells the user about a trial that goes on for long, or stands still."""
 
     def __init__(self, tasks: Sequence[Task], reporter: Reporter) -> None:
-        self._tasks, self._reporter = tasks, reporter
-        self._first_seen: dict[tuple[int, int], Status] = {}
-        self._named: set[tuple[str, str]] = set()
+        self._tasks = tasks
+        self._reporter = reporter
+        self._first_status: dict[tuple[int, int], Status] = {}  # by task and seed
+        self._places_named: set[tuple[str, str]] = set()  # by label and stack
 
-    def __call__(self, status: Status) -> None:
-        name, horizon = self._tasks[status.task].label, self._tasks[status.task].horizon
-        if status.stuck_at and (name, status.stuck_at) not in self._named:
-            self._named.add((name, status.stuck_at))
-            when = f"in round {status.round:,} of seed {status.seed}"
-            self._reporter.warn(
-                f"{name} stands still {when if status.round else 'before its first round'}, at:\n"
-                f"{status.stuck_at}\n"
-                f"If it hangs, stop the run. On Ray, {argument('--timeout')} ends such trials."
-            )
+    def tell(self, status: Status) -> None:
+        task = self._tasks[status.task]
+        if status.stuck_at:
+            self._tell_where_it_stands(status, task)
         if status.round:
-            self._show_pace(status, name, horizon)
+            self._show_pace(status, task)
 
-    def _show_pace(self, status: Status, name: str, horizon: int) -> None:
+    def _tell_where_it_stands(self, status: Status, task: Task) -> None:
+        if (task.label, status.stuck_at) in self._places_named:
+            return
+        self._places_named.add((task.label, status.stuck_at))
+        when = "before its first round"
+        if status.round:
+            when = f"in round {status.round:,} of seed {status.seed}"
+        self._reporter.warn(
+            f"{task.label} stands still {when}, at:\n{status.stuck_at}\n"
+            f"If it hangs, stop the run. On Ray, {argument('--timeout')} ends such trials."
+        )
+
+    def _show_pace(self, status: Status, task: Task) -> None:
         """The pace is measured from when we first saw the trial play."""
-        first, left = self._first_seen.setdefault((status.task, status.seed), status), None
+        first = self._first_status.setdefault((status.task, status.seed), status)
+        if status.moment <= first.moment:
+            return
+        seconds_left = None
         if status.round > first.round:
-            pace = (status.moment - first.moment) / (status.round - first.round)
-            left = pace * (horizon - status.round)
-        if status.moment > first.moment:
-            where = f"{name}, seed {status.seed}: round {status.round:,} of {horizon:,}"
-            self._reporter.long_trial(where, left)
+            seconds_a_round = (status.moment - first.moment) / (status.round - first.round)
+            seconds_left = seconds_a_round * (task.horizon - status.round)
+        where = f"{task.label}, seed {status.seed}: round {status.round:,} of {task.horizon:,}"
+        self._reporter.long_trial(where, seconds_left)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -10,19 +9,20 @@ from capbench.errors import InputError
 from capbench.execution.entry import Entry
 from capbench.execution.tasks import MetricValue, Outcome, Task
 from capbench.runs import provenance
-from capbench.runs.plan import Plan, folder_in_entry, source_files
+from capbench.runs.columns import columns_of
+from capbench.runs.commands import SEED_TO_FILL_IN
+from capbench.runs.plan import Plan
 from capbench.runs.progress import Reporter
 from capbench.runs.request_inputs import RequestInputs, entry_inputs
+from capbench.runs.stored_sources import entry_files
 from capbench_tracking.boards.board import Board, Selection
 from capbench_tracking.boards.old_code import Project
 from capbench_tracking.boards.ranked_by import check_objective
 from capbench_tracking.boards.reading import read_board
 from capbench_tracking.credentials import redacted
 from capbench_tracking.inputs import InputsByVersion
-from capbench_tracking.measures import ARM_ROW, ROUND_ROW, result_of
 from capbench_tracking.store.entry import StoredEntry
 from capbench_tracking.store.experiment import Experiment
-from capbench_tracking.store.parts import COLUMNS, Table
 from capbench_tracking.store.sharing import writing_to
 
 
@@ -99,10 +99,7 @@ class Writer:
         stored.add(columns_of(outcomes), replacing=entry.key in self._replaced)
 
     def _new_entry(self, entry: Entry) -> StoredEntry:
-        sources: dict[str, bytes] = {}
-        for outer in entry.users_players:
-            for plugin in outer.with_inner:
-                sources = source_files(plugin, folder_in_entry(outer, plugin)) | sources
+        sources = entry_files(entry.users_players)
         setting, policy = self.plan.records(entry)
         return self.experiment.add_entry(self.plan.request, setting, policy, sources)
 
@@ -115,49 +112,33 @@ class Writer:
         return board
 
     def _explained(self, entry: Entry, outcome: Outcome, reporter: Reporter) -> Outcome:
-        """An outcome whose errors hold no credentials, and say how to replay the trial."""
-        scenario, setting = self.plan.scenario, entry.setting.name
-        where = scenario.name if setting == "default" else f"{scenario.name} ({setting})"
-
-        def reported(who: str, error: str) -> str:
-            if not error.startswith("not run:"):
-                command = self.plan.replays[setting, entry.label]
-                error += "\nReplay it under a debugger:\n  "
-                error += command.replace("<seed>", str(outcome.seed))
-            reporter.failure(who, where, error := redacted(error))
-            return error
-
+        """Count and show a trial's errors, and return its outcome with them as they are stored."""
+        scenario = self.plan.scenario
+        where = scenario.name
+        if entry.setting.name != "default":
+            where += f" ({entry.setting.name})"
         if outcome.went_wrong:
             self.failed += 1
-            return outcome._replace(error=reported(entry.label, outcome.error or ""))
-        if outcome.error:  # why it was skipped
+            error = self._with_debug_command(outcome.error or "", entry, outcome.seed)
+            reporter.failure(entry.label, where, error)
+            return outcome._replace(error=error)
+        if outcome.error:  # It says why the trial was skipped.
             return outcome._replace(error=redacted(outcome.error))
-        failed = {
-            metric.plugin.version: MetricValue(None, reported(f"The metric {metric.label}", error))
-            for metric in scenario.metrics
-            if (error := outcome.metrics[metric.plugin.version].error)
-        }
-        self.unmeasured += bool(failed)
-        return outcome._replace(metrics={**outcome.metrics, **failed})
+        failed_metrics = {}
+        for metric in scenario.metrics:
+            metric_error = outcome.metrics[metric.plugin.version].error
+            if metric_error:
+                error = self._with_debug_command(metric_error, entry, outcome.seed)
+                reporter.failure(f"The metric {metric.label}", where, error)
+                failed_metrics[metric.plugin.version] = MetricValue(None, error)
+        if failed_metrics:
+            self.unmeasured += 1
+        return outcome._replace(metrics={**outcome.metrics, **failed_metrics})
 
-
-def columns_of(outcomes: Sequence[Outcome]) -> dict[Table, dict[str, Any]]:
-    """Some trials as the columns of their parts."""
-    rows = [{"seed": o.seed, "status": o.status, "error": o.error, **o.values} for o in outcomes]
-    names = [*COLUMNS["trials"], *sorted(set().union(*rows) - COLUMNS["trials"].keys())]
-    tables: dict[Table, Any] = {"trials": {n: [row.get(n) for row in rows] for n in names}}
-    measured = [
-        {"seed": o.seed, "metric": version, "regret": result_of(o.values), **found._asdict()}
-        for o in outcomes
-        for version, found in o.metrics.items()
-    ]
-    if measured:
-        tables["metrics"] = {name: [row[name] for row in measured] for name in COLUMNS["metrics"]}
-    kinds: dict[Table, Any] = {"rounds": ROUND_ROW, "arms": ARM_ROW}
-    for table, kind in kinds.items():
-        pieces = [getattr(outcome, table) for outcome in outcomes]
-        if len(records := np.frombuffer(b"".join(pieces), kind)):
-            counts = [len(piece) // kind.itemsize for piece in pieces]
-            seeds = np.repeat(tables["trials"]["seed"], counts)
-            tables[table] = {"seed": seeds, **{name: records[name] for name in kind.names}}
-    return tables
+    def _with_debug_command(self, error: str, entry: Entry, seed: int) -> str:
+        """Return an error without credentials, and with how to replay a trial that did run."""
+        if not error.startswith("not run:"):
+            command = self.plan.debug_commands[entry.setting.name, entry.label]
+            error += "\nReplay it under a debugger:\n  "
+            error += command.replace(SEED_TO_FILL_IN, str(seed))
+        return redacted(error)

@@ -335,6 +335,14 @@ def test_a_policy_that_has_changed_is_marked_on_the_other_scenarios(cli, edit):
     assert not capbench.load().leaderboard()["outdated"].any()
 
 
+def test_a_report_names_the_inputs_that_its_folder_lacks(cli, monkeypatch):
+    plugin(init="self.level = int(open('w.txt').read()) + int(os.environ['KNOB'])")
+    text_file(2)
+    variable(1, monkeypatch)
+    cli("run", scenario(), *QUICK)
+    assert "Its plugins also read the variable KNOB, w.txt, which" in cli("report").err
+
+
 def test_a_new_version_of_a_library_is_played_again(cli):
     plugin(top="import knobs, scipy, yaml\ncapbench.reads_only()")
     library(1)

@@ -2,7 +2,7 @@
 
 import re
 import shutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +11,15 @@ import yaml
 from capbench.errors import CapbenchError
 from capbench.plugins.files import digest_now
 from capbench.plugins.versions.members import members
+from capbench.runs.inputs import in_words
+from capbench.runs.provenance import ALWAYS_RECORDED
 from capbench.scenario.overrides import replaced, texts_in
 from capbench.scenario.writing import as_yaml
 from capbench_tracking.boards.board import Board, Row, SettingBoard
 from capbench_tracking.boards.ranked_by import users_columns
 from capbench_tracking.measures import METRICS, OURS, REGRET
+from capbench_tracking.boards.overall import some
+from capbench_tracking.inputs import InputKind, kind_of
 from capbench_tracking.pages.reproducing import unfinished_note
 from capbench_tracking.plots.names import file_name
 from capbench_tracking.records import PolicyRecord, Request, Seeds, spelled_seeds
@@ -23,11 +27,12 @@ from capbench_tracking.store.experiment import Experiment
 from capbench_tracking.store.runs import Run
 
 FOLDER = "reproduce"
+_NEEDED_BESIDES = (InputKind.FILE, InputKind.TREE, InputKind.LISTING, InputKind.VARIABLE)
 
 
-def _download(run: Run, below: str, folder: Path) -> list[str]:
-    """Copy a folder of artifacts. Gives their paths."""
-    paths = [path for path in run.all_paths(below) if ".." not in Path(path).parts]
+def _download(run: Run, stored_folder: str, folder: Path) -> list[str]:
+    """Copy a folder of a run's files into a local one, and return their paths within it."""
+    paths = [path for path in run.all_paths(stored_folder) if ".." not in Path(path).parts]
     for path in paths:
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         (folder / path).write_bytes(run.get(path))
@@ -35,39 +40,80 @@ def _download(run: Run, below: str, folder: Path) -> list[str]:
 
 
 def as_named(policy: PolicyRecord) -> dict[str, Any]:
-    """By the name that it was run under. A default that has no plain form is left to its class."""
-    given = {k: v for k, v in policy.params.items() if not re.search(r"<\w+ [0-9a-f]{12}>", str(v))}
-    return {"name": policy.name, "params": policy.item.get("params", {} if policy.item else given)}
+    """Return a policy as a scenario lists it, by the name that it was run under."""
+    if policy.item:
+        return {"name": policy.name, "params": policy.item.get("params", {})}
+    # The first release kept all parameters. A default that has no plain form is left to its class.
+    params = {name: value for name, value in policy.params.items() if not _is_opaque(value)}
+    return {"name": policy.name, "params": params}
 
 
-def _policy(row: Row, folder: Path) -> dict[str, Any]:
-    policy, own = row.policy, f"policies/{row.policy.version}"
-    stored = _download(row.entry.run, "source", folder / own) if row.entry else []
-    item = dict(policy.item or as_named(policy))
-    if not policy.item:  # the first release kept the files, but not which of them has the class
-        where, _, name = policy.name.rpartition(":")
-        module = Path(where).stem if where.endswith(".py") else where.replace(".", "/")
-        ends = f"/{module}.py", f"/{module}/__init__.py"
-        item["name"] = next((f"{p}:{name}" for p in stored if p.endswith(ends)), policy.name)
-    copies = {text: f"{own}/{text}" for text in texts_in(item) if text.partition(":")[0] in stored}
+def _is_opaque(value: object) -> bool:
+    """Whether a stored parameter is only the name and the hash of an object."""
+    return re.search(r"<\w+ [0-9a-f]{12}>", str(value)) is not None
+
+
+def _downloaded_policy(row: Row, folder: Path) -> dict[str, Any]:
+    """Download a row's sources, and return its policy as a scenario in `folder` lists it."""
+    policy = row.policy
+    subfolder = f"policies/{policy.version}"
+    sources = _download(row.entry.run, "source", folder / subfolder) if row.entry else []
+    item = policy.item or {**as_named(policy), "name": _name_among(sources, policy)}
+    copies = {
+        name: f"{subfolder}/{name}" for name in texts_in(item) if name.partition(":")[0] in sources
+    }
     return {**replaced(item, copies), "name": copies.get(item["name"], policy.name)}
 
 
-def _with_files(data: Any, files: Mapping[str, str], folder: Path, lacking: list[str]) -> Any:
-    """The store has only the hashes of files that parameters name, so they come from this disk."""
+def _name_among(sources: Sequence[str], policy: PolicyRecord) -> str:
+    """The first release kept a policy's files, but not which of them has the class."""
+    file_or_module, _, class_name = policy.name.rpartition(":")
+    if file_or_module.endswith(".py"):
+        module = Path(file_or_module).stem
+    else:
+        module = file_or_module.replace(".", "/")
+    for path in sources:
+        if path.endswith((f"/{module}.py", f"/{module}/__init__.py")):
+            return f"{path}:{class_name}"
+    return policy.name
+
+
+def _with_files(keys: Any, hashes: Mapping[str, str], folder: Path, lacking: list[str]) -> Any:
+    """Copy the files that parameters name, and return part of a scenario that names the copies.
+
+    The store has only their hashes, so they come from this disk. For each that is not as it was,
+    a sentence is added to `lacking`.
+    """
     copies = {}
-    for path, digest in ((Path(path), digest) for path, digest in files.items() if digest):
-        if not path.exists() or digest_now(path) != digest:
-            lacking.append(f"{path} is not in the folder, since it is gone or has changed.")
-            copies[str(path)] = f"data/{digest}/{path.name}"
+    for name, file_hash in hashes.items():
+        if not file_hash:
             continue
-        copy = folder / "data" / digest / path.name
-        (copy if path.is_dir() else copy.parent).mkdir(parents=True, exist_ok=True)
-        for name, file in members(path):
-            (copy.parent / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(file, copy.parent / name)
-        copies[str(path)] = copy.relative_to(folder).as_posix()
-    return replaced(data, copies)
+        path = Path(name)
+        copies[str(path)] = f"data/{file_hash}/{path.name}"
+        if path.exists() and digest_now(path) == file_hash:
+            _copy_into(folder / "data" / file_hash, path)
+        else:
+            lacking.append(f"{path} is not in the folder, since it is gone or has changed.")
+    return replaced(keys, copies)
+
+
+def _copy_into(folder: Path, path: Path) -> None:
+    """Copy a file, or a folder with those of its files that count."""
+    (folder / path.name if path.is_dir() else folder).mkdir(parents=True, exist_ok=True)
+    for name, file in members(path):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, folder / name)
+
+
+def _inputs_note(rows: Iterable[Row]) -> list[str]:
+    """Name what some rows' plugins read by themselves, which the folder cannot have."""
+    names: set[str] = set()
+    for row in rows:
+        if row.entry is not None:
+            inputs = row.entry.inputs
+            names.update(inputs.policy or (), inputs.environment or (), *inputs.metrics.values())
+    listed = sorted({in_words(name) for name in names if kind_of(name) in _NEEDED_BESIDES})
+    return [f"Its plugins also read {some(listed)}, which it does not have."] if listed else []
 
 
 def _played_on(boards: Sequence[SettingBoard], everywhere: int) -> dict[Row, list[str]]:
@@ -107,7 +153,7 @@ def scenario_of(
     for row, settings in rows.items():
         # Row by row, since two may have had different content at one path.
         missing: list[str] = []
-        item = _with_files(_policy(row, folder), row.policy.files, folder, missing)
+        item = _with_files(_downloaded_policy(row, folder), row.policy.files, folder, missing)
         lacking += [f"{sentence} So {row.title} is left out." for sentence in missing]
         item["label"] = row.title[-200:]
         item.pop("settings", None)
@@ -157,7 +203,7 @@ def _write_scenario(board: Board, folder: Path, shown: Callable[[Any], Any]) -> 
         item |= {key: shown(item[key]) for key in ("label", "print", "tuned") if key in item}
     path = folder / f"{file_name(shown(request.scenario))}.yaml"
     path.write_text(f"# Written by `capbench report`.\n{as_yaml(data)}", "utf-8")
-    return lacking + missing
+    return lacking + missing + _inputs_note(rows)
 
 
 def _requirements(boards: Sequence[Board]) -> str:
@@ -165,7 +211,7 @@ def _requirements(boards: Sequence[Board]) -> str:
     libraries: dict[str, str] = {}
     for board in boards:
         for request in (*(row.request for row in board.rows), board.request):
-            for name in ("numpy", "numba", "ray"):
+            for name in ALWAYS_RECORDED:
                 if name in request.provenance:
                     libraries[name] = request.provenance[name]
             libraries |= request.libraries

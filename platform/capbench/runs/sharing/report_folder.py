@@ -1,13 +1,17 @@
-"""Putting a report in the place of an earlier one, and leaving the user's own files alone."""
+"""Putting a report in the place of an earlier one, and leaving the user's own files alone.
+
+A report's folder has a list with the hash of each file that the report wrote. A later report
+replaces only files that still have those hashes.
+"""
 
 import hashlib
-import itertools
 import json
 import signal
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from capbench.errors import InputError
 from capbench.plugins.versions.members import REPORT_LIST
@@ -17,102 +21,154 @@ from capbench_tracking.credentials import line_with_token
 from capbench_tracking.pages.anonymous import Disguise
 from capbench_tracking.pages.report import PAGE, write_report
 
-_SEARCHED_BYTES = 2**20  # a larger file is data, and not somebody's settings
+_SEARCHED_BYTES = 2**20  # A larger file is data, and not somebody's settings.
+_ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
-def _files(folder: Path, below: str = ".") -> list[str]:
-    paths = (path for path in (folder / below).rglob("*") if path.is_file())
-    return sorted(path.relative_to(folder).as_posix() for path in paths)
+class Written(NamedTuple):
+    """What the user should know of a new report.
+
+    Attributes:
+        packed: the size of each file of the folder that reproduces it, by its path.
+        warnings: sentences on what that folder lacks, or gives away in an anonymous report.
+    """
+
+    packed: dict[str, int]
+    warnings: list[str]
 
 
-def _digest(file: Path) -> str:
-    with file.open("rb") as content:
-        return hashlib.file_digest(content, "sha256").hexdigest()[:32]
-
-
-def _earlier(folder: Path) -> set[str]:
-    """The files that an earlier report wrote, and that nobody has changed since."""
-    try:
-        listed = dict(json.loads((folder / REPORT_LIST).read_bytes()))
-    except (OSError, ValueError, TypeError):
-        return set()
-    inside = (name for name in listed if (folder / name).resolve().is_relative_to(folder.resolve()))
-    return {n for n in inside if (folder / n).is_file() and _digest(folder / n) in listed[n]}
-
-
-@contextmanager
-def _undisturbed() -> Iterator[None]:
-    """Let Ctrl-C and its like wait until the block is done."""
-    received: list[int] = []
-    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-    handlers = {n: signal.signal(n, lambda number, _: received.append(number)) for n in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
-        if received:
-            signal.raise_signal(received[0])
-
-
-def _swap(draft: Path, folder: Path) -> None:
-    """The old page goes first and the new one comes last, so no page has another's files."""
-    old, new = _earlier(folder), {name: [_digest(draft / name)] for name in _files(draft)}
-    for name in new.keys() - old:
-        if (folder / name).exists() and not (
-            (folder / name).is_file() and _digest(folder / name) in new[name]
-        ):
-            raise InputError(
-                f"{folder / name} is not as a report wrote it, and would be lost. Move it, or "
-                "choose another -o"
-            )
-    # If we are killed halfway, the next report must know the files of both.
-    both = {name: [_digest(folder / name)] for name in old if (folder / name).is_file()}
-    both |= {name: [*both.get(name, ()), *digests] for name, digests in new.items()}
-    with _undisturbed():
-        (folder / REPORT_LIST).write_text(json.dumps(both))
-        for name in sorted(old, key=lambda name: name != PAGE):
-            (folder / name).unlink(missing_ok=True)
-            for parent in Path(name).parents[:-1]:
-                with suppress(OSError):  # it holds something else
-                    (folder / parent).rmdir()
-        for empty in (path for path in draft.rglob("*") if path.is_dir()):
-            (folder / empty.relative_to(draft)).mkdir(parents=True, exist_ok=True)
-        for name in sorted(new, key=lambda name: name == PAGE):
-            (draft / name).replace(folder / name)
-        (folder / REPORT_LIST).write_text(json.dumps(new))
-
-
-def _revealing(draft: Path, disguise: Disguise) -> Iterator[str]:
-    """Sources and data are never altered, so their author must do that and run again."""
-    for name in _files(draft, FOLDER):
-        with (draft / name).open(encoding="utf-8", errors="replace") as file:
-            lines = ((f"{name}:{number}", line) for number, line in enumerate(file, 1))
-            for place, text in itertools.chain([(f"the name of {name}", name)], lines):
-                if word := disguise.found_in(text):
-                    yield f"{place} still holds {word!r}. Change the original, and run again."
-                    break
-
-
-def write(
-    boards: Sequence[Board], folder: Path, anonymous: bool
-) -> tuple[dict[str, int], list[str]]:
-    """Write a report. Gives the size of each file that reproduces it, and warnings."""
+def write(boards: Sequence[Board], folder: Path, anonymous: bool) -> Written:
+    """Write a report as a draft, and then put that in the place of any earlier one."""
     folder.mkdir(parents=True, exist_ok=True)
     disguise = Disguise(boards) if anonymous else None
     with tempfile.TemporaryDirectory(prefix=".capbench-", dir=folder) as scratch:
         draft = Path(scratch)
         lacking = write_bundle(boards, draft, disguise.hidden if disguise else lambda text: text)
-        packed = {name: (draft / name).stat().st_size for name in _files(draft, FOLDER)}
-        for name in (name for name, size in packed.items() if size <= _SEARCHED_BYTES):
-            if line := line_with_token((draft / name).read_text("utf-8", "replace")):
-                raise InputError(
-                    f"{name}:{line} would hold a token or a password. No report was written"
-                )
-        warnings = lacking
+        packed = {name: (draft / name).stat().st_size for name in _file_names(draft, FOLDER)}
+        _refuse_tokens(draft, [name for name, size in packed.items() if size <= _SEARCHED_BYTES])
+        warnings = list(lacking)
         if disguise:
-            warnings = [*lacking, *_revealing(draft, disguise)]
-            boards, lacking = list(map(disguise.board, boards)), disguise.hidden(lacking)
+            warnings += _giveaways(draft, disguise)
+            boards = [disguise.board(board) for board in boards]
+            lacking = disguise.hidden(lacking)
         write_report(boards, draft, lacking, anonymous)
-        _swap(draft, folder)
-    return packed, warnings
+        _replace_report(folder, draft)
+    return Written(packed, warnings)
+
+
+def _refuse_tokens(draft: Path, names: Sequence[str]) -> None:
+    for name in names:
+        line = line_with_token((draft / name).read_text("utf-8", "replace"))
+        if line:
+            raise InputError(
+                f"{name}:{line} would hold a token or a password. No report was written"
+            )
+
+
+def _giveaways(draft: Path, disguise: Disguise) -> Iterator[str]:
+    """Name the first place in each packed file that shows who made the report.
+
+    Sources and data are never altered, so their author must do that and run again.
+    """
+    for name in _file_names(draft, FOLDER):
+        for place, text in _texts_of(draft, name):
+            word = disguise.found_in(text)
+            if word:
+                yield f"{place} still holds {word!r}. Change the original, and run again."
+                break
+
+
+def _texts_of(draft: Path, name: str) -> Iterator[tuple[str, str]]:
+    """Give a file's name and then each of its lines, each after the words for its place."""
+    yield f"the name of {name}", name
+    with (draft / name).open(encoding="utf-8", errors="replace") as file:
+        for number, line in enumerate(file, 1):
+            yield f"{name}:{number}", line
+
+
+def _replace_report(folder: Path, draft: Path) -> None:
+    """The old page goes first and the new one comes last, so no page has another's files."""
+    old_hashes = _untouched_files(folder)
+    new_hashes = {name: _hash_of(draft / name) for name in _file_names(draft)}
+    for name in new_hashes.keys() - old_hashes.keys():
+        _refuse_to_lose(folder / name, new_hashes[name])
+    with _signals_delayed():
+        # If we are killed halfway, the next report must know the files of both.
+        _write_list(folder, old_hashes, new_hashes)
+        for name in sorted(old_hashes, key=lambda name: name != PAGE):
+            _remove(folder, name)
+        for subfolder in filter(Path.is_dir, draft.rglob("*")):  # Even an empty one is needed.
+            (folder / subfolder.relative_to(draft)).mkdir(parents=True, exist_ok=True)
+        for name in sorted(new_hashes, key=lambda name: name == PAGE):
+            (draft / name).replace(folder / name)
+        _write_list(folder, new_hashes)
+
+
+def _refuse_to_lose(path: Path, new_hash: str) -> None:
+    """Refuse to write over something of the user's, unless it has the new content already."""
+    if path.exists() and not (path.is_file() and _hash_of(path) == new_hash):
+        raise InputError(
+            f"{path} is not as a report wrote it, and would be lost. Move it, or choose another -o"
+        )
+
+
+def _remove(folder: Path, name: str) -> None:
+    """Remove a file, and each folder above it that is then empty."""
+    (folder / name).unlink(missing_ok=True)
+    for parent in Path(name).parents[:-1]:
+        with suppress(OSError):  # It holds something else.
+            (folder / parent).rmdir()
+
+
+def _write_list(folder: Path, *reports: dict[str, str]) -> None:
+    """Write the list of a folder: for each file, the hashes that it has in some reports."""
+    hashes: dict[str, list[str]] = {}
+    for report in reports:
+        for name, file_hash in report.items():
+            hashes.setdefault(name, []).append(file_hash)
+    (folder / REPORT_LIST).write_text(json.dumps(hashes))
+
+
+def _untouched_files(folder: Path) -> dict[str, str]:
+    """Return the hash of each file that an earlier report wrote, and that nobody has changed."""
+    try:
+        listed = dict(json.loads((folder / REPORT_LIST).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
+    untouched = {}
+    for name, hashes in listed.items():
+        path = folder / name
+        if path.resolve().is_relative_to(folder.resolve()) and path.is_file():
+            file_hash = _hash_of(path)
+            if file_hash in hashes:
+                untouched[name] = file_hash
+    return untouched
+
+
+def _file_names(folder: Path, subfolder: str = ".") -> list[str]:
+    """Return the files in and below a subfolder, by their paths from `folder`."""
+    files = filter(Path.is_file, (folder / subfolder).rglob("*"))
+    return sorted(file.relative_to(folder).as_posix() for file in files)
+
+
+def _hash_of(file: Path) -> str:
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()[:32]
+
+
+@contextmanager
+def _signals_delayed() -> Iterator[None]:
+    """Let Ctrl-C and its like wait until the block is done."""
+    received: list[int] = []
+    handlers = {}
+    for ending_signal in _ENDING_SIGNALS:
+        handlers[ending_signal] = signal.signal(
+            ending_signal, lambda number, frame: received.append(number)
+        )
+    try:
+        yield
+    finally:
+        for ending_signal, handler in handlers.items():
+            signal.signal(ending_signal, handler)
+        if received:
+            signal.raise_signal(received[0])
