@@ -14,6 +14,7 @@ from capbench.cli import app
 from capbench.parsing.calls import spelled
 from capbench.plugins import parameters, registry
 from capbench.plugins.kinds import ENVIRONMENT, METRIC, POLICY
+from capbench.plugins.plain import plain
 from capbench.plugins.versions.recorded import OURS
 from capbench.scenario import schema
 
@@ -126,9 +127,7 @@ def built_ins() -> Iterator[str]:
                 continue
             known = parameters.signature(kind, plugin := point.load()).parameters
             given = [
-                key
-                if p.default is parameters.REQUIRED
-                else f"{key}={spelled(parameters.plain(p.default))}"
+                key if p.default is parameters.REQUIRED else f"{key}={spelled(plain(p.default))}"
                 for key, p in known.items()
             ]
             yield from (

@@ -18,7 +18,7 @@ from capbench.api.direct import Named, setting_of, world_of
 from capbench.common import limits
 from capbench.common.values import Floats, Ints
 from capbench.errors import CapbenchError, InputError, PolicyError
-from capbench.plugins.configured import Plugin
+from capbench.plugins.plugin import Plugin
 from capbench.simulation.bandit import Bandit
 from capbench.simulation.checking import whole_numbers
 from capbench.simulation.simulator import open_bandit

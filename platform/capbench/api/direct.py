@@ -14,9 +14,9 @@ from capbench.errors import InputError, called_from_python, nearest
 from capbench.execution.archives import unpack
 from capbench.parsing.calls import split_call
 from capbench.plugins import registry
-from capbench.plugins.configured import Plugin
 from capbench.plugins.kinds import ENVIRONMENT, POLICY, Kind
 from capbench.plugins.parameters import maker
+from capbench.plugins.plugin import Plugin
 from capbench.plugins.versions.surroundings import random_state_kept
 from capbench.scenario.loading import Overrides, load_all
 from capbench.scenario.overrides import parse_overrides

@@ -9,6 +9,7 @@ from capbench.parsing.calls import spelled
 from capbench.plugins import parameters, registry
 from capbench.plugins.finding import summary_of
 from capbench.plugins.kinds import Kind
+from capbench.plugins.plain import plain
 
 
 def _described(kind: Kind, point: EntryPoint) -> Iterator[str]:
@@ -22,7 +23,7 @@ def _described(kind: Kind, point: EntryPoint) -> Iterator[str]:
     listed = [
         f"{name} (required)"
         if parameter.default is parameters.REQUIRED
-        else f"{name}={spelled(parameters.plain(parameter.default))}"
+        else f"{name}={spelled(plain(parameter.default))}"
         for name, parameter in known.items()
     ]
     yield f"parameters: {', '.join(listed) or 'none'}"

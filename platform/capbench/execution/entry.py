@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from capbench.execution.tasks import Needs, Task
-from capbench.plugins.configured import Plugin
 from capbench.plugins.kinds import METRIC
+from capbench.plugins.plugin import Plugin
 from capbench.scenario.setting import Setting
 
 

@@ -14,8 +14,8 @@ from capbench.execution.archives import unpack
 from capbench.execution.entry import Entry
 from capbench.execution.tasks import MetricValue, Outcome
 from capbench.metrics.trace import Trace
-from capbench.plugins.configured import Plugin
 from capbench.plugins.inputs.of_plugins import WatchedPlugins, look_at
+from capbench.plugins.plugin import Plugin
 from capbench.plugins.versions import surroundings
 from capbench.simulation.checking import checked_metric
 from capbench.simulation.failures import described, storable
@@ -34,7 +34,7 @@ class Loaded(NamedTuple):
     make: Maker
     worlds: Worlds
     horizon: int
-    metrics: dict[str, Callable[[Trace], Any]]  # by version
+    metrics: Mapping[str, Callable[[Trace], Any]]  # by version
     with_rounds: set[str]  # the metrics that need every round
 
     def trial(self, seed: int) -> Trial:

@@ -1,145 +1,34 @@
-"""A plugin with its parameters: all that fixes what it does, and all that a worker needs."""
+"""Making the versions of a plugin from its code and sets of parameters."""
 
-import copy
 import json
 import pickle
-import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
-from functools import cache
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
+
+import numpy as np
 
 from capbench.common.streams import stream
 from capbench.contracts.policy import Problem
-from capbench.contracts.quantities import check_made_as_declared, quantities_of
+from capbench.contracts.quantities import quantities_of
 from capbench.errors import FieldError, InputError, NotApplicable
 from capbench.parsing.calls import call_form
 from capbench.plugins import parameters, registry
-from capbench.plugins.files import Data, data_of, items_in, map_items, map_paths, paths_in
+from capbench.plugins.files import Data, data_of
 from capbench.plugins.finding import summary_of
 from capbench.plugins.kinds import ENVIRONMENT, METRIC, POLICY, Kind
-from capbench.plugins.makers import PolicyMaker
+from capbench.plugins.makers import LoadedPolicyMaker, PolicyMaker
+from capbench.plugins.nested import items_in, map_items, map_paths, paths_in
+from capbench.plugins.parameters import Params
+from capbench.plugins.plain import has_opaque_part, plain
+from capbench.plugins.plugin import Plugin
 from capbench.plugins.versions.by_value import by_value
 from capbench.plugins.versions.code import Code, hashed
-from capbench_tracking.quantity import DIRECTIONS, Quantity
+from capbench_tracking.quantity import DIRECTIONS
 
 # A class that `is_cheap_to_make` is tried on this, to find a bad parameter before anything starts.
 _ANY_PROBLEM = Problem(arms=1, plays=1, horizon=1, sigma=1.0, scarce=True)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Plugin:
-    """One version of a plugin."""
-
-    kind: Kind
-    code: Code
-    version: str
-    summary: str
-    given: dict[str, Any]  # the parameters that were given, as plain data
-    params: dict[str, Any]  # all parameters, defaults filled in, as plain data
-    arguments: bytes  # the given parameters as they were given, pickled
-    data: Data
-    converts: bool  # whether a parameter is an array, an enum or a path
-    # The policies among its parameters, by how they were given. `data` has their files.
-    inner: dict[str, "Plugin"]
-    ranges: dict[str, Any]  # those that its class brings for `tune`, as a scenario would give them
-    needs_rounds: bool  # for a metric, whether it needs every round of a trial
-    better: str  # for a metric, the direction that its function declares, or an empty text
-    quantities: dict[str, Quantity]  # for an environment, those that it declares
-
-    @property
-    def with_inner(self) -> list["Plugin"]:
-        """Itself, and all the policies that it is given."""
-        return [self, *(each for plugin in self.inner.values() for each in plugin.with_inner)]
-
-    @property
-    def codes(self) -> list[Code]:
-        return [plugin.code for plugin in self.with_inner]
-
-    @property
-    def code_key(self) -> tuple[tuple[str, str], ...]:
-        """A key that is the same for all versions of it that differ only in parameters."""
-        return tuple((code.digest, code.reference) for code in self.codes)
-
-    @property
-    def is_users(self) -> bool:
-        return any(code.is_users for code in self.codes)
-
-    @property
-    def has_source(self) -> bool:
-        return all(code.has_source for code in self.codes)
-
-    def bare(self) -> "Plugin":
-        """Without the content of its files, which travels apart so as to travel once."""
-        return replace(self, data=Data(self.data.files))
-
-    def inner_at(self, name: str) -> "Plugin | None":
-        """The policy that is one of its parameters."""
-        return self.inner.get(f"PolicyMaker({self.params.get(name)!r})")
-
-    def variants(
-        self,
-        changes: Sequence[Mapping[str, Any]],
-        code: Code | None = None,
-        folder: Path | None = None,
-    ) -> list["Plugin"]:
-        """With some parameters changed, or for other `code`. Only new files are read, in `folder`.
-
-        A name such as `policy.delta` is a parameter of the policy that it wraps.
-        """
-        with self.code.loaded() as found:
-            given, inner, grid = pickle.loads(self.arguments), dict(self.inner), []
-            known = parameters.signature(self.kind, found)
-            filled = known.filled(known.checked(given))
-            for change in changes:
-                grid.append(given | {k: v for k, v in change.items() if "." not in k})
-                for name in {key.partition(".")[0] for key in change if "." in key}:
-                    if (wrapped := self.inner_at(name)) is None:
-                        raise FieldError(name, f"is no policy among {self.code.name}'s parameters")
-                    own = (key for key in change if key.startswith(f"{name}."))
-                    (new,) = wrapped.variants([{k.partition(".")[2]: change[k] for k in own}])
-                    grid[-1][name] = {"name": filled[name]._name, "params": new.given}
-                    inner[repr(PolicyMaker(grid[-1][name]))] = new.bare()
-            return configured(
-                self.kind, code or self.code, grid, folder, replace(self, inner=inner)
-            )
-
-    @contextmanager
-    def loaded(
-        self, unpacked: str, *, stay: bool = False
-    ) -> Iterator[tuple[Any, Callable[..., Any]]]:
-        """Its class or function, and what calls it with the parameters and `unpacked` files."""
-        with ExitStack() as stack:
-            makes = {
-                key: stack.enter_context(plugin.loaded(unpacked, stay=stay))[1]
-                for key, plugin in self.inner.items()
-            }
-            found = stack.enter_context(self.code.loaded(stay=stay))
-            known = parameters.signature(self.kind, found)
-            params = known.checked(pickle.loads(self.arguments))
-            with_paths = {k: v for k, v in known.filled(params).items() if paths_in(v)}
-            with_policies = {
-                name: map_items(value, PolicyMaker, lambda maker: maker._with(makes[repr(maker)]))
-                for name, value in known.filled(params).items()
-                if items_in(value, PolicyMaker)
-            }
-            params = known.passed(params)
-
-            def call(*leading: Any) -> Any:
-                # Copied for each call: a trial that changes a list must not change it for the next.
-                # And files are looked at again, so that none that has changed is read.
-                found_here = map_paths(with_paths, lambda p: self.data.files[str(p)].here(unpacked))
-                made = found(
-                    *leading, **(params and copy.deepcopy(params)) | found_here | with_policies
-                )
-                if self.kind is ENVIRONMENT:
-                    check_made_as_declared(made, self.quantities)
-                return made
-
-            call.func = found  # type: ignore[attr-defined]  # as a `partial` has it
-            yield found, call
 
 
 def configured(
@@ -149,82 +38,179 @@ def configured(
     folder: Path | None,
     earlier: Plugin | None = None,
 ) -> list[Plugin]:
-    """The versions of some code, one for each set of parameters, which it checks.
+    """Check each set of parameters in a grid, and return a version of the code for each.
 
-    The files and policies of an `earlier` version are not looked for again.
+    Args:
+        folder: where relative paths are looked for, after the current folder.
+        earlier: a version whose files and policies are taken over, and not looked for again.
     """
-    # A parameter such as a member of the plugin's own enum must be the one that its class sees.
+    # The parameters go through a pickle, so that a member of the plugin's own enum, for one, comes
+    # out as the member that the loaded class sees.
     importable = [] if code.pickled else [source.name for source in code.snapshot.sources]
-    pickled = [pickle.dumps(g) if _is_plain(g) else by_value(g, importable) for g in grid]
-    here = Path.cwd()
-    read = cache(lambda paths: data_of(paths, [here, here / (folder or "")]))
-    with code.loaded() as found:
-        known, plugins = parameters.signature(kind, found), []
-        for arguments in pickled:
-            typed = pickle.loads(arguments)
-            given = known.checked(typed)
-            filled = known.filled(given)
-            inner = {
-                repr(maker): _inner(name, maker, folder, earlier)
-                for name, value in filled.items()
-                for maker in items_in(value, PolicyMaker)
-            }
-            paths = (
-                *paths_in(filled),
-                *(Path(p) for each in inner.values() for p in each.data.files),
-            )
-            is_known = earlier and earlier.data.files.keys() == set(map(str, paths))
-            data = earlier.data if earlier and is_known else read(tuple(dict.fromkeys(paths)))
-            if vars(found).get("is_cheap_to_make") is True:  # a subclass may not be
-                _try_to_make(kind, found, known.passed(given) | _located_files(filled, data))
-            plugins.append(
-                Plugin(
-                    kind=kind,
-                    code=code,
-                    version=_version(code, filled, data, inner),
-                    inner=inner,
-                    ranges=_ranges_of(found, known),
-                    needs_rounds=getattr(found, "needs_rounds", True) is not False,
-                    better=_direction_of(found) if kind is METRIC else "",
-                    quantities=quantities_of(found) if kind is ENVIRONMENT else {},
-                    summary=summary_of(found),
-                    given=_shown(given, typed),
-                    params=_shown(filled, typed),
-                    arguments=arguments,
-                    data=data,
-                    converts=bool(data.files)
-                    or parameters.plain(filled) != parameters.plain(filled, exact=True),
-                )
-            )
-    return plugins
+    pickles = [
+        pickle.dumps(params) if _is_plain(params) else by_value(params, importable)
+        for params in grid
+    ]
+    with code.loaded() as function:
+        versions = _Versions(kind, code, function, folder, earlier)
+        return [versions.with_arguments(arguments) for arguments in pickles]
 
 
-def _inner(name: str, maker: PolicyMaker, folder: Path | None, earlier: Plugin | None) -> Plugin:
-    if earlier and repr(maker) in earlier.inner:
-        return earlier.inner[repr(maker)]
-    try:
-        (plugin,) = configured(POLICY, registry.find(maker._name, folder), [maker._params], folder)
-    except InputError as error:
-        raise FieldError(name, str(error)) from None
-    return plugin.bare()
+def variants(
+    plugin: Plugin,
+    changes: Sequence[Mapping[str, Any]],
+    code: Code | None = None,
+    folder: Path | None = None,
+) -> list[Plugin]:
+    """Return a version of a plugin for each set of changed parameters, perhaps of other code.
+
+    A name such as `policy.delta` is a parameter of the policy that it wraps. Only files that the
+    plugin does not have yet are read, from `folder`.
+    """
+    with plugin.code.loaded() as function:
+        given = pickle.loads(plugin.arguments)
+        signature = parameters.signature(plugin.kind, function)
+        every = signature.filled(signature.checked(given))
+        inner = dict(plugin.inner)
+        grid = []
+        for change in changes:
+            params = given | {name: value for name, value in change.items() if "." not in name}
+            for name, wrapped_change in _by_wrapped_policy(change).items():
+                wrapped = plugin.inner_at(name)
+                if wrapped is None:
+                    raise FieldError(name, f"is no policy among {plugin.code.name}'s parameters")
+                (changed,) = variants(wrapped, [wrapped_change])
+                params[name] = {"name": every[name].name_or_class, "params": changed.given}
+                inner[repr(PolicyMaker(params[name]))] = changed.bare()
+            grid.append(params)
+        earlier = replace(plugin, inner=inner)
+        return configured(plugin.kind, code or plugin.code, grid, folder, earlier)
 
 
-def _located_files(params: Mapping[str, Any], data: Data) -> dict[str, Any]:
+def _by_wrapped_policy(change: Mapping[str, Any]) -> dict[str, Params]:
+    """Turn `{"policy.delta": 1}` into `{"policy": {"delta": 1}}`, and leave out undotted names."""
+    grouped: dict[str, Params] = {}
+    for dotted_name, value in change.items():
+        outer_name, dot, inner_name = dotted_name.partition(".")
+        if dot:
+            grouped.setdefault(outer_name, {})[inner_name] = value
+    return grouped
+
+
+class _Versions:
+    """Makes the versions of one loaded class or function. See `configured`."""
+
+    def __init__(
+        self, kind: Kind, code: Code, function: Any, folder: Path | None, earlier: Plugin | None
+    ) -> None:
+        self._kind = kind
+        self._code = code
+        self._function = function
+        self._folder = folder
+        self._earlier = earlier
+        self._signature = parameters.signature(kind, function)
+        self._data_by_paths: dict[tuple[Path, ...], Data] = {}
+
+    def with_arguments(self, arguments: bytes) -> Plugin:
+        """Return the version for some pickled parameters."""
+        kind = self._kind
+        function = self._function
+        typed = pickle.loads(arguments)
+        given = self._signature.checked(typed)
+        every = self._signature.filled(given)
+        inner = {
+            repr(maker): self._wrapped(name, maker)
+            for name, value in every.items()
+            for maker in items_in(value, PolicyMaker)
+        }
+        data = self._data_for(every, inner)
+        if vars(function).get("is_cheap_to_make") is True:  # It is not inherited.
+            _try_to_make(kind, function, self._signature.passed(given) | _located(every, data))
+        return Plugin(
+            kind=kind,
+            code=self._code,
+            version=_version(self._code, every, data, inner),
+            summary=summary_of(function),
+            given=_shown(given, typed),
+            params=_shown(every, typed),
+            arguments=arguments,
+            data=data,
+            converts=bool(data.files) or plain(every) != plain(every, exact=True),
+            inner=inner,
+            ranges=_ranges_of(function, self._signature) if kind is POLICY else {},
+            needs_rounds=kind is not METRIC or bool(getattr(function, "needs_rounds", True)),
+            better=_direction_of(function) if kind is METRIC else "",
+            quantities=quantities_of(function) if kind is ENVIRONMENT else {},
+        )
+
+    def _wrapped(self, parameter_name: str, maker: PolicyMaker) -> Plugin:
+        """Return the version of a policy that is a parameter."""
+        if self._earlier and repr(maker) in self._earlier.inner:
+            return self._earlier.inner[repr(maker)]
+        try:
+            code = registry.find(maker.name_or_class, self._folder)
+            (plugin,) = configured(POLICY, code, [maker.params], self._folder)
+        except InputError as error:
+            raise FieldError(parameter_name, str(error)) from None
+        return plugin.bare()
+
+    def _data_for(self, params: Params, inner: Mapping[str, Plugin]) -> Data:
+        """Return the files of some parameters and of their policies. Each set is read once."""
+        of_policies = [Path(typed) for plugin in inner.values() for typed in plugin.data.files]
+        paths = tuple(dict.fromkeys([*paths_in(params), *of_policies]))
+        if self._earlier and self._earlier.data.files.keys() == set(map(str, paths)):
+            return self._earlier.data
+        if paths not in self._data_by_paths:
+            folders = [Path.cwd(), Path.cwd() / (self._folder or "")]
+            self._data_by_paths[paths] = data_of(paths, folders)
+        return self._data_by_paths[paths]
+
+
+def _version(code: Code, params: Params, data: Data, inner: Mapping[str, Plugin]) -> str:
+    """Hash some code with its parameters. A file counts by its content, and not by its path."""
+
+    def identity_of(maker: PolicyMaker) -> str:
+        wrapped = inner[repr(maker)]
+        if wrapped.is_users or code.is_users:
+            return f"<policy {wrapped.version}>"
+        # One built-in within another goes by its name. The test of recorded versions holds the
+        # outer one to the numbers that it gives with each.
+        if isinstance(maker.as_given, str):
+            return maker.as_given
+        return call_form(wrapped.code.name, wrapped.given)
+
+    params = map_items(params, PolicyMaker, identity_of)
+    params = map_paths(params, lambda path: f"<file {data.files[str(path)].digest}>")
+    identity = [code.digest, plain(params, exact=True)]
+    return hashed(json.dumps(identity, sort_keys=True))[:16]
+
+
+def _shown(params: Params, typed: Params) -> Params:
+    """Return parameters as plain data. Where a value has no plain form, it is what was typed."""
+    shown = {name: plain(value) for name, value in params.items()}
+    for name, value in typed.items():
+        if has_opaque_part(shown[name]):
+            shown[name] = plain(value)
+    return shown
+
+
+def _located(params: Params, data: Data) -> Params:
     """Return the parameters that name files, with each path leading to where its file was found."""
     with_paths = {name: value for name, value in params.items() if paths_in(value)}
     return dict(map_paths(with_paths, lambda path: data.files[str(path)].path))
 
 
-def _try_to_make(kind: Kind, found: Any, params: Mapping[str, Any]) -> None:
-    """Raise what its constructor says of its parameters. All else is for a trial to find."""
+def _try_to_make(kind: Kind, function: Callable[..., object], params: Params) -> None:
+    """Raise the `InputError` that a constructor gives. All else is for a trial to find."""
 
-    def declines(problem: Problem, rng: Any) -> Any:
-        raise NotApplicable
+    def decline(problem: Problem, rng: np.random.Generator) -> NoReturn:
+        raise NotApplicable  # A policy that it wraps may not be cheap to make.
 
     rng = stream(0, "policy")
-    params = map_items(dict(params), PolicyMaker, lambda maker: maker._with(declines))
+    leading = (_ANY_PROBLEM, rng) if kind is POLICY else (rng, _ANY_PROBLEM.horizon)
+    params = map_items(params, PolicyMaker, lambda maker: LoadedPolicyMaker(maker, decline))
     try:
-        found(*((_ANY_PROBLEM, rng) if kind is POLICY else (rng, 1)), **params)
+        function(*leading, **params)
     except InputError:
         raise
     except Exception:
@@ -239,38 +225,20 @@ def _direction_of(metric: Callable[..., object]) -> str:
     return better
 
 
-def _ranges_of(found: Any, known: parameters.Signature) -> dict[str, Any]:
-    """A class's `ranges`, if that is what the attribute is. Inherited ones may no longer apply."""
-    ranges = getattr(found, "ranges", None)
-    if not isinstance(ranges, Mapping) or not all(isinstance(r, Mapping) for r in ranges.values()):
-        return {}
-    is_own = "ranges" in vars(found)
-    return {n: parameters.plain(r) for n, r in ranges.items() if is_own or n in known.parameters}
+def _ranges_of(policy: type, signature: parameters.Signature) -> Params:
+    """Return a class's `ranges`. Of inherited ones, only those of its own parameters apply."""
+    is_inherited = "ranges" not in vars(policy)
+    return {
+        name: plain(values)
+        for name, values in getattr(policy, "ranges", {}).items()
+        if name in signature.parameters or not is_inherited
+    }
 
 
-def _shown(params: Mapping[str, Any], typed: Mapping[str, Any]) -> dict[str, Any]:
-    """Plain data that reads back the same: what was typed, where a value has no plain form."""
-    shown = {name: parameters.plain(value) for name, value in params.items()}
-    opaque = [name for name in typed if re.search(r"<\w+ [0-9a-f]{12}>", repr(shown[name]))]
-    return shown | {name: parameters.plain(typed[name]) for name in opaque}
-
-
-def _version(code: Code, params: Mapping[str, Any], data: Data, inner: Mapping[str, Plugin]) -> str:
-    def identity_of(maker: PolicyMaker) -> str:
-        """Within a recorded version, another goes by its name: the records' test covers that."""
-        plugin = inner[repr(maker)]
-        if plugin.is_users or code.is_users:
-            return f"<policy {plugin.version}>"
-        given = maker._as_given
-        return given if isinstance(given, str) else call_form(plugin.code.name, plugin.given)
-
-    params = map_items(dict(params), PolicyMaker, identity_of)
-    by_content = map_paths(params, lambda path: f"<file {data.files[str(path)].digest}>")
-    identity = [code.digest, parameters.plain(by_content, exact=True)]
-    return hashed(json.dumps(identity, sort_keys=True))[:16]
-
-
-def _is_plain(value: Any) -> bool:
-    if isinstance(value, dict | list | tuple):
-        return all(map(_is_plain, value.values() if isinstance(value, dict) else value))
+def _is_plain(value: object) -> bool:
+    """Whether a value has only numbers, texts, lists and dicts, which `pickle` can take."""
+    if isinstance(value, dict):
+        return all(map(_is_plain, value.values()))
+    if isinstance(value, list | tuple):
+        return all(map(_is_plain, value))
     return type(value) in (bool, int, float, str, type(None))

@@ -1,4 +1,9 @@
-"""A parameter's value as the type that its annotation names."""
+"""Converting a parameter's value to the type that its annotation names.
+
+pydantic does the work, in two attempts. The first takes a value that has the right type already.
+The second reads it as a scenario or a command line gives it: a number as text, an array as a list,
+a member of an enum by its name.
+"""
 
 import math
 import operator
@@ -11,9 +16,10 @@ from contextlib import suppress
 from enum import Enum
 from functools import cache, partial, reduce
 from pathlib import Path, PosixPath, PurePath
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import (
     AfterValidator,
     BeforeValidator,
@@ -22,13 +28,21 @@ from pydantic import (
     TypeAdapter,
     ValidationError,
 )
+from pydantic_core import ErrorDetails
 
 from capbench.parsing.notation import comma_hint, number_in
-from capbench.plugins.files import NamedFile
+from capbench.plugins.nested import NamedFile
+
+Annotation: TypeAlias = Any
+"""Anything that can stand as an annotation, such as `int` or `list[Path] | None`."""
+
+Converter = Callable[[Any], Any]
+"""Returns a value as a declared type, or raises a ValueError that says what was wanted."""
 
 _CONFIG = ConfigDict(arbitrary_types_allowed=True)
-_PATHS = (Path, PurePath, PosixPath, os.PathLike)
+_PATH_TYPES = (Path, PurePath, PosixPath, os.PathLike)
 _TRUTHS = {"yes": True, "on": True, "true": True, "no": False, "off": False, "false": False}
+# What was wanted, by the first word of the type of pydantic's error.
 _WANTED = {
     "int": "a whole number",
     "float": "a number",
@@ -36,170 +50,217 @@ _WANTED = {
     "string": "text (put it in quotes)",
     "none": "null",
     "path": "a path",
-    **dict.fromkeys(["list", "tuple", "sequence"], "a list"),
+    "list": "a list",
+    "tuple": "a list",
+    "sequence": "a list",
 }
 
 
 class Like(NamedTuple):
-    """No annotation, but a number as the default: `scale=1` does not say that 0.5 is wrong."""
+    """Stands in for the annotation of a parameter that has none, but a number as its default.
+
+    Such a default is only a hint: `scale=1` does not say that 0.5 is wrong.
+    """
 
     default: float
 
 
-def _number(value: Any) -> Any:
-    return number_in(value) if isinstance(value, str) else value
+def converter(annotation: Annotation) -> Converter:
+    """Return what converts values to the type of an annotation."""
+    if isinstance(annotation, Like):
+        return partial(_as_number_like, annotation.default)
+    if annotation in (Any, int, float, bool, str):
+        return _common_converter(annotation)
+    return _new_converter(annotation)
 
 
-def _whole(value: Any) -> Any:
-    number = _number(value)
-    return int(number) if isinstance(number, float) and number.is_integer() else number
-
-
-_AS_TYPED = {
-    int: Annotated[int, Strict(), BeforeValidator(_whole)],
-    float: Annotated[float, Strict(), BeforeValidator(_number)],
-    bool: Annotated[bool, Strict(), BeforeValidator(lambda v: _TRUTHS.get(str(v).lower(), v))],
-}
-
-
-def _member(kind: type[Enum], value: Any) -> Any:
-    """By value, else by name. A member of another copy of the enum goes by its name too."""
-    word = value.name if isinstance(value, Enum) else str(value)
-    by_value = [m for m in kind if m.value in (value, _number(value)) or str(m.value) == word]
-    by_name = [member for member in kind if member.name.lower() == word.lower()]
-    return next(iter(by_name if isinstance(value, Enum) else by_value or by_name), value)
-
-
-def _array(dtype: Any, value: Any) -> Any:
-    """An array of numbers. Unless a type is named they are floats, which hold any fraction."""
-    with suppress(ValueError, TypeError, OverflowError), np.errstate(all="ignore"):
-        array = np.array(value)
-        if array.dtype.kind in "UO":
-            array = np.array(
-                np.vectorize(_number, otypes=[object])(np.array(value, object)).tolist()
-            )
-        if array.ndim and array.dtype.kind in "biuf" and not np.isnan(array).any():
-            exact = array.astype(dtype)
-            whole = exact.dtype.kind != "f"
-            if (
-                np.array_equal(exact, array)
-                if whole
-                else np.array_equal(np.isinf(exact), np.isinf(array))
-            ):
-                return exact
-    raise ValueError(f"a list of {'numbers' if np.dtype(dtype).kind == 'f' else 'whole numbers'}")
-
-
-def _dtype(kind: Any) -> str:
-    """The type that an annotation such as `NDArray[np.int64]` names."""
-    names = re.findall(r"numpy\.(\w+)", repr(kind))
-    named = (name for name in names if re.fullmatch(r"(u?int|float)\d+|bool", name))
-    return next(named, "int64" if any("integer" in name for name in names) else "float64")
-
-
-def _path_if_there(value: Any) -> Any:
-    return NamedFile(value) if isinstance(value, str) and value and os.path.isfile(value) else value
-
-
-def _forgiving(kind: Any, *, exact: bool = False) -> Any:
-    """`kind`, reading its values as a scenario gives them. `exact` only mends its form."""
-    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
-    below = [
-        _forgiving(argument, exact=exact)
-        for argument in arguments[: 1 if origin is Annotated else None]
-    ]
-    if origin is Annotated:
-        return Annotated[below[0], *arguments[1:]]
-    if origin in (typing.Union, types.UnionType):
-        either = reduce(operator.or_, below)
-        takes_text_too = str in arguments and any(
-            (typing.get_origin(a) or a) in _PATHS for a in arguments
-        )
-        return Annotated[either, AfterValidator(_path_if_there)] if takes_text_too else either
-    if (origin or kind) in (Iterable, Collection):  # pydantic would give an iterator, good once
-        return types.GenericAlias(list, (below[0] if below else Any,))
-    if arguments and getattr(origin, "__module__", "") in ("builtins", "collections.abc"):
-        return kind if origin in (type, Callable) else origin[tuple(below)]
-    if (origin or kind) in _PATHS:
-        return Path
-    if exact:
-        return kind
-    if getattr(origin or kind, "__name__", "").lower() == "ndarray":
-        return Annotated[Any, BeforeValidator(partial(_array, _dtype(kind)))]
-    if isinstance(kind, type) and issubclass(kind, Enum):
-        return Annotated[kind, BeforeValidator(partial(_member, kind))]
-    if isinstance(kind, type) and issubclass(kind, np.floating | np.integer):
-        return _AS_TYPED[float if issubclass(kind, np.floating) else int]
-    return _AS_TYPED.get(kind, kind) if isinstance(kind, type) else kind
-
-
-def converter(kind: Any) -> Callable[[Any], Any]:
-    """What converts a value to `kind`. Its ValueError says what was wanted."""
-    if isinstance(kind, Like):
-        return partial(_like, kind.default)
-    return (_cached if kind in (Any, int, float, bool, str) else _converter)(kind)
-
-
-def _converter(kind: Any) -> Callable[[Any], Any]:
-    if "ArrayLike" in repr(kind) or "_SupportsArray" in repr(kind):
+def _new_converter(annotation: Annotation) -> Converter:
+    if "ArrayLike" in repr(annotation) or "_SupportsArray" in repr(annotation):
         return converter(Any)
-    if typing.is_typeddict(kind):
-        return partial(_typed_dict, kind)
-    try:  # as a list's item, since a dataclass by itself would refuse our configuration
-        kinds: list[Any] = [
-            types.GenericAlias(list, (_forgiving(kind, exact=e),)) for e in (True, False)
-        ]
-        exact, forgiving = (TypeAdapter[Any](each, config=_CONFIG) for each in kinds)
-    except Exception:  # such as a protocol, which cannot be checked while a program runs
+    if typing.is_typeddict(annotation):
+        return partial(_as_typed_dict, annotation)
+    try:
+        return _PydanticConverter(annotation)
+    except Exception:  # pydantic cannot check some types while a program runs, such as a protocol.
         return converter(Any)
-    options = (kind, *typing.get_args(kind))
-    keeps_arrays = kind is Any or "ndarray" in repr(kind).lower()
 
-    def convert(value: Any) -> Any:
-        if isinstance(value, np.generic) or (isinstance(value, np.ndarray) and not keeps_arrays):
+
+_common_converter = cache(_new_converter)
+
+
+class _PydanticConverter:
+    """Converts values to the type of one annotation."""
+
+    def __init__(self, annotation: Annotation) -> None:
+        self._as_it_is = self._adapter(_for_pydantic(annotation, reads_text=False))
+        self._as_typed = self._adapter(_for_pydantic(annotation, reads_text=True))
+        self._alternatives = (annotation, *typing.get_args(annotation))
+        self._takes_arrays = annotation is Any or "ndarray" in repr(annotation).lower()
+
+    @staticmethod
+    def _adapter(annotation: Annotation) -> TypeAdapter[list[Any]]:
+        """A value is checked as a list's only item, since a bare dataclass refuses our config."""
+        as_item: Annotation = types.GenericAlias(list, (annotation,))
+        return TypeAdapter(as_item, config=_CONFIG)
+
+    def __call__(self, value: Any) -> Any:
+        is_unwanted_array = isinstance(value, np.ndarray) and not self._takes_arrays
+        if is_unwanted_array or isinstance(value, np.generic):
             value = value.tolist()
         if isinstance(value, float) and math.isnan(value):
             raise ValueError("a number")
-        if not isinstance(value, Enum) and any(_is_twin(type(value), other) for other in options):
+        if not isinstance(value, Enum) and self._is_of_a_twin_class(value):
             return value
         with suppress(ValidationError):
-            return exact.validate_python([value], strict=True)[0]
+            return self._as_it_is.validate_python([value], strict=True)[0]
         try:
-            return forgiving.validate_python([value])[0]
+            return self._as_typed.validate_python([value])[0]
         except ValidationError as error:
-            wanted = [*map(_wanted, error.errors()), *(["null"] if type(None) in options else [])]
+            wanted = [_wanted_by(details) for details in error.errors()]
+            if types.NoneType in self._alternatives:
+                wanted.append("null")
             raise ValueError(" or ".join(dict.fromkeys(wanted))) from None
 
-    return convert
+    def _is_of_a_twin_class(self, value: object) -> bool:
+        """Whether its class is the declared one as the caller imported it, and not as we did."""
+        given = type(value)
+        return any(given is not kind and repr(given) == repr(kind) for kind in self._alternatives)
 
 
-_cached = cache(_converter)
-
-
-def _typed_dict(kind: Any, value: Any) -> Any:
-    hints = typing.get_type_hints(kind)
-    if not isinstance(value, dict) or not kind.__required_keys__ <= value.keys() <= hints.keys():
-        raise ValueError(f"a mapping with the keys {', '.join(hints)}")
-    return {key: converter(hints[key])(item) for key, item in value.items()}
-
-
-def _is_twin(one: type, other: Any) -> bool:
-    """Whether they are one class, imported once by the caller and once from a snapshot."""
-    return one is not other and repr(one) == repr(other)
-
-
-def _wanted(error: Any) -> str:
-    wanted = _WANTED.get(error["type"].partition("_")[0])
-    wanted = wanted or re.sub("^(Input should be|Value error,) ", "", error["msg"])
+def _wanted_by(error: ErrorDetails) -> str:
+    """Return the words for what one of pydantic's errors wanted, to follow `must be`."""
     if error["type"] in ("missing", "too_long", "unexpected_keyword_argument"):
         return f"of the declared form ({error['msg'].lower()}: {error['loc'][-1]})"
-    in_list = any(isinstance(part, int) for part in error["loc"][1:])
-    return f"a list with each item {wanted}" if in_list else wanted
+    wanted = _WANTED.get(error["type"].partition("_")[0])
+    if wanted is None:
+        wanted = re.sub("^(Input should be|Value error,) ", "", error["msg"])
+    place_in_value = error["loc"][1:]
+    is_in_a_list = any(isinstance(step, int) for step in place_in_value)
+    return f"a list with each item {wanted}" if is_in_a_list else wanted
 
 
-def _like(default: float, value: Any) -> Any:
+def _for_pydantic(annotation: Annotation, *, reads_text: bool) -> Annotation:
+    """Rewrite an annotation, and those within it, into one that pydantic checks as we need."""
+    origin: Annotation = typing.get_origin(annotation)
+    arguments = typing.get_args(annotation)
+    if origin is Annotated:
+        return Annotated[_for_pydantic(arguments[0], reads_text=reads_text), *arguments[1:]]
+    rewritten = tuple(_for_pydantic(argument, reads_text=reads_text) for argument in arguments)
+    if origin in (typing.Union, types.UnionType):
+        return _union_of(rewritten, arguments)
+    if (origin or annotation) in (Iterable, Collection):
+        # pydantic would hand the plugin an iterator, which can be gone through only once.
+        return types.GenericAlias(list, rewritten[:1] or (Any,))
+    if arguments and getattr(origin, "__module__", "") in ("builtins", "collections.abc"):
+        return annotation if origin in (type, Callable) else origin[rewritten]
+    if _is_path_type(annotation):
+        return Path
+    return _reading_text(annotation) if reads_text else annotation
+
+
+def _is_path_type(annotation: Annotation) -> bool:
+    origin: Annotation = typing.get_origin(annotation) or annotation
+    return origin in _PATH_TYPES
+
+
+def _union_of(rewritten: tuple[Annotation, ...], declared: tuple[Annotation, ...]) -> Annotation:
+    union = reduce(operator.or_, rewritten)
+    if str in declared and any(map(_is_path_type, declared)):
+        return Annotated[union, AfterValidator(_marked_if_a_file)]
+    return union
+
+
+def _reading_text(annotation: Annotation) -> Annotation:
+    """Let the annotation of a number, an array or an enum take values as people type them."""
+    origin = typing.get_origin(annotation) or annotation
+    if getattr(origin, "__name__", "").lower() == "ndarray":
+        return Annotated[Any, BeforeValidator(partial(_as_array, _dtype_in(annotation)))]
+    if not isinstance(annotation, type):
+        return annotation
+    if issubclass(annotation, Enum):
+        return Annotated[annotation, BeforeValidator(partial(_as_member, annotation))]
+    if annotation is float or issubclass(annotation, np.floating):
+        return Annotated[float, Strict(), BeforeValidator(_as_number)]
+    if annotation is int or issubclass(annotation, np.integer):
+        return Annotated[int, Strict(), BeforeValidator(_as_whole_number)]
+    if annotation is bool:
+        return Annotated[bool, Strict(), BeforeValidator(_as_truth)]
+    return annotation
+
+
+# Each of the next five returns a value that it cannot read as it is, for pydantic to refuse.
+
+
+def _as_number(value: object) -> Any:
+    return number_in(value) if isinstance(value, str) else value
+
+
+def _as_whole_number(value: object) -> object:
+    number = _as_number(value)
+    return int(number) if isinstance(number, float) and number.is_integer() else number
+
+
+def _as_truth(value: object) -> object:
+    return _TRUTHS.get(str(value).lower(), value)
+
+
+def _as_member(enum: type[Enum], value: object) -> object:
+    """Find a member by its value, else by its name. One of a twin enum goes by its name alone."""
+    word = value.name if isinstance(value, Enum) else str(value)
+    if not isinstance(value, Enum):
+        for member in enum:
+            if member.value in (value, _as_number(value)) or str(member.value) == word:
+                return member
+    return next((member for member in enum if member.name.lower() == word.lower()), value)
+
+
+def _marked_if_a_file(value: object) -> object:
+    return NamedFile(value) if isinstance(value, str) and os.path.isfile(value) else value
+
+
+def _dtype_in(annotation: Annotation) -> str:
+    """Return the type in an annotation such as `NDArray[np.int64]`. By default it is float64."""
+    names: list[str] = re.findall(r"numpy\.(\w+)", repr(annotation))
+    for name in names:
+        if re.fullmatch(r"(u?int|float)\d+|bool", name):
+            return name
+    return "int64" if any("integer" in name for name in names) else "float64"
+
+
+def _as_array(dtype: str, value: object) -> NDArray[Any]:
+    """Return numbers, which may be given as text, as an array of a type that can hold them."""
+    with suppress(ValueError, TypeError, OverflowError), np.errstate(all="ignore"):
+        numbers = np.array(value)
+        if numbers.dtype.kind in "UO":
+            read = np.vectorize(_as_number, otypes=[object])
+            numbers = np.array(read(np.array(value, object)).tolist())
+        if numbers.ndim and numbers.dtype.kind in "biuf" and not np.isnan(numbers).any():
+            converted = numbers.astype(dtype)
+            if _is_faithful(converted, numbers):
+                return converted
+    raise ValueError(f"a list of {'numbers' if np.dtype(dtype).kind == 'f' else 'whole numbers'}")
+
+
+def _is_faithful(converted: NDArray[Any], numbers: NDArray[Any]) -> bool:
+    """Floats may be rounded but must not overflow. Whole numbers must be exact."""
+    if converted.dtype.kind == "f":
+        return np.array_equal(np.isinf(converted), np.isinf(numbers))
+    return np.array_equal(converted, numbers)
+
+
+def _as_typed_dict(typed_dict: Annotation, value: object) -> dict[str, object]:
+    annotations = typing.get_type_hints(typed_dict)
+    required = typed_dict.__required_keys__
+    if not isinstance(value, dict) or not required <= value.keys() <= annotations.keys():
+        raise ValueError(f"a mapping with the keys {', '.join(annotations)}")
+    return {key: converter(annotations[key])(item) for key, item in value.items()}
+
+
+def _as_number_like(default: float, value: object) -> object:
+    """Read a number, as a whole one if it and the default are whole. Anything else passes."""
     value = converter(Any)(value)
-    if not (isinstance(_number(value), int | float) or comma_hint(value)):
+    is_meant_as_number = isinstance(_as_number(value), int | float) or comma_hint(value)
+    if not is_meant_as_number:
         return value
     number = converter(float)(value)
-    return _whole(number) if isinstance(default, int) else number
+    return _as_whole_number(number) if isinstance(default, int) else number

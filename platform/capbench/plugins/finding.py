@@ -1,4 +1,4 @@
-"""The code of a plugin that is given as a file, a module, a class or a function."""
+"""Making the `Code` of a plugin that is given as a file, a module, a class or a function."""
 
 import inspect
 import sys
@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from capbench.errors import InputError, nearest
@@ -13,13 +14,8 @@ from capbench.plugins.kinds import ENVIRONMENT, Kind
 from capbench.plugins.versions import sources
 from capbench.plugins.versions.behaviour import behaviour
 from capbench.plugins.versions.by_value import by_value
-from capbench.plugins.versions.code import (
-    Code,
-    hashed,
-    imported,
-    snapshot_of,
-    with_imports_as_they_run,
-)
+from capbench.plugins.versions.code import Code, hashed
+from capbench.plugins.versions.importing import imported, snapshot_of, with_imports_as_they_run
 from capbench.plugins.versions.libraries import imported_libraries
 from capbench.plugins.versions.recorded import OURS, VERSIONS
 from capbench.plugins.versions.snapshot import Snapshot
@@ -27,162 +23,205 @@ from capbench.plugins.versions.sources import Source
 from capbench.plugins.versions.transcripts import transcript
 
 
-def summary_of(plugin: Any) -> str:
-    """The first paragraph of a plugin's own docstring, on one line."""
-    return " ".join(inspect.cleandoc(plugin.__doc__ or "").split("\n\n")[0].split())
+def summary_of(plugin: object) -> str:
+    """Return the first paragraph of a plugin's own docstring, on one line."""
+    first_paragraph = inspect.cleandoc(plugin.__doc__ or "").split("\n\n")[0]
+    return " ".join(first_paragraph.split())
 
 
 def from_file(kind: Kind, path: Path, qualname: str | None) -> Code:
-    """The plugin in a file; with no `qualname`, its only one."""
+    """Return the plugin in a file. Without a `qualname`, the file must have only one."""
     if not path.is_file():
-        others = [other.name for other in path.parent.glob("*.py")]
-        hint = f" {nearest(path.name, others)}" if others else ""
+        neighbours = [other.name for other in path.parent.glob("*.py")]
+        hint = f" {nearest(path.name, neighbours)}" if neighbours else ""
         raise InputError(f"there is no {kind.noun} file {path}.{hint}")
     path = path.resolve()
     root = sources.read_source(path.stem, path)
-    folders = [path.parent]
-    if any(name.startswith(".") for name in sources.imported_names(root.text)):
-        while (folders[-1] / "__init__.py").is_file():
-            root = replace(root, name=f"{folders[-1].name}.{root.name}")
-            folders.append(folders[-1].parent)
-    if len(folders) == 1 and not _may_be_called(path.stem, path):
+    imports = sources.imported_names(root.text)
+    # With a relative import, it must be loaded as a module of the packages that it lies in.
+    packages = _packages_around(path) if any(name.startswith(".") for name in imports) else []
+    if packages:
+        names = [package.name for package in reversed(packages)]
+        root = replace(root, name=".".join([*names, path.stem]))
+    elif _would_hide_a_library(path):
         root = replace(root, name=f"capbench_plugin_{sources.digest([root], root.name)[:12]}")
-    # A file may also import a package that it lies in by that package's name.
-    tops = {name.partition(".")[0] for name in sources.imported_names(root.text)}
-    folders += [parent.parent for parent in path.parents if parent.name in tops - {""}]
-    code = _from_source(kind, root, folders, qualname, str(path))
+    import_folders = [path.parent, *(package.parent for package in packages)]
+    # It may also import a package that it lies in by that package's name.
+    top_names = {name.partition(".")[0] for name in imports} - {""}
+    import_folders += [parent.parent for parent in path.parents if parent.name in top_names]
+    code = _from_source(kind, root, import_folders, qualname, str(path))
     return replace(code, reference=f"{path}:{code.qualname}")
 
 
-def _may_be_called(name: str, path: Path) -> bool:
-    """Whether a file can go by `name` without hiding a library, as `random.py` would."""
+def _packages_around(path: Path) -> list[Path]:
+    """Return the folders of the packages that a file lies in, the innermost first."""
+    packages = []
+    for folder in path.parents:
+        if not (folder / "__init__.py").is_file():
+            break
+        packages.append(folder)
+    return packages
+
+
+def _would_hide_a_library(path: Path) -> bool:
+    """Whether a file cannot be imported under its own name, as `random.py` cannot."""
+    name = path.stem
     if not name.isidentifier() or name in sys.stdlib_module_names or name.startswith("capbench"):
-        return False
-    return all(
-        found == path or not sources.is_installed(found) for _, found in sources.locate(name)
-    )
+        return True
+    namesakes = sources.locate(name).values()
+    return any(other != path and sources.is_installed(other) for other in namesakes)
 
 
 def from_module(kind: Kind, module: str, qualname: str, folders: Sequence[Path] = ()) -> Code:
-    """The plugin in a module that is installed, or lies in one of `folders`."""
+    """Return the plugin in a module that is installed, or lies in one of `folders`."""
     reference = f"{module}:{qualname}"
     if reference in VERSIONS:
         return Code(qualname, reference, module, qualname, VERSIONS[reference], Snapshot())
-    if path := dict(sources.locate(module, folders)).get(module):
+    path = sources.locate(module, folders).get(module)
+    if path is not None:
         code = _from_source(kind, sources.read_source(module, path), folders, qualname, module)
         return replace(code, reference=reference)
-    # A compiled extension, or nothing at all: the import says which.
-    _found_in(kind, Snapshot(), module, qualname, module)
+    # It is a compiled extension, or else not there at all, and then the import fails.
+    _plugin_in(kind, imported(Snapshot(), module, module), qualname, module)
     return Code(qualname, reference, module, qualname, reference, Snapshot(), has_source=False)
 
 
 def _from_source(
-    kind: Kind, root: Source, folders: Sequence[Path], qualname: str | None, shown: str
+    kind: Kind, root: Source, folders: Sequence[Path], qualname: str | None, shown_name: str
 ) -> Code:
-    found = with_imports_as_they_run(root, folders, shown)
-    snapshot = snapshot_of(found)
-    qualname, plugin = _found_in(kind, snapshot, root.name, qualname, shown)
-    digest = _digest(kind, [*found, *_installed_bases(kind, plugin, found)], root.name)
+    """Return the plugin in the module `root`. Messages call that module `shown_name`."""
+    modules = with_imports_as_they_run(root, folders, shown_name)
+    snapshot = snapshot_of(modules)
+    module = imported(snapshot, root.name, shown_name)
+    qualname = qualname or _only_plugin_in(kind, module, shown_name)
+    plugin = _plugin_in(kind, module, qualname, shown_name)
+    source_hash = _hash_of(kind, [*modules, *_installed_bases(kind, plugin, modules)], root.name)
     return Code(
         name=plugin.__name__,
         reference="",
         module=root.name,
         qualname=qualname,
-        digest=hashed(digest, qualname, *_recorded_bases(plugin)),
+        digest=hashed(source_hash, qualname, *_built_in_bases(plugin)),
         snapshot=snapshot,
         libraries=imported_libraries(snapshot.sources),
     )
 
 
-def _digest(kind: Kind, found: Sequence[Source], root: str) -> str:
-    """Stored settings are known by the statements of their environments alone."""
-    counted = map(sources.statements_of, found) if kind is ENVIRONMENT else found
-    return sources.digest(counted, root)
+def _hash_of(kind: Kind, modules: Sequence[Source], root_name: str) -> str:
+    """For an environment, comments between statements do not count, so they make no new setting."""
+    if kind is ENVIRONMENT:
+        modules = [sources.statements_of(module) for module in modules]
+    return sources.digest(modules, root_name)
 
 
-def _recorded_bases(plugin: Any) -> list[str]:
-    """The versions of the bundled plugins that a class builds on."""
-    names = (f"{base.__module__}:{base.__qualname__}" for base in getattr(plugin, "__mro__", ()))
+def _built_in_bases(plugin: object) -> list[str]:
+    """Return the recorded versions of the built-in plugins that a class derives from."""
+    names = [f"{base.__module__}:{base.__qualname__}" for base in getattr(plugin, "__mro__", ())]
     return [VERSIONS[name] for name in names if name in VERSIONS]
 
 
-def _installed_bases(kind: Kind, plugin: Any, found: Sequence[Source]) -> Iterator[Source]:
-    """The source of another installed plugin that a class builds on."""
-    known = {source.name for source in found}
+def _installed_bases(kind: Kind, plugin: object, modules: Sequence[Source]) -> Iterator[Source]:
+    """Give the source of other packages' plugins that a class derives from."""
+    known = {module.name for module in modules}
     for base in getattr(plugin, "__mro__", ())[1:]:
         name = base.__module__
-        if kind.is_class(base) and name not in known and name.partition(".")[0] not in OURS:
-            path = dict(sources.locate(name)).get(name)
-            if path and sources.is_installed(path):
-                yield from sources.with_local_imports(sources.read_source(name, path))
+        if not kind.is_class(base) or name in known or name.partition(".")[0] in OURS:
+            continue
+        path = sources.locate(name).get(name)
+        if path and sources.is_installed(path):
+            yield from sources.with_local_imports(sources.read_source(name, path))
 
 
-def _found_in(
-    kind: Kind, snapshot: Snapshot, module_name: str, qualname: str | None, shown: str
-) -> tuple[str, Any]:
-    module = imported(snapshot, module_name, shown)
-    own = {
+def _defined_in(kind: Kind, module: ModuleType) -> dict[str, Any]:
+    """Return the plugins that a module defines itself, by name."""
+    return {
         name: value
         for name, value in vars(module).items()
-        if kind.looks_like(value) and (value.__module__, value.__name__) == (module_name, name)
+        if kind.looks_like(value) and (value.__module__, value.__name__) == (module.__name__, name)
     }
-    if qualname is None:
-        complete = [name for name, value in own.items() if not inspect.isabstract(value)]
-        names = complete or list(own)
-        if not names:
-            raise InputError(f"{shown} defines no {kind.form}")
-        if len(names) > 1:
-            raise InputError(
-                f"{shown} defines several {kind.plural} ({', '.join(names)}). "
-                f"Name one, as in {Path(shown).name}:{names[0]}"
-            )
-        qualname = names[0]
+
+
+def _only_plugin_in(kind: Kind, module: ModuleType, shown_name: str) -> str:
+    """Return the name of a module's one plugin. An abstract one counts only if it is alone."""
+    defined = _defined_in(kind, module)
+    complete = [name for name, plugin in defined.items() if not inspect.isabstract(plugin)]
+    names = complete or list(defined)
+    if not names:
+        raise InputError(f"{shown_name} defines no {kind.form}")
+    if len(names) > 1:
+        raise InputError(
+            f"{shown_name} defines several {kind.plural} ({', '.join(names)}). "
+            f"Name one, as in {Path(shown_name).name}:{names[0]}"
+        )
+    return names[0]
+
+
+def _plugin_in(kind: Kind, module: ModuleType, qualname: str, shown_name: str) -> Any:
     try:
         plugin = reduce(getattr, qualname.split("."), module)
     except AttributeError:
-        raise InputError(
-            f"{shown} has no {kind.noun} {qualname!r}. {nearest(qualname, own)}"
-        ) from None
-    return qualname, kind.checked(plugin)
+        hint = nearest(qualname, _defined_in(kind, module))
+        raise InputError(f"{shown_name} has no {kind.noun} {qualname!r}. {hint}") from None
+    return kind.checked(plugin)
 
 
 def from_object(kind: Kind, plugin: Any) -> Code:
-    """The plugin that a class or a function is now, whatever its file says."""
-    name, qualname = plugin.__module__, plugin.__qualname__
-    file = getattr(sys.modules.get(name), "__file__", None)
-    path = Path(file).resolve() if file and file.endswith(".py") and Path(file).is_file() else None
-    if path and name != "__main__" and "<locals>" not in qualname:
-        try:
-            top = path.parents[name.count(".") + (path.name == "__init__.py")]
-            code = from_module(kind, name, qualname, [] if sources.is_installed(path) else [top])
-            with code.loaded() as on_disk:
-                fresh = behaviour(on_disk)
-            if fresh == behaviour(plugin):
-                by_file = "." not in name and not sources.is_installed(path)
-                return replace(code, reference=f"{path}:{qualname}") if by_file else code
-        except (InputError, IndexError):
-            pass  # not what an import gives, so it travels by value
+    """Return the plugin that a class or a function is now, whatever its file says."""
+    file = getattr(sys.modules.get(plugin.__module__), "__file__", None)
+    has_file = file and file.endswith(".py") and Path(file).is_file()
+    path = Path(file).resolve() if file and has_file else None
+    importable = _as_importable(kind, plugin, path) if path else None
+    return importable or _by_value(kind, plugin, path)
 
-    found: Sequence[Source] = ()
+
+def _as_importable(kind: Kind, plugin: Any, path: Path) -> Code | None:
+    """Return the code in a plugin's file, if importing that gives just what the plugin is now."""
+    module = plugin.__module__
+    qualname = plugin.__qualname__
+    if module == "__main__" or "<locals>" in qualname:
+        return None
+    depth = module.count(".") + (path.name == "__init__.py")
+    is_installed = sources.is_installed(path)
+    try:
+        import_folder = path.parents[depth]
+        code = from_module(kind, module, qualname, [] if is_installed else [import_folder])
+        with code.loaded() as freshly_imported:
+            behaviour_in_file = behaviour(freshly_imported)
+        if behaviour_in_file != behaviour(plugin):
+            return None
+    except (InputError, IndexError):
+        return None
+    if "." in module or is_installed:
+        return code
+    return replace(code, reference=f"{path}:{qualname}")
+
+
+def _by_value(kind: Kind, plugin: Any, path: Path | None) -> Code:
+    """Return the code of a plugin that no import gives, and that therefore travels as a pickle."""
+    module = plugin.__module__
+    modules: Sequence[Source] = ()
     if path:
-        found = sources.with_local_imports(sources.read_source(name, path), [path.parent])
-    written = _transcribed(plugin)
+        modules = sources.with_local_imports(sources.read_source(module, path), [path.parent])
+    written_out = _written_out(plugin)
+    source_hash = _hash_of(kind, modules, module)
     return Code(
         name=plugin.__name__,
         reference="",
-        module=name,
-        qualname=qualname,
-        digest=hashed(_digest(kind, found, name), behaviour(plugin), *_recorded_bases(plugin)),
-        snapshot=snapshot_of([source for source in found if source.name != "__main__"]),
+        module=module,
+        qualname=plugin.__qualname__,
+        digest=hashed(source_hash, behaviour(plugin), *_built_in_bases(plugin)),
+        snapshot=snapshot_of([source for source in modules if source.name != "__main__"]),
         pickled=by_value(plugin),
         has_source=path is not None,
-        transcript=written,
-        libraries=imported_libraries(written or found),
+        transcript=written_out,
+        libraries=imported_libraries(written_out or modules),
     )
 
 
-def _transcribed(plugin: Any) -> tuple[Source, ...]:
-    if not (text := transcript(plugin)):
+def _written_out(plugin: Any) -> tuple[Source, ...]:
+    """Return a module that defines a plugin, for the store, and the local ones that it imports."""
+    text = transcript(plugin)
+    if not text:
         return ()
     name = f"the_{plugin.__name__.lower()}"
     root = Source(name, str(Path.cwd() / f"{name}.py"), text.encode())

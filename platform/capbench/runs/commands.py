@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from capbench.parsing.calls import call_form, spelled
-from capbench.plugins.parameters import plain
+from capbench.plugins.plain import plain
 from capbench.scenario.loading import Scenario
 from capbench.scenario.overrides import is_setting_key
 from capbench.scenario.policies import PolicyEntry

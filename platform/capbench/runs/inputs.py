@@ -12,7 +12,7 @@ from dataclasses import replace
 from capbench.errors import CapbenchError
 from capbench.execution.entry import Entry
 from capbench.execution.tasks import Backend, Outcome
-from capbench.plugins.configured import Plugin
+from capbench.plugins.plugin import Plugin
 from capbench.runs.progress import Reporter
 from capbench.runs.watching import batches
 from capbench_tracking.inputs import (

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from capbench.execution.entry import Entry
 from capbench.execution.tasks import Needs
-from capbench.plugins.configured import Plugin
+from capbench.plugins.plugin import Plugin
 from capbench.plugins.versions.code import Code, hashed
 from capbench.runs import commands, provenance, stored_sources
 from capbench.runs.bounds import bounds_of

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from capbench.execution.entry import Entry
 from capbench.execution.tasks import Backend, Outcome
-from capbench.plugins.configured import Plugin
 from capbench.plugins.kinds import METRIC
+from capbench.plugins.plugin import Plugin
 from capbench.runs.progress import Reporter
 from capbench.runs.watching import batches
 

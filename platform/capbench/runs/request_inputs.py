@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from capbench.execution.entry import Entry
-from capbench.plugins.configured import Plugin
+from capbench.plugins.plugin import Plugin
 from capbench.runs.inputs import CurrentInputs
 from capbench.runs.plan import Plan
 from capbench_tracking.inputs import EntryInputs, InputKind, Inputs, InputsByVersion

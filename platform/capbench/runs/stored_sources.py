@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from capbench.errors import InputError
-from capbench.plugins.configured import Plugin
+from capbench.plugins.plugin import Plugin
 from capbench.scenario.loading import Scenario
 from capbench.scenario.writing import Naming, as_yaml, scenario_text
 from capbench_tracking.credentials import line_with_token

@@ -13,8 +13,9 @@ from capbench.errors import FieldError, InputError
 from capbench.parsing.calls import call_form, split_call
 from capbench.parsing.reader import Key
 from capbench.plugins import registry
-from capbench.plugins.configured import Plugin, configured
+from capbench.plugins.configured import configured
 from capbench.plugins.kinds import METRIC, Kind
+from capbench.plugins.plugin import Plugin
 from capbench.scenario.schema import Fault, MetricKeys, PluginKeys, validated
 
 Keys = TypeVar("Keys", bound=PluginKeys)

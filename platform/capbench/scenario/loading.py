@@ -13,7 +13,7 @@ from capbench.common import limits
 from capbench.common.streams import stream
 from capbench.errors import InputError, argument, nearest
 from capbench.parsing.reader import Document, dotted, read_file, read_text
-from capbench.plugins.configured import Plugin
+from capbench.plugins.plugin import Plugin
 from capbench.plugins.versions.sources import late_imports
 from capbench.plugins.versions.surroundings import random_state_kept
 from capbench.scenario import catalog

@@ -5,7 +5,7 @@ from typing import Any
 
 from capbench.errors import FieldError, InputError, argument, nearest
 from capbench.parsing.reader import read_value
-from capbench.plugins.parameters import plain
+from capbench.plugins.plain import plain
 from capbench.scenario.schema import InstanceKeys
 from capbench_tracking.formats.printed import short
 

@@ -13,9 +13,10 @@ from capbench.errors import InputError, argument, nearest
 from capbench.parsing.calls import call_form, spelled
 from capbench.parsing.reader import Key
 from capbench.plugins import registry
-from capbench.plugins.configured import Plugin
+from capbench.plugins.configured import variants
 from capbench.plugins.kinds import POLICY
-from capbench.plugins.parameters import plain
+from capbench.plugins.plain import plain
+from capbench.plugins.plugin import Plugin
 from capbench.plugins.versions.code import Code
 from capbench.scenario.items import grid_of, label_of, parameters_at, plugins_of
 from capbench.scenario.ranges import checked_ranges
@@ -117,7 +118,7 @@ def ablated(entry: PolicyEntry, base: PolicyEntry) -> PolicyEntry:
     # With the files and policies that it has read already, since a cluster could not read them.
     known = {**entry.plugin.inner, **base.plugin.inner}
     start = replace(base.plugin, data=entry.plugin.data, inner=known)
-    (plugin,) = start.variants([changes], code, folder)
+    (plugin,) = variants(start, [changes], code, folder)
     return replace(
         entry,
         plugin=plugin,

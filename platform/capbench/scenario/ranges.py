@@ -5,7 +5,8 @@ from typing import Any
 
 from capbench.errors import FieldError, InputError
 from capbench.parsing.reader import Key
-from capbench.plugins.configured import Plugin
+from capbench.plugins.configured import variants
+from capbench.plugins.plugin import Plugin
 from capbench.scenario.schema import Fault
 from capbench.scenario.values import read_ranges
 from capbench.worlds.draws import Draw
@@ -32,7 +33,7 @@ def usual_ranges(plugin: Plugin) -> dict[str, Draw]:
 
 def _refusal(plugin: Plugin, name: str, values: Iterable[Any]) -> str | None:
     try:
-        plugin.variants([{name: value} for value in values])
+        variants(plugin, [{name: value} for value in values])
     except InputError as error:
         return str(getattr(error, "cause", error))
     return None

@@ -9,7 +9,7 @@ from fractions import Fraction
 from functools import cached_property
 from typing import Any
 
-from capbench.plugins.configured import Plugin
+from capbench.plugins.plugin import Plugin
 from capbench.worlds.changes import Schedule
 from capbench.worlds.curves import fitted
 from capbench.worlds.draws import Draw

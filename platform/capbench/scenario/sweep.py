@@ -13,7 +13,7 @@ from capbench.parsing.calls import call_form, spelled
 from capbench.parsing.notation import number_in
 from capbench.parsing.reader import Key
 from capbench.plugins.kinds import ENVIRONMENT
-from capbench.plugins.parameters import plain
+from capbench.plugins.plain import plain
 from capbench.scenario.items import plugins_of
 from capbench.scenario.overrides import apply, is_setting_key, overlap, setting_key
 from capbench.scenario.schema import Fault, PluginKeys, SettingKeys, key_of, validated

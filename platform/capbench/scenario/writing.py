@@ -7,8 +7,9 @@ from typing import Any
 
 import yaml
 
-from capbench.plugins.configured import Plugin
-from capbench.plugins.parameters import plain
+from capbench.plugins.makers import key_of
+from capbench.plugins.plain import plain
+from capbench.plugins.plugin import Plugin
 from capbench.scenario.loading import Scenario
 from capbench.scenario.overrides import replaced
 from capbench.scenario.policies import PolicyEntry
@@ -20,7 +21,7 @@ def _with_items(
     value: Any, given: Any, outer: Plugin, name: Naming, path: Callable[[Path], str]
 ) -> Any:
     """Parameters, with each policy among them that has a source of its own named by that."""
-    inner = outer.inner.get(f"PolicyMaker({given!r})")
+    inner = outer.inner.get(key_of(given))
     if inner is not None:
         return item_of(inner, name, path) if inner.is_users else given
     if isinstance(value, dict):

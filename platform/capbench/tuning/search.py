@@ -12,8 +12,9 @@ from capbench.errors import InputError
 from capbench.execution.entry import Entry
 from capbench.execution.tasks import Outcome, Task
 from capbench.parsing.calls import call_form
-from capbench.plugins.configured import Plugin
-from capbench.plugins.parameters import plain
+from capbench.plugins.configured import variants
+from capbench.plugins.plain import plain
+from capbench.plugins.plugin import Plugin
 from capbench.plugins.versions.code import hashed
 from capbench.runs.inputs import CurrentInputs
 from capbench.runs.plan import Plan, needs_of
@@ -110,7 +111,7 @@ class Search:
             if (params := self._proposals.ask() if self._tried else {}) is None:
                 break
             try:
-                (plugin,) = self.policy.plugin.variants([params])
+                (plugin,) = variants(self.policy.plugin, [params])
                 version, error = plugin.version, ""
             except InputError as refusal:  # the values do not go together
                 version, error = call_form("refused", plain(params)), str(refusal)

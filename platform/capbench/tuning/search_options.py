@@ -13,7 +13,8 @@ from capbench.common import limits
 from capbench.common.values import whole
 from capbench.errors import FieldError, InputError, argument
 from capbench.parsing.notation import parse_seeds
-from capbench.plugins.configured import Plugin
+from capbench.plugins.configured import variants
+from capbench.plugins.plugin import Plugin
 from capbench.scenario.loading import Scenario, check_column
 from capbench.scenario.policies import PolicyEntry, ablated
 from capbench.scenario.ranges import usual_ranges
@@ -157,7 +158,7 @@ def with_winners(scenario: Scenario, options: SearchOptions, winners: Winners) -
             yield listed
             return
         for name, settings in groups.items():
-            (plugin,) = policy.plugin.variants([winners[name]["params"]])
+            (plugin,) = variants(policy.plugin, [winners[name]["params"]])
             names = [] if name == policy.label else [setting.name for setting in settings]
             label, how = _tuned_label(policy), options.written(policy.label)
             yield replace(listed, label=label, plugin=plugin, tuned=how, settings=names)

@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 from capbench.execution.tasks import Backend
 from capbench.parsing.calls import call_form
 from capbench.parsing.notation import counted
-from capbench.plugins.parameters import plain
+from capbench.plugins.plain import plain
 from capbench.runs import runner
 from capbench.runs.inputs import CurrentInputs
 from capbench.runs.options import Options, open_backend

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 import capbench
 from capbench import InputError, Policy, Problem, make_policy
 from capbench.common import limits
-from capbench.plugins.parameters import plain
+from capbench.plugins.plain import plain
 from commands import QUICK, Program, plugin, scenario, write
 
 pytestmark = pytest.mark.usefixtures("no_figures")

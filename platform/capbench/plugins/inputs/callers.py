@@ -4,8 +4,8 @@ import traceback
 from dataclasses import dataclass
 from types import FrameType
 
-from capbench.plugins.configured import Plugin
 from capbench.plugins.inputs.reading_log import ReadingLog
+from capbench.plugins.plugin import Plugin
 from capbench.plugins.versions.recorded import OURS
 from capbench.plugins.versions.sources import is_installed
 

@@ -13,8 +13,8 @@ from functools import lru_cache
 from importlib import metadata
 from pathlib import Path
 
-from capbench.plugins.configured import Plugin
 from capbench.plugins.files import digest_now
+from capbench.plugins.plugin import Plugin
 from capbench.plugins.versions.code import hashed
 from capbench.plugins.versions.libraries import release_of
 from capbench_tracking.inputs import InputKind, kind_of, subject_of

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 
-from capbench.plugins.configured import Plugin
 from capbench.plugins.inputs.callers import Reader
 from capbench.plugins.inputs.fingerprints import Folders, fingerprint
 from capbench.plugins.inputs.reading_log import ReadingLog
 from capbench.plugins.inputs.watch import watching
+from capbench.plugins.plugin import Plugin
 from capbench.plugins.versions import surroundings
 from capbench.plugins.versions.members import members
 from capbench_tracking.inputs import Reading
@@ -43,7 +42,7 @@ class WatchedPlugins:
             return
         in_version = self._logs[plugin.version].in_version
         for data_file in plugin.data.files.values():
-            for root in (data_file.path, Path(unpacked, data_file.digest, data_file.path.name)):
+            for root in (data_file.path, data_file.copy_in(unpacked)):
                 for _, file in members(root):
                     in_version.update(p for p in (file, *file.parents) if p.is_relative_to(root))
 

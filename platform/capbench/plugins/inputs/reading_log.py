@@ -7,8 +7,8 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from capbench.plugins.configured import Plugin
 from capbench.plugins.inputs.fingerprints import PLACE, Folders, fingerprint
+from capbench.plugins.plugin import Plugin
 from capbench.plugins.versions.code import Code
 from capbench.plugins.versions.libraries import UNDERSTOOD, is_understood
 from capbench.plugins.versions.sources import has_computed_import, imported_names

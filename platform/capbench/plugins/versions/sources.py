@@ -1,4 +1,7 @@
-"""A module's source with the local modules that it imports, found without running any of them."""
+"""A module's source with the local modules that it imports, found without running any of them.
+
+A module is *local* if it belongs neither to Python, nor to an installed library, nor to capbench.
+"""
 
 import ast
 import hashlib
@@ -24,12 +27,14 @@ class Source:
     text: bytes
 
     @property
+    def package(self) -> str:
+        """The first part of its name."""
+        return self.name.partition(".")[0]
+
+    @property
     def folder(self) -> Path | None:
-        """Where its submodules are, if it is a package."""
-        path = Path(self.path)
-        if path.name == "__init__.py":
-            return path.parent
-        return None if path.suffix == ".py" else path
+        """The folder of its submodules, if it is a package."""
+        return submodule_folder(Path(self.path))
 
     @property
     def relative_path(self) -> str:
@@ -39,16 +44,119 @@ class Source:
         return "/".join(path.parts[-depth:])
 
 
+def submodule_folder(module_path: Path) -> Path | None:
+    """Return the folder of a package's submodules, or None for a plain module."""
+    if module_path.name == "__init__.py":
+        return module_path.parent
+    return None if module_path.suffix == ".py" else module_path
+
+
 def read_source(name: str, path: Path) -> Source:
     """Read a module. Line ends are unified, so that a Windows checkout has the same version."""
     text = b"" if path.is_dir() else path.read_bytes().replace(b"\r\n", b"\n")
     return Source(name, str(path), text)
 
 
-def digest(sources: Iterable[Source], nameless: str = "") -> str:
-    """A hash of the modules' names and texts. The name `nameless` does not count."""
-    parts = sorted((b"" if s.name == nameless else s.name.encode(), s.text) for s in sources)
-    return hashlib.sha256(repr(parts).encode()).hexdigest()
+def digest(modules: Iterable[Source], root_name: str = "") -> str:
+    """Hash some modules' names and texts. The root's name is left out, so it can be renamed."""
+    parts = [
+        (b"" if module.name == root_name else module.name.encode(), module.text)
+        for module in modules
+    ]
+    return hashlib.sha256(repr(sorted(parts)).encode()).hexdigest()
+
+
+def statements_of(source: Source) -> Source:
+    """Return a module without the comments and empty lines between its top-level statements."""
+    lines = source.text.split(b"\n")
+    kept = []
+    for statement in _statements(source.text):
+        decorators = getattr(statement, "decorator_list", ())
+        first_line = min(node.lineno for node in (statement, *decorators))
+        kept += lines[first_line - 1 : statement.end_lineno]
+    return replace(source, text=b"\n".join(kept))
+
+
+def with_local_imports(root: Source, folders: Sequence[Path] = ()) -> tuple[Source, ...]:
+    """Return a module, then all that it imports from its own package or from local modules.
+
+    Those are looked for in `folders`, and then where Python would look.
+    """
+    modules = {root.name: root}
+    unread = [root]
+    while unread:
+        for imported_name in _absolute_imports(unread.pop()):
+            package = imported_name.partition(".")[0]
+            if package in OURS:
+                continue
+            for name, path in locate(imported_name, folders).items():
+                if package != root.package and is_installed(path):
+                    break
+                if name not in modules:
+                    modules[name] = read_source(name, path)
+                    unread.append(modules[name])
+    return tuple(modules.values())
+
+
+def _absolute_imports(source: Source) -> Iterator[str]:
+    """Give the full name of all that a module imports, and of the package that it lies in."""
+    package = source.name if source.folder else source.name.rpartition(".")[0]
+    for name in (*imported_names(source.text), package):
+        try:
+            yield importlib.util.resolve_name(name, package)
+        except ImportError:  # It leads out of the top package, and fails when the module is run.
+            continue
+
+
+def locate(name: str, folders: Sequence[Path] = ()) -> dict[str, Path]:
+    """Return the paths of the packages above a module and of the module itself, by their names.
+
+    It stops at the first part of the name that has no source, such as a class or an extension.
+    """
+    located_name, *parts_left = name.split(".")
+    path = _locate_top_level(located_name, folders)
+    paths = {}
+    while path is not None:
+        paths[located_name] = path
+        folder = submodule_folder(path)
+        if not parts_left or folder is None:
+            break
+        part = parts_left.pop(0)
+        located_name = f"{located_name}.{part}"
+        path = _module_in(folder, part)
+        if path is None and (folder / part).is_dir():
+            path = folder / part  # a namespace package
+    return paths
+
+
+def _module_in(folder: Path, name: str) -> Path | None:
+    return next(filter(Path.is_file, (folder / name / "__init__.py", folder / f"{name}.py")), None)
+
+
+def _locate_top_level(name: str, folders: Sequence[Path]) -> Path | None:
+    if not name.isidentifier() or name in sys.stdlib_module_names:
+        return None
+    if name not in OURS:
+        for folder in folders:
+            if path := _module_in(folder, name):
+                return path
+    try:
+        spec = importlib.util.find_spec(name)
+    except (ImportError, ValueError):
+        spec = None
+    if spec is not None and spec.origin is not None:
+        return Path(spec.origin) if spec.origin.endswith(".py") else None
+    namespace_folders = [folder / name for folder in folders]
+    if spec is not None:
+        namespace_folders += map(Path, spec.submodule_search_locations or ())
+    return next(filter(Path.is_dir, namespace_folders), None)
+
+
+@cache
+def is_installed(file: str | Path) -> bool:
+    """Whether a file belongs to Python or to an installed library."""
+    path = Path(file).resolve()
+    return "site-packages" in path.parts or any(map(path.is_relative_to, _library_folders()))
 
 
 @cache
@@ -59,118 +167,55 @@ def _library_folders() -> tuple[Path, ...]:
     return tuple(Path(folder).resolve() for folder in folders)
 
 
-@cache
-def is_installed(file: str | Path) -> bool:
-    """Whether a file belongs to Python or an installed library, and so is not local."""
-    path = Path(file).resolve()
-    return "site-packages" in path.parts or any(map(path.is_relative_to, _library_folders()))
-
-
-def _in_folder(folder: Path, name: str) -> Path | None:
-    return next(filter(Path.is_file, (folder / name / "__init__.py", folder / f"{name}.py")), None)
-
-
-def _locate_top(name: str, folders: Sequence[Path]) -> Path | None:
-    if not name.isidentifier() or name in sys.stdlib_module_names:
-        return None
-    if name not in OURS:
-        for folder in folders:
-            if found := _in_folder(folder, name):
-                return found
-    try:
-        spec = importlib.util.find_spec(name)
-    except (ImportError, ValueError):
-        spec = None
-    if spec is not None and spec.origin is not None:
-        return Path(spec.origin) if spec.origin.endswith(".py") else None
-    namespaces = [folder / name for folder in folders]
-    namespaces += map(Path, (spec and spec.submodule_search_locations) or [])
-    return next(filter(Path.is_dir, namespaces), None)
-
-
-def locate(name: str, folders: Sequence[Path] = ()) -> Iterator[tuple[str, Path]]:
-    """The packages above the module `name`, then that module, as far as they have source."""
-    found, *below = name.split(".")
-    path = _locate_top(found, folders)
-    while path is not None:
-        yield found, path
-        folder = Source(found, str(path), b"").folder
-        if not below or folder is None:
-            return
-        part = below.pop(0)
-        found = f"{found}.{part}"
-        path = _in_folder(folder, part) or (folder / part if (folder / part).is_dir() else None)
-
-
 @lru_cache(maxsize=1024)
 def imported_names(text: bytes) -> tuple[str, ...]:
-    """Every module that a text may import, anywhere in it. Relative ones keep their dots."""
+    """Return every module that a text may import, anywhere in it. Relative ones keep their dots.
+
+    For `from a import b` that is `a.b`, since `b` may be a module.
+    """
     names = []
-    for node in (node for statement in _statements(text) for node in ast.walk(statement)):
-        match node:
-            case ast.Import():
-                names += [alias.name for alias in node.names]
-            case ast.ImportFrom():
-                base = "." * node.level + (f"{node.module}." if node.module else "")
-                names += [base + alias.name for alias in node.names]
-            case ast.Call(
-                func=ast.Name(id="import_module" | "__import__")
-                | ast.Attribute(attr="import_module"),
-                args=[ast.Constant(value=str(name)), *_],
-            ):
-                names.append(name)
+    for node in _nodes(text):
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            prefix = "." * node.level + (f"{node.module}." if node.module else "")
+            names += [prefix + alias.name for alias in node.names]
+        else:
+            argument = _argument_of_import_call(node)
+            if isinstance(argument, ast.Constant) and isinstance(argument.value, str):
+                names.append(argument.value)
     return tuple(names)
 
 
 def has_computed_import(text: bytes) -> bool:
     """Whether a text imports a module whose name is known only when it runs."""
+    arguments = map(_argument_of_import_call, _nodes(text))
+    return any(not isinstance(argument, ast.Constant | None) for argument in arguments)
+
+
+def _argument_of_import_call(node: ast.AST) -> ast.expr | None:
+    """Return the module's name in a call of `import_module` or `__import__`, else None."""
+    match node:
+        case ast.Call(
+            func=ast.Name(id="import_module" | "__import__") | ast.Attribute(attr="import_module"),
+            args=[name, *_],
+        ):
+            return name
+    return None
+
+
+def late_imports(source: Source) -> set[str]:
+    """Return the top-level names that a module imports inside its functions."""
+    names: set[str] = set()
+    for node in _nodes(source.text):
+        if isinstance(node, ast.FunctionDef):
+            names.update(imported_names(ast.unparse(node).encode()))
+    return {name.partition(".")[0] for name in names}
+
+
+def _nodes(text: bytes) -> Iterator[ast.AST]:
     for statement in _statements(text):
-        for node in ast.walk(statement):
-            match node:
-                case ast.Call(
-                    func=ast.Name(id="import_module" | "__import__")
-                    | ast.Attribute(attr="import_module"),
-                    args=[name, *_],
-                ) if not isinstance(name, ast.Constant):
-                    return True
-    return False
-
-
-def with_local_imports(root: Source, folders: Sequence[Path] = ()) -> tuple[Source, ...]:
-    """`root`, then all that it imports from its own package, `folders` or other local places.
-
-    Installed libraries and capbench itself are left out.
-    """
-    own = root.name.partition(".")[0]
-    found = {root.name: root}
-    waiting = [root]
-    while waiting:
-        source = waiting.pop()
-        package = source.name if source.folder else source.name.rpartition(".")[0]
-        for relative in (*imported_names(source.text), package):
-            try:
-                wanted = importlib.util.resolve_name(relative, package)
-            except ImportError:
-                continue
-            top = wanted.partition(".")[0]
-            if top in OURS:
-                continue
-            for name, path in locate(wanted, folders):
-                if top != own and is_installed(path):
-                    break
-                if name not in found:
-                    found[name] = read_source(name, path)
-                    waiting.append(found[name])
-    return tuple(found.values())
-
-
-def statements_of(source: Source) -> Source:
-    """A module without the comments and empty lines between its top-level statements."""
-    lines, kept = source.text.split(b"\n"), []
-    for node in _statements(source.text):
-        first = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
-        kept += lines[first - 1 : node.end_lineno]
-    return replace(source, text=b"\n".join(kept))
+        yield from ast.walk(statement)
 
 
 def _statements(text: bytes) -> list[ast.stmt]:
@@ -178,11 +223,4 @@ def _statements(text: bytes) -> list[ast.stmt]:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(text).body
     except (SyntaxError, ValueError):
-        return []  # reported when the module is run
-
-
-def late_imports(source: Source) -> set[str]:
-    """The top-level names that a module imports inside its functions."""
-    nodes = (node for statement in _statements(source.text) for node in ast.walk(statement))
-    bodies = [ast.unparse(node) for node in nodes if isinstance(node, ast.FunctionDef)]
-    return {name.partition(".")[0] for body in bodies for name in imported_names(body.encode())}
+        return []  # The error is reported when the module is run.

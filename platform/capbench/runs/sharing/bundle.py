@@ -1,6 +1,5 @@
 """A board's scenario and its plugins as they ran, written to a folder that needs nothing else."""
 
-import re
 import shutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -10,16 +9,17 @@ import yaml
 
 from capbench.errors import CapbenchError
 from capbench.plugins.files import digest_now
+from capbench.plugins.plain import has_opaque_part
 from capbench.plugins.versions.members import members
 from capbench.runs.inputs import in_words
 from capbench.runs.provenance import ALWAYS_RECORDED
 from capbench.scenario.overrides import replaced, texts_in
 from capbench.scenario.writing import as_yaml
 from capbench_tracking.boards.board import Board, Row, SettingBoard
-from capbench_tracking.boards.ranked_by import users_columns
-from capbench_tracking.measures import METRICS, OURS, REGRET
 from capbench_tracking.boards.overall import some
+from capbench_tracking.boards.ranked_by import users_columns
 from capbench_tracking.inputs import InputKind, kind_of
+from capbench_tracking.measures import METRICS, OURS, REGRET
 from capbench_tracking.pages.reproducing import unfinished_note
 from capbench_tracking.plots.names import file_name
 from capbench_tracking.records import PolicyRecord, Request, Seeds, spelled_seeds
@@ -44,13 +44,8 @@ def as_named(policy: PolicyRecord) -> dict[str, Any]:
     if policy.item:
         return {"name": policy.name, "params": policy.item.get("params", {})}
     # The first release kept all parameters. A default that has no plain form is left to its class.
-    params = {name: value for name, value in policy.params.items() if not _is_opaque(value)}
+    params = {name: value for name, value in policy.params.items() if not has_opaque_part(value)}
     return {"name": policy.name, "params": params}
-
-
-def _is_opaque(value: object) -> bool:
-    """Whether a stored parameter is only the name and the hash of an object."""
-    return re.search(r"<\w+ [0-9a-f]{12}>", str(value)) is not None
 
 
 def _downloaded_policy(row: Row, folder: Path) -> dict[str, Any]:

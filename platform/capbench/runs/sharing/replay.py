@@ -15,7 +15,7 @@ from capbench.common.values import Floats
 from capbench.errors import CapbenchError, InputError, nearest
 from capbench.execution.entry import Entry
 from capbench.execution.playing import Loaded, loading
-from capbench.plugins.configured import Plugin
+from capbench.plugins.plugin import Plugin
 from capbench.plugins.versions import surroundings
 from capbench.runs.sharing import bundle, trust
 from capbench.scenario.loading import Overrides, load_file
