@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NoReturn, TextIO
 
+from capbench.compiling.watchdog import WATCHDOG
 from capbench.errors import CapbenchError, InputError
 from capbench_tracking.credentials import redacted
 
@@ -67,7 +68,8 @@ def exit_with_status(program: Callable[[], object]) -> None:
     gc.set_threshold(100_000)  # collecting is a third of the time that MLflow takes to import
     try:
         try:
-            program()
+            with WATCHDOG.on_duty():
+                program()
         finally:
             sys.stdout.flush()  # here, where a full disk gives no traceback
     except InputError as error:
