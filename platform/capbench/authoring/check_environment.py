@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from capbench.api.direct import opened
+from capbench.authoring.comparison.comparer import Comparer, summary
 from capbench.authoring.findings import (
     Finding,
     fixed_seed_fault,
@@ -21,6 +22,9 @@ from capbench.authoring.findings import (
 from capbench.common import limits
 from capbench.common.values import Floats, Ints, whole
 from capbench.compiling.jit import Mode, running
+from capbench.contracts.compiled_environment import CompiledEnvironment
+from capbench.contracts.environment import Environment
+from capbench.contracts.kernel_owner import intercepting
 from capbench.contracts.policy import Policy, Problem
 from capbench.errors import IllegalAction, PluginError
 from capbench.plugins.kinds import ENVIRONMENT
@@ -178,6 +182,7 @@ class _Trials:
 
     def __init__(self, environment: Any, params: Mapping[str, Any], horizon: int) -> None:
         self.last_refusal = ""
+        self.comparers: list[Comparer] = []
         self._environment = environment
         self._params = params
         self._horizon = horizon
@@ -191,6 +196,24 @@ class _Trials:
             return None
         except (Exception, SystemExit) as error:
             raise _CannotPlay(f"with {way}, {described(error, None)}") from error
+
+    def compare_kernels(self) -> None:
+        """Play each way once more, with the calls of its kernels compared."""
+        for way in _WAYS:
+            self.comparers.append(Comparer())
+            with running(Mode.CHECKED), intercepting(Environment, self.comparers[-1]):
+                recording = self.play(0, way)
+            if recording and not isinstance(recording.world, CompiledEnvironment):
+                self.comparers.clear()
+                return
+
+    def kernels_finding(self) -> list[Finding]:
+        """Return the verdict of `compare_kernels`, or none if no kernel was called."""
+        for way, comparer in zip(_WAYS, self.comparers, strict=False):
+            if comparer.difference:
+                return [Finding("kernels", False, f"with {way}, {comparer.difference}")]
+        comparison = summary(self.comparers)
+        return [Finding("kernels", True, comparison)] if comparison else []
 
     def play_every_way(self, seed: int) -> dict[str, _Recording]:
         """Return a trial for each way that it allows, played with every index checked."""
@@ -207,6 +230,7 @@ def _speed(recording: _Recording, horizon: int) -> str:
 
 
 def _apply_rules(trials: _Trials, horizon: int) -> list[Finding]:
+    trials.compare_kernels()  # This comes first, since a difference may be why a step is refused.
     seed_0 = trials.play_every_way(seed=0)
     seed_1 = trials.play_every_way(seed=1)
     legal_ways = [way for way in seed_0 if way in seed_1]
@@ -240,10 +264,12 @@ def findings(environment: Any, params: Mapping[str, Any] | None, horizon: int) -
     horizon = whole("horizon", horizon, 1, limits.HORIZON)
     with random_state_kept(), opened(ENVIRONMENT, environment, params) as (plugin, given):
         maker(ENVIRONMENT, plugin, given)  # A bad parameter is the caller's mistake, not a finding.
+        trials = _Trials(plugin, given, horizon)
         try:
-            return _apply_rules(_Trials(plugin, given, horizon), horizon)
+            by_rule = _apply_rules(trials, horizon)
         except _CannotPlay as failure:
-            return [Finding("steps", False, str(failure))]
+            by_rule = [Finding("steps", False, str(failure))]
+        return by_rule + trials.kernels_finding()
 
 
 def check_environment(
@@ -255,7 +281,8 @@ def check_environment(
     """Check an environment as ``capbench check-environment`` does; made to be called from a test.
 
     Its steps must have the right shapes and finite values, a seed must fix its world, and policies
-    that act differently must meet the same noise.
+    that act differently must meet the same noise. Its kernel `step`, if it has one, must do the
+    same compiled and as plain Python.
 
     Raises:
         PluginError: listing each failure and what to change.

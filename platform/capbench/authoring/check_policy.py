@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from capbench.api.direct import opened, opened_worlds, world_of
+from capbench.authoring.comparison.comparer import Comparer, summary
 from capbench.authoring.corners import Corner, corners_for
 from capbench.authoring.findings import (
     Finding,
@@ -21,6 +22,8 @@ from capbench.authoring.findings import (
 )
 from capbench.common.values import Floats, Ints
 from capbench.compiling.jit import Mode, running
+from capbench.contracts import names
+from capbench.contracts.kernel_owner import intercepting
 from capbench.contracts.policy import Policy, Problem
 from capbench.errors import InputError, NotApplicable, PolicyError
 from capbench.plugins.kinds import POLICY
@@ -39,6 +42,9 @@ class _RecordingPolicy(Policy):
     """Plays a policy to the horizon whatever it promises, and keeps all that it said."""
 
     def __init__(self, policy: Policy, problem: Problem) -> None:
+        clash = names.first_clash(policy, names.OF_POLICY_OBJECT)
+        if clash:
+            raise PolicyError(clash)
         self.problem = problem
         self.grouped = policy.grouped
         self.marks_at_start = generator_marks()
@@ -48,7 +54,10 @@ class _RecordingPolicy(Policy):
         self._policy = policy
 
     def select(self) -> ArrayLike:
-        self.promises.append(self._policy.settled)
+        settled = self._policy.settled
+        if not names.SETTLED.accepts(settled):
+            raise PolicyError(names.SETTLED.clash(type(self._policy).__name__, settled))
+        self.promises.append(settled)
         self._selected = self._policy.select()
         return self._selected
 
@@ -101,7 +110,7 @@ def _broken_promise(player: _RecordingPolicy) -> str | None:
     promises = player.promises[: len(player.actions)]
     if not any(promises):
         return None
-    first = list(map(bool, promises)).index(True)
+    first = promises.index(True)
     promised = player.actions[first]
     for t, action in enumerate(player.actions[first:], first + 1):
         if action != promised:
@@ -158,10 +167,12 @@ class _Result:
     faults: dict[str, str | None] = field(default_factory=dict)  # by check
     timing: _Timing | None = None
     why_declined: str = ""
+    comparer: Comparer = field(default_factory=Comparer)
 
 
 def _apply_rules(make: _Maker, corner: Corner, result: _Result) -> None:
-    first = _play(make, corner, seed=0)
+    with intercepting(Policy, result.comparer):
+        first = _play(make, corner, seed=0)
     again = _play(make, corner, seed=0)
     other_seed = _play(make, corner, seed=1)
     after_other_seed = _play(make, corner, seed=0)
@@ -192,6 +203,7 @@ def _check_corner(policy: type[Policy], params: Mapping[str, Any], corner: Corne
             f"{described(error, policy)}\nMake it play this case, or raise "
             "capbench.NotApplicable in the constructor to skip such problems"
         )
+    result.faults["kernels"] = result.comparer.difference
     where = f"with {corner.name}"
     if make.problems:
         where += f" ({make.problems[0]})"
@@ -213,7 +225,8 @@ def _summarise(results: list[_Result], cases: str) -> list[Finding]:
             f"it declined every instance ({results[-1].why_declined}). Raise NotApplicable only "
             "where it cannot play, or name its own world with --environment or --scenario"
         )
-        return [Finding("actions", False, faults.get("actions", declined))]
+        faults.setdefault("actions", declined)
+        return [Finding(check, False, fault) for check, fault in faults.items()]
 
     largest = max(timings, key=lambda timing: timing.arms)
     rest = ", and it declines the rest" if len(timings) < len(results) else ""
@@ -222,8 +235,11 @@ def _summarise(results: list[_Result], cases: str) -> list[Finding]:
         "seed": "the same seed gives the same actions",
         "bounds": "well formed wherever it reports any",
         "settled": "its action never changed once it was settled",
-        "time": f"{largest.seconds_per_round * 1e6:,.1f} µs a round with K = {largest.arms}",
     }
+    comparison = summary([result.comparer for result in results])
+    if comparison:
+        passes["kernels"] = comparison
+    passes["time"] = f"{largest.seconds_per_round * 1e6:,.1f} µs a round with K = {largest.arms}"
     return verdicts(passes, faults)
 
 
@@ -270,8 +286,9 @@ def check_policy(
     """Check a policy as ``capbench check-policy`` does; made to be called from a test.
 
     It must play legally on corner instances, give the same actions for the same seed, report
-    well-formed bounds, and keep its action once it is settled. With an `environment` or a
-    `scenario`, it plays those in place of the corners.
+    well-formed bounds, and keep its action once it is settled. Its kernels, if it has any, must do
+    the same compiled and as plain Python. With an `environment` or a `scenario`, it plays those in
+    place of the corners.
 
     Raises:
         PolicyError: listing each failure and what to change.

@@ -1,7 +1,6 @@
 """The installed plugins, described."""
 
 import textwrap
-from collections.abc import Iterator
 from importlib.metadata import EntryPoint
 
 from capbench.errors import InputError
@@ -12,37 +11,34 @@ from capbench.plugins.kinds import Kind
 from capbench.plugins.plain import plain
 
 
-def _described(kind: Kind, point: EntryPoint) -> Iterator[str]:
+def _parameter_text(name: str, default: object) -> str:
+    if default is parameters.REQUIRED:
+        return f"{name} (required)"
+    return f"{name}={spelled(plain(default))}"
+
+
+def _summary_and_parameters(kind: Kind, point: EntryPoint) -> list[str]:
+    """Return two lines on a plugin, or one on why it cannot be loaded."""
     try:
         with registry.from_entry_point(kind, point).loaded() as plugin:
-            summary, known = summary_of(plugin), parameters.signature(kind, plugin).parameters
+            summary = summary_of(plugin)
+            by_name = parameters.signature(kind, plugin).parameters
     except InputError as error:
-        yield f"broken: {str(error).splitlines()[-1]}"
-        return
-    yield summary or "(no docstring)"
-    listed = [
-        f"{name} (required)"
-        if parameter.default is parameters.REQUIRED
-        else f"{name}={spelled(plain(parameter.default))}"
-        for name, parameter in known.items()
-    ]
-    yield f"parameters: {', '.join(listed) or 'none'}"
+        return [f"broken: {str(error).splitlines()[-1]}"]
+    texts = [_parameter_text(name, parameter.default) for name, parameter in by_name.items()]
+    return [summary or "(no docstring)", f"parameters: {', '.join(texts) or 'none'}"]
 
 
 def listing(kind: Kind, width: int) -> str:
-    """Each one's name, source, summary and parameters. A broken one stops nothing."""
+    """Return each plugin's name, summary, parameters and source. A broken one stops nothing."""
+    wrapper = textwrap.TextWrapper(max(width, 40), initial_indent="  ", subsequent_indent="    ")
     lines = []
     for _, points in sorted(registry.installed(kind).items()):
         for point in points:
-            details = [
-                *_described(kind, point),
-                f"source: {point.value} ({registry.provider(point)})",
-            ]
+            details = _summary_and_parameters(kind, point)
+            details.append(f"source: {point.value} ({registry.provider(point)})")
             if len(points) > 1:
                 details.append("another plugin has this name too: use module:Class")
             lines.append(point.name)
-            lines += [
-                textwrap.fill(text, max(width, 40), initial_indent="  ", subsequent_indent="    ")
-                for text in details
-            ]
+            lines.extend(wrapper.fill(detail) for detail in details)
     return "\n".join(lines)

@@ -83,10 +83,48 @@ def _is_allowed(item: object) -> bool:
     return type(item) in _SIMPLE_TYPES or isinstance(item, np.number | np.bool_)
 
 
+class _Record(np.void):  # type: ignore[misc]  # NumPy derives its own `record` so.
+    """A record whose fields are attributes, even those named as a method is, such as `mean`."""
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in super().__getattribute__("dtype").fields:
+            return self[name]
+        return super().__getattribute__(name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self[name] = value
+
+
+class _Records(np.ndarray[Any, Any]):
+    """An array of records, whose columns are attributes."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in (self.dtype.names or ()):
+            raise AttributeError(name)
+        return self[name]
+
+
+@lru_cache(maxsize=256)
+def _with_attributes(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """Return the same layout, with each record in it as a `_Record`."""
+    if dtype.subdtype is not None:
+        item, shape = dtype.subdtype
+        return np.dtype((_with_attributes(item), shape))
+    if dtype.fields is None:
+        return dtype
+    layout: Any = {
+        "names": list(dtype.fields),
+        "formats": [_with_attributes(field[0]) for field in dtype.fields.values()],
+        "offsets": [field[1] for field in dtype.fields.values()],
+        "itemsize": dtype.itemsize,
+    }
+    return np.dtype((_Record, np.dtype(layout)))
+
+
 def for_plain_python(value: Any) -> Any:
     """Return a view of the arguments in which a record's fields are attributes, as if compiled."""
     if isinstance(value, np.ndarray) and value.dtype.names:
-        return value.view(np.recarray)
+        return value.view(_with_attributes(value.dtype), _Records)
     if isinstance(value, tuple):
         make_tuple = getattr(type(value), "_make", tuple)
         return make_tuple(for_plain_python(item) for item in value)

@@ -18,6 +18,10 @@ from numba import _helperlib
 from numpy.random.mtrand import get_bit_generator, set_bit_generator
 from numpy.typing import NDArray
 
+from capbench.compiling.tested_versions import require_tested_versions
+
+require_tested_versions()
+
 Words = NDArray[np.int32]
 
 _TWISTER_WORDS = 624  # All four are Mersenne Twisters.

@@ -1,18 +1,55 @@
 """An environment whose rounds are compiled."""
 
 import math
-from typing import Any, ClassVar
+from types import NoneType
+from typing import Any
 
 import numpy as np
 
 from capbench.common.values import Floats, Ints
-from capbench.compiling.binding import Binding
+from capbench.compiling.binding import Program
+from capbench.compiling.jit import MODE
+from capbench.contracts import names
 from capbench.contracts.environment import Environment, Step
-from capbench.contracts.kernels import STEP, Kernels, environment_program, kernels_of
+from capbench.contracts.kernel_owner import (
+    KernelOwner,
+    Runner,
+    interceptor_of,
+    kernels_of,
+    state_of,
+)
+from capbench.contracts.kernels import STEP, environment_program
 from capbench.errors import PluginError
 
+_BOUND_KEY = "capbench.bound_kernels"  # It is no Python name, so no subclass can meet it.
 
-class CompiledEnvironment(Environment):
+
+class _BoundKernels:
+    """A world's kernels with one state and the arrays that they fill, to call from Python.
+
+    It holds addresses, so a copy of it is None, and is made again.
+    """
+
+    def __init__(self, world: "CompiledEnvironment") -> None:
+        self.state = state_of(world)
+        self.mode = MODE.get()
+        self.action = np.zeros(world.problem.shape, np.int64)
+        self.reward = np.zeros(world.problem.shape)
+        self.values = np.zeros(3)
+        arguments = {
+            "state": self.state,
+            "action": self.action,
+            "reward": self.reward,
+            "the result of step": self.values,
+            "rounds": np.zeros(1, np.int64),
+        }
+        self.runner = Runner(world, program_of(world), arguments)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return NoneType, ()
+
+
+class CompiledEnvironment(KernelOwner, Environment):
     """An environment made of `Kernels` over a state. It is an ordinary `Environment` too.
 
     Subclass it, give the class `kernels`, and have the constructor set `problem` and `state`. The
@@ -29,51 +66,72 @@ class CompiledEnvironment(Environment):
         regret_by_arm: each arm's share of the last round's regret, for a replay.
     """
 
-    kernels: ClassVar[Kernels]
-    state: Any
     info: Any = None
     changes: Ints | None = None
     utility: Floats | None = None
     best_action: Ints | None = None
     regret_by_arm: Floats | None = None
-    _stepping: Binding | None = None
-
-    def _bound_to(self, action: Ints, reward: Floats, values: Floats, most: Ints) -> Binding:
-        if not hasattr(getattr(self, "state", None), "_fields"):
-            raise PluginError("its constructor must set self.state to a NamedTuple")
-        if self.info is not None and not (
-            hasattr(self.info, "_fields") and all(type(part) is np.ndarray for part in self.info)
-        ):
-            raise PluginError("its info must be a NamedTuple of arrays, which `step` overwrites")
-        program = environment_program(kernels_of(type(self), ("step",)))
-        return Binding(program, (self.state, action, reward, values, most))
-
-    def _can_stay_compiled(self) -> bool:
-        if getattr(self.step, "__func__", None) is not CompiledEnvironment.step:
-            return False
-        return not environment_program(kernels_of(type(self), ("step",))).is_uncompiled()
-
-    def _info_now(self) -> dict[str, Any] | None:
-        if self.info is None:
-            return None
-        pairs = zip(self.info._fields, self.info, strict=True)
-        return {name: array.copy() if array.ndim else array.item() for name, array in pairs}
 
     def step(self, action: Ints) -> Step:
-        if self._stepping is None:
-            shape = self.problem.shape
-            passed = np.zeros(shape, np.int64), np.zeros(shape)
-            self._room = *passed, np.zeros(3), np.zeros(1, np.int64)
-            self._stepping = self._bound_to(*self._room)
-        plays, reward, values, _ = self._room
-        plays[:] = action
-        self._stepping.run(STEP, 0)
-        value, best_value, regret = values.tolist()
+        bound: _BoundKernels | None = vars(self).get(_BOUND_KEY)
+        if bound is None or bound.state is not self.state or bound.mode is not MODE.get():
+            bound = _BoundKernels(self)
+            vars(self)[_BOUND_KEY] = bound
+        bound.action[:] = action
+        bound.runner.run(STEP, 0)
+        value, best_value, regret = bound.values.tolist()
         return Step(
-            reward=reward.copy(),
+            reward=bound.reward.copy(),
             value=value,
             best_value=None if math.isnan(best_value) else best_value,
-            info=self._info_now(),
+            info=current_info(self),
             regret=None if math.isnan(regret) else regret,
-            action=plays.copy(),
+            action=bound.action.copy(),
         )
+
+
+def _is_info(info: Any) -> bool:
+    if info is None:
+        return True
+    return names.is_named_tuple(info) and all(type(part) is np.ndarray for part in info)
+
+
+def _is_numbers(value: object) -> bool:
+    if value is None:
+        return True
+    return isinstance(value, np.ndarray | list | tuple) and np.asarray(value).dtype.kind in "iuf"
+
+
+_MEANINGS = (
+    names.Meaning("info", "a NamedTuple of arrays, which `step` overwrites", _is_info),
+    names.Meaning("first_info", "None here, where `info` does its job", lambda info: info is None),
+    names.Meaning("utility", "an array of each arm's utility, or None", _is_numbers),
+    names.Meaning("best_action", "an array of the best plays, or None", _is_numbers),
+)
+
+
+def check_attributes(world: CompiledEnvironment) -> None:
+    """Refuse a world that uses the name of an optional attribute for something else."""
+    clash = names.first_clash(world, _MEANINGS)
+    if clash:
+        raise PluginError(clash)
+
+
+def program_of(world: CompiledEnvironment) -> Program:
+    """Return the program of a world's kernels, if they keep the contract."""
+    return environment_program(kernels_of(world, needed=("step",)))
+
+
+def kernels_decide_steps(world: CompiledEnvironment) -> bool:
+    """Tell whether the compiled loop would play the world just as its method `step` does."""
+    if getattr(world.step, "__func__", None) is not CompiledEnvironment.step:
+        return False
+    return interceptor_of(world) is None and not program_of(world).is_uncompiled()
+
+
+def current_info(world: CompiledEnvironment) -> dict[str, Any] | None:
+    """Return a copy of a world's info, in the form that a Python policy gets."""
+    if world.info is None:
+        return None
+    parts = zip(world.info._fields, world.info, strict=True)
+    return {name: array.copy() if array.ndim else array.item() for name, array in parts}

@@ -4,27 +4,28 @@ import math
 from collections import namedtuple
 from collections.abc import Mapping
 from functools import cache
-from typing import Any, ClassVar
+from types import NoneType
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from capbench.common.values import Floats, Ints
-from capbench.compiling.binding import Binding
 from capbench.compiling.jit import MODE
+from capbench.contracts.kernel_owner import KernelOwner, Runner, kernels_of, state_of
 from capbench.contracts.kernels import (
     BOUNDS,
     SELECT,
     UPDATE,
     Kernels,
-    kernels_of,
     observing_program,
     policy_program,
 )
 from capbench.contracts.policy import Policy
-from capbench.errors import InputError, PolicyError
+from capbench.errors import InputError
 
 _STEPPED_IF_OVERRIDDEN = ("select", "update", "observe", "capacity_bounds", "settled")
+_STEPPER_KEY = "capbench.stepper"  # It is no Python name, so no subclass can meet it.
 
 
 @cache
@@ -33,53 +34,109 @@ def _info_class(names: tuple[str, ...]) -> Any:
 
 
 def read_only(info: Any) -> Any:
-    """A named tuple of views, through which nothing can be written."""
+    """Return a named tuple of views, through which nothing can be written."""
     views = [array.view() for array in info]
     for view in views:
         view.flags.writeable = False
     return _info_class(info._fields)._make(views)
 
 
-def _numbers(info: Mapping[str, Any]) -> dict[str, Any]:
-    """The part of a mapping that compiled code can take, as arrays."""
+def _numeric_arrays(info: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
+    """Return the part of a mapping that compiled code can take, as arrays."""
     arrays = {}
     for name, value in info.items():
         try:
             array = np.asarray(value)
-        except ValueError:  # a ragged list
+        except ValueError:  # It is a ragged list.
             continue
         if array.dtype.kind in "biuf":
             arrays[str(name)] = array
     return arrays
 
 
-class _Stepping:
-    """What a policy needs to be called from Python. A copy of it is None, and is made again."""
+class _BoundKernels:
+    """A policy's kernels with one state and the arrays that they fill, to call from Python.
 
-    def __init__(self, kernels: Kernels, state: Any, shape: tuple[int, ...]) -> None:
-        self.lower, self.upper = np.zeros((2, shape[-1]), np.int64)
-        self.action, self.reward, self.mode = np.zeros(shape, np.int64), np.zeros(shape), MODE.get()
-        given = state, self.action, self.reward, self.lower, self.upper
-        self._binding = Binding(policy_program(kernels), given)
-        self.run, self.kernels, self._state = self._binding.run, kernels, state
-        self._observers: dict[tuple[Any, ...], tuple[Any, Binding]] = {}
+    It holds addresses, so a copy of it is None, and is made again.
+    """
 
-    def observe(self, arrays: dict[str, Any]) -> None:
-        key = tuple((name, array.dtype, array.shape) for name, array in arrays.items())
-        if key not in self._observers:
-            own = _info_class(tuple(arrays))._make(array.copy() for array in arrays.values())
-            binding = Binding(observing_program(self.kernels), (self._state, read_only(own)))
-            self._observers = {key: (own, binding)}
-        own, binding = self._observers[key]
-        for target, array in zip(own, arrays.values(), strict=True):
+    def __init__(self, policy: "CompiledPolicy") -> None:
+        shape = policy.problem.shape
+        self.kernels = policy_kernels(policy)
+        self.state = state_of(policy)
+        self.mode = MODE.get()
+        self.action = np.zeros(shape, np.int64)
+        self.reward = np.zeros(shape)
+        self.lower = np.zeros(shape[-1], np.int64)
+        self.upper = np.zeros(shape[-1], np.int64)
+        arguments = {
+            "state": self.state,
+            "action": self.action,
+            "reward": self.reward,
+            "lower": self.lower,
+            "upper": self.upper,
+        }
+        self._runner = Runner(policy, policy_program(self.kernels), arguments)
+        self.run = self._runner.run
+        self._info_layout: object = None
+
+    def observe(self, policy: "CompiledPolicy", arrays: dict[str, NDArray[Any]]) -> None:
+        """Call the kernel `observe`. It is bound anew when the info has other names or types."""
+        layout = [(name, array.dtype, array.shape) for name, array in arrays.items()]
+        if layout != self._info_layout:
+            self._info = _info_class(tuple(arrays))._make(array.copy() for array in arrays.values())
+            arguments = {"state": self.state, "info": read_only(self._info)}
+            self._observer = Runner(policy, observing_program(self.kernels), arguments)
+            self._info_layout = layout
+        for target, array in zip(self._info, arrays.values(), strict=True):
             target[...] = array
-        binding.run(0, 0)
+        self._observer.run(0, 0)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(None), ()
+        return NoneType, ()
 
 
-class CompiledPolicy(Policy):
+class _Stepper:
+    """How far a policy has come that is called from Python.
+
+    Attributes:
+        planned: the action of the coming round, once the kernel has chosen it.
+        is_final: whether the kernel has settled on that action.
+        declared_settled: what a subclass has assigned to `settled`, if anything.
+    """
+
+    def __init__(self) -> None:
+        self.planned: Ints | None = None
+        self.is_final = False
+        self.declared_settled: bool | None = None
+        self._bound: _BoundKernels | None = None
+
+    def bound(self, policy: "CompiledPolicy") -> _BoundKernels:
+        """Return the kernels, bound to the state that the policy has now."""
+        bound = self._bound
+        if bound is None or bound.state is not policy.state or bound.mode is not MODE.get():
+            bound = _BoundKernels(policy)
+            self._bound = bound
+        return bound
+
+    def plan(self, policy: "CompiledPolicy") -> Ints:
+        """Return the coming action. The kernel runs once a round, however often we are asked."""
+        if self.planned is None:
+            bound = self.bound(policy)
+            self.is_final = bool(bound.run(SELECT, 0))
+            self.planned = bound.action.copy()
+        return self.planned
+
+
+def _stepper_of(policy: "CompiledPolicy") -> _Stepper:
+    stepper: _Stepper | None = policy.__dict__.get(_STEPPER_KEY)
+    if stepper is None:
+        stepper = _Stepper()
+        policy.__dict__[_STEPPER_KEY] = stepper
+    return stepper
+
+
+class CompiledPolicy(KernelOwner, Policy):
     """A policy made of `Kernels` over a state. It is an ordinary `Policy` too.
 
     Subclass it, give the class `kernels`, and have the constructor set `state`. In a compiled
@@ -90,109 +147,91 @@ class CompiledPolicy(Policy):
             changes is an array of one element.
     """
 
-    kernels: ClassVar[Kernels]
-    _kernel_state: Any = None
-    _stepping: _Stepping | None = None
-    _planned: Ints | None = None
-    _is_final = False
-    _declared_settled: bool | None = None
-
-    @property
-    def state(self) -> Any:
-        return vars(self).get("_own_state", self._kernel_state)
-
-    @state.setter
-    def state(self, value: Any) -> None:
-        # A subclass of a compiled policy may use the name for something of its own.
-        is_first = self._kernel_state is None and hasattr(value, "_fields")
-        if is_first or (value is not None and type(value) is type(self._kernel_state)):
-            self._kernel_state, self._stepping = value, None
-        else:
-            self._own_state = value
-
-    def _parts(self) -> tuple[Kernels, Any]:
-        if self._kernel_state is None:
-            raise PolicyError("its constructor must set self.state to a NamedTuple")
-        return kernels_of(type(self), ("select", "update")), self._kernel_state
-
-    def _can_stay_compiled(self) -> bool:
-        """Whether the kernels alone decide its rounds."""
-        overridden = any(
-            name in vars(self) or getattr(type(self), name) is not getattr(CompiledPolicy, name)
-            for name in _STEPPED_IF_OVERRIDDEN
-        )
-        untouched = self._planned is None and self._declared_settled is None
-        return untouched and not overridden and not policy_program(self._parts()[0]).is_uncompiled()
-
-    def _stepper(self) -> _Stepping:
-        if self._stepping is None or self._stepping.mode is not MODE.get():
-            self._stepping = _Stepping(*self._parts(), self.problem.shape)
-        return self._stepping
-
-    def _plan(self) -> Ints:
-        """The kernel runs once a round, however often we are asked."""
-        if self._planned is None:
-            stepping = self._stepper()
-            self._is_final = bool(stepping.run(SELECT, 0))
-            self._planned = stepping.action.copy()
-        return self._planned
-
     @property
     def settled(self) -> bool:
-        if self._declared_settled is not None:
-            return self._declared_settled
+        stepper = _stepper_of(self)
+        if stepper.declared_settled is not None:
+            return stepper.declared_settled
         if type(self).select is not CompiledPolicy.select:
-            return False  # the promise is about the kernel's action, not a subclass's
-        self._plan()
-        return self._is_final
+            return False  # The promise is about the kernel's action, and not a subclass's.
+        stepper.plan(self)
+        return stepper.is_final
 
     @settled.setter
     def settled(self, value: bool) -> None:
-        self._declared_settled = value
+        _stepper_of(self).declared_settled = value
 
     def observe(self, info: Mapping[str, Any]) -> None:
-        if not self._stepper().kernels.observe or self._is_final:
+        stepper = _stepper_of(self)
+        bound = stepper.bound(self)
+        if not bound.kernels.observe or stepper.is_final:
             return
-        arrays = _numbers(info)
+        arrays = _numeric_arrays(info)
         if info.get("plays") is not None and "plays" not in arrays:
             most = self.problem.plays
             raise InputError(f"observe() needs whole plays from 0 to {most}, not {info['plays']!r}")
         if arrays:
-            self._stepper().observe(arrays)
-            self._planned = None
+            bound.observe(self, arrays)
+            stepper.planned = None
 
     def select(self) -> Ints:
-        return self._plan().copy()
+        return _stepper_of(self).plan(self).copy()
 
     def update(self, action: ArrayLike, reward: ArrayLike) -> None:
-        shape, most = self.problem.shape, self.problem.plays
-        given, rewards = np.asarray(action), np.asarray(reward, np.float64)
-        if given.shape != shape or rewards.shape != shape:
-            arms = " × ".join(map(str, shape))
-            raise InputError(
-                f"update() needs {arms} plays and {arms} rewards, "
-                f"not shapes {given.shape} and {rewards.shape}"
-            )
-        # On a few numbers, Python's own functions are several times as fast as NumPy's.
-        plays, is_whole = given.ravel().tolist(), given.dtype.kind in "iu" or not (given % 1).any()
-        if not (is_whole and min(plays) >= 0 and max(plays) <= most):
-            raise InputError(f"update() needs whole plays from 0 to {most}, not {plays}")
-        if not math.isfinite(sum(rewards.ravel().tolist())):
-            self._check_missing(rewards)
-        self._plan()
-        if not self._is_final:
-            stepping = self._stepper()
-            stepping.action[:], stepping.reward[:] = given, rewards
-            stepping.run(UPDATE, 0)
-            self._planned = None
-
-    def _check_missing(self, rewards: Floats) -> None:
-        if np.isinf(rewards).any() or (np.isnan(rewards).any() and not self._parts()[0].takes_nan):
-            raise InputError(f"update() needs finite rewards, not {rewards.tolist()}")
+        plays = np.asarray(action)
+        rewards = np.asarray(reward, np.float64)
+        _check_round(self, plays, rewards)
+        stepper = _stepper_of(self)
+        stepper.plan(self)
+        if not stepper.is_final:
+            bound = stepper.bound(self)
+            bound.action[:] = plays
+            bound.reward[:] = rewards
+            bound.run(UPDATE, 0)
+            stepper.planned = None
 
     def capacity_bounds(self) -> tuple[Ints, Ints] | None:
-        stepping = self._stepper()
-        if stepping.kernels.bounds is None:
+        bound = _stepper_of(self).bound(self)
+        if bound.kernels.bounds is None:
             return None
-        stepping.run(BOUNDS, 0)
-        return stepping.lower.copy(), stepping.upper.copy()
+        bound.run(BOUNDS, 0)
+        return bound.lower.copy(), bound.upper.copy()
+
+
+def _check_round(policy: CompiledPolicy, plays: NDArray[Any], rewards: Floats) -> None:
+    """Refuse what a live system gives to `update` if a kernel could not trust it."""
+    shape = policy.problem.shape
+    if plays.shape != shape or rewards.shape != shape:
+        size = " × ".join(map(str, shape))
+        raise InputError(
+            f"update() needs {size} plays and {size} rewards, "
+            f"not shapes {plays.shape} and {rewards.shape}"
+        )
+    # On a few numbers, Python's own functions are several times as fast as NumPy's.
+    listed = plays.ravel().tolist()
+    most = policy.problem.plays
+    is_whole = plays.dtype.kind in "iu" or not (plays % 1).any()
+    if not (is_whole and min(listed) >= 0 and max(listed) <= most):
+        raise InputError(f"update() needs whole plays from 0 to {most}, not {listed}")
+    if math.isfinite(sum(rewards.ravel().tolist())):
+        return
+    has_forbidden_nan = np.isnan(rewards).any() and not policy_kernels(policy).takes_nan
+    if has_forbidden_nan or np.isinf(rewards).any():
+        raise InputError(f"update() needs finite rewards, not {rewards.tolist()}")
+
+
+def policy_kernels(policy: CompiledPolicy) -> Kernels:
+    """Return a policy's kernels, if they keep the contract."""
+    return kernels_of(policy, needed=("select", "update"))
+
+
+def kernels_decide_rounds(policy: CompiledPolicy) -> bool:
+    """Tell whether the compiled loop would play the policy just as its methods do."""
+    if _STEPPER_KEY in vars(policy):
+        stepper = _stepper_of(policy)
+        if stepper.planned is not None or stepper.declared_settled is not None:
+            return False
+    for name in _STEPPED_IF_OVERRIDDEN:
+        if name in vars(policy) or getattr(type(policy), name) is not getattr(CompiledPolicy, name):
+            return False
+    return not policy_program(policy_kernels(policy)).is_uncompiled()

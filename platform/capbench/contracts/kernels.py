@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from capbench.compiling.binding import Program
 from capbench.compiling.jit import Jitted, jit
+from capbench.contracts.rebinding import where_rebound
 from capbench.errors import PluginError
 
 Kernel = Callable[..., Any] | None
@@ -37,41 +38,51 @@ class Kernels(NamedTuple):
     skip: Kernel = None
 
 
-_ARGUMENTS = {
-    "select": ("state", "action"),
-    "update": ("state", "action", "reward"),
-    "observe": ("state", "info"),
-    "bounds": ("state", "lower", "upper"),
-    "step": ("state", "action", "reward"),
-    "skip": ("state", "rounds"),
+class _Form(NamedTuple):
+    """The parameters of one kind of kernel, and those among them that we read afterwards."""
+
+    parameters: tuple[str, ...]
+    outputs: tuple[str, ...] = ()
+
+
+_FORMS = {
+    "select": _Form(("state", "action"), outputs=("action",)),
+    "update": _Form(("state", "action", "reward")),
+    "observe": _Form(("state", "info")),
+    "bounds": _Form(("state", "lower", "upper"), outputs=("lower", "upper")),
+    "step": _Form(("state", "action", "reward"), outputs=("action", "reward")),
+    "skip": _Form(("state", "rounds")),
 }
 
 
-def kernels_of(plugin: type, needed: tuple[str, ...]) -> Kernels:
-    """A class's own, or its nearest base's. An attribute of that name may be something else."""
-    for base in plugin.__mro__:
-        if isinstance(kernels := vars(base).get("kernels"), Kernels):
-            return _checked(kernels, plugin, needed)
-    return _checked(Kernels(), plugin, needed)
-
-
 @cache
-def _checked(kernels: Kernels, plugin: type, needed: tuple[str, ...]) -> Kernels:
-    for name, arguments in _ARGUMENTS.items():
-        kernel = getattr(kernels, name)
-        if kernel is None and name in needed:
-            wanted = ", ".join(f"{each}=..." for each in needed)
-            raise PluginError(f"{plugin.__name__} needs `kernels = capbench.Kernels({wanted})`")
-        if kernel is not None and not isinstance(kernel, Jitted):
+def check_kernels(kernels: Kernels, owner: str, needed: tuple[str, ...]) -> None:
+    """Refuse the kernels of the class `owner` if one is wrong, or a `needed` one is missing."""
+    for role, form in _FORMS.items():
+        kernel = getattr(kernels, role)
+        if kernel is not None:
+            _check_kernel(kernel, f"the kernel {role} of {owner}", form)
+        elif role in needed:
+            wanted = ", ".join(f"{name}=..." for name in needed)
+            raise PluginError(f"{owner} needs `kernels = capbench.Kernels({wanted})`")
+
+
+def _check_kernel(kernel: object, title: str, form: _Form) -> None:
+    if not isinstance(kernel, Jitted):
+        raise PluginError(
+            f"{title} must be under @capbench.jit. Numba's own decorators check no index"
+        )
+    its_names = list(inspect.signature(kernel).parameters)
+    if len(its_names) != len(form.parameters):
+        raise PluginError(f"{title} must take ({', '.join(form.parameters)})")
+    for output in form.outputs:
+        name = its_names[form.parameters.index(output)]
+        line = where_rebound(kernel.py_func, name)
+        if line:
             raise PluginError(
-                f"the kernel {name} of {plugin.__name__} must be under @capbench.jit. "
-                "Numba's own decorators check no index"
+                f"{title} assigns to the name `{name}`, which leaves the array that capbench reads "
+                f"as it was. Write `{name}[:] = ...` to fill it, or use another name\n{line}"
             )
-        if kernel is not None and len(inspect.signature(kernel).parameters) != len(arguments):
-            raise PluginError(
-                f"the kernel {name} of {plugin.__name__} must take ({', '.join(arguments)})"
-            )
-    return kernels
 
 
 SELECT, UPDATE, BOUNDS = range(3)  # a policy's tasks
@@ -86,10 +97,12 @@ def _nothing(*arguments: Any) -> int:
 
 @cache
 def policy_program(kernels: Kernels) -> Program:
-    """For the tuple (state, action, reward, lower, upper)."""
+    """Return the program for the tuple (state, action, reward, lower, upper)."""
     from capbench.compiling.answers import is_true
 
-    select, update, bounds = kernels.select, kernels.update, kernels.bounds or _nothing
+    select = kernels.select
+    update = kernels.update
+    bounds = kernels.bounds or _nothing
     assert select is not None and update is not None
 
     @jit(fast=True)
@@ -110,7 +123,7 @@ def policy_program(kernels: Kernels) -> Program:
 
 @cache
 def observing_program(kernels: Kernels) -> Program:
-    """For the tuple (state, info). It is apart, since each world has its own type of info."""
+    """Return the program for (state, info). It is apart, as each world has its own type of info."""
     from capbench.compiling.answers import numbers_in
 
     observe = kernels.observe
@@ -126,10 +139,11 @@ def observing_program(kernels: Kernels) -> Program:
 
 @cache
 def environment_program(kernels: Kernels) -> Program:
-    """For the tuple (state, action, reward, what a step gives, the most rounds to skip)."""
+    """Return the program for (state, action, reward, what a step gives, most rounds to skip)."""
     from capbench.compiling.answers import values_of
 
-    step, skip = kernels.step, kernels.skip or _nothing
+    step = kernels.step
+    skip = kernels.skip or _nothing
     assert step is not None
 
     @jit(fast=True)

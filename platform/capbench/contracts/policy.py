@@ -82,7 +82,7 @@ class Problem:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """That of an action, and of a reward."""
+        """The shape of an action, and of a reward."""
         return (self.arms,) if self.groups is None else (len(self.groups), self.arms)
 
 

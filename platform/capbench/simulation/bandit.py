@@ -10,9 +10,11 @@ from capbench.common.values import Floats, Ints
 from capbench.compiling import global_generators
 from capbench.compiling.binding import Binding
 from capbench.compiling.clock import CLOCK
+from capbench.contracts import compiled_environment, names
 from capbench.contracts.compiled_environment import CompiledEnvironment
-from capbench.contracts.compiled_policy import CompiledPolicy, read_only
+from capbench.contracts.compiled_policy import CompiledPolicy, policy_kernels, read_only
 from capbench.contracts.environment import Environment
+from capbench.contracts.kernel_owner import bind, state_of
 from capbench.contracts.kernels import observing_program, policy_program
 from capbench.errors import InputError, PluginError
 from capbench.simulation import checking
@@ -29,6 +31,14 @@ def _trace(rounds: int, size: int) -> tuple[Ints, Floats]:
     if rounds * size > limits.TRACE_VALUES:
         raise InputError(f"a trace holds at most {limits.TRACE_VALUES:,} rounds × arms")
     return np.zeros((rounds, size), np.int64), np.zeros((rounds, size))
+
+
+def _check_names(world: Environment) -> None:
+    clash = names.first_clash(world, names.OF_ENVIRONMENT_OBJECT)
+    if clash:
+        raise PluginError(clash)
+    if isinstance(world, CompiledEnvironment):
+        compiled_environment.check_attributes(world)
 
 
 class Bandit:
@@ -53,6 +63,7 @@ class Bandit:
             raise InputError("this environment has been played. Give its class, or a new object")
         object.__setattr__(world, "_capbench_played", True)
         self.world, self.problem = world, checking.problem_of(world, horizon)
+        _check_names(world)
         checkpoints = ledgers.blank_checkpoints(horizon)
         if rounds is not None:
             checkpoints = checkpoints[checkpoints["round"] <= rounds]
@@ -68,7 +79,7 @@ class Bandit:
         summed, applied, capacity, last, lower, upper, since = np.zeros((7, arms), np.int64)
         action, wanted = np.zeros((2, len(groups) * arms), np.int64)
         players = np.zeros(len(groups) if self.problem.decentralised else 1, ledgers.PLAYER)
-        players["settled"] = True  # until `admit` gives them kernels
+        players["settled"] = True  # until `bind_policy` gives them kernels
         changes, regret_by_arm = _NO_INTS, _NO_FLOATS
         if isinstance(world, CompiledEnvironment):
             capacity = checking.live_array(world, "capacity", np.int64, arms)
@@ -110,10 +121,17 @@ class Bandit:
         given = ledger, CLOCK.shared_position(), global_generators.traces()
         self._bindings = [Binding(ledgers.PROGRAM, given)]
         self._run = self._bindings[0].run
-        self.is_compiled = isinstance(world, CompiledEnvironment) and world._can_stay_compiled()
-        if isinstance(world, CompiledEnvironment) and self.is_compiled:
-            room = self._action, self._reward, ledger.values, ledger.most_to_skip
-            self._link(self._totals, "world", world._bound_to(*room))
+        self.is_compiled = False
+        if isinstance(world, CompiledEnvironment):
+            self._attach_kernels(world)
+
+    def _attach_kernels(self, world: CompiledEnvironment) -> None:
+        """Have the ledger call a world's kernels, unless its steps need Python."""
+        self.is_compiled = compiled_environment.kernels_decide_steps(world)
+        if self.is_compiled:
+            outputs = self._action, self._reward, self.ledger.values, self.ledger.most_to_skip
+            program = compiled_environment.program_of(world)
+            self._link(self._totals, "world", bind(world, program, (state_of(world), *outputs)))
 
     def _link(self, record: Any, name: str, binding: Binding) -> None:
         self._bindings.append(binding)
@@ -161,7 +179,7 @@ class Bandit:
     def info(self) -> Mapping[str, Any] | None:
         """What the policy is told before the coming round."""
         if isinstance(self.world, CompiledEnvironment) and (self.is_compiled or not self.round):
-            return self.world._info_now()
+            return compiled_environment.current_info(self.world)
         return self._info
 
     def step(self, action: Ints) -> Floats:
@@ -218,19 +236,29 @@ class Bandit:
         if self._totals["has_bounds"]:
             self._run(ledgers.RECORD_BOUNDS, 0)
 
-    def admit(self, policy: CompiledPolicy, player: int | None) -> None:
+    def bind_policy(self, policy: CompiledPolicy, player: int | None) -> None:
         """Have `loop` call a policy's kernels: on a player's row, or else on the whole action."""
-        (kernels, state), ledger, world = policy._parts(), self.ledger, self.world
-        record, row = ledger.players[player or 0], ... if player is None else player
-        given = state, self._action[row], self._reward[row], ledger.lower, ledger.upper
-        self._link(record, "policy", Binding(policy_program(kernels), given))
+        kernels = policy_kernels(policy)
+        state = state_of(policy)
+        record = self.ledger.players[player or 0]
+        row = ... if player is None else player
+        arguments = (
+            state,
+            self._action[row],
+            self._reward[row],
+            self.ledger.lower,
+            self.ledger.upper,
+        )
+        self._link(record, "policy", bind(policy, policy_program(kernels), arguments))
         record["settled"] = False
         self._totals["has_bounds"] = kernels.bounds is not None and player is None
-        if kernels.observe and isinstance(world, CompiledEnvironment) and (info := world.info):
+
+        info = self.world.info if isinstance(self.world, CompiledEnvironment) else None
+        if kernels.observe and info:
             if player is not None:
-                own = own_row(info._asdict(), player, len(ledger.groups))
-                info = info._make(own.values())
-            observer = Binding(observing_program(kernels), (state, read_only(info)))
+                players_rows = own_row(info._asdict(), player, len(self.ledger.groups))
+                info = info._make(players_rows.values())
+            observer = bind(policy, observing_program(kernels), (state, read_only(info)))
             self._link(record, "observer", observer)
 
     def loop(self, until: int) -> None:
@@ -255,6 +283,5 @@ class Bandit:
 
     def uncompile(self) -> None:
         """From now on step the world from Python, in the mode that kernels then run in."""
-        self._info, self.is_compiled = self.info(), False
-        if isinstance(self.world, CompiledEnvironment):
-            self.world._stepping = None
+        self._info = self.info()
+        self.is_compiled = False

@@ -10,8 +10,9 @@ import numpy as np
 
 from capbench.common.streams import stream
 from capbench.common.values import Floats, Ints
+from capbench.contracts import names
 from capbench.contracts.policy import Policy, Problem
-from capbench.errors import NotApplicable, PluginError
+from capbench.errors import NotApplicable, PluginError, PolicyError
 from capbench.simulation.checking import checked_numbers, whole_numbers
 
 Maker = Callable[[Problem, np.random.Generator], Policy]
@@ -40,15 +41,20 @@ class Team(Policy):
     """The players of a decentralised problem. Each is handed only copies of its own rows."""
 
     def __init__(self, make: Maker, problem: Problem, seed: int) -> None:
-        self.problem, groups = problem, problem.groups or ()
-        one = {"groups": None, "scarce": False, "players": len(groups)}
-        self.players = [
-            make(
-                replace(problem, plays=plays, player=row, extra=deepcopy(problem.extra), **one),  # type: ignore[arg-type]
-                stream(seed, f"policy/{row}"),
+        self.problem = problem
+        self.players: list[Policy] = []
+        groups = problem.groups or ()
+        for row, plays in enumerate(groups):
+            players_problem = replace(
+                problem,
+                plays=plays,
+                groups=None,
+                scarce=False,
+                player=row,
+                players=len(groups),
+                extra=deepcopy(problem.extra),
             )
-            for row, plays in enumerate(groups)
-        ]
+            self.players.append(_checked(make(players_problem, stream(seed, f"policy/{row}"))))
 
     def observe(self, info: Mapping[str, Any]) -> None:
         for row, player in enumerate(self.players):
@@ -70,13 +76,22 @@ class Team(Policy):
         return {name: fmean(own[name] for own in each) for name in shared}
 
 
+def _checked(policy: Policy) -> Policy:
+    """Return a new policy, unless its constructor has used one of our names for something else."""
+    clash = names.first_clash(policy, names.OF_POLICY_OBJECT)
+    if clash:
+        raise PolicyError(clash)
+    return policy
+
+
 def policy_for(make: Maker, problem: Problem, seed: int) -> Policy:
-    """Raises `NotApplicable` unless the policy is of the kind that the problem needs."""
+    """Make who plays a problem. A policy of the wrong kind for it raises `NotApplicable`."""
     if problem.decentralised:
-        if getattr(getattr(make, "func", make), "grouped", False) is True:
+        policy_class = getattr(make, "func", make)
+        if getattr(policy_class, "grouped", False) is True:
             raise NotApplicable("it places the plays of all groups, and these players cannot talk")
         return Team(make, problem, seed)
-    policy = make(problem, stream(seed, "policy"))
-    if problem.groups is not None and policy.grouped is not True:
+    policy = _checked(make(problem, stream(seed, "policy")))
+    if problem.groups is not None and not policy.grouped:
         raise NotApplicable("the problem has groups of plays, so a policy needs `grouped = True`")
     return policy

@@ -10,7 +10,8 @@ from capbench.common.streams import stream
 from capbench.compiling import global_generators
 from capbench.compiling.clock import CLOCK, ROUND, SEED
 from capbench.compiling.jit import Mode, running
-from capbench.contracts.compiled_policy import CompiledPolicy
+from capbench.compiling.watchdog import WATCHDOG
+from capbench.contracts.compiled_policy import CompiledPolicy, kernels_decide_rounds
 from capbench.contracts.environment import Environment
 from capbench.contracts.policy import Policy
 from capbench.contracts.quantities import check_may_have_regret
@@ -26,6 +27,12 @@ from capbench.worlds.instance_world import InstanceWorld
 World = Instance | Environment
 Worlds = Callable[[int], World]
 """Gives the world that a seed meets."""
+
+_CALLERS_OF_KERNELS = (
+    "capbench.contracts.compiled_",
+    "capbench.simulation.bandit",
+    "capbench.authoring.comparison.comparer",
+)
 
 
 def worlds_of(environment: Any, make: Callable[..., Any], horizon: int) -> Worlds:
@@ -72,17 +79,23 @@ def _open_trial(
 
 
 def _player(policy: Policy, bandit: Bandit) -> Stepper | None:
-    """None for the compiled loop."""
-    players: Any = dict(enumerate(policy.players)) if isinstance(policy, Team) else {None: policy}
-    if bandit.is_compiled and all(
-        isinstance(each, CompiledPolicy) and each._can_stay_compiled() for each in players.values()
-    ):
-        for row, each in players.items():
-            bandit.admit(each, row)
-        return None
-    return Stepper(policy, bandit)
+    """Return what calls the policy from Python, or None if the compiled loop will call it."""
+    by_row: dict[int | None, Policy] = {None: policy}
+    if isinstance(policy, Team):
+        by_row = dict(enumerate(policy.players))
+    compiled = {
+        row: player
+        for row, player in by_row.items()
+        if isinstance(player, CompiledPolicy) and kernels_decide_rounds(player)
+    }
+    if not bandit.is_compiled or len(compiled) < len(by_row):
+        return Stepper(policy, bandit)
+    for row, player in compiled.items():
+        bandit.bind_policy(player, row)
+    return None
 
 
+@WATCHDOG.watching_trial(CLOCK)
 def run_trial(
     make: Maker,
     worlds: World | Worlds,
@@ -96,7 +109,7 @@ def run_trial(
     """Play a trial, or only its first `rounds`.
 
     What a plugin raises is raised here, with a note of the seed and round. The trial seeds the
-    global random generators. A caller that is a user's script keeps its own with `kept`.
+    global random generators, so call it under `random_state_kept` in a process that is not ours.
     """
     start = CLOCK.now()
     world, bandit = _open_trial(
@@ -138,8 +151,8 @@ def _may_be_a_kernels(error: BaseException) -> bool:
     while last is not None and last.tb_next is not None:
         last = last.tb_next
     caller = last.tb_frame.f_globals.get("__name__", "") if last else ""
-    is_ours = caller.startswith(("capbench.contracts.compiled_", "capbench.simulation.bandit"))
-    return is_ours and isinstance(error, Exception) and not isinstance(error, CapbenchError)
+    is_plugins_error = isinstance(error, Exception) and not isinstance(error, CapbenchError)
+    return is_plugins_error and caller.startswith(_CALLERS_OF_KERNELS)
 
 
 def _with_its_line(

@@ -97,7 +97,7 @@ def test_nothing_that_a_policy_is_handed_changes_the_world():
     assert simulate(Vandal, world(), horizon=2).regret == 2
     assert heard == [([0, 0], 0), ([1, 2], 1)]
     write("listener.py", LISTENER.format(observe="info.served[0] = 99"))
-    with pytest.raises(PluginError, match=r"(?s)readonly.*listener.py\", line 10"):
+    with pytest.raises(PluginError, match=r"(?s)cannot change .* what it observes.*listener.py\", line 10"):
         simulate("listener.py", "world.py", horizon=2)
 
 
@@ -105,6 +105,8 @@ def test_nothing_that_a_policy_is_handed_changes_the_world():
     ("last", "error", "message"),
     [
         ("return reward[state.rounds[()]], 4", IndexError, "index 2 is out of bounds"),
+        ("reward = 2.0 * action; return 1, 4", PluginError, "assigns to the name `reward`"),
+        ("action = action // 2; return 1, 4", PluginError, "assigns to the name `action`"),
         ("return 5, 4", PluginError, "above the best_value 4"),
         ("return np.inf, 4", PluginError, "the value inf; it must be one finite number"),
         ("reward[0] = np.nan; return 1, 4", PluginError, "it must be 2 finite numbers"),

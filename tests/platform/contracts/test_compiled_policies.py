@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 import capbench
-from bandits import installed, stepped
+from bandits import stepped
 from capbench import Instance, PluginError, Problem, make_policy, simulate
 from commands import QUICK, plugin, scenario, write
 from kernels import NINE, compiled, copy_of_pc_capul
@@ -182,30 +182,6 @@ def test_a_live_policy_can_be_copied_pickled_and_given_a_new_state():
     assert pickle.loads(pickle.dumps(built_in)).select() == built_in.select()
 
 
-def test_attributes_that_have_the_new_names_by_chance_do_no_harm(cli, store):
-    plugin(init="self.state, self.kernels = 'mine', [1]")
-    Path("mine.py").write_text(
-        Path("mine.py").read_text() + "    ranges = [1, 2]\n    kernels = 3\n"
-    )
-    base = installed("pc-capul")
-
-    class Child(base):
-        kernels, ranges = "rbf", None
-
-        def __init__(self, problem, rng):
-            self.state = "early"
-            super().__init__(problem, rng)
-            self.state = {"own": 1}
-
-        def diagnostics(self):
-            return self.state
-
-    trial = simulate(Child, THREE, horizon=300)
-    assert figures(trial) == figures(simulate("pc-capul", THREE, horizon=300))
-    assert trial.diagnostics == {"own": 1}
-    cli("run", scenario("[mine.py]"), *QUICK)
-
-
 WRAPPER = """
 import capbench
 
@@ -239,3 +215,26 @@ def test_an_inner_policy_is_part_of_the_version_and_is_stored_with_it(cli, store
     stored = second.query("policy == @label and seed == 1")["regret"].item()
     assert "mine.py" in label
     assert capbench.load().replay(label, seed=1).regret == stored
+
+
+@pytest.mark.parametrize(
+    "select",
+    [
+        "action = np.ones(1, np.int64)",
+        "action = action + 1",
+        "spare, action = 0, state.table[:1]",
+        "for action in (state.table,): pass",
+        "action = state.table[:1]; total = sum([action[k] for k in range(1)])",
+    ],
+)
+def test_a_kernel_that_rebinds_its_action_is_an_error(select):
+    message = r'assigns to the name `action`.*action\[:\] = .*\n.*mine.py", line 13'
+    with pytest.raises(PluginError, match=message):
+        simulate(compiled(select), NINE, horizon=3)
+    with pytest.raises(PluginError, match=message.replace(r"\n", r"\s+")):
+        capbench.check_policy("mine.py")
+
+
+@pytest.mark.slow
+def test_a_kernel_may_add_to_its_action_in_place():
+    assert simulate(compiled("action += 2\naction *= 3"), NINE, horizon=5).regret == 5 * (9 - 6)

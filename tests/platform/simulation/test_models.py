@@ -115,10 +115,6 @@ def test_measures_that_are_not_a_method_giving_a_mapping_are_an_error(measures, 
         simulate(playing([[0, 0], [0, 0]]), world, horizon=3)
 
 
-def test_a_policy_that_has_its_own_use_for_grouped_still_plays():
-    assert simulate(playing([1] * 10, grouped="by tens"), "delayed", horizon=3).regret > 0
-
-
 def reachable(thing, seen):
     """Every number that can be reached from an object, short of its class and modules."""
     if id(thing) in seen or isinstance(thing, type) or callable(thing) or type(thing) is type(gc):

@@ -1,0 +1,1 @@
+"""Playing each call of a kernel twice, compiled and as plain Python, to find where they differ."""
