@@ -36,6 +36,10 @@ from capbench.simulation.simulator import run_trial
 
 _ROUNDS = 1000  # of a trial in an environment
 _MOST_ROUNDS = 5000  # that are played of a scenario's horizon
+_NEVER_FILLED = (
+    "`action` stayed zeros in every round. If a function that select calls assigns to the name, "
+    "as in `action = ...`, write `action[:] = ...`"
+)
 
 
 class _RecordingPolicy(Policy):
@@ -167,6 +171,7 @@ class _Result:
     faults: dict[str, str | None] = field(default_factory=dict)  # by check
     timing: _Timing | None = None
     why_declined: str = ""
+    has_used_plays: bool = False
     comparer: Comparer = field(default_factory=Comparer)
 
 
@@ -183,6 +188,8 @@ def _apply_rules(make: _Maker, corner: Corner, result: _Result) -> None:
     )
     result.faults["bounds"] = _first_fault(_malformed_bounds, first + other_seed)
     result.faults["settled"] = _first_fault(_broken_promise, first + other_seed)
+
+    result.has_used_plays = any(np.any(player.actions) for player in first)
 
     rounds = len(first[0].actions)
     seconds = 0.0
@@ -239,6 +246,8 @@ def _summarise(results: list[_Result], cases: str) -> list[Finding]:
     comparison = summary([result.comparer for result in results])
     if comparison:
         passes["kernels"] = comparison
+        if not any(result.has_used_plays for result in results):
+            faults.setdefault("kernels", _NEVER_FILLED)
     passes["time"] = f"{largest.seconds_per_round * 1e6:,.1f} µs a round with K = {largest.arms}"
     return verdicts(passes, faults)
 

@@ -253,59 +253,95 @@ def _fault(ledger: Ledger) -> int:
 
 
 @jit(fast=True)
-def _record_round(ledger: Ledger, traces: Traces) -> int:
-    """Count the round that the world has just played."""
-    fault = _worlds_draws_fault(ledger, traces) or _fault(ledger)
-    if fault:
-        return fault
-    totals, action, applied = ledger.totals[0], ledger.by_arm, ledger.applied
-    value, best, gap = ledger.values[VALUE], ledger.values[BEST_VALUE], ledger.values[REGRET]
-    if len(ledger.groups) > 1:  # else the two are one array
-        for k in range(len(action)):
-            action[k] = 0
-            for place in range(k, len(ledger.action), len(action)):
-                action[k] += ledger.action[place]
+def _sum_rows(ledger: Ledger) -> None:
+    """Add up each arm's plays over the groups. With one group, the two are one array."""
+    arms = len(ledger.by_arm)
+    if len(ledger.groups) > 1:
+        for k in range(arms):
+            ledger.by_arm[k] = 0
+            for place in range(k, len(ledger.action), arms):
+                ledger.by_arm[k] += ledger.action[place]
+
+
+@jit(fast=True)
+def _record_values(ledger: Ledger) -> None:
+    """Take the round's value, best value and regret. Where one differs, bank its last stretch."""
+    totals = ledger.totals[0]
+    value = ledger.values[VALUE]
+    best = ledger.values[BEST_VALUE]
+    gap = ledger.values[REGRET]
     if value != totals["value"]:
         totals["value_banked"] += totals["value"] * (totals["round"] - totals["value_from"])
-        totals["value"], totals["value_from"] = value, totals["round"]
+        totals["value"] = value
+        totals["value_from"] = totals["round"]
     totals["has_best"] = not math.isnan(best)
     if math.isnan(best):
-        best = gap = 0.0
+        best = 0.0
+        gap = 0.0
     elif math.isnan(gap):
         gap = best - value if best - value > TIE * (abs(best) + abs(value)) else 0.0
     if gap != totals["gap"]:
         totals["banked"] += totals["gap"] * totals["streak"]
-        totals["gap"], totals["streak"] = gap, 0
+        totals["gap"] = gap
+        totals["streak"] = 0
     if best != totals["best"]:
         totals["best_banked"] += totals["best"] * (totals["round"] - totals["best_from"])
-        totals["best"], totals["best_from"] = best, totals["round"]
+        totals["best"] = best
+        totals["best_from"] = totals["round"]
 
-    has_changed, overload = False, 0
+
+@jit(fast=True)
+def _record_arms(ledger: Ledger) -> None:
+    """Count the round's overload, and any change of the arms since the round before."""
+    totals = ledger.totals[0]
+    has_changed = False
+    overload = 0
     for k in range(len(ledger.capacity)):
         has_changed |= ledger.capacity[k] != ledger.last_capacity[k]
-        overload += max(action[k] - ledger.capacity[k], 0)
+        overload += max(ledger.by_arm[k] - ledger.capacity[k], 0)
+    totals["last_overload"] = overload
     if has_changed:
         for k in range(len(ledger.capacity)):
             ledger.last_capacity[k] = ledger.capacity[k]
     if len(ledger.changes):
         has_changed |= ledger.changes[0] != totals["changes_seen"]
         totals["changes_seen"] = ledger.changes[0]
-    added = total_change = 0
-    for k in range(len(action)):
-        added += max(action[k] - applied[k], 0)
-        total_change += action[k] - applied[k]
-        applied[k] = action[k]
-    if totals["round"]:  # the first round only sets the start
-        totals["moves"] += max(added, added - total_change)
-        if has_changed:
-            totals["episodes"] += 1
-            totals["changed_at"] = totals["round"] + 1
+    if has_changed and totals["round"]:  # The first round only sets the start.
+        totals["episodes"] += 1
+        totals["changed_at"] = totals["round"] + 1
 
+
+@jit(fast=True)
+def _record_moves(ledger: Ledger) -> None:
+    """Count the plays that arms have gained or those that they have lost, whichever are more."""
+    totals = ledger.totals[0]
+    gained = 0
+    net_change = 0
+    for k in range(len(ledger.by_arm)):
+        change = ledger.by_arm[k] - ledger.applied[k]
+        gained += max(change, 0)
+        net_change += change
+        ledger.applied[k] = ledger.by_arm[k]
+    if totals["round"]:  # The first round only sets the start.
+        totals["moves"] += max(gained, gained - net_change)
+
+
+@jit(fast=True)
+def _record_round(ledger: Ledger, traces: Traces) -> int:
+    """Count the round that the world has just played."""
+    fault = _worlds_draws_fault(ledger, traces) or _fault(ledger)
+    if fault:
+        return fault
+    totals = ledger.totals[0]
+    _sum_rows(ledger)
+    _record_values(ledger)
+    _record_arms(ledger)
+    _record_moves(ledger)
     if len(ledger.actions):
         for k in range(len(ledger.action)):
             ledger.actions[totals["round"], k] = ledger.action[k]
             ledger.rewards[totals["round"], k] = ledger.reward[k]
-    totals["last_overload"], totals["bounded"] = overload, 0
+    totals["bounded"] = 0
     _pass_rounds(ledger, 1)
     return OK
 
@@ -363,6 +399,33 @@ def _skip_rounds(ledger: Ledger, traces: Traces) -> int:
 
 
 @jit(fast=True)
+def _select_actions(ledger: Ledger) -> None:
+    """Have each player fill its row of the action. A settled one's stays as it was asked for."""
+    totals = ledger.totals[0]
+    for k in range(len(ledger.action)):
+        ledger.action[k] = ledger.wanted[k]
+    totals["settled"] = True
+    for player in ledger.players:
+        if not player["settled"]:
+            if player["observer"]:
+                call(player["observer"], player["observer_block"], 0)
+            player["settled"] = call(player["policy"], player["policy_block"], SELECT)
+            totals["settled"] &= player["settled"]
+
+
+@jit(fast=True)
+def _update_players(ledger: Ledger, was_asked: bool) -> None:
+    """Have the players learn from the round. Bounds stay those of the first settled round."""
+    for player in ledger.players:
+        if not player["settled"]:
+            call(player["policy"], player["policy_block"], UPDATE)
+    if ledger.totals[0]["has_bounds"]:
+        if was_asked:
+            call(ledger.players[0]["policy"], ledger.players[0]["policy_block"], BOUNDS)
+        _record_bounds(ledger)
+
+
+@jit(fast=True)
 def _loop(ledger: Ledger, position: Ints, traces: Traces) -> int:
     """Play a compiled pair up to a round. A settled policy, of any kind, only repeats itself."""
     totals = ledger.totals[0]
@@ -372,25 +435,11 @@ def _loop(ledger: Ledger, position: Ints, traces: Traces) -> int:
             return OK
         position[ROUND] = totals["round"] + 1
         is_asked = not totals["settled"]
-        for k in range(len(ledger.action)):
-            ledger.action[k] = ledger.wanted[k]
-        totals["settled"] = True
-        for player in ledger.players:
-            if not player["settled"]:
-                if player["observer"]:
-                    call(player["observer"], player["observer_block"], 0)
-                player["settled"] = call(player["policy"], player["policy_block"], SELECT)
-                totals["settled"] &= player["settled"]
+        _select_actions(ledger)
         fault = _play_round(ledger, traces)
         if fault:
             return fault
-        for player in ledger.players:
-            if not player["settled"]:
-                call(player["policy"], player["policy_block"], UPDATE)
-        if totals["has_bounds"]:
-            if is_asked:
-                call(ledger.players[0]["policy"], ledger.players[0]["policy_block"], BOUNDS)
-            _record_bounds(ledger)
+        _update_players(ledger, is_asked)
         if totals["stop_at_change"] and totals["episodes"] != episodes:
             return OK
         if totals["settled"] and not len(ledger.actions):  # a trace needs every round's rewards

@@ -84,3 +84,9 @@ def test_a_records_field_may_have_the_name_of_a_method(cli):
     table = "np.ones(2, [('size', 'i8'), ('inner', [('mean', 'f8')])])"
     select = "row = state.table[0]\nrow.inner.mean += 1\naction[0] = row.size + row.inner.mean"
     assert "80 of 80 calls" in checked(cli, select, status=0, table=table)
+
+
+def test_a_helper_that_rebinds_the_action_is_noticed():
+    helper = "@capbench.jit\ndef fill(action):\n    action = np.ones(len(action), np.int64)"
+    with pytest.raises(PluginError, match="FAIL  kernels: `action` stayed zeros"):
+        capbench.check_policy(compiled("fill(action)", top=helper))

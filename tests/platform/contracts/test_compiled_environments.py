@@ -97,7 +97,9 @@ def test_nothing_that_a_policy_is_handed_changes_the_world():
     assert simulate(Vandal, world(), horizon=2).regret == 2
     assert heard == [([0, 0], 0), ([1, 2], 1)]
     write("listener.py", LISTENER.format(observe="info.served[0] = 99"))
-    with pytest.raises(PluginError, match=r"(?s)cannot change .* what it observes.*listener.py\", line 10"):
+    with pytest.raises(
+        PluginError, match=r"(?s)cannot change .* what it observes.*listener.py\", line 10"
+    ):
         simulate("listener.py", "world.py", horizon=2)
 
 
