@@ -12,8 +12,9 @@ from capbench.errors import InputError, called_from_python
 from capbench.parsing.notation import GivenSeeds, parse_seeds
 from capbench.plugins.versions.surroundings import remembering
 from capbench.runs.options import Options, open_backend
-from capbench.scenario.loading import Overrides, Scenario, load_all
+from capbench.scenario.loading import Overrides, load_all
 from capbench.scenario.overrides import parse_overrides
+from capbench.scenario.scenario import Scenario
 from capbench.tuning import search_options
 from capbench_tracking.store.location import Location
 

@@ -19,7 +19,7 @@ from capbench.execution.ray.shipping import archive_of
 from capbench.jobs import start
 from capbench.runs.options import Options
 from capbench.runs.plan import Plan, plans_of
-from capbench.scenario.loading import Scenario
+from capbench.scenario.scenario import Scenario
 from capbench.tuning.search_options import SearchOptions
 from capbench_tracking.store.location import Location
 

@@ -8,7 +8,7 @@ import re
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -33,26 +33,28 @@ _TEXT_KEYS = ("name", "label", "description", "from", "print")
 
 
 def dotted(key: Key) -> str:
-    """A key as a message shows it: `policies[1].params.delta`."""
+    """Return a key as a message shows it, as in `policies[1].params.delta`."""
     parts = [f"[{part}]" if isinstance(part, int) else f".{part}" for part in key]
     return "".join(parts).removeprefix(".")
 
 
 @dataclass
 class Document:
-    """Plain data and where it came from."""
+    """Plain data, with the name of its file and the line of each key. Both may be empty."""
 
     source: str
     data: Any = None
     lines: dict[Key, int] = field(default_factory=dict)
 
     def error(self, key: Key, cause: str) -> InputError:
-        """An error at the nearest line that is known for `key`."""
-        known = next((key[:n] for n in range(len(key), 0, -1) if key[:n] in self.lines), ())
-        return self.error_at(self.lines.get(known, 1), key, cause)
+        """Return an error at a key's line, or else at that of the nearest key around it."""
+        known_key = key
+        while known_key and known_key not in self.lines:
+            known_key = known_key[:-1]
+        return self.error_at(self.lines.get(known_key, 1), key, cause)
 
     def error_at(self, line: int, key: Key, cause: str) -> InputError:
-        """An error at a given line."""
+        """Return an error at a given line."""
         place = f"{self.source}:{line}: " if self.source else ""
         return InputError(f"{place}{dotted(key)}: {cause}" if key else f"{place}{cause}")
 
@@ -70,15 +72,18 @@ def read_value(text: str) -> Any:
 def read_text(text: str, source: str) -> Document:
     """Read YAML text. `source` names it in messages."""
     document = Document(source)
-    # Text pasted from a web page brings no-break spaces, and editors leave tabs at line ends.
-    text = re.sub(r"(?m)(?<![ \t])[ \t]+$", "", text.replace("\u00a0", " ").rstrip("\x1a"))
+    text = text.replace("\u00a0", " ")  # Text from a web page brings no-break spaces.
+    text = text.rstrip("\x1a")  # Some Windows programs end a file with this.
+    text = re.sub(r"(?m)(?<![ \t])[ \t]+$", "", text)  # Editors leave tabs at the ends of lines.
     try:
         builder = _Builder(document, text)
         for node in yaml.compose_all(text, _Loader):
             value = builder.value(node, ())
-            if value is not None and document.data is not None:
+            if value is None:  # as after a last `---`
+                continue
+            if document.data is not None:
                 raise builder.error(node, (), "a file holds one scenario; this is a second")
-            document.data = document.data if value is None else value
+            document.data = value
     except RecursionError:
         raise document.error((), f"is nested more than {limits.NESTING} deep") from None
     except yaml.MarkedYAMLError as error:
@@ -90,6 +95,7 @@ def read_text(text: str, source: str) -> Document:
 
 
 def _syntax_error(document: Document, text: str, error: yaml.MarkedYAMLError) -> InputError:
+    """Return PyYAML's error with its likeliest cause, at the line where the mistake begins."""
     line = error.problem_mark.line if error.problem_mark else 0
     cause = f"not valid YAML: {error.problem}."
     content = "".join(text.split("\n")[line : line + 1])
@@ -111,86 +117,131 @@ def _syntax_error(document: Document, text: str, error: yaml.MarkedYAMLError) ->
 
 
 class _Loader(yaml.BaseLoader):
-    def resolve(self, *arguments: Any) -> None:
+    """Composes nodes without saying what they mean."""
+
+    def resolve(self, *arguments: object) -> None:
         """A node has a tag only if the file gives it one."""
 
-    def compose_node(self, parent: Any, index: Any) -> Any:
-        """Stop early: PyYAML's time grows with the square of the depth."""
+    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
+        """Stop early in deep nesting, since PyYAML's time grows with the square of the depth."""
         if len(self.states) > 2 * limits.NESTING + 5:
             raise RecursionError
         return super().compose_node(parent, index)
 
 
+class _Built(NamedTuple):
+    """A list or a mapping, and the number of values in it."""
+
+    value: object
+    size: int
+
+
 class _Builder:
+    """Turns nodes into plain data, and notes the line of each key in a document."""
+
     def __init__(self, document: Document, text: str) -> None:
-        self._document, self._text, self._values = document, text, 0
-        self._built: dict[tuple[Any, int], tuple[Any, int]] = {}  # by node and depth, with its size
+        self._document = document
+        self._text = text
+        self._values_so_far = 0
+        self._built: dict[tuple[yaml.Node, int], _Built] = {}  # by node and depth
 
-    def error(self, node: Any, key: Key, cause: str) -> InputError:
-        return self._document.error_at(node.start_mark.line + 1, key, cause)
+    def error(self, node: yaml.Node, key: Key, cause: str) -> InputError:
+        return self._document.error_at(_line_of(node), key, cause)
 
-    def value(self, node: Any, key: Key, as_text: bool = False) -> Any:
-        self._values += 1
-        self._check_size(key)
+    def value(self, node: yaml.Node, key: Key, as_text: bool = False) -> Any:
+        """Return the value of the node at a key. With `as_text`, `1.10` is not a number."""
+        self._count(1, key)
         if len(key) > limits.NESTING:
             raise self.error(node, key[:3], f"is nested more than {limits.NESTING} deep")
         if node.tag not in (None, "tag:yaml.org,2002:str"):
             raise self.error(node, key, f"YAML tags such as {node.tag} are not allowed")
         if not isinstance(node, yaml.ScalarNode):
             return self._collection(node, key)
-        if node.style or node.tag or (as_text and node.value):
+        is_marked_as_text = node.style or node.tag  # by quotes, a block, or `!!str`
+        if is_marked_as_text or (as_text and node.value):
             return node.value
         number = number_in(node.value)
         return _WORDS.get(node.value, node.value) if number is None else number
 
-    def _check_size(self, key: Key) -> None:
-        if self._values > limits.VALUES:
+    def _count(self, values: int, key: Key) -> None:
+        self._values_so_far += values
+        if self._values_so_far > limits.VALUES:
             cause = f"passes {limits.VALUES:,} values, aliases expanded"
             raise self._document.error(key[:1], cause)
 
-    def _collection(self, node: Any, key: Key) -> Any:
-        """An alias is built once, but counts every time."""
-        if known := self._built.get((node, len(key))):
-            self._values += known[1]
-            self._check_size(key)
-            return known[0]
-        before, is_list = self._values, isinstance(node, yaml.SequenceNode)
+    def _collection(self, node: yaml.Node, key: Key) -> object:
+        """What an alias stands for is built only once, but counts towards the limit every time."""
+        built = self._built.get((node, len(key)))
+        if built is not None:
+            self._count(built.size, key)
+            return built.value
+        values_before = self._values_so_far
+        is_list = isinstance(node, yaml.SequenceNode)
         value = self._list(node, key) if is_list else self._mapping(node, key)
-        self._built[node, len(key)] = value, self._values - before
+        self._built[node, len(key)] = _Built(value, self._values_so_far - values_before)
         return value
 
-    def _list(self, node: Any, key: Key) -> list[Any]:
+    def _list(self, node: yaml.Node, key: Key) -> list[object]:
         items = []
-        for place, item in enumerate(node.value):
-            self._document.lines[*key, place] = item.start_mark.line + 1
-            items.append(self.value(item, (*key, place)))
-        # `[1,5, 2,5]` is more likely two numbers with decimal commas than four.
-        gaps = [self._text[a.end_mark.index : b.start_mark.index] for a, b in pairwise(node.value)]
-        pairs = zip(gaps, pairwise(map(type, items)), strict=True)
-        if (",", (int, int)) in pairs and any(gap.startswith(", ") for gap in gaps):
+        for position, item_node in enumerate(node.value):
+            self._document.lines[*key, position] = _line_of(item_node)
+            items.append(self.value(item_node, (*key, position)))
+        if self._seems_to_have_decimal_commas(node.value, items):
             advice = "Write decimals with a point, or put a space after every comma"
             raise self.error(node, key, f"has a comma between two digits. {advice}")
         return items
 
-    def _mapping(self, node: Any, key: Key) -> dict[Any, Any]:
-        own, merged, lines = dict[Any, Any](), dict[Any, Any](), dict[Any, int]()
-        for left, right in node.value:
-            if not isinstance(left, yaml.ScalarNode):
-                raise self.error(left, key, "a key must be a word or a number")
-            name = self.value(left, key, as_text=key[-1:] == ("curves",))
-            place, start = (*key, name), left.start_mark.index
+    def _seems_to_have_decimal_commas(self, nodes: list[yaml.Node], items: list[object]) -> bool:
+        """`[1,5, 2,5]` is more likely two numbers than four: only some commas have a space."""
+        has_spaced_comma = False
+        has_bare_comma_between_ints = False
+        for (left, right), neighbours in zip(pairwise(nodes), pairwise(items), strict=True):
+            separator = self._text[left.end_mark.index : right.start_mark.index]
+            are_ints = all(type(item) is int for item in neighbours)
+            has_spaced_comma |= separator.startswith(", ")
+            has_bare_comma_between_ints |= separator == "," and are_ints
+        return has_spaced_comma and has_bare_comma_between_ints
+
+    def _mapping(self, node: yaml.Node, key: Key) -> dict[object, object]:
+        mapping = {}
+        merged: dict[object, object] = {}  # from other mappings, by YAML's `<<`
+        lines: dict[object, int] = {}
+        for name_node, value_node in node.value:
+            if not isinstance(name_node, yaml.ScalarNode):
+                raise self.error(name_node, key, "a key must be a word or a number")
+            name = self.value(name_node, key, as_text=key[-1:] == ("curves",))
+            full_key = (*key, name)
             if name in lines:
-                raise self.error(left, place, f"is given twice; first on line {lines[name]}")
-            lines[name] = self._document.lines[place] = left.start_mark.line + 1
+                raise self.error(
+                    name_node, full_key, f"is given twice; first on line {lines[name]}"
+                )
+            lines[name] = _line_of(name_node)
+            self._document.lines[full_key] = lines[name]
             as_text = name in _TEXT_KEYS and "params" not in key and "sweep" not in key
-            value = self.value(right, place, as_text)
-            if value is None and re.fullmatch(r"\d,\d", self._text[start - 2 : start + 1]):
-                raise self.error(left, key, "has a comma in a number. Write decimals with a point")
-            if name != "<<" or left.style:
-                own[name] = value
-                continue
-            for other in reversed(value if isinstance(value, list) else [value]):
-                if not isinstance(other, dict):
-                    raise self.error(left, place, "can merge only mappings")
-                merged.update(other)
-        return {**merged, **own}
+            value = self.value(value_node, full_key, as_text)
+            if value is None and self._follows_a_decimal_comma(name_node):
+                cause = "has a comma in a number. Write decimals with a point"
+                raise self.error(name_node, key, cause)
+            if name == "<<" and not name_node.style:
+                merged |= self._merged(value, name_node, full_key)
+            else:
+                mapping[name] = value
+        return merged | mapping
+
+    def _follows_a_decimal_comma(self, name_node: yaml.Node) -> bool:
+        """YAML reads `{cost: 0,5}` as `{cost: 0}` and a key 5 without a value."""
+        start = name_node.start_mark.index
+        return re.fullmatch(r"\d,\d", self._text[start - 2 : start + 1]) is not None
+
+    def _merged(self, value: object, node: yaml.Node, key: Key) -> dict[object, object]:
+        """Return one mapping for the value of a `<<`. In a list of them, the first wins."""
+        merged: dict[object, object] = {}
+        for mapping in reversed(value if isinstance(value, list) else [value]):
+            if not isinstance(mapping, dict):
+                raise self.error(node, key, "can merge only mappings")
+            merged |= mapping
+        return merged
+
+
+def _line_of(node: yaml.Node) -> int:
+    return int(node.start_mark.line) + 1

@@ -9,8 +9,8 @@ import numpy as np
 
 from capbench import theory
 from capbench.errors import NotApplicable
-from capbench.scenario.loading import Scenario
 from capbench.scenario.policies import PolicyEntry
+from capbench.scenario.scenario import Scenario
 from capbench.scenario.setting import Family
 from capbench.worlds.instance import Instance
 from capbench_tracking.records import Bound

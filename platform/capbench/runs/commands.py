@@ -7,9 +7,9 @@ from pathlib import Path
 
 from capbench.parsing.calls import call_form, spelled
 from capbench.plugins.plain import plain
-from capbench.scenario.loading import Scenario
 from capbench.scenario.overrides import is_setting_key
 from capbench.scenario.policies import PolicyEntry
+from capbench.scenario.scenario import Scenario
 from capbench.scenario.setting import Setting
 from capbench_tracking.records import spelled_seeds
 from capbench_tracking.store.location import Location

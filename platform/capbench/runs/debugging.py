@@ -9,7 +9,7 @@ from capbench.errors import NotApplicable
 from capbench.execution.entry import Entry
 from capbench.execution.playing import Loaded, loading
 from capbench.plugins.versions.surroundings import random_state_kept
-from capbench.scenario.loading import Scenario
+from capbench.scenario.scenario import Scenario
 from capbench.simulation.failures import described
 
 

@@ -12,7 +12,7 @@ from capbench.execution.local import ThisProcess
 from capbench.execution.ray.own_driver import OwnDriver
 from capbench.execution.ray.shipping import archive_of
 from capbench.execution.tasks import Backend, RaySetup
-from capbench.scenario.loading import Scenario
+from capbench.scenario.scenario import Scenario
 from capbench_tracking.store.location import Location, patience
 
 _TRIAL_RUN_SEEDS = 100

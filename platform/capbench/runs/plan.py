@@ -13,8 +13,8 @@ from capbench.runs import commands, provenance, stored_sources
 from capbench.runs.bounds import bounds_of
 from capbench.runs.options import Options
 from capbench.runs.sharing.trust import note_as_own
-from capbench.scenario.loading import Scenario
 from capbench.scenario.policies import PolicyEntry
+from capbench.scenario.scenario import Scenario
 from capbench.scenario.setting import Setting
 from capbench.scenario.sweep import readable
 from capbench.scenario.writing import policy_item
@@ -109,8 +109,6 @@ def _request(scenario: Scenario, owner: str, origin: Mapping[str, str]) -> Reque
         )
         for metric in scenario.metrics
     ]
-    environments = [plugin for setting in scenario.settings for plugin in setting.plugins]
-    objective, better = scenario.objective
     return Request(
         scenario=scenario.name,
         description=scenario.description,
@@ -119,11 +117,11 @@ def _request(scenario: Scenario, owner: str, origin: Mapping[str, str]) -> Reque
         settings=[_setting_record(scenario, setting) for setting in scenario.settings],
         policies=[_policy_record(scenario, policy) for policy in scenario.policies],
         metrics=metrics,
-        objective=objective,
-        better=better,
+        objective=scenario.objective.name,
+        better=scenario.objective.better,
         printed=scenario.printed,
         provenance={**origin, "scenario": scenario.source, "reproduce": reproduce},
-        files=_file_hashes([*environments, *(metric.plugin for metric in scenario.metrics)]),
+        files=_file_hashes(scenario.environments_and_metrics),
         libraries=provenance.libraries(plugin.code for plugin in scenario.with_inner),
     )
 

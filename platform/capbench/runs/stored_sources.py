@@ -5,7 +5,7 @@ from functools import partial
 
 from capbench.errors import InputError
 from capbench.plugins.plugin import Plugin
-from capbench.scenario.loading import Scenario
+from capbench.scenario.scenario import Scenario
 from capbench.scenario.writing import Naming, as_yaml, scenario_text
 from capbench_tracking.credentials import line_with_token
 from capbench_tracking.records import spelled_seeds

@@ -1,8 +1,12 @@
-"""From an item of `policies` or `metrics`, or from `environment`, to versions of a plugin."""
+"""From an item of `policies` or `metrics`, or from `environment`, to versions of a plugin.
+
+An item is a name, or a mapping with `name`, `params` and more keys. Each function takes `at`, the
+key at which the item stands, so that a fault can be shown at its line.
+"""
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,67 +18,17 @@ from capbench.parsing.calls import call_form, split_call
 from capbench.parsing.reader import Key
 from capbench.plugins import registry
 from capbench.plugins.configured import configured
-from capbench.plugins.kinds import METRIC, Kind
+from capbench.plugins.kinds import ENVIRONMENT, METRIC, Kind
+from capbench.plugins.parameters import Params
 from capbench.plugins.plugin import Plugin
-from capbench.scenario.schema import Fault, MetricKeys, PluginKeys, validated
+from capbench.plugins.versions.code import Code
+from capbench.scenario.faults import Fault
+from capbench.scenario.schema import LabelledKeys, MetricKeys, PluginKeys, validated
 
+LONGEST_LABEL = 200
 Keys = TypeVar("Keys", bound=PluginKeys)
-
-
-def plugins_of(
-    kind: Kind,
-    schema: type[Keys],
-    item: Any,
-    at: Key,
-    folder: Path | None,
-    changed: Mapping[str, Any] | None = None,
-) -> tuple[Keys, list[Plugin]]:
-    """An item's keys, and a version for each point of its sweep. `changed` replaces parameters."""
-    keys = validated(schema, item if isinstance(item, dict) else {"name": item}, at)
-    name_at = (*at, "name") if isinstance(item, dict) else at
-    if isinstance(keys.name, int | float | list | dict | None):
-        raise Fault(name_at, f"must name one of the {kind.plural}, not {keys.name!r}")
-    try:
-        name, inline = split_call(keys.name) if isinstance(keys.name, str) else (keys.name, {})
-        code = registry.find(name, folder, kind)
-    except InputError as error:
-        raise Fault(name_at, str(error)) from None
-    sweep = getattr(keys, "sweep", {})
-    for section, names, before in (("params", keys.params, inline), ("sweep", sweep, keys.params)):
-        if twice := next((key for key in names if key in before or key in inline), None):
-            raise Fault((*at, section, twice), "is given twice")
-    grid = grid_of({**inline, **keys.params, **(changed or {})}, sweep, at)
-    with parameters_at(at, sweep):
-        return keys, configured(kind, code, grid, folder)
-
-
-def grid_of(given: Mapping[str, Any], sweep: Mapping[str, Any], at: Key) -> list[dict[str, Any]]:
-    """Some parameters at each point of a sweep."""
-    if math.prod(map(len, sweep.values())) > limits.ENTRIES:
-        raise Fault((*at, "sweep"), f"makes more than {limits.ENTRIES:,} entries, the limit")
-    points = itertools.product(*sweep.values())
-    return [{**given, **dict(zip(sweep, point, strict=True))} for point in points]
-
-
-@contextmanager
-def parameters_at(at: Key, sweep: Mapping[str, Any]) -> Iterator[None]:
-    """Turn a refused parameter into a fault at its key."""
-    try:
-        yield
-    except FieldError as error:
-        raise Fault(
-            (*at, "sweep" if error.key in sweep else "params", error.key), error.cause
-        ) from None
-    except InputError as error:
-        raise Fault(at, str(error)) from None
-
-
-def label_of(keys: Any, plugin: Plugin) -> str:
-    """The `label` of its keys with the swept parameters, else its name with all that are given."""
-    label = call_form(plugin.code.name, plugin.given)
-    if keys.label is not None:
-        label = call_form(keys.label, {key: plugin.given[key] for key in keys.sweep})
-    return label if len(label) <= 200 else f"{label[:180]}… {plugin.version[:8]})"
+Labelled = TypeVar("Labelled", bound=LabelledKeys)
+Sweep = Mapping[str, Sequence[object]]
 
 
 @dataclass(frozen=True)
@@ -86,17 +40,101 @@ class Metric:
     plugin: Plugin
 
 
-def metrics_of(listed: Any, folder: Path | None) -> list[Metric]:
-    """The metrics of a scenario, which gives none, one or a list."""
-    items = [] if listed is None else listed if isinstance(listed, list) else [listed]
-    metrics: dict[str, Metric] = {}
-    for place, item in enumerate(items):
-        at = ("metrics", place) if isinstance(listed, list) else ("metrics",)
+def items_by_key(listed: object, section: str) -> dict[Key, object]:
+    """Return the items of a section that has none, one or a list, each by where it stands."""
+    if isinstance(listed, list):
+        return {(section, position): item for position, item in enumerate(listed)}
+    return {} if listed is None else {(section,): listed}
+
+
+def metrics_of(listed: object, folder: Path | None) -> list[Metric]:
+    """Return the metrics of a scenario's `metrics`."""
+    by_label: dict[str, Metric] = {}
+    for at, item in items_by_key(listed, "metrics").items():
         keys, plugins = plugins_of(METRIC, MetricKeys, item, at, folder)
         for plugin in plugins:
-            if (label := label_of(keys, plugin)) in metrics:
+            label = label_of(keys, plugin)
+            if label in by_label:
                 raise Fault(at, f"a second metric has the label {label!r}. Give one a `label`")
-            metrics[label] = Metric(label, keys.better or plugin.better, plugin)
-    if len(metrics) > limits.METRICS:
-        raise Fault(("metrics",), f"makes {len(metrics):,} metrics; the limit is {limits.METRICS}")
-    return list(metrics.values())
+            by_label[label] = Metric(label, keys.better or plugin.better, plugin)
+    if len(by_label) > limits.METRICS:
+        raise Fault(("metrics",), f"makes {len(by_label):,} metrics; the limit is {limits.METRICS}")
+    return list(by_label.values())
+
+
+def environment_of(item: object, folder: Path | None, changes: Params) -> Plugin:
+    """Return the version of a scenario's `environment` with some of its parameters changed."""
+    at = ("environment",)
+    _, code, params = _read_item(ENVIRONMENT, PluginKeys, item, at, folder)
+    with parameters_at(at, {}):
+        (plugin,) = configured(ENVIRONMENT, code, [params | changes], folder)
+    return plugin
+
+
+def plugins_of(
+    kind: Kind, schema: type[Labelled], item: object, at: Key, folder: Path | None
+) -> tuple[Labelled, list[Plugin]]:
+    """Return an item's keys, and a version of its plugin for each point of its sweep."""
+    keys, code, params = _read_item(kind, schema, item, at, folder)
+    _refuse_repeats(keys.sweep, params, (*at, "sweep"))
+    grid = grid_of(params, keys.sweep, at)
+    with parameters_at(at, keys.sweep):
+        return keys, configured(kind, code, grid, folder)
+
+
+def _read_item(
+    kind: Kind, schema: type[Keys], item: object, at: Key, folder: Path | None
+) -> tuple[Keys, Code, Params]:
+    """Return an item's keys, its code, and its parameters with those that follow its name."""
+    is_mapping = isinstance(item, dict)
+    keys = validated(schema, item if is_mapping else {"name": item}, at)
+    name_at = (*at, "name") if is_mapping else at
+    name: Any = keys.name
+    if isinstance(name, int | float | list | dict | None):
+        raise Fault(name_at, f"must name one of the {kind.plural}, not {name!r}")
+    params_in_name: Params = {}
+    try:
+        if isinstance(name, str):
+            name, params_in_name = split_call(name)
+        code = registry.find(name, folder, kind)
+    except InputError as error:
+        raise Fault(name_at, str(error)) from None
+    _refuse_repeats(keys.params, params_in_name, (*at, "params"))
+    return keys, code, params_in_name | keys.params
+
+
+def _refuse_repeats(params: Mapping[str, object], earlier: Params, at: Key) -> None:
+    for name in params:
+        if name in earlier:
+            raise Fault((*at, name), "is given twice")
+
+
+def grid_of(params: Params, sweep: Sweep, at: Key) -> list[Params]:
+    """Return some parameters together with the swept ones, for each point of a sweep."""
+    if math.prod(map(len, sweep.values())) > limits.ENTRIES:
+        raise Fault((*at, "sweep"), f"makes more than {limits.ENTRIES:,} entries, the limit")
+    points = itertools.product(*sweep.values())
+    return [params | dict(zip(sweep, point, strict=True)) for point in points]
+
+
+@contextmanager
+def parameters_at(at: Key, sweep: Sweep) -> Iterator[None]:
+    """Turn the error for a refused parameter into a fault at that parameter's key."""
+    try:
+        yield
+    except FieldError as error:
+        section = "sweep" if error.key in sweep else "params"
+        raise Fault((*at, section, error.key), error.cause) from None
+    except InputError as error:
+        raise Fault(at, str(error)) from None
+
+
+def label_of(keys: LabelledKeys, plugin: Plugin) -> str:
+    """Return an item's `label` with its swept parameters, or else its name with all given ones."""
+    if keys.label is None:
+        label = call_form(plugin.code.name, plugin.given)
+    else:
+        label = call_form(keys.label, {name: plugin.given[name] for name in keys.sweep})
+    if len(label) > LONGEST_LABEL:
+        return f"{label[:180]}… {plugin.version[:8]})"
+    return label

@@ -1,6 +1,5 @@
 """The keys of a scenario. Their docstrings are the reference in the manual."""
 
-import re
 from collections.abc import Sequence, Sized
 from dataclasses import replace
 from typing import Annotated, Any, Self, TypeVar
@@ -13,48 +12,51 @@ from pydantic import (
     ValidationError,
     model_validator,
 )
+from pydantic_core import ErrorDetails
 
 from capbench.common import limits
 from capbench.errors import FieldError, nearest
 from capbench.parsing.notation import parse_seeds
 from capbench.parsing.reader import Key
 from capbench.scenario import values
+from capbench.scenario.faults import Fault, key_of
 from capbench.scenario.setting import Family
+from capbench.scenario.values import Objective
 from capbench.worlds.changes import schedule_of
 from capbench.worlds.draws import Draw
 
-
-class Fault(Exception):
-    """What is wrong at a key."""
-
-    def __init__(self, key: Key, cause: str) -> None:
-        self.key = key
-        self.cause = cause
-
-
+Curves = dict[str, dict[int, float]]
 Amount = Annotated[float, PlainValidator(values.read_amount)]
 Numbers = Annotated[Any, PlainValidator(values.read_numbers)]
 Name = Annotated[str, PlainValidator(values.read_name)]
 Sweep = Annotated[dict[Any, list[Any]], PlainValidator(values.read_sweep)]
 
 
+_SPACE_HINT = "A colon needs a space after it."
+
+
 class _Keys(BaseModel):
+    """The keys of one mapping in a scenario. An unknown key is refused, with the nearest known."""
+
     model_config = ConfigDict(frozen=True)
 
     @model_validator(mode="before")
     @classmethod
-    def _known_keys(cls, data: Any) -> Any:
-        known = {field.alias or name: field for name, field in cls.model_fields.items()}
+    def _known_keys(cls, data: object) -> dict[str, object]:
+        fields = {field.alias or name: field for name, field in cls.model_fields.items()}
         if not isinstance(data, dict):
-            hint = " A colon needs a space after it." if ":" in str(data) else ""
-            raise FieldError("", f"must be a mapping with keys {', '.join(known)}.{hint}")
+            hint = f" {_SPACE_HINT}" if ":" in str(data) else ""
+            raise FieldError("", f"must be a mapping with keys {', '.join(fields)}.{hint}")
+        kept = {}
         for key, value in data.items():
-            if key not in known:
-                spaced = value is None and ":" in str(key)
-                hint = "A colon needs a space after it." if spaced else nearest(str(key), known)
+            if key not in fields:
+                lacks_space = value is None and ":" in str(key)  # as in `{cost:1}`
+                hint = _SPACE_HINT if lacks_space else nearest(str(key), fields)
                 raise FieldError(str(key), f"is not a key here. {hint}")
-        # `null` for a key that has no default value means "leave it out".
-        return {k: v for k, v in data.items() if v is not None or known[k].default is not None}
+            # Where the default is None, `null` means the same as leaving the key out.
+            if value is not None or fields[key].default is not None:
+                kept[key] = value
+        return kept
 
 
 class InstanceKeys(_Keys):
@@ -81,9 +83,9 @@ class InstanceKeys(_Keys):
     """
 
     arms: Annotated[int | None, values.whole_number(1, limits.ARMS)] = None
-    capacity: Annotated[Any, PlainValidator(values.read_capacity)] = None
-    utility: Annotated[Any, PlainValidator(values.read_utility)] = None
-    curves: Annotated[Any, PlainValidator(values.read_curves)] = None
+    capacity: Annotated[Draw | float | None, PlainValidator(values.read_capacity)] = None
+    utility: Annotated[Draw | float | None, PlainValidator(values.read_utility)] = None
+    curves: Annotated[Curves | None, PlainValidator(values.read_curves)] = None
     plays: Annotated[int | float, PlainValidator(values.read_plays)]
     cost: Numbers = 0.0
     sigma: Numbers = None
@@ -91,37 +93,35 @@ class InstanceKeys(_Keys):
     noise: Annotated[str, PlainValidator(values.read_word)] = "gaussian"
     assumed_sigma: Numbers = None
     seed: Annotated[int | None, values.whole_number(0, limits.SEED)] = None
-    changes: Annotated[Any, PlainValidator(values.read_changes)] = None
+    changes: Annotated[list[Any] | None, PlainValidator(values.read_changes)] = None
     demand: Numbers = None
 
     def family(self, horizon: int) -> Family:
-        """The family of instances that these keys describe, each of which is a valid one."""
+        """Return the family of instances that these keys describe, if each of those is valid."""
         arms = self._arms()
-
-        def by_arm(given: Any) -> Any:
-            return Draw("list", (given,) * arms) if isinstance(given, int | float) else given
-
         changes = None
         if self.changes:
-            schedule = schedule_of(self.changes, tuple(self.curves or ()) or arms, drawn=True)
+            names_or_count = tuple(self.curves or ()) or arms
+            schedule = schedule_of(self.changes, names_or_count, drawn=True)
             changes = replace(schedule, horizon=horizon)
             changes.check(horizon)
-        drawn = ("arms", "capacity", "utility", "plays", "seed", "changes")
+        drawn_keys = ("arms", "capacity", "utility", "plays", "seed", "changes")
         family = Family(
             arms=arms,
-            capacity=by_arm(self.capacity),
-            utility=by_arm(self.utility),
+            capacity=_for_each_arm(self.capacity, arms),
+            utility=_for_each_arm(self.utility, arms),
             plays=self.plays,
             seed=self.seed,
             changes=changes,
-            shared={key: value for key, value in self if key not in drawn},
+            shared={key: value for key, value in self if key not in drawn_keys},
         )
-        for end in (min, max):
-            family.extreme(end)  # which raises if that instance is not valid
+        # Making an instance checks it. If the two extremes are valid, all between them are.
+        family.extreme(min)
+        family.extreme(max)
         return family
 
     def _arms(self) -> int:
-        """As given, or else the length of the longest list."""
+        """Return the number of arms as it is given, or else the length of the longest list."""
         lengths = {}
         for key, value in self:
             if isinstance(value, Draw) and value.kind == "list":
@@ -129,23 +129,30 @@ class InstanceKeys(_Keys):
             elif key in ("curves", "sigma") and isinstance(value, Sized):
                 lengths[key] = len(value)
         if self.arms is None:
-            if not lengths and None not in (self.capacity, self.utility):
+            if not lengths and self.capacity is not None and self.utility is not None:
                 raise FieldError("arms", "is missing, and no list gives the number of arms")
-            return max(lengths.values(), default=0)
+            return max(lengths.values(), default=0)  # `Instance` says what else is missing.
         for key, length in lengths.items():
             if length != self.arms:
                 raise FieldError(key, f"has {length} values, but arms gives {self.arms} arms")
         return self.arms
 
 
+def _for_each_arm(given: Draw | float | None, arms: int) -> Draw | None:
+    """Turn one number for all arms into a list of it."""
+    return Draw("list", (given,) * arms) if isinstance(given, int | float) else given
+
+
 class SettingKeys(_Keys):
+    """The keys that define one setting, once the values of its point in a sweep are set."""
+
     horizon: Annotated[int, values.whole_number(1, limits.HORIZON)]
     instance: InstanceKeys | None = None
     environment: Any = None
 
     @model_validator(mode="before")
     @classmethod
-    def _one_world(cls, data: dict[str, Any]) -> Any:
+    def _one_world(cls, data: dict[str, object]) -> dict[str, object]:
         given = [key for key in ("instance", "environment") if data.get(key) is not None]
         if len(given) == 2:
             raise FieldError(
@@ -189,12 +196,14 @@ class ScenarioKeys(_Keys):
     sweep: Sweep = {}
     policies: Any = None
     metrics: Any = None
-    objective: Annotated[tuple[str, str], PlainValidator(values.read_objective)] = ("", "")
+    objective: Annotated[Objective, PlainValidator(values.read_objective)] = Objective()
     print: Annotated[dict[str, str], PlainValidator(values.read_names)] = {}
     originals: dict[str, str] = {}
 
 
 class ResourceKeys(_Keys):
+    """What each of a policy's tasks reserves on a node. The memory is in bytes."""
+
     cpus: Annotated[int, values.whole_number(1, 10_000)] = 1
     gpus: Amount = 0.0
     memory: Annotated[int, PlainValidator(values.read_memory)] = 0
@@ -207,16 +216,20 @@ class ResourceKeys(_Keys):
 
 
 class PluginKeys(_Keys):
+    """Any plugin in a scenario. From Python, its name may be a class or a function."""
+
     name: Any
     params: Annotated[dict[Any, Any], PlainValidator(values.read_mapping)] = {}
 
 
-class _LabelledKeys(PluginKeys):
+class LabelledKeys(PluginKeys):
+    """A plugin of which a scenario may have several versions: a policy or a metric."""
+
     label: Name | None = None
     sweep: Sweep = {}
 
 
-class MetricKeys(_LabelledKeys):
+class MetricKeys(LabelledKeys):
     """An item of ``metrics``. If you need only its name, write that alone.
 
     Attributes:
@@ -228,7 +241,7 @@ class MetricKeys(_LabelledKeys):
     better: Annotated[str, PlainValidator(values.read_better)] = ""
 
 
-class PolicyKeys(_LabelledKeys):
+class PolicyKeys(LabelledKeys):
     """An item of ``policies``. If you need only its name, write that alone.
 
     Attributes:
@@ -268,21 +281,21 @@ class AblationKeys(PolicyKeys):
 Keys = TypeVar("Keys", bound=_Keys)
 
 
-def validated(keys: type[Keys], data: Any, at: Key = ()) -> Keys:
-    """`data` as `keys`, or the first `Fault` in it."""
+def validated(schema: type[Keys], data: object, at: Key = ()) -> Keys:
+    """Check the data that stands at a key against a schema, and raise the first `Fault` in it."""
     try:
-        return keys.model_validate(data)
+        return schema.model_validate(data)
     except ValidationError as errors:
-        first = errors.errors()[0]
-        key, error = (*at, *first["loc"]), first.get("ctx", {}).get("error")
-        if not isinstance(error, FieldError):
-            raise Fault(key, "is missing" if first["type"] == "missing" else first["msg"]) from None
-        path = key_of(error.key)
-        raise Fault((*key, *(path[1:] if path[:1] == key[-1:] else path)), error.cause) from None
+        raise _fault_for(errors.errors()[0], at) from None
 
 
-def key_of(text: str) -> Key:
-    """The key in a `FieldError`. Any other than these may be a user's own, with dots in it."""
-    if text.startswith(("changes[", "demand.")):
-        return tuple(int(p) if p.isdecimal() else p for p in re.findall(r"[^.[\]]+", text))
-    return tuple(filter(None, text.split(".", 1) if text.startswith("curves.") else [text]))
+def _fault_for(details: ErrorDetails, at: Key) -> Fault:
+    """Turn one of pydantic's errors into a fault. Most hold a `FieldError` of our own readers."""
+    key = (*at, *details["loc"])
+    error = details.get("ctx", {}).get("error")
+    if not isinstance(error, FieldError):
+        return Fault(key, "is missing" if details["type"] == "missing" else details["msg"])
+    within = key_of(error.key)
+    if within[:1] == key[-1:]:  # The reader has named the key that pydantic names too.
+        within = within[1:]
+    return Fault((*key, *within), error.cause)

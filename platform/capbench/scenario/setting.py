@@ -3,7 +3,7 @@
 import hashlib
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
@@ -22,25 +22,33 @@ SIMULATOR_VERSION = 1
 
 @dataclass(frozen=True, kw_only=True)
 class Family:
-    """The `instance` of a scenario: what each seed draws, and what all instances share."""
+    """The `instance` of a scenario: what each seed draws, and what all instances share.
+
+    Attributes:
+        capacity, utility: how the arms' values are drawn. Both are None where arms are curves.
+        plays: a number of plays as an int, or a ratio to the total capacity as a float.
+        seed: if it is given, all of the scenario's seeds play the instance of this example.
+        shared: the other arguments of `Instance`.
+    """
 
     arms: int
     capacity: Draw | None
     utility: Draw | None
-    plays: int | float  # a float is a ratio to the total capacity
+    plays: int | float
     seed: int | None
     changes: Schedule | None
-    shared: dict[str, Any]  # the other arguments of `Instance`
+    shared: dict[str, Any]
 
     @property
     def is_fixed(self) -> bool:
         """Whether all seeds meet one instance."""
         draws = [draw for draw in (self.capacity, self.utility) if draw is not None]
-        rules = self.changes is not None and self.changes.rules
-        return self.seed is not None or (all(draw.kind == "list" for draw in draws) and not rules)
+        has_listed_arms = all(draw.kind == "list" for draw in draws)
+        has_random_changes = self.changes is not None and bool(self.changes.rules)
+        return self.seed is not None or (has_listed_arms and not has_random_changes)
 
     def instance(self, seed: int) -> Instance:
-        """The instance that a seed meets."""
+        """Return the instance that a seed meets."""
         return self._only_instance if self.is_fixed else self._drawn(seed)
 
     @cached_property
@@ -56,23 +64,32 @@ class Family:
             seed,
         )
 
-    def extreme(self, choose: Callable[[Any], Any]) -> Instance:
-        """The instance in which every arm draws the least, or the greatest, that it can."""
-        capacity, utility = (
-            draw and (draw.values if draw.kind == "list" else [choose(draw.values)] * self.arms)
-            for draw in (self.capacity, self.utility)
-        )
-        return self._with_arms(capacity, utility, 0)
+    def extreme(self, choose: Callable[[Sequence[float]], float]) -> Instance:
+        """Return the instance in which every arm draws the `min`, or the `max`, that it can."""
+
+        def values_of(draw: Draw | None) -> Sequence[float] | None:
+            if draw is None:
+                return None
+            return draw.values if draw.kind == "list" else [choose(draw.values)] * self.arms
+
+        return self._with_arms(values_of(self.capacity), values_of(self.utility), 0)
 
     def _with_arms(self, capacity: Any, utility: Any, seed: int) -> Instance:
-        """The instance with these capacities and utilities, or with the curves."""
-        plays, curves = self.plays, self.shared["curves"]
+        """Return the instance with these capacities and utilities, or else with the curves."""
+        plays = self.plays
         if isinstance(plays, float):
-            points = tuple(tuple(curve.items()) for curve in (curves or {}).values())
-            plays = math.ceil(self._exact_ratio * sum(fitted(points) if curves else capacity or ()))
+            plays = math.ceil(self._exact_ratio * self._total_capacity(capacity))
         changes = () if self.changes is None else replace(self.changes, seed=seed)
-        drawn = {"capacity": capacity, "utility": utility, "changes": changes}
-        return Instance(plays=max(plays, 1), **drawn, **self.shared)
+        return Instance(
+            capacity=capacity, utility=utility, plays=max(plays, 1), changes=changes, **self.shared
+        )
+
+    def _total_capacity(self, capacity: Sequence[int] | None) -> int:
+        """The capacity of an arm that is a curve is fitted to that curve."""
+        curves = self.shared["curves"]
+        if curves:
+            return sum(fitted(tuple(tuple(curve.items()) for curve in curves.values())))
+        return sum(capacity or ())
 
     @cached_property
     def _exact_ratio(self) -> Fraction:
@@ -80,22 +97,22 @@ class Family:
         return Fraction(repr(self.plays))
 
     def written(self) -> dict[str, Any]:
-        """As a scenario gives it, with defaults filled in."""
-        one = self.extreme(min)
+        """Return its keys as a scenario gives them, with the defaults filled in."""
+        example = self.extreme(min)
         values = {
             "arms": self.arms,
             "capacity": self.capacity and self.capacity.written(),
             "utility": self.utility and self.utility.written(),
-            "curves": one.curves,
+            "curves": example.curves,
             "plays": {"ratio": self.plays} if isinstance(self.plays, float) else self.plays,
-            "cost": one.cost,
-            "sigma": list(one.sigma) if isinstance(one.sigma, tuple) else one.sigma,
-            "reward": one.reward,
-            "noise": one.noise,
-            "assumed_sigma": one._told_sigma,
+            "cost": example.cost,
+            "sigma": list(example.sigma) if isinstance(example.sigma, tuple) else example.sigma,
+            "reward": example.reward,
+            "noise": example.noise,
+            "assumed_sigma": example._told_sigma,
             "seed": self.seed,
             "changes": None if self.changes is None else self.changes.written(),
-            "demand": one.demand,
+            "demand": example.demand,
         }
         return {key: value for key, value in values.items() if value is not None}
 
@@ -111,7 +128,7 @@ class Setting:
 
     @property
     def plugins(self) -> list[Plugin]:
-        """Its environment, if it has one."""
+        """Its environment, if it has example."""
         return [self.family] if isinstance(self.family, Plugin) else []
 
     @cached_property

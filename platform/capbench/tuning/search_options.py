@@ -15,9 +15,10 @@ from capbench.errors import FieldError, InputError, argument
 from capbench.parsing.notation import parse_seeds
 from capbench.plugins.configured import variants
 from capbench.plugins.plugin import Plugin
-from capbench.scenario.loading import Scenario, check_column
+from capbench.scenario.checks import check_column
 from capbench.scenario.policies import PolicyEntry, ablated
 from capbench.scenario.ranges import usual_ranges
+from capbench.scenario.scenario import Scenario
 from capbench.scenario.setting import Setting
 from capbench.scenario.writing import scenario_text
 from capbench.worlds.draws import Draw

@@ -8,8 +8,8 @@ import pytest
 
 from capbench import InputError, Instance, Policy, Problem, make_policy, simulate
 from capbench.plugins import registry
+from capbench.scenario.faults import Fault
 from capbench.scenario.policies import policy_entries_of
-from capbench.scenario.schema import Fault
 from commands import plugin, write
 
 ONE = Instance(capacity=[9], utility=[1], plays=9, sigma=0)

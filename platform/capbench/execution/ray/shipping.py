@@ -11,7 +11,7 @@ from capbench.errors import InputError
 from capbench.plugins.versions.code import Code
 from capbench.plugins.versions.members import members
 from capbench.plugins.versions.recorded import OURS
-from capbench.scenario.loading import Scenario
+from capbench.scenario.scenario import Scenario
 
 
 def _packages(codes: Iterable[Code]) -> dict[str, Path]:

@@ -13,7 +13,7 @@ from capbench.plugins.plain import has_opaque_part
 from capbench.plugins.versions.members import members
 from capbench.runs.inputs import in_words
 from capbench.runs.provenance import ALWAYS_RECORDED
-from capbench.scenario.overrides import replaced, texts_in
+from capbench.scenario.texts import replaced, texts_in
 from capbench.scenario.writing import as_yaml
 from capbench_tracking.boards.board import Board, Row, SettingBoard
 from capbench_tracking.boards.overall import some

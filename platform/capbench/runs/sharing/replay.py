@@ -18,9 +18,9 @@ from capbench.execution.playing import Loaded, loading
 from capbench.plugins.plugin import Plugin
 from capbench.plugins.versions import surroundings
 from capbench.runs.sharing import bundle, trust
+from capbench.scenario.faults import Fault
 from capbench.scenario.loading import Overrides, load_file
 from capbench.scenario.policies import policy_entries_of
-from capbench.scenario.schema import Fault
 from capbench.scenario.setting import Setting
 from capbench.scenario.writing import as_yaml
 from capbench.simulation.simulator import run_trial

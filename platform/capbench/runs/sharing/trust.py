@@ -11,7 +11,7 @@ from typing import Any
 from capbench.common.folders import cache_folder
 from capbench.errors import InputError
 from capbench.plugins.versions.sources import read_source
-from capbench.scenario.overrides import texts_in
+from capbench.scenario.texts import texts_in
 from capbench_tracking.formats.sheets import printable
 from capbench_tracking.store.location import Location, current_owner
 
