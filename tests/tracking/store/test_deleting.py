@@ -8,7 +8,7 @@ import pytest
 import capbench
 from capbench.runs.writer import Writer
 from capbench_tracking.store import private_api
-from commands import QUICK, all_runs, mlflow_client, scenario
+from commands import QUICK, all_runs, mlflow_client, plugin, scenario
 from deleting import check_a_deletion_stops_a_run
 from made_up import put
 
@@ -88,6 +88,19 @@ def test_a_merge_fails_while_the_source_could_restore_trials_that_we_lack(cli, t
     put({"x": {"a": [1, 2, 3, 4]}})
     merge(cli)
     assert regrets(tracking_uri="capbench-results") == {"a": [1, 2, 3, 4]}
+
+
+def test_deleted_trials_that_had_other_inputs_are_not_taken_for_ours(cli, theirs, monkeypatch):
+    plugin(init="self.level = int(os.environ['LEVEL'])")
+    monkeypatch.setenv("LEVEL", "0")
+    cli("run", scenario("mine.py"), *QUICK)
+    (entry,) = all_runs(theirs, "entry")
+    theirs.delete_run(entry.info.run_id)
+    monkeypatch.setenv("LEVEL", "1")
+    cli("run", "tiny.yaml", *QUICK)
+    assert "lacks 4 of the source's trials. They are deleted there" in merge(cli, status=1).err
+    theirs.restore_run(entry.info.run_id)
+    assert "4 trials" in merge(cli).out
 
 
 def test_a_merge_of_one_project_fails_until_the_others_have_come_in(cli, theirs, monkeypatch):

@@ -289,12 +289,13 @@ def refresh_all(store: Store, experiment: Experiment, viewer: str) -> None:
     """Write every owner's board, and give the entries the figures of the viewer's."""
     # Where there are logins, a board that we made for another would be closed to them.
     publish_for(store, experiment, [viewer] if experiment.connection.has_login else None)
-    if board := read_board(Project(store), experiment, Selection(owner=viewer)):
+    board = read_board(Project(store), experiment, Selection(owner=viewer))
+    if board is not None:
         publish_entries(board)
 
 
 def refresh(store: Store, boards: Sequence[Board], warn: Callable[[str], None]) -> dict[str, str]:
-    """Bring MLflow's pages up to date. Gives each board's route, by scenario."""
+    """Bring MLflow's pages up to date. Return each board's route, by scenario."""
     routes = {}
     for board in boards:
         scenario = board.request.scenario

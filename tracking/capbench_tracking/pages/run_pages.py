@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from capbench_tracking.boards.board import Board
+from capbench_tracking.boards.board import Board, Row, SettingBoard
 from capbench_tracking.boards.curves import Curve, curves_of
 from capbench_tracking.boards.standings import OF_PLACE, Standing, standings
 from capbench_tracking.boards.tables import leaderboard_table
@@ -25,6 +25,7 @@ from capbench_tracking.pages.report import PAGE, report_page
 from capbench_tracking.records import Seeds, spans_of, spelled_seeds
 from capbench_tracking.store.experiment import FINISHED, entry_params
 from capbench_tracking.store.runs import Run
+from capbench_tracking.store.values import NAME_WIDTH, RUN_NAME
 
 _CURVE_POINTS = 48  # MLflow takes over 0.1 ms a point, and its charts need no more
 _JSON = "leaderboard.json"
@@ -32,52 +33,90 @@ _EMPTY_REPORT = "<!doctype html><title>capbench</title><p>Every row is forgotten
 _WHOSE = "Everyone's trials of this version are here. The metrics are from"
 
 
-def _logged(curve: Curve, seeds: Seeds) -> dict[str, list[tuple[int, float]]]:
-    """Its points under a key. Naming the seeds keeps curves over different seeds off one chart."""
-    name = "value" if np.isnan(curve.regret[-1]) else "regret"
-    which = f"seeds_{seeds[0]}-{seeds[-1]}"
-    if len(spans_of(seeds)) > 1:
-        which = f"{len(seeds)}_seeds_{hashlib.sha256(seeds.tobytes()).hexdigest()[:6]}"
-    places = np.unique(np.linspace(0, len(curve.rounds) - 1, _CURVE_POINTS).round().astype(int))
-    points = [(int(curve.rounds[place]), float(getattr(curve, name)[place])) for place in places]
-    return {f"{name}_curve/{which}": points}
+def _seeds_key(seeds: Seeds) -> str:
+    if len(spans_of(seeds)) == 1:
+        return f"seeds_{seeds[0]}-{seeds[-1]}"
+    return f"{len(seeds)}_seeds_{hashlib.sha256(seeds.tobytes()).hexdigest()[:6]}"
+
+
+def _as_metric(curve: Curve, seeds: Seeds) -> dict[str, list[tuple[int, float]]]:
+    """Return a curve's points under a key that names its seeds.
+
+    MLflow draws all curves of one key in one chart, and those of other seeds do not belong there.
+    """
+    has_regret = not np.isnan(curve.regret[-1])
+    name = "regret" if has_regret else "value"
+    values = curve.regret if has_regret else curve.value
+    indices = np.unique(np.linspace(0, len(curve.rounds) - 1, _CURVE_POINTS).round().astype(int))
+    points = [(int(curve.rounds[index]), float(values[index])) for index in indices]
+    return {f"{name}_curve/{_seeds_key(seeds)}": points}
 
 
 def metrics_of(standing: Standing) -> dict[str, Any]:
-    """A row's figures as MLflow's metrics."""
+    """Return a row's figures as MLflow's metrics. A row that is not ranked has none."""
     if standing.stats["place"] is None:
         return {}
     return standing.stats | standing.means
 
 
+def _rows_shown_by_run(setting: SettingBoard, row: Row, owner: str) -> list[Row]:
+    """Return the rows whose figures the run of a row's entry has.
+
+    Rows of one version share that run. If their inputs differ, so do their figures, and then the
+    run has those of the board's owner.
+    """
+    rows = [other for other in setting.rows if other.policy.version == row.policy.version]
+    inputs = [other.entry.inputs for other in rows if other.entry]
+    if all(one == inputs[0] for one in inputs):
+        return rows
+    return [other for other in rows if other.owner == owner] or rows[:1]
+
+
+def _entry_metrics(setting: SettingBoard, standing: Standing) -> dict[str, Any]:
+    """All boards share an entry's run, so it gets no figure that depends on the other rows."""
+    metrics = {key: value for key, value in metrics_of(standing).items() if key not in OF_PLACE}
+    if metrics:
+        metrics |= {f"theory.{bound.key}": bound.value for bound in setting.setting.bounds}
+    return metrics
+
+
+def _entry_tags(setting: SettingBoard, standing: Standing, rows: list[Row]) -> dict[str, str]:
+    stats = standing.stats
+    is_ranked = stats["place"] is not None
+    return {
+        RUN_NAME: " = ".join(row.title for row in rows)[:NAME_WIDTH],
+        "setting": setting.setting.name,
+        "seeds": spelled_seeds(setting.seeds),
+        "note": stats["note"] or "",
+        "convergence": convergence(stats, setting.setting.horizon) if is_ranked else "",
+    }
+
+
+def _publish_setting(setting: SettingBoard, owner: str) -> None:
+    means = curves_of(setting)
+    curves = {curve.row: _as_metric(curve, means.seeds) for curve in means.curves}
+    whose = text(f"the board of {owner}, on {len(setting.seeds):,} seeds")
+    for standing in standings(setting):
+        row = standing.row
+        rows = _rows_shown_by_run(setting, row, owner)
+        if row.entry is None or row not in rows:
+            continue
+        run = row.entry.run
+        tags = _entry_tags(setting, standing, rows)
+        if run.tags.get(DESCRIPTION, _WHOSE).startswith(_WHOSE):  # Nobody has written their own.
+            tags[DESCRIPTION] = f"{_WHOSE} {whose}."
+        run.log(
+            params=entry_params(setting.setting, row.policy),
+            metrics=_entry_metrics(setting, standing),
+            tags=tags,
+            curves=curves.get(row),
+        )
+
+
 def publish_entries(board: Board) -> None:
-    """Give each entry the figures that it has on this board."""
+    """Give each entry's run the figures that the entry has on this board."""
     for setting in board.settings:
-        found = curves_of(setting)
-        curves = {curve.row: _logged(curve, found.seeds) for curve in found.curves}
-        for standing in standings(setting):
-            row, stats = standing.row, standing.stats
-            if row.entry is None:
-                continue
-            twins = [other for other in setting.rows if other.policy.version == row.policy.version]
-            if any(twin.entry and twin.entry.inputs != row.entry.inputs for twin in twins):
-                twins = [twin for twin in twins if twin.owner == board.request.owner] or twins[:1]
-                if row not in twins:  # the run has the figures of only one set of inputs
-                    continue
-            names = [twin.title for twin in twins]
-            tags = {"mlflow.runName": " = ".join(names)[:240], "setting": setting.setting.name}
-            tags["note"] = stats["note"] or ""
-            # All boards share this run, so it says whose figures it has, and has no place.
-            metrics = {k: v for k, v in metrics_of(standing).items() if k not in OF_PLACE}
-            if row.entry.run.tags.get(DESCRIPTION, _WHOSE).startswith(_WHOSE):
-                whose = f"the board of {board.request.owner}, on {len(setting.seeds):,} seeds"
-                tags[DESCRIPTION] = f"{_WHOSE} {text(whose)}."
-            tags["seeds"], tags["convergence"] = spelled_seeds(setting.seeds), ""
-            if metrics:
-                metrics |= {f"theory.{bound.key}": bound.value for bound in setting.setting.bounds}
-                tags["convergence"] = convergence(stats, setting.setting.horizon)
-            params = entry_params(setting.setting, row.policy)
-            row.entry.run.log(params=params, metrics=metrics, tags=tags, curves=curves.get(row))
+        _publish_setting(setting, board.request.owner)
 
 
 def _leaderboard_files(board: Board) -> dict[str, bytes]:

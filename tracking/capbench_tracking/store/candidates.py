@@ -8,13 +8,12 @@ from contextlib import suppress
 
 from capbench_tracking.errors import Forbidden
 from capbench_tracking.records import Candidate
-from capbench_tracking.store.experiment import READY, Experiment
+from capbench_tracking.store.experiment import READY, VERSION, Experiment
 from capbench_tracking.store.parts import checksum
 from capbench_tracking.store.runs import KIND
 from capbench_tracking.store.values import PARENT, NewRun
 
 KEY = "capbench.search"
-_VERSION = "capbench.version"
 _FILE = "candidate.json"
 
 
@@ -35,7 +34,7 @@ class StoredSearch:
             searches = experiment.add_runs([new])
         self.run = searches[0]
         self.run.finish()
-        self._runs_by_version = {run.tags[_VERSION]: run for run in runs if READY in run.tags}
+        self._runs_by_version = {run.tags[VERSION]: run for run in runs if READY in run.tags}
 
     def find(self, version: str) -> Candidate | None:
         """Return a stored candidate, unless it is damaged."""
@@ -59,7 +58,7 @@ class StoredSearch:
                 **self._tags,
                 KIND: "candidate",
                 PARENT: self.run.id,
-                _VERSION: candidate.version,
+                VERSION: candidate.version,
             },
             last={"note": candidate.error, READY: checksum(content)},
             params={f"params.{key}": value for key, value in candidate.params.items()},

@@ -1,9 +1,7 @@
 """A scenario's experiment: its requests and its entries."""
 
-import itertools
 import json
-import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 from weakref import WeakValueDictionary
@@ -15,23 +13,40 @@ from capbench_tracking.store.connection import Connection
 from capbench_tracking.store.entry import StoredEntry
 from capbench_tracking.store.parts import checksum
 from capbench_tracking.store.runs import KIND, MlflowExperiment, Run, oldest_first
-from capbench_tracking.store.values import ExperimentInfo, NewRun
+from capbench_tracking.store.values import ExperimentInfo, NewRun, now_ms
 
-_SETTING, _VERSION = "capbench.setting_id", "capbench.version"
-_CHECKSUM = "capbench.checksum"
+VERSION = "capbench.version"
 INPUTS = "capbench.inputs"  # names the file of a request that has its inputs
 READY = "capbench.ready"  # the last thing written to a new request or trial run
 FINISHED = "mlflow.loggedArtifacts"  # MLflow's tag for tables, which a request gets when it ends
-_EVENTS: dict[str, type[Request | Forgetting]] = {"request": Request, "forgetting": Forgetting}
-# Whoever holds an earlier reading of a store is spared parsing its events again.
-_PARSED = WeakValueDictionary[tuple[str, str], Request | Forgetting]()
+_SETTING = "capbench.setting_id"
+_CHECKSUM = "capbench.checksum"  # of the file that records an event
+
+Event = Request | Forgetting
+"""Something that a user did to a scenario. Each is a run, with its record in `KIND.json`."""
 
 EntryKey = tuple[str, str]
 """A setting's id and a policy's version."""
 
+_EVENT_CLASSES: dict[str, type[Event]] = {"request": Request, "forgetting": Forgetting}
+# Events by their run's id and their file's checksum. While anything holds an earlier reading of a
+# store, as the front page does, its events need not be parsed again.
+_PARSED = WeakValueDictionary[tuple[str, str], Event]()
+
+
+def entries_asked_by(request: Request) -> Iterator[tuple[SettingRecord, PolicyRecord]]:
+    """Yield each setting of a request with each policy that plays it."""
+    for setting in request.settings:
+        for policy in request.policies_on(setting.id):
+            yield setting, policy
+
+
+def _key_of(entry_run: Run) -> EntryKey:
+    return entry_run.tags[_SETTING], entry_run.tags[VERSION]
+
 
 def entry_params(setting: SettingRecord, policy: PolicyRecord) -> dict[str, Any]:
-    """What defines an entry, as MLflow parameters."""
+    """Return what defines an entry, as MLflow parameters."""
     return {
         "policy": policy.name,
         "version": policy.version,
@@ -63,7 +78,7 @@ class Experiment(MlflowExperiment):
         self._entry_runs: dict[str, Run] = {}  # by id, all that were ever read or added
         self.scenario = scenario
         self._entries: dict[EntryKey, StoredEntry] = {}
-        self._events: dict[str, tuple[Run, Request | Forgetting | None]] = {}
+        self._events: dict[str, tuple[Run, Event | None]] = {}
         self._run_ids: dict[int, str] = {}  # of each event that was read or added, by its `id()`
         self._inputs: dict[str, InputsByVersion] = {}  # by the path of their file
 
@@ -81,33 +96,34 @@ class Experiment(MlflowExperiment):
         """Raise `Deleted` if a request, or an entry that it asks for, is no longer there."""
         self.check_not_deleted()
         self.run_of(request).check_not_deleted()
-        asked = set()
-        for setting in request.settings:
-            asked |= {(setting.id, policy.version) for policy in request.policies_on(setting.id)}
+        asked = {(setting.id, policy.version) for setting, policy in entries_asked_by(request)}
         active = {run.id for run in self.runs({KIND: "entry"})}
         for run in self._entry_runs.values():
-            if run.id not in active and (run.tags[_SETTING], run.tags[_VERSION]) in asked:
+            if run.id not in active and _key_of(run) in asked:
                 run.check_not_deleted()
 
     def _event_runs(self) -> list[Run]:
-        found = (self.runs({KIND: kind, READY: "yes"}) for kind in _EVENTS)
-        return sorted(itertools.chain(*found), key=lambda run: (run.started, run.id))
+        """Return the runs of all events that were written whole, oldest first."""
+        runs = []
+        for kind in _EVENT_CLASSES:
+            runs += self.runs({KIND: kind, READY: "yes"})
+        return oldest_first(runs)
 
-    def history(self) -> list[Request | Forgetting]:
+    def history(self) -> list[Event]:
+        """Return every event, newest first."""
         return [event for _, event in self.events()]
 
-    def events(self) -> list[tuple[Run, Request | Forgetting]]:
-        """Every request and forgetting with its run, newest first."""
-        runs = self._event_runs()
-        events = [(run, self._event_in(run)) for run in reversed(runs)]
-        return [(run, event) for run, event in events if event]
+    def events(self) -> list[tuple[Run, Event]]:
+        """Return every event with its run, newest first. A damaged one is passed over."""
+        events = [(run, self._event_in(run)) for run in reversed(self._event_runs())]
+        return [(run, event) for run, event in events if event is not None]
 
-    def _event_in(self, run: Run) -> Request | Forgetting | None:
+    def _event_in(self, run: Run) -> Event | None:
         if run.id not in self._events:
             self._remember(run, self._read_event(run))
         return self._events[run.id][1]
 
-    def _remember(self, run: Run, event: Request | Forgetting | None) -> None:
+    def _remember(self, run: Run, event: Event | None) -> None:
         self._events[run.id] = run, event
         self._run_ids[id(event)] = run.id
 
@@ -120,16 +136,21 @@ class Experiment(MlflowExperiment):
         event = self._event_in(run)
         return event if isinstance(event, Request) else None
 
-    def known_events(self) -> list[tuple[Run, Request | Forgetting | None]]:
-        """Those that were read or added, newest first, without asking the store again."""
+    def known_events(self) -> list[tuple[Run, Event | None]]:
+        """Return the events that were read or added, newest first, without asking the store.
+
+        A run whose record is damaged comes with None.
+        """
         return sorted(self._events.values(), key=lambda pair: -pair[0].started)
 
     def requests(self) -> list[Request]:
+        """Return every request, newest first."""
         return [event for event in self.history() if isinstance(event, Request)]
 
     def run_of(self, request: Request) -> Run:
-        """The run of a request that `history` gave."""
-        return self._events[self._run_ids[id(request)]][0]
+        """Return the run of a request that was read from this record, or added to it."""
+        run, _ = self._events[self._run_ids[id(request)]]
+        return run
 
     def inputs_of(self, request: Request) -> InputsByVersion:
         """Return the inputs of a request's plugins. If their file is damaged, none are known."""
@@ -162,13 +183,17 @@ class Experiment(MlflowExperiment):
         run.put({path: content})
         run.log(tags={INPUTS: path})
 
-    def _read_event(self, run: Run) -> Request | Forgetting | None:
+    def _read_event(self, run: Run) -> Event | None:
+        """Return a run's event. If its file is damaged, tell the user and return None."""
         kind = run.tags[KIND]
         content = run.get(f"{kind}.json")
-        key = run.id, checksum(content)
-        with suppress(ValueError, LookupError, TypeError):
-            if run.tags.get(_CHECKSUM) in (None, key[1]):  # the first release had none
-                return _PARSED.get(key) or _PARSED.setdefault(key, _EVENTS[kind].from_json(content))
+        digest = checksum(content)
+        is_intact = run.tags.get(_CHECKSUM, digest) == digest  # The first release stored none.
+        if is_intact:
+            with suppress(ValueError, LookupError, TypeError):
+                event = _PARSED.get((run.id, digest)) or _EVENT_CLASSES[kind].from_json(content)
+                _PARSED[run.id, digest] = event
+                return event
         self.connection.notify(
             f"Passing over the damaged {kind}.json of run {run.id}, in {self.scenario}."
         )
@@ -177,28 +202,34 @@ class Experiment(MlflowExperiment):
     def _add_event(
         self,
         kind: str,
-        event: Request | Forgetting,
+        event: Event,
         tags: Mapping[str, str],
         params: Mapping[str, Any],
         files: Mapping[str, bytes],
     ) -> Run:
-        """It is the newest even if this machine's clock is behind another's."""
-        started = max([int(time.time() * 1000), *(r.started + 1 for r in self._event_runs())])
+        """Add an event as the newest, even if this machine's clock is behind another's."""
         content = event.to_json().encode()
-        tags = {KIND: kind, "mlflow.user": event.owner, _CHECKSUM: checksum(content), **tags}
-        files = {f"{kind}.json": content, **files}
-        new = NewRun(f"{kind} by {event.owner}", tags, {READY: "yes"}, params, {}, files)
-        (run,) = self.add_runs([new._replace(started=started)])
+        new = NewRun(
+            f"{kind} by {event.owner}",
+            tags={KIND: kind, "mlflow.user": event.owner, _CHECKSUM: checksum(content), **tags},
+            last={READY: "yes"},
+            params=params,
+            files={f"{kind}.json": content, **files},
+            started=max([now_ms(), *(run.started + 1 for run in self._event_runs())]),
+        )
+        (run,) = self.add_runs([new])
         self._remember(run, event)
         return run
 
     def add_request(
         self, request: Request, files: Mapping[str, bytes], inputs: InputsByVersion | None = None
     ) -> Run:
+        """Store a request, with the files that reproduce it and the inputs known so far."""
         tags = _provenance(request)
         if inputs:
-            tags[INPUTS], content = _inputs_file(inputs)
-            files = {**files, tags[INPUTS]: content}
+            path, content = _inputs_file(inputs)
+            tags[INPUTS] = path
+            files = {**files, path: content}
         params = {
             "settings": [setting.name for setting in request.settings],
             "policies": {policy.label: policy.version for policy in request.policies},
@@ -208,17 +239,20 @@ class Experiment(MlflowExperiment):
 
     def add_forgetting(self, forgetting: Forgetting) -> None:
         labels = [label for _, label in forgetting.rows]
-        self._add_event("forgetting", forgetting, {}, {"labels": labels}, {})
+        self._add_event("forgetting", forgetting, tags={}, params={"labels": labels}, files={})
 
     def entries(self) -> dict[EntryKey, StoredEntry]:
-        """Every entry that has not been deleted."""
-        runs: dict[EntryKey, list[Run]] = {}
+        """Return every entry. Each call gives the same objects, which keep what they have read."""
+        runs_by_key: dict[EntryKey, list[Run]] = {}
         for run in self.runs({KIND: "entry"}):
             self._entry_runs[run.id] = run
-            runs.setdefault((run.tags[_SETTING], run.tags[_VERSION]), []).append(run)
-        for key, found in runs.items():
-            self._entries.setdefault(key, StoredEntry(found, self.connection.notify)).runs = found
-        return {key: self._entries[key] for key in runs}
+            runs_by_key.setdefault(_key_of(run), []).append(run)
+        for key, runs in runs_by_key.items():
+            if key in self._entries:
+                self._entries[key].runs = runs
+            else:
+                self._entries[key] = StoredEntry(runs, self.connection.notify)
+        return {key: self._entries[key] for key in runs_by_key}
 
     def add_entry(
         self,
@@ -228,23 +262,32 @@ class Experiment(MlflowExperiment):
         files: Mapping[str, bytes],
     ) -> StoredEntry:
         """Make an entry's run. It is FINISHED at once: parts are added to it ever after."""
-        tags = {KIND: "entry", _SETTING: setting.id, _VERSION: policy.version}
-        tags |= {"mlflow.user": request.owner, **_provenance(request)}
-        params = entry_params(setting, policy)
-        new = NewRun(policy.label, tags, params=params, files=files)
+        tags = {
+            KIND: "entry",
+            _SETTING: setting.id,
+            VERSION: policy.version,
+            "mlflow.user": request.owner,
+            **_provenance(request),
+        }
+        new = NewRun(policy.label, tags, params=entry_params(setting, policy), files=files)
         return self.entry_or_new((setting.id, policy.version), lambda: self.add_runs([new])[0])
 
-    def entry_or_new(self, key: EntryKey, make: Callable[[], Run]) -> StoredEntry:
-        """An entry, whose run is made unless another writer has just made it."""
+    def entry_or_new(self, key: EntryKey, make_run: Callable[[], Run]) -> StoredEntry:
+        """Return an entry. Its run is made unless there is one, as another writer's may be."""
+        setting_id, version = key
         with self.connection.locked():
-            runs = self.runs({KIND: "entry", _SETTING: key[0], _VERSION: key[1]}) or [make()]
+            runs = self.runs({KIND: "entry", _SETTING: setting_id, VERSION: version})
+            if not runs:
+                runs = [make_run()]
         self._entry_runs.update({run.id: run for run in runs})
-        entry = self._entries[key] = StoredEntry(runs, self.connection.notify)
-        return entry
+        self._entries[key] = StoredEntry(runs, self.connection.notify)
+        return self._entries[key]
 
     def close_leftovers(self) -> None:
         """End the runs that a killed writer left RUNNING. A live writer needs none to stay so."""
-        for run in (run for run in self.runs({}, "RUNNING") if KIND in run.tags):
+        for run in self.runs({}, "RUNNING"):
+            if KIND not in run.tags:
+                continue  # It is somebody's own run, and none of ours.
             is_whole = run.tags[KIND] == "entry" or READY in run.tags
             with suppress(Deleted):
                 run.finish("FINISHED" if is_whole else "KILLED")

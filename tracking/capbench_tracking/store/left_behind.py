@@ -6,25 +6,35 @@ It reads both stores afresh, so it does not depend on what the copying believes 
 import shlex
 from collections.abc import Iterator, Sequence
 
+import pandas as pd
+
+from capbench_tracking.inputs import EntryInputs
 from capbench_tracking.store.entry import StoredEntry
 from capbench_tracking.store.experiment import Experiment
 from capbench_tracking.store.store import Store
 
 
-def _ok_seeds(entry: StoredEntry) -> set[int]:
-    trials = entry.read("trials")
-    return set(trials["seed"][trials["status"] == "ok"])
+def _ok_trials(entry: StoredEntry, inputs: EntryInputs) -> pd.DataFrame:
+    trials = entry.played_with(inputs).read("trials")
+    return trials[trials["status"] == "ok"]
+
+
+def _count_missing(theirs: StoredEntry, ours: Sequence[StoredEntry]) -> int:
+    """Count their `ok` trials for which none of our entries has one of that seed and inputs."""
+    missing: set[tuple[int, int]] = set()  # by seed and time, since one may hold for several inputs
+    for inputs in theirs.all_inputs():
+        trials = _ok_trials(theirs, inputs)
+        for entry in ours:
+            trials = trials[~trials["seed"].isin(_ok_trials(entry, inputs)["seed"])]
+        missing.update(zip(trials["seed"], trials["written"], strict=True))
+    return len(missing)
 
 
 def _missing_by_entry(theirs: Experiment, ours: Sequence[Experiment]) -> Iterator[int]:
-    """Yield, for each of their entries, how many of its `ok` trials none of ours has."""
+    """Yield, for each of their entries, how many of its trials none of our records has."""
     our_entries = [record.entries() for record in ours if record.scenario == theirs.scenario]
     for key, entry in theirs.entries().items():
-        seeds = _ok_seeds(entry)
-        for entries in our_entries:
-            if key in entries:
-                seeds -= _ok_seeds(entries[key])
-        yield len(seeds)
+        yield _count_missing(entry, [entries[key] for entries in our_entries if key in entries])
 
 
 def trials_left_behind(source: Store, destination: Store) -> dict[str, str]:

@@ -1,73 +1,32 @@
 """Copying one store's trials, requests and searches into another. Doing it again adds nothing."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-import numpy as np
 import pandas as pd
 
 from capbench_tracking.measures import result_of
-from capbench_tracking.records import PolicyRecord, Request, spelled_seeds
+from capbench_tracking.records import Request, spelled_seeds
 from capbench_tracking.store import candidates, parts
-from capbench_tracking.store.entry import NOT_MEASURED, REPLACING, StoredEntry
-from capbench_tracking.store.experiment import FINISHED, INPUTS, READY, Experiment
+from capbench_tracking.store.entry import REPLACING, StoredEntry
+from capbench_tracking.store.experiment import INPUTS, READY, VERSION, Event, Experiment
+from capbench_tracking.store.gaps import gaps_in
 from capbench_tracking.store.runs import KIND, Run
 from capbench_tracking.store.values import PARENT, NewRun
 
-
-def _of_entry(entry: StoredEntry, request: Request, policy: PolicyRecord) -> Iterator[str]:
-    trials = entry.read("trials")
-    if len(lost := np.setdiff1d(request.seeds, trials["seed"])):
-        yield f"the trials of the seeds {spelled_seeds(lost)[:80]}"
-    trials = trials[(trials["status"] == "ok") & trials["seed"].isin(request.seeds)]
-    for table in ("rounds", "arms"):
-        if len(lost := entry.lacking(table, trials, request.seeds)):
-            yield f"the {table} of the seeds {spelled_seeds(lost)[:80]}"
-    for column, measured in entry.measured(trials, request.metrics).items():
-        if (measured["error"] == NOT_MEASURED).any():
-            yield f"values of {column}"
-    source = policy.item.get("name", "").partition(":")[0]
-    if source.startswith("source/") and not any(run.all_paths("source") for run in entry.runs):
-        yield "the policy's source"
-
-
-def gaps_in(experiment: Experiment) -> list[str]:
-    """Files that are damaged, and what finished requests stored that is no longer there."""
-    events, entries, found = experiment.events(), experiment.entries(), list[str]()
-    found += (
-        f"the record of the {run.tags.get('mlflow.runName')} (run {run.id})"
-        for run, event in experiment.known_events()
-        if event is None
-    )
-    seen, next_began = set(), np.inf
-    for run, request in events:
-        if not isinstance(request, Request):
-            continue
-        settings = request.settings if FINISHED in run.tags else []
-        for setting, policy in ((s, p) for s in settings for p in request.policies_on(s.id)):
-            entry = entries.get((setting.id, policy.version))
-            inputs = experiment.inputs_for(request, policy, setting)
-            asked = entry, repr((request.spans, request.metrics, inputs))
-            # An entry that a later request made has replaced one that somebody deleted.
-            if entry is not None and entry.run.started < next_began and asked not in seen:
-                seen.add(asked)
-                where = f"of {policy.label} on {setting.name}"
-                gaps = _of_entry(entry.played_with(inputs), request, policy)
-                found += (f"{gap} {where}" for gap in gaps)
-        next_began = run.started
-    found += (f"the part {path}" for entry in entries.values() for path in sorted(entry.damage))
-    return list(dict.fromkeys(found))
-
-
 _TABLES: tuple[parts.Table, ...] = ("rounds", "arms", "metrics", "trials")
 _ELSEWHERE = "To keep both, merge into another --project."
+_NO_FILES = (
+    "Its database is there, but not its files. Put the server's --artifacts-destination beside "
+    "the database, or merge from the running server."
+)
 
 
 @dataclass
 class Merged:
-    """What came in, and what did not, in sentences."""
+    """How many trials and requests came in, and a sentence for each thing that did not."""
 
     trials: int = 0
     requests: int = 0
@@ -128,7 +87,7 @@ def _results(entry: StoredEntry) -> pd.DataFrame:
 
 
 def _has_users_code(entry: StoredEntry) -> bool:
-    return any(run.all_paths(folder) for run in entry.runs for folder in ("source", "environment"))
+    return any(run.all_paths("source") or run.all_paths("environment") for run in entry.runs)
 
 
 def _count_new_trials(theirs: StoredEntry, ours: StoredEntry) -> int:
@@ -142,27 +101,45 @@ def _count_new_trials(theirs: StoredEntry, ours: StoredEntry) -> int:
     return len(new_trials)
 
 
+def _table_of(path: str) -> parts.Table | None:
+    """Return the table that a file is a part of, or None for a file such as a plugin's source."""
+    return next((table for table in _TABLES if path.startswith(f"{table}/")), None)
+
+
+def _copy_file(path: str, content: bytes, holder: Run | None, ours: StoredEntry) -> None:
+    """Give our entry a file. `holder` is the run that has a file of that path already, if any."""
+    table = _table_of(path)
+    if table and parts.decode(table, content, path) is None:
+        return  # It is damaged, which `gaps_in` reports.
+    if holder is None:
+        ours.run.put({path: content})
+        return
+    stored = holder.get(path)
+    # A kill may have cut ours short. A part's name vouches for theirs, so a part always replaces
+    # ours. Any other file does so only if ours is its beginning.
+    if stored != content and (table or content.startswith(stored)):
+        holder.put({path: content})
+
+
 def _copy_files(theirs: StoredEntry, ours: StoredEntry) -> None:
-    home = {path: run for run in ours.runs for path in run.all_paths()}
+    """Copy an entry's files. Trials go last, so that none stands without its rounds and arms."""
+    holders = {}
+    for run in ours.runs:
+        holders.update(dict.fromkeys(run.all_paths(), run))
     for run in theirs.runs:
         paths = run.all_paths()
-        for path in sorted(paths, key=lambda path: path.startswith("trials/")):  # trials go last
-            table = next((name for name in _TABLES if path.startswith(f"{name}/")), None)
-            content = run.get(path)
-            if table and parts.decode(table, content, path) is None:
-                continue  # `gaps_in` reports it
-            own = home[path].get(path) if path in home else None
-            # A kill may have cut ours short. Only a part's name vouches for their content.
-            if own is None or (own != content and (table or content.startswith(own))):
-                home.get(path, ours.run).put({path: content})
-        ours.run.log(
-            tags={k: v for k, v in run.tags.items() if k.startswith(REPLACING) and v in paths}
-        )
+        for path in sorted(paths, key=lambda path: _table_of(path) == "trials"):
+            _copy_file(path, run.get(path), holders.get(path), ours)
+        # Each of these tags names a part that took the place of older trials.
+        tags = {tag: path for tag, path in run.tags.items() if tag.startswith(REPLACING)}
+        ours.run.log(tags={tag: path for tag, path in tags.items() if path in paths})
 
 
 def _other_worlds(theirs: Experiment, ours: Experiment) -> bool:
     """Whether the probes of requests in format 1 show that one setting was another world there."""
-    here = {key: probe for request in ours.requests() for key, probe in request.probes.items()}
+    here = {}
+    for request in ours.requests():
+        here.update(request.probes)
     for request in theirs.requests():
         for setting_id, probe in request.probes.items():
             ours_gave = here.get(setting_id, {})
@@ -179,54 +156,70 @@ def _differ(one: object, other: object) -> bool:
     return one != other
 
 
-def _copy_searches(theirs: Experiment, ours: Experiment) -> None:
-    def identity(run: Run) -> tuple[str, str]:
-        return run.tags[candidates.KEY], run.tags.get("capbench.version", "")
+def _candidate_key(run: Run) -> tuple[str, str]:
+    return run.tags[candidates.KEY], run.tags[VERSION]
 
-    searches = {identity(run)[0]: run for run in ours.runs({KIND: "tuning"})}
+
+def _whole_candidates(experiment: Experiment) -> list[Run]:
+    return [run for run in experiment.runs({KIND: "candidate"}) if READY in run.tags]
+
+
+def _copy_searches(theirs: Experiment, ours: Experiment) -> None:
+    searches = {run.tags[candidates.KEY]: run for run in ours.runs({KIND: "tuning"})}
     for run in theirs.runs({KIND: "tuning"}):
-        if identity(run)[0] not in searches:
-            searches[identity(run)[0]] = _copy(run, ours, run.all_paths())
-    known = {identity(run) for run in ours.runs({KIND: "candidate"}) if READY in run.tags}
-    for run in theirs.runs({KIND: "candidate"}):
-        search = searches.get(identity(run)[0])
-        if search and READY in run.tags and identity(run) not in known:
+        key = run.tags[candidates.KEY]
+        if key not in searches:
+            searches[key] = _copy(run, ours, run.all_paths())
+    known = {_candidate_key(run) for run in _whole_candidates(ours)}
+    for run in _whole_candidates(theirs):
+        search = searches.get(run.tags[candidates.KEY])
+        if search is not None and _candidate_key(run) not in known:
             _copy(run, ours, run.all_paths(), search)
 
 
+def _copy_events(events: Sequence[tuple[Run, Event]], theirs: Experiment, ours: Experiment) -> int:
+    """Copy the requests and forgettings that we lack, and return how many those were."""
+    copies = {(run.started, event.to_json()): run for run, event in ours.events()}
+    count = 0
+    for run, event in events:
+        identity = (run.started, event.to_json())
+        copy = copies.get(identity)
+        if copy is None:
+            copies[identity] = _copy(run, ours, run.all_paths())
+            count += 1
+        elif INPUTS in run.tags and run.tags[INPUTS] not in copy.paths("inputs"):
+            # The request was still running when it was copied, and has read more inputs since.
+            assert isinstance(event, Request)
+            ours.set_inputs(copy, theirs.inputs_of(event))
+    return count
+
+
 def merge(theirs: Experiment, ours: Experiment, advance: Callable[[int], None]) -> Merged:
-    """Entries go first, so that no request stands there without its trials."""
+    """Copy one scenario's record into another. `advance` is told of each entry that is done.
+
+    The events are listed first and copied last, so that no request comes in without its trials.
+    """
     if _other_worlds(theirs, ours):
         why = "Nothing came in: an environment of the same source gives other results there."
         return Merged(left_behind=[f"{why} {_ELSEWHERE}"])
-    merged = Merged(left_behind=[f"The source has lost {gap}." for gap in gaps_in(theirs)])
+    gaps = gaps_in(theirs)
     events = theirs.events()
-    if merged.left_behind and not events:
-        merged.left_behind = [
-            "Its database is there, but not its files. Put the server's --artifacts-destination "
-            "beside the database, or merge from the running server."
-        ]
-        return merged
-    for key, entry in theirs.entries().items():
-        own = ours.entry_or_new(key, partial(_copy, entry.run, ours, []))
-        if clash := _disagreement(entry, own):
-            tags = own.run.tags
-            who = f"{tags.get('mlflow.runName')} on {tags.get('setting', 'a setting')}"
+    if gaps and not events:
+        return Merged(left_behind=[_NO_FILES])
+    merged = Merged(left_behind=[f"The source has lost {gap}." for gap in gaps])
+    for key, their_entry in theirs.entries().items():
+        our_entry = ours.entry_or_new(key, partial(_copy, their_entry.run, ours, []))
+        clash = _disagreement(their_entry, our_entry)
+        if clash:
+            run = our_entry.run
+            who = f"{run.name} on {run.tags.get('setting', 'a setting')}"
             merged.left_behind.append(f"{who} {clash}. None of its trials came in. {_ELSEWHERE}")
         else:
-            merged.trials += _count_new_trials(entry, own)
-            _copy_files(entry, own)
+            merged.trials += _count_new_trials(their_entry, our_entry)
+            _copy_files(their_entry, our_entry)
         advance(1)
     with ours.connection.locked():
-        copies = {(run.started, event.to_json()): run for run, event in ours.events()}
-        for run, event in events:
-            copy = copies.get((run.started, event.to_json()))
-            if copy is None:
-                copies[run.started, event.to_json()] = _copy(run, ours, run.all_paths())
-                merged.requests += 1
-            elif INPUTS in run.tags and run.tags[INPUTS] not in copy.paths("inputs"):
-                assert isinstance(event, Request)  # it was still running when it was copied
-                ours.set_inputs(copy, theirs.inputs_of(event))
+        merged.requests = _copy_events(events, theirs, ours)
         _copy_searches(theirs, ours)
         ours.close_leftovers()
     return merged
