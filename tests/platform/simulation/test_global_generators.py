@@ -3,6 +3,7 @@
 import random
 import threading
 
+import gymnasium
 import numba
 import numpy as np
 import pytest
@@ -219,3 +220,21 @@ def test_every_way_to_play_a_trial_gives_the_same_numbers(cli, store):
     assert simulate("mine.py", instance, horizon=60, seed=2).regret == regret
     assert results.replay("Mine", seed=2).regret == regret
     assert f"regret={regret!r}" in cli("run", "tiny.yaml", "--debug").out
+
+
+def test_gymnasium_makes_the_world_of_the_seed_and_leaves_the_agents_draws_alone():
+    world = """
+    import numpy as np
+    import capbench
+
+    def world(rng, horizon):
+        return capbench.Instance(capacity=[9], utility=[np.random.random()], plays=9, sigma=0)
+    """
+    write("world.py", world)
+    environment = gymnasium.make(
+        "capbench.gym:capbench/Bandit-v0", scenario={"environment": "world.py", "horizon": 1}
+    )
+    np.random.seed(1)
+    environment.reset(seed=3)
+    assert np.random.random() == np.random.RandomState(1).random()
+    assert environment.step([9])[1] == simulate("uniform", "world.py", horizon=1, seed=3).value
