@@ -9,7 +9,7 @@ import pandas as pd
 
 import capbench
 from capbench.scenario.loading import Overrides, load_all
-from capbench_serving.loadtest.fitting import within
+from capbench_serving.loadtest.curves import cut_at_target
 
 OURS = ["adaptive-cap-ts", "adaptive-curve-ts"]
 RIVALS = ["cap-ts", "curve-ts", "aimd", "vegas", "gradient2", "uniform"]
@@ -100,7 +100,9 @@ def on_cliffs() -> None:
         for seed in SEEDS[:20]:
             smooth = capbench.instance_of(scenario, seed=seed)
             curves = {
-                name: within(curve, {plays: plays / mean for plays, mean in curve.items()}, 1 / 20)
+                name: cut_at_target(
+                    curve, {plays: plays / mean for plays, mean in curve.items()}, 1 / 20
+                )
                 for name, curve in smooth.curves.items()
             }
             for policy in ("adaptive-curve-ts", "curve-ts", "aimd"):

@@ -14,7 +14,8 @@ import yaml
 
 import capbench
 from capbench.scenario.catalog import bundled
-from capbench_serving.loadtest.limits import best_limits, played, within_target
+from capbench_serving.loadtest.climbing import best_limits
+from capbench_serving.loadtest.simulating import limits_within_target, play_limits
 from capbench_serving.queues.parameters import CONNECTIONS, Server
 
 HORIZON, SEEDS = 600, range(1000, 1003)
@@ -42,7 +43,7 @@ def fleet(number: int) -> dict[str, Any]:
     params = {"servers": servers, "sizes": sizes, "latency_target": target}
     params |= {"interval": target * between(3, 6), "queue_timeout": target * between(0.03, 0.2)}
     params["health_check"] = params["interval"] * 0.4
-    usable, share = within_target(params, 0.65), between(0.3, 1.6)
+    usable, share = limits_within_target(params, 0.65), between(0.3, 1.6)
     fleet = map(Server.model_validate, servers.values())
     served = [(s, min(n, s.slots)) for s, n in zip(fleet, usable, strict=True)]
     peak = sum(n * server.paces()[n] for server, n in served)
@@ -62,7 +63,11 @@ def fleet(number: int) -> dict[str, Any]:
 def best_by_phase(params: Mapping[str, Any], requests: int = 40_000) -> dict[int, list[int]]:
     """Searched on a seed of its own, with each phase as a world that never changes."""
     found, changes = {}, params.get("changes", [])
-    each_round = played(params, within_target(params, 0.6), 20, 0).value * params["interval"] / 20
+    each_round = (
+        play_limits(params, limits_within_target(params, 0.6), 20, 0).value
+        * params["interval"]
+        / 20
+    )
     horizon = max(round(requests / max(each_round, 1)), 30)
     for start in sorted({1, *(change["at"] for change in changes)}):
         speeds = {change["server"]: change["speed"] for change in changes if change["at"] <= start}
@@ -73,7 +78,7 @@ def best_by_phase(params: Mapping[str, Any], requests: int = 40_000) -> dict[int
         factors = [speeds.get(name, 1) for name in params["servers"]]
         starts = [
             tuple(
-                within_target(params, share * factor)[k] if factor else 0
+                limits_within_target(params, share * factor)[k] if factor else 0
                 for k, factor in enumerate(factors)
             )
             for share in (0.3, 0.45, 0.6, 0.75, 0.9, 1.2)
@@ -81,7 +86,7 @@ def best_by_phase(params: Mapping[str, Any], requests: int = 40_000) -> dict[int
         starts.append(tuple(CONNECTIONS if factor else 0 for factor in factors))
 
         def score(limits: tuple[int, ...], phase: Mapping[str, Any] = phase) -> float:
-            return played(phase, limits, horizon, 7).value
+            return play_limits(phase, limits, horizon, 7).value
 
         found[start] = list(best_limits(score, starts, [CONNECTIONS] * len(factors)))
     return found

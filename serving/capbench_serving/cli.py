@@ -1,18 +1,23 @@
-"""`capbench fit`."""
+"""The command `capbench fit`. `capbench --help` imports this, so all that is slow comes later."""
 
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import typer
 from typer import Argument, Option
 
 from capbench import InputError
 
+if TYPE_CHECKING:
+    from capbench_serving.loadtest.choices import Choices
+
 
 @dataclass
 class ReadingFlags:
+    """The flags that say how to read the files."""
+
     arm_columns: list[str] | None = Option(
         None, "--arm-column", metavar="COLUMN", help="Names the deployment. Repeatable."
     )
@@ -49,6 +54,42 @@ class ReadingFlags:
         None, help="The decimal mark, where the table leaves it open."
     )
 
+    def choices(self) -> "Choices":
+        from capbench_serving.loadtest.choices import Choices
+        from capbench_serving.tables.cells import DecimalMark
+        from capbench_serving.tables.times import TimeUnit
+
+        return Choices(
+            arm_columns=self.arm_columns or (),
+            arm_pattern=self.arm_pattern,
+            plays_column=self.plays_column,
+            reward_column=self.reward_column,
+            latency_column=self.latency_column,
+            latency_target=self.latency_target,
+            error_column=self.error_column,
+            max_errors=self.max_errors,
+            start_column=self.start_column,
+            duration_column=self.duration_column,
+            time_unit=TimeUnit(self.time_unit) if self.time_unit else None,
+            request_size=self.request_size,
+            where=self.where or (),
+            ignored_columns=self.ignored or (),
+            decimal_mark=DecimalMark[self.decimal.upper()] if self.decimal else None,
+        )
+
+
+def _load_of(rate: float | None, users: int | None, is_needed: bool) -> dict[str, float]:
+    """Return the load as `queues` takes it. It is empty if no proxy's limits are wanted."""
+    load: dict[str, float] = {}
+    if rate is not None:
+        load["rate"] = rate
+    if users is not None:
+        load["users"] = users
+    is_in_range = all(0 < amount < 1e9 for amount in load.values())
+    if len(load) > 1 or (is_needed and not load) or not is_in_range:
+        raise InputError("for a proxy's limits give one of --rate and --users, above 0")
+    return load
+
 
 def fit(
     flags: ReadingFlags,
@@ -69,23 +110,28 @@ def fit(
 ) -> None:
     """Find a proxy's limits, or the best split of users, from a load test."""
     from capbench_serving.loadtest.advice_files import haproxy_lines
-    from capbench_serving.loadtest.choices import Choices
-    from capbench_serving.loadtest.conversion import convert
+    from capbench_serving.loadtest.conversion import Request, convert
+    from capbench_serving.loadtest.draft import Model
 
-    load = {
-        key: value for key, value in {"rate": rate, "users": users}.items() if value is not None
-    }
-    if len(load) > 1 or (emit and not load) or not all(0 < n < 1e9 for n in load.values()):
-        raise InputError("for a proxy's limits give one of --rate and --users, above 0")
-    choices = Choices(**{name: value for name, value in vars(flags).items() if value is not None})
-    paths, output = [file.expanduser() for file in files], output and output.expanduser()
-    done = convert(paths, output, choices, load=load, model=model, overrides=set or (), force=force)
-    for sentence in done.descriptions:
-        typer.echo(sentence, err=True)
-    typer.echo(done.summary, err=bool(emit))
-    if emit and done.advice:
-        typer.echo(haproxy_lines(done.advice))
-    for warning in done.warnings:
+    output = output.expanduser() if output else None
+    request = Request(
+        load=_load_of(rate, users, is_needed=emit is not None),
+        sources=[file.expanduser() for file in files],
+        choices=flags.choices(),
+        model=Model(model),
+        overrides=set or (),
+        output=output,
+        force=force,
+    )
+    conversion = convert(request)
+
+    for description in conversion.descriptions:
+        typer.echo(description, err=True)
+    # With --emit, standard output holds only the lines to paste.
+    typer.echo(conversion.summary, err=emit is not None)
+    if emit and conversion.advice:
+        typer.echo(haproxy_lines(conversion.advice))
+    for warning in conversion.warnings:
         typer.echo(f"warning: {warning}", err=True)
     if output is None:
         typer.echo("To write the scenario and its plot, add -o SCENARIO.yaml.", err=True)

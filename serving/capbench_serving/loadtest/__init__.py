@@ -1,1 +1,8 @@
-"""From a load test's table to a scenario: what `capbench fit` does."""
+"""What `capbench fit` does. `conversion` takes it through three steps.
+
+1. `measurements` reads the files. `tools` says where each load tool keeps its figures, and `runs`
+   works them out for each row. A row is one run of one server, or arm, at one load.
+2. `fitting` turns an arm's runs into a curve of its throughput against its load.
+3. Without a proxy, `split` shares users among the curves, and `draft` writes them as a scenario.
+   For a proxy, `advice` simulates the servers in `queues` to find their limits.
+"""

@@ -3,52 +3,59 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterable, Mapping
 
 from capbench_serving.loadtest.advice import Advice
-from capbench_serving.loadtest.draft import flow, loaded
-from capbench_serving.tables.text import printable
+from capbench_serving.loadtest.scenario_file import ScenarioFile, fixed_policy, inline_yaml
 
-_MOST_WEIGHT, _LONGEST_TIMEOUT = 256, "24d"  # that HAProxy takes
+# These are the most that HAProxy takes.
+_MOST_WEIGHT = 256
+_LONGEST_TIMEOUT = "24d"
 
 
-def scenario_text(
-    advice: Advice, keys: Mapping[str, Any], heading: Sequence[str], output: Path
-) -> str:
-    """`keys` are those of the scenario that the user sets."""
-    own = {"description": "A load test, behind a proxy.", "horizon": 600, "seeds": 20, **keys}
-    params = dict(advice.params)
-    lines = [f"# {printable(text)}" for text in heading]
-    lines += [f"{key}: {flow(value)}" for key, value in own.items()]
+def scenario_text(advice: Advice, users_keys: Mapping[str, object], file: ScenarioFile) -> str:
+    """Write and check a scenario that plays the limits against none, and against `limit-ts`."""
+    keys = {"description": "A load test, behind a proxy.", "horizon": 600, "seeds": 20}
+    lines = file.heading_lines()
+    for key, value in {**keys, **users_keys}.items():
+        lines.append(f"{key}: {inline_yaml(value)}")
     lines += ["environment:", "  name: queues", "  params:", "    servers:"]
-    lines += [
-        f"      {flow(name)}: {flow(server)}" for name, server in params.pop("servers").items()
-    ]
-    lines += [f"    {key}: {flow(value)}" for key, value in params.items()]
-    rows = [
+    for name, server in advice.params["servers"].items():
+        lines.append(f"      {inline_yaml(name)}: {inline_yaml(server)}")
+    for key, value in advice.params.items():
+        if key != "servers":
+            lines.append(f"    {key}: {inline_yaml(value)}")
+    policies = [
         {"name": "uniform", "label": "no-limits"},
-        {"name": "fixed", "label": "static-limits", "params": {"allocation": list(advice.limits)}},
+        fixed_policy("static-limits", advice.limits),
         "limit-ts",
     ]
-    text = "\n".join([*lines, "policies:", *(f"  - {flow(row)}" for row in rows), ""])
-    loaded(text, output, {})
+    lines.append("policies:")
+    lines += [f"  - {inline_yaml(policy)}" for policy in policies]
+    text = "\n".join(lines) + "\n"
+    file.check(text)
     return text
 
 
 def haproxy_lines(advice: Advice) -> str:
-    """A limit of 0 is a weight of 0, since to HAProxy `maxconn 0` means no limit."""
+    """Write a back end of HAProxy with the limits, and with weights in proportion to them."""
     seconds = advice.params["queue_timeout"]
     timeout = _LONGEST_TIMEOUT if seconds is None else f"{max(round(seconds * 1000), 1)}ms"
     lines = ["balance leastconn", "option abortonclose", f"timeout queue {timeout}"]
-    scale = min(_MOST_WEIGHT / max(*advice.limits, 1), 1)
+    weight_scale = min(_MOST_WEIGHT / max(*advice.limits, 1), 1)
+    for name, limit in zip(_haproxy_names(advice.params["servers"]), advice.limits, strict=True):
+        weight = math.ceil(limit * weight_scale - 1e-9)
+        # To HAProxy, `maxconn 0` means no limit. A server is shut by its weight of 0 instead.
+        lines.append(f"server {name} HOST:PORT check maxconn {max(limit, 1)} weight {weight}")
+    return "\n    ".join(["backend servers", *lines])
+
+
+def _haproxy_names(servers: Iterable[str]) -> list[str]:
+    """Spell names with the characters that HAProxy allows, and number those that then clash."""
     uses: Counter[str] = Counter()
-    for server, limit in zip(advice.params["servers"], advice.limits, strict=True):
+    names = []
+    for server in servers:
         name = re.sub(r"[^A-Za-z0-9_.-]+", "-", server).strip("-") or "server"
         uses[name] += 1
-        if uses[name] > 1:
-            name += f":{uses[name]}"
-        weight = math.ceil(limit * scale - 1e-9)
-        lines.append(f"server {name} HOST:PORT check maxconn {max(limit, 1)} weight {weight}")
-    return "\n".join(["backend servers", *(f"    {line}" for line in lines)])
+        names.append(name if uses[name] == 1 else f"{name}:{uses[name]}")
+    return names

@@ -9,62 +9,81 @@ import pandas as pd
 
 from capbench import InputError
 from capbench_serving.loadtest.choices import Choices
-from capbench_serving.loadtest.runs import Runs
 from capbench_serving.tables.table import Table
 from capbench_serving.tables.text import folded, listed, quoted
 
-
-def _captured(paths: Sequence[Path], pattern: str) -> dict[Path, str]:
-    try:
-        matches = {path: re.search(pattern, path.as_posix()) for path in paths}
-    except re.error as error:
-        raise InputError(f"--arm-pattern is no regular expression: {error}") from None
-    names = {}
-    for path, match in matches.items():
-        if match and (name := " / ".join(filter(None, match.groups() or [match[0]]))):
-            names[path] = name
-    if not names:
-        raise InputError(f"--arm-pattern matches none of {listed([*map(str, paths)], 5)}")
-    return names
+_JOINER = " / "  # between the parts of a name
 
 
 def file_names(paths: Sequence[Path], pattern: str | None) -> dict[Path, str]:
-    """Each file's arm: what the pattern captures, or as little of its path as tells it apart."""
+    """Name files by what --arm-pattern captures, and leave out those that it does not match.
+
+    With no pattern, a name is as little of the path as tells the files apart.
+    """
     if pattern is not None:
-        return _captured(paths, pattern)
-    top = os.path.commonpath([os.path.abspath(path.parent) for path in paths])
-    below = [Path(os.path.relpath(path, top)) for path in paths]
-    for names in ([path.stem for path in below], [str(path.with_suffix("")) for path in below]):
+        return _captured_names(paths, pattern)
+    common_folder = os.path.commonpath([os.path.abspath(path.parent) for path in paths])
+    relative = [Path(os.path.relpath(path, common_folder)) for path in paths]
+    stems = [path.stem for path in relative]
+    with_folders = [str(path.with_suffix("")) for path in relative]
+    for names in (stems, with_folders):
         if len(set(map(folded, names))) == len(names):
             return dict(zip(paths, names, strict=True))
-    return dict(zip(paths, map(str, below), strict=True))
+    return dict(zip(paths, map(str, relative), strict=True))
 
 
-def _name_parts(table: Table, file_name: str, choices: Choices) -> pd.DataFrame:
-    """For each row, its file's name where that counts, and its cells in the arm's columns."""
-    parts = [table.text(name) for name in choices.arm_columns]
-    for name, cells in zip(choices.arm_columns, parts, strict=True):
-        table.refuse(name, cells == "", "is empty. Name the arm in every row, also if merged")
-    if choices.arm_pattern is not None:
-        parts.insert(0, [file_name] * len(table.cells))
-    elif not parts:
-        parts = [[" / ".join(filter(None, [file_name, table.sheet]))] * len(table.cells)]
-    return pd.DataFrame(zip(*parts, strict=True))
+def _captured_names(paths: Sequence[Path], pattern: str) -> dict[Path, str]:
+    try:
+        expression = re.compile(pattern)
+    except re.error as error:
+        raise InputError(f"--arm-pattern is no regular expression: {error}") from None
+    names = {}
+    for path in paths:
+        match = expression.search(path.as_posix())
+        if match:
+            captured = [part for part in match.groups() or [match[0]] if part]
+            if captured:
+                names[path] = _JOINER.join(captured)
+    if not names:
+        raise InputError(f"--arm-pattern matches none of {listed(list(map(str, paths)), 5)}")
+    return names
 
 
 def arm_names(
-    measured: Sequence[Runs], files: dict[Path, str], choices: Choices, warnings: list[str]
+    tables: Sequence[Table], names_of_files: dict[Path, str], choices: Choices, warnings: list[str]
 ) -> pd.Series:
-    """For all runs in a row. Names that differ in letter case are one arm, under the commonest."""
-    frames = [_name_parts(each.table, files[each.table.path], choices) for each in measured]
-    parts = pd.concat(frames, ignore_index=True)
-    for place in parts:
-        by_name = parts[place].groupby(parts[place].map(folded))
-        for _, spellings in by_name:
-            if spellings.nunique() > 1:
-                warnings.append(f"taken for one name: {listed(sorted(set(spellings)))}")
-        parts[place] = by_name.transform(lambda spellings: spellings.mode().iloc[0])
-    names = parts.agg(" / ".join, axis=1)
-    if len(clashes := names[~parts.duplicated() & names.duplicated()]):
+    """Name the arm of every row of some tables, one table after the other."""
+    by_table = [_name_parts(table, names_of_files[table.path], choices) for table in tables]
+    parts = pd.concat(by_table, ignore_index=True)
+    for position in parts:
+        parts[position] = _with_one_spelling(parts[position], warnings)
+    names = parts.agg(_JOINER.join, axis=1)
+    clashes = names[names.duplicated() & ~parts.duplicated()]
+    if len(clashes):
         raise InputError(f"two arms would be named {quoted(clashes.iloc[0])}. Rename one")
     return names
+
+
+def _name_parts(table: Table, file_name: str, choices: Choices) -> pd.DataFrame:
+    """Return a column for each part of the rows' names: their file's, and their own cells."""
+    cells_by_column = [table.text(name) for name in choices.arm_columns]
+    for name, cells in zip(choices.arm_columns, cells_by_column, strict=True):
+        table.refuse(name, cells == "", "is empty. Name the arm in every row, also if merged")
+    row_count = len(table.cells)
+    if choices.arm_pattern is not None:
+        columns = [[file_name] * row_count, *cells_by_column]
+    elif cells_by_column:
+        columns = cells_by_column
+    else:
+        name = _JOINER.join(filter(None, [file_name, table.title]))
+        columns = [[name] * row_count]
+    return pd.DataFrame(zip(*columns, strict=True))
+
+
+def _with_one_spelling(names: pd.Series, warnings: list[str]) -> pd.Series:
+    """Replace names that differ only in letter case by their commonest spelling."""
+    groups = names.groupby(names.map(folded))
+    for _, spellings in groups:
+        if spellings.nunique() > 1:
+            warnings.append(f"taken for one name: {listed(sorted(set(spellings)))}")
+    return groups.transform(lambda spellings: spellings.mode().iloc[0])

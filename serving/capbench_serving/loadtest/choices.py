@@ -1,15 +1,23 @@
 """How the user asks for a load test to be read."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from capbench import InputError
+from capbench_serving.tables.cells import DecimalMark
 from capbench_serving.tables.text import quoted, tidy
+from capbench_serving.tables.times import TimeUnit
 
 
 @dataclass(frozen=True, kw_only=True)
 class Choices:
-    """Flags of `capbench fit`. With `for_queues`, a load is requests in flight, never users."""
+    """The flags of `capbench fit` that say how to read its files. Its help explains each.
+
+    Attributes:
+        for_proxy: whether a proxy's limits are wanted. A load then counts requests in flight and
+            never users, and throughput and latency are those of whole answers.
+    """
 
     arm_columns: Sequence[str] = ()
     arm_pattern: str | None = None
@@ -21,46 +29,53 @@ class Choices:
     max_errors: float | None = None
     start_column: str | None = None
     duration_column: str | None = None
-    time_unit: str | None = None
+    time_unit: TimeUnit | None = None
     request_size: float | None = None
     where: Sequence[str] = ()
-    ignored: Sequence[str] = ()
-    decimal: str | None = None
-    for_queues: bool = False
+    ignored_columns: Sequence[str] = ()
+    decimal_mark: DecimalMark | None = None
+    for_proxy: bool = False
 
     def __post_init__(self) -> None:
-        for text in self.where:
-            if "=" not in text:
-                raise InputError(f"--where {quoted(text)}: write COLUMN=VALUE, as in model=large")
-        if not all(map(tidy, self.named)):
+        for condition in self.where:
+            if "=" not in condition:
+                cause = "write COLUMN=VALUE, as in model=large"
+                raise InputError(f"--where {quoted(condition)}: {cause}")
+        if not all(map(tidy, self.named_columns)):
             raise InputError("a column's name cannot be empty")
         if (self.start_column is None) != (self.duration_column is None):
             raise InputError("give both --start-column and --duration-column, or neither")
-        amounts = {"latency-target": self.latency_target, "request-size": self.request_size}
-        for flag, value in amounts.items():
-            if value is not None and not 0 < value < float("inf"):
-                raise InputError(f"--{flag} must be a number above 0, not {value:g}")
-        if not (self.max_errors or 0) >= 0:
+        _check_above_zero("--latency-target", self.latency_target)
+        _check_above_zero("--request-size", self.request_size)
+        if self.max_errors is not None and not self.max_errors >= 0:  # NaN is refused too.
             raise InputError(f"--max-errors must be 0 or more, not {self.max_errors}")
 
     @property
-    def filters(self) -> list[str]:
-        """The columns that pick out rows."""
-        return [*self.arm_columns, *(text.partition("=")[0] for text in self.where)]
+    def selecting_columns(self) -> list[str]:
+        """Return the columns that group or filter rows: those of --arm-column and --where."""
+        return [*self.arm_columns, *(condition.partition("=")[0] for condition in self.where)]
 
     @property
-    def named(self) -> list[str]:
-        """All the columns that the flags name."""
-        figures = self.plays_column, self.reward_column, self.latency_column, self.error_column
-        others = (*figures, self.start_column, self.duration_column)
-        return [*self.filters, *(name for name in others if name is not None)]
+    def named_columns(self) -> list[str]:
+        """Return all the columns that a table must have because a flag names them."""
+        figures = (
+            self.plays_column,
+            self.reward_column,
+            self.latency_column,
+            self.error_column,
+            self.start_column,
+            self.duration_column,
+        )
+        return [*self.selecting_columns, *(name for name in figures if name is not None)]
 
     @property
     def needs_latency(self) -> bool:
-        """Whether each run must have one. With `for_queues` the simulation gives the latency."""
-        return bool(self.latency_column or (self.latency_target and not self.for_queues))
+        """Say whether every run must have a latency. For a proxy, the simulation gives one."""
+        if self.latency_column:
+            return True
+        return self.latency_target is not None and not self.for_proxy
 
-    @property
-    def mark(self) -> str | None:
-        """The decimal mark, if the user gives it."""
-        return {"point": ".", "comma": ","}.get(self.decimal or "")
+
+def _check_above_zero(flag: str, value: float | None) -> None:
+    if value is not None and not 0 < value < math.inf:
+        raise InputError(f"{flag} must be a number above 0, not {value:g}")

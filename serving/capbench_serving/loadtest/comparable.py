@@ -1,101 +1,152 @@
-"""Whether the runs of an arm can be pooled: the same model, the same size of request, and so on."""
+"""Whether the runs of an arm can be pooled: the same model, the same size of request, and so on.
+
+A column describes the set-up for certain if its tool declares so. Any other column does if neither
+its name nor its values look like those of a result.
+"""
 
 import re
 import shlex
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import pandas as pd
 
 from capbench import InputError
 from capbench_serving.loadtest.choices import Choices
 from capbench_serving.loadtest.runs import Runs
-from capbench_serving.loadtest.sizes import SIZES
-from capbench_serving.tables.table import key, keys_of
-from capbench_serving.tables.text import folded, listed, natural, quoted
+from capbench_serving.loadtest.sizes import SIZE_COLUMNS
+from capbench_serving.tables.table import column_key, column_keys
+from capbench_serving.tables.text import folded, listed, natural_order, quoted
 
-# Columns that count repeats, hold results or set the load. They may differ between true repeats.
+# Columns with these words count repeats, hold results or set the load, so true repeats may differ.
 _NO_SETTING = re.compile(
     r"(?i)(?<![a-z])(runs?|reps?|repeats?|repetition|replicate|trial|seed|iter|iteration|attempt|"
     r"round|sample|mean|avg|median|std|p\d+|throughput|goodput|latency|completed|failed|errors?|"
     r"failures|date|time|timestamp|notes?|comments?|duration|rate|rps|ramp|prompts|concurrency|"
     r"concurrent|per|^total.(in|out)put)(?![a-z])"
 )
+_NESTED_NAME = re.compile(r"\w\.\w|\[]")
+
+
+class _Setup(NamedTuple):
+    """Each run's cells in the columns that may describe its set-up, and those that surely do."""
+
+    cells: pd.DataFrame
+    declared: set[str]
 
 
 def check_comparable(
-    measured: Sequence[Runs], runs: pd.DataFrame, choices: Choices, warnings: list[str]
+    runs_by_table: Sequence[Runs], runs: pd.DataFrame, choices: Choices, warnings: list[str]
 ) -> None:
-    """Refuse an arm whose runs differ in their set-up. `runs` has the rows of all `measured`."""
-    frames, declared = [], set()
-    for each in measured:
-        columns = _setup_columns(each, choices)
-        cells = {name: each.table.text(name).to_numpy() for name in columns}
-        frames.append(pd.DataFrame(cells, range(len(each.figures))))
-        declared |= {name for name, is_declared in columns.items() if is_declared}
-    setup = pd.concat(frames, ignore_index=True).loc[runs.index]
-    _refuse_mixed_arms(setup, declared, runs)
-    for name in SIZES:
-        if name in declared and setup[name].replace("", None).nunique() > 1:
-            cause = f"the arms were tested with different {name} a request"
-            if choices.for_queues:
-                raise InputError(
-                    f"{cause}, and a proxy gives them all the same. Choose with --where"
-                )
-            warnings.append(f"{cause}, so a split compares unlike work")
+    """Refuse an arm whose runs differ in their set-up.
+
+    `runs` has the `arm`, `load` and `source` of the runs that are used. Its index is their
+    position among the rows of all the tables.
+    """
+    setup = _setup_of(runs_by_table, choices)
+    setup = _Setup(setup.cells.loc[runs.index], setup.declared)
+    _refuse_mixed_arms(setup, runs)
+    _check_sizes_across_arms(setup, choices, warnings)
     if not choices.arm_pattern:
         _warn_of_pooled_files(runs, warnings)
 
 
-def _setup_columns(each: Runs, choices: Choices) -> dict[str, bool]:
-    """The columns that may describe the set-up, and whether the tool declares that they do."""
-    tool, header = each.tool, each.table.cells.columns
-    used = {key(name) for name in (*choices.named, *choices.ignored, *each.names.values())}
-    starts = "|".join(re.escape(key(name)) for name in (*tool.setup, *SIZES))
-    declared = re.compile(rf"({starts})([.\[].*)?")
-    found = {}
+def _setup_of(runs_by_table: Sequence[Runs], choices: Choices) -> _Setup:
+    frames = []
+    all_declared = set()
+    for runs in runs_by_table:
+        cells = {}
+        for name in _unused_columns(runs, choices):
+            is_declared = _is_declared(name, runs)
+            if is_declared:
+                all_declared.add(name)
+            if is_declared or _may_be_users_setting(name, runs):
+                cells[name] = runs.table.text(name).to_numpy()
+        frames.append(pd.DataFrame(cells, range(len(runs.figures))))
+    return _Setup(pd.concat(frames, ignore_index=True), all_declared)
+
+
+def _unused_columns(runs: Runs, choices: Choices) -> list[str]:
+    """Return the columns with a name of their own that give no figure, and that no flag names."""
+    used = [*choices.named_columns, *choices.ignored_columns, *runs.origins]
+    used_keys = set(map(column_key, used))
+    header = runs.table.cells.columns
+    unused = []
     for name in header[~header.duplicated(keep=False)]:
-        keys = keys_of([name])
-        if not name or keys & used or name.endswith("[filled]"):
-            continue
-        is_nested = re.search(r"\w\.\w|\[]", name)
-        if tool.name and any(map(declared.fullmatch, keys)):
-            found[name] = True
-        elif tool.has_own_fields and not (is_nested or _NO_SETTING.search(name)):
-            found[name] = False
-    return found
+        is_count_of_list = name.endswith("[filled]")
+        if name and not is_count_of_list and used_keys.isdisjoint(column_keys([name])):
+            unused.append(name)
+    return unused
 
 
-def _mixed_arm(cells: pd.Series, is_declared: bool, runs: pd.DataFrame) -> str | None:
-    """The first arm whose runs differ in one column of the set-up."""
+def _is_declared(name: str, runs: Runs) -> bool:
+    """Say whether a known tool keeps its set-up in a column, or in a field that it lies below."""
+    if not runs.tool.name:
+        return False
+    setup_keys = map(column_key, (*runs.tool.setup_columns, *SIZE_COLUMNS))
+    pattern = rf"({'|'.join(map(re.escape, setup_keys))})([.\[].*)?"
+    return any(re.fullmatch(pattern, key) for key in column_keys([name]))
+
+
+def _may_be_users_setting(name: str, runs: Runs) -> bool:
+    if not runs.tool.takes_user_columns:
+        return False
+    return not _NESTED_NAME.search(name) and not _NO_SETTING.search(name)
+
+
+def _first_mixed_arm(cells: pd.Series, is_declared: bool, runs: pd.DataFrame) -> str | None:
+    """Return the first arm whose runs differ in one column of the set-up."""
     filled = runs.assign(value=cells.fillna("").map(folded)).query("value != ''")
     if not is_declared and filled["value"].nunique() > max(len(filled) / 2, 2):
-        return None  # it has too many values to be anything but a result
-    for arm, rows in filled.sort_values(["load", "value"]).groupby("arm"):
-        values = rows["value"]
-        # A column that is not declared may change with the load: but not at one load, nor back.
-        changes_back = (values != values.shift()).sum() > values.nunique()
-        differs_at_one_load = rows.groupby("load")["value"].nunique().max() > 1
-        if values.nunique() > 1 and (is_declared or changes_back or differs_at_one_load):
+        return None  # It has too many values to be anything but a result.
+    for arm, arm_runs in filled.sort_values(["load", "value"]).groupby("arm"):
+        if arm_runs["value"].nunique() > 1 and (is_declared or not _follows_the_load(arm_runs)):
             return str(arm)
     return None
 
 
-def _refuse_mixed_arms(setup: pd.DataFrame, declared: set[str], runs: pd.DataFrame) -> None:
-    declared_first = sorted(setup, key=lambda name: name not in declared)
-    arms = {name: _mixed_arm(setup[name], name in declared, runs) for name in declared_first}
-    if not (differing := {name: arm for name, arm in arms.items() if arm is not None}):
+def _follows_the_load(arm_runs: pd.DataFrame) -> bool:
+    """Say whether each load has one value, and no value comes back as the load rises."""
+    values = arm_runs["value"]
+    stretches = (values != values.shift()).sum()
+    comes_back = stretches > values.nunique()
+    differs_at_one_load = arm_runs.groupby("load")["value"].nunique().max() > 1
+    return not comes_back and not differs_at_one_load
+
+
+def _refuse_mixed_arms(setup: _Setup, runs: pd.DataFrame) -> None:
+    mixed_arms = {}  # by column
+    declared_first = sorted(setup.cells, key=lambda name: name not in setup.declared)
+    for column in declared_first:
+        mixed_arm = _first_mixed_arm(setup.cells[column], column in setup.declared, runs)
+        if mixed_arm is not None:
+            mixed_arms[column] = mixed_arm
+    if not mixed_arms:
         return
-    name, arm = next(iter(differing.items()))
-    held = sorted(set(setup[name][runs["arm"] == arm].dropna()) - {""}, key=natural)
-    flag, choice = shlex.quote(name), shlex.quote(f"{name}={held[0]}")
+    column, arm = next(iter(mixed_arms.items()))
+    cells = setup.cells[column][runs["arm"] == arm].dropna()
+    values = sorted(set(cells) - {""}, key=natural_order)
+    in_shell = shlex.quote(column)
+    condition = shlex.quote(f"{column}={values[0]}")
     raise InputError(
-        f"the runs of {quoted(arm)} differ in {listed(list(differing))}, so they cannot be "
-        f"pooled. {quoted(name)} holds {listed(held, 6)}. Split by it with --arm-column "
-        f"{flag}, choose with --where {choice}, or pool them with --ignore-column {flag}"
+        f"the runs of {quoted(arm)} differ in {listed(list(mixed_arms))}, so they cannot be "
+        f"pooled. {quoted(column)} holds {listed(values, 6)}. Split by it with --arm-column "
+        f"{in_shell}, choose with --where {condition}, or pool them with --ignore-column {in_shell}"
     )
 
 
+def _check_sizes_across_arms(setup: _Setup, choices: Choices, warnings: list[str]) -> None:
+    for column in SIZE_COLUMNS:
+        if column not in setup.declared or setup.cells[column].replace("", None).nunique() <= 1:
+            continue
+        cause = f"the arms were tested with different {column} a request"
+        if choices.for_proxy:
+            raise InputError(f"{cause}, and a proxy gives them all the same. Choose with --where")
+        warnings.append(f"{cause}, so a split compares unlike work")
+
+
 def _warn_of_pooled_files(runs: pd.DataFrame, warnings: list[str]) -> None:
+    """Warn once if two files hold measurements of one arm at one load."""
     for (arm, _), sources in runs.groupby(["arm", "load"])["source"].unique().items():
         if len(sources) > 1:
             cause = f"{sources[0]} and {sources[1]} are averaged as measurements of {quoted(arm)}"

@@ -1,26 +1,59 @@
-"""A load test turned into its best split or limits, and a scenario and a plot on disk."""
+"""A load test turned into its best split or limits, and into a scenario and a plot on disk."""
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 from capbench import InputError, toolkit
 from capbench_serving.loadtest.advice import Advice, advise
 from capbench_serving.loadtest.advice_files import scenario_text
 from capbench_serving.loadtest.choices import Choices
-from capbench_serving.loadtest.draft import Draft, draft_scenario
-from capbench_serving.loadtest.fitting import MOST_ERRORS, Arm, doubts, fit_arm, noise_of
+from capbench_serving.loadtest.doubts import doubts_about
+from capbench_serving.loadtest.draft import Model, draft_scenario
+from capbench_serving.loadtest.fitting import USUAL_MAX_ERRORS, Arm, fit_arm
 from capbench_serving.loadtest.fleet import fleet_of
 from capbench_serving.loadtest.measurements import LoadTest, read_load_test
+from capbench_serving.loadtest.noise import noise_of
 from capbench_serving.loadtest.plot import plot_fits
+from capbench_serving.loadtest.scenario_file import ScenarioFile, plot_path, save
+from capbench_serving.loadtest.simulating import QueueParams
 from capbench_serving.loadtest.split import fit_table, split_table
 from capbench_serving.tables.text import listed
 
+# For a proxy, --set takes only these keys.
+_PROXY_SCENARIO_KEYS = ("name", "description", "horizon", "seeds")
+_PROXY_ENVIRONMENT_KEYS = (
+    "environment.sizes",
+    "environment.queue_timeout",
+    "environment.interval",
+    "environment.health_check",
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """All that the user asks of `fit`.
+
+    Attributes:
+        load: `{"rate": R}` or `{"users": N}` for a proxy's limits, and empty for a split of users.
+        overrides: the texts of --set.
+        output: where to save the scenario, if anywhere.
+        force: whether other files may be replaced.
+    """
+
+    sources: Sequence[Path]
+    choices: Choices
+    load: dict[str, float]
+    model: Model
+    overrides: Sequence[str]
+    output: Path | None
+    force: bool
+
 
 class Conversion(NamedTuple):
-    """What to tell the user. `advice` is for a load of requests."""
+    """What to tell the user. Only a proxy gets `advice`."""
 
     descriptions: list[str]
     summary: str
@@ -28,141 +61,130 @@ class Conversion(NamedTuple):
     advice: Advice | None
 
 
-def convert(
-    sources: Sequence[Path],
-    output: Path | None,
-    choices: Choices,
-    *,
-    load: Mapping[str, Any] | None = None,
-    model: str = "curves",
-    overrides: Sequence[str] = (),
-    force: bool = False,
-) -> Conversion:
+class _Fitted(NamedTuple):
+    """A load test with its arms. A load earns nothing if its latency is above the `target`."""
+
+    test: LoadTest
+    choices: Choices
+    arms: list[Arm]
+    target: float | None
+
+
+class _Outcome(NamedTuple):
+    scenario_text: str
+    summary: str
+    warnings: list[str]
+    advice: Advice | None = None
+
+
+def convert(request: Request) -> Conversion:
     """Read, fit and write. Bad input raises `InputError` before anything is written."""
-    plot = output and plot_path(output)
-    changes = toolkit.parse_overrides(overrides)
-    if model != "curves" and (choices.latency_target or load):
+    scenario_path = request.output or Path("fit.yaml")
+    figure_path = plot_path(scenario_path)
+    overrides = toolkit.parse_overrides(request.overrides)
+    if request.model is not Model.CURVES and (request.choices.latency_target or request.load):
         raise InputError("--latency-target needs --model curves: a capacity has no latency")
-    choices = replace(choices, for_queues=bool(load))
-    test = read_load_test(sources, choices)
-    target = None if load else choices.latency_target  # in a queue, each request has its own time
-    arms = _fitted(test, choices, target)
-    poor_fits = doubts(*arms)
-    heading = _heading(test, choices, poor_fits, target)
-    path = output or Path("fit.yaml")
-    advice = None
-    if load:
-        keys, params = _for_queues(changes)
-        advice = advise(arms, fleet_of(arms, test, choices), {"load": dict(load), **params})
-        text = scenario_text(advice, keys, heading, path)
-        summary, warnings = advice.summary, advice.warnings
+
+    fitted = _read_and_fit(request.sources, replace(request.choices, for_proxy=bool(request.load)))
+    doubts = doubts_about(fitted.arms)
+    file = ScenarioFile(scenario_path, _heading(fitted, doubts))
+    if request.load:
+        outcome = _limits_for_proxy(fitted, request.load, overrides, file)
     else:
-        noise = noise_of(arms)
-        draft = draft_scenario(
-            arms, noise, model=model, overrides=changes, heading=heading, output=path
-        )
-        text = draft.text
-        has_users = any("instance.plays" in key for key in changes)
-        summary = _split_summary(arms, draft, test, target, has_users)
-        warnings = [*noise.warnings, *draft.warnings]
-        warnings += (doubt for split in draft.splits for doubt in split.doubts())
-    if output and plot:
-        figure = plot_fits(arms, test.plays_name, test.reward_name, test.latency_name)
-        save({output: text.encode(), plot: toolkit.png_of(figure, dpi=110)}, test.files, force)
-    warnings = [*test.warnings, *poor_fits, *warnings]
-    return Conversion(test.descriptions, summary, warnings, advice)
+        outcome = _split_of_users(fitted, request.model, overrides, file)
+
+    test = fitted.test
+    if request.output:
+        figure = plot_fits(fitted.arms, test.plays_name, test.reward_name, test.latency_name)
+        contents = {
+            scenario_path: outcome.scenario_text.encode(),
+            figure_path: toolkit.png_of(figure, dpi=110),
+        }
+        save(contents, test.files, request.force)
+    warnings = [*test.warnings, *doubts, *outcome.warnings]
+    return Conversion(test.descriptions, outcome.summary, warnings, outcome.advice)
 
 
-def _fitted(test: LoadTest, choices: Choices, target: float | None) -> list[Arm]:
-    allowed = choices.max_errors
-    if allowed is not None and not any(test.errors.values()):
+def _read_and_fit(sources: Sequence[Path], choices: Choices) -> _Fitted:
+    test = read_load_test(sources, choices)
+    # Behind a proxy the target is for each request, so the simulation applies it and no curve does.
+    target = None if choices.for_proxy else choices.latency_target
+    max_errors = choices.max_errors
+    if max_errors is not None and not any(measured.errors for measured in test.arms.values()):
         raise InputError("--max-errors needs --error-column: the table has no errors that we know")
-    # A split of users may rest on a server's successes, but a limit must not count on it.
-    if allowed is None and choices.for_queues:
-        allowed = MOST_ERRORS
-    arms = [
-        fit_arm(name, own, test.latencies[name], target, test.errors[name], allowed)
-        for name, own in test.arms.items()
-    ]
-    if not any(arm.most for arm in arms):
-        raise InputError(f"every load has more errors than --max-errors {allowed:g}")
-    if target is not None and not any(max(arm.earned.values()) > 0 for arm in arms):
-        least = min((min(arm.latency.values()) for arm in arms if arm.latency), default=math.nan)
-        cause = (
-            f"no load meets --latency-target {target:g}: the least {test.latency_name} is "
-            f"{least:g}. The target is in that column's unit."
-        )
-        raise InputError(" ".join([cause, *test.descriptions]))
-    return arms
+    # A split of users may rest on the successes of a server that always has errors. A limit not.
+    if max_errors is None and choices.for_proxy:
+        max_errors = USUAL_MAX_ERRORS
+    arms = [fit_arm(name, measured, target, max_errors) for name, measured in test.arms.items()]
+    if not any(arm.most_plays for arm in arms):
+        raise InputError(f"every load has more errors than --max-errors {max_errors:g}")
+    if target is not None:
+        _check_some_load_meets(target, arms, test)
+    return _Fitted(test, choices, arms, target)
 
 
-def _heading(
-    test: LoadTest, choices: Choices, poor_fits: Sequence[str], target: float | None
-) -> list[str]:
-    """The lines of the scenario's first comment."""
+def _check_some_load_meets(target: float, arms: Sequence[Arm], test: LoadTest) -> None:
+    if any(max(arm.earned.values()) > 0 for arm in arms):
+        return
+    least = min((min(arm.latency.values()) for arm in arms if arm.latency), default=math.nan)
+    cause = (
+        f"no load meets --latency-target {target:g}: the least {test.latency_name} is "
+        f"{least:g}. The target is in that column's unit."
+    )
+    raise InputError(" ".join([cause, *test.descriptions]))
+
+
+def _heading(fitted: _Fitted, doubts: Sequence[str]) -> list[str]:
+    """Return the sentences of the scenario's first comment."""
+    test = fitted.test
     files = listed([path.name for path in test.files])
+    arm_columns = ", ".join(fitted.choices.arm_columns) or "files"
     lines = [
         f"Written by `capbench fit` from {files}; it needs no other file.",
         *test.descriptions,
-        f"Arms: {', '.join(choices.arm_columns) or 'files'}. Plays: {test.plays_name}. "
-        f"Reward: {test.reward_name}.",
+        f"Arms: {arm_columns}. Plays: {test.plays_name}. Reward: {test.reward_name}.",
     ]
-    if target:
-        lines.append(f"A load earns nothing if its {test.latency_name} is above {target:g}.")
-    lines += (f"Only rows with {condition}" for condition in choices.where)
-    lines += (f"Warning: {doubt}" for doubt in poor_fits)
+    if fitted.target:
+        lines.append(f"A load earns nothing if its {test.latency_name} is above {fitted.target:g}.")
+    lines += [f"Only rows with {condition}" for condition in fitted.choices.where]
+    lines += [f"Warning: {doubt}" for doubt in doubts]
     return lines
 
 
-def _split_summary(
-    arms: Sequence[Arm], draft: Draft, test: LoadTest, target: float | None, has_users: bool
-) -> str:
-    splits = [split_table(s, test.reward_name, test.latency_name, target) for s in draft.splits]
-    text = "\n\n".join([fit_table(arms), "\n".join(draft.values), *splits])
-    if not has_users:
-        text += "\nThat number of users is assumed. Give yours with --set plays=N."
-    return text + "\nFor a proxy's limits, and what they gain, give --users N or --rate R."
+def _split_of_users(
+    fitted: _Fitted, model: Model, overrides: Mapping[str, object], file: ScenarioFile
+) -> _Outcome:
+    noise = noise_of(fitted.arms)
+    draft = draft_scenario(fitted.arms, noise, model, overrides, file)
+    paragraphs = [fit_table(fitted.arms), "\n".join(draft.assumptions)]
+    warnings = [*noise.warnings, *draft.warnings]
+    test = fitted.test
+    for split in draft.splits:
+        paragraphs.append(split_table(split, test.reward_name, test.latency_name, fitted.target))
+        warnings += split.doubts()
+    summary = "\n\n".join(paragraphs)
+    if not any("instance.plays" in key for key in overrides):
+        summary += "\nThat number of users is assumed. Give yours with --set plays=N."
+    summary += "\nFor a proxy's limits, and what they gain, give --users N or --rate R."
+    return _Outcome(draft.text, summary, warnings)
 
 
-def _for_queues(changes: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """What `--set` gives the scenario, and what it gives its environment."""
-    names = ("sizes", "queue_timeout", "interval", "health_check")
-    params = {f"environment.{name}": name for name in names}
-    known = ["name", "description", "horizon", "seeds", *params]
-    for key in changes:
-        if key not in known:
-            hint = toolkit.suggestion(key, known)
+def _limits_for_proxy(
+    fitted: _Fitted, load: dict[str, float], overrides: Mapping[str, object], file: ScenarioFile
+) -> _Outcome:
+    known_keys = (*_PROXY_SCENARIO_KEYS, *_PROXY_ENVIRONMENT_KEYS)
+    for key in overrides:
+        if key not in known_keys:
+            hint = toolkit.suggestion(key, known_keys)
             raise InputError(f"--set, with --rate or --users, takes no {key!r}. {hint}")
-    keys = {key: value for key, value in changes.items() if key not in params}
-    return keys, {name: changes[key] for key, name in params.items() if key in changes}
+    scenario_keys = {key: value for key, value in overrides.items() if key in _PROXY_SCENARIO_KEYS}
 
-
-def plot_path(output: Path) -> Path:
-    """Where the plot of the scenario `output` goes."""
-    if output.suffix.lower() not in (".yaml", ".yml"):
-        raise InputError(f"-o {output}: a scenario's name must end in .yaml or .yml")
-    return output.with_suffix(".png")
-
-
-def save(files: Mapping[Path, bytes], sources: Sequence[Path], force: bool) -> None:
-    """Write each file whole. None is written if one would replace other content unasked."""
-    try:
-        for path, content in files.items():
-            _check(path, content, sources, force)
-        for path, content in files.items():
-            target = path.resolve()
-            target.parent.mkdir(parents=True, exist_ok=True)
-            toolkit.write_file(target, content)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror}") from None
-
-
-def _check(path: Path, content: bytes, sources: Sequence[Path], force: bool) -> None:
-    if not path.exists():
-        return
-    if not path.is_file():
-        raise InputError(f"{path}: is not a file. Choose another -o")
-    if any(source.exists() and path.samefile(source) for source in sources):
-        raise InputError(f"{path}: is the load test itself. Choose another -o")
-    if not force and path.read_bytes() != content:
-        raise InputError(f"{path}: exists. Choose another -o, or add --force to replace it")
+    fleet = fleet_of(fitted.arms, fitted.test, fitted.choices, load)
+    params = dict(fleet.params)
+    for key in _PROXY_ENVIRONMENT_KEYS:
+        if key in overrides:
+            params[key.removeprefix("environment.")] = overrides[key]
+    # The search first has `queues` check the user's values, before it reads any of them.
+    advice = advise(fitted.arms, fleet._replace(params=cast(QueueParams, params)))
+    text = scenario_text(advice, scenario_keys, file)
+    return _Outcome(text, advice.summary, advice.warnings, advice)

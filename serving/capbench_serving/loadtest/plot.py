@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from capbench import toolkit
-from capbench_serving.loadtest.fitting import POOR_FIT, Arm, crossings, meets
+from capbench_serving.loadtest.curves import crossings, meets
+from capbench_serving.loadtest.fitting import POOR_FIT, Arm
 from capbench_serving.tables.text import printable
 
 if TYPE_CHECKING:
@@ -90,7 +91,7 @@ def _draw_arm(axes: "Axes", arm: Arm) -> None:
     axes.plot(grid, fitted, "--", color=_ORANGE, linewidth=2, label="capacity fit")
 
     _shade_missed_target(axes, arm, first, last)
-    failing = arm.failing or math.inf
+    failing = arm.failing_load or math.inf
     failed = [(load, reward) for load, reward in measurements if load >= failing]
     if failed:
         axes.plot(*zip(*failed, strict=True), "x", color=_RED, ms=8, label="too many errors")

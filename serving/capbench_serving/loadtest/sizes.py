@@ -5,37 +5,57 @@ from dataclasses import replace
 
 import pandas as pd
 
-from capbench_serving.loadtest.formulas import compute
+from capbench_serving.loadtest.formulas import Formulas, compute
 from capbench_serving.loadtest.tools import Tool
+from capbench_serving.tables.cells import DecimalMark
 from capbench_serving.tables.table import Table
 
-SIZES = "input tokens", "output tokens"
-_USUAL_COUNT = 1000  # of the requests in a run, where the tool does not say
+INPUT_TOKENS = "input tokens"
+OUTPUT_TOKENS = "output tokens"
+SIZE_COLUMNS = (INPUT_TOKENS, OUTPUT_TOKENS)
+_USUAL_REQUESTS = 1000  # in a run, where the tool does not say
+_SAME_SIZE_RATIO = 1.1  # Sizes this close are one size, however many requests they are means of.
 
 
-def _labels(sizes: pd.Series, counts: pd.Series) -> dict[float, str]:
-    """A text for each mean size. Means that chance could explain share that of the least."""
+def with_size_columns(tables: Sequence[Table], tools: Sequence[Tool]) -> list[Table]:
+    """Add the columns to each table whose tool gives the sizes. `tools` has one for each table."""
+    request_counts = pd.concat(_computed(tables, [tool.completed for tool in tools]))
+    request_counts = request_counts.fillna(_USUAL_REQUESTS)
+    input_sizes = _computed(tables, [tool.input_tokens for tool in tools])
+    output_sizes = _computed(tables, [tool.output_tokens for tool in tools])
+    with_inputs = _with_column(tables, INPUT_TOKENS, input_sizes, request_counts)
+    return _with_column(with_inputs, OUTPUT_TOKENS, output_sizes, request_counts)
+
+
+def _computed(tables: Sequence[Table], formulas_by_table: Sequence[Formulas]) -> list[pd.Series]:
+    pairs = zip(tables, formulas_by_table, strict=True)
+    return [compute(table, formulas, DecimalMark.POINT).values for table, formulas in pairs]
+
+
+def _with_column(
+    tables: Sequence[Table], name: str, sizes_by_table: list[pd.Series], request_counts: pd.Series
+) -> list[Table]:
+    labels = _labels(pd.concat(sizes_by_table), request_counts)
+    extended = []
+    for table, sizes in zip(tables, sizes_by_table, strict=True):
+        if sizes.notna().any() and not table.has(name):
+            column = sizes.map(labels).astype(object).fillna("")
+            table = replace(table, cells=table.cells.assign(**{name: column}))
+        extended.append(table)
+    return extended
+
+
+def _labels(sizes: pd.Series, request_counts: pd.Series) -> dict[float, str]:
+    """Group mean sizes that differ only by sampling noise, and label each group by its smallest."""
+    runs = [(size, count) for size, count in zip(sizes, request_counts, strict=True) if size > 0]
     labels = {}
-    least = least_margin = 0.0
-    for size, count in sorted(pair for pair in zip(sizes, counts, strict=True) if pair[0] > 0):
+    smallest = 0.0
+    margin_of_smallest = 0.0
+    for size, count in sorted(runs):
+        # This is three standard errors, if sizes vary by as much as their mean.
         margin = 3 / max(count, 1) ** 0.5
-        if size > least * (1.1 + max(least_margin, margin)):
-            least, least_margin = size, margin
-        labels[size] = f"{least:.0f}"
+        if size > smallest * (_SAME_SIZE_RATIO + max(margin_of_smallest, margin)):
+            smallest = size
+            margin_of_smallest = margin
+        labels[size] = f"{smallest:.0f}"
     return labels
-
-
-def with_sizes(tables: Sequence[Table], tools: Sequence[Tool]) -> list[Table]:
-    """The tables, with the sizes that their tools give."""
-    pairs = list(zip(tables, tools, strict=True))
-    counts = pd.concat(compute(table, tool.completed, ".").values for table, tool in pairs)
-    inputs = [compute(table, tool.input_tokens, ".").values for table, tool in pairs]
-    outputs = [compute(table, tool.output_tokens, ".").values for table, tool in pairs]
-    found = list(tables)
-    for name, sizes in zip(SIZES, (inputs, outputs), strict=True):
-        labels = _labels(pd.concat(sizes), counts.fillna(_USUAL_COUNT))
-        for place, (table, own) in enumerate(zip(found, sizes, strict=True)):
-            if own.notna().any() and not table.has(name):
-                column = own.map(labels).astype(object).fillna("")
-                found[place] = replace(table, cells=table.cells.assign(**{name: column}))
-    return found

@@ -1,6 +1,6 @@
 """The share of a server's answers that meet the target, given their mean latency.
 
-Latency is taken as log-normal about that mean. Each of a few spreads has a log-likelihood.
+Latency is taken as log-normal about that mean. Its spread σ is the likeliest of a few candidates.
 """
 
 import math
@@ -10,26 +10,34 @@ import numpy as np
 from capbench import jit
 from capbench_serving.arrays import Floats
 
+USUAL_SPREAD = 0.3
 SPREADS = np.geomspace(0.04, 1.6, 24)
-PRIOR = -0.5 * np.log(SPREADS / 0.3) ** 2
-_MEMORY = 0.97  # a round
-_MOST_COUNTED = 200.0  # answers of one round, which are far from independent
+_LOG_PRIOR = -0.5 * np.log(SPREADS / USUAL_SPREAD) ** 2
+_MEMORY = 0.97  # The share of the evidence that is kept after a round.
+_MOST_COUNTED = 200.0  # of the answers of one round, which are far from independent
 
 
 @jit(fast=True)
-def in_time(latency: float, allowed: float, spread: float) -> float:
+def share_in_time(mean_latency: float, allowed: float, spread: float) -> float:
+    """Return the probability that a log-normal latency is at most `allowed`."""
     if allowed <= 0:
         return 0.0
-    return 0.5 * math.erfc(-(math.log(allowed / latency) / spread + spread / 2) / math.sqrt(2))
+    deviations = math.log(allowed / mean_latency) / spread + spread / 2
+    return 0.5 * math.erfc(-deviations / math.sqrt(2))
 
 
 @jit(fast=True, inline=False)
-def learn(evidence: Floats, latency: float, allowed: float, share: float, count: float) -> float:
-    """Take in a round of `count` answers, of which `share` met the target. Gives the spread."""
+def learn_spread(
+    evidence: Floats, mean_latency: float, allowed: float, share: float, answers: float
+) -> float:
+    """Take in a round's answers, of which a share were in time. Return the likeliest spread."""
     best = 0
-    for i in range(len(SPREADS)):
-        expected = min(max(in_time(latency, allowed, SPREADS[i]), 1e-3), 1 - 1e-3)
-        fit = share * math.log(expected) + (1 - share) * math.log(1 - expected)
-        evidence[i] = _MEMORY * evidence[i] + min(count, _MOST_COUNTED) * fit
-        best = i if evidence[i] + PRIOR[i] > evidence[best] + PRIOR[best] else best
+    for candidate in range(len(SPREADS)):
+        expected = share_in_time(mean_latency, allowed, SPREADS[candidate])
+        expected = min(max(expected, 1e-3), 1 - 1e-3)
+        log_likelihood = share * math.log(expected) + (1 - share) * math.log(1 - expected)
+        kept = _MEMORY * evidence[candidate]
+        evidence[candidate] = kept + min(answers, _MOST_COUNTED) * log_likelihood
+        if evidence[candidate] + _LOG_PRIOR[candidate] > evidence[best] + _LOG_PRIOR[best]:
+            best = candidate
     return float(SPREADS[best])

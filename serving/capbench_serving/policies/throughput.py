@@ -1,87 +1,125 @@
 """A Gaussian belief about one server's throughput against its requests in flight.
 
-The prior is that of `curve-ts`, on slopes that are alike nearby, but over the logarithms of both.
-So a change of speed only shifts the curve, and its shape need not be learned again.
+A curve holds the logarithm of throughput at knots that are evenly spaced in the logarithm of load,
+and is linear in between. So a change of speed only shifts it, and its shape need not be learned
+again. The prior is that of `curve-ts`: slopes are alike nearby.
 """
 
 import math
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from capbench import jit
 from capbench_serving.arrays import Floats
 
-KNOTS, _STEP = 34, 0.28  # in ln(requests in flight): they reach 10,000
-_SLOPE, _SLOPE_SD, _ALIKE = 0.3, 0.4, 0.9
-_DRIFT, _SHAPE_DRIFT = 2e-5, 1e-4  # a round: the level's variance, and the share of the prior's
-_SURPRISE = 4.0  # standard deviations
+KNOTS = 34
+_KNOT_SPACING = 0.28  # In ln(load), so that the knots reach 10,000 requests.
+
+# The prior gives each slope this mean and deviation. Their correlation fades over this distance.
+_SLOPE_MEAN = 0.3
+_SLOPE_DEVIATION = 0.4
+_SLOPE_DISTANCE = 0.9
+
+# Each round adds this variance to the curve's level, and this share of the prior's to its shape.
+_LEVEL_DRIFT = 2e-5
+_SHAPE_DRIFT = 1e-4
+_SURPRISE = 4.0  # A measurement this many standard deviations off means that the server changed.
+
+
+class CurveBelief(NamedTuple):
+    """One server's part of the policy's arrays. Writing to it changes those."""
+
+    mean: Floats
+    covariance: Floats
+    shape_covariance: Floats
+    scratch: Floats
 
 
 def prior() -> tuple[Floats, Floats]:
-    """The mean and the covariance of the curve's shape at the knots."""
-    places = np.arange(KNOTS) * _STEP
-    slopes = _SLOPE_SD**2 * np.exp(-np.abs(places[:, None] - places) / _ALIKE)
-    slopes[0, :] = slopes[:, 0] = 0
-    return _SLOPE * places, _STEP**2 * slopes.cumsum(axis=0).cumsum(axis=1)
+    """Return the mean and the covariance of a curve that is 0 at the first knot."""
+    log_loads = np.arange(KNOTS) * _KNOT_SPACING
+    distances = np.abs(log_loads[:, None] - log_loads)
+    slope_covariance = _SLOPE_DEVIATION**2 * np.exp(-distances / _SLOPE_DISTANCE)
+    # No slope leads up to the first knot.
+    slope_covariance[0, :] = 0
+    slope_covariance[:, 0] = 0
+    covariance = _KNOT_SPACING**2 * slope_covariance.cumsum(axis=0).cumsum(axis=1)
+    return _SLOPE_MEAN * log_loads, covariance
 
 
 @jit(fast=True)
-def _between(load: float) -> tuple[int, float]:
-    """The knot below a load, and the weight of the next."""
-    place = min(math.log(load) / _STEP, KNOTS - 1.000001)
-    return int(place), place % 1
+def _knot_below(load: float) -> tuple[int, float]:
+    """Return the knot below a load, and the weight that the knot above has there."""
+    position = min(math.log(load) / _KNOT_SPACING, KNOTS - 1.000001)
+    return int(position), position % 1
 
 
 @jit(fast=True)
-def at(curve: Floats, load: float) -> float:
-    j, upper = _between(load)
-    return math.exp((1 - upper) * curve[j] + upper * curve[j + 1])
+def rate_at(curve: Floats, load: float) -> float:
+    """Return a curve's answers a second at a load of 1 or more."""
+    knot, upper = _knot_below(load)
+    return math.exp((1 - upper) * curve[knot] + upper * curve[knot + 1])
+
+
+@jit(fast=True)
+def _variance_at(covariance: Floats, knot: int, upper: float) -> float:
+    """Return the variance of the curve between a knot and the next."""
+    variance = (1 - upper) ** 2 * covariance[knot, knot] + upper**2 * covariance[knot + 1, knot + 1]
+    return float(variance + 2 * upper * (1 - upper) * covariance[knot, knot + 1])
+
+
+@jit(fast=True)
+def _drift(belief: CurveBelief, knot: int, level_variance: float, shape_share: float) -> None:
+    """Make the belief less sure. The shape drifts about one knot, which only the level moves."""
+    shape = belief.shape_covariance
+    for row in range(KNOTS):
+        for column in range(KNOTS):
+            about_knot = (
+                shape[row, column] - shape[row, knot] - shape[knot, column] + shape[knot, knot]
+            )
+            belief.covariance[row, column] += level_variance + shape_share * about_knot
 
 
 @jit(fast=True, inline=False)
-def learn(
-    mean: Floats,
-    covariance: Floats,
-    shape: Floats,
-    scratch: Any,
-    load: float,
-    rate: float,
-    noise: float,
-) -> None:
-    """A step of Kalman's filter, for a rate whose logarithm has the variance `noise`."""
-    j, upper = _between(load)
-    gap = math.log(rate / at(mean, load))
-    own = (1 - upper) ** 2 * covariance[j, j] + upper**2 * covariance[j + 1, j + 1]
-    own += 2 * upper * (1 - upper) * covariance[j, j + 1]
-    has_changed = gap**2 > _SURPRISE**2 * (own + noise)
-    level, bend = (gap**2, 0.1 * min(gap**2, 1.0)) if has_changed else (_DRIFT, _SHAPE_DRIFT)
-    for a in range(KNOTS):
-        for b in range(KNOTS):
-            # The shape drifts about the load that was seen, so that this stays where it is.
-            about = shape[a, b] - shape[a, j] - shape[j, b] + shape[j, j]
-            covariance[a, b] += level + bend * about
-    gain = scratch[0]
-    for a in range(KNOTS):
-        gain[a] = (1 - upper) * covariance[a, j] + upper * covariance[a, j + 1]
-    total = (1 - upper) * gain[j] + upper * gain[j + 1] + noise
-    for a in range(KNOTS):
-        mean[a] += gain[a] * gap / total
-        for b in range(KNOTS):
-            covariance[a, b] -= gain[a] * gain[b] / total
+def learn(belief: CurveBelief, load: float, rate: float, noise: float) -> None:
+    """Take a step of Kalman's filter, for a rate whose logarithm has the variance `noise`."""
+    covariance = belief.covariance
+    knot, upper = _knot_below(load)
+    error = math.log(rate / rate_at(belief.mean, load))
+    level_variance = _LEVEL_DRIFT
+    shape_share = _SHAPE_DRIFT
+    if error**2 > _SURPRISE**2 * (_variance_at(covariance, knot, upper) + noise):
+        level_variance = error**2
+        shape_share = 0.1 * min(error**2, 1.0)
+    _drift(belief, knot, level_variance, shape_share)
+
+    with_measured = belief.scratch[0]  # Each knot's covariance with the curve at this load.
+    for row in range(KNOTS):
+        with_measured[row] = (1 - upper) * covariance[row, knot] + upper * covariance[row, knot + 1]
+    error_variance = (1 - upper) * with_measured[knot] + upper * with_measured[knot + 1] + noise
+    for row in range(KNOTS):
+        belief.mean[row] += with_measured[row] * error / error_variance
+        for column in range(KNOTS):
+            covariance[row, column] -= with_measured[row] * with_measured[column] / error_variance
 
 
 @jit(fast=True, inline=False)
-def draw(mean: Floats, covariance: Floats, factor: Floats, normals: Floats, curve: Floats) -> None:
-    """A plausible curve, by Cholesky's factor. Its latency never falls as the load rises."""
-    for a in range(KNOTS):
-        curve[a] = mean[a]
-    for b in range(KNOTS):
-        for a in range(b, KNOTS):
-            rest = covariance[a, b]
-            for c in range(b):
-                rest -= factor[a, c] * factor[b, c]
-            factor[a, b] = math.sqrt(max(rest, 1e-12)) if a == b else rest / factor[b, b]
-            curve[a] += factor[a, b] * normals[b]
-    for a in range(1, KNOTS):
-        curve[a] = min(curve[a], curve[a - 1] + _STEP)
+def draw(belief: CurveBelief, normals: Floats, curve: Floats) -> None:
+    """Write a plausible curve: the mean, plus the covariance's Cholesky factor times `normals`."""
+    factor = belief.scratch
+    for knot in range(KNOTS):
+        curve[knot] = belief.mean[knot]
+    for column in range(KNOTS):
+        for row in range(column, KNOTS):
+            unexplained = belief.covariance[row, column]
+            for earlier in range(column):
+                unexplained -= factor[row, earlier] * factor[column, earlier]
+            if row == column:
+                factor[row, column] = math.sqrt(max(unexplained, 1e-12))
+            else:
+                factor[row, column] = unexplained / factor[column, column]
+            curve[row] += factor[row, column] * normals[column]
+    # Throughput may not grow faster than the load, or latency would fall as the load rises.
+    for knot in range(1, KNOTS):
+        curve[knot] = min(curve[knot], curve[knot - 1] + _KNOT_SPACING)

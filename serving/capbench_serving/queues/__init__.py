@@ -1,4 +1,5 @@
-"""`queues`: single requests, behind a router that holds each server to a limit.
+"""The world `queues`: single requests, behind a router that holds each server to a limit.
 
-Like a user's world, it uses only what `capbench` makes public.
+`environment` turns a scenario's `parameters` into a `state`. `events` plays a round on that state,
+with the help of `servers` and `routers`.
 """

@@ -1,63 +1,36 @@
-"""The environment `queues`: its parameters, its state and its measures."""
+"""The environment `queues`: from its parameters to its first state, and its measures."""
 
 import math
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, cast
 
 import numpy as np
 
 import capbench
-from capbench_serving.arrays import Floats
+from capbench_serving.arrays import RecordRows, Records, dtype_of, new_records
 from capbench_serving.queues import events, workload
-from capbench_serving.queues.parameters import CONNECTIONS, Change, Load, Lognormal, Server, checked
-from capbench_serving.queues.routers import ROUTERS
+from capbench_serving.queues.arrivals import arrivals_of
+from capbench_serving.queues.parameters import CONNECTIONS, Change, Load, Server, checked
+from capbench_serving.queues.state import (
+    LATENCY_BIN_WIDTH,
+    LATENCY_BINS,
+    LEAST_LATENCY,
+    Info,
+    ProxyState,
+    Request,
+    Router,
+    ServerState,
+    SpeedChange,
+    State,
+)
 
 _MOST_SERVERS = 1000
-_SIZES = {"fixed": events.FIXED, "exponential": events.EXPONENTIAL, "trace": events.TRACED}
-
-
-@lru_cache(maxsize=4)
-def _trace(path: Path, stamp: object) -> tuple[Floats, Floats | None]:
-    """The seconds after each request, and its size. After the last, the trace begins again."""
-    from capbench_serving.tables.traces import read_trace  # It loads pandas, which is slow.
-
-    times, sizes = read_trace(path)
-    return np.append(np.diff(times), times[-1] / (len(times) - 1)), sizes
-
-
-def _changes(given: Sequence[Any], names: list[str]) -> list[Change]:
-    changes = [checked(Change, each, f"changes[{place}]") for place, each in enumerate(given)]
-    for change in changes:
-        if change.server not in names:
-            cause = f"{change.server!r} is none of the servers {', '.join(names)}"
-            raise capbench.InputError(f"changes: {cause}")
-    return changes
-
-
-def _change_rows(changes: Sequence[Change], names: list[str]) -> Floats:
-    rows = [(c.at, names.index(c.server), c.speed) for c in sorted(changes, key=lambda c: c.at)]
-    return np.array(rows, np.float64).reshape(-1, 3)
-
-
-def _proxy(demand: Load, health_check: float) -> Any:
-    """Its record at the start, when all users are about to send."""
-    proxy = np.zeros(1, events.PROXY)
-    proxy["resting"] = demand.users or 0
-    proxy["next_arrival"] = math.inf if demand.users else 0.0
-    proxy["next_check"] = health_check / 2
-    return proxy
-
-
-def _servers(fleet: Sequence[Server]) -> Any:
-    """Their records at the start, when they are idle."""
-    servers = np.zeros(len(fleet), events.SERVER)
-    servers["slots"] = [server.slots for server in fleet]
-    servers["backlog"] = [server.backlog for server in fleet]
-    servers["speed"] = servers["is_healthy"] = 1
-    servers["next_end"] = math.inf
-    return servers
+_USUAL_LOAD = {"rate": 60}
+_USUAL_SERVERS = {
+    "large": {"curve": {1: 2.7, 16: 27, 64: 50}},
+    "fixed": {"slots": 8, "seconds": 0.25},
+}
 
 
 class Queues(capbench.CompiledEnvironment):
@@ -108,98 +81,138 @@ class Queues(capbench.CompiledEnvironment):
         health_check: float = 2.0,
         changes: Sequence[dict[str, Any]] = (),
     ) -> None:
-        if servers is None:
-            servers = {
-                "large": {"curve": {1: 2.7, 16: 27, 64: 50}},
-                "fixed": {"slots": 8, "seconds": 0.25},
-            }
-        fleet = [checked(Server, keys, f"servers.{name}") for name, keys in servers.items()]
-        demand = checked(Load, {"rate": 60} if load is None else load, "load")
+        fleet = _checked_servers(_USUAL_SERVERS if servers is None else servers)
+        checked_load = checked(Load, _USUAL_LOAD if load is None else load, "load")
         timeout = math.inf if queue_timeout is None else queue_timeout
-        if not 1 <= len(fleet) <= _MOST_SERVERS:
-            raise capbench.InputError(f"servers must have from 1 to {_MOST_SERVERS:,} servers")
         if not (0 < interval < 1e9 and latency_target > 0 and health_check > 0 and timeout >= 0):
             raise capbench.InputError(
                 "interval, latency_target and health_check must be seconds above 0, and "
                 "queue_timeout 0 or more"
             )
-        gaps, traced = np.empty(0), None
-        if demand.trace:
-            stat = demand.trace.stat()
-            gaps, traced = _trace(demand.trace, (stat.st_ino, stat.st_mtime_ns, stat.st_size))
-        sizes = sizes or ({"lognormal": 0.2} if traced is None else "trace")
-        if sizes == "trace" and traced is None:
-            raise capbench.InputError("sizes: `trace` needs a load from a trace that has sizes")
+        arrivals = arrivals_of(checked_load, sizes)
+        checked_changes = _checked_changes(changes, list(fleet))
+        requests = workload.requests_of(arrivals, fleet, checked_changes, timeout)
+        workload.check_round(requests, interval, len(fleet))
+        workload.check_round(workload.health_checks_of(health_check), interval, len(fleet))
 
-        count = len(fleet)
-        names = list(map(str, servers))
-        timeline = _changes(changes, names)
-        if demand.users:
-            cause = f"load.users: {demand.users:,} users on servers of this speed can make"
-            by_name = dict(zip(names, fleet, strict=True))
-            rate = workload.rate_of_users(demand.users, by_name, timeline, timeout)
-        elif demand.rate:
-            cause = f"load.rate: {demand.rate:g} requests a second make"
-            rate = demand.rate
-        else:
-            cause = f"load.trace: its requests, at a speed of {demand.speed:g}, make"
-            rate = demand.speed / gaps.mean()
-        workload.check_events(cause, rate, interval, count)
-        cause = f"health_check: a check every {health_check:g} s makes"
-        workload.check_events(cause, 1 / health_check, interval, count)
-
-        arrivals, routing = map(np.random.default_rng, rng.integers(2**63, size=2))
-        self.info = events.Info(
-            in_flight=np.zeros(count),
-            latency=np.full(count, math.nan),
-            answered=np.zeros(count),
-            failures=np.zeros(count),
-            healthy=np.ones(count, np.int64),
-            queue=np.zeros(()),
-            rejected=np.zeros(()),
-        )
-        self.state = events.State(
-            arrivals=arrivals,
-            routing=routing,
-            proxy=_proxy(demand, health_check),
-            servers=_servers(fleet),
-            paces=np.array([server.paces() for server in fleet]),
-            serving=np.empty((count, CONNECTIONS), events.REQUEST),
-            waiting=np.empty((count, CONNECTIONS), events.REQUEST),
-            queue=np.empty(CONNECTIONS, events.REQUEST),
-            resting=np.zeros(CONNECTIONS),
-            histogram=np.zeros(events.BINS, np.int64),
+        request_seed, routing_seed = rng.integers(2**63, size=2)
+        self.info = _first_info(len(fleet))
+        self.state = State(
+            request_rng=np.random.default_rng(request_seed),
+            routing_rng=np.random.default_rng(routing_seed),
+            proxy=_first_proxy(checked_load, health_check),
+            servers=_idle_servers(list(fleet.values())),
+            paces=np.array([server.paces() for server in fleet.values()]),
+            serving=_room_for_requests(len(fleet)),
+            waiting=_room_for_requests(len(fleet)),
+            queue=_room_for_requests(1)[0],
+            user_sends_at=np.zeros(CONNECTIONS),
+            latency_counts=np.zeros(LATENCY_BINS, np.int64),
             info=self.info,
-            changes=_change_rows(timeline, names),
-            gaps=gaps / demand.speed,
-            sizes=np.empty(0) if traced is None else traced,
-            rate=float(demand.rate or 0),
-            has_users=demand.users is not None,
-            size_kind=_SIZES[sizes] if isinstance(sizes, str) else events.LOGNORMAL,
-            spread=0.0 if isinstance(sizes, str) else checked(Lognormal, sizes, "sizes").lognormal,
-            router=ROUTERS.index(router),
+            changes=_speed_changes(checked_changes, list(fleet)),
+            trace_gaps=arrivals.trace_gaps,
+            trace_sizes=arrivals.trace_sizes,
+            rate=float(checked_load.rate or 0),
+            has_users=checked_load.users is not None,
+            sizes=arrivals.sizes.value,
+            size_spread=arrivals.size_spread,
+            router=Router[router.upper().replace("-", "_")].value,
             interval=float(interval),
-            target=float(latency_target),
-            timeout=float(timeout),
-            check_every=float(health_check),
+            latency_target=float(latency_target),
+            queue_timeout=float(timeout),
+            health_check=float(health_check),
         )
+        # Policies are told the noise in the rate of one user's answers, as if they were Poisson.
+        rate_of_one_user = self.state.paces[:, 1].mean()
         self.problem = capbench.Problem(
-            arms=count,
-            plays=count * CONNECTIONS,
+            arms=len(fleet),
+            plays=len(fleet) * CONNECTIONS,
             horizon=horizon,
-            sigma=math.sqrt(self.state.paces[:, 1].mean() / interval),  # of one user's count
+            sigma=math.sqrt(rate_of_one_user / interval),
             extra={"interval": interval, "latency_target": latency_target},
         )
 
     def measures(self) -> dict[str, float | None]:
         """Percentiles are from a histogram, and within 0.3% of the true ones."""
-        proxy, counts = self.state.proxy[0], self.state.histogram.cumsum()
-        answered, failed = int(proxy["all_answered"]), int(proxy["all_failed"])
-        bins = np.searchsorted(counts, np.array([0.5, 0.99]) * answered) + 0.5
-        median, p99 = events.LEAST_LATENCY * np.exp(bins * events.BIN_WIDTH)
+        proxy = self.state.proxy[0]
+        answered = int(proxy["trial_answered"])
+        failed = int(proxy["trial_failed"])
+        ranks = np.array([0.5, 0.99]) * answered
+        middles_of_bins = np.searchsorted(self.state.latency_counts.cumsum(), ranks) + 0.5
+        median, p99 = LEAST_LATENCY * np.exp(middles_of_bins * LATENCY_BIN_WIDTH)
         return {
-            "latency_mean": proxy["all_latency"] / answered if answered else None,
+            "latency_mean": proxy["trial_latency"] / answered if answered else None,
             "latency_p50": median if answered else None,
             "latency_p99": p99 if answered else None,
             "failed": failed / (answered + failed) if answered + failed else None,
         }
+
+
+def _checked_servers(given: Mapping[str, object]) -> dict[str, Server]:
+    """Check each server. A name may also be a number, which counts as its text."""
+    servers = {str(name): checked(Server, keys, f"servers.{name}") for name, keys in given.items()}
+    if not 1 <= len(given) <= _MOST_SERVERS:
+        raise capbench.InputError(f"servers must have from 1 to {_MOST_SERVERS:,} servers")
+    if len(servers) < len(given):
+        raise capbench.InputError("servers has two servers with one name")
+    return servers
+
+
+def _checked_changes(given: Sequence[object], server_names: list[str]) -> list[Change]:
+    changes = [checked(Change, keys, f"changes[{number}]") for number, keys in enumerate(given)]
+    for change in changes:
+        if change.server not in server_names:
+            cause = f"{change.server!r} is none of the servers {', '.join(server_names)}"
+            raise capbench.InputError(f"changes: {cause}")
+    return changes
+
+
+def _speed_changes(changes: list[Change], server_names: list[str]) -> Records[SpeedChange]:
+    in_order = sorted(changes, key=lambda change: change.at)
+    return new_records(
+        SpeedChange,
+        len(in_order),
+        round=[change.at for change in in_order],
+        server=[server_names.index(change.server) for change in in_order],
+        speed=[change.speed for change in in_order],
+    )
+
+
+def _first_info(server_count: int) -> Info:
+    return Info(
+        in_flight=np.zeros(server_count),
+        latency=np.full(server_count, math.nan),
+        answered=np.zeros(server_count),
+        failures=np.zeros(server_count),
+        healthy=np.ones(server_count, np.int64),
+        queue=np.zeros(()),
+        rejected=np.zeros(()),
+    )
+
+
+def _first_proxy(load: Load, health_check: float) -> Records[ProxyState]:
+    """Make the proxy at time 0, when the first request arrives or all users send."""
+    return new_records(
+        ProxyState,
+        1,
+        pausing_users=load.users or 0,
+        next_arrival_at=math.inf if load.users else 0.0,
+        next_check_at=health_check / 2,
+    )
+
+
+def _idle_servers(servers: list[Server]) -> Records[ServerState]:
+    return new_records(
+        ServerState,
+        len(servers),
+        slots=[server.slots for server in servers],
+        backlog=[server.backlog for server in servers],
+        speed=1,
+        is_healthy=1,
+        next_answer_at=math.inf,
+    )
+
+
+def _room_for_requests(rows: int) -> RecordRows[Request]:
+    """Reserve rows of requests. They are not cleared, so only the part in use takes memory."""
+    return cast(RecordRows[Request], np.empty((rows, CONNECTIONS), dtype_of(Request)))

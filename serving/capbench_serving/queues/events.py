@@ -1,321 +1,294 @@
-"""The rounds of `queues`, event by event.
+"""A round of `queues`, event by event.
 
-A server shares its speed among the requests in service. So it counts the `work` that each has had
-since the start, and a request is done when that count has risen by its size.
+A request arrives in the router's queue. It leaves for a server once one has room, or else it times
+out. The server refuses it, or lets it wait, or serves it. The clock jumps from event to event.
 """
 
 import math
-from typing import Any, NamedTuple
-
-import numpy as np
 
 from capbench import jit
 from capbench_serving.arrays import Floats, Ints
-from capbench_serving.queues.parameters import CONNECTIONS
-from capbench_serving.queues.routers import has_room, note_latency, route
-
-SERVER = np.dtype(
-    [
-        ("slots", "i8"),
-        ("backlog", "i8"),
-        ("limit", "i8"),
-        ("speed", "f8"),
-        ("in_flight", "i8"),  # in service, or waiting at the server
-        ("in_service", "i8"),
-        ("first_waiting", "i8"),  # a place in its ring
-        ("work", "f8"),
-        ("since", "f8"),  # the time up to which `work` and `area` are counted
-        ("next_end", "f8"),
-        ("is_healthy", "i8"),  # as the proxy believes
-        ("checks", "i8"),  # in a row that say otherwise
-        # For the routers: its last pick, its next turn, and the moving average of its latency.
-        ("picked", "i8"),
-        ("turn", "f8"),
-        ("estimate", "f8"),
-        ("estimated_at", "f8"),
-        # The sums of this round. `area` is that under the requests in flight.
-        ("answered", "i8"),
-        ("good", "i8"),
-        ("failed", "i8"),
-        ("latency", "f8"),
-        ("area", "f8"),
-    ]
+from capbench_serving.queues.parameters import CONNECTIONS, RETRY_SECONDS
+from capbench_serving.queues.routers import has_room, route, update_peak_latency
+from capbench_serving.queues.servers import (
+    check_health,
+    count_until,
+    end_service,
+    schedule_answer,
+    start_service,
 )
-PROXY = np.dtype(
-    [
-        ("round", "i8"),
-        ("now", "f8"),
-        ("next_arrival", "f8"),
-        ("next_check", "f8"),
-        ("changed", "i8"),  # the changes that have been made
-        ("traced", "i8"),  # the place of the next request in a trace
-        ("held", "i8"),  # requests in the queue or on a server
-        # The length and the start of two rings.
-        ("queued", "i8"),
-        ("first_queued", "i8"),
-        ("resting", "i8"),
-        ("first_resting", "i8"),
-        # For the routers.
-        ("picks", "i8"),
-        ("turn", "f8"),
-        # The sums of this round. `queue_area` is counted up to `queue_since`.
-        ("rejected", "i8"),
-        ("queue_area", "f8"),
-        ("queue_since", "f8"),
-        # The sums of the trial.
-        ("all_answered", "i8"),
-        ("all_failed", "i8"),
-        ("all_latency", "f8"),
-    ]
+from capbench_serving.queues.state import (
+    LATENCY_BIN_WIDTH,
+    LATENCY_BINS,
+    LEAST_LATENCY,
+    ProxyState,
+    Sizes,
+    State,
 )
-# In service, `size` is the work at which a request is done.
-REQUEST = np.dtype([("size", "f8"), ("arrived", "f8"), ("sent", "f8")])
-FIXED, EXPONENTIAL, LOGNORMAL, TRACED = range(4)
-BINS, LEAST_LATENCY, BIN_WIDTH = 6000, 1e-6, 0.005  # of a histogram over the logarithm of latency
-RETRY = 0.01  # seconds until a user whose request failed sends the next
-_FALL, _RISE = 3, 2  # checks in a row that take a server out and bring it back, as in HAProxy
-
-
-class Info(NamedTuple):
-    """The last round as a proxy reports it. Rates are for a second, and the rest are means."""
-
-    in_flight: Floats
-    latency: Floats  # of answered requests, without the router's queue; NaN if there are none
-    answered: Floats
-    failures: Floats
-    healthy: Ints
-    queue: Floats
-    rejected: Floats  # by the router itself, as after the queue's timeout
-
-
-class State(NamedTuple):
-    arrivals: np.random.Generator
-    routing: np.random.Generator
-    proxy: Any  # one `PROXY`
-    servers: Any
-    paces: Floats  # by server and requests in service
-    serving: Any  # for each server, a heap of requests
-    waiting: Any  # for each server, a ring of requests
-    queue: Any  # a ring of requests
-    resting: Floats  # a ring of the times at which users send again
-    histogram: Ints
-    info: Info
-    changes: Floats  # rows of round, server and speed
-    gaps: Floats  # of a trace: the seconds after each request
-    sizes: Floats
-    rate: float
-    has_users: bool
-    size_kind: int
-    spread: float
-    router: int
-    interval: float
-    target: float
-    timeout: float
-    check_every: float
-
-
-@jit(fast=True)
-def _advance(server: Any, paces: Floats, now: float) -> None:
-    server.work += (now - server.since) * server.speed * paces[server.in_service]
-    server.area += (now - server.since) * server.in_flight
-    server.since = now
-
-
-@jit(fast=True)
-def _schedule(server: Any, heap: Any, paces: Floats) -> None:
-    server.next_end = math.inf
-    if server.in_service:
-        left = max(heap[0].size - server.work, 0.0)
-        server.next_end = server.since + left / (server.speed * paces[server.in_service])
-
-
-@jit(fast=True)
-def _serve(server: Any, heap: Any, size: float, arrived: float, sent: float) -> None:
-    place, done = server.in_service, server.work + size
-    while place and heap[(place - 1) // 2].size > done:
-        heap[place], place = heap[(place - 1) // 2], (place - 1) // 2
-    heap[place].size, heap[place].arrived, heap[place].sent = done, arrived, sent
-    server.in_service += 1
-
-
-@jit(fast=True)
-def _remove_first(server: Any, heap: Any) -> None:
-    server.in_service -= 1
-    last, place = server.in_service, 0
-    while 2 * place + 1 < last:
-        child = 2 * place + 1
-        child += child + 1 < last and heap[child + 1].size < heap[child].size
-        if heap[child].size >= heap[last].size:
-            break
-        heap[place], place = heap[child], child
-    heap[place] = heap[last]
-
-
-@jit(fast=True)
-def _user_sends_after(state: State, seconds: float) -> None:
-    proxy = state.proxy[0]
-    state.resting[(proxy.first_resting + proxy.resting) % CONNECTIONS] = proxy.now + seconds
-    proxy.resting += 1
 
 
 @jit(fast=True)
 def _fail(state: State) -> None:
-    state.proxy[0].held -= 1
-    state.proxy[0].all_failed += 1
+    """End a request without an answer. Its user, if it has one, pauses before the next."""
+    proxy = state.proxy[0]
+    proxy.held -= 1
+    proxy.trial_failed += 1
     if state.has_users:
-        _user_sends_after(state, RETRY)
+        place = (proxy.first_pausing + proxy.pausing_users) % CONNECTIONS
+        state.user_sends_at[place] = proxy.now + RETRY_SECONDS
+        proxy.pausing_users += 1
 
 
 @jit(fast=True)
-def _send(state: State, k: int, size: float, arrived: float) -> None:
-    server, now = state.servers[k], state.proxy[0].now
-    waiting = server.in_flight - server.in_service
-    if server.speed == 0 or (server.in_service == server.slots and waiting == server.backlog):
-        server.failed += 1
-        _fail(state)
-        return
-    _advance(server, state.paces[k], now)
-    server.in_flight += 1
-    if server.in_service < server.slots:
-        _serve(server, state.serving[k], size, arrived, now)
-        _schedule(server, state.serving[k], state.paces[k])
-    else:
-        request = state.waiting[k, (server.first_waiting + waiting) % CONNECTIONS]
-        request.size, request.arrived, request.sent = size, arrived, now
+def _reject(state: State) -> None:
+    """Fail a request at the router."""
+    state.proxy[0].rejected += 1
+    _fail(state)
 
 
 @jit(fast=True)
-def _grow_queue(proxy: Any, by: int) -> None:
-    proxy.queue_area += (proxy.now - proxy.queue_since) * proxy.queued
-    proxy.queue_since, proxy.queued = proxy.now, proxy.queued + by
-    proxy.first_queued = (proxy.first_queued + (by < 0)) % CONNECTIONS
+def _count_queue(proxy: ProxyState) -> None:
+    """Bring the area under the router's queue up to date. Call this before its length changes."""
+    proxy.queue_area += (proxy.now - proxy.queue_counted_until) * proxy.queued
+    proxy.queue_counted_until = proxy.now
+
+
+@jit(fast=True)
+def _drop_oldest_from_queue(proxy: ProxyState) -> None:
+    _count_queue(proxy)
+    proxy.queued -= 1
+    proxy.first_queued = (proxy.first_queued + 1) % CONNECTIONS
+
+
+@jit(fast=True)
+def _draw_size(state: State) -> float:
+    """Return the size of the request that arrives now. Sizes have a mean of 1."""
+    if state.sizes == Sizes.EXPONENTIAL:
+        return state.request_rng.standard_exponential()
+    if state.sizes == Sizes.LOGNORMAL:
+        spread = state.size_spread
+        return math.exp(spread * (state.request_rng.standard_normal() - spread / 2))
+    if state.sizes == Sizes.TRACE:
+        return float(state.trace_sizes[state.proxy[0].trace_position])
+    return 1.0
+
+
+@jit(fast=True)
+def _schedule_arrival(state: State) -> None:
+    """Work out when the next request of a trace or a rate arrives. Users need no such schedule."""
+    proxy = state.proxy[0]
+    if len(state.trace_gaps):
+        proxy.next_arrival_at += state.trace_gaps[proxy.trace_position]
+        proxy.trace_position = (proxy.trace_position + 1) % len(state.trace_gaps)
+    elif not state.has_users:
+        proxy.next_arrival_at += state.request_rng.standard_exponential() / state.rate
 
 
 @jit(fast=True)
 def _arrive(state: State) -> None:
-    """A request joins the router's queue. Its size is drawn whatever becomes of it."""
-    proxy, size = state.proxy[0], 1.0
-    if state.size_kind == EXPONENTIAL:
-        size = state.arrivals.standard_exponential()
-    elif state.size_kind == LOGNORMAL:
-        size = math.exp(state.spread * (state.arrivals.standard_normal() - state.spread / 2))
-    elif state.size_kind == TRACED:
-        size = state.sizes[proxy.traced]
-    if len(state.gaps):
-        proxy.next_arrival += state.gaps[proxy.traced]
-        proxy.traced = (proxy.traced + 1) % len(state.gaps)
-    elif not state.has_users:
-        proxy.next_arrival += state.arrivals.standard_exponential() / state.rate
+    """Add a new request to the router's queue. Its size is drawn whatever becomes of it."""
+    proxy = state.proxy[0]
+    size = _draw_size(state)
+    _schedule_arrival(state)
     proxy.held += 1
     if proxy.held > CONNECTIONS:
-        proxy.rejected += 1
-        _fail(state)
+        _reject(state)
         return
     request = state.queue[(proxy.first_queued + proxy.queued) % CONNECTIONS]
-    request.size, request.arrived = size, proxy.now
-    _grow_queue(proxy, 1)
+    request.work = size
+    request.arrived_at = proxy.now
+    _count_queue(proxy)
+    proxy.queued += 1
 
 
 @jit(fast=True)
-def _answer(state: State, k: int) -> None:
-    server, proxy, heap = state.servers[k], state.proxy[0], state.serving[k]
-    _advance(server, state.paces[k], proxy.now)
-    latency, own = proxy.now - heap[0].arrived, proxy.now - heap[0].sent
-    _remove_first(server, heap)
+def _send_oldest(state: State) -> None:
+    """Send the oldest request in the router's queue to a server. One must have room."""
+    proxy = state.proxy[0]
+    request = state.queue[proxy.first_queued]
+    _drop_oldest_from_queue(proxy)
+    index = route(state.router, state.servers, proxy, state.routing_rng)
+    server = state.servers[index]
+    waiting = server.in_flight - server.in_service
+    is_full = server.in_service == server.slots and waiting == server.backlog
+    if server.speed == 0 or is_full:
+        server.failed += 1
+        _fail(state)
+        return
+    count_until(server, state.paces[index], proxy.now)
+    server.in_flight += 1
+    if server.in_service < server.slots:
+        start_service(server, state.serving[index], request.work, request.arrived_at, proxy.now)
+        schedule_answer(server, state.serving[index], state.paces[index])
+    else:
+        place = state.waiting[index][(server.first_waiting + waiting) % CONNECTIONS]
+        place.work = request.work
+        place.arrived_at = request.arrived_at
+        place.sent_at = proxy.now
+
+
+@jit(fast=True)
+def _answer(state: State, index: int) -> None:
+    """Finish a server's next request, and serve the first that waits there."""
+    proxy = state.proxy[0]
+    server = state.servers[index]
+    heap = state.serving[index]
+    count_until(server, state.paces[index], proxy.now)
+    whole_latency = proxy.now - heap[0].arrived_at
+    server_latency = proxy.now - heap[0].sent_at
+    end_service(server, heap)
     server.in_flight -= 1
     if server.in_flight > server.in_service:
-        request = state.waiting[k, server.first_waiting]
+        request = state.waiting[index][server.first_waiting]
         server.first_waiting = (server.first_waiting + 1) % CONNECTIONS
-        _serve(server, heap, request.size, request.arrived, request.sent)
-    _schedule(server, heap, state.paces[k])
-    note_latency(server, proxy.now, own)
-    server.answered, server.latency = server.answered + 1, server.latency + own
-    server.good += latency <= state.target * (1 + 1e-9)
-    proxy.held, proxy.all_answered = proxy.held - 1, proxy.all_answered + 1
-    proxy.all_latency += latency
-    place = math.log(max(latency / LEAST_LATENCY, 1.0)) / BIN_WIDTH
-    state.histogram[min(int(place), BINS - 1)] += 1
+        start_service(server, heap, request.work, request.arrived_at, request.sent_at)
+    schedule_answer(server, heap, state.paces[index])
+
+    update_peak_latency(server, proxy.now, server_latency)
+    server.answered += 1
+    server.total_latency += server_latency
+    server.answered_in_time += whole_latency <= state.latency_target * (1 + 1e-9)
+    proxy.held -= 1
+    proxy.trial_answered += 1
+    proxy.trial_latency += whole_latency
+    latency_bin = int(math.log(max(whole_latency / LEAST_LATENCY, 1.0)) / LATENCY_BIN_WIDTH)
+    state.latency_counts[min(latency_bin, LATENCY_BINS - 1)] += 1
 
 
 @jit(fast=True)
-def _check_health(servers: Any) -> None:
-    for k in range(len(servers)):
-        server = servers[k]
-        server.checks = 0 if (server.speed > 0) == server.is_healthy else server.checks + 1
-        if server.checks == (_FALL if server.is_healthy else _RISE):
-            server.is_healthy, server.checks = 1 - server.is_healthy, 0
+def _change_speed(state: State, index: int, speed: float) -> None:
+    """Set a server's speed between two rounds. A server that dies fails all that it holds."""
+    server = state.servers[index]
+    server.speed = speed
+    if speed == 0:
+        for _ in range(server.in_flight):
+            _fail(state)
+        server.failed = server.in_flight
+        server.in_flight = 0
+        server.in_service = 0
+    schedule_answer(server, state.serving[index], state.paces[index])
 
 
 @jit(fast=True)
 def _begin_round(state: State, action: Ints) -> None:
+    """Make the changes that are due, and apply the policy's limits."""
     proxy = state.proxy[0]
     proxy.round += 1
-    while proxy.changed < len(state.changes) and state.changes[proxy.changed, 0] <= proxy.round:
-        k = int(state.changes[proxy.changed, 1])
-        server = state.servers[k]
-        server.speed, proxy.changed = state.changes[proxy.changed, 2], proxy.changed + 1
-        if server.speed == 0:
-            for _ in range(server.in_flight):
-                _fail(state)
-            server.failed, server.in_flight, server.in_service = server.in_flight, 0, 0
-        _schedule(server, state.serving[k], state.paces[k])
-    for k in range(len(action)):
-        state.servers[k].limit = action[k]
+    while proxy.changes_made < len(state.changes):
+        change = state.changes[proxy.changes_made]
+        if change.round > proxy.round:
+            break
+        _change_speed(state, change.server, change.speed)
+        proxy.changes_made += 1
+    for index in range(len(action)):
+        state.servers[index].limit = action[index]
 
 
 @jit(fast=True)
-def _end_round(state: State, reward: Floats) -> None:
-    proxy, info = state.proxy[0], state.info
-    for k in range(len(reward)):
-        server = state.servers[k]
-        _advance(server, state.paces[k], proxy.now)
-        reward[k], info.in_flight[k] = server.good / state.interval, server.area / state.interval
-        info.latency[k] = server.latency / server.answered if server.answered else math.nan
-        info.answered[k] = server.answered / state.interval
-        info.failures[k], info.healthy[k] = server.failed / state.interval, server.is_healthy
-        server.good, server.answered, server.failed, server.area, server.latency = 0, 0, 0, 0.0, 0.0
-    _grow_queue(proxy, 0)
-    info.queue[()] = proxy.queue_area / state.interval
-    info.rejected[()] = proxy.rejected / state.interval
-    proxy.queue_area, proxy.rejected = 0.0, 0
+def _report_server(state: State, index: int) -> float:
+    """Move a server's sums of this round into the report. Return its goodput."""
+    server = state.servers[index]
+    info = state.info
+    count_until(server, state.paces[index], state.proxy[0].now)
+    goodput = server.answered_in_time / state.interval
+    info.in_flight[index] = server.in_flight_area / state.interval
+    info.latency[index] = server.total_latency / server.answered if server.answered else math.nan
+    info.answered[index] = server.answered / state.interval
+    info.failures[index] = server.failed / state.interval
+    info.healthy[index] = server.is_healthy
+    server.answered = 0
+    server.answered_in_time = 0
+    server.failed = 0
+    server.in_flight_area = 0.0
+    server.total_latency = 0.0
+    return goodput
+
+
+@jit(fast=True)
+def _report_queue(state: State) -> None:
+    """Move the router's sums of this round into the report."""
+    proxy = state.proxy[0]
+    _count_queue(proxy)
+    state.info.queue[()] = proxy.queue_area / state.interval
+    state.info.rejected[()] = proxy.rejected / state.interval
+    proxy.queue_area = 0.0
+    proxy.rejected = 0
+
+
+@jit(fast=True)
+def _scan_servers(state: State) -> tuple[int, bool]:
+    """Return the server that answers next, and whether any server has room."""
+    servers = state.servers
+    soonest = 0
+    any_has_room = False
+    for index in range(len(servers)):
+        if servers[index].next_answer_at < servers[soonest].next_answer_at:
+            soonest = index
+        any_has_room |= has_room(servers[index])
+    return soonest, any_has_room
+
+
+@jit(fast=True)
+def _next_timeout_at(state: State) -> float:
+    proxy = state.proxy[0]
+    if proxy.queued:
+        return state.queue[proxy.first_queued].arrived_at + state.queue_timeout
+    return math.inf
+
+
+@jit(fast=True)
+def _next_request_at(state: State) -> float:
+    proxy = state.proxy[0]
+    if proxy.pausing_users:
+        return float(state.user_sends_at[proxy.first_pausing])
+    return proxy.next_arrival_at
+
+
+@jit(fast=True)
+def _answer_or_arrive(state: State, soonest: int) -> None:
+    """Play the answer or the request that is due now. A user's answer brings the next request."""
+    proxy = state.proxy[0]
+    is_answer = proxy.now == state.servers[soonest].next_answer_at
+    if is_answer:
+        _answer(state, soonest)
+    elif state.has_users:
+        proxy.first_pausing = (proxy.first_pausing + 1) % CONNECTIONS
+        proxy.pausing_users -= 1
+    if state.has_users or not is_answer:
+        _arrive(state)
+
+
+@jit(fast=True)
+def _play_until(state: State, end: float) -> None:
+    """Play all events before a time. Events of one instant go in the order of the branches."""
+    proxy = state.proxy[0]
+    while True:
+        soonest, any_has_room = _scan_servers(state)
+        if proxy.queued and any_has_room:
+            _send_oldest(state)
+            continue
+        answer_at = state.servers[soonest].next_answer_at
+        timeout_at = _next_timeout_at(state)
+        proxy.now = min(answer_at, timeout_at, _next_request_at(state), proxy.next_check_at, end)
+        if proxy.now == end:
+            return
+        if proxy.now == timeout_at:
+            _drop_oldest_from_queue(proxy)
+            _reject(state)
+        elif proxy.now == proxy.next_check_at:
+            for index in range(len(state.servers)):
+                check_health(state.servers[index])
+            proxy.next_check_at += state.health_check
+        else:
+            _answer_or_arrive(state, soonest)
 
 
 @jit(fast=True)
 def step(state: State, action: Ints, reward: Floats) -> tuple[float, float]:
+    """Play one round. Return its goodput, and NaN because the best goodput is not known."""
     _begin_round(state, action)
-    proxy, servers = state.proxy[0], state.servers
-    end = proxy.round * state.interval
-    while True:
-        first, has_any_room = 0, False
-        for k in range(len(servers)):
-            first = k if servers[k].next_end < servers[first].next_end else first
-            has_any_room |= has_room(servers[k])
-        oldest = state.queue[proxy.first_queued]
-        if proxy.queued and has_any_room:
-            _grow_queue(proxy, -1)
-            k = route(state.router, servers, proxy, state.routing)
-            _send(state, k, oldest.size, oldest.arrived)
-            continue
-        gives_up = oldest.arrived + state.timeout if proxy.queued else math.inf
-        sends = state.resting[proxy.first_resting] if proxy.resting else proxy.next_arrival
-        proxy.now = min(servers[first].next_end, gives_up, sends, proxy.next_check, end)
-        if proxy.now == end:
-            break
-        if proxy.now == gives_up:
-            _grow_queue(proxy, -1)
-            proxy.rejected += 1
-            _fail(state)
-        elif proxy.now == proxy.next_check:
-            _check_health(servers)
-            proxy.next_check += state.check_every
-        else:
-            is_answer = proxy.now == servers[first].next_end
-            if is_answer:
-                _answer(state, first)
-            elif state.has_users:
-                proxy.first_resting = (proxy.first_resting + 1) % CONNECTIONS
-                proxy.resting -= 1
-            if state.has_users or not is_answer:
-                _arrive(state)
-    _end_round(state, reward)
+    _play_until(state, state.proxy[0].round * state.interval)
+    for index in range(len(reward)):
+        reward[index] = _report_server(state, index)
+    _report_queue(state)
     return reward.sum(), math.nan

@@ -1,79 +1,108 @@
-"""Which server gets the next request. Each rule is as its source has it; the limits are weights."""
+"""Which server gets the next request. A server's limit is also its weight.
+
+The rules follow HAProxy's `leastconn` and `roundrobin`, Envoy's two choices, and Finagle's peak
+EWMA.
+"""
 
 import math
-from typing import Any
+
+import numpy as np
 
 from capbench import jit
+from capbench_serving.arrays import Records
+from capbench_serving.queues.state import ProxyState, Router, ServerState
 
-ROUTERS = ("least-connections", "round-robin", "two-choices", "peak-ewma")
-_LEAST_CONNECTIONS, _ROUND_ROBIN, _TWO_CHOICES, _PEAK_EWMA = range(4)
-_DECAY = 10.0  # seconds, of the peak's moving average
+_NO_SERVER = -1
+_PEAK_DECAY_SECONDS = 10.0
 
 
 @jit(fast=True)
-def has_room(server: Any) -> bool:
+def has_room(server: ServerState) -> bool:
+    """Say whether the router may send a server another request."""
     return bool(server.is_healthy and server.in_flight < server.limit)
 
 
 @jit(fast=True)
-def note_latency(server: Any, now: float, latency: float) -> float:
+def update_peak_latency(server: ServerState, now: float, latency: float) -> None:
     """A latency above the estimate replaces it. Any other is mixed in, by the time passed."""
-    kept = math.exp((server.estimated_at - now) / _DECAY)
-    server.estimate = max(latency, kept * server.estimate + (1 - kept) * latency)
-    server.estimated_at = now
-    return float(server.estimate)
+    kept = math.exp((server.peak_updated_at - now) / _PEAK_DECAY_SECONDS)
+    server.peak_latency = max(latency, kept * server.peak_latency + (1 - kept) * latency)
+    server.peak_updated_at = now
 
 
 @jit(fast=True)
-def _drawn(servers: Any, rng: Any, other_than: int) -> int:
-    """One with room, by weight, or else `other_than`."""
-    total = 0
-    for k in range(len(servers)):
-        total += servers[k].limit if k != other_than and has_room(servers[k]) else 0
-    left = int(rng.random() * total)
-    for k in range(len(servers)):
-        left -= servers[k].limit if k != other_than and has_room(servers[k]) else 0
-        if left < 0:
-            return k
-    return other_than
+def _draw_by_weight(servers: Records[ServerState], rng: np.random.Generator, excluded: int) -> int:
+    """Draw a server with room, other than the excluded one. Return that one if there is none."""
+    total_weight = 0
+    for index in range(len(servers)):
+        if index != excluded and has_room(servers[index]):
+            total_weight += servers[index].limit
+    weight_left = int(rng.random() * total_weight)
+    for index in range(len(servers)):
+        if index != excluded and has_room(servers[index]):
+            weight_left -= servers[index].limit
+        if weight_left < 0:
+            return index
+    return excluded
 
 
 @jit(fast=True)
-def _better_of_two(servers: Any, now: float, rng: Any, by_latency: bool) -> int:
-    one = _drawn(servers, rng, -1)
-    if one < 0:
-        return -1
-    other = _drawn(servers, rng, one if by_latency else -1)
-    first, second = float(servers[one].in_flight), float(servers[other].in_flight)
-    if by_latency:  # every reading decays the estimate
-        first = (first + 1) * (note_latency(servers[one], now, 0.0) + 1e-12)
-        second = (second + 1) * (note_latency(servers[other], now, 0.0) + 1e-12)
-    return one if first / servers[one].limit <= second / servers[other].limit else other
+def _burden(server: ServerState, now: float, by_latency: bool) -> float:
+    """Return a server's requests for its weight. Peak EWMA multiplies them by its latency."""
+    burden = float(server.in_flight)
+    if by_latency:
+        update_peak_latency(server, now, 0.0)  # As in Finagle, every reading decays the estimate.
+        burden = (burden + 1) * (server.peak_latency + 1e-12)
+    return burden / server.limit
 
 
 @jit(fast=True)
-def _best_of_all(servers: Any, proxy: Any, by_turn: bool) -> int:
-    """The one whose turn comes first, or else that with the fewest requests for its weight."""
-    best, least = -1, math.inf
-    for k in range(len(servers)):
-        server = servers[k]
-        if has_room(server):
-            if by_turn:
-                score = max(server.turn, proxy.turn)
-            else:
-                score = (server.in_flight + 1) / server.limit if server.in_flight else 0.0
-            if score < least or (score == least and server.picked < servers[best].picked):
-                best, least = k, score
-    if best >= 0:
-        proxy.picks += 1
-        servers[best].picked = proxy.picks  # so that ties rotate
-        proxy.turn, servers[best].turn = least, least + 1 / servers[best].limit
+def _better_of_two(
+    servers: Records[ServerState], now: float, rng: np.random.Generator, by_latency: bool
+) -> int:
+    """Draw two servers, and return the less burdened. Only peak EWMA draws two that differ."""
+    first = _draw_by_weight(servers, rng, _NO_SERVER)
+    second = _draw_by_weight(servers, rng, first if by_latency else _NO_SERVER)
+    first_burden = _burden(servers[first], now, by_latency)
+    second_burden = _burden(servers[second], now, by_latency)
+    return first if first_burden <= second_burden else second
+
+
+@jit(fast=True)
+def _score(server: ServerState, proxy: ProxyState, by_turn: bool) -> float:
+    """Return a server's turn, or else its connections for its weight. The lowest score wins."""
+    if by_turn:
+        return max(server.next_turn, proxy.turn)  # A server that was full saves up no turns.
+    if server.in_flight:
+        return (server.in_flight + 1) / server.limit
+    return 0.0
+
+
+@jit(fast=True)
+def _best_of_all(servers: Records[ServerState], proxy: ProxyState, by_turn: bool) -> int:
+    """Return the server with the lowest score. In a tie, the one picked longest ago wins."""
+    best = _NO_SERVER
+    lowest = math.inf
+    for index in range(len(servers)):
+        server = servers[index]
+        if not has_room(server):
+            continue
+        score = _score(server, proxy, by_turn)
+        if score < lowest or (score == lowest and server.last_pick < servers[best].last_pick):
+            best = index
+            lowest = score
+    proxy.picks += 1
+    proxy.turn = lowest
+    servers[best].last_pick = proxy.picks
+    servers[best].next_turn = lowest + 1 / servers[best].limit
     return best
 
 
 @jit(fast=True, inline=False)
-def route(router: int, servers: Any, proxy: Any, rng: Any) -> int:
-    """A server with room, or -1."""
-    if router in (_TWO_CHOICES, _PEAK_EWMA):
-        return _better_of_two(servers, proxy.now, rng, router == _PEAK_EWMA)
-    return _best_of_all(servers, proxy, router == _ROUND_ROBIN)
+def route(
+    router: int, servers: Records[ServerState], proxy: ProxyState, rng: np.random.Generator
+) -> int:
+    """Pick a server that has room. At least one must have."""
+    if router == Router.TWO_CHOICES or router == Router.PEAK_EWMA:
+        return _better_of_two(servers, proxy.now, rng, router == Router.PEAK_EWMA)
+    return _best_of_all(servers, proxy, router == Router.ROUND_ROBIN)

@@ -4,15 +4,23 @@ An event is a request or a health check. Memory does not grow with them, but tim
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 import capbench
-from capbench_serving.queues.events import RETRY
-from capbench_serving.queues.parameters import Change, Server
+from capbench_serving.queues.arrivals import Arrivals
+from capbench_serving.queues.parameters import RETRY_SECONDS, Change, Server
 
 MOST_EVENTS_A_ROUND = 10**8  # Such a round takes some ten seconds.
 _SMALL_FLEET = 20  # servers
+
+
+class Events(NamedTuple):
+    """Events of one kind. `cause` begins a message about them, and names their key."""
+
+    cause: str
+    per_second: float
 
 
 def limit_for_fleet(most_events: int, server_count: int) -> int:
@@ -40,17 +48,35 @@ def rate_of_users(
     has_death = any(change.speed == 0 for change in changes)
     has_refusals = any(server.slots + server.backlog < users for server in servers.values())
     seconds_to_fail = 0.0 if has_death or has_refusals else queue_timeout
-    return answers + users / (seconds_to_fail + RETRY)
+    return answers + users / (seconds_to_fail + RETRY_SECONDS)
 
 
-def check_events(cause: str, per_second: float, interval: float, server_count: int) -> None:
-    """Refuse too many events of one kind. `cause` begins the message, and names their key."""
-    events = per_second * interval
+def requests_of(
+    arrivals: Arrivals, servers: dict[str, Server], changes: Sequence[Change], queue_timeout: float
+) -> Events:
+    """Return the requests that a load sends: on average, or for users at the most."""
+    load = arrivals.load
+    if load.users:
+        cause = f"load.users: {load.users:,} users on servers of this speed can make"
+        return Events(cause, rate_of_users(load.users, servers, changes, queue_timeout))
+    if load.rate:
+        return Events(f"load.rate: {load.rate:g} requests a second make", load.rate)
+    cause = f"load.trace: its requests, at a speed of {load.speed:g}, make"
+    return Events(cause, float(1 / arrivals.trace_gaps.mean()))
+
+
+def health_checks_of(seconds_apart: float) -> Events:
+    return Events(f"health_check: a check every {seconds_apart:g} s makes", 1 / seconds_apart)
+
+
+def check_round(events: Events, interval: float, server_count: int) -> None:
+    """Refuse a round with too many events of one kind."""
+    count = events.per_second * interval
     limit = limit_for_fleet(MOST_EVENTS_A_ROUND, server_count)
-    if events <= limit:
+    if count <= limit:
         return
     fleet = f" with {server_count:,} servers" if server_count > _SMALL_FLEET else ""
     raise capbench.InputError(
-        f"{cause} {events:.3g} events in a round, at an interval of {interval:g} s. "
+        f"{events.cause} {count:.3g} events in a round, at an interval of {interval:g} s. "
         f"The limit is {limit:,}{fleet}"
     )

@@ -1,6 +1,7 @@
-"""A trace: when each request arrived, and how large it was."""
+"""A trace says when each request arrived, and how large it was."""
 
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -8,20 +9,26 @@ import pandas as pd
 
 from capbench import InputError
 from capbench_serving.arrays import Floats
-from capbench_serving.tables.cells import decimal_mark, instants, numbers
-from capbench_serving.tables.table import Table, key, read_tables
+from capbench_serving.tables.cells import decimal_mark, numbers
+from capbench_serving.tables.headers import Lack, WantedHeader, read_tables
+from capbench_serving.tables.table import Table, column_key
 from capbench_serving.tables.text import listed
+from capbench_serving.tables.times import TimeUnit, instants
 
-_TIMES = [
-    key(stem + unit)
-    for stem in ("timestamp", "time", "start", "start time", "arrival", "arrived at")
-    for unit in ("", " s", " (s)", " seconds", " ms", " (ms)", " us", " ns")
-] + ["seconds"]
-_SIZES = ("size", "GeneratedTokens", "output_length", "output_tokens", "Response tokens")
+_TIME_NAMES = ("timestamp", "time", "start", "start time", "arrival", "arrived at")
+_UNIT_ENDINGS = ("", " s", " (s)", " seconds", " ms", " (ms)", " us", " ns")
+_TIME_KEYS = [column_key(name + ending) for name, ending in product(_TIME_NAMES, _UNIT_ENDINGS)]
+_TIME_KEYS.append("seconds")
+_SIZE_NAMES = ("size", "GeneratedTokens", "output_length", "output_tokens", "Response tokens")
+
+_WANTED_HEADER = WantedHeader(
+    lack_of=lambda keys: Lack(is_unrecognised=keys.isdisjoint(_TIME_KEYS)),
+    if_unrecognised="has no column of times, such as timestamp or time_s.",
+)
 
 
 def read_trace(file: str | Path) -> tuple[Floats, Floats | None]:
-    """The requests in a table with a row for each, such as Azure's or Mooncake's traces.
+    """Read the requests in a table with a row for each, such as Azure's or Mooncake's traces.
 
     The times are in the column ``timestamp``, ``time``, ``start`` or ``arrival``: dates, Unix
     times, or numbers under a name that ends in their unit, as ``time_ms``. The sizes are in
@@ -34,41 +41,52 @@ def read_trace(file: str | Path) -> tuple[Floats, Floats | None]:
         InputError: if the file cannot be read so. The message has the line.
     """
     table = _only_table(Path(file))
-    unit = "ms" if table.has("input_length") and table.has("output_length") else None  # Mooncake's
-    clocks = [table.column(name) for name in dict.fromkeys(_TIMES) if table.has(name)]
-    if len(clocks) > 1:
-        raise InputError(f"{table.source}: {listed(clocks)} could each be the time. Rename one")
-    times = instants(table, clocks[0], None, unit).to_numpy()
-    if len(np.unique(times)) < 2:
-        raise InputError(f"{table.source}: a trace needs requests at two times or more")
+    times = _arrival_times(table)
     order = np.argsort(times, kind="stable")
-    times = _spread_over_ticks(times[order])
-    if not (name := next(filter(table.has, _SIZES), None)):
-        return times, None
-    sizes = numbers(table, name, decimal_mark(table, [name]))
-    table.refuse(name, (sizes < 0) | (sizes.max() == 0), "{} is no size above 0")
-    return times, (sizes / sizes.mean()).to_numpy()[order]
+    sizes = _relative_sizes(table)
+    return _spread_over_ticks(times[order]), None if sizes is None else sizes[order]
 
 
 def _only_table(path: Path) -> Table:
-    """A header may be repeated, as in files that were joined."""
-
-    def lacking(keys: set[str]) -> list[str]:
-        return [""] if keys.isdisjoint(_TIMES) else []
-
-    unknown = "has no column of times, such as timestamp or time_s."
+    """Read a file's one table. Its header may be repeated, as in files that were joined."""
     left_out: list[str] = []
-    tables = read_tables(path, lacking, unknown, left_out)
-    if left_out or len({(table.sheet, *map(key, table.cells)) for table in tables}) > 1:
+    tables = read_tables(path, _WANTED_HEADER, left_out)
+    layouts = {(table.title, *map(column_key, table.cells)) for table in tables}
+    if left_out or len(layouts) > 1:
         raise InputError(f"{path}: holds several tables, and a trace is one")
     return replace(tables[0], cells=pd.concat(table.cells for table in tables))
 
 
+def _arrival_times(table: Table) -> Floats:
+    """Return each row's seconds since the earliest request."""
+    columns = [table.column(key) for key in _TIME_KEYS if table.has(key)]
+    if len(columns) > 1:
+        raise InputError(f"{table.source}: {listed(columns)} could each be the time. Rename one")
+    is_from_mooncake = table.has("input_length") and table.has("output_length")
+    unit = TimeUnit.MILLISECONDS if is_from_mooncake else None
+    times: Floats = instants(table, columns[0], None, unit).to_numpy()
+    if len(np.unique(times)) < 2:
+        raise InputError(f"{table.source}: a trace needs requests at two times or more")
+    return times
+
+
+def _relative_sizes(table: Table) -> Floats | None:
+    """Return each row's size over the mean size, or None if the table has no sizes."""
+    name = next(filter(table.has, _SIZE_NAMES), None)
+    if name is None:
+        return None
+    sizes = numbers(table, name, decimal_mark(table, [name]))
+    table.refuse(name, (sizes < 0) | (sizes.max() == 0), "{} is no size above 0")
+    return np.asarray(sizes / sizes.mean())
+
+
 def _spread_over_ticks(times: Floats) -> Floats:
-    """A coarse clock makes false bursts, so the requests of one tick are spread over that tick."""
+    """Spread requests with equal times over one tick, because a coarse clock makes false bursts."""
     distinct, counts = np.unique(times, return_counts=True)
     gaps = np.diff(distinct)
-    tick = np.median(gaps) if len(times) >= 2 * len(distinct) else gaps.min()
-    steps = np.minimum(np.append(gaps, tick), tick) / counts
-    place_in_tick = np.arange(len(times)) - np.repeat(counts.cumsum() - counts, counts)
-    return np.asarray(times + place_in_tick * np.repeat(steps, counts))
+    is_coarse = len(times) >= 2 * len(distinct)
+    tick = np.median(gaps) if is_coarse else gaps.min()
+    room = np.minimum(np.append(gaps, tick), tick)  # The seconds after each distinct time.
+    first_of_tick = np.repeat(counts.cumsum() - counts, counts)
+    position_in_tick = np.arange(len(times)) - first_of_tick
+    return np.asarray(times + position_in_tick * np.repeat(room / counts, counts))

@@ -27,23 +27,28 @@ FLAGS += ["--latency-column=p99_ms", "--error-column=errors", "--latency-target=
 
 @pytest.mark.parametrize("load", ["--rate=150", "--users=90"])
 def test_the_limits_meet_the_target_and_the_scenario_gives_the_gain(cli, load):
-    said = cli("fit", write("t.csv", TABLE), *FLAGS, load, "-o", "s.yaml").out
+    printed = cli("fit", write("t.csv", TABLE), *FLAGS, load, "-o", "s.yaml").out
     scenario = yaml.safe_load(Path("s.yaml").read_text())
-    params, limits = scenario["environment"]["params"], scenario["policies"][1]["params"]
+    params = scenario["environment"]["params"]
+    limits = scenario["policies"][1]["params"]
     big, brittle, slow = limits["allocation"]
     assert (brittle, slow, params["latency_target"]) == (4, 0, 0.5)
-    assert big >= 8 and big / 80 + params["queue_timeout"] <= 0.5
-    assert f"timeout {params['queue_timeout']} s" in said and "even split" not in said
+    assert big >= 8
+    assert big / 80 + params["queue_timeout"] <= 0.5
+    assert f"timeout {params['queue_timeout']} s" in printed
+    assert "even split" not in printed
     world = capbench.instance_of("s.yaml")
     assert capbench.simulate("fixed", world, horizon=600, params=limits).value / 600 > 99
-    assert "with these limits" in said and "east connections" in said.splitlines()[-1]
+    assert "with these limits" in printed
+    assert "east connections" in printed.splitlines()[-1]
 
 
 def test_the_lines_are_haproxys(cli):
     lines = cli("fit", write("t.csv", TABLE), *FLAGS, "--rate=50", "--emit=haproxy").out
-    assert "server slow HOST:PORT check maxconn 1 weight 0" in lines and "server big-one " in lines
-    start = "defaults\n mode http\nfrontend f\n bind 127.0.0.1:1\n default_backend servers\n"
-    write("h.cfg", start + lines.replace("HOST:PORT", "127.0.0.1:2"))
+    assert "server slow HOST:PORT check maxconn 1 weight 0" in lines
+    assert "server big-one " in lines
+    front_end = "defaults\n mode http\nfrontend f\n bind 127.0.0.1:1\n default_backend servers\n"
+    write("h.cfg", front_end + lines.replace("HOST:PORT", "127.0.0.1:2"))
     subprocess.run([needed("haproxy", "/usr/sbin"), "-c", "-q", "-f", "h.cfg"], check=True)
 
 
@@ -76,7 +81,8 @@ def test_what_the_model_cannot_know_is_asked_for(cli, old, new, cause):
 def test_a_server_that_always_fails_gets_nothing_and_a_load_too_high_is_named(cli):
     table = write("t.csv", TABLE.replace("brittle,1,5,200,0", "brittle,1,5,200,0.6"))
     done = cli("fit", table, *FLAGS, "--rate=160", "--emit=haproxy")
-    assert "brittle" not in done.out and "turn 50% of requests away" in done.err
+    assert "brittle" not in done.out
+    assert "turn 50% of requests away" in done.err
 
 
 def test_tokens_become_whole_requests(cli):

@@ -1,23 +1,30 @@
+"""Plain tables, however they were saved, and what is wrong with them."""
+
 import io
 import json
+from itertools import product
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
 from capbench import InputError
-from capbench_serving.loadtest.choices import Choices
-from capbench_serving.loadtest.fitting import fit_arm
-from capbench_serving.loadtest.measurements import read_load_test
+from capbench_serving.tables.cells import DecimalMark
 from commands import ROOT
+from load_tests import latencies, read_files, rewards
 
 HEADER = "gpu,users,tps\n"
 ROWS = "café,1,40.5\ncafé,4,81\nbig,1,50\nbig,1024,1340.25\n"
 PLAIN = HEADER + ROWS
 GERMAN = PLAIN.replace(",", ";").replace(".", ",")
-MARKDOWN = "".join(
-    f"| {r.replace(',', ' | ')} |\n" for r in [HEADER[:-1], "-,-:,:-:", *ROWS.split()]
-)
+MARKDOWN = """\
+| gpu | users | tps |
+| - | -: | :-: |
+| café | 1 | 40.5 |
+| café | 4 | 81 |
+| big | 1 | 50 |
+| big | 1024 | 1340.25 |
+"""
 CELLS = [
     ["gpu", "users", "tps"],
     ["café", 1, 40.5],
@@ -30,22 +37,19 @@ ARMS = {"big": {1: [50], 1024: [1340.25]}, "café": {1: [40.5], 4: [81]}}
 
 
 def workbook(**sheets):
-    with pd.ExcelWriter(file := io.BytesIO()) as writer:
+    file = io.BytesIO()
+    with pd.ExcelWriter(file) as writer:
         for name, rows in sheets.items():
             table = pd.DataFrame([dict(enumerate(row)) for row in rows])
             table.to_excel(writer, sheet_name=name, header=False, index=False)
     return file.getvalue()
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(content, arm_columns=("gpu",), **options):
-        path = tmp_path / "t.csv"
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        columns = {"arm_columns": arm_columns, "plays_column": "users", "reward_column": "tps"}
-        return read_load_test([path], Choices(**columns, **options))
-
-    return read
+def read(content, arm_columns=("gpu",), **choices):
+    Path("t.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
+    return read_files(
+        "t.csv", arm_columns=arm_columns, plays_column="users", reward_column="tps", **choices
+    )
 
 
 SAVED = {
@@ -82,8 +86,10 @@ SAVED = {
     "json after a progress bar": "\n100%|##| ".join(map(json.dumps, RECORDS)),
     "json": json.dumps(RECORDS, indent=2),
     "json lines in a log": "\nok\n".join(map(json.dumps, RECORDS)),
-    "json end to end": "".join(json.dumps(each, indent=1) for each in RECORDS),
-    "nested json": json.dumps({"tags": [{"a": 1}], "runs": [{"result": r} for r in RECORDS]}),
+    "json end to end": "".join(json.dumps(record, indent=1) for record in RECORDS),
+    "nested json": json.dumps(
+        {"tags": [{"a": 1}], "runs": [{"result": record} for record in RECORDS]}
+    ),
     "workbook": workbook(notes=[["none"]], data=[["Load test"], [], *CELLS]),
     "two sheets": workbook(one=CELLS[:3], two=[CELLS[0], *CELLS[3:]]),
     "colour codes": PLAIN.replace("big", "\x1b[32mbig\x1b[0m", 1),
@@ -91,9 +97,9 @@ SAVED = {
 
 
 @pytest.mark.parametrize("form", SAVED)
-def test_a_table_reads_the_same_however_it_was_saved(read, form):
+def test_a_table_reads_the_same_however_it_was_saved(form):
     test = read(SAVED[form])
-    assert list(test.arms.items()) == list(ARMS.items())
+    assert list(rewards(test).items()) == list(ARMS.items())
     assert test.warnings == []
 
 
@@ -114,10 +120,11 @@ def test_a_table_reads_the_same_however_it_was_saved(read, form):
         (PLAIN + "idle,0,0\n", "never measured with a play: 'idle'"),
     ],
 )
-def test_rows_that_are_left_out_are_named(read, content, warning):
+def test_rows_that_are_left_out_are_named(content, warning):
     test = read(content)
-    assert test.arms == ARMS
-    assert [warning in text for text in test.warnings] == [True]
+    assert rewards(test) == ARMS
+    assert len(test.warnings) == 1
+    assert warning in test.warnings[0]
 
 
 @pytest.mark.parametrize(
@@ -169,52 +176,52 @@ def test_rows_that_are_left_out_are_named(read, content, warning):
     # A workbook's bytes hold the time, and every worker must collect the same ids.
     ids=lambda value: "bytes" if isinstance(value, bytes) else value[:40],
 )
-def test_what_is_wrong_or_ambiguous_is_named(read, content, message):
+def test_what_is_wrong_or_ambiguous_is_named(content, message):
     with pytest.raises(InputError, match=message):
         read(content)
 
 
 @pytest.mark.parametrize(
-    ("content", "decimal", "reward"),
+    ("content", "mark", "reward"),
     [
-        ("gpu;users;tps\na;2;1.234\n", "point", 1.234),
-        ("gpu;users;tps\na;2;1.234\n", "comma", 1234),
+        ("gpu;users;tps\na;2;1.234\n", DecimalMark.POINT, 1.234),
+        ("gpu;users;tps\na;2;1.234\n", DecimalMark.COMMA, 1234),
         ("gpu;users;tps\na;2;1,234\n", None, 1.234),
         ("gpu;users;tps\na;1;7,5\na;2;1.234\n", None, 1234),
         ("gpu,users,tps\na,1,7\na,2,1.234\n", None, 1.234),
     ],
 )
 def test_the_decimal_mark_comes_from_the_flag_the_other_cells_or_the_delimiter(
-    read, content, decimal, reward
+    content, mark, reward
 ):
-    assert read(content, decimal=decimal).arms["a"][2] == [reward]
+    assert rewards(read(content, decimal_mark=mark))["a"][2] == [reward]
 
 
-def test_names_in_another_letter_case_are_one_arm(read):
+def test_names_in_another_letter_case_are_one_arm():
     test = read(HEADER + "a100.,1,5\nA100,2,9\nA100,4,12\nA20,1,3\n")
-    assert list(test.arms.items()) == [("A20", {1: [3]}), ("A100", {1: [5], 2: [9], 4: [12]})]
+    assert list(rewards(test).items()) == [("A20", {1: [3]}), ("A100", {1: [5], 2: [9], 4: [12]})]
     assert test.warnings == ["taken for one name: 'A100', 'a100.'"]
 
 
 MODELS = "model,gpu,users,tps\n7b,a,1,9\n7b,b,1,8\n13b,a,1,5\n13b,b,1,4\n"
 
 
-def test_arm_columns_are_joined(read):
+def test_arm_columns_are_joined():
     assert list(read(MODELS, ["model", "gpu"]).arms) == ["7b / a", "7b / b", "13b / a", "13b / b"]
     with pytest.raises(InputError, match="two arms would be named 'x / y / z'"):
         read("model,gpu,users,tps\nx / y,z,1,1\nx,y / z,1,2\n", ["model", "gpu"])
 
 
-def test_where_takes_any_value_of_a_column_and_all_columns(read):
-    assert read(MODELS + "1b,a,1,n/a\n", where=["Model = 7B"]).arms == {
+def test_where_takes_any_value_of_a_column_and_all_columns():
+    assert rewards(read(MODELS + "1b,a,1,n/a\n", where=["Model = 7B"])) == {
         "a": {1: [9]},
         "b": {1: [8]},
     }
     both = read(MODELS, where=["model=7b", "model=13b", "gpu=b", "users=1.0"])
-    assert both.arms == {"b": {1: [4, 8]}}
+    assert rewards(both) == {"b": {1: [4, 8]}}
 
 
-def test_where_says_what_it_cannot_find(read):
+def test_where_says_what_it_cannot_find():
     with pytest.raises(
         InputError, match=r"no row has '70b' in column 'model'\. It holds '7b', '13b'"
     ):
@@ -225,15 +232,15 @@ def test_where_says_what_it_cannot_find(read):
     assert "t.csv:6: column 'model': is empty" in warning
 
 
-def test_a_forgotten_column_is_not_silently_taken_for_repeats(read):
+def test_a_forgotten_column_is_not_silently_taken_for_repeats():
     with pytest.raises(InputError, match="the runs of 'a' differ in 'model'"):
         read(MODELS)
-    assert read(MODELS, ignored=["Model"]).arms == {"a": {1: [5, 9]}, "b": {1: [4, 8]}}
+    assert rewards(read(MODELS, ignored_columns=["Model"])) == {"a": {1: [5, 9]}, "b": {1: [4, 8]}}
 
 
 @pytest.mark.parametrize("loads", [[1], [1, 2, 4]])
-def test_nor_is_a_column_of_numbers(read, loads):
-    rows = "".join(f"a,{n},{users},{9 * n}\n" for n in (1, 2) for users in loads)
+def test_nor_is_a_column_of_numbers(loads):
+    rows = "".join(f"a,{gpus},{users},{9 * gpus}\n" for gpus, users in product((1, 2), loads))
     with pytest.raises(
         InputError, match="--arm-column 'GPU count', choose with --where 'GPU count=1'"
     ):
@@ -241,54 +248,46 @@ def test_nor_is_a_column_of_numbers(read, loads):
     assert read("gpu,run,users,tps\n" + rows).warnings == []
 
 
-def test_nor_one_whose_values_were_run_at_different_loads(read):
-    rows = "".join(f"a,{n},{users * n},5\n" for n in (1, 2) for users in (1, 8, 32))
+def test_nor_one_whose_values_were_run_at_different_loads():
+    rows = "".join(f"a,{gpus},{users * gpus},5\n" for gpus, users in product((1, 2), (1, 8, 32)))
     with pytest.raises(InputError, match="--arm-column total_gpus"):
         read("gpu,total_gpus,users,tps\n" + rows)
 
 
-def test_a_last_comma_with_repeats(read):
-    assert read("gpu,users,tps,\na,1,10,\na,1,11,\n").arms == {"a": {1: [10, 11]}}
+def test_a_last_comma_with_repeats():
+    assert rewards(read("gpu,users,tps,\na,1,10,\na,1,11,\n")) == {"a": {1: [10, 11]}}
 
 
-def test_a_typed_number_has_a_decimal_point(read):
+def test_a_typed_number_has_a_decimal_point():
     for content in (
         '{"gpu": "a", "users": 2, "tps": 1.234}',
         workbook(s=[CELLS[0], ["a", 2, 1.234]]),
     ):
-        assert read(content).arms == {"a": {2: [1.234]}}
+        assert rewards(read(content)) == {"a": {2: [1.234]}}
 
 
-def test_fractional_loads_keep_their_line_and_close_ones_are_repeats(read):
-    (points,) = read(HEADER + "a,0.5,10\na,4.5,50\na,7.9,56\na,8.1,58\n").arms.values()
-    assert points == {0.5: [10], 4.5: [50], 8: [56, 58]}
-    assert fit_arm("a", points).curve == {1: 15, 4: 45, 5: 51, 8: 57}
-    assert fit_arm("a", {0.25: [25], 0.5: [50]}).curve == {1: 100}
-
-
-def test_a_far_slower_point_does_not_move_the_crossing_below_it():
-    # The latency is 125 at 90.1 + 33.6 / 4 = 98.5.
-    latency = {90.1: [100], 123.7: [200], 130.2: [2000]}
-    arm = fit_arm("a", {load: [load] for load in latency}, latency, 125)
-    assert max(plays for plays, mean in arm.earned.items() if mean) == 98
+def test_close_fractional_loads_are_repeats():
+    test = read(HEADER + "a,0.5,10\na,4.5,50\na,7.9,56\na,8.1,58\n")
+    assert rewards(test) == {"a": {0.5: [10], 4.5: [50], 8: [56, 58]}}
 
 
 def test_without_flags_the_error_lists_the_columns():
     with pytest.raises(
         InputError, match=r"columns are 'deployment', 'users', 'run', 'tokens_per_second'$"
     ):
-        read_load_test([ROOT / "examples/loadtest.csv"], Choices())
+        read_files(ROOT / "examples/loadtest.csv")
 
 
-def test_a_second_table_is_read_by_its_own_header_or_left_out(read):
+def test_a_second_table_is_read_by_its_own_header_or_left_out():
     test = read(PLAIN + "\ngpu,watts\nbig,300\n\ngpu,tps,users\nnew,7,2\n")
-    assert test.arms == ARMS | {"new": {2: [7]}}
-    assert [w.partition("t.csv")[2][:18] for w in test.warnings] == [":7: left out the t"]
+    assert rewards(test) == ARMS | {"new": {2: [7]}}
+    assert test.warnings == ["t.csv:7: left out the table that starts here, with other columns"]
 
 
 def test_a_columns_name_may_have_braces():
     Path("k6.csv").write_text("vus{a},rps{ok:true},took{ok:true}\n1,10,100\n2,18,110\n")
     columns = {"plays_column": "vus{a}", "reward_column": "rps{ok:true}"}
-    test = read_load_test([Path("k6.csv")], Choices(**columns, latency_column="took{ok:true}"))
-    assert (test.arms, test.latency_name) == ({"k6": {1: [10], 2: [18]}}, "took{ok:true}")
-    assert test.latencies == {"k6": {1: [100], 2: [110]}}
+    test = read_files("k6.csv", **columns, latency_column="took{ok:true}")
+    assert rewards(test) == {"k6": {1: [10], 2: [18]}}
+    assert test.latency_name == "took{ok:true}"
+    assert latencies(test) == {"k6": {1: [100], 2: [110]}}

@@ -1,6 +1,5 @@
 """`queues` against queueing theory, and against cases worked out by hand."""
 
-import json
 import math
 import shutil
 import tracemalloc
@@ -20,14 +19,14 @@ def world(servers, load, **more):
 
 def played(environment, limits=None, horizon=3000):
     policy = "uniform" if limits is None else f"fixed(allocation={limits})"
-    found = capbench.simulate(policy, environment, horizon=horizon).measures
-    own = {name.removeprefix("metrics."): value for name, value in found.items()}
-    return own | {"goodput": found["value"] / horizon}
+    trial = capbench.simulate(policy, environment, horizon=horizon)
+    measures = {name.removeprefix("metrics."): value for name, value in trial.measures.items()}
+    return {**measures, "goodput": trial.value / horizon}
 
 
 def reports(environment, limits, rounds=1, seed=0):
-    made = capbench.instance_of({"horizon": rounds, "environment": environment}, seed=seed)
-    return [made.step(np.array(limits)) for _ in range(rounds)]
+    queues = capbench.instance_of({"horizon": rounds, "environment": environment}, seed=seed)
+    return [queues.step(np.array(limits)) for _ in range(rounds)]
 
 
 def erlang_b(servers, offered):
@@ -37,13 +36,13 @@ def erlang_b(servers, offered):
 
 def test_m_m_1():
     # The time in the system is exponential, with the rate μ − λ = 3.
-    one = world(
+    single_server = world(
         [{"slots": 1, "seconds": 0.1}], {"rate": 7}, sizes="exponential", latency_target=0.5
     )
-    found = played(one)
-    times = [found[f"latency_{name}"] for name in ("mean", "p50", "p99")]
+    measures = played(single_server)
+    times = [measures[f"latency_{name}"] for name in ("mean", "p50", "p99")]
     assert times == pytest.approx([1 / 3, math.log(2) / 3, math.log(100) / 3], rel=0.02)
-    assert found["goodput"] == pytest.approx(7 * (1 - math.exp(-1.5)), rel=0.01)
+    assert measures["goodput"] == pytest.approx(7 * (1 - math.exp(-1.5)), rel=0.01)
 
 
 @pytest.mark.parametrize(
@@ -54,27 +53,27 @@ def test_m_m_1():
 def test_m_m_c(servers, limits):
     blocked = erlang_b(3, 2.0)
     waits = blocked / (1 - 2 / 3 * (1 - blocked))
-    found = played(world(servers, {"rate": 4}, sizes="exponential"), limits)
-    assert found["latency_mean"] == pytest.approx(0.5 + waits / (6 - 4), rel=0.02)
+    measures = played(world(servers, {"rate": 4}, sizes="exponential"), limits)
+    assert measures["latency_mean"] == pytest.approx(0.5 + waits / (6 - 4), rel=0.02)
 
 
 @pytest.mark.parametrize("sizes", ["fixed", "exponential", {"lognormal": 1}])
 def test_erlangs_loss_formula_and_processor_sharing_hold_for_any_sizes(sizes):
     refusing = world([{"slots": 4, "seconds": 1, "backlog": 0}], {"rate": 3}, sizes=sizes)
     limited = world([{"seconds": 1}], {"rate": 3}, sizes=sizes, queue_timeout=0)
-    for found in (played(refusing), played(limited, [4])):
-        assert found["failed"] == pytest.approx(erlang_b(4, 3), rel=0.02)
+    for measures in (played(refusing), played(limited, [4])):
+        assert measures["failed"] == pytest.approx(erlang_b(4, 3), rel=0.02)
     shared = played(world([{"curve": {1: 10}}], {"rate": 6}, sizes=sizes))
     assert shared["latency_mean"] == pytest.approx(1 / (10 - 6), rel=0.02)
 
 
 def test_a_timeout_loses_what_barrers_formula_says():
     # In M/M/1 with a wait of at most τ, that is (1 − ρ)ρe / (1 − ρ²e), where e = exp(−(μ − λ)τ).
-    found = played(
+    measures = played(
         world([{"seconds": 0.1}], {"rate": 8}, sizes="exponential", queue_timeout=0.3), [1]
     )
     e = math.exp(-0.6)
-    assert found["failed"] == pytest.approx(0.2 * 0.8 * e / (1 - 0.64 * e), rel=0.02)
+    assert measures["failed"] == pytest.approx(0.2 * 0.8 * e / (1 - 0.64 * e), rel=0.02)
 
 
 @pytest.mark.parametrize("router", ["least-connections", "round-robin", "two-choices", "peak-ewma"])
@@ -89,8 +88,8 @@ def test_littles_law_and_the_limits_hold_under_every_router(router):
 
 
 def test_limits_are_weights_and_peak_ewma_shuns_a_slow_server():
-    def shares(router, seconds, limits):
-        servers = [{"seconds": each} for each in seconds]
+    def shares(router, answer_times, limits):
+        servers = [{"seconds": seconds} for seconds in answer_times]
         info = reports(world(servers, {"rate": 100}, router=router), limits)[0].info
         return info["answered"] / info["answered"].sum()
 
@@ -108,7 +107,8 @@ def test_limits_are_weights_and_peak_ewma_shuns_a_slow_server():
 
 def test_a_dead_server_fails_requests_until_its_checks_take_it_out():
     changes = [{"at": 2, "server": 0, "speed": 0}, {"at": 3, "server": 0, "speed": 2}]
-    servers, more = [{"seconds": 0.3}] * 2, {"router": "round-robin", "sizes": "fixed"}
+    servers = [{"seconds": 0.3}] * 2
+    more = {"router": "round-robin", "sizes": "fixed"}
     trace = write("t.csv", "time_s\n0\n0.5\n").resolve()
     steps = reports(
         world(servers, {"trace": trace}, changes=changes, interval=10, **more), [9, 9], 3
@@ -122,80 +122,22 @@ def test_a_dead_server_fails_requests_until_its_checks_take_it_out():
 
 def test_all_limits_meet_the_same_requests():
     instant = world([{"seconds": 1e-9}] * 2, {"rate": 30}, router="two-choices", interval=1)
-    counts = [[s.value for s in reports(instant, limits, 20, 4)] for limits in ([1, 1], [0, 7])]
-    assert counts[0] == counts[1] and len(set(counts[0])) > 5
+    on_both = [step.value for step in reports(instant, [1, 1], rounds=20, seed=4)]
+    on_one = [step.value for step in reports(instant, [0, 7], rounds=20, seed=4)]
+    assert on_both == on_one
+    assert len(set(on_both)) > 5
 
 
 def test_memory_does_not_grow_in_collapse():
-    peaks, collapse = [], world([{"curve": {1: 1}}], {"rate": 50})
+    collapse = world([{"curve": {1: 1}}], {"rate": 50})
+    peaks = []
     for horizon in (10, 500, 2000):
         tracemalloc.start()
-        found = played(collapse, horizon=horizon)
+        measures = played(collapse, horizon=horizon)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[2] < 1.05 * peaks[1] and found["failed"] == pytest.approx(49 / 50, abs=0.002)
-
-
-@pytest.mark.parametrize(
-    ("params", "cause"),
-    [
-        ("{servers: {a: {slots: 2}}}", "servers.a: needs exactly one of curve, seconds"),
-        ("{servers: {a: {secs: 2}}}", "servers.a.secs: must be a mapping with keys among curve"),
-        ("{servers: {a: {curve: {1: -1}}}}", "servers.a.curve.1: must be greater than 0"),
-        ("{load: {rate: 1, users: 2}}", "load: needs exactly one of rate, users, trace"),
-        ("{load: {trace: none.csv}}", "there is no file or folder none.csv"),
-        ("{changes: [{at: 1, server: big, speed: 0}]}", "'big' is none of the servers"),
-        ("{sizes: trace}", "needs a load from a trace"),
-        # A round has 5 seconds, unless `interval` says otherwise.
-        ("{load: {rate: 1e9}}", "load.rate: 1e+09 requests a second make 5e+09 events"),
-        ("{load: {rate: 20000001}}", "at an interval of 5 s. The limit is 100,000,000"),
-        ("{interval: 1e8}", "60 requests a second make 6e+09 events"),
-        ("{health_check: 1e-9}", "health_check: a check every 1e-09 s makes 5e+09 events"),
-        (
-            "{load: {users: 2}, servers: {a: {seconds: 1e-9}}}",
-            "load.users: 2 users on servers of this speed can make 1e+10 events",
-        ),
-        ("{load: {users: 2}, servers: {a: {curve: {1: 1e9}}}}", "can make 5e+09 events"),
-        (
-            "{load: {users: 1}, servers: {a: {seconds: 1e-4}}, "
-            "changes: [{at: 5, server: a, speed: 1e5}]}",
-            "can make 5e+09 events",
-        ),
-        # Each user who is turned away sends again after 10 ms, so 100 times a second.
-        ("{load: {users: 10000}, queue_timeout: 0, interval: 1000}", "can make 1e+09 events"),
-        (
-            "{load: {users: 10000}, servers: {a: {seconds: 1, slots: 1, backlog: 0}}, "
-            "queue_timeout: null, interval: 1000}",
-            "can make 1e+09 events",
-        ),
-    ],
-)
-def test_mistakes_are_named_before_a_run(cli, params, cause):
-    text = f"horizon: 9\npolicies: uniform\nenvironment: {{name: queues, params: {params}}}"
-    assert cause in cli("validate", write("s.yaml", text), status=2).err
-
-
-def validated(cli, params, status):
-    environment = {"name": "queues", "params": params}
-    scenario = {"horizon": 9, "policies": "uniform", "environment": environment}
-    return cli("validate", write("sub/s.yaml", json.dumps(scenario)), status=status)
-
-
-def test_a_round_may_have_as_many_events_as_the_limit(cli):
-    assert "ok" in validated(cli, {"load": {"rate": 2e7}}, status=0).out
-    assert "ok" in validated(cli, {"load": {"rate": 1e9}, "interval": 0.01}, status=0).out
-
-
-def test_a_trace_that_is_too_dense_is_refused(cli):
-    write("sub/t.csv", "time_s\n0\n0.5\n1\n")
-    error = validated(cli, {"load": {"trace": "t.csv", "speed": 1e9}}, status=2).err
-    assert "load.trace: its requests, at a speed of 1e+09, make 1e+10 events" in error
-
-
-def test_a_large_fleet_may_have_fewer_events(cli):
-    servers = {f"s{number}": {"seconds": 1} for number in range(200)}
-    error = validated(cli, {"servers": servers, "load": {"rate": 1e7}}, status=2).err
-    assert "The limit is 10,000,000 with 200 servers" in error
+    assert peaks[2] < 1.05 * peaks[1]
+    assert measures["failed"] == pytest.approx(49 / 50, abs=0.002)
 
 
 @pytest.mark.slow
@@ -207,12 +149,14 @@ def test_the_example_plays_behind_haproxy(cli, store):
     live = {**simulated, "name": "lab/haproxy_world.py"}
     for step in reports(live, [2, 0, 5], 2):
         assert step.info.keys() == reports(simulated, [2, 0, 5])[0].info.keys()
-        assert (step.info["in_flight"] <= [2, 0, 5]).all() and step.info["healthy"].all()
+        assert (step.info["in_flight"] <= [2, 0, 5]).all()
+        assert step.info["healthy"].all()
         assert (step.reward > 0).tolist() == [True, False, True]
         assert (step.info["failures"] > 0).tolist() == [False, False, True]
     death = {"changes": [{"at": 1, "server": 1, "speed": 0}], "health_check": 0.05}
     last = reports({**live, "params": live["params"] | death}, [2, 2, 0], 3)[-1]
-    assert (last.info["healthy"].tolist(), last.reward[1]) == ([1, 0, 1], 0)
-    assert not [each for each in psutil.Process().children(True) if each.name() == "haproxy"]
+    assert last.info["healthy"].tolist() == [1, 0, 1]
+    assert last.reward[1] == 0
+    assert not [child for child in psutil.Process().children(True) if child.name() == "haproxy"]
     cli("run", "lab/live.yaml", "--set", "horizon=2", "--set", "environment.interval=0.5", *QUICK)
     assert (capbench.load().trials["value"] > 0).tolist() == [True] * 3

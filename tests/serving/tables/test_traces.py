@@ -1,3 +1,5 @@
+"""`capbench.read_trace`."""
+
 import json
 
 import pytest
@@ -16,19 +18,23 @@ from commands import write
         "```csv\nTime Stamp (s),Generated Tokens\n0,2\n0.5,4\n3,6\n```",
         "timestamp,size\n1700000000000,2\n1700000000500,4\n1700000003000,6\n",
         "\n".join(
-            json.dumps({"timestamp": t, "input_length": 1, "output_length": n, "hash_ids": [1]})
-            for t, n in [(0, 2), (500, 4), (3000, 6)]
+            json.dumps(
+                {"timestamp": time, "input_length": 1, "output_length": size, "hash_ids": [1]}
+            )
+            for time, size in [(0, 2), (500, 4), (3000, 6)]
         ),
     ],
 )
 def test_a_trace_reads_the_same_however_it_was_saved(text):
     times, sizes = capbench.read_trace(write("t.txt", text))
-    assert (times.tolist(), sizes.tolist()) == ([0, 0.5, 3], [0.5, 1, 1.5])
+    assert times.tolist() == [0, 0.5, 3]
+    assert sizes.tolist() == [0.5, 1, 1.5]
 
 
 def test_the_requests_of_one_tick_are_spread_over_it():
     times, sizes = capbench.read_trace(write("t.csv", "time_s\n0\n0\n0\n3\n3\n6\n60\n60\n"))
-    assert (times.tolist(), sizes) == ([0, 1, 2, 3, 4.5, 6, 60, 61.5], None)
+    assert times.tolist() == [0, 1, 2, 3, 4.5, 6, 60, 61.5]
+    assert sizes is None
 
 
 @pytest.mark.parametrize(
