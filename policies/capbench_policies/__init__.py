@@ -1,4 +1,5 @@
-"""The built-in policies, one file an algorithm. They are found through entry points.
+"""These are the built-in policies, which capbench finds through entry points.
 
-They import only the public names of `capbench`, as a user's policy does.
+They import only the public names of `capbench`, as a user's policy does. To change one, copy its
+file together with the files of this package that it imports.
 """

@@ -1,6 +1,7 @@
-"""Arrays by arm: their types, ordering them by a score, and handing out plays in that order."""
+"""The policies keep their state in arrays. This file has their types and the common operations."""
 
-from typing import Any
+from functools import cache
+from typing import Annotated, Any, NamedTuple, Protocol, TypeVar, cast, get_args, get_origin
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,52 +13,122 @@ Floats = NDArray[np.float64]
 Bools = NDArray[np.bool_]
 Records = np.ndarray[Any, np.dtype[Any]]
 
+NO_ARM = -1
+
+
+class Record:
+    """A subclass declares the fields of one element of a NumPy structured array.
+
+    It is never instantiated: `new_records` makes the array. Compiled code reads and writes a field
+    as ``record.name``, and plain Python as ``record["name"]``. A field is an `int`, a `float`, or
+    a fixed number of other records, written as ``Annotated[RecordArray[Other], number]``.
+    """
+
+
+RecordType = TypeVar("RecordType", bound=Record)
+
+
+class RecordArray(Protocol[RecordType]):
+    """This is the type of a NumPy structured array whose elements have the fields of a `Record`."""
+
+    def __len__(self) -> int: ...
+    def __getitem__(self, index: int | np.integer, /) -> RecordType: ...
+    def __setitem__(self, index: int, record: RecordType, /) -> None: ...
+
+
+@cache
+def _dtype_of(record_type: type) -> np.dtype[np.void]:
+    """Return the NumPy type with the fields that a `Record` declares."""
+    fields: list[tuple[str, np.dtype[np.generic]]] = []
+    for name, annotation in record_type.__annotations__.items():
+        if get_origin(annotation) is Annotated:
+            array_type, length = get_args(annotation)
+            (element_type,) = get_args(array_type)
+            fields.append((name, np.dtype((_dtype_of(element_type), length))))
+        else:
+            fields.append((name, np.dtype(annotation)))
+    return np.dtype(fields)
+
+
+def new_records(
+    record_type: type[RecordType], length: int, **initial_values: float
+) -> RecordArray[RecordType]:
+    """Return an array of records. A field that is given no initial value is 0."""
+    records = np.zeros(length, _dtype_of(cast(type, record_type)))
+    for name, value in initial_values.items():
+        records[name] = value
+    return cast(RecordArray[RecordType], records)
+
+
+class HasBounds(Protocol):
+    """This is any state with a lower and an upper bound on the capacity of each arm."""
+
+    @property
+    def lower(self) -> Ints: ...
+    @property
+    def upper(self) -> Ints: ...
+
 
 @jit(fast=True)
-def copy_bounds(source: Any, lower: Ints, upper: Ints) -> None:
-    """From a state that has `lower` and `upper`."""
-    for k in range(len(lower)):
-        lower[k], upper[k] = source.lower[k], source.upper[k]
+def copy_into(target: Ints, source: Ints) -> None:
+    """Do ``target[:] = source``, which fast code cannot, because it may allocate."""
+    for index in range(len(target)):
+        target[index] = source[index]
+
+
+@jit(fast=True)
+def copy_bounds(state: HasBounds, lower: Ints, upper: Ints) -> None:
+    """Copy the bounds of a state into `lower` and `upper`."""
+    for arm in range(len(lower)):
+        lower[arm] = state.lower[arm]
+        upper[arm] = state.upper[arm]
+
+
+@jit(fast=True)
+def clear(action: Ints) -> None:
+    """Set the plays of every arm to 0."""
+    for arm in range(len(action)):
+        action[arm] = 0
 
 
 @jit(fast=True)
 def sort_falling(order: Ints, score: Floats) -> None:
-    """Sort the arms in `order` by falling score, ties to the lower index.
+    """Sort the arms in `order` by falling score. Ties go to the lower index.
 
-    An insertion sort, because the order of the round before is nearly right.
+    It is an insertion sort, because the order of the round before is nearly right.
     """
-    for i in range(1, len(order)):
-        arm = order[i]
-        mine = score[arm]
-        j = i
-        while j > 0:
-            ahead = order[j - 1]
-            if score[ahead] > mine or (score[ahead] == mine and ahead < arm):
+    for unsorted_place in range(1, len(order)):
+        arm = order[unsorted_place]
+        arm_score = score[arm]
+        place = unsorted_place
+        while place > 0:
+            ahead = order[place - 1]
+            if score[ahead] > arm_score or (score[ahead] == arm_score and ahead < arm):
                 break
-            order[j] = ahead
-            j -= 1
-        order[j] = arm
+            order[place] = ahead
+            place -= 1
+        order[place] = arm
+
+
+class Filled(NamedTuple):
+    """This says how far `fill` got."""
+
+    plays_left: int
+    last_arm: int  # The last arm that got any plays, or NO_ARM.
 
 
 @jit(fast=True)
-def fill(order: Ints, among: Bools, cap: Ints, plays: int, action: Ints) -> tuple[int, int]:
-    """Give each arm of `among` that has no plays yet, in `order`, min(cap, plays left).
+def fill(order: Ints, among: Bools, cap: Ints, plays: int, action: Ints) -> Filled:
+    """Visit the arms in `order`, and give each its `cap`, or all that is left of `plays`.
 
-    Returns the plays left and the last arm that got any, or -1.
+    Only those arms get plays that are marked in `among` and have none in `action` yet.
     """
-    last = -1
+    last_arm = NO_ARM
     for arm in order:
         if plays == 0:
             break
         if among[arm] and action[arm] == 0:
             action[arm] = min(cap[arm], plays)
             plays -= action[arm]
-            last = arm
-    return plays, last
-
-
-@jit(fast=True)
-def clear(action: Ints) -> None:
-    """Take all plays back."""
-    for arm in range(len(action)):
-        action[arm] = 0
+            last_arm = arm
+    return Filled(plays, last_arm)

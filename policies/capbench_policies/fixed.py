@@ -1,4 +1,4 @@
-"""One allocation, for ever."""
+"""`fixed` plays one given allocation in every round."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,23 +6,25 @@ from typing import NamedTuple
 import numpy as np
 
 from capbench import CompiledPolicy, InputError, Kernels, NotApplicable, Problem, jit
-from capbench_policies.arrays import Floats, Ints
+from capbench_policies.arrays import Floats, Ints, copy_into
 
 
 class State(NamedTuple):
+    """This holds the plays of each arm."""
+
     allocation: Ints
 
 
 @jit(fast=True)
 def select(state: State, action: Ints) -> bool:
-    for k in range(len(action)):
-        action[k] = state.allocation[k]
+    """Write the allocation, which is played for good."""
+    copy_into(action, state.allocation)
     return True
 
 
 @jit(fast=True)
 def update(state: State, action: Ints, reward: Floats) -> None:
-    """Nothing to learn."""
+    """Learn nothing from a round."""
 
 
 class Fixed(CompiledPolicy):

@@ -1,6 +1,16 @@
-"""MP-SE-SA of Wang, Xie and Lui (ICML 2022), reconstructed without its text."""
+"""MP-SE-SA is a policy of Wang, Xie and Lui (ICML 2022), reconstructed here without its text.
+
+It is successive elimination. All arms start as candidates, and it repeats passes. Each pass starts
+from the greedy action over the candidates and its unresolved arms (`greedy.py`):
+
+1. If that action leaves out a candidate, the pass is an individual sweep over the candidates, an
+   elimination of the poor ones, and a united sweep over the unresolved arms (`sweeps.py`).
+2. Else, if any arm is unresolved, it is an individual and a united sweep over those arms.
+3. Else it is one round of the greedy action.
+"""
 
 import math
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
@@ -9,58 +19,93 @@ from capbench import CompiledPolicy, InputError, Kernels, Problem, jit
 from capbench_policies import estimators
 from capbench_policies.arrays import Bools, Ints
 from capbench_policies.estimators import DELTA_RANGE, Estimates, Estimator, new_estimates
-from capbench_policies.sweeps import Sweep, begin, new_sweep, serve
+from capbench_policies.greedy import is_greedy_action_final, play_greedily
+from capbench_policies.sweeps import Sweep, begin_sweep, new_sweep, play_sweep
 
-# What comes once the current sweep is over.
-_NEW_PASS, _ELIMINATE, _UE_SWEEP = range(3)
+
+class Step(IntEnum):
+    """This is what comes once the current sweep is over."""
+
+    NEW_PASS = 0
+    ELIMINATION = 1  # A united sweep follows it.
+    UNITED_SWEEP = 2
 
 
 class State(NamedTuple):
+    """This is all that MP-SE-SA keeps between rounds."""
+
     estimates: Estimates
     sweep: Sweep
-    candidates: Bools  # C
-    unresolved: Bools  # Y, as of the start of the pass
-    scratch: Bools
-    next_step: Ints
+    candidates: Bools  # The arms that have not been eliminated.
+    unresolved: Bools  # The candidates that were unresolved when the pass began.
+    unresolved_now: Bools  # Working space for `eliminate`, which nothing reads.
+    next_step: Ints  # Its one element is a `Step`.
     gamma: float
     horizon: int
 
 
 @jit(fast=True)
-def _eliminate(state: State, action: Ints) -> None:
-    e = state.estimates
-    last = estimators.greedy(e, state.candidates, action, state.scratch)
-    n = e.rounds[0]
-    for k in range(len(action)):
-        if state.candidates[k]:
-            n = min(n, e.ies[k])
-    if n == 0:
-        return  # a live caller did not apply the sweep
-    margin = state.gamma * 4 * e.sigma * math.sqrt(2 * max(math.log(state.horizon / n), 1.0) / n)
-    for k in range(len(action)):
-        if action[k] == 0 and e.unit_utility[k] <= e.unit_utility[last] - margin:
-            state.candidates[k] = state.unresolved[k] = False
+def select(state: State, action: Ints) -> bool:
+    """Write the action of the next round, and return whether it is played for good."""
+    estimates = state.estimates
+    sweep = state.sweep
+
+    # The individual sweep of a pass is over, so its second half begins.
+    if sweep.queue_length[0] == 0 and state.next_step[0] != Step.NEW_PASS:
+        if state.next_step[0] == Step.ELIMINATION:
+            eliminate(state, action)
+        begin_sweep(sweep, estimates, state.unresolved, is_united=True)
+        state.next_step[0] = Step.NEW_PASS
+
+    # The pass is over, so a new one begins.
+    if sweep.queue_length[0] == 0:
+        play_greedily(estimates, state.candidates, action, state.unresolved)
+        if leaves_out_a_candidate(action, state.candidates):
+            arms_to_sweep = state.candidates
+            state.next_step[0] = Step.ELIMINATION
+        elif state.unresolved.any():
+            arms_to_sweep = state.unresolved
+            state.next_step[0] = Step.UNITED_SWEEP
+        else:
+            return is_greedy_action_final(estimates, state.candidates)
+        begin_sweep(sweep, estimates, arms_to_sweep, is_united=False)
+
+    play_sweep(sweep, estimates, state.candidates, action)
+    return False
 
 
 @jit(fast=True)
-def select(state: State, action: Ints) -> bool:
-    e, sweep = state.estimates, state.sweep
-    if sweep.waiting[0] == 0 and state.next_step[0] != _NEW_PASS:
-        if state.next_step[0] == _ELIMINATE:
-            _eliminate(state, action)
-        begin(sweep, e, state.unresolved, True)
-        state.next_step[0] = _NEW_PASS
-    if sweep.waiting[0] == 0:
-        estimators.greedy(e, state.candidates, action, state.unresolved)
-        left_out = False
-        for k in range(len(action)):
-            left_out |= state.candidates[k] and action[k] == 0
-        if not left_out and not state.unresolved.any():
-            return estimators.all_resolved(e, state.candidates)
-        begin(sweep, e, state.candidates if left_out else state.unresolved, False)
-        state.next_step[0] = _ELIMINATE if left_out else _UE_SWEEP
-    serve(sweep, e, state.candidates, action)
-    return False
+def leaves_out_a_candidate(action: Ints, candidates: Bools) -> bool:
+    """Return whether an action gives no plays to some candidate."""
+    is_left_out = False
+    for arm in range(len(action)):
+        is_left_out |= candidates[arm] and action[arm] == 0
+    return is_left_out
+
+
+@jit(fast=True)
+def eliminate(state: State, greedy_action: Ints) -> None:
+    """Drop each candidate that the greedy action leaves out, and that trails its marginal arm.
+
+    The arm's μ̂ must trail by γ·4σ·sqrt(2·max(ln(T/n), 1) / n), where n is the fewest individual
+    explorations of any candidate. `greedy_action` is overwritten.
+    """
+    estimates = state.estimates
+    marginal_arm = play_greedily(estimates, state.candidates, greedy_action, state.unresolved_now)
+    n = estimates.rounds[0]
+    for arm in range(len(greedy_action)):
+        if state.candidates[arm]:
+            n = min(n, estimates.samples[arm].individual_count)
+    if n == 0:  # A live system played other actions than those of the sweep.
+        return
+
+    log_term = max(math.log(state.horizon / n), 1.0)
+    margin = state.gamma * 4 * estimates.sigma * math.sqrt(2 * log_term / n)
+    threshold = estimates.unit_utility[marginal_arm] - margin
+    for arm in range(len(greedy_action)):
+        if greedy_action[arm] == 0 and estimates.unit_utility[arm] <= threshold:
+            state.candidates[arm] = False
+            state.unresolved[arm] = False
 
 
 class MpSeSa(CompiledPolicy):
@@ -88,14 +133,14 @@ class MpSeSa(CompiledPolicy):
         super().__init__(problem, rng)
         if not 0 <= gamma < math.inf:
             raise InputError(f"gamma must be a finite number, at least 0, not {gamma}")
-        estimates, arms = new_estimates(problem, estimator, delta), problem.arms
+        arms = problem.arms
         self.state = State(
-            estimates=estimates,
+            estimates=new_estimates(problem, estimator, delta),
             sweep=new_sweep(arms),
             candidates=np.ones(arms, bool),
             unresolved=np.zeros(arms, bool),
-            scratch=np.zeros(arms, bool),
-            next_step=np.full(1, _NEW_PASS, np.int64),
+            unresolved_now=np.zeros(arms, bool),
+            next_step=np.full(1, Step.NEW_PASS, np.int64),
             gamma=float(gamma),
             horizon=problem.horizon,
         )

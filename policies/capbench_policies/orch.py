@@ -1,4 +1,8 @@
-"""OrchExplore of Wang, Xie and Lui (ICML 2022), reconstructed without its text."""
+"""OrchExplore is a policy of Wang, Xie and Lui (ICML 2022), reconstructed here without its text.
+
+Odd rounds play the greedy action of `greedy.py`, which is an individual exploration of each arm in
+it. Even rounds are united explorations, for as long as a capacity is worth learning.
+"""
 
 import math
 from typing import NamedTuple
@@ -9,41 +13,65 @@ from capbench import CompiledPolicy, Kernels, Problem, jit
 from capbench_policies import estimators
 from capbench_policies.arrays import Bools, Ints, clear, fill
 from capbench_policies.estimators import DELTA_RANGE, Estimates, Estimator, new_estimates
+from capbench_policies.greedy import is_greedy_action_final, play_greedily
 
 
 class State(NamedTuple):
+    """This is all that OrchExplore keeps between rounds."""
+
     estimates: Estimates
-    everyone: Bools
-    unresolved: Bools
-    hopefuls: Ints  # room for the arms that g leaves out, and that may yet be better
+    all_arms: Bools  # It is true for every arm.
+    unresolved: Bools  # The arms whose capacity is still worth learning.
+    challengers: Ints  # Working space for `try_a_challenger`.
     rng: np.random.Generator
 
 
 @jit(fast=True)
 def select(state: State, action: Ints) -> bool:
-    e = state.estimates
-    t = e.rounds[0] + 1
-    last = estimators.greedy(e, state.everyone, action, state.unresolved)
+    """Write the action of the next round, and return whether it is played for good."""
+    estimates = state.estimates
+    t = estimates.rounds[0] + 1
+    marginal_arm = play_greedily(estimates, state.all_arms, action, state.unresolved)
     if t % 2 == 0 and state.unresolved.any():
-        clear(action)
-        left, _ = fill(e.order, state.unresolved, e.upper, e.plays, action)
-        fill(e.order, state.everyone, e.upper, left, action)
+        explore_unitedly(state, action)
         return False
+    if marginal_arm != estimates.order[-1]:  # The greedy action leaves some arms out.
+        try_a_challenger(state, action, marginal_arm, t)
+    return is_greedy_action_final(estimates, state.all_arms)
 
-    if last != e.order[-1]:  # g leaves arms out
-        b = math.log(t) + 4 * math.log(max(math.log(t), 1.0))
-        count = 0
-        for k in range(len(action)):
-            if action[k] == 0 and (
-                e.ies[k] == 0
-                or e.unit_utility[k] + e.sigma * math.sqrt(2 * b / e.ies[k]) >= e.unit_utility[last]
-            ):
-                state.hopefuls[count] = k
-                count += 1
-        if count and state.rng.random() < 0.5:
-            action[last] -= 1
-            action[state.hopefuls[int(state.rng.random() * count)]] = 1
-    return estimators.all_resolved(e, state.everyone)
+
+@jit(fast=True)
+def explore_unitedly(state: State, action: Ints) -> None:
+    """Give the arms their upper bounds by falling μ̂, with the unresolved arms ahead of the rest."""
+    estimates = state.estimates
+    clear(action)
+    filled = fill(estimates.order, state.unresolved, estimates.upper, estimates.plays, action)
+    fill(estimates.order, state.all_arms, estimates.upper, filled.plays_left, action)
+
+
+@jit(fast=True)
+def try_a_challenger(state: State, action: Ints, marginal_arm: int, t: int) -> None:
+    """With probability ½, move one play from the marginal arm to a challenger, chosen uniformly.
+
+    A challenger is an arm without plays whose upper confidence bound, μ̂ + σ·sqrt(2b/τ̂), reaches
+    the marginal arm's μ̂. Here b = ln t + 4·ln ln t, and τ̂ counts its individual explorations.
+    """
+    estimates = state.estimates
+    b = math.log(t) + 4 * math.log(max(math.log(t), 1.0))
+    challenger_count = 0
+    for arm in range(len(action)):
+        if action[arm] > 0:
+            continue
+        tau = estimates.samples[arm].individual_count
+        bonus = estimates.sigma * math.sqrt(2 * b / tau) if tau > 0 else math.inf
+        if estimates.unit_utility[arm] + bonus >= estimates.unit_utility[marginal_arm]:
+            state.challengers[challenger_count] = arm
+            challenger_count += 1
+
+    if challenger_count > 0 and state.rng.random() < 0.5:
+        challenger = state.challengers[int(state.rng.random() * challenger_count)]
+        action[marginal_arm] -= 1
+        action[challenger] = 1
 
 
 class Orch(CompiledPolicy):
@@ -67,7 +95,10 @@ class Orch(CompiledPolicy):
         estimator: Estimator = "wang",
     ) -> None:
         super().__init__(problem, rng)
-        estimates, arms = new_estimates(problem, estimator, delta), problem.arms
         self.state = State(
-            estimates, np.ones(arms, bool), np.zeros(arms, bool), np.zeros(arms, np.int64), rng
+            estimates=new_estimates(problem, estimator, delta),
+            all_arms=np.ones(problem.arms, bool),
+            unresolved=np.zeros(problem.arms, bool),
+            challengers=np.zeros(problem.arms, np.int64),
+            rng=rng,
         )

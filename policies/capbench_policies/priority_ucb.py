@@ -1,8 +1,9 @@
-"""`priority-ucb`: our baseline for classes of plays with weights.
+"""`priority-ucb` is our baseline for groups of plays with weights, such as priority classes.
 
-Let F(n) be what an arm's first n plays earn at a weight of 1. Adding up the rewards of the classes
-from the weightiest down measures F wherever a class ends. The policy keeps an upper confidence
-bound on each F(n), and gives each play, weightiest first, to the arm whose bound then rises most.
+Let F(n) be what an arm's first n plays earn at a weight of 1. An arm serves the groups by falling
+weight, so adding up their rewards in that order measures F wherever a group ends. The policy keeps
+an upper confidence bound on each F(n). It places the plays one by one, by falling weight, each on
+the arm whose bound then rises most.
 """
 
 import math
@@ -13,62 +14,85 @@ import numpy as np
 from capbench import CompiledPolicy, InputError, Kernels, NotApplicable, Problem, jit
 from capbench_policies.arrays import Floats, Ints
 
-_UNKNOWN = 1e100  # a bound on one play of an arm that was never measured
-_MOST_VALUES = 10**6  # arms × plays
+_UNMEASURED = 1e100  # This bounds what one play earns where nothing has been measured.
+_LARGEST_TABLE = 10**6  # The most that arms × plays may be.
 
 
 class State(NamedTuple):
-    groups: Ints
-    weights: Floats
-    order: Ints  # the classes by falling weight
-    total: Floats  # by arm and plays, the measurements of F
-    samples: Floats
-    upper: Floats
-    placed: Ints
-    rounds: Ints
-    width: float
+    """This is what has been measured of F. Its tables are indexed by arm, then by n."""
+
+    group_plays: Ints
+    group_weights: Floats
+    group_order: Ints  # The groups by falling weight.
+    measured_sum: Floats  # The table of the sums of all measurements of F(n).
+    samples: Floats  # The table of their numbers.
+    upper: Floats  # The table of the upper confidence bounds on F(n).
+    placed_plays: Ints  # The plays that `select` has given each arm so far.
+    rounds: Ints  # Its one element counts the rounds played.
+    width: float  # c·σ
 
 
 @jit(fast=True)
-def _bound(state: State, k: int, log_t: float) -> None:
-    """F never falls, and F(n)/n never rises. So each measurement bounds it at other plays too."""
-    upper, each = state.upper[k], _UNKNOWN
+def _refresh_bounds(state: State, arm: int, log_t: float) -> None:
+    """Work out the upper bounds on an arm's F. Each measurement bounds it at other plays too."""
+    upper = state.upper[arm]
+
+    # F(n)/n never rises, so a bound on it holds for every larger n.
+    per_play = _UNMEASURED
     for n in range(1, len(upper)):
-        if state.samples[k, n]:
-            bonus = state.width * math.sqrt(2 * log_t / state.samples[k, n])
-            each = min(each, (state.total[k, n] / state.samples[k, n] + bonus) / n)
-        upper[n] = each * (math.sqrt(n) if each == _UNKNOWN else n)
+        samples = state.samples[arm, n]
+        if samples:
+            mean = state.measured_sum[arm, n] / samples
+            bonus = state.width * math.sqrt(2 * log_t / samples)
+            per_play = min(per_play, (mean + bonus) / n)
+        # The root makes further plays gain less, which spreads them over the unmeasured arms.
+        upper[n] = per_play * (math.sqrt(n) if per_play == _UNMEASURED else n)
+
+    # F(n) never falls, so a bound on it holds for every smaller n.
     for n in range(len(upper) - 2, 0, -1):
         upper[n] = min(upper[n], upper[n + 1])
 
 
 @jit(fast=True)
+def _best_arm(upper: Floats, placed_plays: Ints) -> int:
+    """Return the arm whose bound rises most with one more play."""
+    best_arm = 0
+    best_rise = -math.inf
+    for arm in range(len(placed_plays)):
+        rise = upper[arm, placed_plays[arm] + 1] - upper[arm, placed_plays[arm]]
+        if rise > best_rise:
+            best_arm = arm
+            best_rise = rise
+    return best_arm
+
+
+@jit(fast=True)
 def select(state: State, action: Ints) -> None:
-    upper, placed = state.upper, state.placed
-    for k in range(len(placed)):
-        _bound(state, k, math.log(state.rounds[0] + 2))
-        placed[k] = 0
-    for g in state.order:
-        for _ in range(state.groups[g]):
-            best, most = 0, -math.inf
-            for k in range(len(placed)):
-                rise = upper[k, placed[k] + 1] - upper[k, placed[k]]
-                if rise > most:
-                    best, most = k, rise
-            action[g, best] += 1
-            placed[best] += 1
+    """Place the plays of each group, by falling weight."""
+    log_t = math.log(state.rounds[0] + 2)
+    for arm in range(len(state.placed_plays)):
+        _refresh_bounds(state, arm, log_t)
+        state.placed_plays[arm] = 0
+    for group in state.group_order:
+        for _ in range(state.group_plays[group]):
+            arm = _best_arm(state.upper, state.placed_plays)
+            action[group, arm] += 1
+            state.placed_plays[arm] += 1
 
 
 @jit(fast=True)
 def update(state: State, action: Ints, reward: Floats) -> None:
+    """Measure each arm's F wherever one of its groups ends."""
     state.rounds[0] += 1
-    for k in range(action.shape[1]):
-        plays, earned = 0, 0.0
-        for g in state.order:
-            plays, earned = plays + action[g, k], earned + reward[g, k] / state.weights[g]
-            if action[g, k] and plays < state.total.shape[1]:
-                state.total[k, plays] += earned
-                state.samples[k, plays] += 1
+    for arm in range(action.shape[1]):
+        plays = 0
+        earned = 0.0
+        for group in state.group_order:
+            plays += action[group, arm]
+            earned += reward[group, arm] / state.group_weights[group]
+            if action[group, arm] and plays < state.samples.shape[1]:
+                state.measured_sum[arm, plays] += earned
+                state.samples[arm, plays] += 1
 
 
 class PriorityUcb(CompiledPolicy):
@@ -82,7 +106,8 @@ class PriorityUcb(CompiledPolicy):
 
     kernels = Kernels(select=select, update=update)
     ranges: ClassVar = {"c": {"loguniform": [0.1, 10]}}
-    grouped = is_cheap_to_make = True
+    grouped = True
+    is_cheap_to_make = True
 
     def __init__(self, problem: Problem, rng: np.random.Generator, *, c: float = 1.0) -> None:
         super().__init__(problem, rng)
@@ -91,9 +116,17 @@ class PriorityUcb(CompiledPolicy):
         weights = np.array(problem.extra.get("weights", ()), np.float64)
         if problem.groups is None or weights.shape != problem.shape[:1] or min(weights) <= 0:
             raise NotApplicable("needs groups of plays, with weights above 0")
-        if problem.arms * problem.plays > _MOST_VALUES:
-            raise NotApplicable(f"needs arms × plays to be at most {_MOST_VALUES:,}")
-        total, samples, upper = np.zeros((3, problem.arms, problem.plays + 1))
-        placed, rounds = np.zeros(problem.arms, np.int64), np.zeros(1, np.int64)
-        classes = np.array(problem.groups), weights, np.argsort(-weights, kind="stable")
-        self.state = State(*classes, total, samples, upper, placed, rounds, c * problem.sigma)
+        if problem.arms * problem.plays > _LARGEST_TABLE:
+            raise NotApplicable(f"needs arms × plays to be at most {_LARGEST_TABLE:,}")
+        table_shape = (problem.arms, problem.plays + 1)
+        self.state = State(
+            group_plays=np.array(problem.groups),
+            group_weights=weights,
+            group_order=np.argsort(-weights, kind="stable"),
+            measured_sum=np.zeros(table_shape),
+            samples=np.zeros(table_shape),
+            upper=np.zeros(table_shape),
+            placed_plays=np.zeros(problem.arms, np.int64),
+            rounds=np.zeros(1, np.int64),
+            width=c * problem.sigma,
+        )

@@ -1,4 +1,4 @@
-"""`selfish-ucb`: our baseline for players who cannot talk."""
+"""`selfish-ucb` is our baseline for players who cannot talk to each other."""
 
 import math
 from typing import ClassVar, NamedTuple
@@ -8,36 +8,49 @@ import numpy as np
 from capbench import CompiledPolicy, InputError, Kernels, Problem, jit
 from capbench_policies.arrays import Floats, Ints
 
+_UNTRIED_INDEX = 1e100  # It puts an arm that was never played ahead of all others.
+_LEAST_SIGMA = 1e-3  # Without noise the indices would have no random part.
+
 
 class State(NamedTuple):
+    """This is what one player has seen of each arm."""
+
     rng: np.random.Generator
-    total: Floats  # by arm, the rewards so far
+    reward_sum: Floats
     samples: Floats
     plays: int
-    width: float
+    width: float  # c·σ
 
 
 @jit(fast=True)
 def select(state: State, action: Ints) -> None:
-    log_t, best, most = math.log(state.samples.sum() + 1), 0, -math.inf
-    for k in range(len(action)):
-        # Without chance, identical players would pick the same arm for ever.
-        luck, samples = state.rng.random(), state.samples[k]
-        index = 1e100 * (1 + luck)
+    """Give all plays to the arm with the highest upper confidence bound."""
+    t = state.samples.sum() + 1
+    log_t = math.log(t)
+    best_arm = 0
+    best_index = -math.inf
+    for arm in range(len(action)):
+        # Without a random part, identical players would pick the same arm for ever.
+        tie_breaker = state.rng.random()
+        samples = state.samples[arm]
         if samples:
-            index = state.total[k] / samples + state.width * math.sqrt(2 * log_t / samples)
-            index += state.width * luck / (state.samples.sum() + 1)
-        if index > most:
-            best, most = k, index
-    action[best] = state.plays
+            index = state.reward_sum[arm] / samples + state.width * math.sqrt(2 * log_t / samples)
+            index += state.width * tie_breaker / t
+        else:
+            index = _UNTRIED_INDEX * (1 + tie_breaker)
+        if index > best_index:
+            best_arm = arm
+            best_index = index
+    action[best_arm] = state.plays
 
 
 @jit(fast=True)
 def update(state: State, action: Ints, reward: Floats) -> None:
-    for k in range(len(action)):
-        if action[k]:
-            state.total[k] += reward[k]
-            state.samples[k] += 1
+    """Add the reward of each arm that was played."""
+    for arm in range(len(action)):
+        if action[arm]:
+            state.reward_sum[arm] += reward[arm]
+            state.samples[arm] += 1
 
 
 class SelfishUcb(CompiledPolicy):
@@ -55,5 +68,10 @@ class SelfishUcb(CompiledPolicy):
         super().__init__(problem, rng)
         if not 0 <= c < math.inf:
             raise InputError(f"c must be a finite number, at least 0, not {c}")
-        total, samples = np.zeros((2, problem.arms))
-        self.state = State(rng, total, samples, problem.plays, c * max(problem.sigma, 1e-3))
+        self.state = State(
+            rng=rng,
+            reward_sum=np.zeros(problem.arms),
+            samples=np.zeros(problem.arms),
+            plays=problem.plays,
+            width=c * max(problem.sigma, _LEAST_SIGMA),
+        )

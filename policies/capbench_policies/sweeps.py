@@ -1,4 +1,8 @@
-"""Sweeps: each arm of a set gets a wanted number of plays once, over as many rounds as it takes."""
+"""A sweep explores each arm of a set once, over as many rounds as that takes.
+
+An individual sweep gives each arm one play. A united sweep gives each arm its upper bound, as that
+stood when the sweep began.
+"""
 
 from typing import NamedTuple
 
@@ -10,42 +14,53 @@ from capbench_policies.estimators import Estimates
 
 
 class Sweep(NamedTuple):
-    queue: Ints  # the arms still waiting, by falling μ̂ at the sweep's start
-    wanted: Ints  # by arm
-    waiting: Ints  # one value: the length of the queue
+    """This is the part of a sweep that has yet to be played."""
+
+    queue: Ints  # The arms that are waiting, by falling μ̂ at the sweep's start.
+    queue_length: Ints  # Its one element is 0 once the sweep is over.
+    wanted_plays: Ints  # By arm.
 
 
 def new_sweep(arms: int) -> Sweep:
-    """A sweep with nobody waiting."""
-    return Sweep(np.zeros(arms, np.int64), np.zeros(arms, np.int64), np.zeros(1, np.int64))
+    """Return a sweep in which no arm is waiting."""
+    return Sweep(
+        queue=np.zeros(arms, np.int64),
+        queue_length=np.zeros(1, np.int64),
+        wanted_plays=np.zeros(arms, np.int64),
+    )
 
 
 @jit(fast=True)
-def begin(sweep: Sweep, e: Estimates, over: Bools, united: bool) -> None:
-    """Start a sweep over some arms: a UE sweep wants their upper bounds, an IE sweep one play."""
-    sort_falling(e.order, e.unit_utility)
-    waiting = 0
-    for k in e.order:
-        if over[k]:
-            sweep.queue[waiting] = k
-            sweep.wanted[k] = e.upper[k] if united else 1
-            waiting += 1
-    sweep.waiting[0] = waiting
+def begin_sweep(sweep: Sweep, estimates: Estimates, among: Bools, is_united: bool) -> None:
+    """Begin a united or an individual sweep over the arms marked in `among`."""
+    sort_falling(estimates.order, estimates.unit_utility)
+    queue_length = 0
+    for arm in estimates.order:
+        if among[arm]:
+            sweep.queue[queue_length] = arm
+            sweep.wanted_plays[arm] = estimates.upper[arm] if is_united else 1
+            queue_length += 1
+    sweep.queue_length[0] = queue_length
 
 
 @jit(fast=True)
-def serve(sweep: Sweep, e: Estimates, candidates: Bools, action: Ints) -> None:
-    """Serve each waiting arm that fits. The other `candidates` share the rest by fill(μ̂, lower)."""
+def play_sweep(sweep: Sweep, estimates: Estimates, candidates: Bools, action: Ints) -> None:
+    """Write the next action of a sweep, which serves each waiting arm whose plays still fit.
+
+    The plays that remain go greedily to the other arms marked in `candidates`.
+    """
     clear(action)
-    left, waiting = e.plays, 0
-    for place in range(sweep.waiting[0]):
-        k = sweep.queue[place]
-        if sweep.wanted[k] <= left:
-            action[k] = sweep.wanted[k]
-            left -= action[k]
+    plays_left = estimates.plays
+    still_waiting = 0
+    for place in range(sweep.queue_length[0]):
+        arm = sweep.queue[place]
+        if sweep.wanted_plays[arm] <= plays_left:
+            action[arm] = sweep.wanted_plays[arm]
+            plays_left -= action[arm]
         else:
-            sweep.queue[waiting] = k
-            waiting += 1
-    sweep.waiting[0] = waiting
-    sort_falling(e.order, e.unit_utility)
-    fill(e.order, candidates, e.lower, left, action)
+            sweep.queue[still_waiting] = arm
+            still_waiting += 1
+    sweep.queue_length[0] = still_waiting
+
+    sort_falling(estimates.order, estimates.unit_utility)
+    fill(estimates.order, candidates, estimates.lower, plays_left, action)

@@ -1,4 +1,4 @@
-"""An even split."""
+"""`uniform` is `fixed` with an even split of the plays."""
 
 import numpy as np
 
@@ -14,4 +14,6 @@ class Uniform(CompiledPolicy):
     def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
         super().__init__(problem, rng)
         share, remainder = divmod(problem.plays, problem.arms)
-        self.state = State(share + (np.arange(problem.arms) < remainder))
+        allocation = np.full(problem.arms, share, np.int64)
+        allocation[:remainder] += 1
+        self.state = State(allocation)
