@@ -1,7 +1,7 @@
 """The policies keep their state in arrays. This file has their types and the common operations."""
 
 from functools import cache
-from typing import Annotated, Any, NamedTuple, Protocol, TypeVar, cast, get_args, get_origin
+from typing import Any, NamedTuple, Protocol, TypeVar, cast, get_args, get_type_hints
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,13 +40,13 @@ class RecordArray(Protocol[RecordType]):
 def _dtype_of(record_type: type) -> np.dtype[np.void]:
     """Return the NumPy type with the fields that a `Record` declares."""
     fields: list[tuple[str, np.dtype[np.generic]]] = []
-    for name, annotation in record_type.__annotations__.items():
-        if get_origin(annotation) is Annotated:
+    for name, annotation in get_type_hints(record_type, include_extras=True).items():
+        if annotation in (int, float):
+            fields.append((name, np.dtype(annotation)))
+        else:
             array_type, length = get_args(annotation)
             (element_type,) = get_args(array_type)
             fields.append((name, np.dtype((_dtype_of(element_type), length))))
-        else:
-            fields.append((name, np.dtype(annotation)))
     return np.dtype(fields)
 
 

@@ -1,8 +1,11 @@
-"""`cap-ts`: posterior sampling of capacities. It is ours, and has no proven bound.
+"""`cap-ts` is posterior sampling of capacities. It is ours, and has no proven bound.
 
-Each arm has a posterior (`cap_ts_posterior`). A round shares out the plays greedily by what they
-are expected to earn (`cap_ts_auction`), lets each arm change its bid to probe its capacity or its
-utility where that can pay (`cap_ts_probes`), and shares them out again.
+Each arm has a posterior (`cap_ts_posterior.py`). A round has three steps:
+
+1. An auction shares out the plays by what they are expected to earn (`cap_ts_auction.py`). The
+   result is the *greedy action*.
+2. Each arm may change its bid, to probe its capacity or its utility (`cap_ts_probes.py`).
+3. If any did, a second auction gives the action to play.
 
 No constant is a capacity or has the unit of a reward. They were tuned on seeds below 10,000. The
 one that matters most is the prior's exponent: 2, 3 and 4 give a regret of 363, 314 and 291 on the
@@ -15,192 +18,255 @@ from typing import NamedTuple
 import numpy as np
 
 from capbench import CompiledPolicy, Kernels, Problem, jit
-from capbench_policies import cap_ts_posterior as posterior
 from capbench_policies import cap_ts_probes as probes
-from capbench_policies.arrays import Floats, Ints, Records, copy_bounds
-from capbench_policies.cap_ts_auction import BID, NODE, Prices, auction
-from capbench_policies.cap_ts_posterior import ARM, REACH, WARY, Prior
+from capbench_policies.arrays import (
+    Floats,
+    Ints,
+    Record,
+    RecordArray,
+    copy_bounds,
+    copy_into,
+    new_records,
+)
+from capbench_policies.cap_ts_auction import Auction, Prices, new_auction, price_to_take, share_out
+from capbench_policies.cap_ts_posterior import (
+    CENTRE,
+    FEWEST_FREEDOM,
+    Posterior,
+    Prior,
+    add_reward,
+    credible_bounds,
+    fit,
+    infer,
+    pooled_noise,
+    quantile,
+)
 
-_STALE = 1 / 8  # the relative change, in a level's samples or in the noise, that renews a posterior
-_LEAST_QUIET = 32  # rounds without a probe before it settles
-# Above this median the prior all but rules out a small capacity. An arm that loses money at its
-# highest load may well have one, so its prior then gives 1 the odds that the second median would.
-_VAST_MEDIAN, _MODEST_MEDIAN = 1000, 100
+# A posterior is worked out again once an arm's samples, or the noise, have changed by this share.
+_STALE_SHARE = 1 / 8
+_LEAST_GREEDY_ROUNDS = 32  # The policy settles only after this many rounds without a probe.
+# With a median above the first of these, the prior all but rules out a small capacity. An arm that
+# loses money at its highest load may well have one. So such an arm gets a modest prior, which gives
+# a capacity of 1 the odds that it would have with the second median.
+_VAST_MEDIAN = 1000
+_MODEST_MEDIAN = 100
 
-# The values of `State.clock`: the rounds played, the last of them that was not greedy, and the
-# last that changed a posterior.
-_PLAYED, _PROBED, _LEARNED = range(3)
+
+class Clock(Record):
+    """This counts the rounds, from 1."""
+
+    rounds_played: int
+    last_probe: int  # The last round whose action was not the greedy one.
+    last_inference: int  # The last round that changed a posterior.
 
 
 class State(NamedTuple):
-    arms: Records
-    bids: Records
-    heap: Records
-    prices: Floats  # of the greedy action
-    greedy: Ints
-    previous: Ints
+    """This is all that `cap-ts` keeps between rounds."""
+
+    posteriors: RecordArray[Posterior]
+    auction: Auction
+    greedy_action: Ints
+    greedy_prices: RecordArray[Prices]  # It has one element.
+    final_prices: RecordArray[Prices]  # The second auction writes this, and nothing reads it.
+    previous_action: Ints
     lower: Ints
     upper: Ints
-    own_upper: Ints  # from the arm's posterior alone
-    clock: Ints
+    credible_upper: Ints  # The upper bound from an arm's posterior alone.
+    clock: RecordArray[Clock]  # It has one element.
     rng: np.random.Generator
     prior: Prior
-    modest: Prior  # for an arm that loses money at its highest load
+    modest_prior: Prior
     plays: int
     horizon: int
     cost: float
     sigma: float
-    scarce: bool
-    per_play: bool
+    is_scarce: bool
+    is_per_play: bool
+
+
+def new_state(problem: Problem, rng: np.random.Generator) -> State:
+    """Return the state before the first round."""
+    arms = problem.arms
+    even_share = max(problem.plays / arms, 1.0)
+    if problem.scarce:
+        prior = Prior(median=even_share, ceiling=problem.plays - arms + 1, is_censored=False)
+    else:  # The mean capacity is above the even share.
+        prior = Prior(median=2 * even_share, ceiling=problem.plays, is_censored=True)
+    shrink = math.log(_MODEST_MEDIAN, prior.median) if prior.median > _VAST_MEDIAN else 1.0
+    return State(
+        posteriors=new_records(Posterior, arms),
+        auction=new_auction(arms, problem.cost),
+        greedy_action=np.zeros(arms, np.int64),
+        greedy_prices=new_records(Prices, 1),
+        final_prices=new_records(Prices, 1),
+        previous_action=np.zeros(arms, np.int64),
+        lower=np.ones(arms, np.int64),
+        upper=np.full(arms, prior.ceiling, np.int64),
+        credible_upper=np.full(arms, prior.ceiling, np.int64),
+        clock=new_records(Clock, 1),
+        rng=rng,
+        prior=prior,
+        modest_prior=prior._replace(shrink_below=shrink),
+        plays=problem.plays,
+        horizon=problem.horizon,
+        cost=problem.cost,
+        sigma=problem.sigma,
+        is_scarce=problem.scarce,
+        is_per_play=problem.reward == "per-play",
+    )
 
 
 @jit(fast=True, inline=False)
-def rounds_left(state: State) -> float:
-    """The rounds after this one. A caller past the horizon is taken to go on for as long again."""
-    played = state.clock[_PLAYED]
-    return float(state.horizon - played - 1 if played < state.horizon else played)
+def select(state: State, action: Ints) -> bool:
+    """Write the action of the next round, and return whether it is played for good."""
+    clock = state.clock[0]
+    has_tried_all_arms = open_bids(state)
+    # After the opening rounds, the greedy action can only change when a posterior does.
+    if clock.last_inference == clock.rounds_played or clock.rounds_played <= 2:
+        prices = state.greedy_prices[0]
+        share_out(state.auction, state.posteriors, state.plays, state.greedy_action, prices)
+
+    rounds_left = rounds_after_next(clock, state.horizon)
+    if has_tried_all_arms and bid_for_probes(state, rounds_left):
+        share_out(state.auction, state.posteriors, state.plays, action, state.final_prices[0])
+    else:
+        copy_into(action, state.greedy_action)
+    return has_tried_all_arms and _has_settled(state, action, rounds_left)
+
+
+@jit(fast=True)
+def rounds_after_next(clock: Clock, horizon: int) -> float:
+    """Return the rounds after the next one. Past the horizon, expect as many as were played."""
+    played = clock.rounds_played
+    return float(horizon - played - 1 if played < horizon else played)
 
 
 @jit(fast=True, inline=False)
 def open_bids(state: State) -> bool:
-    """Set the bids for the greedy action. Returns whether every arm has been played."""
-    count, all_played = len(state.arms), True
+    """Set the bids for the greedy action, and return whether every arm has a sample."""
+    arms = len(state.posteriors)
+    has_tried_all_arms = True
     # One reward says nothing about a capacity, and the even split may cover them all. So in the
-    # second round no arm that pays is outbid for much on the strength of the prior alone.
-    cautious = state.scarce and state.clock[_PLAYED] == 1
-    for k in range(count):
-        arm, bid = state.arms[k], state.bids[k]
-        bid.claim, bid.urgency, bid.limit = 0, math.inf, state.plays
-        if not arm.samples:
-            bid.claim = max(1, (state.plays + count - 1 - k) // count)  # its even share
-            all_played = False
-        elif cautious and arm.candidates[REACH].utility > state.cost:
-            bid.claim = state.previous[k] * 7 // 8
-    return all_played
+    # second round an arm that pays keeps most of its plays, whatever the prior says.
+    is_cautious = state.is_scarce and state.clock[0].rounds_played == 1
+    for arm in range(arms):
+        posterior = state.posteriors[arm]
+        bid = state.auction.bids[arm]
+        bid.claim = 0
+        bid.claim_value = math.inf
+        bid.limit = state.plays
+        if not posterior.samples:
+            even_share = (state.plays + arms - 1 - arm) // arms
+            bid.claim = max(1, even_share)
+            has_tried_all_arms = False
+        elif is_cautious and posterior.candidates[CENTRE].utility > state.cost:
+            bid.claim = state.previous_action[arm] * 7 // 8
+    return has_tried_all_arms
 
 
 @jit(fast=True, inline=False)
-def probe(state: State, prices: Prices, left: float) -> bool:
-    """Let each arm change its bid, for knowledge that lasts `left` rounds. Returns if any did."""
-    probing = False
-    for k in range(len(state.arms)):
-        arm, bid, held = state.arms[k], state.bids[k], state.greedy[k]
-        taken = prices.taken_elsewhere if k == prices.marginal else prices.taken
-        draw = state.rng.random()
-        if (held == 0 or not state.scarce) and probes.probe_utility(
-            arm, bid, held, draw, taken, left
-        ):
-            probing = True
-        elif held:
-            previous = state.previous[k]
-            probing |= probes.probe_capacity(
-                arm, bid, held, previous, draw, prices.freed, taken, left
-            )
-    return probing
+def bid_for_probes(state: State, rounds_left: float) -> bool:
+    """Let each arm bid for a probe that pays within `rounds_left`. Return whether any did."""
+    prices = state.greedy_prices[0]
+    is_probing = False
+    for arm in range(len(state.posteriors)):
+        posterior = state.posteriors[arm]
+        bid = state.auction.bids[arm]
+        situation = probes.Situation(
+            held=state.greedy_action[arm],
+            previous=state.previous_action[arm],
+            draw=state.rng.random(),
+            freed_price=prices.freed,
+            taken_price=price_to_take(prices, arm),
+            rounds_left=rounds_left,
+        )
+        may_be_cut_short = situation.held == 0 or not state.is_scarce
+        if may_be_cut_short and probes.probe_utility(posterior, bid, situation):
+            is_probing = True
+        elif situation.held:
+            is_probing |= probes.probe_capacity(posterior, bid, situation)
+    return is_probing
 
 
 @jit(fast=True, inline=False)
-def _has_settled(state: State, action: Ints) -> bool:
-    """Whether it has been greedy for half of its rounds, and has no more to learn by being so.
+def _has_settled(state: State, action: Ints, rounds_left: float) -> bool:
+    """Return whether the policy has been greedy for half of its rounds, and can learn no more so.
 
-    That takes rounds enough to see one play of each arm in use, and that each surely pays.
+    Those rounds must be enough to see the reward of one play on each arm in use, and each of those
+    arms must surely earn its cost.
     """
-    quiet = state.clock[_PLAYED] - state.clock[_PROBED]
-    if quiet < max(_LEAST_QUIET, state.clock[_PROBED]):
+    clock = state.clock[0]
+    greedy_rounds = clock.rounds_played - clock.last_probe
+    if greedy_rounds < max(_LEAST_GREEDY_ROUNDS, clock.last_probe):
         return False
-    for k in range(len(action)):
-        if action[k] != state.greedy[k]:
+    for arm in range(len(action)):
+        if action[arm] != state.greedy_action[arm]:
             return False
-        if action[k]:
-            arm = state.arms[k]
-            median = arm.candidates[posterior.quantile(arm, 0.5)]
-            least = median.utility - probes.errors_to_allow(arm, rounds_left(state)) * median.error
-            if quiet < probes.rounds_to_see(arm, action[k], 1) or least < state.cost:
+        if action[arm]:
+            posterior = state.posteriors[arm]
+            median = posterior.candidates[quantile(posterior, 0.5)]
+            errors = probes.errors_to_allow(posterior, rounds_left)
+            if median.utility - errors * median.error < state.cost:
+                return False
+            if greedy_rounds < probes.rounds_to_see(posterior, action[arm], 1):
                 return False
     return True
 
 
 @jit(fast=True, inline=False)
-def select(state: State, action: Ints) -> bool:
-    all_played = open_bids(state)
-    known, played = state.prices, state.clock[_PLAYED]
-    if state.clock[_LEARNED] == played or played <= 2:  # else the greedy action is the last one
-        greedy = auction(state.arms, state.bids, state.heap, state.plays, state.cost, state.greedy)
-        known[0], known[1], known[2], known[3] = greedy
-    prices = Prices(known[0], known[1], int(known[2]), known[3])
-    if all_played and probe(state, prices, rounds_left(state)):
-        auction(state.arms, state.bids, state.heap, state.plays, state.cost, action)
-    else:
-        for k in range(len(action)):
-            action[k] = state.greedy[k]
-    return all_played and _has_settled(state, action)
-
-
-@jit(fast=True, inline=False)
 def update(state: State, action: Ints, reward: Floats) -> None:
-    state.clock[_PLAYED] += 1
-    for k in range(len(action)):
-        arm = state.arms[k]
-        state.previous[k] = action[k]
-        if action[k] != state.greedy[k] or not arm.samples:
-            state.clock[_PROBED] = state.clock[_PLAYED]
-        if action[k]:
-            posterior.record(arm, action[k], reward[k])
-            if arm.news >= _STALE:
-                posterior.fit(arm, state.per_play)
+    """Add the rewards of a round, and renew the posteriors and the bounds."""
+    clock = state.clock[0]
+    clock.rounds_played += 1
+    for arm in range(len(action)):
+        posterior = state.posteriors[arm]
+        state.previous_action[arm] = action[arm]
+        if action[arm] != state.greedy_action[arm] or not posterior.samples:
+            clock.last_probe = clock.rounds_played
+        if action[arm]:
+            add_reward(posterior, action[arm], reward[arm])
+            if posterior.new_evidence >= _STALE_SHARE:
+                fit(posterior, state.is_per_play)
 
-    variance, tails = posterior.pooled_noise(state.arms, state.sigma, state.per_play)
-    delta = min(2 / state.horizon, 0.5)
-    for k in range(len(action)):
-        arm = state.arms[k]
-        # Overrating a capacity underrates μ. That hides reward unless the arm is played anyway.
-        trust = tails if state.scarce and state.greedy[k] else WARY
-        if arm.news >= _STALE:
-            arm.news = 0.0
-        elif not arm.samples or (
-            abs(variance - arm.variance) <= _STALE * variance and trust >= arm.trust * (1 - _STALE)
-        ):
-            continue
-        state.clock[_LEARNED] = state.clock[_PLAYED]
-        highest = arm.levels[arm.size - 1]
-        prior = state.prior if highest.mean >= state.cost * highest.plays else state.modest
-        posterior.infer(arm, prior, variance, trust, 1e-4 * delta)
-        state.lower[k], state.own_upper[k] = posterior.credible_bounds(arm, delta / 2)
+    _renew_stale_posteriors(state)
 
     # Scarce capacity is a promise that all capacities fit into the plays together.
-    spare = max(state.plays - state.lower.sum(), 0) if state.scarce else state.plays
-    for k in range(len(action)):
-        state.upper[k] = min(state.own_upper[k], state.lower[k] + spare)
+    spare_plays = max(state.plays - state.lower.sum(), 0) if state.is_scarce else state.plays
+    for arm in range(len(action)):
+        state.upper[arm] = min(state.credible_upper[arm], state.lower[arm] + spare_plays)
 
 
-def new_state(problem: Problem, rng: np.random.Generator) -> State:
-    arms, even = problem.arms, max(problem.plays / problem.arms, 1.0)
-    if problem.scarce:
-        prior = Prior(median=even, ceiling=problem.plays - arms + 1, censored=False)
-    else:  # the mean capacity is above the even split
-        prior = Prior(median=2 * even, ceiling=problem.plays, censored=True)
-    shrink = math.log(_MODEST_MEDIAN, prior.median) if prior.median > _VAST_MEDIAN else 1.0
-    return State(
-        arms=np.zeros(arms, ARM),
-        bids=np.zeros(arms, BID),
-        heap=np.zeros(arms, NODE),
-        prices=np.zeros(4),
-        greedy=np.zeros(arms, np.int64),
-        previous=np.zeros(arms, np.int64),
-        lower=np.ones(arms, np.int64),
-        upper=np.full(arms, prior.ceiling, np.int64),
-        own_upper=np.full(arms, prior.ceiling, np.int64),
-        clock=np.zeros(3, np.int64),
-        rng=rng,
-        prior=prior,
-        modest=prior._replace(shrink=shrink),
-        plays=problem.plays,
-        horizon=problem.horizon,
-        cost=problem.cost,
-        sigma=problem.sigma,
-        scarce=problem.scarce,
-        per_play=problem.reward == "per-play",
-    )
+@jit(fast=True)
+def _renew_stale_posteriors(state: State) -> None:
+    """Infer each posterior again whose samples or noise have changed enough, with its bounds."""
+    clock = state.clock[0]
+    noise = pooled_noise(state.posteriors, state.sigma, state.is_per_play)
+    delta = min(2 / state.horizon, 0.5)
+    for arm in range(len(state.posteriors)):
+        posterior = state.posteriors[arm]
+        # Overrating a capacity underrates μ. That hides reward unless the arm is played anyway.
+        is_played_anyway = state.is_scarce and state.greedy_action[arm] > 0
+        freedom_below = noise.freedom if is_played_anyway else FEWEST_FREEDOM
+        if posterior.new_evidence >= _STALE_SHARE:
+            posterior.new_evidence = 0.0
+        elif not posterior.samples or _assumes_noise(posterior, noise.variance, freedom_below):
+            continue
+
+        clock.last_inference = clock.rounds_played
+        highest_level = posterior.levels[posterior.level_count - 1]
+        pays_at_highest_level = highest_level.mean >= state.cost * highest_level.plays
+        prior = state.prior if pays_at_highest_level else state.modest_prior
+        infer(posterior, prior, noise.variance, freedom_below, negligible=1e-4 * delta)
+        lower, upper = credible_bounds(posterior, delta / 2)
+        state.lower[arm] = lower
+        state.credible_upper[arm] = upper
+
+
+@jit(fast=True)
+def _assumes_noise(posterior: Posterior, variance: float, freedom_below: float) -> bool:
+    """Return whether a posterior assumes about this variance, and not much lighter tails."""
+    is_variance_close = abs(variance - posterior.variance) <= _STALE_SHARE * variance
+    return is_variance_close and freedom_below >= posterior.freedom_below * (1 - _STALE_SHARE)
 
 
 class CapTS(CompiledPolicy):

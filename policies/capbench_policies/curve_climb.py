@@ -1,8 +1,8 @@
-"""A good action for piecewise-linear curves, in time that does not grow with the plays.
+"""Climbing finds a good action for piecewise-linear curves, quickly for any number of plays.
 
-Climbing takes, again and again, the step that gains most for each play, a step being any number
-of further plays on one arm. That finds the best action unless a step over a dip in a curve does
-not fit into the plays that are left. Then a second climb starts with that step taken.
+A *step* is any number of further plays on one arm. A climb takes, again and again, the step that
+gains most for each of its plays. That finds the best action, unless a step over a dip in a curve
+does not fit into the plays that are left. Then a second climb starts with that step taken.
 """
 
 from typing import NamedTuple
@@ -10,124 +10,159 @@ from typing import NamedTuple
 import numpy as np
 
 from capbench import Problem, jit
-from capbench_policies.arrays import Floats, Ints
+from capbench_policies.arrays import Floats, Ints, copy_into
 from capbench_policies.curve_beliefs import knot_above
 
 
 class Climb(NamedTuple):
-    """Curves to find an action for, and room to work in."""
+    """This holds the curves to find an action for, the limits on that action, and working space."""
 
-    knots: Ints
+    knots: Ints  # The numbers of plays between which the curves are linear.
+    heights: Floats  # The curves, by arm and knot.
     cost: float
-    heights: Floats  # by arm and knot
-    top: Floats  # each curve's greatest height
-    gain: Floats  # for each play of an arm's best step
-    target: Ints  # the arm's plays after that step
-    winners: Ints  # a tournament of the arms by gain: node 1 is the root, K + k the leaf of arm k
-    second: Ints
-    least: Ints  # the plays that each arm must get; together at most `total[0]`
-    most: Ints
-    total: Ints
+    min_plays: Ints  # By arm. Their sum must not pass the total.
+    max_plays: Ints
+    total_plays: Ints  # Its one element is the most plays that an action may use.
+
+    peak: Floats  # The greatest height of each curve.
+    step_gain: Floats  # What each play of an arm's best step gains.
+    step_target: Ints  # The arm's plays after that step.
+    # This is a tournament of the arms by their gain. Node 1 holds the overall winner, node n holds
+    # the better of nodes 2n and 2n + 1, and the second half of the nodes are the arms in order.
+    winners: Ints
+    second_action: Ints
+
+
+class Step(NamedTuple):
+    """This takes one arm to a number of plays."""
+
+    arm: int
+    target: int
+
+
+_NO_STEP = Step(arm=0, target=0)
 
 
 def new_climb(problem: Problem, knots: Ints) -> Climb:
-    """Flat curves over `knots`, the last of which is all the plays."""
+    """Return flat curves over `knots`, of which the last must be all the plays."""
     arms = problem.arms
     return Climb(
         knots=knots,
-        cost=problem.cost,
         heights=np.zeros((arms, len(knots))),
-        top=np.zeros(arms),
-        gain=np.zeros(arms),
-        target=np.zeros(arms, np.int64),
+        cost=problem.cost,
+        min_plays=np.zeros(arms, np.int64),
+        max_plays=np.full(arms, problem.plays, np.int64),
+        total_plays=np.full(1, problem.plays, np.int64),
+        peak=np.zeros(arms),
+        step_gain=np.zeros(arms),
+        step_target=np.zeros(arms, np.int64),
         winners=np.tile(np.arange(arms, dtype=np.int64), 2),
-        second=np.zeros(arms, np.int64),
-        least=np.zeros(arms, np.int64),
-        most=np.full(arms, problem.plays, np.int64),
-        total=np.full(1, problem.plays, np.int64),
+        second_action=np.zeros(arms, np.int64),
     )
 
 
-@jit(fast=True)
-def _height(c: Climb, arm: int, plays: int, j: int) -> float:
-    """On an arm's curve, where j is the first knot with at least `plays`."""
-    height: float = c.heights[arm, j]
-    if plays < c.knots[j]:
-        short = (c.knots[j] - plays) / (c.knots[j] - c.knots[j - 1])
-        height += short * (c.heights[arm, j - 1] - height)
-    return height
+@jit(fast=True, inline=False)
+def choose_action(climb: Climb, action: Ints) -> None:
+    """Write the action of the first climb, or that of the second if it is better."""
+    for arm in range(len(action)):
+        peak = 0.0
+        for height in climb.heights[arm]:
+            peak = height if height > peak else peak
+        climb.peak[arm] = peak
+
+    missed = _climb_from(climb, _NO_STEP, action)
+    if missed.target:
+        most_possible = climb.total_plays[0] - climb.min_plays.sum() + climb.min_plays[missed.arm]
+        first_step = Step(missed.arm, min(missed.target, most_possible))
+        _climb_from(climb, first_step, climb.second_action)
+        if value_of(climb, climb.second_action) > value_of(climb, action):
+            copy_into(action, climb.second_action)
 
 
 @jit(fast=True, inline=False)
-def value(c: Climb, action: Ints) -> float:
-    """What `action` is worth on the curves, net of cost."""
-    total = 0.0
+def value_of(climb: Climb, action: Ints) -> float:
+    """Return what an action earns on the curves, less its cost."""
+    value = 0.0
     for arm, plays in enumerate(action):
-        total += _height(c, arm, plays, knot_above(c.knots, plays)) - c.cost * plays
-    return total
+        knot = knot_above(climb.knots, plays)
+        value += _height_at(climb, arm, plays, knot) - climb.cost * plays
+    return value
+
+
+@jit(fast=True, inline=False)
+def _climb_from(climb: Climb, first_step: Step, action: Ints) -> Step:
+    """Write the action of a climb that starts from each arm's least plays and `first_step`.
+
+    Return the first step that did not fit into the plays left. Its target is 0 if all did.
+    """
+    total_plays = climb.total_plays[0]
+    plays_left = total_plays
+    for arm in range(len(action)):
+        head_start = first_step.target if arm == first_step.arm else 0
+        action[arm] = max(head_start, climb.min_plays[arm])
+        plays_left -= action[arm]
+        _offer_best_step(climb, arm, action[arm], total_plays)
+
+    missed = _NO_STEP
+    while plays_left:
+        arm = climb.winners[1]
+        step_plays = climb.step_target[arm] - action[arm]
+        if step_plays == 0:
+            break
+        if step_plays <= plays_left:
+            action[arm] += step_plays
+            plays_left -= step_plays
+        elif missed.target == 0:
+            missed = Step(arm, climb.step_target[arm])
+        # Once a step has been missed, only steps that fit are offered.
+        ceiling = action[arm] + plays_left if missed.target else total_plays
+        _offer_best_step(climb, arm, action[arm], ceiling)
+    return missed
 
 
 @jit(fast=True)
-def _offer(c: Climb, arm: int, plays: int, most: int) -> None:
-    """Enter the arm's best step from `plays` to no more than `most` in the tournament."""
-    gain, target, most = c.cost, plays, min(most, c.most[arm])
-    if plays < most:
-        j = knot_above(c.knots, plays)
-        here = _height(c, arm, plays, j)
-        room = (c.top[arm] - here) * (1 + 1e-9)  # no step can rise more
-        j += c.knots[j] == plays
-        while gain * (min(c.knots[j], most) - plays) <= room:
-            end = min(c.knots[j], most)
-            rise = _height(c, arm, end, j) - here
-            if rise > gain * (end - plays):
-                gain, target = rise / (end - plays), end
-            if end == most:
+def _offer_best_step(climb: Climb, arm: int, plays: int, ceiling: int) -> None:
+    """Find an arm's best step from `plays` to at most `ceiling`, and enter it in the tournament."""
+    ceiling = min(ceiling, climb.max_plays[arm])
+    best_gain = climb.cost  # A step must gain more than its plays cost.
+    best_target = plays
+    if plays < ceiling:
+        knot = knot_above(climb.knots, plays)
+        start_height = _height_at(climb, arm, plays, knot)
+        greatest_rise = (climb.peak[arm] - start_height) * (1 + 1e-9)
+        knot += climb.knots[knot] == plays
+        # Stop at a step so long that not even a rise to the peak would make it the best.
+        while best_gain * (min(climb.knots[knot], ceiling) - plays) <= greatest_rise:
+            target = min(climb.knots[knot], ceiling)
+            rise = _height_at(climb, arm, target, knot) - start_height
+            if rise > best_gain * (target - plays):
+                best_gain = rise / (target - plays)
+                best_target = target
+            if target == ceiling:
                 break
-            j += 1
-    c.gain[arm], c.target[arm] = gain if target > plays else -np.inf, target
-    node = (len(c.gain) + arm) // 2
+            knot += 1
+    climb.step_gain[arm] = best_gain if best_target > plays else -np.inf
+    climb.step_target[arm] = best_target
+    _replay_tournament(climb.winners, climb.step_gain, arm)
+
+
+@jit(fast=True)
+def _replay_tournament(winners: Ints, gain: Floats, arm: int) -> None:
+    """Decide the matches again on the way from an arm's node to the root."""
+    node = (len(gain) + arm) // 2
     while node:
-        one, other = c.winners[2 * node], c.winners[2 * node + 1]
-        c.winners[node] = one if c.gain[one] >= c.gain[other] else other
+        left = winners[2 * node]
+        right = winners[2 * node + 1]
+        winners[node] = left if gain[left] >= gain[right] else right
         node //= 2
 
 
-@jit(fast=True, inline=False)
-def _climb(c: Climb, action: Ints, first: int, head_start: int) -> tuple[int, int]:
-    """Climb from `head_start` plays on arm `first`, and the least elsewhere.
-
-    Returns the arm and the target of the first step that did not fit, or a target of 0.
-    """
-    total = c.total[0]
-    left, missed, missed_target = total, 0, 0
-    for arm in range(len(action)):
-        action[arm] = max(head_start if arm == first else 0, c.least[arm])
-        left -= action[arm]
-        _offer(c, arm, action[arm], total)
-    while left:
-        arm = c.winners[1]
-        step = c.target[arm] - action[arm]
-        if step == 0:
-            break
-        if step <= left:
-            action[arm] += step
-            left -= step
-        elif missed_target == 0:
-            missed, missed_target = arm, c.target[arm]
-        _offer(c, arm, action[arm], action[arm] + left if missed_target else total)
-    return missed, missed_target
-
-
-@jit(fast=True, inline=False)
-def choose(c: Climb, action: Ints) -> None:
-    """Write the better action of the two climbs."""
-    for k in range(len(action)):
-        c.top[k] = 0.0
-        for height in c.heights[k]:
-            c.top[k] = height if height > c.top[k] else c.top[k]
-    arm, target = _climb(c, action, 0, 0)
-    if target:
-        _climb(c, c.second, arm, min(target, c.total[0] - c.least.sum() + c.least[arm]))
-        if value(c, c.second) > value(c, action):
-            for k in range(len(action)):
-                action[k] = c.second[k]
+@jit(fast=True)
+def _height_at(climb: Climb, arm: int, plays: int, knot: int) -> float:
+    """Return an arm's mean reward at `plays`. `knot` is the first with at least that many."""
+    knots = climb.knots
+    height: float = climb.heights[arm, knot]
+    if plays < knots[knot]:
+        weight_below = (knots[knot] - plays) / (knots[knot] - knots[knot - 1])
+        height += weight_below * (climb.heights[arm, knot - 1] - height)
+    return height

@@ -1,4 +1,4 @@
-"""`cap-ts` as a user meets it."""
+"""These test `cap-ts` as a user meets it."""
 
 import dataclasses
 import math
@@ -12,35 +12,38 @@ from capbench import Instance, Problem, make_policy, simulate
 from capbench.common.streams import stream
 
 
-def drawn(seed, arms=20, capacity=(10, 20), ratio=110, **rest):
-    """An instance like the paper's; `ratio` is N/M in percent."""
+def paper_instance(seed, arms=20, capacity=(10, 20), ratio=110, **keys):
+    """Return an instance like the paper's. `ratio` is N/M in percent."""
     capacities = stream(seed, "capacity").integers(capacity[0], capacity[1] + 1, arms)
     return Instance(
         capacity=capacities,
         utility=stream(seed, "utility").uniform(1, 11, arms),
         plays=math.ceil(ratio * int(capacities.sum()) / 100),
-        **{"cost": 0.1, "sigma": 0.5, **rest},
+        **{"cost": 0.1, "sigma": 0.5, **keys},
     )
 
 
-def trials(seeds, horizon=2000, policy="cap-ts", **settings):
-    return [simulate(policy, drawn(s, **settings), horizon=horizon, seed=s) for s in range(seeds)]
+def play_trials(seeds, horizon=2000, policy="cap-ts", **settings):
+    return [
+        simulate(policy, paper_instance(seed, **settings), horizon=horizon, seed=seed)
+        for seed in range(seeds)
+    ]
 
 
 def mean_regret(*arguments, **settings):
-    return np.mean([trial.regret for trial in trials(*arguments, **settings)])
+    return np.mean([trial.regret for trial in play_trials(*arguments, **settings)])
 
 
-def arms(capacity, utility, plays, **rest):
-    return Instance(capacity=capacity, utility=utility, plays=plays, **{"sigma": 0.5, **rest})
+def instance_with(capacity, utility, plays, **keys):
+    return Instance(capacity=capacity, utility=utility, plays=plays, **{"sigma": 0.5, **keys})
 
 
-def drive(policy, instance, rounds, rng, meddle=lambda action: action):
-    """Play as a live caller does. Returns the proposals."""
+def play_live(policy, instance, rounds, rng, applied=lambda proposal: proposal):
+    """Play as a live caller does, and return the policy's proposals."""
     proposals = []
     for _ in range(rounds):
         proposals.append(policy.select())
-        action = meddle(proposals[-1].copy())
+        action = applied(proposals[-1].copy())
         mean = np.minimum(action, instance.capacity) * instance.utility
         noise = instance.sigma * draw_noise(rng, instance.noise, 1, len(action))[0]
         policy.update(action, (mean + noise) * (action > 0))
@@ -48,10 +51,10 @@ def drive(policy, instance, rounds, rng, meddle=lambda action: action):
 
 
 def test_on_the_papers_defaults_regret_is_low_and_the_bounds_hold():
-    results = trials(200)
-    assert np.mean([trial.regret for trial in results]) <= 339
-    assert np.mean([trial.wrong_capacities > 0 for trial in results]) <= 20 * 2 / 2000
-    assert np.mean([trial.converged for trial in results]) >= 0.85
+    trials = play_trials(200)
+    assert np.mean([trial.regret for trial in trials]) <= 339
+    assert np.mean([trial.wrong_capacities > 0 for trial in trials]) <= 20 * 2 / 2000
+    assert np.mean([trial.converged for trial in trials]) >= 0.85
 
 
 def test_regret_hardly_grows_with_the_horizon():
@@ -95,45 +98,47 @@ def test_it_has_a_tenth_of_a_rivals_regret(settings, rival):
 )
 def test_it_settles_on_the_best_action(settings):
     for seed in range(3):
-        instance = drawn(seed, arms=6, **settings)
+        instance = paper_instance(seed, arms=6, **settings)
         policy = make_policy("cap-ts", instance.problem(10**9), seed=seed)
         rng = np.random.default_rng(seed)
         for _ in range(200):
             if policy.settled:
                 break
-            drive(policy, instance, 50, rng)
+            play_live(policy, instance, 50, rng)
         assert policy.settled
         action = policy.select()
-        served = np.minimum(action, instance.capacity) @ instance.utility
-        assert served - instance.cost * action.sum() == pytest.approx(instance.best_value, 1e-12)
+        reward = np.minimum(action, instance.capacity) @ instance.utility
+        assert reward - instance.cost * action.sum() == pytest.approx(instance.best_value, 1e-12)
 
 
 @pytest.mark.parametrize(
     ("seed", "settings"), [(151, {"sigma": 2}), (8, {"sigma": 4, "ratio": 50})]
 )
 def test_it_recovers_from_outliers_of_twenty_sigmas(seed, settings):
-    instance = drawn(seed, noise="student-t", **settings)
+    instance = paper_instance(seed, noise="student-t", **settings)
     trial = simulate("cap-ts", instance, horizon=10**6, seed=seed)
     assert trial.optimal_from is not None
     assert trial.wrong_capacities == 0
 
 
 def test_it_gives_up_the_arms_that_do_not_pay():
-    instance = arms([5, 3, 8, 4, 6], [4.0, 0.9, -2.0, 0.0, 1.2], 40, cost=1)
+    instance = instance_with([5, 3, 8, 4, 6], [4.0, 0.9, -2.0, 0.0, 1.2], 40, cost=1)
     for seed in range(5):
         trial = simulate("cap-ts", instance, horizon=2000, seed=seed, trace=True)
         assert trial.actions[-1].tolist() == [5, 0, 0, 0, 6]
 
 
 def test_it_finds_a_small_good_arm_that_its_first_reward_hides():
-    instance = arms([1, 40, 40], [9.0, 3.0, 2.0], 45, cost=0.1)
+    instance = instance_with([1, 40, 40], [9.0, 3.0, 2.0], 45, cost=0.1)
     for seed in range(5):
         trial = simulate("cap-ts", instance, horizon=2000, seed=seed, trace=True)
         assert trial.actions[-1].tolist() == [1, 40, 4]
 
 
 def test_it_learns_bernoulli_arms():
-    instance = arms([2, 3, 2, 4], [0.9, 0.7, 0.4, 0.2], 6, reward="per-play", noise="bernoulli")
+    instance = instance_with(
+        [2, 3, 2, 4], [0.9, 0.7, 0.4, 0.2], 6, reward="per-play", noise="bernoulli"
+    )
     for seed in range(5):
         trial = simulate("cap-ts", instance, horizon=5000, seed=seed)
         assert trial.optimal_from is not None
@@ -147,27 +152,30 @@ def test_it_loses_nothing_when_plays_are_free_and_plentiful():
 @pytest.mark.parametrize("factor", [2.0**-60, 1e-3, 7.0, 1e40])
 @pytest.mark.parametrize("settings", [{}, {"ratio": 50}, {"reward": "per-play"}], ids=str)
 def test_its_actions_do_not_depend_on_the_unit_of_reward(factor, settings):
-    instance = drawn(1, arms=6, **settings)
+    instance = paper_instance(1, arms=6, **settings)
     scaled = dataclasses.replace(
         instance, utility=np.array(instance.utility) * factor, cost=0.1 * factor, sigma=0.5 * factor
     )
-    first, second = (simulate("cap-ts", i, horizon=300, trace=True) for i in (instance, scaled))
-    assert (first.actions == second.actions).all()
+    trial = simulate("cap-ts", instance, horizon=300, trace=True)
+    scaled_trial = simulate("cap-ts", scaled, horizon=300, trace=True)
+    assert (trial.actions == scaled_trial.actions).all()
 
 
-EDGES = {
-    "one arm": arms([15], [6.0], 30, cost=0.1),
-    "one play": arms([3, 2], [1.0, 2.0], 1),
-    "N = K": arms([1, 1, 1], [1.0, 2.0, 3.0], 3, cost=0.1),
-    "N < K": arms([2] * 9, np.arange(1.0, 10), 4, cost=0.1),
-    "no noise": arms([7, 2, 30], [1.0, 2.0, 0.3], 50, cost=0.1, sigma=0),
-    "nothing at all": arms([3, 2], [0.0, 0.0], 9, sigma=0),
-    "a capacity above N": arms([500, 2], [1.0, 2.0], 20, cost=0.1),
-    "no arm pays": arms([3, 2], [-1.0, 0.5], 9, cost=1),
-    "the most plays": arms([3 * 10**6, 5], [1.0, 2.0], 10**7, cost=0.1),
-    "told no noise": arms([7, 2], [1.0, 2.0], 12, cost=0.1, assumed_sigma=0, reward="per-play"),
-    "huge rewards": arms([7, 10**6], [1e100, 1e99], 10**7, cost=1e98, sigma=1e100),
-    "tiny rewards": arms([7, 2], [1e-300, 2e-300], 12, sigma=1e-300),
+EDGE_CASES = {
+    "one arm": instance_with([15], [6.0], 30, cost=0.1),
+    "one play": instance_with([3, 2], [1.0, 2.0], 1),
+    "N = K": instance_with([1, 1, 1], [1.0, 2.0, 3.0], 3, cost=0.1),
+    "N < K": instance_with([2] * 9, np.arange(1.0, 10), 4, cost=0.1),
+    "no noise": instance_with([7, 2, 30], [1.0, 2.0, 0.3], 50, cost=0.1, sigma=0),
+    "nothing at all": instance_with([3, 2], [0.0, 0.0], 9, sigma=0),
+    "a capacity above N": instance_with([500, 2], [1.0, 2.0], 20, cost=0.1),
+    "no arm pays": instance_with([3, 2], [-1.0, 0.5], 9, cost=1),
+    "the most plays": instance_with([3 * 10**6, 5], [1.0, 2.0], 10**7, cost=0.1),
+    "told no noise": instance_with(
+        [7, 2], [1.0, 2.0], 12, cost=0.1, assumed_sigma=0, reward="per-play"
+    ),
+    "huge rewards": instance_with([7, 10**6], [1e100, 1e99], 10**7, cost=1e98, sigma=1e100),
+    "tiny rewards": instance_with([7, 2], [1e-300, 2e-300], 12, sigma=1e-300),
     "curves": Instance(
         curves={"bends": {1: 40, 4: 81, 16: 85}, "falls": {1: 60, 8: 230, 32: 40}},
         plays=30,
@@ -177,17 +185,18 @@ EDGES = {
 
 
 @pytest.mark.parametrize("horizon", [1, 2, 400])
-@pytest.mark.parametrize("name", EDGES)
+@pytest.mark.parametrize("name", EDGE_CASES)
 def test_it_plays_legally_and_stepping_gives_the_same_numbers(name, horizon):
-    instance = EDGES[name]
+    instance = EDGE_CASES[name]
     compiled = simulate("cap-ts", instance, horizon=horizon, seed=3)
     stepped = simulate("cap-ts", instance, horizon=horizon, seed=3, trace=True)
     assert stepped.actions.min() >= 0
     assert stepped.actions.sum(axis=1).max() <= instance.plays
     np.testing.assert_equal(stepped.rounds, compiled.rounds)
     np.testing.assert_equal(stepped.arms, compiled.arms)
-    lower, upper = compiled.arms["lower"], compiled.arms["upper"]
-    assert ((lower >= 1) & (lower <= upper) & (upper <= instance.plays)).all()
+    assert (compiled.arms["lower"] >= 1).all()
+    assert (compiled.arms["lower"] <= compiled.arms["upper"]).all()
+    assert (compiled.arms["upper"] <= instance.plays).all()
 
 
 @pytest.mark.parametrize(
@@ -195,33 +204,35 @@ def test_it_plays_legally_and_stepping_gives_the_same_numbers(name, horizon):
     ["one arm", "one play", "N = K", "N < K", "no noise", "a capacity above N", "no arm pays"],
 )
 def test_it_solves_the_edge_cases(name):
-    trial = simulate("cap-ts", EDGES[name], horizon=2000)
+    trial = simulate("cap-ts", EDGE_CASES[name], horizon=2000)
     assert trial.optimal_from is not None
     assert trial.wrong_capacities == 0
 
 
 def test_its_memory_does_not_grow_with_plays_or_horizon():
-    small, large = (
-        len(pickle.dumps(make_policy("cap-ts", Problem(arms=5, plays=n, horizon=t, sigma=1))))
-        for n, t in ((10, 10), (10**7, 10**12))
-    )
-    assert large <= small + 100
+    def pickled_size(plays, horizon):
+        problem = Problem(arms=5, plays=plays, horizon=horizon, sigma=1)
+        return len(pickle.dumps(make_policy("cap-ts", problem)))
+
+    assert pickled_size(plays=10**7, horizon=10**12) <= pickled_size(plays=10, horizon=10) + 100
 
 
 def test_a_pickled_copy_goes_on_identically():
-    instance = drawn(0, arms=5, sigma=4)
+    instance = paper_instance(0, arms=5, sigma=4)
     policy = make_policy("cap-ts", instance.problem(2000))
-    drive(policy, instance, 10, np.random.default_rng(0))
+    play_live(policy, instance, 10, np.random.default_rng(0))
     copy = pickle.loads(pickle.dumps(policy))
-    ours, theirs = (drive(p, instance, 200, np.random.default_rng(1)) for p in (policy, copy))
-    assert (ours == theirs).all()
+    proposals = play_live(policy, instance, 200, np.random.default_rng(1))
+    proposals_of_copy = play_live(copy, instance, 200, np.random.default_rng(1))
+    assert (proposals == proposals_of_copy).all()
     np.testing.assert_equal(copy.capacity_bounds(), policy.capacity_bounds())
 
 
 def test_it_learns_from_actions_that_it_did_not_propose():
-    instance = arms([12, 3, 30], [2.0, 5.0, 1.0], 60, cost=0.1)
-    policy, rng = make_policy("cap-ts", instance.problem(2000)), np.random.default_rng(0)
-    proposals = drive(policy, instance, 500, rng, lambda _: rng.integers(0, 61, 3))
+    instance = instance_with([12, 3, 30], [2.0, 5.0, 1.0], 60, cost=0.1)
+    policy = make_policy("cap-ts", instance.problem(2000))
+    rng = np.random.default_rng(0)
+    proposals = play_live(policy, instance, 500, rng, lambda _: rng.integers(0, 61, 3))
     assert proposals.min() >= 0
     assert proposals.sum(axis=1).max() <= 60
     assert not policy.settled
@@ -229,9 +240,9 @@ def test_it_learns_from_actions_that_it_did_not_propose():
 
 
 def test_it_goes_on_learning_past_the_horizon():
-    instance = arms([12, 3, 30], [2.0, 5.0, 1.0], 60, cost=0.5)
+    instance = instance_with([12, 3, 30], [2.0, 5.0, 1.0], 60, cost=0.5)
     policy = make_policy("cap-ts", instance.problem(3))
-    assert drive(policy, instance, 500, np.random.default_rng(0))[-1].tolist() == [12, 3, 30]
+    assert play_live(policy, instance, 500, np.random.default_rng(0))[-1].tolist() == [12, 3, 30]
 
 
 @pytest.mark.parametrize("plays", [10**5, 10**6, 10**7])

@@ -1,1 +1,1 @@
-"""Policies for worlds that change: ours, and the baselines that engineers deploy today."""
+"""These policies are for worlds that change."""

@@ -1,4 +1,4 @@
-"""`restart`: a policy that is made anew at fixed intervals."""
+"""`restart` makes another policy anew at fixed intervals."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -35,34 +35,40 @@ class Restart(Policy):
         super().__init__(problem, rng)
         if every < 1:
             raise InputError(f"every must be at least 1, not {every}")
-        self._policy, self._every, self._round = PolicyMaker(policy), every, 0
-        self._info: Mapping[str, Any] = {}
-        self._begin()
+        self._make_inner = PolicyMaker(policy)
+        self._interval = every
+        self._rounds_played = 0
+        self._last_info: Mapping[str, Any] = {}
+        self._restart()
 
-    def _begin(self) -> None:
-        left = self.problem.horizon - self._round
-        horizon = min(self._every, left) if left > 0 else self._every
-        self._inner: Policy = self._policy(replace(self.problem, horizon=horizon), self.rng)
+    def _restart(self) -> None:
+        """Make the inner policy anew, and tell it what the world said last."""
+        rounds_left = self.problem.horizon - self._rounds_played
+        horizon = min(self._interval, rounds_left) if rounds_left > 0 else self._interval
+        self._inner: Policy = self._make_inner(replace(self.problem, horizon=horizon), self.rng)
+        self._inner_rounds = 0
         self.grouped = self._inner.grouped
-        if self._info:
-            self._inner.observe(self._info)
-        self._age = 0
+        if self._last_info:
+            self._inner.observe(self._last_info)
 
-    def _current(self) -> Policy:
-        if self._age == self._every:
-            self._begin()
-        return self._inner
+    def _restart_if_due(self) -> None:
+        """Restart only when the next round begins, so that a trial ends with learned bounds."""
+        if self._inner_rounds == self._interval:
+            self._restart()
 
     def observe(self, info: Mapping[str, Any]) -> None:
         self._inner.observe(info)
-        self._info = info
+        self._last_info = info
 
     def select(self) -> ArrayLike:
-        return self._current().select()
+        self._restart_if_due()
+        return self._inner.select()
 
     def update(self, action: Ints, reward: Floats) -> None:
-        self._current().update(action, reward)
-        self._round, self._age = self._round + 1, self._age + 1
+        self._restart_if_due()
+        self._inner.update(action, reward)
+        self._rounds_played += 1
+        self._inner_rounds += 1
 
     def capacity_bounds(self) -> tuple[ArrayLike, ArrayLike] | None:
         return self._inner.capacity_bounds()
