@@ -1,6 +1,6 @@
 """`cap-ts` keeps a posterior over each arm's capacity m, with its unit utility μ given each m.
 
-For a given m, the mean reward of a plays is linear in x = min(a, m). So least squares gives μ̂, its
+For a given m, the mean reward is linear in x = min(plays, m). So least squares gives μ̂, its
 standard error and a *misfit*, which is the weighted sum of squares that the fit leaves.
 
 An arm's rewards are kept in a bounded table of *levels*, one for each number of plays tried. The

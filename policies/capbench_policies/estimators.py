@@ -2,7 +2,7 @@
 
 The paper is "Multi-play Multi-armed Bandits with Scarce Shareable Arm Capacities", and numbers in
 round brackets are its equations. There are K arms, N plays a round and T rounds. An arm has a
-capacity m and a unit utility μ, and a plays on it earn min(a, m)·μ plus noise of deviation σ.
+capacity m and a unit utility μ. Its reward is min(plays, m)·μ, plus noise of deviation σ.
 
 An arm is *open* while its lower bound on m is below its upper bound. There are two ways to explore:
 
@@ -44,11 +44,9 @@ _PHI_TABLE_LENGTH = 4096
 class Samples(Record):
     """This sums up the explorations of one arm."""
 
-    individual_count: int  # τ̂
     individual_plays: float  # τ̂·ψ̂, where ψ̂ is the mean plays of an individual exploration
     individual_reward: float
     individual_width: float  # σ·φ(τ̂)/ψ̂ of (8), or σ·φ(τ̂) for `wang`
-    united_count: int  # ι̂
     united_reward: float
     united_width: float  # σ·φ(ι̂) of (9)
     total_utility: float  # v̂ of (7)
@@ -59,6 +57,8 @@ class Estimates(NamedTuple):
 
     lower: Ints  # mˡ of (10)
     upper: Ints  # mᵘ of (11)
+    individual_count: Ints  # τ̂, the individual explorations so far
+    united_count: Ints  # ι̂, the united ones
     unit_utility: Floats  # μ̂ of (6). It is +∞ until the arm's first individual exploration.
     samples: RecordArray[Samples]
     order: Ints  # The arms, as the policy last sorted them.
@@ -107,6 +107,8 @@ def new_estimates(problem: Problem, estimator: Estimator, delta: float | None) -
     return Estimates(
         lower=np.full(arms, 1, np.int64),
         upper=np.full(arms, largest_capacity, np.int64),
+        individual_count=np.zeros(arms, np.int64),
+        united_count=np.zeros(arms, np.int64),
         unit_utility=np.full(arms, np.inf),
         samples=new_records(Samples, arms),
         order=np.arange(arms, dtype=np.int64),
@@ -124,8 +126,8 @@ def new_estimates(problem: Problem, estimator: Estimator, delta: float | None) -
 @jit(fast=True)
 def add_individual_exploration(estimates: Estimates, arm: int, plays: int, reward: float) -> None:
     """Update τ̂, then μ̂ by (6) and the width of its confidence interval by (8)."""
+    estimates.individual_count[arm] += 1
     samples = estimates.samples[arm]
-    samples.individual_count += 1
     if estimates.is_per_play:
         # More plays bring more noise too, so the sample is only as good as one of a single play.
         samples.individual_reward += reward / plays
@@ -136,7 +138,7 @@ def add_individual_exploration(estimates: Estimates, arm: int, plays: int, rewar
     estimates.unit_utility[arm] = samples.individual_reward / samples.individual_plays
 
     if estimates.lower[arm] < estimates.upper[arm]:  # Only an open arm needs the width.
-        count = samples.individual_count
+        count = estimates.individual_count[arm]
         width = estimates.sigma * _look_up_phi(estimates.phi_table, count, estimates.delta)
         if estimates.is_tight:
             width = width * count / samples.individual_plays  # This divides by ψ̂.
@@ -146,10 +148,10 @@ def add_individual_exploration(estimates: Estimates, arm: int, plays: int, rewar
 @jit(fast=True)
 def add_united_exploration(estimates: Estimates, arm: int, reward: float) -> None:
     """Update ι̂, then v̂ by (7) and the width of its confidence interval by (9)."""
+    estimates.united_count[arm] += 1
     samples = estimates.samples[arm]
-    samples.united_count += 1
     samples.united_reward += reward
-    count = samples.united_count
+    count = estimates.united_count[arm]
     width = estimates.sigma * _look_up_phi(estimates.phi_table, count, estimates.delta)
     samples.total_utility = samples.united_reward / count
     samples.united_width = width
@@ -203,10 +205,12 @@ def refresh_bounds(estimates: Estimates) -> None:
     for arm in range(len(estimates.lower)):
         lower = estimates.lower[arm]
         upper = estimates.upper[arm]
-        samples = estimates.samples[arm]
-        if lower == upper or samples.individual_count == 0 or samples.united_count == 0:
+        if lower == upper:
+            continue
+        if estimates.individual_count[arm] == 0 or estimates.united_count[arm] == 0:
             continue
 
+        samples = estimates.samples[arm]
         mu = estimates.unit_utility[arm]
         v = samples.total_utility
         if estimates.is_tight:

@@ -62,7 +62,7 @@ def play_optimistically(state: State, action: Ints) -> None:
     estimates = state.estimates
     log_t = math.log(estimates.rounds[0] + 1)
     for arm in range(len(action)):
-        tau = estimates.samples[arm].individual_count
+        tau = estimates.individual_count[arm]
         bonus = 2 * estimates.sigma * math.sqrt(2 * log_t / tau) if tau > 0 else 0.0
         state.optimistic_utility[arm] = estimates.unit_utility[arm] + bonus
     sort_falling(estimates.order, state.optimistic_utility)

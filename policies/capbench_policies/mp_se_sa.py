@@ -95,7 +95,7 @@ def eliminate(state: State, greedy_action: Ints) -> None:
     n = estimates.rounds[0]
     for arm in range(len(greedy_action)):
         if state.candidates[arm]:
-            n = min(n, estimates.samples[arm].individual_count)
+            n = min(n, estimates.individual_count[arm])
     if n == 0:  # A live system played other actions than those of the sweep.
         return
 

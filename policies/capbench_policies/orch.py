@@ -62,7 +62,7 @@ def try_a_challenger(state: State, action: Ints, marginal_arm: int, t: int) -> N
     for arm in range(len(action)):
         if action[arm] > 0:
             continue
-        tau = estimates.samples[arm].individual_count
+        tau = estimates.individual_count[arm]
         bonus = estimates.sigma * math.sqrt(2 * b / tau) if tau > 0 else math.inf
         if estimates.unit_utility[arm] + bonus >= estimates.unit_utility[marginal_arm]:
             state.challengers[challenger_count] = arm

@@ -74,9 +74,8 @@ def request_explorations(estimates: Estimates, action: Ints) -> int:
     """
     plays_needed = 0
     for arm in range(len(action)):
-        samples = estimates.samples[arm]
         is_open = estimates.lower[arm] < estimates.upper[arm]
-        if is_open and samples.individual_count > samples.united_count:
+        if is_open and estimates.individual_count[arm] > estimates.united_count[arm]:
             action[arm] = estimates.upper[arm]
         else:
             action[arm] = estimates.lower[arm]
