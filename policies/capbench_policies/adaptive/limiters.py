@@ -9,155 +9,225 @@ down. The defaults are their sources'.
 """
 
 import math
-from typing import Any, ClassVar, NamedTuple
+from enum import IntEnum
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from capbench import CompiledPolicy, InputError, Kernels, Problem, jit, scale_down
-from capbench_policies.adaptive.guard import demand_in, reported
-from capbench_policies.arrays import Floats, Ints, Records
+from capbench_policies.adaptive.guard import NO_DEMAND, Info, demand_in, reported
+from capbench_policies.arrays import Floats, Ints, Record, RecordArray, new_records
 
-_AIMD, _VEGAS, _GRADIENT2 = range(3)
-_FIRST_LIMIT = 20  # behind a proxy, as in Netflix's. An even split would be no limit
-_WARM_UP = 10  # samples of which `gradient2` takes the plain mean
+_FAILED = math.inf  # This latency stands for a round in which requests failed.
+_NOT_REPORTED = math.inf  # `reported` gives this for a figure that the world does not tell.
+_FIRST_LIMIT_AT_PROXY = 20  # It is Netflix's. Behind a proxy, an even split would be no limit.
+_WARM_UP_SAMPLES = 10  # `gradient2` takes the plain mean of this many.
 
-ARM = np.dtype([(name, "f8") for name in ("limit", "latency", "variance", "samples", "patience")])
+
+class Rule(IntEnum):
+    """This says which limiter is played. All three share their kernels."""
+
+    AIMD = 0
+    VEGAS = 1
+    GRADIENT2 = 2
+
+
+class Constants(NamedTuple):
+    """These are the parameters of all three limiters, which their classes explain."""
+
+    weight: float = 0.0
+    deviations: float = 0.0
+    decrease: float = 0.0
+    alpha: float = 0.0
+    beta: float = 0.0
+    forget: float = 0.0
+    tolerance: float = 0.0
+    smoothing: float = 0.0
+    queue: float = 0.0
+    window: float = 0.0
+
+
+class Arm(Record):
+    """This holds what a limiter keeps of one arm."""
+
+    limit: float
+    latency: float  # It is a running mean. For `vegas` it is the least since it last forgot.
+    variance: float  # of the latency, for `aimd`
+    samples: float
+    patience: float  # It is random from 0.5 to 1, so that the arms of `vegas` forget apart.
+
+
+class World(Record):
+    """This holds what the world has told the limiter."""
+
+    demand: int
+    has_proxy: int  # It is 1 from a proxy's first report on.
 
 
 class State(NamedTuple):
-    """An arm's `latency` is a running mean; for `vegas` it is the least since it last forgot."""
+    """This is the state of any of the limiters."""
 
-    arms: Records
-    demand: Ints
-    has_proxy: Ints  # one value
+    arms: RecordArray[Arm]
+    world: RecordArray[World]  # It has one item.
     rule: int
-    constants: tuple[float, float, float, float]
+    constants: Constants
     plays: int
     rng: np.random.Generator
 
 
 @jit(fast=True)
-def _aimd(state: State, arm: Any, plays: int, latency: float) -> None:
-    weight, deviations, decrease, _ = state.constants
-    failed = latency == math.inf
-    if failed or arm.samples:
-        if not failed and plays >= arm.limit and latency <= arm.latency:
-            arm.limit += 1
-        elif latency >= arm.latency + deviations * math.sqrt(arm.variance):
-            arm.limit = math.floor(decrease * arm.limit)
-    if not failed:
-        gap = latency - arm.latency
-        if arm.samples:
-            arm.variance = (1 - weight) * (arm.variance + weight * gap**2)
-        arm.latency += weight * gap if arm.samples else gap
-        arm.samples += 1
+def _aimd(constants: Constants, arm: Arm, plays: int, latency: float) -> None:
+    """Add one to a limit that is in use while latency holds, and cut it when latency rises."""
+    if latency == _FAILED:
+        arm.limit = math.floor(constants.decrease * arm.limit)
+        return
+    if not arm.samples:
+        arm.latency = latency
+        arm.samples = 1
+        return
+    if plays >= arm.limit and latency <= arm.latency:
+        arm.limit += 1
+    elif latency >= arm.latency + constants.deviations * math.sqrt(arm.variance):
+        arm.limit = math.floor(constants.decrease * arm.limit)
+    deviation = latency - arm.latency
+    arm.variance = (1 - constants.weight) * (arm.variance + constants.weight * deviation**2)
+    arm.latency += constants.weight * deviation
+    arm.samples += 1
 
 
 @jit(fast=True)
-def _vegas(state: State, arm: Any, plays: int, latency: float) -> None:
-    alpha, beta, forget, _ = state.constants
+def _vegas(state: State, arm: Arm, plays: int, latency: float) -> None:
+    """Estimate the queue from the least latency, and steer it to between `alpha` and `beta`."""
+    constants = state.constants
     unit = max(1, math.floor(math.log10(arm.limit)))
     arm.samples += 1
-    if latency == math.inf:
+    if latency == _FAILED:
         arm.limit -= unit
-    elif arm.samples >= arm.patience * forget * arm.limit:  # also the first sample
-        arm.latency, arm.samples, arm.patience = latency, 0.0, 0.5 + state.rng.random() / 2
+    elif arm.samples >= arm.patience * constants.forget * arm.limit:
+        # It forgets its least latency. The first sample comes here too, with a patience of 0.
+        arm.latency = latency
+        arm.samples = 0.0
+        arm.patience = 0.5 + state.rng.random() / 2
     elif latency < arm.latency:
         arm.latency = latency
-    elif 2 * plays >= arm.limit:
+    elif 2 * plays >= arm.limit:  # A limit that is hardly in use stays as it is.
         queue = math.ceil(arm.limit * (1 - arm.latency / latency))
         if queue <= unit:
-            arm.limit += beta * unit
-        elif queue < alpha * unit:
+            arm.limit += constants.beta * unit
+        elif queue < constants.alpha * unit:
             arm.limit += unit
-        elif queue > beta * unit:
+        elif queue > constants.beta * unit:
             arm.limit -= unit
 
 
 @jit(fast=True)
-def _gradient2(state: State, arm: Any, plays: int, latency: float) -> None:
-    tolerance, smoothing, queue, window = state.constants
-    if latency < math.inf:
+def _gradient2(constants: Constants, arm: Arm, plays: int, latency: float) -> None:
+    """Scale the limit by the long-run latency over this one, and add room for a queue."""
+    if latency < _FAILED:
         arm.samples += 1
-        weight = 1 / arm.samples if arm.samples <= _WARM_UP else 2 / (window + 1)
+        is_warming_up = arm.samples <= _WARM_UP_SAMPLES
+        weight = 1 / arm.samples if is_warming_up else 2 / (constants.window + 1)
         arm.latency += weight * (latency - arm.latency)
-    gradient = min(max(tolerance * arm.latency / latency, 0.5), 1.0)
-    if arm.latency > 2 * latency:
+    gradient = min(max(constants.tolerance * arm.latency / latency, 0.5), 1.0)
+    if arm.latency > 2 * latency:  # After a long overload, the mean comes down sooner.
         arm.latency *= 0.95
-    if 2 * plays >= arm.limit:
-        arm.limit += smoothing * (gradient * arm.limit + queue - arm.limit)
+    if 2 * plays >= arm.limit:  # A limit that is hardly in use stays as it is.
+        arm.limit += constants.smoothing * (gradient * arm.limit + constants.queue - arm.limit)
 
 
 @jit(fast=True)
-def select(state: State, action: Ints) -> bool:
-    """If the limits pass the demand they are scaled down, but no arm is left without a play."""
-    first = 1 if state.demand[0] >= len(action) else 0
-    for k in range(len(action)):
-        action[k] = int(state.arms[k].limit) - first
-    scale_down(action, state.demand[0] - first * len(action))
-    for k in range(len(action)):
-        action[k] += first
-    return False
-
-
-@jit(fast=True)
-def _sample(state: State, k: int, plays: int, latency: float) -> None:
-    arm = state.arms[k]
-    if state.rule == _AIMD:
-        _aimd(state, arm, plays, latency)
-    elif state.rule == _VEGAS:
+def _take_sample(state: State, arm: Arm, plays: int, latency: float) -> None:
+    """Move an arm's limit by the limiter's rule, after a latency at some plays."""
+    if state.rule == Rule.AIMD:
+        _aimd(state.constants, arm, plays, latency)
+    elif state.rule == Rule.VEGAS:
         _vegas(state, arm, plays, latency)
     else:
-        _gradient2(state, arm, plays, latency)
+        _gradient2(state.constants, arm, plays, latency)
     arm.limit = min(max(arm.limit, 1), state.plays)
 
 
 @jit(fast=True)
-def update(state: State, action: Ints, reward: Floats) -> None:
-    if state.has_proxy[0]:  # then `observe` takes the samples
-        return
-    for k in range(len(action)):
-        if action[k] and not math.isnan(reward[k]):
-            _sample(state, k, action[k], action[k] / reward[k] if reward[k] > 0 else math.inf)
+def select(state: State, action: Ints) -> bool:
+    """Play the limits, scaled down to the demand. If that allows, every arm keeps one play."""
+    demand = state.world[0].demand
+    kept = 1 if demand >= len(action) else 0
+    for index in range(len(action)):
+        action[index] = int(state.arms[index].limit) - kept
+    scale_down(action, demand - kept * len(action))
+    for index in range(len(action)):
+        action[index] += kept
+    return False
 
 
 @jit(fast=True)
-def observe(state: State, info: Any) -> None:
-    plays, arms = demand_in(info, state.plays), len(state.arms)
-    if plays >= 0:
-        state.demand[0] = plays
-    in_flight, failures = reported(info, "in_flight", 0, arms), reported(info, "failures", 0, arms)
-    if math.inf in (in_flight, failures, reported(info, "latency", 0, arms)):
+def update(state: State, action: Ints, reward: Floats) -> None:
+    """Take each arm's latency from its reward. Behind a proxy, `observe` takes it instead."""
+    if state.world[0].has_proxy:
         return
-    for k in range(arms):
-        in_flight = reported(info, "in_flight", k, arms)
-        latency = reported(info, "latency", k, arms)
-        if reported(info, "failures", k, arms) > 0:
-            latency = math.inf
-        if not state.has_proxy[0]:
-            state.arms[k].limit = min(state.arms[k].limit, _FIRST_LIMIT)
+    for index in range(len(action)):
+        if action[index] and not math.isnan(reward[index]):
+            latency = action[index] / reward[index] if reward[index] > 0 else _FAILED
+            _take_sample(state, state.arms[index], action[index], latency)
+
+
+@jit(fast=True)
+def _is_from_a_proxy(info: Info, arm_count: int) -> bool:
+    """Say whether a report has the three figures of each arm that the limiters need."""
+    in_flight = reported(info, "in_flight", 0, arm_count)
+    failures = reported(info, "failures", 0, arm_count)
+    latency = reported(info, "latency", 0, arm_count)
+    return _NOT_REPORTED not in (in_flight, failures, latency)
+
+
+@jit(fast=True)
+def observe(state: State, info: Info) -> None:
+    """Take the demand, and each arm's latency from a proxy. Its first report has none yet."""
+    world = state.world[0]
+    demand = demand_in(info, state.plays)
+    if demand != NO_DEMAND:
+        world.demand = demand
+    arm_count = len(state.arms)
+    if not _is_from_a_proxy(info, arm_count):
+        return
+    for index in range(arm_count):
+        arm = state.arms[index]
+        in_flight = reported(info, "in_flight", index, arm_count)
+        latency = reported(info, "latency", index, arm_count)
+        if reported(info, "failures", index, arm_count) > 0:
+            latency = _FAILED
+        if not world.has_proxy:
+            arm.limit = min(arm.limit, _FIRST_LIMIT_AT_PROXY)
         elif latency > 0:
-            # They ask for the peak in flight, which is some deviations above the mean.
-            _sample(state, k, math.ceil(in_flight + 2 * math.sqrt(in_flight)), latency)
-    state.has_proxy[0] = 1
+            # The rules ask for the peak in flight, which is some deviations above the mean.
+            peak_in_flight = math.ceil(in_flight + 2 * math.sqrt(in_flight))
+            _take_sample(state, arm, peak_in_flight, latency)
+    world.has_proxy = 1
 
 
-def _within(name: str, value: float, low: float, high: float = 1e9) -> float:
+def _checked(name: str, value: float, low: float, high: float = 1e9) -> float:
+    """Return a parameter as a float, if it lies in its range."""
     if not low <= value <= high:
         raise InputError(f"{name} must be from {low:g} to {high:g}, not {value}")
     return float(value)
 
 
+def _first_state(
+    problem: Problem, rng: np.random.Generator, rule: Rule, constants: Constants
+) -> State:
+    """Start every limit at the even split."""
+    return State(
+        arms=new_records(Arm, problem.arms, limit=max(problem.plays // problem.arms, 1)),
+        world=new_records(World, 1, demand=problem.plays),
+        rule=rule.value,
+        constants=constants,
+        plays=problem.plays,
+        rng=rng,
+    )
+
+
 class _Limiter(CompiledPolicy):
     kernels = Kernels(select=select, update=update, observe=observe, takes_nan=True)
-
-    def _begin(self, rule: int, *constants: float) -> None:
-        arms, plays = np.zeros(self.problem.arms, ARM), self.problem.plays
-        arms["limit"] = max(plays // self.problem.arms, 1)
-        padded: Any = (*constants, 0.0)[:4]
-        self.state = State(
-            arms, np.full(1, plays, np.int64), np.zeros(1, np.int64), rule, padded, plays, self.rng
-        )
 
 
 class Aimd(_Limiter):
@@ -186,12 +256,12 @@ class Aimd(_Limiter):
         decrease: float = 0.9,
     ) -> None:
         super().__init__(problem, rng)
-        self._begin(
-            _AIMD,
-            _within("weight", weight, 0, 1),
-            _within("deviations", deviations, 0),
-            _within("decrease", decrease, 0, 1),
+        constants = Constants(
+            weight=_checked("weight", weight, 0, 1),
+            deviations=_checked("deviations", deviations, 0),
+            decrease=_checked("decrease", decrease, 0, 1),
         )
+        self.state = _first_state(problem, rng, Rule.AIMD, constants)
 
 
 class Vegas(_Limiter):
@@ -219,12 +289,12 @@ class Vegas(_Limiter):
         forget: float = 30.0,
     ) -> None:
         super().__init__(problem, rng)
-        self._begin(
-            _VEGAS,
-            _within("alpha", alpha, 0),
-            _within("beta", beta, 0),
-            _within("forget", forget, 0),
+        constants = Constants(
+            alpha=_checked("alpha", alpha, 0),
+            beta=_checked("beta", beta, 0),
+            forget=_checked("forget", forget, 0),
         )
+        self.state = _first_state(problem, rng, Rule.VEGAS, constants)
 
 
 class Gradient2(_Limiter):
@@ -256,10 +326,10 @@ class Gradient2(_Limiter):
         window: int = 600,
     ) -> None:
         super().__init__(problem, rng)
-        self._begin(
-            _GRADIENT2,
-            _within("tolerance", tolerance, 1),
-            _within("smoothing", smoothing, 0, 1),
-            _within("queue", queue, 0),
-            _within("window", window, 1),
+        constants = Constants(
+            tolerance=_checked("tolerance", tolerance, 1),
+            smoothing=_checked("smoothing", smoothing, 0, 1),
+            queue=_checked("queue", queue, 0),
+            window=_checked("window", window, 1),
         )
+        self.state = _first_state(problem, rng, Rule.GRADIENT2, constants)

@@ -7,14 +7,15 @@ from capbench import InputError, Instance, Problem, make_policy, simulate
 
 
 def limits(policy, latencies, start=20):
-    """An arm's limit after each latency."""
+    """Return an arm's limit after each latency."""
     live = make_policy(policy, Problem(arms=1, plays=1000, horizon=99, sigma=1))
-    live.state.arms["limit"], seen = start, []
+    live.state.arms["limit"] = start
+    later_limits = []
     for latency in latencies:
         action = live.select()
         live.update(action, action / latency)
-        seen.append(live.select()[0])
-    return seen
+        later_limits.append(live.select()[0])
+    return later_limits
 
 
 def test_aimd():
