@@ -29,7 +29,7 @@ _MODULES = {
     "plugins.inputs.watch": ["reads_only"],
     "plugins.makers": ["PolicyMaker"],
     "simulation.trial": ["Trial"],
-    "worlds.best_action": ["scale_down"],
+    "worlds.demand": ["scale_down"],
     "worlds.curves": ["fit_capacity"],
     "worlds.instance": ["Instance"],
 }
@@ -69,8 +69,8 @@ if TYPE_CHECKING:
     from capbench.plugins.inputs.watch import reads_only as reads_only
     from capbench.plugins.makers import PolicyMaker as PolicyMaker
     from capbench.simulation.trial import Trial as Trial
-    from capbench.worlds.best_action import scale_down as scale_down
     from capbench.worlds.curves import fit_capacity as fit_capacity
+    from capbench.worlds.demand import scale_down as scale_down
     from capbench.worlds.instance import Instance as Instance
     from capbench_serving.tables.traces import read_trace as read_trace
 else:

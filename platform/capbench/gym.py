@@ -5,8 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from capbench.worlds.instance_world import InstanceWorld
-
 try:
     import gymnasium
     from gymnasium import spaces
@@ -22,7 +20,8 @@ from capbench.plugins.plugin import Plugin
 from capbench.simulation.bandit import Bandit
 from capbench.simulation.checking import whole_numbers
 from capbench.simulation.simulator import open_bandit
-from capbench.worlds.best_action import scale_down
+from capbench.worlds.demand import scale_down
+from capbench.worlds.instance_world import InstanceWorld
 
 _SURVEYED_SEEDS = 100
 _LARGEST = 1e37  # of a reward in an observation, which wrappers may cast to float32

@@ -5,13 +5,14 @@ capacity and c < min μ. Each function raises `capbench.NotApplicable` where its
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from capbench.common import limits
 from capbench.common.values import Floats, real, whole
 from capbench.errors import NotApplicable
-from capbench.worlds.instance import Instance
+from capbench.worlds.instance import Instance, is_static
 
 __all__ = ["theorem_1", "theorem_3", "theorem_4", "theorem_5", "theorem_6", "theorem_7"]
 
@@ -29,7 +30,7 @@ def theorem_3(instance: Instance, horizon: int) -> float:
 
     It does not bind this particular instance.
     """
-    _, _, sigma, _ = _terms(instance, horizon)
+    sigma = _terms(instance, horizon).sigma
     return sigma * math.sqrt(horizon * instance.arms) / (64 * math.e * math.sqrt(2))
 
 
@@ -51,7 +52,7 @@ def theorem_5(instance: Instance, horizon: int) -> float:
     """
     m, mu, sigma, log_t = _upper_terms(instance, horizon)
     rounds = np.sum(2304 * sigma**2 * m**2 * log_t / mu**2)
-    return _with_rounds_of_ies(rounds, instance, horizon)
+    return _upper_bound(rounds, instance, horizon)
 
 
 def theorem_6(instance: Instance, horizon: int) -> float:
@@ -61,10 +62,11 @@ def theorem_6(instance: Instance, horizon: int) -> float:
     square-root term.
     """
     m, mu, sigma, log_t = _upper_terms(instance, horizon)
-    total, arms = float(m.sum()), instance.arms
+    total = float(m.sum())
+    arms = instance.arms
     size = 9216 * total**3 + 128 * arms * total + 1152 * total**2 * instance.plays
     root = sigma * math.sqrt(size * total * horizon * log_t)
-    return root + _start(instance, m, mu) + float(np.sum(arms * mu * m))
+    return root + _opening_regret(instance, m, mu) + float(np.sum(arms * mu * m))
 
 
 def theorem_7(instance: Instance, horizon: int) -> float:
@@ -75,25 +77,35 @@ def theorem_7(instance: Instance, horizon: int) -> float:
     m, mu, sigma, log_t = _upper_terms(instance, horizon)
     arms = instance.arms
     rounds = (9216 * m.sum() ** 2 + 128 * arms) * sigma**2 * log_t / mu**2 + arms
-    return _with_rounds_of_ies(rounds, instance, horizon)
+    return _upper_bound(rounds, instance, horizon)
 
 
-def _terms(instance: Instance, horizon: int) -> tuple[Floats, Floats, float, float]:
-    """m, μ, σ and L, where the paper's model holds."""
+class _Terms(NamedTuple):
+    """The capacities m, the utilities μ, the noise's σ, and L = ln T."""
+
+    m: Floats
+    mu: Floats
+    sigma: float
+    log_t: float
+
+
+def _terms(instance: Instance, horizon: int) -> _Terms:
+    """Return the terms of the bounds, if the paper's model holds."""
     log_t = math.log(whole("horizon", horizon, 1, limits.HORIZON))
     if not isinstance(instance, Instance):
         raise NotApplicable("the bounds need a capbench.Instance")
     if instance.utility is None or instance.reward != "additive" or not instance.scarce:
         raise NotApplicable("the bounds need capacities, additive rewards and scarce capacity")
-    if not instance._is_static or not isinstance(instance.sigma, float):
+    if not is_static(instance) or not isinstance(instance.sigma, float):
         raise NotApplicable("the bounds need arms and plays that never change, and one σ for all")
     if instance.cost >= min(instance.utility):
         raise NotApplicable("the bounds need a cost below every utility")
-    m, mu = np.array(instance.capacity, np.float64), np.array(instance.utility)
-    return m, mu, instance.sigma, log_t
+    m = np.array(instance.capacity, np.float64)
+    return _Terms(m, np.array(instance.utility), instance.sigma, log_t)
 
 
-def _upper_terms(instance: Instance, horizon: int) -> tuple[Floats, Floats, float, float]:
+def _upper_terms(instance: Instance, horizon: int) -> _Terms:
+    """Return the terms of the bounds, if all that `pc-capul` assumes holds too."""
     terms = _terms(instance, horizon)
     if instance.noise == "student-t" or instance.assumed_sigma not in (None, instance.sigma):
         raise NotApplicable("the upper bounds need sub-Gaussian noise whose σ the policy is told")
@@ -102,13 +114,15 @@ def _upper_terms(instance: Instance, horizon: int) -> tuple[Floats, Floats, floa
     return terms
 
 
-def _start(instance: Instance, m: Floats, mu: Floats) -> float:
-    """S."""
+def _opening_regret(instance: Instance, m: Floats, mu: Floats) -> float:
+    """Return S, the regret of the first rounds, in which each arm is explored in turn."""
     return float(np.sum(2 * instance.arms * np.maximum(mu * m, instance.plays * instance.cost)))
 
 
-def _with_rounds_of_ies(rounds: Floats | float, instance: Instance, horizon: int) -> float:
-    """What Theorems 5 and 7 share, given their bound on each arm's individual explorations."""
+def _upper_bound(rounds: Floats | float, instance: Instance, horizon: int) -> float:
+    """Return Theorem 5 or 7, given its bound on each arm's rounds of individual exploration."""
     m, mu, sigma, log_t = _terms(instance, horizon)
     united = 1152 * sigma**2 * m**2 * log_t * instance.cost * instance.plays / mu**2
-    return float(np.sum(rounds * (mu - instance.cost) * m + united)) + _start(instance, m, mu)
+    return float(np.sum(rounds * (mu - instance.cost) * m + united)) + _opening_regret(
+        instance, m, mu
+    )

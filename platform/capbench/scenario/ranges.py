@@ -10,7 +10,7 @@ from capbench.plugins.parameters import Params
 from capbench.plugins.plugin import Plugin
 from capbench.scenario.faults import Fault
 from capbench.scenario.values import read_ranges
-from capbench.worlds.draws import Draw
+from capbench.worlds.draws import Draw, DrawKind
 
 
 def usual_ranges(plugin: Plugin) -> dict[str, Draw]:
@@ -48,7 +48,7 @@ def _checked(plugin: Plugin, name: str, draw: Draw, at: Key) -> Draw:
     refusal = _refusal(plugin, name, draw.values)
     if refusal:
         raise Fault(at, refusal)
-    if draw.kind not in ("uniform", "loguniform"):
+    if draw.kind not in (DrawKind.UNIFORM, DrawKind.LOGUNIFORM):
         return draw
     low, high = draw.values
     fraction = low + (high - low) / math.sqrt(2)  # It lies within the range, and is never whole.

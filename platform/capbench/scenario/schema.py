@@ -22,8 +22,8 @@ from capbench.scenario import values
 from capbench.scenario.faults import Fault, key_of
 from capbench.scenario.setting import Family
 from capbench.scenario.values import Objective
-from capbench.worlds.changes import schedule_of
-from capbench.worlds.draws import Draw
+from capbench.worlds.draws import Draw, DrawKind
+from capbench.worlds.given_changes import schedule_of
 
 Curves = dict[str, dict[int, float]]
 Amount = Annotated[float, PlainValidator(values.read_amount)]
@@ -124,7 +124,7 @@ class InstanceKeys(_Keys):
         """Return the number of arms as it is given, or else the length of the longest list."""
         lengths = {}
         for key, value in self:
-            if isinstance(value, Draw) and value.kind == "list":
+            if isinstance(value, Draw) and value.kind is DrawKind.LIST:
                 lengths[key] = len(value.values)
             elif key in ("curves", "sigma") and isinstance(value, Sized):
                 lengths[key] = len(value)
@@ -140,7 +140,7 @@ class InstanceKeys(_Keys):
 
 def _for_each_arm(given: Draw | float | None, arms: int) -> Draw | None:
     """Turn one number for all arms into a list of it."""
-    return Draw("list", (given,) * arms) if isinstance(given, int | float) else given
+    return Draw(DrawKind.LIST, (given,) * arms) if isinstance(given, int | float) else given
 
 
 class SettingKeys(_Keys):

@@ -12,8 +12,8 @@ from typing import Any
 from capbench.plugins.plugin import Plugin
 from capbench.worlds.changes import Schedule
 from capbench.worlds.curves import fitted
-from capbench.worlds.draws import Draw
-from capbench.worlds.instance import Instance
+from capbench.worlds.draws import Draw, DrawKind
+from capbench.worlds.instance import Instance, told_sigma
 
 # Part of every setting's identity. Raise it whenever the same setting and seed would give another
 # result: stored trials are then kept, and no longer mixed with new ones.
@@ -43,7 +43,7 @@ class Family:
     def is_fixed(self) -> bool:
         """Whether all seeds meet one instance."""
         draws = [draw for draw in (self.capacity, self.utility) if draw is not None]
-        has_listed_arms = all(draw.kind == "list" for draw in draws)
+        has_listed_arms = all(draw.kind is DrawKind.LIST for draw in draws)
         has_random_changes = self.changes is not None and bool(self.changes.rules)
         return self.seed is not None or (has_listed_arms and not has_random_changes)
 
@@ -70,7 +70,7 @@ class Family:
         def values_of(draw: Draw | None) -> Sequence[float] | None:
             if draw is None:
                 return None
-            return draw.values if draw.kind == "list" else [choose(draw.values)] * self.arms
+            return draw.values if draw.kind is DrawKind.LIST else [choose(draw.values)] * self.arms
 
         return self._with_arms(values_of(self.capacity), values_of(self.utility), 0)
 
@@ -109,7 +109,7 @@ class Family:
             "sigma": list(example.sigma) if isinstance(example.sigma, tuple) else example.sigma,
             "reward": example.reward,
             "noise": example.noise,
-            "assumed_sigma": example._told_sigma,
+            "assumed_sigma": told_sigma(example),
             "seed": self.seed,
             "changes": None if self.changes is None else self.changes.written(),
             "demand": example.demand,

@@ -15,9 +15,10 @@ from capbench.common import limits
 from capbench.common.values import one_of, real, whole
 from capbench.errors import FieldError, InputError, below, nearest
 from capbench.parsing.notation import comma_hint, number_in
-from capbench.worlds.changes import VALUES, value_of
+from capbench.worlds.changes import VALUES
 from capbench.worlds.curves import checked_curves
-from capbench.worlds.draws import Draw
+from capbench.worlds.draws import Draw, DrawKind
+from capbench.worlds.given_changes import value_of
 from capbench_tracking.formats.printed import short
 
 T = TypeVar("T")
@@ -106,7 +107,7 @@ def read_utility(value: object) -> Draw | float:
 def _read_by_arm(quantity: str, value: object) -> Draw | float:
     """Read a list with a value for each arm, or else one value or one draw for all."""
     if isinstance(value, list):
-        return Draw("list", tuple(_read_number(quantity, item) for item in value))
+        return Draw(DrawKind.LIST, tuple(_read_number(quantity, item) for item in value))
     return _read_number_or_draw(quantity, value)
 
 
@@ -135,10 +136,10 @@ def _read_draw(quantity: str, mapping: dict[Any, object]) -> Draw:
     if kind not in kinds:
         raise FieldError(str(kind), f"is no way to draw a {quantity}. {nearest(str(kind), kinds)}")
     if kind != "choice":
-        return Draw(kind, _read_ends(quantity, kind, items))
+        return Draw(DrawKind(kind), _read_ends(quantity, kind, items))
     if not isinstance(items, list) or not items:
         raise FieldError(kind, "must be a list: [first, second, …]")
-    return Draw(kind, tuple(_read_number(quantity, item) for item in items))
+    return Draw(DrawKind(kind), tuple(_read_number(quantity, item) for item in items))
 
 
 def _read_ends(quantity: str, kind: str, items: object) -> tuple[float, float]:
@@ -171,7 +172,7 @@ def _read_range(given: object) -> Draw:
         raise FieldError("", "must be one of {integers, uniform, loguniform, choice}: [...]")
     choices = given.get("choice")
     if len(given) == 1 and isinstance(choices, list) and choices:  # They need not be numbers.
-        return Draw("choice", tuple(choices))
+        return Draw(DrawKind.CHOICE, tuple(choices))
     return _read_draw("parameter", given)
 
 

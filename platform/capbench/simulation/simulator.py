@@ -20,7 +20,8 @@ from capbench.simulation.bandit import Bandit
 from capbench.simulation.checking import checked_numbers, measures_in
 from capbench.simulation.players import Maker, Team, policy_for
 from capbench.simulation.stepping import Stepper
-from capbench.simulation.trial import Timeline, Trial, trial_of
+from capbench.simulation.timeline import Timeline
+from capbench.simulation.trial import Trial, trial_of
 from capbench.worlds.instance import Instance
 from capbench.worlds.instance_world import InstanceWorld
 

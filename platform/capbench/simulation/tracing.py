@@ -3,72 +3,92 @@
 import io
 import pickle
 from types import FunctionType, ModuleType
-from typing import Any, cast
+from typing import Any, TypeVar
 
 import numpy as np
 
 from capbench.metrics.trace import Trace
 from capbench.simulation.trial import Trial
 
-_PLAIN = {int, float, bool, str, bytes, list, tuple, dict, set, type(None)}
+World = TypeVar("World")
+
+_PLAIN_TYPES = {int, float, bool, str, bytes, list, tuple, dict, set, type(None)}
+_PROTOCOL = 4
 
 
-def _can_be_copied(thing: Any) -> bool:
-    if type(thing) in _PLAIN or isinstance(thing, np.ndarray | np.generic):
-        return True
-    if isinstance(thing, type | FunctionType | ModuleType) or hasattr(thing, "py_func"):
-        return False
-    try:
-        return not isinstance(thing.__reduce_ex__(4), str)
-    except Exception:
-        return False
+def trace_of(trial: Trial, *, with_rounds: bool = True) -> Trace:
+    """Return a trace for one metric. Without the rounds it has only `overload` and `moves`."""
+    ledger = trial.bandit.ledger
+    totals = ledger.totals[0]
+    has_capacities = len(ledger.capacity) > 0
+    overload = float(totals["overload"]) if has_capacities else None
+    moves = float(totals["moves"])
+    if not with_rounds or trial.actions is None or trial.rewards is None:
+        absent: Any = None  # the metric has said that it does not look at these
+        return Trace(
+            actions=absent, rewards=absent, instance=absent, overload=overload, moves=moves
+        )
+    return Trace(
+        actions=_read_only_copy(trial.actions),
+        rewards=_read_only_copy(trial.rewards),
+        instance=_copy_of(trial.world),
+        overload=overload,
+        moves=moves,
+    )
 
 
-def _copy_of(world: Any) -> Any:
-    """A deep copy that shares only code and such things as locks and open files.
+def _read_only_copy(array: np.ndarray) -> np.ndarray:
+    copy = array.copy()
+    copy.flags.writeable = False
+    return copy
+
+
+def _copy_of(world: World) -> World:
+    """Return a deep copy that shares only code and such things as locks and open files.
 
     `copy.deepcopy` would refuse those, and would leave a class's own arrays shared.
     """
-    shared: list[Any] = []
+    shared: list[object] = []
 
     class Packer(pickle.Pickler):
-        def persistent_id(self, thing: Any) -> int | None:
+        def persistent_id(self, thing: object) -> int | None:
             if _can_be_copied(thing):
                 return None
             shared.append(thing)
             return len(shared) - 1
 
     class Unpacker(pickle.Unpickler):
-        def persistent_load(self, place: int) -> Any:
-            return shared[place]
+        def persistent_load(self, index: int) -> object:
+            return shared[index]
 
-    of_class = {
-        name: value
-        for base in reversed(type(world).__mro__)
-        for name, value in vars(base).items()
-        if isinstance(value, np.ndarray | list | dict | set) and not name.startswith("__")
-    }
-    content = io.BytesIO()
-    Packer(content, 4).dump((world, of_class))
-    own, of_class = Unpacker(io.BytesIO(content.getvalue())).load()
-    vars(own).update(of_class | vars(own))
-    return own
+    packed = io.BytesIO()
+    Packer(packed, _PROTOCOL).dump((world, _containers_of_class(type(world))))
+    packed.seek(0)
+    copy: World
+    copy, containers = Unpacker(packed).load()
+    for name, container in containers.items():
+        vars(copy).setdefault(name, container)
+    return copy
 
 
-def _read_only(array: Any) -> Any:
-    own = array.copy()
-    own.flags.writeable = False
-    return own
+def _containers_of_class(world_class: type) -> dict[str, object]:
+    """Return the class attributes that a metric could change in place."""
+    containers: dict[str, object] = {}
+    for base in reversed(world_class.__mro__):
+        for name, value in vars(base).items():
+            if isinstance(value, np.ndarray | list | dict | set) and not name.startswith("__"):
+                containers[name] = value
+    return containers
 
 
-def trace_of(trial: Trial, *, with_rounds: bool = True) -> Trace:
-    """A trace for one metric."""
-    ledger, nothing = trial._bandit.ledger, cast(Any, None)
-    with_rounds = with_rounds and trial.actions is not None
-    return Trace(
-        actions=_read_only(trial.actions) if with_rounds else nothing,
-        rewards=_read_only(trial.rewards) if with_rounds else nothing,
-        instance=_copy_of(trial._world) if with_rounds else nothing,
-        overload=float(ledger.totals[0]["overload"]) if len(ledger.capacity) else None,
-        moves=float(ledger.totals[0]["moves"]),
-    )
+def _can_be_copied(thing: object) -> bool:
+    if type(thing) in _PLAIN_TYPES or isinstance(thing, np.ndarray | np.generic):
+        return True
+    is_compiled_function = hasattr(thing, "py_func")
+    if is_compiled_function or isinstance(thing, type | FunctionType | ModuleType):
+        return False
+    try:
+        recipe = thing.__reduce_ex__(_PROTOCOL)
+    except Exception:  # a user's class may refuse with any error
+        return False
+    return not isinstance(recipe, str)  # which is the name of a singleton

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from capbench.worlds.draws import Draw
+from capbench.worlds.draws import Draw, DrawKind
 
 with warnings.catch_warnings(
     action="ignore"
@@ -26,12 +26,12 @@ def _is_whole(draw: Draw) -> bool:
 
 def _suggested(trial: optuna.Trial, name: str, draw: Draw) -> Any:
     """A value, or for a choice its place."""
-    if draw.kind == "choice":
+    if draw.kind is DrawKind.CHOICE:
         return trial.suggest_categorical(name, range(len(draw.values)))
     low, high = draw.values
     if _is_whole(draw):
-        return trial.suggest_int(name, low, high, log=draw.kind == "loguniform")
-    value = trial.suggest_float(name, low, high, log=draw.kind == "loguniform")
+        return trial.suggest_int(name, low, high, log=draw.kind is DrawKind.LOGUNIFORM)
+    value = trial.suggest_float(name, low, high, log=draw.kind is DrawKind.LOGUNIFORM)
     # Few digits read well, and are the same on every processor.
     digits = 3 if high - low > 0.1 * max(abs(low), abs(high)) else 8
     return min(max(float(f"{value:.{digits}g}"), low), high)
@@ -39,7 +39,7 @@ def _suggested(trial: optuna.Trial, name: str, draw: Draw) -> Any:
 
 def _grid(draw: Draw, count: int) -> Sequence[Any]:
     """All its values as `_suggested` gives them, or at least `count` that are spread over it."""
-    if draw.kind == "choice":
+    if draw.kind is DrawKind.CHOICE:
         return range(len(draw.values))
     low, high = draw.values
     if _is_whole(draw):
@@ -103,7 +103,7 @@ class Proposals:
             self._seen.add(point)
             self._asked.append(self._suggest()[0])
         pairs = zip(self._ranges.items(), point, strict=True)
-        return {n: draw.values[v] if draw.kind == "choice" else v for (n, draw), v in pairs}
+        return {n: draw.values[v] if draw.kind is DrawKind.CHOICE else v for (n, draw), v in pairs}
 
     @_quietly()
     def tell(self, score: float) -> None:

@@ -1,6 +1,10 @@
-"""The best action on capacities and on curves, and how an action is cut to the demand."""
+"""The best action on capacities and on curves.
 
-from typing import Any
+A table of `means` has each arm's mean reward by its plays, in a row for each arm. It is empty if
+the arms have capacities.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,106 +12,116 @@ from capbench.common.values import Floats, Ints
 from capbench.compiling.binding import Binding, Program
 from capbench.compiling.jit import jit
 
-
-@jit(fast=True)
-def scale_down(action: Ints, plays: int) -> None:
-    """Cut an action to `plays` in proportion, by largest remainders, ties to the lower index."""
-    total = action.sum()
-    if total <= plays:
-        return
-    spare = plays
-    for k in range(len(action)):
-        spare -= action[k] * plays // total
-    # Bisect for the least remainder that still gets a play: sorting would need memory.
-    low, high = 0, total
-    while high - low > 1:
-        middle, reaching = (low + high) // 2, 0
-        for k in range(len(action)):
-            reaching += action[k] * plays % total >= middle
-        low, high = (middle, high) if reaching >= spare else (low, middle)
-    for k in range(len(action)):
-        spare -= action[k] * plays % total > low
-    for k in range(len(action)):
-        action[k], remainder = divmod(action[k] * plays, total)
-        if remainder > low or (remainder == low and spare > 0):
-            action[k] += 1
-            spare -= remainder == low
+NO_TABLE = np.empty((0, 0))
 
 
 @jit(fast=True, inline=False)
-def best_on_capacities(
-    capacity: Ints, utility: Floats, order: Ints, plays: int, cost: float, best: Ints
-) -> None:
-    """Fill the arms by falling utility. `order` is sorted by insertion, as it is nearly right."""
-    for i in range(1, len(order)):
-        k, j = order[i], i
-        while j > 0:
-            ahead = order[j - 1]
-            if utility[ahead] > utility[k] or (utility[ahead] == utility[k] and ahead < k):
-                break
-            order[j] = ahead
-            j -= 1
-        order[j] = k
-    for k in order:
-        best[k] = min(capacity[k], plays) if utility[k] > cost else 0
-        plays -= best[k]
+def sort_by_utility(order: Ints, utility: Floats) -> None:
+    """Sort arms by falling utility, and equal ones by their number.
 
-
-@jit(fast=True, inline=False)
-def fill_layers(means: Floats, cost: float, last: int, layers: Floats) -> None:
-    """The dynamic programme, for the arms up to `last`.
-
-    `layers[k, n]` is the most that arm k and the later ones make of n plays.
+    It sorts by insertion, since after a change the order is still nearly right.
     """
-    for k in range(last, -1, -1):
-        own, later = layers[k], layers[k + 1]
-        for n in range(len(own)):
-            own[n] = later[n]
-        record = 0.0
-        for a in range(1, min(means.shape[1], len(own))):
-            net = means[k, a] - cost * a
-            if net > record:  # otherwise fewer plays do as well
-                record, shifted = net, own[a:]
-                for n in range(len(shifted)):
-                    offer = later[n] + net
-                    shifted[n] = offer if offer > shifted[n] else shifted[n]
+    for unsorted in range(1, len(order)):
+        arm = order[unsorted]
+        place = unsorted
+        while place > 0:
+            ahead = order[place - 1]
+            if utility[ahead] > utility[arm] or (utility[ahead] == utility[arm] and ahead < arm):
+                break
+            order[place] = ahead
+            place -= 1
+        order[place] = arm
+
+
+class Capacities(NamedTuple):
+    """Arms with capacities. `order` has their numbers, and is kept sorted by falling utility."""
+
+    capacity: Ints
+    utility: Floats
+    order: Ints
 
 
 @jit(fast=True, inline=False)
-def best_on_curves(
-    means: Floats, layers: Floats, plays: int, cost: float, best: Ints, first_arms_win: bool
-) -> None:
-    """Read the best action from the layers. Of equal ones, either end may get the most plays."""
-    left = min(plays, layers.shape[1] - 1)
-    for k in range(len(best)):
-        best[k], most, record = 0, layers[k + 1, left], 0.0
-        for a in range(1, min(left + 1, means.shape[1])):
-            net = means[k, a] - cost * a
-            offer = layers[k + 1, left - a] + net
-            if net > record and (offer > most or (first_arms_win and offer == most)):
-                best[k], most = a, offer
-            record = max(record, net)
-        left -= best[k]
+def best_on_capacities(arms: Capacities, plays: int, cost: float, best: Ints) -> None:
+    """Fill `best` with each arm's capacity, the best arm first, while a play is worth its cost."""
+    sort_by_utility(arms.order, arms.utility)
+    plays_left = plays
+    for arm in arms.order:
+        best[arm] = min(arms.capacity[arm], plays_left) if arms.utility[arm] > cost else 0
+        plays_left -= best[arm]
+
+
+class Curves(NamedTuple):
+    """Arms that are curves, with the table of the dynamic programme that finds their best action.
+
+    `layers[k, n]` is the most that arm k and the later ones make of n plays, net of `cost`. Its
+    last row, for no arms, is zeros.
+    """
+
+    means: Floats
+    layers: Floats
+    cost: float
+
+
+@jit(fast=True, inline=False)
+def fill_layers(arms: Curves, last_arm: int) -> None:
+    """Work out the layers of the arms up to `last_arm`. Those of the later ones must be right."""
+    for arm in range(last_arm, -1, -1):
+        layer = arms.layers[arm]
+        later = arms.layers[arm + 1]
+        for total in range(len(layer)):
+            layer[total] = later[total]
+        best_net = 0.0
+        for plays in range(1, min(arms.means.shape[1], len(layer))):
+            net = arms.means[arm, plays] - arms.cost * plays
+            if net <= best_net:  # Fewer plays do as well.
+                continue
+            best_net = net
+            by_others_plays = layer[plays:]
+            for others in range(len(by_others_plays)):
+                offer = later[others] + net
+                so_far = by_others_plays[others]
+                by_others_plays[others] = offer if offer > so_far else so_far
+
+
+@jit(fast=True, inline=False)
+def best_on_curves(arms: Curves, plays: int, best: Ints, first_arms_win: bool) -> None:
+    """Fill `best` from the layers. Among equal actions, the first or the last arms get the most."""
+    plays_left = min(plays, arms.layers.shape[1] - 1)
+    for arm in range(len(best)):
+        later = arms.layers[arm + 1]
+        best[arm] = 0
+        best_total = later[plays_left]
+        best_net = 0.0
+        for taken in range(1, min(plays_left + 1, arms.means.shape[1])):
+            net = arms.means[arm, taken] - arms.cost * taken
+            total = later[plays_left - taken] + net
+            is_better = total > best_total or (first_arms_win and total == best_total)
+            if net > best_net and is_better:
+                best[arm] = taken
+                best_total = total
+            best_net = max(best_net, net)
+        plays_left -= best[arm]
 
 
 @jit(fast=True)
-def _solve(task: int, given: Any) -> int:
-    capacity, utility, order, means, layers, plays, cost, best = given
-    if len(means):
-        fill_layers(means, cost, len(means) - 1, layers)
-        best_on_curves(means, layers, plays, cost, best, True)
+def _solve(task: int, given: tuple[Capacities, Curves, int, Ints]) -> int:
+    capacities, curves, plays, best = given
+    if len(curves.means):
+        fill_layers(curves, len(curves.means) - 1)
+        best_on_curves(curves, plays, best, True)
     else:
-        best_on_capacities(capacity, utility, order, plays, cost, best)
+        best_on_capacities(capacities, plays, curves.cost, best)
     return 0
 
 
-_SOLVE, NO_TABLE = Program(_solve), np.empty((0, 0))
+_SOLVE = Program(_solve)
 
 
-def solve(capacity: Ints, utility: Floats, means: Floats, budget: int, cost: float) -> Ints:
-    """For Python: the best action of up to `budget` plays, on `means` unless that is empty."""
+def solve(capacity: Ints, utility: Floats, means: Floats, plays: int, cost: float) -> Ints:
+    """Return the best action, for a caller in Python. It is on `means` unless that is empty."""
     best = np.zeros(len(means) or len(capacity), np.int64)
-    layers = np.zeros((len(means) + 1, budget + 1)) if len(means) else NO_TABLE
-    order = np.argsort(-utility, kind="stable")
-    Binding(_SOLVE, (capacity, utility, order, means, layers, budget, cost, best)).run(0, 0)
+    capacities = Capacities(capacity, utility, np.argsort(-utility, kind="stable"))
+    layers = np.zeros((len(means) + 1, plays + 1)) if len(means) else NO_TABLE
+    Binding(_SOLVE, (capacities, Curves(means, layers, cost), plays, best)).run(0, 0)
     return best

@@ -24,12 +24,14 @@ class CapacityFit(NamedTuple):
 
 
 def checked_curves(curves: object) -> dict[str, Curve]:
-    """Curves by name, from a mapping of names to ``{plays: mean reward}``."""
+    """Return curves by name, from a mapping of names to ``{plays: mean reward}``."""
     if not isinstance(curves, Mapping) or not curves:
         raise FieldError("curves", "must map each arm's name to its points, as in {a: {1: 40}}")
     if len(curves) > limits.ARMS:
         raise FieldError("curves", f"may have at most {limits.ARMS:,} arms")
-    checked = {str(name): _checked_curve(f"curves.{name}", c) for name, c in curves.items()}
+    checked = {
+        str(name): _checked_curve(f"curves.{name}", points) for name, points in curves.items()
+    }
     if len(checked) < len(curves):
         raise FieldError("curves", "has two arms with one name")
     return checked
@@ -38,7 +40,7 @@ def checked_curves(curves: object) -> dict[str, Curve]:
 def _checked_curve(key: str, points: object) -> Curve:
     if not isinstance(points, Mapping):
         raise FieldError(key, "must map plays to mean rewards, as in {1: 40, 4: 81}")
-    curve = {whole(key, a, 0, limits.PLAYS): real(key, mean) for a, mean in points.items()}
+    curve = {whole(key, plays, 0, limits.PLAYS): real(key, mean) for plays, mean in points.items()}
     if curve.pop(0, 0.0) != 0:
         raise FieldError(key, "must give 0 at no plays")
     if not curve:
@@ -60,16 +62,24 @@ def fit_capacity(plays: ArrayLike, rewards: ArrayLike) -> CapacityFit:
         A named tuple of the ``capacity`` and the ``utility``.
     """
     order = np.argsort(plays)
-    a, y = np.asarray(plays, np.float64)[order], np.asarray(rewards, np.float64)[order]
-    # Between two points the fit explains (A + m·B)² / (C + m²·D), which peaks at m = BC / AD.
-    ay, aa = np.cumsum(a * y), np.cumsum(a * a)
-    y_above, above = y.sum() - np.cumsum(y), len(a) - np.arange(1, len(a) + 1)
+    x = np.asarray(plays, np.float64)[order]
+    y = np.asarray(rewards, np.float64)[order]
+    # With a capacity m, the points up to m lie on the rising part, and the others on the flat one.
+    # Position n of each array is for n points on the rising part.
+    rising_xy = np.append(0, np.cumsum(x * y))
+    rising_xx = np.append(0, np.cumsum(x * x))
+    flat_y = y.sum() - np.append(0, np.cumsum(y))
+    flat_count = len(x) - np.arange(len(x) + 1)
+
+    # The fit explains (rising_xy + m·flat_y)² / (rising_xx + m²·flat_count). Between two points
+    # that has one peak, so the best whole m is 1, a point, or next to a peak.
     with np.errstate(all="ignore"):
-        peaks = np.nan_to_num(y_above * aa / (ay * above))
-    m = np.unique(np.clip(np.concatenate([[1], a, np.floor(peaks), np.ceil(peaks)]), 1, a[-1]))
-    below = np.searchsorted(a, m, side="right")
-    xy = np.append(0, ay)[below] + m * np.append(y.sum(), y_above)[below]
-    xx = np.append(0, aa)[below] + m * m * (len(a) - below)
+        peaks = np.nan_to_num(flat_y * rising_xx / (rising_xy * flat_count))[1:]
+    candidates = np.concatenate([[1], x, np.floor(peaks), np.ceil(peaks)])
+    m = np.unique(np.clip(candidates, 1, x[-1]))
+    rising_count = np.searchsorted(x, m, side="right")
+    xy = rising_xy[rising_count] + m * flat_y[rising_count]
+    xx = rising_xx[rising_count] + m * m * flat_count[rising_count]
     explained = xy * xy / xx
     best = int(np.argmax(explained >= explained.max() * (1 - 1e-14)))
     return CapacityFit(int(m[best]), float(xy[best] / xx[best]))
@@ -77,12 +87,19 @@ def fit_capacity(plays: ArrayLike, rewards: ArrayLike) -> CapacityFit:
 
 @lru_cache(maxsize=64)
 def fitted(curves: tuple[Curve, ...]) -> tuple[int, ...]:
-    """Each curve's fitted capacity."""
-    return tuple(fit_capacity(*zip(*curve, strict=True)).capacity for curve in curves)
+    """Return each curve's fitted capacity."""
+    capacities = []
+    for curve in curves:
+        plays, rewards = zip(*curve, strict=True)
+        capacities.append(fit_capacity(plays, rewards).capacity)
+    return tuple(capacities)
 
 
 def check_size(reach: list[int], plays: int) -> None:
-    """Refuse curves whose best action would take too long or too much memory to find."""
+    """Refuse curves whose best action would take too long or too much memory to find.
+
+    `reach` has the plays beyond which each curve is flat.
+    """
     budget = min(plays, sum(reach))
     if budget * sum(reach) > limits.CURVE_WORK or budget * len(reach) > limits.CURVE_VALUES:
         raise FieldError(
@@ -92,11 +109,21 @@ def check_size(reach: list[int], plays: int) -> None:
         )
 
 
+class Solved(NamedTuple):
+    """The mean reward by arm and plays, which is flat past its last column, and the best action."""
+
+    means: Floats
+    best_action: Ints
+
+
 @lru_cache(maxsize=8)
-def solve(curves: tuple[Curve, ...], plays: int, cost: float) -> tuple[Floats, Ints]:
-    """The mean reward by arm and plays, flat past its last column, and the best action."""
-    reach = [min(plays, curve[-1][0]) for curve in curves]
-    grid = np.arange(max(reach) + 1)
-    means = np.array([np.interp(grid, *np.array([(0, 0.0), *curve]).T) for curve in curves])
-    no_arms = np.empty(0, np.int64), np.empty(0)
-    return means, best_action.solve(*no_arms, means, min(plays, sum(reach)), cost)
+def solve(curves: tuple[Curve, ...], plays: int, cost: float) -> Solved:
+    """Tabulate some curves, and find their best action."""
+    tables = [np.array([(0, 0.0), *curve]) for curve in curves]  # of plays and mean reward
+    reach = [min(plays, int(table[-1, 0])) for table in tables]
+    every_plays = np.arange(max(reach) + 1)
+    means = np.array([np.interp(every_plays, table[:, 0], table[:, 1]) for table in tables])
+    no_capacity = np.empty(0, np.int64)
+    no_utility = np.empty(0)
+    best = best_action.solve(no_capacity, no_utility, means, min(plays, sum(reach)), cost)
+    return Solved(means, best)

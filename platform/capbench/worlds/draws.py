@@ -2,48 +2,63 @@
 
 import math
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from capbench.common.streams import stream
 from capbench.common.values import Floats
 
 
+class DrawKind(StrEnum):
+    """A way to draw a value, by its word in a scenario."""
+
+    LIST = "list"  # Nothing is drawn: each arm has its own value.
+    INTEGERS = "integers"
+    CHOICE = "choice"
+    UNIFORM = "uniform"
+    LOGUNIFORM = "loguniform"
+
+
 @dataclass(frozen=True)
 class Draw:
-    """How each arm, or each change, gets a value."""
+    """How each arm, or each change, gets a value. For a range, `values` has its two ends."""
 
-    kind: Literal["list", "integers", "choice", "uniform", "loguniform"]
+    kind: DrawKind
     values: tuple[Any, ...]
 
     def sample(self, seed: int, purpose: Literal["capacity", "utility"], arms: int) -> Any:
-        """One value an arm. With more arms, the first ones stay the same."""
-        if self.kind == "list":
+        """Return a sequence with a value for each arm. With more arms, the first stay the same."""
+        if self.kind is DrawKind.LIST:
             return self.values
         rng = stream(seed, purpose)
-        if self.kind == "choice":
+        if self.kind is DrawKind.CHOICE:
             return np.array(self.values)[rng.integers(len(self.values), size=arms)].tolist()
         low, high = self.values
-        if self.kind == "integers":
+        if self.kind is DrawKind.INTEGERS:
             return rng.integers(low, high + 1, arms).tolist()
-        if self.kind == "uniform":
+        if self.kind is DrawKind.UNIFORM:
             return rng.uniform(low, high, arms).tolist()
-        # NumPy's exp differs in the last digit between processors.
-        logs = rng.uniform(math.log(low), math.log(high), arms).tolist()
-        return [min(max(math.exp(log), low), high) for log in logs]
+        # Python's exp is used, since NumPy's differs in the last digit between processors.
+        logarithms = rng.uniform(math.log(low), math.log(high), arms).tolist()
+        return [min(max(math.exp(logarithm), low), high) for logarithm in logarithms]
 
-    def quantiles(self, chances: Floats) -> Any:
-        """One value for each number that is uniform on [0, 1)."""
-        if self.kind == "choice":
+    def quantiles(self, chances: Floats) -> ArrayLike:
+        """Return a value for each of some numbers that are uniform on [0, 1)."""
+        if self.kind is DrawKind.CHOICE:
             return np.array(self.values)[(chances * len(self.values)).astype(np.int64)]
-        low, high = self.values
-        if self.kind == "integers":
+        low: float = self.values[0]
+        high: float = self.values[1]
+        if self.kind is DrawKind.INTEGERS:
             return low + np.floor(chances * (high - low + 1))
-        if self.kind == "uniform":
+        if self.kind is DrawKind.UNIFORM:
             return low + chances * (high - low)
         return [min(low * math.pow(high / low, chance), high) for chance in chances.tolist()]
 
-    def written(self) -> Any:
-        """As a scenario gives it."""
-        return list(self.values) if self.kind == "list" else {self.kind: list(self.values)}
+    def written(self) -> list[Any] | dict[str, list[Any]]:
+        """Return it as a scenario gives it."""
+        if self.kind is DrawKind.LIST:
+            return list(self.values)
+        return {self.kind.value: list(self.values)}

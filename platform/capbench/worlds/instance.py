@@ -14,7 +14,9 @@ from capbench.contracts.policy import REWARDS, Problem
 from capbench.errors import FieldError
 from capbench.worlds import curves as curve_arms
 from capbench.worlds.best_action import NO_TABLE, solve
-from capbench.worlds.changes import Schedule, always_covered, checked_demand, schedule_of
+from capbench.worlds.changes import Schedule
+from capbench.worlds.demand import always_covers, checked_demand
+from capbench.worlds.given_changes import schedule_of
 
 NOISES = ("gaussian", "uniform", "student-t", "bernoulli")
 _SCHEDULE_FIELDS = {field.name for field in fields(Schedule)}
@@ -68,7 +70,7 @@ class Instance:
             self._check_curves()
         self._check_changes()
         if self.curves is not None:
-            curve_arms.check_size(self._reach, self.plays)
+            curve_arms.check_size(curve_reach(self), self.plays)
         if self.noise == "bernoulli":
             self._check_bernoulli()
         elif self.sigma is None:
@@ -77,7 +79,9 @@ class Instance:
             set_checked(self, sigma=self._checked_sigma())
 
     def _checked_sigma(self) -> float | tuple[float, ...]:
-        if not (isinstance(self.sigma, list | tuple) or getattr(self.sigma, "shape", None)):
+        """Return one σ, or a σ for each arm if they differ."""
+        is_by_arm = isinstance(self.sigma, list | tuple) or getattr(self.sigma, "shape", None)
+        if not is_by_arm:
             return real("sigma", self.sigma, 0)
         sigmas = tuple(real("sigma", sigma, 0) for sigma in _listed("sigma", self.sigma))
         if len(sigmas) != self.arms:
@@ -85,7 +89,8 @@ class Instance:
         return sigmas if len(set(sigmas)) > 1 else sigmas[0]
 
     def _check_changes(self) -> None:
-        arms, changes = self.arms if self.curves is None else tuple(self.curves), self.changes
+        arms = self.arms if self.curves is None else tuple(self.curves)
+        changes = self.changes
         if isinstance(changes, Mapping) and changes.keys() == _SCHEDULE_FIELDS:
             raise FieldError("changes", "were taken apart by asdict. Use dataclasses.replace")
         if changes is None or (isinstance(changes, Sequence) and not changes):
@@ -96,7 +101,8 @@ class Instance:
         set_checked(self, changes=changes, demand=demand)
 
     def _check_arms(self) -> None:
-        capacity, utility = _listed("capacity", self.capacity), _listed("utility", self.utility)
+        capacity = _listed("capacity", self.capacity)
+        utility = _listed("utility", self.utility)
         if len(capacity) != len(utility):
             raise FieldError(
                 "utility", f"has {len(utility)} values, but capacity has {len(capacity)}"
@@ -120,7 +126,8 @@ class Instance:
             raise FieldError("noise", "bernoulli needs reward: per-play")
         if not 0 <= min(self.utility) <= max(self.utility) <= 1:
             raise FieldError("utility", "must lie from 0 to 1 with bernoulli noise")
-        if self._schedule and not all(0 <= mu <= 1 for mu in self._schedule.possible("utility")):
+        schedule = schedule_in(self)
+        if schedule and not all(0 <= utility <= 1 for utility in schedule.possible("utility")):
             raise FieldError("changes", "must keep utilities from 0 to 1 with bernoulli noise")
         if self.sigma is not None and not np.array_equal(self.sigma, 0.5):
             raise FieldError(
@@ -130,36 +137,12 @@ class Instance:
             )
         set_checked(self, sigma=0.5)
 
-    @property
-    def _told_sigma(self) -> float:
-        largest: Any = max(self.sigma) if isinstance(self.sigma, tuple) else self.sigma
-        return float(largest if self.assumed_sigma is None else self.assumed_sigma)
-
-    @property
-    def _points(self) -> tuple[curve_arms.Curve, ...]:
-        return tuple(tuple(curve.items()) for curve in (self.curves or {}).values())
-
-    @property
-    def _schedule(self) -> Schedule | None:
-        return self.changes if isinstance(self.changes, Schedule) else None
-
-    @property
-    def _is_static(self) -> bool:
-        return self._schedule is None and self.demand is None
-
-    @property
-    def _reach(self) -> list[int]:
-        """The plays beyond which each curve is flat, at any scale that it may get."""
-        scale = max([1, *self._schedule.possible("scale")]) if self._schedule else 1
-        return [math.ceil(min(self.plays, scale * curve[-1][0])) for curve in self._points]
-
     @cached_property
-    def _solution(self) -> tuple[Floats, Ints]:
-        """The table of curves (empty without them), and the best action."""
+    def _best_action(self) -> Ints:
         if self.curves is not None:
-            return curve_arms.solve(self._points, self.plays, self.cost)
-        capacity, utility = np.array(self.capacity, np.int64), np.array(self.utility)
-        return NO_TABLE, solve(capacity, utility, NO_TABLE, self.plays, self.cost)
+            return solved_curves(self).best_action
+        capacity = np.array(self.capacity, np.int64)
+        return solve(capacity, np.array(self.utility), NO_TABLE, self.plays, self.cost)
 
     @property
     def arms(self) -> int:
@@ -172,47 +155,91 @@ class Instance:
         return self._scarce_until(limits.HORIZON)
 
     def _scarce_until(self, horizon: int) -> bool:
-        sizes: Any = curve_arms.fitted(self._points) if self.capacity is None else self.capacity
-        if self._is_static:
+        sizes: Any = self.capacity
+        if self.capacity is None:
+            sizes = curve_arms.fitted(curve_points(self))
+        if is_static(self):
             return bool(self.plays >= sum(sizes))
         demand = self.demand or {"every": 1, "plays": [self.plays]}
-        return self.plays >= self.arms and always_covered(sizes, self._schedule, demand, horizon)
+        return self.plays >= self.arms and always_covers(demand, sizes, schedule_in(self), horizon)
 
     @property
     def best_action(self) -> Ints:
         """An action with the highest expected value, before any change and with all the plays."""
-        return self._solution[1].copy()
+        return self._best_action.copy()
 
     @property
     def best_value(self) -> float:
         """The expected value of that action in one round, net of cost."""
-        return self._value_of(self._solution[1])
-
-    def _value_of(self, best: Ints) -> float:
-        """That of an action which is within the capacities."""
-        if self.utility is None:
-            means = self._solution[0][np.arange(self.arms), best]
-        else:
-            means = best * np.array(self.utility)
-        return float((means - self.cost * best).sum())
+        return value_within_capacity(self, self._best_action)
 
     def problem(self, horizon: int) -> Problem:
-        """What a policy is told about this instance."""
+        """Return what a policy is told about this instance."""
         horizon = whole("horizon", horizon, 1, limits.HORIZON)
-        if self._schedule:
-            self._schedule.check(horizon)
+        schedule = schedule_in(self)
+        if schedule:
+            schedule.check(horizon)
         return Problem(
             arms=self.arms,
             plays=self.plays,
             horizon=horizon,
             cost=self.cost,
-            sigma=self._told_sigma,
+            sigma=told_sigma(self),
             scarce=self._scarce_until(horizon),
             reward=self.reward,
         )
 
 
+# These are functions, and not methods, so that they are no part of the public class.
+
+
+def schedule_in(instance: Instance) -> Schedule | None:
+    """Return the changes to an instance's arms, or None if it has none."""
+    return instance.changes if isinstance(instance.changes, Schedule) else None
+
+
+def is_static(instance: Instance) -> bool:
+    """Whether neither its arms nor its plays ever change."""
+    return schedule_in(instance) is None and instance.demand is None
+
+
+def told_sigma(instance: Instance) -> float:
+    """Return the σ that policies are told."""
+    if instance.assumed_sigma is not None:
+        return float(instance.assumed_sigma)
+    largest: Any = max(instance.sigma) if isinstance(instance.sigma, tuple) else instance.sigma
+    return float(largest)
+
+
+def curve_points(instance: Instance) -> tuple[curve_arms.Curve, ...]:
+    """Return its curves in a form that can be a cache's key. Arms with capacities have none."""
+    return tuple(tuple(curve.items()) for curve in (instance.curves or {}).values())
+
+
+def curve_reach(instance: Instance) -> list[int]:
+    """Return the plays beyond which each curve is flat, at any scale that it may get."""
+    schedule = schedule_in(instance)
+    scale = max([1, *schedule.possible("scale")]) if schedule else 1
+    last_plays = [max(curve) for curve in (instance.curves or {}).values()]
+    return [math.ceil(min(instance.plays, scale * plays)) for plays in last_plays]
+
+
+def solved_curves(instance: Instance) -> curve_arms.Solved:
+    """Return the table of an instance's curves, and their best action, before any change."""
+    return curve_arms.solve(curve_points(instance), instance.plays, instance.cost)
+
+
+def value_within_capacity(instance: Instance, action: Ints) -> float:
+    """Return the expected value, net of cost, of an action that overloads no arm."""
+    if instance.utility is None:
+        means = solved_curves(instance).means[np.arange(instance.arms), action]
+    else:
+        means = action * np.array(instance.utility)
+    return float((means - instance.cost * action).sum())
+
+
 def _listed(key: str, values: object) -> Sequence[object]:
+    """Return a list or an array with a value for each arm, and refuse anything else."""
     if values is None:
         raise FieldError(key, "is missing: give capacity and utility, or curves")
     if hasattr(values, "tolist"):

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 import capbench
-from capbench.worlds.variants import Floats, Ints, drawn_arms
+from capbench.worlds.drawn_arms import Floats, Ints, drawn_arms
 
 
 class State(NamedTuple):
@@ -24,16 +24,21 @@ class Info(NamedTuple):
 
 @capbench.jit(fast=True)
 def step(state: State, action: Ints, reward: Floats) -> tuple[float, float]:
+    """Pay each player for its arm. The action and the reward have a row for each player."""
     value = 0.0
     for player in range(len(action)):
-        noise, state.sharers[player] = state.sigma * state.rng.standard_normal(), 0
-        for k in range(action.shape[1]):
-            if action[player, k]:
-                crowd = state.sharers[player] = action[:, k].sum()
-                mean = state.utility[k]
-                if crowd > state.capacity[k]:
-                    mean *= state.capacity[k] / crowd if state.is_shared else 0.0
-                reward[player, k], value = mean + noise, value + mean
+        noise = state.sigma * state.rng.standard_normal()
+        state.sharers[player] = 0
+        for arm in range(action.shape[1]):
+            if not action[player, arm]:
+                continue
+            sharers = action[:, arm].sum()
+            mean = state.utility[arm]
+            if sharers > state.capacity[arm]:
+                mean *= state.capacity[arm] / sharers if state.is_shared else 0.0
+            state.sharers[player] = sharers
+            reward[player, arm] = mean + noise
+            value += mean
     return value, state.best_value
 
 
@@ -67,7 +72,7 @@ class Players(capbench.CompiledEnvironment):
     ) -> None:
         if not 1 <= players <= 10_000:
             raise capbench.InputError(f"players must be from 1 to 10,000, not {players}")
-        sizes, means = drawn_arms(rng, arms, capacity, utility)
+        drawn = drawn_arms(rng, arms, capacity, utility)
         self.problem = capbench.Problem(
             arms=arms,
             plays=players,
@@ -77,8 +82,19 @@ class Players(capbench.CompiledEnvironment):
             decentralised=True,
         )
         # Overloading an arm never adds to its reward, so the best action is that of the paper.
-        alone = capbench.Instance(capacity=sizes, utility=means, plays=players, sigma=sigma)
-        self.capacity, self.utility, self.best_action = sizes, means, alone.best_action
-        sharers, is_shared = np.zeros(players, np.int64), overload == "share"
-        self.info = Info(sharers) if sensing else None
-        self.state = State(rng, sizes, means, sharers, float(sigma), is_shared, alone.best_value)
+        centralised = capbench.Instance(
+            capacity=drawn.capacity, utility=drawn.utility, plays=players, sigma=sigma
+        )
+        self.capacity = drawn.capacity
+        self.utility = drawn.utility
+        self.best_action = centralised.best_action
+        self.state = State(
+            rng=rng,
+            capacity=drawn.capacity,
+            utility=drawn.utility,
+            sharers=np.zeros(players, np.int64),
+            sigma=float(sigma),
+            is_shared=overload == "share",
+            best_value=centralised.best_value,
+        )
+        self.info = Info(self.state.sharers) if sensing else None

@@ -7,7 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 import capbench
-from capbench.worlds.variants import Floats, Ints, check_table_size, drawn_arms
+from capbench.worlds.drawn_arms import (
+    Floats,
+    Ints,
+    chance_of_serving,
+    check_table_size,
+    drawn_arms,
+    reach_of,
+)
 
 
 class State(NamedTuple):
@@ -16,7 +23,7 @@ class State(NamedTuple):
     order: Ints  # the classes by falling weight
     utility: Floats
     least: Ints  # each arm's least capacity
-    most: Ints
+    most: Ints  # and its greatest
     expected: Floats  # by arm and plays, what they earn at a weight of 1
     last: Ints  # the action before; -1 in the first round
     sigma: float
@@ -26,26 +33,40 @@ class State(NamedTuple):
 
 @capbench.jit(fast=True)
 def step(state: State, action: Ints, reward: Floats) -> tuple[float, float]:
-    value, width = 0.0, state.expected.shape[1] - 1
-    for k in range(action.shape[1]):
-        choices = state.most[k] - state.least[k] + 1
-        capacity, ahead = state.least[k] + int(state.rng.random() * choices), 0
-        for g in state.order:
-            noise, until = state.sigma * state.rng.standard_normal(), ahead + action[g, k]
-            if action[g, k]:
-                served = min(until, capacity) - min(ahead, capacity)
-                reward[g, k] = state.weights[g] * (served * state.utility[k] + noise)
-                earned = state.expected[k, min(until, width)] - state.expected[k, min(ahead, width)]
-                value += state.weights[g] * earned
-            ahead = until
-    for g in range(len(action)):
-        is_first, added, removed = state.last[g, 0] < 0, 0, 0
-        for k in range(action.shape[1]):
-            added += max(action[g, k] - state.last[g, k], 0)
-            removed += max(state.last[g, k] - action[g, k], 0)
-            state.last[g, k] = action[g, k]
-        value -= 0 if is_first else state.price * max(added, removed)
+    """Serve the classes on each arm. The action and the reward have a row for each class."""
+    value = 0.0
+    last_column = state.expected.shape[1] - 1
+    for arm in range(action.shape[1]):
+        possible_capacities = state.most[arm] - state.least[arm] + 1
+        capacity = state.least[arm] + int(state.rng.random() * possible_capacities)
+        ahead = 0  # the plays of the weightier classes
+        for group in state.order:
+            noise = state.sigma * state.rng.standard_normal()
+            with_these = ahead + action[group, arm]
+            if action[group, arm]:
+                weight = state.weights[group]
+                served = min(with_these, capacity) - min(ahead, capacity)
+                reward[group, arm] = weight * (served * state.utility[arm] + noise)
+                expected_with_these = state.expected[arm, min(with_these, last_column)]
+                expected_ahead = state.expected[arm, min(ahead, last_column)]
+                value += weight * (expected_with_these - expected_ahead)
+            ahead = with_these
+    for group in range(len(action)):
+        value -= state.price * _count_moves(state.last[group], action[group])
     return value, state.best_value
+
+
+@capbench.jit(fast=True)
+def _count_moves(last_plays: Ints, plays: Ints) -> int:
+    """Return how many plays of one class have moved, and remember its plays for the next round."""
+    is_first_round = last_plays[0] < 0
+    added = 0
+    removed = 0
+    for arm in range(len(plays)):
+        added += max(plays[arm] - last_plays[arm], 0)
+        removed += max(last_plays[arm] - plays[arm], 0)
+        last_plays[arm] = plays[arm]
+    return 0 if is_first_round else max(added, removed)
 
 
 class Priorities(capbench.CompiledEnvironment):
@@ -82,31 +103,35 @@ class Priorities(capbench.CompiledEnvironment):
             raise capbench.InputError("weights must have a number above 0 for each of the groups")
         if not 0 <= spread <= 1 or min(price, utility[0]) < 0:
             raise capbench.InputError("spread must be from 0 to 1, and price and utility 0 or more")
-        sizes, means = drawn_arms(rng, arms, capacity, utility)
-        extra, plays = {"weights": list(weights), "price": price}, sum(groups)
+        drawn = drawn_arms(rng, arms, capacity, utility)
+        extra = {"weights": list(weights), "price": price}
+        plays = sum(groups)
         self.problem = capbench.Problem(
             arms=arms, plays=plays, horizon=horizon, sigma=sigma, groups=groups, extra=extra
         )
         keys = "arms × the lesser of the greatest capacity and the plays of all groups"
         check_table_size(keys, arms * min(capacity[1], plays))
-        reach = np.floor(spread * sizes + 1e-9).astype(np.int64)
-        self.capacity, self.utility = None if reach.any() else sizes, means
+        reach = reach_of(drawn.capacity, spread)
+        self.capacity = None if reach.any() else drawn.capacity
+        self.utility = drawn.utility
         # The j-th play of an arm earns μ·P(capacity ≥ j), which falls with j. So it is best to give
         # the weightiest plays the places that earn most, and never to move them.
-        j = np.arange(1, min(plays, (sizes + reach).max()) + 1)[:, None]
-        gains = (means * np.clip((sizes + reach + 1 - j) / (2 * reach + 1), 0, 1)).T
-        places = np.sort(gains[gains > 0])[::-1][:plays]
-        best = float(places @ np.sort(np.repeat(weights, groups))[::-1][: len(places)])
+        most_served = min(plays, int((drawn.capacity + reach).max()))
+        gains = (drawn.utility * chance_of_serving(drawn.capacity, reach, most_served)).T
+        best_places = np.sort(gains[gains > 0])[::-1][:plays]
+        weightiest_plays = np.sort(np.repeat(weights, groups))[::-1][: len(best_places)]
+        # A column of zeros comes first, for no plays.
+        expected = np.pad(gains.cumsum(axis=1), [(0, 0), (1, 0)])
         self.state = State(
             rng=rng,
             weights=np.array(weights, np.float64),
             order=np.argsort(np.negative(weights), kind="stable"),
-            utility=means,
-            least=sizes - reach,
-            most=sizes + reach,
-            expected=np.ascontiguousarray(np.pad(gains.cumsum(axis=1), [(0, 0), (1, 0)])),
+            utility=drawn.utility,
+            least=drawn.capacity - reach,
+            most=drawn.capacity + reach,
+            expected=np.ascontiguousarray(expected),
             last=np.full(self.problem.shape, -1, np.int64),
             sigma=float(sigma),
             price=float(price),
-            best_value=best,
+            best_value=float(best_places @ weightiest_plays),
         )

@@ -7,36 +7,18 @@ from fractions import Fraction
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 import capbench
+from capbench.worlds.drawn_arms import (
+    Floats,
+    Ints,
+    chance_of_serving,
+    check_table_size,
+    drawn_arms,
+    reach_of,
+)
 
-Ints = NDArray[np.int64]
-Floats = NDArray[np.float64]
-
-_MOST_ARMS = 10_000  # an Instance's own limit
-_MOST_CAPACITY = 10**7  # likewise
-_MOST_TABLE_CELLS = 2 * 10**7  # of a table by arm and plays, or by arm and rounds
 _LONGEST_DELAY = 10**6
-
-
-def check_table_size(keys: str, cells: float) -> None:
-    """Refuse parameters whose table would exhaust the memory. `keys` says how they multiply."""
-    if cells > _MOST_TABLE_CELLS:
-        raise capbench.InputError(f"{keys} must be at most {_MOST_TABLE_CELLS:,}, not {cells:,}")
-
-
-def drawn_arms(
-    rng: np.random.Generator, arms: int, capacity: tuple[int, int], utility: tuple[float, float]
-) -> tuple[Ints, Floats]:
-    """Each arm's capacity and utility, uniform within their ranges."""
-    if arms < 1 or not 1 <= capacity[0] <= capacity[1] or utility[0] > utility[1]:
-        raise capbench.InputError("arms and capacity must be above 0, and a range be [low, high]")
-    if arms > _MOST_ARMS:
-        raise capbench.InputError(f"arms must be at most {_MOST_ARMS:,}")
-    if capacity[1] > _MOST_CAPACITY:
-        raise capbench.InputError(f"capacity must be at most {_MOST_CAPACITY:,}")
-    return rng.integers(capacity[0], capacity[1] + 1, arms), rng.uniform(*utility, arms)
 
 
 class Plain(capbench.Environment):
@@ -65,9 +47,11 @@ class Plain(capbench.Environment):
     ) -> None:
         if ratio <= 0:
             raise capbench.InputError("ratio must be above 0")
-        self.rng, self.sigma = rng, sigma
+        self.rng = rng
+        self.sigma = sigma
         self.greatest_capacity = capacity[1]
         self.sizes, self.utility = drawn_arms(rng, arms, capacity, utility)
+        # The ratio counts as the decimal that was typed, so that 1.1 of 300 is 330.
         plays = math.ceil(Fraction(repr(ratio)) * int(self.sizes.sum()))
         instance = capbench.Instance(
             capacity=self.sizes, utility=self.utility, plays=plays, cost=cost, sigma=sigma
@@ -77,12 +61,12 @@ class Plain(capbench.Environment):
         self.best_value = self.value(instance.best_action)
 
     def value(self, action: Ints) -> float:
-        """An action's expected reward, less its cost."""
+        """Return an action's expected reward, less its cost."""
         served = np.minimum(action, self.sizes)
         return float((served * self.utility - self.problem.cost * action).sum())
 
     def reward(self, action: Ints, capacity: Ints) -> Floats:
-        """One round's rewards."""
+        """Draw one round's rewards, on arms that have these capacities in it."""
         noise = self.sigma * self.rng.standard_normal(len(action))
         return np.where(action > 0, np.minimum(action, capacity) * self.utility + noise, 0.0)
 
@@ -104,15 +88,16 @@ class Delayed(Plain):
             raise capbench.InputError(f"delay must be at most {_LONGEST_DELAY:,}, not {delay:,}")
         super().__init__(rng, horizon, **arms)
         check_table_size("arms × delay", self.problem.arms * delay)
-        self.delay, self.round = delay, 0
+        self.delay = delay
+        self.round = 0
         self.underway: deque[tuple[Floats, dict[str, Any]]] = deque()
 
     def step(self, action: Ints) -> capbench.Step:
         self.round += 1
-        self.underway.append(
-            (self.reward(action, self.sizes), {"round": self.round, "action": action})
-        )
-        reward, info = np.zeros(len(action)), None
+        earned = self.reward(action, self.sizes)
+        self.underway.append((earned, {"round": self.round, "action": action}))
+        reward = np.zeros(len(action))
+        info = None
         if len(self.underway) > self.delay:
             reward, info = self.underway.popleft()
         return capbench.Step(
@@ -141,26 +126,33 @@ class RandomCapacity(Plain):
     ) -> None:
         if not 0 <= spread <= 1:
             raise capbench.InputError(f"spread must lie from 0 to 1, not {spread}")
-        self.reach: Ints | int = 0
+        self.reach: Ints | int = 0  # The base class calls `value`, which needs it.
         super().__init__(rng, horizon, **arms)
         check_table_size("arms × the greatest capacity", self.problem.arms * self.greatest_capacity)
-        self.reach = np.floor(spread * self.sizes + 1e-9).astype(np.int64)
-        self.reveal, self.capacity = reveal, None  # no one capacity is there to be found
-        most = self.sizes + self.reach
-        self.problem = replace(self.problem, scarce=self.problem.plays >= most.sum())
+        reach = reach_of(self.sizes, spread)
+        self.reach = reach
+        self.reveal = reveal
+        self.capacity = None  # No one capacity is there to be found.
+        greatest = self.sizes + reach
+        self.problem = replace(self.problem, scarce=self.problem.plays >= greatest.sum())
 
-        # The j-th play of an arm earns μ·P(D ≥ j), which falls with j. So the best plays are best.
-        j = np.arange(1, most.max() + 1)[:, None]
-        gains = (
-            self.utility * np.clip((most + 1 - j) / (2 * self.reach + 1), 0, 1) - self.problem.cost
-        )
-        self.best_value = float(np.sort(gains[gains > 0])[::-1][: self.problem.plays].sum())
+        # The j-th play of an arm earns μ·P(capacity ≥ j), which falls with j. So the best action
+        # has the plays that earn most.
+        chances = chance_of_serving(self.sizes, reach, int(greatest.max()))
+        gains = self.utility * chances - self.problem.cost
+        best_gains = np.sort(gains[gains > 0])[::-1][: self.problem.plays]
+        self.best_value = float(best_gains.sum())
 
     def value(self, action: Ints) -> float:
-        width = 2 * self.reach + 1
-        sure = np.minimum(action, self.sizes - self.reach)
-        more = np.minimum(action - sure, width - 1)
-        served = sure + more * (1 - (more + 1) / (2 * width))
+        """Return an action's expected reward, less its cost.
+
+        Plays up to the least capacity are certain. With n possible capacities, the i-th play
+        beyond those is served with the chance 1 − i/n.
+        """
+        possible_capacities = 2 * self.reach + 1
+        certain = np.minimum(action, self.sizes - self.reach)
+        uncertain = np.minimum(action - certain, possible_capacities - 1)
+        served = certain + uncertain * (1 - (uncertain + 1) / (2 * possible_capacities))
         return float((served * self.utility - self.problem.cost * action).sum())
 
     def step(self, action: Ints) -> capbench.Step:
@@ -188,12 +180,15 @@ class SwitchingCost(Plain):
         if price < 0:
             raise capbench.InputError(f"price must be at least 0, not {price}")
         super().__init__(rng, horizon, **arms)
-        self.price, self.first_info = price, {"price": price}
+        self.price = price
+        self.first_info = {"price": price}
         self.last: Ints | None = None
 
     def step(self, action: Ints) -> capbench.Step:
         change = action - (action if self.last is None else self.last)
-        moved = max(change[change > 0].sum(), -change[change < 0].sum())
+        added = change[change > 0].sum()
+        removed = -change[change < 0].sum()
+        moved = max(added, removed)
         self.last = action
         return capbench.Step(
             reward=self.reward(action, self.sizes),

@@ -24,7 +24,8 @@ from capbench.scenario.policies import policy_entries_of
 from capbench.scenario.setting import Setting
 from capbench.scenario.writing import as_yaml
 from capbench.simulation.simulator import run_trial
-from capbench.simulation.trial import Timeline, Trial
+from capbench.simulation.timeline import Timeline
+from capbench.simulation.trial import Trial, is_static_instance
 from capbench.worlds.instance import Instance
 from capbench_tracking.boards.board import Board, Row, SettingBoard
 from capbench_tracking.boards.comparison import row_named
@@ -51,9 +52,9 @@ class Replay(Trial):
         """Each arm over time: its plays, bounds and capacity, and where the regret came from."""
         from capbench_tracking.plots.arms import arms_over_time
 
-        world = self._world
-        names = list(getattr(world, "curves", None) or ()) if isinstance(world, Instance) else []
-        changes = not (isinstance(world, Instance) and world._is_static)
+        world = self.world
+        names = list(world.curves or ()) if isinstance(world, Instance) else []
+        changes = not is_static_instance(world)
         return arms_over_time(self._title, self.timeline, names, changes)
 
 

@@ -13,7 +13,7 @@ from bandits import stepped
 from capbench.plugins.kinds import POLICY
 from capbench.plugins.parameters import maker
 from capbench.simulation.simulator import run_trial
-from capbench.simulation.trial import Timeline
+from capbench.simulation.timeline import Timeline
 from capbench_tracking.plots.rendering import rendered
 from commands import QUICK, ROOT, all_runs, mlflow_client, numbers, plugin, scenario, write
 
