@@ -30,6 +30,8 @@ class InputKind(Enum):
     FILE = "file"  # the content of a file
     TREE = "data"  # the content of a file, or of a whole folder
     LISTING = "folder"  # the names in a folder
+    ENTRIES = "entries"  # the names in a folder, each with its size and time
+    LINK = "link"  # where a path leads, if it has a symbolic link in it
     EXISTENCE = "path"  # whether a path is a file, a folder or nothing
     STATUS = "status"  # the size and the time of a file
     VARIABLE = "variable"  # the value of an environment variable

@@ -28,6 +28,8 @@ from capbench_tracking.inputs import (
 
 _NOUNS = {
     InputKind.LISTING: "the folder {}",
+    InputKind.ENTRIES: "the folder {}",
+    InputKind.LINK: "the link {}",
     InputKind.VARIABLE: "the variable {}",
     InputKind.LIBRARY: "the library {}",
     InputKind.PLATFORM: "the version of {}",
@@ -114,7 +116,7 @@ class CurrentInputs:
                     "or differs between nodes. The run has stopped, so as not to mix their "
                     "results. Run it again once that stays the same"
                 )
-        return unseen or seen
+        return seen | unseen
 
     def _tell_of_unseen(self, plugin: Plugin, reason: str) -> None:
         self._tell_once(

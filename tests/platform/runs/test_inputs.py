@@ -67,6 +67,12 @@ def marker_files(level, _):
         write(f"marks/{number}", "")
 
 
+def link(level, _):
+    write(f"{level}/w.txt", str(level))
+    Path("latest").unlink(missing_ok=True)
+    Path("latest").symlink_to(str(level))
+
+
 def database(level, _=None):
     Path("w.db").unlink(missing_ok=True)
     with closing(sqlite3.connect("w.db")) as connection:
@@ -103,6 +109,17 @@ SEEN = {
     "a listing": ("import glob", "len(glob.glob('marks/*'))", marker_files),
     "a file's presence": ("", "5 if os.path.exists('marks/4') else 2", marker_files),
     "a file's size": ("", "os.path.getsize('w.txt')", lambda n, _: sized_file(n)),
+    "an entry's size": (
+        "",
+        "sum(entry.stat().st_size for entry in os.scandir('sized'))",
+        lambda level, _: sized_file(level, "sized/w.txt"),
+    ),
+    "a file behind a link": (
+        "from pathlib import Path",
+        "int(Path('latest/w.txt').resolve().read_text())",
+        link,
+    ),
+    "a link's target": ("", "int(os.readlink('latest'))", link),
     "a variable": ("", "int(os.environ['KNOB'])", variable),
     "a module by its path": (
         "import runpy",
@@ -157,6 +174,16 @@ UNSEEN = {
         "int(open(shutil.copyfile('w.txt', 'kept.txt')).read())",
         text_file,
     ),
+    "opens files through a folder's descriptor": (
+        "",
+        "int(os.read(os.open('w.txt', os.O_RDONLY, dir_fd=os.open('latest', os.O_RDONLY)), 9))",
+        link,
+    ),
+    "uses linecache": (
+        "import linecache\nlinecache.clearcache()",
+        "int(linecache.getline('w.txt', 1))",
+        text_file,
+    ),
     "goes through all environment variables": ("", "int(dict(os.environ)['KNOB'])", variable),
     "imports a module by a computed name": (
         "import importlib",
@@ -166,9 +193,9 @@ UNSEEN = {
 }
 
 
-def sized_file(size):
-    write("w.txt", "x" * size)
-    os.utime("w.txt", (0, 0))
+def sized_file(size, path="w.txt"):
+    write(path, "x" * size)
+    os.utime(path, (0, 0))
 
 
 @pytest.fixture(autouse=True)
@@ -333,6 +360,30 @@ def test_a_policy_that_has_changed_is_marked_on_the_other_scenarios(cli, edit):
     assert "Mine (old code)" in Path(cli("report").out.strip()).read_text()
     cli("run", "other.yaml", *QUICK)
     assert not capbench.load().leaderboard()["outdated"].any()
+
+
+def test_a_row_stays_marked_after_a_run_that_does_not_read_the_changed_file(cli):
+    read = "int(open('w.txt').read()) if self.problem.horizon == 60 else 1"
+    plugin(init=f"self.level = {read}")
+    text_file(2)
+    cli("run", shutil.copy(scenario(), "first.yaml"), *QUICK)
+    text_file(5)
+    cli("run", "s.yaml", *QUICK)
+    cli("run", shutil.copy("s.yaml", "third.yaml"), "--set", "horizon=30", *QUICK)
+    assert regrets("outdated", scenario="first") == {"Mine": True, "uniform": False}
+    assert regrets("outdated", scenario="s") == {"Mine": False, "uniform": False}
+
+
+def test_a_row_with_unseen_inputs_is_marked_once_a_later_command_has_run_its_policy(cli):
+    top, read, set_level = UNSEEN["starts a program"]
+    plugin(top=top, init=f"self.level = {read}")
+    set_level(2)
+    cli("run", scenario(), shutil.copy("s.yaml", "other.yaml"), *QUICK)
+    assert not capbench.load().leaderboard()["outdated"].any()
+    set_level(5)
+    cli("run", "s.yaml", *QUICK)
+    assert regrets("outdated", scenario="s") == {"Mine": False, "uniform": False}
+    assert regrets("outdated", scenario="other") == {"Mine": True, "uniform": False}
 
 
 def test_a_report_names_the_inputs_that_its_folder_lacks(cli, monkeypatch):

@@ -80,13 +80,21 @@ def test_a_wrong_name_is_refused(cli):
 
 
 @pytest.mark.slow
-def test_a_change_in_the_values_is_seen_by_a_rerun_and_by_a_merge(cli, monkeypatch, empty_store):
+def test_a_merge_keeps_the_values_of_each_input_apart(cli, monkeypatch, empty_store):
     cli("run", world(), *QUICK)
     monkeypatch.setenv("LUCK", "1")
     shutil.copytree(empty_store, "theirs")
     cli("run", "s.yaml", *QUICK, "--tracking-uri", "theirs")
-    assert "did not come in" in cli("merge", "theirs", status=1).err
-    assert "gave the value" in cli("run", "s.yaml", *QUICK).err
+    theirs = capbench.load(tracking_uri="theirs").leaderboard()["value"].tolist()
+    ours = capbench.load().leaderboard()["value"].tolist()
+    assert theirs == pytest.approx([value + 10 for value in ours])  # 1 more in each round
+
+    assert "18 trials and 1 request came in" in cli("merge", "theirs").out
+    assert "Nothing to simulate" in cli("run", "s.yaml", *QUICK).err
+    assert capbench.load().leaderboard()["value"].tolist() == theirs
+    monkeypatch.delenv("LUCK")
+    assert "Nothing to simulate" in cli("run", "s.yaml", *QUICK).err
+    assert capbench.load().leaderboard()["value"].tolist() == ours
 
 
 TUNABLE = "[{name: mine.py, tune: {level: {integers: [0, 5]}}}]"

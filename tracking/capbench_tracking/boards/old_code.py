@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from capbench_tracking.boards.history import Asked
-from capbench_tracking.inputs import InputKind, changed_names, is_circumstance, kind_of
+from capbench_tracking.inputs import InputKind, is_circumstance, kind_of
 from capbench_tracking.store.experiment import Experiment
 from capbench_tracking.store.runs import Run
 from capbench_tracking.store.store import Store
@@ -43,8 +43,20 @@ class Project:
             return True
         if row.inputs.policy is None:  # it is built in, or stored in format 1
             return self._was_seen_to_change(row, {owner, board_owner})
-        newest = next(self._later_runs(row, {owner}), [row])
-        return all(_has_other_inputs(row, later) for later in newest)
+        return self._has_changed_input(row)
+
+    def _has_changed_input(self, row: Asked) -> bool:
+        """Each input is judged by the newest run that has read it, since not every trial does."""
+        unjudged = _essential_inputs(row)
+        for versions in self._later_runs(row, {row.request.owner}):
+            later_inputs = [_essential_inputs(later) for later in versions]
+            for name in list(unjudged):
+                later_values = {inputs[name] for inputs in later_inputs if name in inputs}
+                if later_values and unjudged.pop(name) not in later_values:
+                    return True
+            if not unjudged:
+                break
+        return False
 
     def _was_seen_to_change(self, row: Asked, owners: set[str]) -> bool:
         """A request in format 1 has no inputs, but names the policies whose results had changed."""
@@ -74,7 +86,15 @@ class Project:
                 yield versions
 
 
-def _has_other_inputs(row: Asked, later: Asked) -> bool:
-    changed = changed_names(row.inputs.policy or {}, later.inputs.policy or {})
-    seen = [name for name in changed if kind_of(name) is not InputKind.UNSEEN]
-    return not all(map(is_circumstance, seen))
+def _essential_inputs(asked: Asked) -> dict[str, str]:
+    """Return a policy's inputs but for its circumstances.
+
+    All that we cannot see is one input, which may differ from each run to the next.
+    """
+    essential = {}
+    for name, fingerprint in (asked.inputs.policy or {}).items():
+        if kind_of(name) is InputKind.UNSEEN:
+            essential[InputKind.UNSEEN.value] = fingerprint
+        elif not is_circumstance(name):
+            essential[name] = fingerprint
+    return essential

@@ -23,12 +23,16 @@ _IMPORT = "_find_and_load"  # the function of Python's through which every impor
 _TRIALS_BEGIN_IN = "capbench.execution."
 
 
+def source_files(plugin: Plugin) -> set[str]:
+    return {source.path for code in plugin.codes for source in code.snapshot.sources}
+
+
 class Reader:
     """A user's plugin that is being watched, with its log."""
 
     def __init__(self, plugin: Plugin, log: ReadingLog) -> None:
         self.log = log
-        self._files = {source.path for code in plugin.codes for source in code.snapshot.sources}
+        self._files = source_files(plugin)
         self._came_by_value = any(code.pickled for code in plugin.codes)
 
     def has_code_in(self, frame: FrameType) -> bool:

@@ -120,6 +120,21 @@ def _of_listing(path: Path) -> str:
     return hashed(repr(listing))[:16]
 
 
+def _of_entries(path: Path) -> str:
+    members = [member for member in path.iterdir() if member.name not in _MADE_BY_A_RUN]
+    statuses = sorted((member.name, _of_status(member)) for member in members if member.exists())
+    return hashed(repr([_of_listing(path), statuses]))[:16]
+
+
+def _of_link(path: Path) -> str:
+    """Targets are taken relative to the link, so that a colleague's copy has the same ones."""
+    final_target = os.path.realpath(path)
+    if final_target == os.path.abspath(path):
+        return "no link"
+    first_target = os.readlink(path) if path.is_symlink() else None
+    return hashed(repr([first_target, os.path.relpath(final_target, path.parent)]))[:16]
+
+
 def _of_status(path: Path) -> str:
     status = path.stat()
     return f"{status.st_size} bytes at {status.st_mtime_ns}"
@@ -129,6 +144,8 @@ _OF_PATH: dict[InputKind, Callable[[Path], str]] = {
     InputKind.FILE: _of_file,
     InputKind.TREE: _of_tree,
     InputKind.LISTING: _of_listing,
+    InputKind.ENTRIES: _of_entries,
+    InputKind.LINK: _of_link,
     InputKind.EXISTENCE: _of_existence,
     InputKind.STATUS: _of_status,
 }

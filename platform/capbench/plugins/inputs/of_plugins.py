@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
-from capbench.plugins.inputs.callers import Reader
+from capbench.plugins.inputs.callers import Reader, source_files
 from capbench.plugins.inputs.fingerprints import Folders, fingerprint
 from capbench.plugins.inputs.reading_log import ReadingLog
 from capbench.plugins.inputs.watch import watching
@@ -37,14 +38,13 @@ class WatchedPlugins:
         """From now on, take no note of the files that a plugin's parameters name.
 
         What its module read on import still counts, since other parameters share that module.
+        Plugins that share a source file cannot be told apart as readers, so all pass them over.
         """
-        if plugin.version not in self._logs:
-            return
-        in_version = self._logs[plugin.version].in_version
-        for data_file in plugin.data.files.values():
-            for root in (data_file.path, data_file.copy_in(unpacked)):
-                for _, file in members(root):
-                    in_version.update(p for p in (file, *file.parents) if p.is_relative_to(root))
+        paths = _paths_in_parameters(plugin, unpacked)
+        for version, other in self._plugins.items():
+            shares_a_file = not source_files(other).isdisjoint(source_files(plugin))
+            if version == plugin.version or shares_a_file:
+                self._logs[version].in_version |= paths
 
     def end_trial(self) -> Readings:
         """Return the readings that have not been handed out in this batch."""
@@ -54,6 +54,16 @@ class WatchedPlugins:
             readings[version] = so_far[self._handed_out[version] :]
             self._handed_out[version] = len(so_far)
         return readings
+
+
+def _paths_in_parameters(plugin: Plugin, unpacked: str) -> set[Path]:
+    """Return the files and folders that a plugin is handed, both where they are and as copies."""
+    paths: set[Path] = set()
+    for data_file in plugin.data.files.values():
+        for root in (data_file.path, data_file.copy_in(unpacked)):
+            for _, file in members(root):
+                paths.update(path for path in (file, *file.parents) if path.is_relative_to(root))
+    return paths
 
 
 def _log_of(plugin: Plugin) -> ReadingLog:

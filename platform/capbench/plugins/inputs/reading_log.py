@@ -125,8 +125,11 @@ def _unseen_in_source(code: Code) -> Iterator[str]:
     for source in code.stored:
         if has_computed_import(source.text):
             yield "imports a module by a computed name"
-        if any(name.startswith("multiprocessing") for name in imported_names(source.text)):
+        imported = {name.partition(".")[0] for name in imported_names(source.text)}
+        if "multiprocessing" in imported:
             yield "starts a process"
+        if "linecache" in imported:
+            yield "uses linecache"
         if source.folder and any(source.folder.glob("*.so")):
             yield "has a compiled extension"
     if not code.snapshot.sources and not code.pickled and code.is_users:

@@ -37,6 +37,7 @@ _UNSEEN_EVENTS = {
 }
 # These ask only what is at a path. Any other caller of `os.stat` may use the size or the time.
 _ASKING_WHAT = ("exists", "lexists", "isfile", "isdir", "islink", "is_file", "is_dir", "is_symlink")
+_ASKING_IF_LINK = ("lexists", "islink", "is_symlink")
 # These ask about paths only on their way to another.
 _FINDING_THE_WAY = ("makedirs", "mkdir", "realpath", "resolve")
 # These ask about a path, and then have compiled code read it, which raises no event.
@@ -159,6 +160,8 @@ def _on_open(callers: Callers, arguments: Sequence[Any]) -> None:
     is_read = access != os.O_WRONLY and not starts_empty
     if is_read and path.suffix == ".pyc" and path.parent.name == "__pycache__":
         path = Path(importlib.util.source_from_cache(str(path)))  # a module loaded by its path
+    if is_read and path.is_dir():
+        _unseen("opens files through a folder's descriptor")(callers, ())
     for log in callers.logs:
         if access != os.O_RDONLY:
             log.note_written(path)
@@ -167,10 +170,29 @@ def _on_open(callers: Callers, arguments: Sequence[Any]) -> None:
 
 
 def _on_listing(callers: Callers, arguments: Sequence[Any]) -> None:
-    path = _path_in(os.curdir if arguments[0] is None else arguments[0])
+    _note_folder(InputKind.LISTING, callers, arguments[0])
+
+
+def _on_scan(callers: Callers, arguments: Sequence[Any]) -> None:
+    """The entries of `os.scandir` tell their sizes and times unseen, to whoever is handed them."""
+    is_plugins_own_call = all(function.startswith(__name__) for function in callers.between)
+    kind = InputKind.ENTRIES if is_plugins_own_call else InputKind.LISTING
+    _note_folder(kind, callers, arguments[0])
+
+
+def _note_folder(kind: InputKind, callers: Callers, folder: object) -> None:
+    path = _path_in(os.curdir if folder is None else folder)
     if path is not None:
         for log in _logs_unless_through_a_library(callers):
-            log.note_path(InputKind.LISTING, path)
+            log.note_path(kind, path)
+
+
+def _on_link(callers: Callers, arguments: Sequence[Any]) -> None:
+    path = _path_in(arguments[0]) if arguments else None
+    is_one_step_of_many = any(function.endswith(".realpath") for function in callers.between)
+    if path is not None and not is_one_step_of_many:
+        for log in _logs_unless_through_a_library(callers):
+            log.note_path(InputKind.LINK, path)
 
 
 def _on_stat(callers: Callers, arguments: Sequence[Any]) -> None:
@@ -181,6 +203,8 @@ def _on_stat(callers: Callers, arguments: Sequence[Any]) -> None:
     kind = InputKind.STATUS if function_names.isdisjoint(_ASKING_WHAT) else InputKind.EXISTENCE
     if _reads_natively(callers):
         kind = InputKind.TREE
+    if not function_names.isdisjoint(_ASKING_IF_LINK):
+        _on_link(callers, arguments)
     for log in _logs_unless_through_a_library(callers):
         log.note_path(kind, path)
 
@@ -241,7 +265,7 @@ def _unseen(reason: str) -> Handler:
 _AUDITED: dict[str, Handler] = {
     "open": _on_open,
     "os.listdir": _on_listing,
-    "os.scandir": _on_listing,
+    "os.scandir": _on_scan,
     "os.rename": _on_rename,
     "os.remove": _on_change,
     "os.mkdir": _on_change,
@@ -252,6 +276,8 @@ _WRAPPED: list[tuple[object, str, Handler]] = [
     (os, "stat", _on_stat),
     (os, "lstat", _on_stat),
     (os, "access", _on_access),
+    (os, "readlink", _on_link),
+    (os.path, "realpath", _on_link),
     (threading.Thread, "start", _unseen("starts a thread")),
     (Code, "loaded", _on_plugin_loaded),
     (type(os.environ), "__getitem__", _on_variable),

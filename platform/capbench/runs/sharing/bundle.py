@@ -27,7 +27,13 @@ from capbench_tracking.store.experiment import Experiment
 from capbench_tracking.store.runs import Run
 
 FOLDER = "reproduce"
-_NEEDED_BESIDES = (InputKind.FILE, InputKind.TREE, InputKind.LISTING, InputKind.VARIABLE)
+_NEEDED_BESIDES = (
+    InputKind.FILE,
+    InputKind.TREE,
+    InputKind.LISTING,
+    InputKind.ENTRIES,
+    InputKind.VARIABLE,
+)
 
 
 def _download(run: Run, stored_folder: str, folder: Path) -> list[str]:
