@@ -22,8 +22,12 @@ _MODULES = {
     "contracts.kernels": ["Kernels"],
     "contracts.policy": ["Policy", "Problem"],
     "errors": [
-        *("CapbenchError", "IllegalAction", "InputError"),
-        *("NotApplicable", "PluginError", "PolicyError"),
+        "CapbenchError",
+        "IllegalAction",
+        "InputError",
+        "NotApplicable",
+        "PluginError",
+        "PolicyError",
     ],
     "metrics.trace": ["Trace"],
     "plugins.inputs.watch": ["reads_only"],
@@ -33,7 +37,9 @@ _MODULES = {
     "worlds.curves": ["fit_capacity"],
     "worlds.instance": ["Instance"],
 }
-_HOMES = {name: f"capbench.{module}" for module, names in _MODULES.items() for name in names}
+_HOMES = {}  # the module of each name
+for _module, _names in _MODULES.items():
+    _HOMES.update(dict.fromkeys(_names, f"capbench.{_module}"))
 # This is the one public name whose code is in the package for serving.
 _HOMES["read_trace"] = "capbench_serving.tables.traces"
 _PUBLIC_MODULES = ("theory", "toolkit")
@@ -81,7 +87,8 @@ else:
             return import_module(f"capbench.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module 'capbench' has no attribute {name!r}")
-        value = globals()[name] = getattr(import_module(_HOMES[name]), name)
+        value = getattr(import_module(_HOMES[name]), name)
+        globals()[name] = value
         return value
 
     def __dir__() -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from capbench_tracking.errors import CapbenchError as CapbenchError
 from capbench_tracking.errors import InputError as InputError
@@ -47,37 +47,39 @@ class NotApplicable(Exception):
 
 
 def user_traceback(error: BaseException) -> str:
-    """The traceback of an error, without capbench's own frames above the user's."""
-    ours = str(Path(__file__).parent)
+    """Return the traceback of an error, without capbench's own frames and without its notes."""
+    hidden_files = (f"{Path(__file__).parent}/", "<frozen")
     report = traceback.TracebackException.from_exception(error)
     report.stack[:] = [
-        frame for frame in report.stack if not frame.filename.startswith((ours + "/", "<frozen"))
+        frame for frame in report.stack if not frame.filename.startswith(hidden_files)
     ]
     report.__notes__ = None
     return "".join(report.format()).rstrip()
 
 
-_KEYWORDS = ContextVar("keywords", default=False)
+_IS_CALLED_FROM_PYTHON = ContextVar("is_called_from_python", default=False)
 
 
 @contextmanager
 def called_from_python() -> Iterator[None]:
     """Within this, messages name keywords in place of flags."""
-    token = _KEYWORDS.set(True)
+    token = _IS_CALLED_FROM_PYTHON.set(True)
     try:
         yield
     finally:
-        _KEYWORDS.reset(token)
+        _IS_CALLED_FROM_PYTHON.reset(token)
 
 
 def argument(flag: str) -> str:
-    """How a message names an argument: as `--policy`, or as `policies` for a call from Python."""
-    if not _KEYWORDS.get():
+    """Name an argument for a message: as `--policy`, or as `policies` in a call from Python."""
+    if not _IS_CALLED_FROM_PYTHON.get():
         return flag
-    return "policies" if flag == "--policy" else flag.removeprefix("--").replace("-", "_")
+    if flag == "--policy":
+        return "policies"
+    return flag.removeprefix("--").replace("-", "_")
 
 
-def below(key: object, read: Callable[..., T], *arguments: Any) -> T:
+def below(key: object, read: Callable[..., T], *arguments: object) -> T:
     """Read a value that stands under a key, and name that key in any error."""
     try:
         return read(*arguments)

@@ -40,10 +40,11 @@ def _top(
 
 @cache
 def _program() -> Callable[..., object]:
+    """Build the commands once, however often a process calls `main`."""
     return typer.main.get_command(app)
 
 
 def main() -> None:
-    """The `capbench` program."""
+    """Run the `capbench` program."""
     keep_matplotlib_in_cache()
     exit_with_status(lambda: _program()(prog_name="capbench"))

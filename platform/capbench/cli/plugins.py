@@ -5,40 +5,49 @@ import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from capbench.cli.commands import command
+
+if TYPE_CHECKING:
+    from capbench.authoring.findings import Finding
+    from capbench.plugins.kinds import Kind
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="Such as my-idea.")]
 Package = Annotated[bool, typer.Option("--package", help="An installable project, with a test.")]
 Compiled = Annotated[bool, typer.Option("--compiled", help="With its rounds compiled by Numba.")]
 
 
-def _list(kind: str) -> None:
+def _list(kind: "Kind") -> None:
     from capbench.authoring.listing import listing
-    from capbench.plugins import kinds
 
-    print(listing(getattr(kinds, kind), shutil.get_terminal_size().columns))
+    print(listing(kind, shutil.get_terminal_size().columns))
 
 
 @command
 def policies() -> None:
     """List the installed policies and their parameters."""
-    _list("POLICY")
+    from capbench.plugins.kinds import POLICY
+
+    _list(POLICY)
 
 
 @command
 def environments() -> None:
     """List the installed environments and their parameters."""
-    _list("ENVIRONMENT")
+    from capbench.plugins.kinds import ENVIRONMENT
+
+    _list(ENVIRONMENT)
 
 
 @command
 def metrics() -> None:
     """List the installed metrics."""
-    _list("METRIC")
+    from capbench.plugins.kinds import METRIC
+
+    _list(METRIC)
 
 
 @command
@@ -59,11 +68,13 @@ def new_environment(name: Name, package: Package = False, compiled: Compiled = F
     print(scaffold.write(ENVIRONMENT, Path(name), package=package, compiled=compiled))
 
 
-def _check(findings: Callable[..., list[Any]], *arguments: Any) -> None:
-    with redirect_stdout(sys.stderr):
-        found = findings(*arguments)
-    print("\n".join(map(str, found)))
-    raise typer.Exit(0 if all(finding.passed for finding in found) else 1)
+def _check(check: "Callable[[], list[Finding]]") -> None:
+    """Print what a check finds, and exit with 1 unless all of it passes."""
+    with redirect_stdout(sys.stderr):  # the plugin may print too
+        findings = check()
+    for finding in findings:
+        print(finding)
+    raise typer.Exit(0 if all(finding.passed for finding in findings) else 1)
 
 
 @command
@@ -75,7 +86,7 @@ def check_policy(
     """Check that a policy keeps its contract."""
     from capbench.authoring.check_policy import findings
 
-    _check(findings, policy, None, environment, scenario)
+    _check(lambda: findings(policy, None, environment, scenario))
 
 
 @command
@@ -86,4 +97,4 @@ def check_environment(
     """Check that an environment keeps its contract."""
     from capbench.authoring.check_environment import findings
 
-    _check(findings, environment, None, horizon)
+    _check(lambda: findings(environment, None, horizon))

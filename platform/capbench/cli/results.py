@@ -1,4 +1,4 @@
-"""`leaderboard`, `compare`, `export` and `forget`."""
+"""The commands that read stored results: `leaderboard`, `compare`, `export` and `forget`."""
 
 import sys
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""`run`, `tune`, `validate` and `scenarios`."""
+"""The commands that take scenarios: `run`, `tune`, `validate` and `scenarios`."""
 
 import json
 import shutil

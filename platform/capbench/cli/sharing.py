@@ -1,4 +1,4 @@
-"""`plot`, `report`, `replay` and `merge`."""
+"""The commands that show results to others: `plot`, `report`, `replay` and `merge`."""
 
 import sys
 from pathlib import Path

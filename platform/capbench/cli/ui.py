@@ -1,9 +1,10 @@
-"""`ui`."""
+"""The command that serves the leaderboards to a browser."""
 
 import os
 import signal
 import sys
 import webbrowser
+from collections.abc import Mapping
 from contextlib import ExitStack
 from functools import partial
 
@@ -30,33 +31,51 @@ def ui(
     from capbench.api.results import stored_boards
     from capbench.runs.progress import Reporter
     from capbench_tracking.boards.board import Selection
-    from capbench_tracking.formats.sheets import printable
     from capbench_tracking.pages import board_pages, front, mlflow_server
     from capbench_tracking.store.location import Location, current_owner
 
-    location = Location.of(**vars(flags))
-    read = partial(stored_boards, scenario, location, Selection(owner=current_owner()))
-    routes = board_pages.refresh(*read(), Reporter().warn)
+    location = Location.of(flags.tracking_uri, flags.project)
+    read_boards = partial(stored_boards, scenario, location, Selection(owner=current_owner()))
+    store, boards = read_boards()
+    routes = board_pages.refresh(store, boards, Reporter().warn)
+    mlflow_url = repr(location).replace("***@", "")
     # Scripts count on this command to end at once if the store has its own server.
-    stays = not location.is_server or sys.stdout.isatty() or page_port is not None
+    if location.is_server and not sys.stdout.isatty() and page_port is None:
+        _print_mlflow_links(mlflow_url, routes)
+        print("For the front page too, give --page-port, or use a terminal.", file=sys.stderr)
+        return
+
     with ExitStack() as stack:
-        base, server, links = repr(location).replace("***@", ""), None, {}
+        our_server = None
         if not location.is_server:
-            base, server = stack.enter_context(mlflow_server.serving(location, port))
-        if stays:
-            claim = mlflow_server.claimed_port(page_port, _PAGE_PORT, "--page-port")
-            page = front.serving(front.FrontPage(read, base), stack.enter_context(claim))
-            links["Front page"] = stack.enter_context(page)
-        links |= {f"{name}, in MLflow": f"{base}/{route}" for name, route in routes.items()}
-        print("\n".join(f"{printable(title)}\n  {url}" for title, url in links.items()), flush=True)
-        if not stays:
-            print("For the front page too, give --page-port, or use a terminal.", file=sys.stderr)
-            return
-        # Without a screen, Python would start a text browser in this terminal.
-        has_screen = sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ)
-        if browser and has_screen and sys.stdout.isatty():
-            webbrowser.open(links["Front page"])
+            mlflow_url, our_server = stack.enter_context(mlflow_server.serving(location, port))
+        claim = mlflow_server.claimed_port(page_port, _PAGE_PORT, "--page-port")
+        claimed_port = stack.enter_context(claim)
+        page = front.FrontPage(read_boards, mlflow_url)
+        page_url = stack.enter_context(front.serving(page, claimed_port))
+        _print_link("Front page", page_url)
+        _print_mlflow_links(mlflow_url, routes)
+        if browser and _has_screen() and sys.stdout.isatty():
+            webbrowser.open(page_url)
         print("Ctrl-C stops it.", file=sys.stderr)
-        while server is None:
+        while our_server is None:
             signal.pause()
-        raise CapbenchError(f"MLflow's server ended with status {server.wait()}")
+        raise CapbenchError(f"MLflow's server ended with status {our_server.wait()}")
+
+
+def _print_mlflow_links(mlflow_url: str, routes: Mapping[str, str]) -> None:
+    for scenario, route in routes.items():
+        _print_link(f"{scenario}, in MLflow", f"{mlflow_url}/{route}")
+
+
+def _print_link(title: str, url: str) -> None:
+    from capbench_tracking.formats.sheets import printable
+
+    print(f"{printable(title)}\n  {url}", flush=True)
+
+
+def _has_screen() -> bool:
+    """Without a screen, Python would start a text browser in this terminal."""
+    if sys.platform != "linux":
+        return True
+    return "DISPLAY" in os.environ or "WAYLAND_DISPLAY" in os.environ

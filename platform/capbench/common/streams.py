@@ -6,7 +6,7 @@ import numpy as np
 
 
 def stream(seed: int, purpose: str) -> np.random.Generator:
-    """The generator of `seed` for one purpose.
+    """Return the generator of `seed` for one purpose.
 
     The seed is hashed because a generator shows what it was seeded with, and a policy's generator
     must not lead to the others.

@@ -1,10 +1,9 @@
 """Names for the array types, and the checks on single values that all input passes."""
 
-import math
 import numbers
 import reprlib
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,14 +17,17 @@ Bools = NDArray[np.bool_]
 Records = np.ndarray[Any, np.dtype[Any]]
 
 
+def _is_number(value: object) -> TypeGuard[float]:
+    if isinstance(value, bool):
+        return False
+    return isinstance(value, int | float | numbers.Real)  # the first two are quick to check
+
+
 def whole(key: str, value: object, least: int, most: int) -> int:
-    """`value` as an int from `least` to `most`."""
-    if type(value) is int:
-        number = value
-    elif isinstance(value, bool) or not isinstance(value, numbers.Real) or value % 1 != 0:
+    """Return a value as an int, or raise `FieldError` unless it is whole and within two limits."""
+    if not _is_number(value) or value % 1 != 0:
         raise FieldError(key, f"must be a whole number, not {reprlib.repr(value)}")
-    else:
-        number = int(math.floor(value))  # noqa: RUF046 (NumPy's floor is no int)
+    number = int(value)
     if number < least:
         raise FieldError(key, f"must be at least {least:,}, not {number:,}")
     if number > most:
@@ -34,12 +36,10 @@ def whole(key: str, value: object, least: int, most: int) -> int:
 
 
 def real(key: str, value: object, least: float = -limits.MAGNITUDE) -> float:
-    """`value` as a finite float, no less than `least`."""
-    if type(value) is not float and (
-        isinstance(value, bool) or not isinstance(value, numbers.Real)
-    ):
+    """Return a value as a float, or raise `FieldError` unless it is finite and large enough."""
+    if not _is_number(value):
         raise FieldError(key, f"must be a number, not {reprlib.repr(value)}")
-    if not abs(value) <= limits.MAGNITUDE:  # type: ignore[operator]
+    if not abs(value) <= limits.MAGNITUDE:  # NaN fails this too
         raise FieldError(key, f"must be a finite number within ±1e100, not {reprlib.repr(value)}")
     if value < least:
         raise FieldError(key, f"must be at least {least:g}, not {value}")
@@ -47,7 +47,7 @@ def real(key: str, value: object, least: float = -limits.MAGNITUDE) -> float:
 
 
 def one_of(key: str, value: object, choices: Sequence[str]) -> str:
-    """`value`, if it is among `choices`."""
+    """Return a value, or raise `FieldError` unless it is among the choices."""
     if not isinstance(value, str) or value not in choices:
         raise FieldError(key, f"cannot be {reprlib.repr(value)}. {nearest(str(value), choices)}")
     return value

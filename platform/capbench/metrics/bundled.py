@@ -16,5 +16,6 @@ def moves(trace: Trace) -> float | None:
     return trace.moves
 
 
-overload.needs_rounds = moves.needs_rounds = False  # type: ignore[attr-defined]
-overload.better = moves.better = "lower"  # type: ignore[attr-defined]
+for _metric in (overload, moves):
+    _metric.needs_rounds = False  # type: ignore[attr-defined]
+    _metric.better = "lower"  # type: ignore[attr-defined]
