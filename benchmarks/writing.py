@@ -21,24 +21,25 @@ OFFERS = ((n % 20, range(10 * n, 10 * n + 10)) for n in itertools.count())
 
 
 def current():
-    from capbench.execution.ray.driver import Outbox
-    from capbench.execution.tasks import Batch, Outcome
+    from capbench.execution.ray.outbox import Outbox
+    from capbench.execution.tasks import Batch, Outcome, TrialStatus
     from capbench.runs.writer import columns_of
     from capbench_tracking.measures import ARM_ROW, ROUND_ROW
 
     def outcome(seed):
         rounds, arms = np.zeros(256, ROUND_ROW), np.zeros(20, ARM_ROW)
         rounds["round"], rounds["regret"], arms["arm"] = np.arange(256), RNG.random(256), range(20)
-        return Outcome(seed, "ok", {"regret": 1.0}, None, rounds.tobytes(), arms.tobytes())
+        values = {"regret": 1.0}
+        return Outcome(seed, TrialStatus.OK, values, None, rounds.tobytes(), arms.tobytes())
 
     def offer():
         for task, seeds in OFFERS:
-            outbox.put("event", Batch(task, [*seeds], [*map(outcome, seeds)]))
+            outbox.put(Batch(task, [*seeds], [*map(outcome, seeds)]))
 
     outbox = Outbox()
     threading.Thread(target=offer, daemon=True).start()
     while True:
-        batch = pickle.loads(pickle.dumps(outbox.get()[1]))
+        batch = pickle.loads(pickle.dumps(outbox.get()))
         yield batch.task, columns_of(batch.outcomes)
 
 

@@ -1,3 +1,5 @@
+"""The fixture for tests that need several hosts."""
+
 import shutil
 import tempfile
 from pathlib import Path
@@ -10,12 +12,19 @@ from hosts import PATH, Network, why_not
 
 @pytest.fixture
 def network():
-    """Makes a network of test hosts, and ends all that runs on it afterwards."""
-    if reason := why_not():
+    """A function that makes a network of test hosts. All that runs on it ends afterwards."""
+    reason = why_not()
+    if reason:
         pytest.skip(reason)
     needed("ip", PATH)
-    folder, made = Path(tempfile.mkdtemp(prefix="hosts-")), []
-    yield lambda *arguments: made.append(Network(folder, *arguments)) or made[-1]
-    for each in made:
-        each.close()
+    folder = Path(tempfile.mkdtemp(prefix="hosts-"))
+    networks = []
+
+    def make_network(*arguments):
+        networks.append(Network(folder, *arguments))
+        return networks[-1]
+
+    yield make_network
+    for made_network in networks:
+        made_network.close()
     shutil.rmtree(folder, ignore_errors=True)

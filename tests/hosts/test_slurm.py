@@ -28,12 +28,12 @@ SlurmdParameters=config_overrides
 NodeName=n[1-2] CPUs=4 RealMemory=4000
 PartitionName=all Nodes=ALL Default=YES
 """
-# Waits until both nodes play.
-BOTH = """
+# It waits until both nodes play.
+WAITS_FOR_BOTH = """
 import psutil
 self.diagnostics = lambda: {os.uname().nodename: 1}
 if os.uname().nodename in ("n1", "n2"):
-    (raylet,) = [each for each in psutil.Process().parents() if each.name() == "raylet"]
+    (raylet,) = [parent for parent in psutil.Process().parents() if parent.name() == "raylet"]
     assert f"memory,{1500 * 2**20}" in " ".join(raylet.cmdline())
 open("on-" + os.uname().nodename, "w").close()
 while not (os.path.exists("on-n1") and os.path.exists("on-n2")): time.sleep(0.05)
@@ -46,22 +46,23 @@ def test_the_script_plays_on_both_nodes_and_leaves_nothing(network, tmp_path, st
     names = ["login", "n1", "n2"]
     net = network(names, names, [tmp_path, cache_folder()])
     login, *nodes = net.hosts.values()
-    write("slurm.conf", CONFIGURATION), write("cgroup.conf", "CgroupPlugin=cgroup/v1")
+    write("slurm.conf", CONFIGURATION)
+    write("cgroup.conf", "CgroupPlugin=cgroup/v1")
     write("key", "k" * 64).chmod(0o600)
     enter = f"cd {tmp_path}; export SLURM_CONF=$PWD/slurm.conf CAPBENCH_CACHE={cache_folder()}; "
     for host in net.hosts.values():
         files = "--key-file=$PWD/key --log-file=/tmp/munge.log --seed-file=/tmp/seed"
         host.run(f"{enter} mkdir -p /run/munge /tmp/state /tmp/spool; munged -f {files}")
         host.start(enter + ("slurmctld -D" if host is login else "slurmd -D"), "slurm.log")
-    until(lambda: login.run(enter + "sinfo -h -t idle -o %D", None).out.strip() == "2")
+    until(lambda: login.run(enter + "sinfo -h -t idle -o %D", status=None).out.strip() == "2")
 
-    plugin(init=BOTH), scenario("[mine.py, uniform]")
+    plugin(init=WAITS_FOR_BOTH)
+    scenario("[mine.py, uniform]")
     shutil.copy(ROOT / "examples/clusters/slurm.sh", ".")
-    sbatch = (
-        f"PATH={sys.prefix}/bin:$PATH sbatch --wait --cpus-per-task 1 --mem 1500 -o said slurm.sh"
-    )
-    done = login.run(f"{enter} {sbatch} tiny.yaml --seeds 8 --no-trial-runs", None)
-    assert done.status == 0, (tmp_path / "said").read_text()
+    flags = "--wait --cpus-per-task 1 --mem 1500 -o job.log"
+    sbatch = f"PATH={sys.prefix}/bin:$PATH sbatch {flags} slurm.sh"
+    done = login.run(f"{enter} {sbatch} tiny.yaml --seeds 8 --no-trial-runs", status=None)
+    assert done.status == 0, (tmp_path / "job.log").read_text()
     trials = capbench.load().trials
     assert {"diagnostics.n1", "diagnostics.n2"} <= set(trials)
     local = capbench.run("tiny.yaml", seeds=8, backend="local", trial_runs=False, project="local")

@@ -3,7 +3,6 @@
 import inspect
 import json
 import os
-import re
 import secrets
 import shutil
 import socket
@@ -16,7 +15,7 @@ from pathlib import Path
 
 
 def free_port():
-    """Above Ray's workers' and below those that the system hands out, so that it stays free."""
+    """Return a port that stays free: above Ray's workers', and below those the system hands out."""
     while True:
         port = 20_000 + secrets.randbelow(12_000)
         with socket.socket() as probe, suppress(OSError):
@@ -25,7 +24,7 @@ def free_port():
 
 
 def _python_in(folder):
-    """A virtual environment that only points to our libraries, since `--pip` copies it whole."""
+    """Make an environment that only points to our libraries, since `--pip` copies it whole."""
     venv.create(folder, symlinks=True)
     (site,) = folder.glob("lib/*/site-packages")
     (site / "ours.pth").write_text(sysconfig.get_paths()["purelib"])
@@ -33,7 +32,11 @@ def _python_in(folder):
 
 
 class RayCluster:
-    """Its nodes cannot import capbench, and its Python is not on their path."""
+    """A cluster whose nodes cannot import capbench, and do not have its Python on their path.
+
+    Attributes:
+        client_variables: what a client needs in its environment, the token included.
+    """
 
     def __init__(self, token=True, **environment):
         from capbench.execution.ray.silence import embedded_environment, private_folder
@@ -46,7 +49,11 @@ class RayCluster:
         if not token:
             del settings["RAY_AUTH_TOKEN"]
             settings["RAY_AUTH_MODE"] = "disabled"
-        self.client = {k: v for k, v in settings.items() if re.match("RAY_(?!AUTH_MODE)", k)}
+        self.client_variables = {
+            name: value
+            for name, value in settings.items()
+            if name.startswith("RAY_") and name != "RAY_AUTH_MODE"
+        }
         (self.folder / "ray").mkdir()
         settings |= {
             "RAY_TMPDIR": str(self.folder),
@@ -79,9 +86,16 @@ class RayCluster:
                 return json.loads(line.removeprefix("answer "))
         raise RuntimeError((self.folder / "cluster.log").read_text())
 
-    def order(self, what):
-        print(what, file=self._process.stdin, flush=True)
-        return self._answer()
+    def add_node(self, **resources):
+        """Start another worker node. The keywords are those of Ray's `Cluster.add_node`."""
+        self._order(json.dumps(resources))
+
+    def kill_last_node(self):
+        self._order("kill")
+
+    def _order(self, line):
+        print(line, file=self._process.stdin, flush=True)
+        self._answer()
 
     def close(self):
         from capbench.execution.ray.silence import end_session
@@ -92,12 +106,13 @@ class RayCluster:
 
 
 def _serve(folder):
+    """Start the cluster, answer with its addresses, and then obey each line of standard input."""
     from ray.cluster_utils import Cluster
 
     def answer(value):
         print("answer", json.dumps(value), flush=True)
 
-    def node(name, **options):
+    def start_node(name, **options):
         (folder / name).mkdir()
         os.environ["TEST_NODE"] = name
         return cluster.add_node(
@@ -108,16 +123,18 @@ def _serve(folder):
         )
 
     port = free_port()
-    optional = inspect.signature(Cluster).parameters.keys() & {"enable_token_auth"}
-    cluster = Cluster(**dict.fromkeys(optional, "RAY_AUTH_TOKEN" in os.environ))
-    node("head", num_cpus=1, include_dashboard=True, dashboard_port=port)
-    workers = [node("w0", num_cpus=1)]
+    if "enable_token_auth" in inspect.signature(Cluster).parameters:
+        cluster = Cluster(enable_token_auth="RAY_AUTH_TOKEN" in os.environ)
+    else:  # The lowest Ray that we allow lacks it.
+        cluster = Cluster()
+    start_node("head", num_cpus=1, include_dashboard=True, dashboard_port=port)
+    workers = [start_node("w0", num_cpus=1)]
     answer([cluster.address, f"http://127.0.0.1:{port}"])
     for line in sys.stdin:
         if line.strip() == "kill":
             cluster.remove_node(workers[-1], allow_graceful=False)
         else:
-            workers.append(node(f"w{len(workers)}", **json.loads(line)))
+            workers.append(start_node(f"w{len(workers)}", **json.loads(line)))
         answer(None)
 
 

@@ -1,4 +1,4 @@
-"""`submit` and `jobs`."""
+"""The commands for jobs on a cluster: `submit`, and those under `jobs`."""
 
 import sys
 from functools import partial
@@ -21,7 +21,8 @@ _ADDRESS = Option(
 JobId = Annotated[str, Argument(metavar="JOB", help="Its id, as `submit` printed it.")]
 
 
-def _cluster(address: str | None) -> "Dashboard":
+def _dashboard(address: str | None) -> "Dashboard":
+    """Connect to a dashboard. The import is late, so that other commands need not wait for it."""
     from capbench.jobs.dashboard import Dashboard
 
     return Dashboard(address)
@@ -39,29 +40,33 @@ def submit(
     from capbench.api.running import prepared
     from capbench.jobs.submission import submission_of
 
-    submission = submission_of(*prepared(scenarios, vars(flags)), flags.tracking_uri)
-    cluster = _cluster(address)
-    job = cluster.submit(submission, pip)
+    loaded_scenarios, options = prepared(scenarios, vars(flags))
+    submission = submission_of(loaded_scenarios, options, flags.tracking_uri)
+    dashboard = _dashboard(address)
+    job_id = dashboard.submit(submission, pip)
     if wait:
-        raise typer.Exit(cluster.follow(job))
-    print(job)
-    print(cluster.way_back(job), file=sys.stderr)
+        raise typer.Exit(dashboard.follow(job_id))
+    print(job_id)
+    print(dashboard.commands_for(job_id), file=sys.stderr)
 
 
 @partial(command, group=jobs, name="list")
 def list_jobs(address: str | None = _ADDRESS) -> None:
     """List the cluster's capbench jobs, oldest first."""
+    from capbench.jobs.dashboard import JobRow
     from capbench_tracking.formats.sheets import Sheet
     from capbench_tracking.formats.terminal import print_sheets
 
-    cluster, header = _cluster(address), ["job", "status", "started", "owner", "scenarios"]
-    print_sheets([Sheet(f"Jobs on {cluster.shown}", header, cluster.rows(), text_columns=header)])
+    dashboard = _dashboard(address)
+    header = list(JobRow._fields)
+    rows = [row._asdict() for row in dashboard.rows()]
+    print_sheets([Sheet(f"Jobs on {dashboard.shown_url}", header, rows, text_columns=header)])
 
 
 @partial(command, group=jobs)
 def status(job: JobId, address: str | None = _ADDRESS) -> None:
     """Print a job's status."""
-    print(_cluster(address).status(job))
+    print(_dashboard(address).status(job))
 
 
 @partial(command, group=jobs)
@@ -71,12 +76,13 @@ def logs(
     follow: bool = Option(False, "--follow", "-f", help="Go on to its end, and exit as it does."),
 ) -> None:
     """Print a job's log."""
+    dashboard = _dashboard(address)
     if follow:
-        raise typer.Exit(_cluster(address).follow(job))
-    print(_cluster(address).log(job), end="")
+        raise typer.Exit(dashboard.follow(job))
+    print(dashboard.log(job), end="")
 
 
 @partial(command, group=jobs)
 def stop(job: JobId, address: str | None = _ADDRESS) -> None:
     """Stop a job. What it has stored stays, and submitting it again resumes."""
-    print(_cluster(address).stop(job))
+    print(_dashboard(address).stop(job))

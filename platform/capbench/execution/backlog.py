@@ -5,93 +5,131 @@ from collections import Counter, deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from capbench.execution.tasks import Batch, Needs, Outcome, Task
+from capbench.execution.tasks import Batch, Needs, Outcome, Task, TrialStatus
 
-_MOST_SEEDS = 20_000
-_TRIAL_OVERHEAD = 2e-5  # seconds around a trial that its own time does not show
-_MOST_LOSSES = 4
+_MOST_SEEDS = 20_000  # No batch has more.
+_TRIAL_OVERHEAD = 2e-5  # These seconds around a trial do not show in its own time.
+_MOST_PIECES = 8  # The seeds that a batch has left unplayed go back in at most this many batches.
+_MOST_LOSSES = 4  # A seed fails once this many workers have died under it alone.
+_MOST_METRIC_DEATHS = 5  # A metric that ends its process this often is left out of an entry.
 
-# An entry with no success is given up after this many failures that cost this many seconds.
-_FAILURES, _WASTED_SECONDS = 5, 10.0
-_CHEAP_FAILURES = 500
-
-
-@dataclass
-class _Progress:
-    succeeded: bool
-    taken: int = 0
-    returned: deque[Batch] = field(default_factory=deque)
-    trials: int = 0
-    seconds: float = 0.0
-    failures: int = 0
-    metric_deaths: Counter[str] = field(default_factory=Counter)
+# An entry with no success is given up after a few failures, if they have been costly.
+_COSTLY_FAILURES = 5
+_COSTLY_FAILURES_OF_HOPELESS_POLICY = 2  # Fewer do if another of its entries has been given up.
+_COSTLY_SECONDS = 2.0  # They are costly if they took this long for each of those few.
+_CHEAP_FAILURES = 500  # Otherwise it takes this many.
 
 
 def batch_seconds(slots: int, needs: Needs) -> float:
-    """How long a batch should take: little to lose, yet few enough for the one writer."""
+    """Return how long a batch should take: little to lose, yet few enough for the one writer."""
     if needs.gpus or needs.memory:
-        return 30.0  # each such batch starts a new sandbox
+        return 30.0  # Each such batch starts a new sandbox.
     return min(max(1.0, slots / 20), 30.0)
 
 
+def batch_budget(slots: int, needs: Needs) -> float:
+    """Return the seconds after which a batch that is slower than expected begins no more seeds."""
+    return 2 * batch_seconds(slots, needs)
+
+
+@dataclass
+class _TaskProgress:
+    """How far one task has come."""
+
+    task: Task
+    has_succeeded: bool
+    seeds_taken: int = 0  # This many of its first seeds have been handed out at least once.
+    returned_batches: deque[Batch] = field(default_factory=deque)  # They are handed out again.
+    trials: int = 0
+    seconds: float = 0.0
+    failures: int = 0
+    metric_deaths: Counter[str] = field(default_factory=Counter)  # They are counted by version.
+
+    @property
+    def fresh_seeds(self) -> int:
+        """The number of seeds that have never been handed out."""
+        return len(self.task.seeds) - self.seeds_taken
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether it has seeds to hand out."""
+        return bool(self.returned_batches) or self.fresh_seeds > 0
+
+    def take_fresh_seeds(self, most: int) -> list[int]:
+        seeds = self.task.seeds[self.seeds_taken : self.seeds_taken + most]
+        self.seeds_taken += len(seeds)
+        return list(map(int, seeds))
+
+    def count(self, outcomes: Sequence[Outcome]) -> None:
+        self.trials += len(outcomes)
+        self.seconds += sum(outcome.seconds for outcome in outcomes)
+        self.failures += sum(outcome.went_wrong for outcome in outcomes)
+        if any(outcome.status == TrialStatus.OK for outcome in outcomes):
+            self.has_succeeded = True
+
+    def batch_size(self, slots: int) -> int:
+        """Return how many seeds its next batch should have, from the speed of its trials so far."""
+        if not self.trials:
+            return 1
+        trial_seconds = self.seconds / self.trials + _TRIAL_OVERHEAD
+        if self.failures and not self.has_succeeded:
+            # It may soon be given up, so its batches at most double, and take at most a second.
+            trials_in_a_second = int(1 / trial_seconds)
+            return max(1, min(self.failures, trials_in_a_second))
+        full_size = batch_seconds(slots, self.task.needs) / trial_seconds
+        # Towards the end batches shrink, so that no worker is left alone with a long one.
+        shrunk_size = max(self.fresh_seeds / (2 * slots), full_size / 5)
+        return math.ceil(min(full_size, shrunk_size, _MOST_SEEDS))
+
+
 class Backlog:
-    """Entries take turns, so that each shows its speed, and its bugs, early."""
+    """The seeds of some tasks that have no outcome yet.
+
+    The tasks take turns, so that each shows its speed, and its bugs, early. A batch that has been
+    taken must come back through `finish`, `lose`, `give_back` or `refuse`.
+    """
 
     def __init__(self, tasks: Sequence[Task]) -> None:
-        self._tasks = tasks
-        self._progress = [_Progress(task.has_succeeded) for task in tasks]
+        self._progress = [_TaskProgress(task, task.has_succeeded) for task in tasks]
+        # By their needs, the indices of the tasks that are waiting, in the order of their turns.
         self._turns: dict[Needs, deque[int]] = {}
         for index, task in enumerate(tasks):
             self._turns.setdefault(task.needs, deque()).append(index)
-        self._hopeless: set[str] = set()
+        self._hopeless_versions: set[str] = set()  # These policies have had an entry given up.
 
     def waiting(self) -> list[Needs]:
-        """The needs of the entries that have seeds to hand out."""
+        """Return the needs of the tasks that have seeds to hand out."""
         return [needs for needs, turns in self._turns.items() if turns]
 
     def take(self, needs: Needs, slots: int) -> Batch:
-        """The next batch with these needs, for a cluster that runs `slots` of them at once."""
+        """Hand out the next batch with these needs, for a cluster that runs `slots` at once."""
         index = self._turns[needs].popleft()
-        task, progress = self._tasks[index], self._progress[index]
-        if progress.returned:
-            batch = progress.returned.popleft()
+        progress = self._progress[index]
+        if progress.returned_batches:
+            batch = progress.returned_batches.popleft()
         else:
-            end = progress.taken + self._size(index, slots)
-            batch = Batch(index, [*map(int, task.seeds[progress.taken : end])])
-            progress.taken += len(batch.seeds)
-        self._queue(index)
+            batch = Batch(index, progress.take_fresh_seeds(progress.batch_size(slots)))
+        if progress.is_waiting:
+            self._turns[needs].append(index)
         return batch
-
-    def _size(self, index: int, slots: int) -> int:
-        task, progress = self._tasks[index], self._progress[index]
-        if not progress.trials:
-            return 1
-        each = progress.seconds / progress.trials + _TRIAL_OVERHEAD
-        if not progress.succeeded and progress.failures:
-            return max(1, min(progress.failures, int(1 / each)))
-        target = batch_seconds(slots, task.needs) / each
-        # Towards the end batches shrink, so that no worker is left alone with a long one.
-        share = max((len(task.seeds) - progress.taken) / (2 * slots), target / 5)
-        return math.ceil(min(target, share, _MOST_SEEDS))
-
-    def _queue(self, index: int) -> None:
-        task, progress = self._tasks[index], self._progress[index]
-        if progress.returned or progress.taken < len(task.seeds):
-            self._turns[task.needs].append(index)
 
     def give_back(self, batch: Batch) -> None:
         """Have a batch handed out again."""
-        task, progress = self._tasks[batch.task], self._progress[batch.task]
-        was_queued = progress.returned or progress.taken < len(task.seeds)
-        progress.returned.append(batch)
-        if not was_queued:
-            self._queue(batch.task)
+        progress = self._progress[batch.task]
+        if not progress.is_waiting:
+            self._turns[progress.task.needs].append(batch.task)
+        progress.returned_batches.append(batch)
 
     def dead_metrics(self, batch: Batch) -> dict[str, str]:
-        """The metrics that a batch leaves out, with their errors. One that keeps dying is too."""
+        """Return the errors of the metrics that a batch must leave out, by version.
+
+        They are those that have ended a process on its seed, or on too many seeds of its task.
+        """
+        reason = f"not measured: it ended its process on {_MOST_METRIC_DEATHS} trials of this entry"
         deaths = self._progress[batch.task].metric_deaths
-        reason = f"not measured: it ended its process on {_FAILURES} trials of this entry"
-        return {m: reason for m in deaths if deaths[m] >= _FAILURES} | dict(batch.dead_metrics)
+        errors = {metric: reason for metric in deaths if deaths[metric] >= _MOST_METRIC_DEATHS}
+        errors.update(batch.dead_metrics)
+        return errors
 
     def finish(
         self,
@@ -100,69 +138,84 @@ class Backlog:
         printed: str = "",
         dead_metrics: Mapping[str, str] = {},
     ) -> Iterator[Batch]:
-        """Take in the outcomes of a task's first seeds. Yields all that is now to be stored.
+        """Take in the outcomes of a batch's first seeds, and yield all that is now to be stored.
 
-        If a metric ended the process after the next trial, that trial is played again without it.
+        `dead_metrics` has the error of a metric that ended the process after the next seed's trial.
+        That trial is played again without it.
         """
         progress = self._progress[batch.task]
-        rest = batch.seeds[len(outcomes) :]
+        unplayed_seeds = batch.seeds[len(outcomes) :]
         if dead_metrics:
             progress.metric_deaths.update(dead_metrics.keys())
-            dead = {**batch.dead_metrics, **dead_metrics}
-            self.give_back(Batch(batch.task, [rest.pop(0)], dead_metrics=dead))
-        step = max(len(outcomes), math.ceil(len(rest) / 8), 1)
-        for start in range(0, len(rest), step):
-            self.give_back(batch._replace(seeds=rest[start : start + step], losses=0, alone=False))
+            next_seed = unplayed_seeds.pop(0)
+            left_out = {**batch.dead_metrics, **dead_metrics}
+            self.give_back(Batch(batch.task, [next_seed], dead_metrics=left_out))
+        piece_size = max(len(outcomes), math.ceil(len(unplayed_seeds) / _MOST_PIECES), 1)
+        for seeds in _pieces(unplayed_seeds, piece_size):
+            self.give_back(batch._replace(seeds=seeds, losses=0, alone=False))
         if not outcomes:
             return
-        progress.trials += len(outcomes)
-        progress.seconds += sum(outcome.seconds for outcome in outcomes)
-        progress.failures += sum(outcome.went_wrong for outcome in outcomes)
-        progress.succeeded |= any(outcome.status == "ok" for outcome in outcomes)
+        progress.count(outcomes)
         yield batch._replace(outcomes=outcomes, printed=printed)
 
-        if progress.failures and self._tasks[batch.task].all_or_nothing:
+        if progress.failures and progress.task.all_or_nothing:
             yield from self._abandon(batch.task, "not run: another of its trials failed")
-        version = self._tasks[batch.task].version
-        least = 2 if version in self._hopeless else _FAILURES
-        costly = progress.seconds >= _WASTED_SECONDS * least / _FAILURES
-        if not progress.succeeded and progress.failures >= (least if costly else _CHEAP_FAILURES):
-            self._hopeless.add(version)
+        if self._is_hopeless(progress):
+            self._hopeless_versions.add(progress.task.version)
             reason = f"not run: {progress.failures} trials of this entry failed, and none succeeded"
             yield from self._abandon(batch.task, reason)
 
-    def lose(self, batch: Batch, cause: str, *, memory: bool = False) -> Iterator[Batch]:
-        """A task's worker died. Halving finds a seed that is to blame, and spares the others.
+    def _is_hopeless(self, progress: _TaskProgress) -> bool:
+        if progress.has_succeeded:
+            return False
+        few_failures = _COSTLY_FAILURES
+        if progress.task.version in self._hopeless_versions:
+            few_failures = _COSTLY_FAILURES_OF_HOPELESS_POLICY
+        were_costly = progress.seconds >= few_failures * _COSTLY_SECONDS
+        return progress.failures >= (few_failures if were_costly else _CHEAP_FAILURES)
 
-        Out of memory, Ray may kill a bystander; so a seed is blamed only once it has run alone.
+    def lose(self, batch: Batch, cause: str, *, out_of_memory: bool = False) -> Iterator[Batch]:
+        """Take back a batch whose worker has died, and yield all that is now to be stored.
+
+        Halving the batch finds a seed that is to blame, and spares the others. Out of memory, Ray
+        may kill a bystander, so a seed is blamed for that only once it has had a node to itself.
         """
         if len(batch.seeds) > 1:
             middle = len(batch.seeds) // 2
             self.give_back(Batch(batch.task, batch.seeds[:middle]))
             self.give_back(Batch(batch.task, batch.seeds[middle:]))
-        elif batch.losses + 1 < _MOST_LOSSES and not (memory and batch.alone):
-            self.give_back(batch._replace(losses=batch.losses + 1, alone=memory))
-        else:
-            seed = batch.seeds[0]
-            lost = Outcome(seed, "failed", error=f"seed {seed}: {cause}")
-            self._progress[batch.task].seconds += _WASTED_SECONDS / _FAILURES
-            yield from self.finish(batch, [lost])
+            return
+        losses = batch.losses + 1
+        is_to_blame = losses >= _MOST_LOSSES or (out_of_memory and batch.alone)
+        if not is_to_blame:
+            self.give_back(batch._replace(losses=losses, alone=out_of_memory))
+            return
+        seed = batch.seeds[0]
+        outcome = Outcome(seed, TrialStatus.FAILED, error=f"seed {seed}: {cause}")
+        self._progress[batch.task].seconds += _COSTLY_SECONDS  # Losing workers is never cheap.
+        yield from self.finish(batch, [outcome])
 
     def refuse(self, needs: Needs, batches: Sequence[Batch], reason: str) -> Iterator[Batch]:
-        """Fail all trials with these needs, those of `batches` included."""
+        """Fail all trials with these needs, those of some batches that were taken included."""
         for batch in batches:
             self.give_back(batch)
         for index in list(self._turns[needs]):
             yield from self._abandon(index, reason)
 
     def _abandon(self, index: int, reason: str) -> Iterator[Batch]:
-        task, progress = self._tasks[index], self._progress[index]
-        seeds = [seed for batch in progress.returned for seed in batch.seeds]
-        seeds += map(int, task.seeds[progress.taken :])
-        if seeds:
-            progress.returned.clear()
-            progress.taken = len(task.seeds)
-            self._turns[task.needs].remove(index)
-        for start in range(0, len(seeds), _MOST_SEEDS):
-            chunk = seeds[start : start + _MOST_SEEDS]
-            yield Batch(index, chunk, [Outcome(seed, "failed", error=reason) for seed in chunk])
+        """Yield a failure for each seed that a task has yet to hand out."""
+        progress = self._progress[index]
+        if not progress.is_waiting:
+            return
+        self._turns[progress.task.needs].remove(index)
+        abandoned_seeds: list[int] = []
+        while progress.returned_batches:
+            abandoned_seeds += progress.returned_batches.popleft().seeds
+        abandoned_seeds += progress.take_fresh_seeds(progress.fresh_seeds)
+        for seeds in _pieces(abandoned_seeds, _MOST_SEEDS):
+            outcomes = [Outcome(seed, TrialStatus.FAILED, error=reason) for seed in seeds]
+            yield Batch(index, seeds, outcomes)
+
+
+def _pieces(seeds: list[int], size: int) -> list[list[int]]:
+    return [seeds[start : start + size] for start in range(0, len(seeds), size)]

@@ -3,9 +3,8 @@
 import pickle
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
-from capbench.execution.tasks import Needs, Task
+from capbench.execution.tasks import Needs, Seeds, Task
 from capbench.plugins.kinds import METRIC
 from capbench.plugins.plugin import Plugin
 from capbench.scenario.setting import Setting
@@ -33,7 +32,7 @@ class Entry:
 
     @property
     def key(self) -> tuple[str, str]:
-        """What it is stored under."""
+        """The id of its setting and the version of its policy, under which it is stored."""
         return self.setting.id, self.policy.version
 
     @property
@@ -59,8 +58,15 @@ class Entry:
         loaded = [code for code in codes if code.snapshot.sources or code.pickled]
         return repr([(code.digest, code.reference) for code in loaded])
 
-    def task(self, seeds: Any, **terms: Any) -> Task:
-        """Make the task that plays some seeds. The `terms` are further fields of `Task`.
+    def task(
+        self,
+        seeds: Seeds,
+        *,
+        has_succeeded: bool = False,
+        timeout: float | None = None,
+        all_or_nothing: bool = False,
+    ) -> Task:
+        """Make the task that plays some seeds. The keywords are fields of `Task`.
 
         The plugins' files are kept out of the pickle, so that each travels only once.
         """
@@ -78,5 +84,7 @@ class Entry:
             seeds=seeds,
             needs=self.needs,
             version=self.policy.version,
-            **terms,
+            has_succeeded=has_succeeded,
+            timeout=timeout,
+            all_or_nothing=all_or_nothing,
         )

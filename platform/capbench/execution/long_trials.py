@@ -1,19 +1,26 @@
 """When a long trial is reported, and where in the user's code it stands.
 
-It travels to Ray's workers by value, and so imports only the standard library.
+This module travels to Ray's workers by value, and so imports only the standard library.
 """
 
 import re
 
-STATUS_SECONDS = 3  # between reports on a long trial
-STUCK_SECONDS = 9  # in one round, after which a trial is asked where it is
+STATUS_SECONDS = 3  # A long trial is reported this often.
+STUCK_SECONDS = 9  # After this long in one round, a trial is asked where it is.
+
+_OUR_FRAME = re.compile(
+    r'File ".*/capbench/(execution|simulation|plugins|contracts|compiling)/[\w/]+\.py"'
+)
+_MOST_FRAMES = 20
 
 
 def users_lines(stack: list[str]) -> str:
-    """Of a stack's lines, outermost first, those below capbench's last call of a plugin."""
-    ours = re.compile(
-        r'File ".*/capbench/(execution|simulation|plugins|contracts|compiling)/[\w/]+\.py"'
-    )
-    lines = [line for line in stack if line.startswith("  File") and "<frozen" not in line]
-    first = next((place for place, line in enumerate(lines) if ours.search(line)), 0)
-    return "\n".join([line for line in lines[first:] if not ours.search(line)][:20])
+    """Return the frames of a stack that capbench has called, without capbench's own.
+
+    The stack has its outermost frame first, in lines as a traceback has them.
+    """
+    frames = [line for line in stack if line.startswith("  File") and "<frozen" not in line]
+    our_places = [place for place, frame in enumerate(frames) if _OUR_FRAME.search(frame)]
+    first_place = our_places[0] if our_places else 0
+    users_frames = [frame for frame in frames[first_place:] if not _OUR_FRAME.search(frame)]
+    return "\n".join(users_frames[:_MOST_FRAMES])

@@ -5,14 +5,15 @@ from bdb import BdbQuit
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from capbench.compiling import global_generators
 from capbench.compiling.clock import CLOCK
+from capbench.contracts.policy import Policy
 from capbench.errors import NotApplicable
 from capbench.execution.archives import unpack
 from capbench.execution.entry import Entry
-from capbench.execution.tasks import MetricValue, Outcome
+from capbench.execution.tasks import MetricValue, Outcome, TrialStatus
 from capbench.metrics.trace import Trace
 from capbench.plugins.inputs.of_plugins import WatchedPlugins, look_at
 from capbench.plugins.plugin import Plugin
@@ -24,24 +25,31 @@ from capbench.simulation.simulator import Worlds, run_trial, worlds_of
 from capbench.simulation.tracing import trace_of
 from capbench.simulation.trial import Trial, tables_of
 
-_IMPORTS = "\nA cluster's nodes need the libraries that it imports: see `submit --pip`."
+_IMPORT_ADVICE = "\nA cluster's nodes need the libraries that it imports: see `submit --pip`."
 
 
 class Loaded(NamedTuple):
-    """An entry's plugins in this process."""
+    """An entry's plugins in this process.
 
-    policy: Any
+    Attributes:
+        policy: the policy's class.
+        make: makes the policy for a trial, with its parameters.
+        metrics: the function of each metric, by version.
+        with_rounds: the versions of the metrics that need every round.
+    """
+
+    policy: type[Policy]
     make: Maker
     worlds: Worlds
     horizon: int
-    metrics: Mapping[str, Callable[[Trace], Any]]  # by version
-    with_rounds: set[str]  # the metrics that need every round
+    metrics: Mapping[str, Callable[[Trace], object]]
+    with_rounds: set[str]
 
     def trial(self, seed: int) -> Trial:
         return run_trial(self.make, self.worlds, self.horizon, seed, trace=bool(self.with_rounds))
 
     def measure(self, metric: str, trial: Trial, seed: int) -> float | None:
-        global_generators.seed_all(seed, "metric")  # whatever other metrics have drawn
+        global_generators.seed_all(seed, "metric")  # Other metrics may have drawn from them.
         trace = trace_of(trial, with_rounds=metric in self.with_rounds)
         return checked_metric(self.metrics[metric](trace))
 
@@ -70,28 +78,31 @@ def loading(entry: Entry, folders: Sequence[str] = ()) -> Iterator[Loaded]:
     horizon = entry.setting.horizon
     folders = folders or [unpack(plugin.data.archive) for plugin in entry.plugins]
     with ExitStack() as stack:
-        loaded = [
+        # They come in the order of `entry.plugins`: the policy, any environment, the metrics.
+        loaded_plugins = [
             stack.enter_context(plugin.loaded(folder))
             for plugin, folder in zip(entry.plugins, folders, strict=True)
         ]
-        policy, make = loaded.pop(0)
+        policy, make_policy = loaded_plugins.pop(0)
         if isinstance(family, Plugin):
-            worlds = worlds_of(*loaded.pop(0), horizon)
+            environment, make_environment = loaded_plugins.pop(0)
+            worlds = worlds_of(environment, make_environment, horizon)
         else:
             worlds = family.instance
             if family.shared["curves"]:
                 family.instance(0).best_value  # noqa: B018 (they are solved off the clock)
-        metrics = {
-            metric.version: call for metric, (_, call) in zip(entry.metrics, loaded, strict=True)
-        }
+        metrics = {}
+        for metric, (_, measure) in zip(entry.metrics, loaded_plugins, strict=True):
+            metrics[metric.version] = measure
         with_rounds = {metric.version for metric in entry.metrics if metric.needs_rounds}
-        yield Loaded(policy, make, worlds, horizon, metrics, with_rounds)
+        yield Loaded(policy, make_policy, worlds, horizon, metrics, with_rounds)
 
 
 def play(entry: Entry, seeds: Sequence[int], terms: BatchTerms) -> Generator[Outcome, None, None]:
     """Play seeds in order, and give the outcome of each until the budget is spent."""
     if entry.inputs_to_look_at:
-        yield Outcome(seeds[0], "ok", readings=look_at(entry.plugins, entry.inputs_to_look_at))
+        readings = look_at(entry.plugins, entry.inputs_to_look_at)
+        yield Outcome(seeds[0], TrialStatus.OK, readings=readings)
         return
     with ExitStack() as stack:
         if entry.imports_afresh:
@@ -102,8 +113,10 @@ def play(entry: Entry, seeds: Sequence[int], terms: BatchTerms) -> Generator[Out
             loaded = stack.enter_context(loading(entry, terms.folders))
         except (Exception, SystemExit) as error:
             error.add_note("loading its code")
-            text = described(error, None) + (_IMPORTS if isinstance(error, ImportError) else "")
-            yield from (Outcome(seed, "failed", error=text) for seed in seeds)
+            text = described(error, None)
+            if isinstance(error, ImportError):
+                text += _IMPORT_ADVICE
+            yield from (Outcome(seed, TrialStatus.FAILED, error=text) for seed in seeds)
             return
         for plugin, folder in zip(entry.plugins, terms.folders, strict=True):
             plugins.pass_over_parameters(plugin, folder)
@@ -124,11 +137,12 @@ def _outcome_of(loaded: Loaded, seed: int, is_detailed: bool, terms: BatchTerms)
     try:
         trial = loaded.trial(seed)
     except NotApplicable as reason:
-        return Outcome(seed, "skipped", error=storable(str(reason).strip() or "not applicable"))
+        text = storable(str(reason).strip() or "not applicable")
+        return Outcome(seed, TrialStatus.SKIPPED, error=text)
     except (Exception, SystemExit) as error:
         text = _described(error, loaded.policy)
         values = {"seconds": CLOCK.now() - start}
-        return Outcome(seed, "failed", values, text, exhausted=_is_exhaustion(error))
+        return Outcome(seed, TrialStatus.FAILED, values, text, exhausted=_is_exhaustion(error))
 
     metrics = {}
     is_exhausted = False
@@ -139,7 +153,7 @@ def _outcome_of(loaded: Loaded, seed: int, is_detailed: bool, terms: BatchTerms)
         terms.on_start(metric)
         try:
             metrics[metric] = MetricValue(loaded.measure(metric, trial, seed))
-        except (Exception, SystemExit) as error:  # a metric that fails costs only its own value
+        except (Exception, SystemExit) as error:  # A metric that fails costs only its own value.
             error.add_note(f"seed {seed}")
             metrics[metric] = MetricValue(None, _described(error, None))
             is_exhausted |= _is_exhaustion(error)
@@ -147,16 +161,18 @@ def _outcome_of(loaded: Loaded, seed: int, is_detailed: bool, terms: BatchTerms)
     diagnostics = {f"diagnostics.{name}": value for name, value in trial.diagnostics.items()}
     rounds, arms = tables_of(trial) if is_detailed else (b"", b"")
     values = trial.measures | diagnostics
-    return Outcome(seed, "ok", values, None, rounds, arms, metrics, exhausted=is_exhausted)
+    return Outcome(
+        seed, TrialStatus.OK, values, None, rounds, arms, metrics, exhausted=is_exhausted
+    )
 
 
-def _described(error: BaseException, policy: Any) -> str:
+def _described(error: BaseException, policy: type[Policy] | None) -> str:
     if isinstance(error, BdbQuit):
-        raise KeyboardInterrupt from None  # quitting a debugger stops the run
+        raise KeyboardInterrupt from None  # Quitting a debugger stops the run.
     return described(error, policy)
 
 
 def _is_exhaustion(error: BaseException) -> bool:
-    """Whether the process has run out of something that earlier trials may have leaked."""
+    """Return whether the process has run out of something that earlier trials may have leaked."""
     code = getattr(error, "errno", None)
     return isinstance(error, MemoryError) or code in (errno.ENOMEM, errno.EMFILE)

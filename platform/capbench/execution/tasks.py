@@ -2,14 +2,21 @@
 
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from enum import StrEnum
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
 from capbench.parsing.notation import counted
 from capbench_tracking.inputs import Reading
 
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+Seeds: TypeAlias = "Sequence[int] | NDArray[np.int64]"
+
 
 class Needs(NamedTuple):
-    """What one task reserves. Memory is in bytes."""
+    """What one batch of a task reserves. Memory is in bytes."""
 
     cpus: int = 1
     gpus: float = 0
@@ -26,19 +33,41 @@ class Needs(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Task:
-    """Some seeds of one entry, for a back end to play. It needs none of the plugins' code."""
+    """Some seeds of one entry, for a back end to play. It needs none of the plugins' code.
+
+    Attributes:
+        entry: the pickled `Entry`. Only the process that plays it opens it.
+        data: for each plugin, the zip of the files that its parameters name.
+        process: a key that is the same for tasks whose trials may share a process.
+        version: the version of the policy.
+        has_succeeded: whether the entry has an `ok` trial already.
+        timeout: the seconds that a trial may take, if the run sets no limit.
+        all_or_nothing: whether one failure makes its other trials pointless.
+    """
 
     label: str
     horizon: int
-    entry: bytes  # pickled; only the process that plays opens it
-    data: Sequence[bytes] = ()  # for each plugin, the zip of the files that its parameters name
-    process: str = ""  # trials may share a process only if this is the same
-    seeds: Sequence[int]
+    entry: bytes
+    data: Sequence[bytes] = ()
+    process: str = ""
+    seeds: Seeds
     needs: Needs
-    version: str  # of the policy
-    has_succeeded: bool = False  # whether the entry has an `ok` trial already
-    timeout: float | None = None  # of a trial, where the run sets none
-    all_or_nothing: bool = False  # whether one failure makes its other trials pointless
+    version: str
+    has_succeeded: bool = False
+    timeout: float | None = None
+    all_or_nothing: bool = False
+
+
+class TrialStatus(StrEnum):
+    """How a trial ended. The values are those of the trials table's column `status`."""
+
+    OK = "ok"
+    SKIPPED = "skipped"  # The policy does not apply to the instance.
+    FAILED = "failed"
+    TIMEOUT = "timeout"
+
+
+_WRONG_ENDS = (TrialStatus.FAILED, TrialStatus.TIMEOUT)
 
 
 class MetricValue(NamedTuple):
@@ -49,18 +78,27 @@ class MetricValue(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """What came of one trial."""
+    """What came of one trial.
+
+    Attributes:
+        values: its measures and diagnostics, by their columns in the trials table.
+        rounds: its rows of `ROUND_ROW`, if they are kept.
+        arms: its rows of `ARM_ROW`, if they are kept.
+        metrics: the value of each metric, by version.
+        readings: by the version of each user's plugin, what that has read since the batch's
+            outcome before this one.
+        exhausted: whether it ran out of memory or files, so that its process is of no more use.
+    """
 
     seed: int
-    status: str
-    values: Mapping[str, Any] = {}  # by the columns of the trials table
+    status: TrialStatus
+    values: Mapping[str, Any] = {}
     error: str | None = None
-    rounds: bytes = b""  # rows of `ROUND_ROW`, if they are kept
-    arms: bytes = b""  # rows of `ARM_ROW`, likewise
-    metrics: Mapping[str, MetricValue] = {}  # by version
-    # By the version of each user's plugin, what it has read since the batch's outcome before.
+    rounds: bytes = b""
+    arms: bytes = b""
+    metrics: Mapping[str, MetricValue] = {}
     readings: Mapping[str, Sequence[Reading]] = {}
-    exhausted: bool = False  # whether it ran out of memory or files, so that its process is spent
+    exhausted: bool = False
 
     @property
     def seconds(self) -> float:
@@ -68,25 +106,36 @@ class Outcome(NamedTuple):
 
     @property
     def went_wrong(self) -> bool:
-        return self.status in ("failed", "timeout")
+        return self.status in _WRONG_ENDS
 
 
 class Batch(NamedTuple):
-    """The seeds of a task that one worker plays at a time. It comes back with their outcomes."""
+    """The seeds of a task that one worker plays at a time. It comes back with their outcomes.
 
-    task: int  # its place among the tasks
+    Attributes:
+        task: the index of its task.
+        printed: what the plugins have printed.
+        losses: how many workers have died under its seeds.
+        alone: whether it needs a node to itself.
+        dead_metrics: by version, the error of each metric that ended a process on its one seed.
+    """
+
+    task: int
     seeds: list[int]
     outcomes: Sequence[Outcome] = ()
-    printed: str = ""  # by the plugins
-    losses: int = 0  # the workers that have died under its seeds
-    alone: bool = False  # whether it needs a node to itself
-    dead_metrics: Mapping[str, str] = {}  # by version, why each ended a process on its one seed
+    printed: str = ""
+    losses: int = 0
+    alone: bool = False
+    dead_metrics: Mapping[str, str] = {}
 
 
 class Status(NamedTuple):
-    """The round that a long trial had come to at some moment, on the clock of its machine.
+    """The round that a long trial had come to at some moment.
 
-    `stuck_at` has the user's lines of its stack, once it has stood still for long.
+    Attributes:
+        task: the index of its task.
+        moment: the time on the monotonic clock of the machine that plays it.
+        stuck_at: the user's lines of its stack, once it has stood still for long.
     """
 
     task: int
@@ -97,24 +146,12 @@ class Status(NamedTuple):
 
 
 Watcher = Callable[[Status], object]
+"""A function that a back end calls every few seconds for each long trial."""
 
 Event = Batch | str
-"""What a back end yields: a batch, or a notice for the user."""
+"""What a back end yields: a finished batch, or a notice for the user."""
 
 Events = Generator[Event, None, None]
-
-
-@dataclass(frozen=True)
-class RaySetup:
-    """How tasks are to run on Ray."""
-
-    # How a sandbox is set up: its ``folder``, changes to its ``environment``, and either its import
-    # ``path`` or an ``archive`` of code. ``id`` tells one run's from another's.
-    site: dict[str, Any]
-    embedded: bool
-    cpus: int | None
-    timeout: float | None
-    patience: float  # the seconds to wait for a node that can meet a demand
 
 
 class Backend(Protocol):

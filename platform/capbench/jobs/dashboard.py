@@ -1,8 +1,5 @@
 """A cluster's capbench jobs, through Ray's Jobs API."""
 
-import json
-import logging
-import os
 import re
 import secrets
 import shlex
@@ -11,224 +8,200 @@ import tempfile
 import time
 from collections.abc import Callable, Sequence
 from datetime import datetime
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
+from typing import TYPE_CHECKING, NamedTuple
 
-import requests
 import tenacity
 
 from capbench.errors import CapbenchError, InputError
-from capbench.execution.ray.own_driver import WRONG_TOKEN, token_mode
-from capbench.execution.ray.silence import QUIET
 from capbench.jobs import start
-from capbench_tracking.credentials import learn_address, learn_header, redacted
+from capbench.jobs.connection import Connection
 from capbench_tracking.store.location import patience
 
+# Ray must not be imported before a connection has set its variables. And only the commands that
+# submit should wait for the simulator's import.
 if TYPE_CHECKING:
+    from ray.job_submission import JobDetails, JobStatus
+
     from capbench.jobs.submission import Submission
 
-_FIRST_SECONDS, _ANSWER_SECONDS, _UPLOAD_SECONDS = 5, 20, 900
-_TRIES = 3  # of a request that gets no answer
-_SETUP_SECONDS = 600  # Ray's own limit for --pip
-_AWAY_SECONDS = 60
-_RAYS_OWN_LINES = re.compile(r"\A(.*(Runtime env is setting up|Running entrypoint for job).*\n)+")
+# These keys of a job's metadata mark it as ours.
+_OWNER_KEY = "capbench.owner"
+_SCENARIOS_KEY = "capbench.scenarios"
+
+_LEAST_SETUP_SECONDS = 600  # This is Ray's own limit for --pip.
+_MOST_SETUP_SECONDS = 10**9
+_STOP_SECONDS = 60  # A job that is stopped gets this long to end.
+_AWAY_SECONDS = 60  # While we follow a job, the dashboard may be away this long.
+_RAYS_FIRST_LINES = re.compile(r"\A(.*(Runtime env is setting up|Running entrypoint for job).*\n)+")
 
 
-_print = partial(print, end="", flush=True)
+class JobRow(NamedTuple):
+    """A job as `capbench jobs list` shows it. The fields' names are the table's header."""
+
+    job: str
+    status: str
+    started: str
+    owner: str
+    scenarios: str
 
 
-def _headers() -> dict[str, str]:
-    """Those of `RAY_JOB_HEADERS`, which only Ray's own command line would read."""
-    try:
-        return {k: str(v) for k, v in json.loads(os.environ.get("RAY_JOB_HEADERS") or "{}").items()}
-    except (ValueError, AttributeError):
-        raise InputError('RAY_JOB_HEADERS must be JSON, as in {"Cookie": "name=value"}') from None
-
-
-def _as_it_is(request: Any) -> Any:
-    """An `auth` for requests that keeps it from reading ~/.netrc."""
-    return request
-
-
-def _job_client(auth: Any) -> Any:
-    """Ray's client, which has no time limit and no `auth` of its own."""
-    from ray.job_submission import JobSubmissionClient
-
-    class Client(JobSubmissionClient):
-        @tenacity.retry(
-            retry=tenacity.retry_if_exception_type(requests.ReadTimeout),
-            stop=tenacity.stop_after_attempt(_TRIES),
-            reraise=True,
-        )
-        def _do_request(self, method: str, *args: Any, **kwargs: Any) -> Any:
-            seconds = _UPLOAD_SECONDS if method == "PUT" else _ANSWER_SECONDS
-            return super()._do_request(method, *args, auth=auth, timeout=seconds, **kwargs)
-
-    return Client
+def _print_at_once(text: str) -> None:
+    print(text, end="", flush=True)
 
 
 class Dashboard:
-    """Every failure to talk to the cluster becomes a message of one line."""
+    """The jobs of one cluster. Every failure to talk to it becomes an error of one line."""
 
     def __init__(self, address: str | None) -> None:
-        given = address or os.environ.get("RAY_API_SERVER_ADDRESS") or os.environ.get("RAY_ADDRESS")
-        if not given or not given.startswith(("http://", "https://")):
-            raise InputError(
-                "--address must be the URL of the cluster's dashboard, such as "
-                f"http://127.0.0.1:8265{f', not {given}' if given else ''}"
-            )
-        url = given.rstrip("/")
-        self.shown, headers = redacted(url), _headers()
-        learn_address(url)
-        for value in headers.values():
-            learn_header(value)
-        # A request has room for one Authorization, so any of the user's own displaces Ray's token.
-        self._displaced_by = ""
-        if any(name.lower() == "authorization" for name in headers):
-            self._displaced_by = "the Authorization in RAY_JOB_HEADERS"
-        if urlsplit(url).username:
-            self._displaced_by = "the user and password in the address"
-
-        # So would an entry in ~/.netrc. It is used only where it gets us in, as through a proxy.
-        own = None if urlsplit(url).username else _as_it_is
-        ask = partial(requests.get, f"{url}/api/version", headers=headers, timeout=_FIRST_SECONDS)
-        ways = (auth for auth in dict.fromkeys([own, None]) if self._call(ask, auth=auth).ok)
-        auth, is_open = next(((auth, True) for auth in ways), (own, False))
-        # Ray's client would insist on a token, or send none, whatever the cluster wants.
-        os.environ["RAY_AUTH_MODE"] = "disabled" if is_open else token_mode()
-        # Ray's client lets these two outrank its argument.
-        os.environ.update(QUIET, RAY_API_SERVER_ADDRESS=url, RAY_ADDRESS=url)
-        logging.disable(logging.WARNING)  # it narrates every upload
-        self._client = self._call(_job_client(auth), url, headers=headers)
-
-    def _call(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        try:
-            return function(*args, **kwargs)
-        except Exception as error:
-            text = " ".join(str(error).split())
-            if re.search(r"(?i)authenticat|unauthorized|forbidden|status code 40[13]", text):
-                if self._displaced_by:
-                    raise CapbenchError(
-                        f"the cluster at {self.shown} refuses {self._displaced_by}. That is sent "
-                        "in place of Ray's token, so leave it out if the cluster wants its token"
-                    ) from None
-                proxy = "or RAY_JOB_HEADERS for a proxy in front of it"
-                raise CapbenchError(f"the cluster at {self.shown} {WRONG_TOKEN}, {proxy}") from None
-            if missing := re.search(r"Job (\S+) does not exist", text):
-                raise InputError(
-                    f"there is no job {missing[1]}. See `capbench jobs list`"
-                ) from None
-            if "status code 413" in text:
-                raise CapbenchError(
-                    f"the cluster at {self.shown}, or a proxy in front of it, refuses the job's "
-                    "upload as too large"
-                ) from None
-            known = re.search(r"Connection refused|timed out|Name or service not known", text)
-            if known or isinstance(error, OSError):
-                cause = known[0] if known else text[:200]
-                raise CapbenchError(f"no Ray dashboard at {self.shown}: {cause}") from None
-            raise CapbenchError(f"the cluster at {self.shown}: {text[:300]}") from None
+        self._connection = Connection(address)
+        self._client = self._connection.client
+        self.shown_url = self._connection.shown_url
 
     def submit(self, submission: "Submission", pip: Sequence[str] | None) -> str:
-        """Upload and start a job. Gives its id."""
-        plans, job = submission.plans, f"capbench-{secrets.token_hex(4)}"
-        environment: dict[str, Any] = {"pip": list(pip)} if pip else {}
-        environment["config"] = {
-            "setup_timeout_seconds": int(min(max(patience(), _SETUP_SECONDS), 1e9))
+        """Upload and start a job, with some packages installed for it, and return its id."""
+        from capbench.jobs.upload import write_upload
+
+        job_id = f"capbench-{secrets.token_hex(4)}"
+        metadata = {
+            _OWNER_KEY: submission.plans[0].request.owner,
+            _SCENARIOS_KEY: ", ".join(plan.scenario.name for plan in submission.plans),
         }
         with tempfile.TemporaryDirectory(prefix="capbench-") as folder:
-            submission.write(Path(folder))
+            runtime_env = _runtime_env(folder, pip)
+            write_upload(submission, Path(folder))
             try:
-                self._call(
-                    self._client.submit_job,
-                    submission_id=job,
-                    entrypoint=start.COMMAND,
-                    runtime_env={"working_dir": folder, **environment},
-                    metadata={
-                        "capbench.owner": plans[0].request.owner,
-                        "capbench.scenarios": ", ".join(plan.scenario.name for plan in plans),
-                    },
-                )
-            except CapbenchError as error:
-                try:  # only the answer may have been lost
-                    self.status(job)
-                except CapbenchError:
-                    raise error from None
-        print(f"Submitted {job} to {self.shown}.", file=sys.stderr)
-        return job
+                with self._connection.failures_explained():
+                    self._client.submit_job(
+                        submission_id=job_id,
+                        entrypoint=start.COMMAND,
+                        runtime_env=runtime_env,
+                        metadata=metadata,
+                    )
+            except CapbenchError:
+                if not self._has_job(job_id):  # If it has the job, only the answer was lost.
+                    raise
+        print(f"Submitted {job_id} to {self.shown_url}.", file=sys.stderr)
+        return job_id
 
-    def way_back(self, job: str) -> str:
-        where = f"{job} --address {shlex.quote(self.shown)}"
-        follow, stop = f"capbench jobs logs {where} --follow", f"capbench jobs stop {where}"
-        return f"Follow it: {follow}\nStop it: {stop}"
+    def _has_job(self, job_id: str) -> bool:
+        try:
+            self._status(job_id)
+        except CapbenchError:
+            return False
+        return True
 
-    def rows(self) -> list[dict[str, str]]:
-        """Each job's id, status, start, owner and scenarios."""
-        found = self._call(self._client.list_jobs)
-        ours = [j for j in found if j.submission_id and "capbench.owner" in (j.metadata or {})]
-        return [
-            {
-                "job": job.submission_id,
-                "status": job.status.value,
-                "started": f"{datetime.fromtimestamp(job.start_time / 1000):%m-%d %H:%M}",
-                "owner": job.metadata["capbench.owner"],
-                "scenarios": job.metadata["capbench.scenarios"],
-            }
-            for job in sorted(ours, key=lambda job: job.start_time)
-        ]
+    def commands_for(self, job_id: str) -> str:
+        """Return two lines that tell the user how to follow a job and how to stop it."""
+        arguments = f"{job_id} --address {shlex.quote(self.shown_url)}"
+        return (
+            f"Follow it: capbench jobs logs {arguments} --follow\n"
+            f"Stop it: capbench jobs stop {arguments}"
+        )
 
-    def status(self, job: str) -> str:
-        """PENDING, RUNNING, SUCCEEDED, FAILED or STOPPED."""
-        return str(self._call(self._client.get_job_status, job).value)
+    def rows(self) -> list[JobRow]:
+        """Return a row for each capbench job, oldest first."""
+        with self._connection.failures_explained():
+            jobs = self._client.list_jobs()
+        rows = []
+        for job in sorted(jobs, key=lambda job: job.start_time or 0):
+            metadata = job.metadata or {}
+            if not job.submission_id or _OWNER_KEY not in metadata:
+                continue
+            started = datetime.fromtimestamp((job.start_time or 0) / 1000)
+            row = JobRow(
+                job=job.submission_id,
+                status=job.status.value,
+                started=f"{started:%m-%d %H:%M}",
+                owner=metadata[_OWNER_KEY],
+                scenarios=metadata[_SCENARIOS_KEY],
+            )
+            rows.append(row)
+        return rows
 
-    def log(self, job: str) -> str:
-        """What the job has printed so far."""
-        return _RAYS_OWN_LINES.sub("", self._call(self._client.get_job_logs, job))
+    def status(self, job_id: str) -> str:
+        """Return PENDING, RUNNING, SUCCEEDED, FAILED or STOPPED."""
+        return str(self._status(job_id).value)
 
-    def stop(self, job: str) -> str:
-        """Stop a job, and give its status once it has ended."""
-        self._call(self._client.stop_job, job)
-        deadline = time.monotonic() + _AWAY_SECONDS
-        while self.status(job) in ("PENDING", "RUNNING") and time.monotonic() < deadline:
+    def _status(self, job_id: str) -> "JobStatus":
+        with self._connection.failures_explained():
+            return self._client.get_job_status(job_id)
+
+    def _details(self, job_id: str) -> "JobDetails":
+        with self._connection.failures_explained():
+            return self._client.get_job_info(job_id)
+
+    def log(self, job_id: str) -> str:
+        """Return what a job has printed so far."""
+        with self._connection.failures_explained():
+            whole_log = self._client.get_job_logs(job_id)
+        return _RAYS_FIRST_LINES.sub("", whole_log)
+
+    def stop(self, job_id: str) -> str:
+        """Stop a job, and return its status once it has ended."""
+        with self._connection.failures_explained():
+            self._client.stop_job(job_id)
+        deadline = time.monotonic() + _STOP_SECONDS
+        while not self._status(job_id).is_terminal() and time.monotonic() < deadline:
             time.sleep(0.3)
-        return self.status(job)
+        return self.status(job_id)
 
-    def follow(self, job: str, write: Callable[[str], None] = _print) -> int:
-        """Pass the log on until the job ends, and give its exit status."""
+    def follow(self, job_id: str, write: Callable[[str], None] = _print_at_once) -> int:
+        """Pass a job's log on in whole lines until it ends, and return its exit status."""
         print("Ctrl-C detaches.", file=sys.stderr)
         try:
-            return self._follow(job, write)
+            details = self._pass_log_on(job_id, write)
         except KeyboardInterrupt:
-            print(f"\nDetached; the job goes on.\n{self.way_back(job)}", file=sys.stderr)
+            print(f"\nDetached; the job goes on.\n{self.commands_for(job_id)}", file=sys.stderr)
             raise
+        return _exit_status(job_id, details)
 
-    def _follow(self, job: str, write: Callable[[str], None]) -> int:
-        shown, began = 0, time.monotonic()
-        patiently = tenacity.Retrying(
+    def _pass_log_on(self, job_id: str, write: Callable[[str], None]) -> "JobDetails":
+        """Write each new piece of a job's log, and return the job's details once it has ended."""
+        with_retries = tenacity.Retrying(
             retry=tenacity.retry_if_not_exception_type((InputError, KeyboardInterrupt)),
             stop=tenacity.stop_after_delay(_AWAY_SECONDS),
             wait=tenacity.wait_fixed(1),
             reraise=True,
         )
+        began_at = time.monotonic()
+        written_length = 0
         while True:
-            info = patiently(self._call, self._client.get_job_info, job)
-            log = patiently(self.log, job)
-            end = len(log) if info.status.is_terminal() else log.rfind("\n") + 1
-            write(log[shown:end])
-            shown = max(shown, end)
-            if info.status.is_terminal():
-                return _exit_status(job, info)
-            time.sleep(min(0.3 + (time.monotonic() - began) / 60, 5))
+            details = with_retries(self._details, job_id)
+            log = with_retries(self.log, job_id)
+            if details.status.is_terminal():
+                write(log[written_length:])
+                return details
+            whole_lines_length = log.rfind("\n") + 1
+            write(log[written_length:whole_lines_length])
+            written_length = max(written_length, whole_lines_length)
+            # Each request fetches the whole log, so we ask less often as the job goes on.
+            minutes = (time.monotonic() - began_at) / 60
+            time.sleep(min(0.3 + minutes, 5))
 
 
-def _exit_status(job: str, info: Any) -> int:
-    if info.status.value == "SUCCEEDED":
+def _runtime_env(folder: str, pip: Sequence[str] | None) -> dict[str, object]:
+    """Return Ray's description of a job's working folder and packages."""
+    setup_seconds = min(max(patience(), _LEAST_SETUP_SECONDS), _MOST_SETUP_SECONDS)
+    runtime_env: dict[str, object] = {
+        "working_dir": folder,
+        "config": {"setup_timeout_seconds": int(setup_seconds)},
+    }
+    if pip:
+        runtime_env["pip"] = list(pip)
+    return runtime_env
+
+
+def _exit_status(job_id: str, details: "JobDetails") -> int:
+    """Return the exit status of a job that has ended. Raise an error if its log lacks the cause."""
+    from ray.job_submission import JobStatus
+
+    if details.status == JobStatus.SUCCEEDED:
         return 0
-    if info.driver_exit_code in (1, 2) and info.status.value == "FAILED":
-        return int(info.driver_exit_code)  # its log says why
-    message = info.message or ""
+    if details.status == JobStatus.FAILED and details.driver_exit_code in (1, 2):
+        return int(details.driver_exit_code)  # These are our own, and the log says why.
+    message = details.message or ""
     # Of a failed `--pip`, Ray reports its own traceback too.
-    cause = " ".join(re.findall(r"(?m)^\s*ERROR: (.*)", message)) or message[-1500:]
-    raise CapbenchError(f"the job {job} is {info.status.value}: {cause}")
+    pips_errors = re.findall(r"(?m)^\s*ERROR: (.*)", message)
+    cause = " ".join(pips_errors) or message[-1500:]
+    raise CapbenchError(f"the job {job_id} is {details.status.value}: {cause}")

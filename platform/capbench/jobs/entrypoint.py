@@ -12,10 +12,12 @@ import psutil
 
 from capbench.api.status import exit_with_status
 from capbench.errors import InputError
-from capbench.jobs.submission import START_A_SERVER, WINNERS, Submission, server
+from capbench.jobs.submission import START_A_SERVER, WINNERS, server_location
+from capbench.jobs.upload import read_upload
 from capbench.runs import runner
-from capbench.runs.options import open_backend
+from capbench.runs.options import Options, open_backend
 from capbench.runs.progress import Reporter
+from capbench.tuning.search_options import Winners
 from capbench_tracking.boards.board import Board
 from capbench_tracking.errors import StoreError
 from capbench_tracking.formats.summaries import end_of_run
@@ -23,50 +25,73 @@ from capbench_tracking.formats.terminal import print_sheets
 from capbench_tracking.store.store import Store
 
 
-def _own_cluster() -> str | None:
-    """The address that the raylet above this job uses.
+def _run_job(private_folder: Path) -> None:
+    """Do the run that was uploaded to the working folder, and exit with its status."""
+    submission = read_upload(Path.cwd())
+    submission.set_environment(private_folder)
+    cluster_address = _address_of_our_cluster()
+    if cluster_address:
+        os.environ["RAY_ADDRESS"] = cluster_address
+    reporter = Reporter()
+    options = _with_reachable_server(submission.options, reporter)
 
-    Ray guesses a job's RAY_ADDRESS from the machine's processes, and may pick another Ray there.
-    """
-    with suppress(psutil.Error):
-        for parent in psutil.Process().parents():
-            if parent.name() == "raylet":
-                flags = dict(word.partition("=")[::2] for word in parent.cmdline())
-                return flags.get("--gcs-address")
-    return None
-
-
-def _run(private: Path) -> None:
-    submission = Submission.read(Path.cwd())
-    submission.enter(private)
-    if address := _own_cluster():
-        os.environ["RAY_ADDRESS"] = address
-    options, reporter = submission.options, Reporter()
-    uri = options.location.uri or os.environ.get("MLFLOW_TRACKING_URI", "")
-    options = replace(options, location=server(uri, options.location.project))
-    try:
-        Store(options.location, reporter.warn)
-    except StoreError as error:
-        raise InputError(f"the cluster cannot use {error}. {START_A_SERVER}") from None
-
-    def show(boards: list[Board]) -> None:
+    def print_boards(boards: list[Board]) -> None:
         reporter.say(f"The results, plots and report are in MLflow at {options.location}.")
         print_sheets(end_of_run(boards))
         sys.stdout.flush()
 
     if submission.search_options is None:
         backend = open_backend(options, [plan.scenario for plan in submission.plans])
-        finished = runner.execute(submission.plans, options, backend, show)
+        finished = runner.execute(submission.plans, options, backend, print_boards)
     else:
         from capbench.tuning.tuner import tune
 
-        def announce(winners: object) -> None:
-            print(f"\n{WINNERS}{json.dumps(winners)}")
-
-        finished = tune(submission.plans[0], options, submission.search_options, announce, show)
+        plan = submission.plans[0]
+        finished = tune(plan, options, submission.search_options, _print_winners, print_boards)
     sys.exit(1 if finished.failed else 0)
 
 
+def _address_of_our_cluster() -> str | None:
+    """Return the address that the raylet above this job uses.
+
+    Ray guesses a job's RAY_ADDRESS from the machine's processes, and may pick another Ray there.
+    """
+    with suppress(psutil.Error):
+        for parent in psutil.Process().parents():
+            if parent.name() == "raylet":
+                return _value_of_flag("--gcs-address", parent.cmdline())
+    return None
+
+
+def _value_of_flag(flag: str, command_line: list[str]) -> str | None:
+    """Return a flag's value. The last one counts, if it is given twice."""
+    for word in reversed(command_line):
+        name, _, value = word.partition("=")
+        if name == flag:
+            return value
+    return None
+
+
+def _with_reachable_server(options: Options, reporter: Reporter) -> Options:
+    """Return the options with the submitter's server or else the cluster's, once it answers."""
+    uri = options.location.uri or os.environ.get("MLFLOW_TRACKING_URI", "")
+    location = server_location(uri, options.location.project)
+    try:
+        Store(location, reporter.warn)
+    except StoreError as error:
+        raise InputError(f"the cluster cannot use {error}. {START_A_SERVER}") from None
+    return replace(options, location=location)
+
+
+def _print_winners(winners: Winners) -> None:
+    """Print the line of the log from which the submitter takes a search's winners."""
+    print(f"\n{WINNERS}{json.dumps(winners)}")
+
+
+def _main() -> None:
+    with tempfile.TemporaryDirectory(prefix="capbench-") as private_folder:
+        exit_with_status(lambda: _run_job(Path(private_folder)))
+
+
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory(prefix="capbench-") as _private:
-        exit_with_status(lambda: _run(Path(_private)))
+    _main()

@@ -28,7 +28,12 @@ def columns_of(outcomes: Sequence[Outcome]) -> dict[Table, Columns]:
 def _trials(outcomes: Sequence[Outcome]) -> Columns:
     """The fixed columns come first, and then the plugins' own measures and diagnostics."""
     rows = [
-        {"seed": outcome.seed, "status": outcome.status, "error": outcome.error, **outcome.values}
+        {
+            "seed": outcome.seed,
+            "status": str(outcome.status),
+            "error": outcome.error,
+            **outcome.values,
+        }
         for outcome in outcomes
     ]
     plugins_columns = set().union(*rows) - COLUMNS["trials"].keys()

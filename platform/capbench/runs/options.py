@@ -10,8 +10,10 @@ from capbench.common.values import one_of, real, set_checked, whole
 from capbench.errors import InputError, argument
 from capbench.execution.local import ThisProcess
 from capbench.execution.ray.own_driver import OwnDriver
+from capbench.execution.ray.protocol import Site
+from capbench.execution.ray.settings import RaySetup
 from capbench.execution.ray.shipping import archive_of
-from capbench.execution.tasks import Backend, RaySetup
+from capbench.execution.tasks import Backend
 from capbench.scenario.scenario import Scenario
 from capbench_tracking.store.location import Location, patience
 
@@ -61,13 +63,13 @@ def open_backend(options: Options, scenarios: Sequence[Scenario]) -> Backend:
     address = (options.address or os.environ.get("RAY_ADDRESS", "")).strip()
     address = "" if address == "local" else address
     embedded = not callers and not address
-    site: dict[str, object] = {
-        "id": uuid.uuid4().hex,
-        "folder": os.getcwd(),
-        "environment": {},
-        "path": [os.path.abspath(entry) for entry in sys.path] if embedded else None,
-        "archive": None if embedded else options.shipped or archive_of(scenarios),
-    }
+    site = Site(
+        run_id=uuid.uuid4().hex,
+        folder=os.getcwd(),
+        environment={},
+        import_path=[os.path.abspath(entry) for entry in sys.path] if embedded else None,
+        code_archive=None if embedded else options.shipped or archive_of(scenarios),
+    )
     setup = RaySetup(site, embedded, options.cpus, options.timeout, patience())
     if callers:
         from capbench.execution.ray.dispatch import Dispatcher

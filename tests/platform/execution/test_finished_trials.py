@@ -28,15 +28,20 @@ def world(rng, horizon):
 
 
 def test_a_metric_that_crashes_or_hangs_costs_only_its_own_value():
-    write("m.py", METRICS), plugin()
+    write("m.py", METRICS)
+    plugin()
     names = ", ".join(f"'m.py:{name}'" for name in ("first", "crashes", "sleeps", "last"))
     path = scenario("mine.py", f"metrics: [{names}]")
-    said = Program("run", path, "--seeds", 2, "--timeout", 3, "--no-trial-runs").wait(1).err
-    assert "The metric crashes failed on tiny" in said and "its process crashed" in said
-    assert "The metric sleeps failed" in said and "passed the time limit" in said
-    assert "Mine failed" not in said and "trials failed" not in said
+    errors = Program("run", path, "--seeds", 2, "--timeout", 3, "--no-trial-runs").wait(1).err
+    assert "The metric crashes failed on tiny" in errors
+    assert "its process crashed" in errors
+    assert "The metric sleeps failed" in errors
+    assert "passed the time limit" in errors
+    assert "Mine failed" not in errors
+    assert "trials failed" not in errors
     trials = capbench.load().trials
-    assert (trials["regret"] > 0).all() and trials["metrics.crashes"].isna().all()
+    assert (trials["regret"] > 0).all()
+    assert trials["metrics.crashes"].isna().all()
     assert trials[["metrics.first", "metrics.last"]].to_numpy().tolist() == [[1, 4]] * 2
 
 
@@ -55,10 +60,8 @@ def test_a_compiled_policy_plays_when_the_cache_is_full(tmp_path):
     print(capbench.simulate("uniform", instance, horizon=7).regret)
     """
     cache = str(tmp_path / "cache")
-    assert (
-        Program("-B", write("p.py", program), python=True, CAPBENCH_CACHE=cache).wait().out
-        == "21.0\n"
-    )
+    done = Program("-B", write("p.py", program), python=True, CAPBENCH_CACHE=cache).wait()
+    assert done.out == "21.0\n"
 
 
 def test_in_this_process_a_plugin_that_has_run_out_is_imported_anew():

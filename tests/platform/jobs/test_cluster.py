@@ -1,6 +1,5 @@
 """A head and a worker node on loopback, with a real `mlflow server`."""
 
-import json
 import re
 import signal
 from contextlib import closing
@@ -10,6 +9,7 @@ import pytest
 
 import capbench
 from capbench.jobs.submission import submission_of
+from capbench.jobs.upload import write_upload
 from capbench.runs.options import Options
 from capbench.scenario.loading import Overrides, load_all
 from commands import (
@@ -29,7 +29,7 @@ from ray_cluster import RayCluster, free_port
 
 pytestmark = pytest.mark.slow
 
-# Says where it ran. While the file `hold` exists it waits there, so a test can act in mid-run.
+# It says where it ran, and waits there while the file `hold` exists, so a test can act in mid-run.
 WHERE = """
 self.diagnostics = lambda: {{os.environ.get("TEST_NODE", "here"): 1}}
 open(os.path.join({folder!r}, "on-" + os.environ.get("TEST_NODE", "here")), "w").close()
@@ -46,21 +46,25 @@ def cluster(server):
 
 @pytest.fixture
 def lab(cluster, server, tmp_path, monkeypatch):
-    """Starts capbench as a member of a lab would, in a project of this test's own."""
+    """A function that starts capbench as a member of a lab would, in this test's own project."""
     monkeypatch.setenv("MLFLOW_TRACKING_URI", server.url)
     monkeypatch.setenv("CAPBENCH_PROJECT", tmp_path.name)
     plugin(top="import amount", init=WHERE.format(folder=str(tmp_path)))
     write("amount.py", "N = 1")
     scenario("[pc-capul, mine.py]")
-    return lambda *arguments, **changes: Program(*arguments, **cluster.client | changes)
+
+    def start(*arguments, **changes):
+        return Program(*arguments, **cluster.client_variables | changes)
+
+    return start
 
 
 def test_a_job_runs_the_submitters_code_on_both_nodes(lab, cluster, server):
-    secret = server.url.replace("://", "://me:s3cret-word@")
-    submit = ["submit", "tiny.yaml", "--address", cluster.dashboard, "--tracking-uri", secret]
+    secret_uri = server.url.replace("://", "://me:s3cret-word@")
+    submit = ["submit", "tiny.yaml", "--address", cluster.dashboard]
     hold = write("hold", "")
     write("private-notes.txt", "not for the cluster")
-    job = lab(*submit, MLFLOW_TRACKING_TOKEN="an0ther-secret")
+    job = lab(*submit, "--tracking-uri", secret_uri, MLFLOW_TRACKING_TOKEN="an0ther-secret")
     until(lambda: (Path("on-head").exists() and Path("on-w0").exists()) or job.process.poll())
     hold.unlink()
     done = job.wait()
@@ -69,52 +73,58 @@ def test_a_job_runs_the_submitters_code_on_both_nodes(lab, cluster, server):
     results = capbench.load()
     assert {"diagnostics.head", "diagnostics.w0"} <= set(results.trials)
     assert set(results.trials["owner"]) == {"tester"}
-    first = numbers(results.trials)
-    assert first == local_numbers()
+    first_numbers = numbers(results.trials)
+    assert first_numbers == local_numbers()
 
+    # With no URI, the job uses the cluster's own server.
     write("amount.py", "N = 2")
-    assert (
-        "Running 4 trials" in lab(*submit[:4], "--no-trial-runs", MLFLOW_TRACKING_URI="").wait().out
-    )  # its own
-    assert first != numbers(capbench.load().trials) == local_numbers()
+    second_job = lab(*submit, "--no-trial-runs", MLFLOW_TRACKING_URI="")
+    assert "Running 4 trials" in second_job.wait().out
+    assert first_numbers != numbers(capbench.load().trials) == local_numbers()
 
     assert not list(cluster.folder.rglob("private-notes.txt"))
     with mlflow_client(server.url) as client:
-        seen = [repr(done), repr(all_runs(client))]
+        texts = [repr(done), repr(all_runs(client))]
     files = [*server.folder.rglob("*"), *cluster.folder.glob("*/session_2*/logs/**/*")]
-    seen += [path.read_text(errors="replace") for path in files if path.is_file()]
-    assert not [text for text in seen if "s3cret-word" in text or "an0ther-secret" in text]
+    texts += [path.read_text(errors="replace") for path in files if path.is_file()]
+    for text in texts:
+        assert "s3cret-word" not in text
+        assert "an0ther-secret" not in text
 
 
 def test_ctrl_c_detaches_and_jobs_can_be_listed_read_and_stopped(lab, cluster):
-    at = ["--address", cluster.dashboard]
+    address = ["--address", cluster.dashboard]
     write("hold", "")
-    follower = lab("submit", "tiny.yaml", *at)
+    follower = lab("submit", "tiny.yaml", *address)
     until(lambda: any(Path().glob("on-*")))
     follower.process.send_signal(signal.SIGINT)
     job = re.search(r"capbench jobs logs (\S+) --address", follower.wait(130).err)[1]
-    assert lab("jobs", "status", job, *at).wait().out == "RUNNING\n"
-    assert re.search(rf"{job} +RUNNING .* tester +tiny", lab("jobs", "list", *at).wait().out)
-    assert lab("jobs", "stop", job, *at).wait().out == "STOPPED\n"
-    assert "Running 8 trials on the Ray cluster" in lab("jobs", "logs", job, *at, "-f").wait(1).out
-    assert "there is no job nope" in lab("jobs", "status", "nope", *at).wait(2).err
+    assert lab("jobs", "status", job, *address).wait().out == "RUNNING\n"
+    assert re.search(rf"{job} +RUNNING .* tester +tiny", lab("jobs", "list", *address).wait().out)
+    assert lab("jobs", "stop", job, *address).wait().out == "STOPPED\n"
+    log = lab("jobs", "logs", job, *address, "-f").wait(1).out
+    assert "Running 8 trials on the Ray cluster" in log
+    assert "there is no job nope" in lab("jobs", "status", "nope", *address).wait(2).err
 
 
 def test_a_job_with_nowhere_to_put_its_results_is_refused(lab, cluster, monkeypatch):
     monkeypatch.delenv("MLFLOW_TRACKING_URI")
     submit = ["submit", "tiny.yaml", "--address", cluster.dashboard]
     uris = [f"http://127.0.0.1:{free_port()}", "sqlite:///mlflow.db"]
-    for program in [lab(*submit, MLFLOW_TRACKING_URI=uri) for uri in uris]:
+    programs = [lab(*submit, MLFLOW_TRACKING_URI=uri) for uri in uris]
+    for program in programs:
         assert "mlflow server --backend-store-uri" in repr(program.wait(2))
-    # What the job's program does on a cluster that names no server.
-    submission_of(load_all(["tiny.yaml"], Overrides()), Options()).write(Path("job"))
+    # This is what the job's program does on a cluster that names no server.
+    submission = submission_of(load_all(["tiny.yaml"], Overrides()), Options())
+    write_upload(submission, Path("job"))
     nameless = Program("-m", "capbench.jobs.entrypoint", python=True, cwd="job")
     assert "no tracking server is named" in nameless.wait(2).err
     assert not list(Path().glob("on-*"))
 
 
 def test_a_wrong_address_or_token_gets_one_line(lab, cluster):
-    nobody, wrong = f"127.0.0.1:{free_port()}", {"RAY_AUTH_TOKEN": "0" * 64}
+    nobody = f"127.0.0.1:{free_port()}"
+    wrong = {"RAY_AUTH_TOKEN": "0" * 64}
     cases = [
         (lab("submit", "tiny.yaml", "--address", f"http://{nobody}"), "Connection refused"),
         (lab("run", "tiny.yaml", "--address", nobody), "Connection refused"),
@@ -158,7 +168,8 @@ def test_a_job_brings_all_that_its_user_wrote_and_a_failure_sets_the_status(lab,
     copy_of_pc_capul()
     scenario("[mine.py, pc-capul, restart(policy=mine.py), restart(policy=pc-capul)]")
 
-    write("away/amount.py", "N = 2"), write("away/worlds.py", WORLDS)
+    write("away/amount.py", "N = 2")
+    write("away/worlds.py", WORLDS)
     keys = "environment: worlds.py\nmetrics: [worlds.py, moves]\npolicies: [curve-ts, orch]"
     write("away/own.yaml", f"horizon: 50\nseeds: 3\n{keys}")
     local = capbench.run("away/own.yaml", backend="local", trial_runs=False, project="own").trials
@@ -176,25 +187,28 @@ def test_a_job_brings_all_that_its_user_wrote_and_a_failure_sets_the_status(lab,
     flags += ["--policy", "reads.py(level=weights.txt)", "--address", cluster.dashboard]
     job = lab("submit", "../tiny.yaml", "own.yaml", *flags, cwd="away")
     until(lambda: "Submitted" in job.said or job.process.poll())
-    Path("away").rename("gone")  # the nodes share this disk, and must not need it
-    said = job.wait(1).out
-    assert "1 / 0" in said and "metrics.seen" in said
+    Path("away").rename("gone")  # The nodes share this disk, and must not need it.
+    log = job.wait(1).out
+    assert "1 / 0" in log
+    assert "metrics.seen" in log
 
-    regrets = capbench.load("tiny").trials.sort_values("seed").groupby("policy")["regret"].agg(list)
+    trials = capbench.load("tiny").trials.sort_values("seed")
+    regrets = trials.groupby("policy")["regret"].agg(list)
     assert regrets["Mine"] == regrets["pc-capul"]
     assert regrets["restart(policy=mine.py)"] == regrets["restart(policy=pc-capul)"]
     columns = ["setting_id", "policy", "seed", "regret", "metrics.seen", "metrics.moves"]
-    assert (
-        capbench.load("own", policies=["curve-ts", "orch"]).trials[columns].equals(local[columns])
-    )
-    assert local[columns].notna().all(axis=None) and local["regret"].any()
+    on_cluster = capbench.load("own", policies=["curve-ts", "orch"]).trials
+    assert on_cluster[columns].equals(local[columns])
+    assert local[columns].notna().all(axis=None)
+    assert local["regret"].any()
     assert capbench.load("tiny", policies="Packed").trials["diagnostics.level"].tolist() == [2] * 4
     board = capbench.load("tiny").leaderboard().set_index("policy")
     assert board.loc["Reads(level=weights.txt)", "regret"] == board.loc["Packed", "regret"]
 
 
 def test_a_job_checks_stored_trials_against_what_its_nodes_read(lab, cluster, tmp_path):
-    level, best = write(tmp_path / "level", "1"), write(tmp_path / "best", "10")
+    level = write(tmp_path / "level", "1")
+    best = write(tmp_path / "best", "10")
     plugin(top=f"LEVEL = int(open({str(level)!r}).read())", init="self.level = LEVEL")
     world = f"""
     import capbench
@@ -205,15 +219,20 @@ def test_a_job_checks_stored_trials_against_what_its_nodes_read(lab, cluster, tm
     write("world.py", world)
     write("w.yaml", "{horizon: 10, seeds: 3, environment: world.py, policies: mine.py}")
 
-    def regret():
-        said = lab("submit", "w.yaml", "--address", cluster.dashboard, "--no-trial-runs").wait().out
-        return capbench.load().leaderboard()["regret"].item(), "has changed" in said
+    def log_of_job():
+        return lab("submit", "w.yaml", "--address", cluster.dashboard, "--no-trial-runs").wait().out
 
-    assert regret() == (10 * 4 * 10, False)
+    def regret():
+        return capbench.load().leaderboard()["regret"].item()
+
+    assert "has changed" not in log_of_job()
+    assert regret() == 10 * 4 * 10
     write(level, "3")
-    assert regret() == (10 * 2 * 10, True)
+    assert "has changed" in log_of_job()
+    assert regret() == 10 * 2 * 10
     write(best, "7")
-    assert regret() == (10 * 2 * 7, True)
+    assert "has changed" in log_of_job()
+    assert regret() == 10 * 2 * 7
 
 
 def test_two_owners_keep_their_own_rows_and_boards(lab, cli, monkeypatch):
@@ -253,7 +272,7 @@ def test_a_run_waits_for_a_server_that_is_away_and_stops_if_it_stays_away(lab, s
         error = hasty.wait(1).err
     finally:
         server.start()
-        server.wait()  # the other tests share it
+        server.wait()  # The other tests share it.
     assert "Connection refused, for " in error.splitlines()[-1]
     assert "The store is back" in patient.wait().err
     resumed = capbench.run(
@@ -267,21 +286,25 @@ def test_cpus_is_the_most_that_a_run_uses_at_once(lab, cluster):
     flags = ["--only", "--policy", "mine.py", "--seeds", 6, "--no-trial-runs", "--cpus", 1]
     lab("run", "tiny.yaml", "--address", cluster.address, *flags).wait()
     ends = capbench.load().trials["diagnostics.ended"].sort_values()
-    assert len(ends) == 6 and ends.diff().min() >= 0.5
+    assert len(ends) == 6
+    assert ends.diff().min() >= 0.5
 
 
 def test_a_lost_node_loses_no_trial_and_a_node_that_joins_gets_work(lab, cluster, server):
     scenario("[mine.py, {name: uniform, resources: {cpus: 2}}]")
     hold = write("hold", "")
     run = lab("run", "tiny.yaml", "--address", cluster.address, "--no-trial-runs")
-    until(
-        lambda: (Path("on-w0").exists() and "a task needs 2 CPUs" in run.said) or run.process.poll()
-    )
-    cluster.order("kill")
-    cluster.order(json.dumps({"num_cpus": 3}))
+
+    def plays_and_waits_for_a_node():
+        return Path("on-w0").exists() and "a task needs 2 CPUs" in run.said
+
+    until(lambda: plays_and_waits_for_a_node() or run.process.poll())
+    cluster.kill_last_node()
+    cluster.add_node(num_cpus=3)
     until(Path("on-w1").exists)
     hold.unlink()
     assert "its trials will run again" in run.wait().err
     trials = capbench.load().trials
-    assert "diagnostics.w0" not in trials and "diagnostics.w1" in trials
+    assert "diagnostics.w0" not in trials
+    assert "diagnostics.w1" in trials
     assert numbers(trials) == local_numbers()

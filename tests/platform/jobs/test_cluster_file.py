@@ -1,3 +1,5 @@
+"""The shipped files that make a cluster: in the cloud, of one's own machines, or by KubeRay."""
+
 import itertools
 import os
 import re
@@ -14,59 +16,68 @@ from ray.autoscaler._private.util import prepare_config, validate_config
 from aws import moto_on_loopback
 from commands import ROOT
 
-OWN = ROOT / "examples/clusters/own-machines.yaml"
+CLOUD = ROOT / "cluster.yaml"
+OWN_MACHINES = ROOT / "examples/clusters/own-machines.yaml"
+KUBERAY = ROOT / "examples/clusters/kuberay.yaml"
+
+
+def read_yaml(path):
+    return yaml.safe_load(path.read_text())
 
 
 def test_ray_accepts_it_and_adds_nothing_that_we_would_not_want(monkeypatch):
     monkeypatch.chdir(ROOT)
-    config = prepare_config(yaml.safe_load((ROOT / "cluster.yaml").read_text()))
+    config = prepare_config(read_yaml(CLOUD))
     validate_config(config)
-    assert config["provider"]["region"] and config["auth"]["ssh_user"]
+    assert config["provider"]["region"]
+    assert config["auth"]["ssh_user"]
     worker = config["available_node_types"]["worker"]
     assert worker["min_workers"] < worker["max_workers"]
-    commands = " ".join(
-        c for key, value in config.items() if key.endswith("commands") for c in value
-    )
+    command_lists = [value for key, value in config.items() if key.endswith("commands")]
+    commands = " ".join(itertools.chain(*command_lists))
     assert not re.search(r"0\.0\.0\.0|ray-wheels|\.dev0", commands)
     for part in ("--dashboard-host=127.0.0.1", "--host 127.0.0.1", "MLFLOW_TRACKING_URI=http"):
         assert part in commands
 
 
 def test_the_nodes_and_make_take_their_versions_from_the_one_constraints_file():
-    config = yaml.safe_load((ROOT / "cluster.yaml").read_text())
+    config = read_yaml(CLOUD)
     commands = " ".join(config["setup_commands"])
-    assert (
-        config["file_mounts"][re.search(r"--constraints (\S+)", commands)[1]] == "constraints.txt"
-    )
-    assert (
-        config["file_mounts"][re.search(r"--requirements (\S+)", commands)[1]] == "pyproject.toml"
-    )
+    constraints_on_node = re.search(r"--constraints (\S+)", commands)[1]
+    assert config["file_mounts"][constraints_on_node] == "constraints.txt"
+    requirements_on_node = re.search(r"--requirements (\S+)", commands)[1]
+    assert config["file_mounts"][requirements_on_node] == "pyproject.toml"
     assert not re.search(r"==\d", commands)
     for target in ("demo", "test"):
         steps = subprocess.check_output(["make", "-nB", "-C", ROOT, target], text=True)
         lines = steps.replace("\\\n", "").splitlines()
         installs = [line for line in lines if " install " in line]
-        assert len(installs) == 2  # uv, and then the rest
+        assert len(installs) == 2  # One is for uv, and one for the rest.
         assert all(re.search("--constraints? constraints.txt", line) for line in installs)
 
 
 def test_the_constraints_pin_every_dependency_and_hold_only_versions():
     pins = list(map(Requirement, (ROOT / "constraints.txt").read_text().splitlines()))
-    assert all(not pin.url and re.fullmatch(r"==[\w.]+", str(pin.specifier)) for pin in pins)
+    for pin in pins:
+        assert not pin.url
+        assert re.fullmatch(r"==[\w.]+", str(pin.specifier))
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     wanted = itertools.chain(project["dependencies"], *project["optional-dependencies"].values())
     for requirement in map(Requirement, wanted):
         versions = [str(pin.specifier)[2:] for pin in pins if pin.name == requirement.name]
-        assert versions and all(version in requirement.specifier for version in versions)
+        assert versions
+        assert all(version in requirement.specifier for version in versions)
 
 
 def test_machines_of_ones_own_start_as_those_in_the_cloud_do(monkeypatch):
     monkeypatch.chdir(ROOT)
-    cloud, own = (yaml.safe_load(path.read_text()) for path in (ROOT / "cluster.yaml", OWN))
+    cloud = read_yaml(CLOUD)
+    own_machines = read_yaml(OWN_MACHINES)
     for key in ("file_mounts", "head_start_ray_commands", "worker_start_ray_commands"):
-        assert own[key] == cloud[key]
-    assert own["setup_commands"] == [c.replace(" --extra aws", "") for c in cloud["setup_commands"]]
-    validate_config(prepare_config(own))
+        assert own_machines[key] == cloud[key]
+    without_aws = [command.replace(" --extra aws", "") for command in cloud["setup_commands"]]
+    assert own_machines["setup_commands"] == without_aws
+    validate_config(prepare_config(own_machines))
 
 
 @pytest.mark.slow
@@ -78,7 +89,7 @@ def test_rays_aws_provider_launches_both_kinds_of_node(monkeypatch):
 
     monkeypatch.chdir(ROOT)
     monkeypatch.setattr(aws_config, "time", SimpleNamespace(sleep=lambda seconds: None))
-    written = yaml.safe_load((ROOT / "cluster.yaml").read_text())
+    written = read_yaml(CLOUD)
     with moto_on_loopback(monkeypatch):
         ec2 = boto3.client("ec2", written["provider"]["region"])
         config = AWSNodeProvider.fillout_available_node_types_resources(prepare_config(written))
@@ -89,24 +100,27 @@ def test_rays_aws_provider_launches_both_kinds_of_node(monkeypatch):
         provider.create_node(kinds["head"]["node_config"] | config["head_node"], {"k": "head"}, 1)
         provider.create_node(kinds["worker"]["node_config"], {"k": "worker"}, 1)
         nodes = provider.non_terminated_nodes({})
-        found = [i for r in ec2.describe_instances()["Reservations"] for i in r["Instances"]]
-        assert [i.get("InstanceLifecycle") for i in found] == [None, "spot"] and len(nodes) == 2
+        assert len(nodes) == 2
+        instances = []
+        for reservation in ec2.describe_instances()["Reservations"]:
+            instances += reservation["Instances"]
+        assert [instance.get("InstanceLifecycle") for instance in instances] == [None, "spot"]
 
         # The head's role may use EC2 and S3 only, so the image must be a plain id.
         role = boto3.client("iam").list_attached_role_policies(RoleName="ray-autoscaler-v1")
         names = {policy["PolicyName"] for policy in role["AttachedPolicies"]}
         assert names == {"AmazonEC2FullAccess", "AmazonS3FullAccess"}
-        (image,) = {instance["ImageId"] for instance in found}
+        (image,) = {instance["ImageId"] for instance in instances}
         assert re.fullmatch("ami-[0-9a-f]{17}", image)
         assert image not in aws_config.DEFAULT_AMI.values()
         provider.terminate_nodes(nodes)
         assert provider.non_terminated_nodes({}) == []
 
 
-def _closed(schema):
-    """Kubernetes drops or refuses a key that its schema does not list."""
+def with_no_other_keys(schema):
+    """Return a schema that refuses keys which it does not list, since Kubernetes takes none."""
     if isinstance(schema, dict):
-        schema = {key: _closed(value) for key, value in schema.items()}
+        schema = {key: with_no_other_keys(value) for key, value in schema.items()}
         if schema.get("type") == "object" and "properties" in schema:
             schema.setdefault("additionalProperties", False)
     return schema
@@ -116,10 +130,10 @@ def _closed(schema):
 def test_the_manifest_fits_kuberays_schema():
     import jsonschema
 
-    crd = yaml.safe_load(Path(os.environ["KUBERAY_CRD"]).read_text())
-    (version,) = [each for each in crd["spec"]["versions"] if each["name"] == "v1"]
-    schema = _closed(version["schema"]["openAPIV3Schema"])
-    cluster, _, mlflow, _ = yaml.safe_load_all(OWN.with_name("kuberay.yaml").read_text())
+    crd = read_yaml(Path(os.environ["KUBERAY_CRD"]))
+    (version,) = [version for version in crd["spec"]["versions"] if version["name"] == "v1"]
+    schema = with_no_other_keys(version["schema"]["openAPIV3Schema"])
+    cluster, _, mlflow, _ = yaml.safe_load_all(KUBERAY.read_text())
     jsonschema.validate(cluster, schema)
     # The schema has Kubernetes's own for a pod, so it can check MLflow's too.
     cluster["spec"]["headGroupSpec"]["template"] = mlflow["spec"]["template"]
@@ -130,5 +144,5 @@ def test_the_manifest_fits_kuberays_schema():
 
 
 def test_the_manifest_names_the_tested_ray():
-    cluster = next(yaml.safe_load_all(OWN.with_name("kuberay.yaml").read_text()))
+    cluster = next(yaml.safe_load_all(KUBERAY.read_text()))
     assert f"ray=={cluster['spec']['rayVersion']}" in (ROOT / "constraints.txt").read_text().split()

@@ -1,4 +1,11 @@
-"""The back end on Ray: its driver, the task, and the sandbox that a task watches.
+"""The back end on Ray.
 
-It may import the rest of `execution`, which imports nothing from here.
+A batch passes through four processes:
+
+- the run's own, where `own_driver` starts the next and talks to it;
+- Ray's driver, where `driver` has `dispatch` hand the batches out;
+- a Ray worker, where `supervisor` follows one batch;
+- the worker's `sandbox`, which plays the trials.
+
+This package may import the rest of `execution`, which imports nothing from here.
 """

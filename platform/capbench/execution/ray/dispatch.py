@@ -1,234 +1,263 @@
 """Feeding a backlog to a Ray that this process is connected to."""
 
-import io
 import json
-import pickle
 import time
 import uuid
-from collections.abc import Container, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
-from functools import cache
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import ray
-from ray import cloudpickle, exceptions
+from ray import exceptions
 
 from capbench.errors import CapbenchError
-from capbench.execution import archives, long_trials
-from capbench.execution.backlog import Backlog, batch_seconds
+from capbench.execution.backlog import Backlog, batch_budget
 from capbench.execution.long_trials import STATUS_SECONDS
-from capbench.execution.ray import private_api, supervisor
+from capbench.execution.ray import private_api
+from capbench.execution.ray.launching import Launcher, ReceiptRef
+from capbench.execution.ray.nodes import LiveNodes
+from capbench.execution.ray.outcome_file import read_outcomes
+from capbench.execution.ray.protocol import Death, Order, Progress, Receipt
+from capbench.execution.ray.settings import RaySetup
 from capbench.execution.tasks import (
     Batch,
     Event,
     Events,
     Needs,
     Outcome,
-    RaySetup,
     Status,
     Task,
+    TrialStatus,
     Watcher,
 )
 
-_BY_VALUE = (supervisor, private_api, archives, long_trials)
-_LOST = "A worker or its node was lost; its trials will run again."
-_SPARE_TASKS = 4  # pending beyond twice what fits: what an autoscaler sees in an empty cluster
-
-
-@dataclass
-class _Cluster:
-    """The resources of each live node."""
-
-    nodes: list[dict[str, float]]
-
-    def slots(self, needs: Needs) -> int:
-        """How many batches with these needs run at once."""
-        wanted = {"CPU": needs.cpus, "GPU": needs.gpus, "memory": needs.memory}
-        return sum(
-            int(min(node.get(name, 0) / amount for name, amount in wanted.items() if amount))
-            for node in self.nodes
-        )
-
-    def whole_node(self, needs: Needs) -> int:
-        """The CPUs of the largest node that meets the needs."""
-        fitting = [node["CPU"] for node in self.nodes if _Cluster([node]).slots(needs)]
-        return int(max(fitting, default=needs.cpus))
+_LOSS_NOTICE = "A worker or its node was lost; its trials will run again."
+_SURVEY_SECONDS = 1  # The nodes and the long trials are looked at this often.
+_WAIT_SECONDS = 0.5  # One wait for a finished batch takes at most this long.
+# This many batches are pending beyond twice what fits, so an empty cluster's autoscaler sees some.
+_SPARE_BATCHES = 4
 
 
 class Dispatcher:
-    """It serves a driver of our own, or is itself the back end for a Ray that the caller keeps."""
+    """Runs tasks on the Ray that this process is connected to.
+
+    It serves a driver of our own, or is itself the back end for a Ray that the caller keeps.
+    """
 
     description = "the Ray that this program started"
 
     def __init__(self, setup: RaySetup) -> None:
         self._setup = setup
-        self._site = ray.put(setup.site)
-        # We retry, not Ray: it would run a batch again past a trial that kills its worker.
-        self._task: Any = ray.remote(max_retries=0)(supervisor.run_batch)
-        self._cluster = _Cluster([])
-        self._lost_nodes: list[str] = []
-        self._put = cache(ray.put)
-        for module in _BY_VALUE:
-            cloudpickle.register_pickle_by_value(module)
-
-    def close(self) -> None:
-        for module in _BY_VALUE:
-            with suppress(ValueError):  # it was closed before
-                cloudpickle.unregister_pickle_by_value(module)
+        self._launcher = Launcher(setup.site)
 
     def run(self, tasks: Sequence[Task], watch: Watcher = lambda status: None) -> Events:
-        """Closing the generator cancels what is in flight."""
-        self._tasks, self._backlog, self._watch = tasks, Backlog(tasks), watch
-        self._statuses: dict[Any, tuple[bytes, float]] = {}  # each task's key, and its start
-        self._in_flight: dict[Any, Batch] = {}
-        self._unmet: dict[Needs, float] = {}
+        """Run all the tasks. Closing the generator cancels the batches that are in flight."""
+        dispatch = _Dispatch(tasks, watch, self._setup, self._launcher)
         try:
-            yield from self._events()
+            yield from dispatch.events()
         finally:
-            for reference in self._in_flight:
-                ray.cancel(reference, force=True)
+            dispatch.cancel_all()
 
-    def _events(self) -> Iterator[Event]:
-        surveyed, alive = 0.0, dict[str, Any]()
-        while self._in_flight or self._backlog.waiting():
-            if time.monotonic() - surveyed > 1:
-                before = alive
-                alive = {n["NodeID"]: n["Resources"] for n in ray.nodes() if n["Alive"]}
-                self._cluster, surveyed = _Cluster(list(alive.values())), time.monotonic()
-                if lost := before.keys() - alive.keys():
-                    self._lost_nodes += lost
-                    yield from self._recall(alive)
-                yield from self._report_unmet()
+    def close(self) -> None:
+        self._launcher.close()
+
+
+class _Flight(NamedTuple):
+    """A batch that Ray has been given, and has not yet returned."""
+
+    batch: Batch
+    needs: Needs
+    progress_key: bytes
+    launched_at: float
+
+    def progress(self) -> Progress | None:
+        """Return what its worker has last reported, or None if no worker has begun it."""
+        report = private_api.get_value(self.progress_key)
+        return Progress(*json.loads(report)) if report else None
+
+
+class _Dispatch:
+    """One list of tasks on its way through Ray."""
+
+    def __init__(
+        self, tasks: Sequence[Task], watch: Watcher, setup: RaySetup, launcher: Launcher
+    ) -> None:
+        self._tasks = tasks
+        self._watch = watch
+        self._setup = setup
+        self._launcher = launcher
+        self._backlog = Backlog(tasks)
+        self._nodes = LiveNodes({})
+        self._flights: dict[ReceiptRef, _Flight] = {}
+        self._unmet_since: dict[Needs, float] = {}  # No node has met these needs since then.
+
+    def events(self) -> Iterator[Event]:
+        """Keep the cluster busy, and yield the finished batches and the notices for the user."""
+        surveyed_at = 0.0
+        while self._flights or self._backlog.waiting():
+            if time.monotonic() - surveyed_at > _SURVEY_SECONDS:
+                lost_node_ids = self._survey_nodes()
+                surveyed_at = time.monotonic()
+                if lost_node_ids:
+                    self._launcher.rule_out(lost_node_ids)
+                    yield from self._recall_from_lost_nodes()
+                yield from self._check_needs()
                 self._report_long_trials()
-            self._submit()
-            ready, _ = ray.wait(list(self._in_flight), timeout=0.5)
-            for reference in ready:
+            for needs in self._backlog.waiting():
+                self._fill_slots(needs)
+            finished, _ = ray.wait(list(self._flights), timeout=_WAIT_SECONDS)
+            for reference in finished:
                 yield from self._collect(reference)
 
-    def _batches(self, needs: Needs) -> dict[Any, Batch]:
-        return {r: t for r, t in self._in_flight.items() if self._tasks[t.task].needs == needs}
+    def cancel_all(self) -> None:
+        for reference in self._flights:
+            ray.cancel(reference, force=True)
 
-    def _report_unmet(self) -> Iterator[Event]:
-        setup = self._setup
-        flying = (self._tasks[batch.task].needs for batch in self._in_flight.values())
-        for needs in {*self._backlog.waiting(), *flying}:
-            too_many = setup.cpus is not None and needs.cpus > setup.cpus
-            if self._cluster.slots(needs) and not too_many:
-                self._unmet.pop(needs, None)
-                continue
-            cause = f"the run may use only {setup.cpus}" if too_many else "no node has that"
-            cause = f"a task needs {needs}, and {cause}"
-            patience = 0 if too_many or setup.embedded else setup.patience
-            if needs not in self._unmet and patience:
-                yield f"Waiting up to {patience:.0f} s for a node to join: {cause}."
-            if time.monotonic() - self._unmet.setdefault(needs, time.monotonic()) >= patience:
-                batches = self._batches(needs)
-                for reference in batches:
-                    ray.cancel(reference, force=True)
-                    self._drop(reference)
-                yield from self._backlog.refuse(needs, list(batches.values()), f"not run: {cause}")
+    def _survey_nodes(self) -> set[str]:
+        """Find the live nodes, and return the ids of those that were lost since the last survey."""
+        earlier_ids = self._nodes.resources_by_id.keys()
+        self._nodes = LiveNodes.survey()
+        return earlier_ids - self._nodes.resources_by_id.keys()
 
-    def _report_long_trials(self) -> None:
-        for reference, batch in self._in_flight.items():
-            is_long = time.monotonic() - self._statuses[reference][1] > STATUS_SECONDS
-            if is_long and (found := self._reported(reference)):
-                self._watch(Status(batch.task, *found[1:]))
-
-    def _reported(self, reference: Any) -> list[Any]:
-        """A task's node, seed, round, clock and stack. Empty if it has not begun."""
-        return list(json.loads(private_api.get_status(self._statuses[reference][0]) or "[]"))
-
-    def _drop(self, reference: Any) -> Batch:
-        private_api.delete_status(self._statuses.pop(reference)[0])
-        return self._in_flight.pop(reference)
-
-    def _recall(self, alive: Container[str]) -> Iterator[Event]:
+    def _recall_from_lost_nodes(self) -> Iterator[Event]:
         """Take back every batch that is not known to be on a live node.
 
         If a node is cut off and not dead, Ray would wait many more minutes for its batches.
         """
-        for reference in list(self._in_flight):
-            found = self._reported(reference)
-            if found and found[0] in alive:
-                continue
-            ray.cancel(reference, force=True)
-            batch = self._drop(reference)
-            if found:
-                yield _LOST
+        for reference, flight in list(self._flights.items()):
+            progress = flight.progress()
+            if progress is None:
+                self._backlog.give_back(self._cancel(reference))
+            elif progress.node_id not in self._nodes.resources_by_id:
+                batch = self._cancel(reference)
+                yield _LOSS_NOTICE
                 yield from self._backlog.lose(batch, "its node was lost every time that it ran")
+
+    def _check_needs(self) -> Iterator[Event]:
+        """Fail the trials whose needs cannot be met, unless a node may yet join for them."""
+        needs_in_flight = [flight.needs for flight in self._flights.values()]
+        most_cpus = self._setup.cpus
+        for needs in {*self._backlog.waiting(), *needs_in_flight}:
+            if most_cpus is not None and needs.cpus > most_cpus:
+                obstacle = f"the run may use only {most_cpus}"
+                yield from self._wait_or_refuse(needs, obstacle, patience=0)
+            elif not self._nodes.slots(needs):
+                patience = 0 if self._setup.embedded else self._setup.patience
+                yield from self._wait_or_refuse(needs, "no node has that", patience)
             else:
-                self._backlog.give_back(batch)
+                self._unmet_since.pop(needs, None)
 
-    def _submit(self) -> None:
-        # An embedded Ray has only the CPUs that we may use, so batches can queue in it.
-        most = None if self._setup.embedded else self._setup.cpus
-        for needs in self._backlog.waiting():
-            slots = self._cluster.slots(needs)
-            spare = 0 if self._setup.embedded else _SPARE_TASKS
-            room = 2 * slots + spare - len(self._batches(needs))
-            if most is not None:
-                flying = [self._tasks[batch.task].needs for batch in self._in_flight.values()]
-                used = sum(n.cpus for n in flying if n == needs or n not in self._unmet)
-                room = min(room, (most - used) // needs.cpus)
-                slots = min(slots, most // needs.cpus)
-            while room > 0 and needs in self._backlog.waiting():
-                self._start(self._backlog.take(needs, max(slots, 1)), needs, slots)
-                room -= 1
+    def _wait_or_refuse(self, needs: Needs, obstacle: str, patience: float) -> Iterator[Event]:
+        """Fail the trials with these needs once the needs have been unmet for `patience` s."""
+        cause = f"a task needs {needs}, and {obstacle}"
+        if needs not in self._unmet_since:
+            if patience:
+                yield f"Waiting up to {patience:.0f} s for a node to join: {cause}."
+            self._unmet_since[needs] = time.monotonic()
+        if time.monotonic() - self._unmet_since[needs] >= patience:
+            batches = [self._cancel(reference) for reference in self._references_with(needs)]
+            yield from self._backlog.refuse(needs, batches, f"not run: {cause}")
 
-    def _start(self, batch: Batch, needs: Needs, slots: int) -> None:
-        task, key = self._tasks[batch.task], f"capbench/{uuid.uuid4()}".encode()
-        terms = {
-            **needs._asdict(),
-            "seeds": batch.seeds,
-            "budget": 2 * batch_seconds(slots, needs),
-            "timeout": self._setup.timeout or task.timeout,
-            "process": task.process,
-            "status": key,
-            "dead metrics": self._backlog.dead_metrics(batch),
-        }
-        # Ray may have asked a silent node for a worker. A task like the earlier ones would wait
-        # minutes for that answer, and one that rules the node out is not like them.
-        elsewhere = {"ray.io/node-id": f"!in({','.join(self._lost_nodes)})"}
-        reference = self._task.options(
-            label_selector=elsewhere if self._lost_nodes else None,
-            num_cpus=self._cluster.whole_node(needs) if batch.alone else needs.cpus,
-            num_gpus=needs.gpus,
-            memory=needs.memory or None,
-        ).remote(self._site, terms, task.entry, *(d and self._put(d) for d in task.data))
-        self._in_flight[reference], self._statuses[reference] = batch, (key, time.monotonic())
+    def _report_long_trials(self) -> None:
+        for flight in self._flights.values():
+            if time.monotonic() - flight.launched_at <= STATUS_SECONDS:
+                continue
+            progress = flight.progress()
+            if progress is not None:
+                status = Status(
+                    task=flight.batch.task,
+                    seed=progress.seed,
+                    round=progress.round,
+                    moment=progress.moment,
+                    stuck_at=progress.stuck_at,
+                )
+                self._watch(status)
 
-    def _collect(self, reference: Any) -> Iterator[Event]:
-        batch = self._drop(reference)
+    def _fill_slots(self, needs: Needs) -> None:
+        """Launch batches with these needs, until each slot has one running and one queued."""
+        slots = self._nodes.slots(needs)
+        room = 2 * slots - len(self._references_with(needs))
+        # An embedded Ray has no autoscaler, and only the CPUs that we may use.
+        if not self._setup.embedded:
+            room += _SPARE_BATCHES
+            if self._setup.cpus is not None:
+                free_cpus = self._setup.cpus - self._cpus_competing_with(needs)
+                room = min(room, free_cpus // needs.cpus)
+                slots = min(slots, self._setup.cpus // needs.cpus)
+        while room > 0 and needs in self._backlog.waiting():
+            batch = self._backlog.take(needs, max(slots, 1))
+            self._launch(batch, needs, slots)
+            room -= 1
+
+    def _cpus_competing_with(self, needs: Needs) -> int:
+        """Count the CPUs of the batches in flight, but for other needs that no node can meet."""
+        return sum(
+            flight.needs.cpus
+            for flight in self._flights.values()
+            if flight.needs == needs or flight.needs not in self._unmet_since
+        )
+
+    def _references_with(self, needs: Needs) -> list[ReceiptRef]:
+        return [reference for reference, flight in self._flights.items() if flight.needs == needs]
+
+    def _launch(self, batch: Batch, needs: Needs, slots: int) -> None:
+        task = self._tasks[batch.task]
+        order = Order(
+            seeds=batch.seeds,
+            cpus=needs.cpus,
+            gpus=needs.gpus,
+            memory=needs.memory,
+            budget=batch_budget(slots, needs),
+            timeout=self._setup.timeout or task.timeout,
+            process=task.process,
+            progress_key=f"capbench/{uuid.uuid4()}".encode(),
+            dead_metrics=self._backlog.dead_metrics(batch),
+        )
+        reserved_cpus = self._nodes.cpus_of_whole_node(needs) if batch.alone else needs.cpus
+        reference = self._launcher.launch(task, order, reserved_cpus)
+        self._flights[reference] = _Flight(batch, needs, order.progress_key, time.monotonic())
+
+    def _cancel(self, reference: ReceiptRef) -> Batch:
+        ray.cancel(reference, force=True)
+        return self._forget(reference)
+
+    def _forget(self, reference: ReceiptRef) -> Batch:
+        """Count a batch as in flight no more, and return it."""
+        private_api.delete_value(self._flights[reference].progress_key)
+        return self._flights.pop(reference).batch
+
+    def _collect(self, reference: ReceiptRef) -> Iterator[Event]:
+        """Take in a Ray task that has ended, in whatever way."""
+        batch = self._forget(reference)
         try:
-            pickled, death, printed = ray.get(reference)
+            receipt = Receipt(*ray.get(reference))
         except exceptions.OutOfMemoryError:
-            yield from self._backlog.lose(batch, "it ran out of memory", memory=True)
+            yield from self._backlog.lose(batch, "it ran out of memory", out_of_memory=True)
         except exceptions.RayTaskError as error:
             raise CapbenchError(str(error.cause)) from None
         except exceptions.RuntimeEnvSetupError as error:
             raise CapbenchError(f"a node could not set up the job: {error}") from None
         except exceptions.RayError as error:
-            yield _LOST
+            yield _LOSS_NOTICE
             cause = f"its worker died every time that it ran ({type(error).__name__})"
             yield from self._backlog.lose(batch, cause)
         else:
-            outcomes, dead = _outcomes(batch.seeds, pickled, death)
-            yield from self._backlog.finish(batch, outcomes, printed, dead)
+            yield from self._finish(batch, receipt)
+
+    def _finish(self, batch: Batch, receipt: Receipt) -> Iterator[Batch]:
+        """Give the backlog a batch's outcomes. A death is that of the first seed without one."""
+        outcomes = read_outcomes(receipt.pickled_outcomes)
+        dead_metrics = {}
+        if receipt.death is not None and len(outcomes) < len(batch.seeds):
+            death = Death(*receipt.death)
+            if death.metric:
+                dead_metrics[death.metric] = death.error
+            else:
+                next_seed = batch.seeds[len(outcomes)]
+                outcomes.append(_outcome_of_death(next_seed, death))
+        return self._backlog.finish(batch, outcomes, receipt.printed, dead_metrics)
 
 
-def _outcomes(
-    seeds: list[int], pickled: bytes, death: supervisor.Death | None
-) -> tuple[list[Outcome], dict[str, str]]:
-    """Also the error of a metric that ended the process after the next trial, by its version."""
-    outcomes, stream = list[Outcome](), io.BytesIO(pickled)
-    with suppress(EOFError, pickle.UnpicklingError):  # a kill may have cut the last one short
-        while True:
-            outcomes.append(Outcome._make(pickle.load(stream)))
-    if death is None or len(outcomes) == len(seeds):
-        return outcomes, {}
-    seed, (status, seconds, reached, error, metric) = seeds[len(outcomes)], death
-    if metric:
-        return outcomes, {metric: error}
-    where = f"seed {seed}, round {reached}" if reached else f"seed {seed}"
-    return [*outcomes, Outcome(seed, status, {"seconds": seconds}, f"{where}: {error}")], {}
+def _outcome_of_death(seed: int, death: Death) -> Outcome:
+    status = TrialStatus.TIMEOUT if death.timed_out else TrialStatus.FAILED
+    place = f"seed {seed}, round {death.round}" if death.round else f"seed {seed}"
+    return Outcome(seed, status, {"seconds": death.seconds}, error=f"{place}: {death.error}")

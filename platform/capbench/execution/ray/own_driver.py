@@ -10,174 +10,215 @@ import shutil
 import socket
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
-from urllib.parse import urlsplit
 
 import capbench
-from capbench.errors import CapbenchError, InputError, argument
+from capbench.errors import CapbenchError
 from capbench.execution.ray import silence
-from capbench.execution.tasks import Events, RaySetup, Task, Watcher
+from capbench.execution.ray.access import WRONG_TOKEN, check_address, token_mode
+from capbench.execution.ray.driver_messages import DriverFailure, DriverMessage, Stage, Startup
+from capbench.execution.ray.settings import RaySetup
+from capbench.execution.tasks import Event, Events, Status, Task, Watcher
 from capbench.parsing.notation import counted
 
-_START = (
+# Its arguments are the descriptor of the channel, and then the import path.
+_PROGRAM = (
     "import sys; sys.path[:] = sys.argv[2:]; from capbench.execution.ray.driver import main; "
     "main(int(sys.argv[1]))"
 )
-_CONNECT_SECONDS = 60
-WRONG_TOKEN = "refuses the token. Set RAY_AUTH_TOKEN or RAY_AUTH_TOKEN_PATH to the cluster's"
+_ANSWER_SECONDS = 60  # A cluster gets this long to let the driver in, or out.
+# If the versions do not match, Ray's error has the cluster's in this form, and then ours.
 _VERSIONS = re.compile(r"Ray: (\S+)\s+Python: (\S+)")
 
 
-class _Refused(CapbenchError):
+class _TokenRefused(CapbenchError):
     """The cluster wants a token, or another one."""
 
 
-def token_mode() -> str:
-    """The value of `RAY_AUTH_MODE` for a cluster that wants a token."""
-    return os.environ.get("RAY_AUTH_MODE", "token").lower().replace("disabled", "token")
+class _DriverProcess:
+    """A running `driver.main`, with its channel and its private folder.
+
+    Attributes:
+        is_ready: whether it has said that it is connected to Ray.
+    """
+
+    def __init__(self, address: str, setup: RaySetup, auth_variables: Mapping[str, str]) -> None:
+        self.is_ready = False
+        self._folder = silence.private_folder()
+        self._log_path = self._folder / "driver.log"
+        variables = {**silence.QUIET, "OPENBLAS_NUM_THREADS": "1", **auth_variables}
+        if not address:
+            variables |= silence.embedded_environment(self._folder)
+            # The sandboxes inherit those from Ray, and must get the user's own values back.
+            users_values = {name: os.environ.get(name) for name in variables}
+            setup = replace(setup, site=setup.site._replace(environment=users_values))
+
+        our_end, their_end = socket.socketpair()
+        with their_end, self._log_path.open("wb") as log:
+            self._channel = Connection(our_end.detach())
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-c", _PROGRAM, str(their_end.fileno()), *_import_path()],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                cwd=self._folder,
+                env=os.environ | variables,
+                pass_fds=[their_end.fileno()],
+                start_new_session=True,  # Ctrl-C is ours to handle.
+            )
+        self.send(Startup(address, setup, str(self._folder)))
+
+    def send(self, message: Startup | Sequence[Task] | None) -> None:
+        """Send a message. If the driver has gone, the next `receive` says why."""
+        with suppress(OSError):
+            self._channel.send(message)
+
+    def answers_in_time(self) -> bool:
+        """Wait a limited time for a message, and return whether one has come."""
+        return self._channel.poll(_ANSWER_SECONDS)
+
+    def receive(self) -> DriverMessage:
+        """Wait for the next message. A driver's death is a failure with its log's last lines."""
+        try:
+            message: DriverMessage = self._channel.recv()
+        except (EOFError, OSError):
+            log_lines = self._log_path.read_text(errors="replace").strip().splitlines()
+            last_words = " ".join(log_lines[-3:])[-600:]
+            return DriverFailure(f"Ray's driver died. {last_words}")
+        return message
+
+    def end(self) -> None:
+        """Kill the driver with all that it started, and remove its folder."""
+        self._channel.close()
+        silence.end_session(self._process.pid)
+        self._process.wait()
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+
+def _import_path() -> list[str]:
+    """Return our import path without the user's folder, where a `random.py` could break Ray."""
+    # Python puts the script's folder or the working folder first, unless it was told not to.
+    entries = sys.path if sys.flags.safe_path else sys.path[1:]
+    folder_of_capbench = str(Path(capbench.__file__).parents[1])
+    return [folder_of_capbench, *filter(None, entries)]
 
 
 class OwnDriver:
-    """With an empty `address`, it starts a Ray on this machine."""
+    """Runs tasks through a driver process. With an empty address, that starts a Ray here.
+
+    A cluster is connected to at once, so that one that is not there fails before anything is
+    stored. An embedded Ray starts only when it is asked to.
+    """
 
     def __init__(self, address: str, setup: RaySetup) -> None:
-        cpus = f" with {counted(setup.cpus, 'CPU')}" if setup.cpus else ""
-        self.description = f"the Ray cluster at {address}" if address else f"an embedded Ray{cpus}"
+        self.description = _description(address, setup)
         self._address = address
         self._setup = setup
-        self._process: subprocess.Popen[bytes] | None = None
-        self._ready = self._busy = False
-        self._auth: dict[str, str] = {}
-        if address and "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ:  # a job has its cluster's mode
-            self._connect()
-        elif address:
-            # Only a refusal tells that a cluster wants a token. With a needless one, we would hang.
-            try:
-                self._connect(RAY_AUTH_MODE="disabled")
-            except _Refused:
-                self._connect(RAY_AUTH_MODE=token_mode())
+        self._auth_variables: dict[str, str] = {}
+        self._driver: _DriverProcess | None = None
+        self._is_busy = False  # It is busy until all the events of its tasks have been taken.
+        if address:
+            self._connect_to_cluster()
 
-    def _connect(self, **auth: str) -> None:
-        self._auth = auth
+    def _connect_to_cluster(self) -> None:
+        is_job = "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
+        if is_job:
+            self._connect_with({})  # A job has its cluster's mode already.
+            return
+        # Only a refusal tells that a cluster wants a token. With a needless one, we would hang.
         try:
-            self.start()
-            self._wait_until_ready()
+            self._connect_with({"RAY_AUTH_MODE": "disabled"})
+        except _TokenRefused:
+            self._connect_with({"RAY_AUTH_MODE": token_mode()})
+
+    def _connect_with(self, auth_variables: dict[str, str]) -> None:
+        self._auth_variables = auth_variables
+        try:
+            self._wait_until_ready(self._started_driver())
         except BaseException:
             self.close()
             raise
 
     def start(self) -> None:
         """Have Ray start in the background, unless it has."""
-        if self._process is not None:
-            return
-        _probe(self._address)
-        self._folder = silence.private_folder()
-        setup = self._setup
-        changes = silence.QUIET | {"OPENBLAS_NUM_THREADS": "1"} | self._auth
-        if not self._address:
-            changes |= silence.embedded_environment(self._folder)
-            restored = {name: os.environ.get(name) for name in changes}
-            setup = replace(setup, site={**setup.site, "environment": restored})
-        # The user's folder stays off this path: a `random.py` there must not reach Ray.
-        path = [entry for entry in sys.path[not sys.flags.safe_path :] if entry]
-        path.insert(0, str(Path(capbench.__file__).parents[1]))
-        ours, theirs = socket.socketpair()
-        with theirs, (self._folder / "driver.log").open("wb") as log:
-            self._channel = Connection(ours.detach())
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-c", _START, str(theirs.fileno()), *path],
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                cwd=self._folder,
-                env=os.environ | changes,
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,  # Ctrl-C is ours to handle
-            )
-        self._send((self._address, setup, str(self._folder)))
+        self._started_driver()
 
-    def _wait_until_ready(self) -> None:
-        if not self._ready:
-            if self._address and not self._channel.poll(_CONNECT_SECONDS):
-                raise CapbenchError(f"{self.description} does not answer. Is that its GCS port?")
-            self._receive()
-            self._ready = True
+    def _started_driver(self) -> _DriverProcess:
+        if self._driver is None:
+            check_address(self._address)
+            self._driver = _DriverProcess(self._address, self._setup, self._auth_variables)
+        return self._driver
+
+    def _wait_until_ready(self, driver: _DriverProcess) -> None:
+        if driver.is_ready:
+            return
+        if self._address and not driver.answers_in_time():
+            raise CapbenchError(f"{self.description} does not answer. Is that its GCS port?")
+        self._receive(driver)
+        driver.is_ready = True
 
     def run(self, tasks: Sequence[Task], watch: Watcher = lambda status: None) -> Events:
-        if self._busy:  # with tasks whose events nobody took
+        """Begin to run the tasks at once, and return their events."""
+        if self._is_busy:  # Nobody will take the rest of the last tasks' events.
             self.close()
-        self.start()
-        self._send(tasks)
-        self._busy = True
-        return self._events(watch)
+        driver = self._started_driver()
+        driver.send(tasks)
+        self._is_busy = True
+        return self._events(driver, watch)
 
-    def _events(self, watch: Watcher) -> Events:
-        self._wait_until_ready()
-        while (message := self._receive())[0] != "done":
-            if message[0] == "status":
-                watch(message[1])
+    def _events(self, driver: _DriverProcess, watch: Watcher) -> Events:
+        self._wait_until_ready(driver)
+        while True:
+            message = self._receive(driver)
+            if isinstance(message, Stage):  # Only `DONE` can come now.
+                break
+            if isinstance(message, Status):
+                watch(message)
             else:
-                yield message[1]
-        self._busy = False
+                yield message
+        self._is_busy = False
 
-    def _send(self, message: object) -> None:
-        with suppress(OSError):  # the next `_receive` says why
-            self._channel.send(message)
+    def _receive(self, driver: _DriverProcess) -> Event | Status | Stage:
+        """Return the driver's next message, or raise the error that it reports."""
+        message = driver.receive()
+        if isinstance(message, DriverFailure):
+            raise self._error_for(message.text, was_connected=driver.is_ready)
+        return message
 
-    def _receive(self) -> tuple[str, Any]:
-        try:
-            kind, body = self._channel.recv()
-        except (EOFError, OSError):
-            log = (self._folder / "driver.log").read_text(errors="replace").strip().splitlines()
-            kind, body = "error", f"Ray's driver died. {' '.join(log[-3:])[-600:]}"
-        if kind == "error" and not self._ready and re.search("(?i)authenticat", body):
-            raise _Refused(f"{self.description} {WRONG_TOKEN}")
-        if kind == "error" and len(versions := _VERSIONS.findall(body)) == 2:
-            theirs, ours = (f"Ray {ray} on Python {python}" for ray, python in versions)
-            raise CapbenchError(
+    def _error_for(self, text: str, *, was_connected: bool) -> CapbenchError:
+        """Turn the text of a driver's failure into an error that tells the user what to do."""
+        if not was_connected and re.search("(?i)authenticat", text):
+            return _TokenRefused(f"{self.description} {WRONG_TOKEN}")
+        versions = [f"Ray {ray} on Python {python}" for ray, python in _VERSIONS.findall(text)]
+        if len(versions) == 2:
+            theirs, ours = versions
+            return CapbenchError(
                 f"{self.description} has {theirs}, and this is {ours}. Install the cluster's "
                 "versions here, or use `capbench submit`, which needs no match"
             )
-        if kind == "error":
-            cause = body if self._ready else " ".join(body.split())[:500]
-            raise CapbenchError(f"{self.description}: {cause}")
-        return kind, body
+        if not was_connected:
+            text = " ".join(text.split())[:500]
+        return CapbenchError(f"{self.description}: {text}")
 
     def close(self) -> None:
-        if self._process is not None:
-            if self._address and self._ready and not self._busy:
-                self._send(None)  # so that the cluster does not list a driver that died
-                self._channel.poll(_CONNECT_SECONDS)
-            self._channel.close()
-            silence.end_session(self._process.pid)
-            self._process.wait()
-            shutil.rmtree(self._folder, ignore_errors=True)
-            self._process, self._ready = None, False
+        """End the driver, and an embedded Ray with it. A later `run` starts them anew."""
+        if self._driver is None:
+            return
+        if self._address and self._driver.is_ready and not self._is_busy:
+            # It leaves in good order, so that the cluster does not list a driver that died.
+            self._driver.send(None)
+            self._driver.answers_in_time()
+        self._driver.end()
+        self._driver = None
 
 
-def _probe(address: str) -> None:
-    """Ray would try a dead address for minutes."""
-    if address in ("", "auto"):
-        return
-    if address.startswith(("http://", "https://")):
-        raise InputError(
-            f"{address} is a dashboard's address: use `capbench submit`, or give HOST:6379"
-        )
-    try:
-        parts = urlsplit(address if "://" in address else f"//{address}")
-        host, port = parts.hostname, parts.port
-    except ValueError:
-        host = port = None
-    if not host or not port:
-        raise InputError(
-            f"{argument('--address')} must be HOST:PORT, ray://HOST:PORT or auto, not {address!r}"
-        )
-    try:
-        socket.create_connection((host, port), timeout=5).close()
-    except OSError as error:
-        raise CapbenchError(f"no Ray cluster at {address}: {error.strerror or error}") from None
+def _description(address: str, setup: RaySetup) -> str:
+    if address:
+        return f"the Ray cluster at {address}"
+    if setup.cpus:
+        return f"an embedded Ray with {counted(setup.cpus, 'CPU')}"
+    return "an embedded Ray"

@@ -1,18 +1,18 @@
 """A node that runs short of memory. It must run alone, since it watches the whole machine."""
 
-import json
 from pathlib import Path
 
 import psutil
 import pytest
 
 import capbench
+from capbench.execution.ray.private_api import node_memory
 from commands import Program, draw_of, plugin, scenario, until, write
 from ray_cluster import RayCluster
 
 pytestmark = pytest.mark.alone
 
-# Someone else's task, of the kind that Ray kills first.
+# This is someone else's task, of the kind that Ray kills first.
 BYSTANDER = """
 import os, sys, time, ray
 ray.init(sys.argv[1])
@@ -33,26 +33,26 @@ time.sleep(5 * bool(held))
 
 
 def test_a_greedy_policy_fails_its_own_trial_and_nobody_elses_task(store):
-    from ray._common.utils import get_system_memory
-    from ray._private.utils import get_used_memory
-
-    total = get_system_memory()
-    room = int(max(0.05 * total, 2**30)) + 3 * 2**30
+    memory = node_memory()
+    room = int(max(0.05 * memory.total, 2**30)) + 3 * 2**30
     if psutil.virtual_memory().available < 2 * room:
         pytest.skip("too little free memory to run short of it safely")
-    cluster = RayCluster(RAY_memory_usage_threshold=str((get_used_memory() + room) / total))
+    threshold = (memory.used + room) / memory.total
+    cluster = RayCluster(RAY_memory_usage_threshold=str(threshold))
     try:
-        script, token = write("by.py", BYSTANDER), {**cluster.client, "RAY_AUTH_MODE": "token"}
+        script = write("by.py", BYSTANDER)
+        token = {**cluster.client_variables, "RAY_AUTH_MODE": "token"}
         bystander = Program(script, cluster.address, python=True, **token)
         until(Path("starts").exists)
         plugin(init=GREEDY.format(draw=draw_of(1), chunks=room // 2**25))
         flags = ["--address", cluster.address, "--no-trial-runs"]
-        said = Program("run", scenario(json.dumps(["mine.py", "uniform"])), *flags, **token).wait(1)
+        done = Program("run", scenario("[mine.py, uniform]"), *flags, **token).wait(1)
         write("over", "")
         bystander.wait()
     finally:
         cluster.close()
     failed = capbench.load().trials.query("status != 'ok'")
     assert failed[["policy", "seed"]].to_numpy().tolist() == [["Mine", 1]]
-    assert "it ran out of memory: it held" in said.err and "worker" not in said.err
+    assert "it ran out of memory: it held" in done.err
+    assert "worker" not in done.err
     assert Path("starts").read_text() == "x"

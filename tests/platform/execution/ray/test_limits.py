@@ -14,30 +14,35 @@ pytestmark = [
 ]
 
 
-def refusal(*prefix):
+def assert_two_cpus_are_refused(*command_prefix):
     path = scenario("[uniform, {name: orch, resources: {cpus: 2}}]")
-    return Program("run", path, "--no-trial-runs", via=[*prefix, "capbench"]).wait(1).err
+    run = Program("run", path, "--no-trial-runs", via=[*command_prefix, "capbench"])
+    assert "a task needs 2 CPUs, and no node has that" in run.wait(1).err
 
 
 def test_affinity(store):
-    one = str(min(os.sched_getaffinity(0)))
-    assert "a task needs 2 CPUs, and no node has that" in refusal(needed("taskset"), "-c", one)
+    one_cpu = str(min(os.sched_getaffinity(0)))
+    assert_two_cpus_are_refused(needed("taskset"), "-c", one_cpu)
 
 
 def test_the_quota_of_a_cgroup_above_ours(store):
     root = Path("/sys/fs/cgroup")
-    quota = ("cpu.max", "150000 100000")
-    if (root / "cpu").is_dir():
-        root, quota = root / "cpu", ("cpu.cfs_quota_us", "150000")
+    quota_file = "cpu.max"
+    quota = "150000 100000"  # This is one and a half CPUs.
+    is_version_1 = (root / "cpu").is_dir()
+    if is_version_1:
+        root = root / "cpu"
+        quota_file = "cpu.cfs_quota_us"
+        quota = "150000"
     outer = root / f"capbench-test-{os.getpid()}"
     try:
         try:
             (outer / "inner").mkdir(parents=True)
-            (outer / quota[0]).write_text(quota[1])
+            (outer / quota_file).write_text(quota)
         except OSError as error:
             pytest.skip(f"cannot make a cgroup: {error}")
         enter = f'echo $$ > {outer}/inner/cgroup.procs && exec "$@"'
-        assert "a task needs 2 CPUs, and no node has that" in refusal("sh", "-c", enter, "sh")
+        assert_two_cpus_are_refused("sh", "-c", enter, "sh")
     finally:
         for folder in filter(Path.exists, (outer / "inner", outer)):
             folder.rmdir()

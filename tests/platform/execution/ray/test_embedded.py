@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import capbench
+from capbench.execution.ray.silence import embedded_environment, private_folder
 from capbench.runs.options import Options, open_backend
 from capbench.runs.plan import plans_of
 from capbench.runs.progress import Reporter
@@ -37,15 +38,12 @@ STEPPED = "from capbench_policies.orch import Orch\nclass Stepped(Orch): pass\n"
 def test_every_back_end_gives_identical_numbers(store):
     write("lab/stepped.py", STEPPED)
     path = scenario("[orch, cap-ts, stepped.py]", path="lab/s.yaml")
-    found = []
-    for name, options in {
-        "local": {"backend": "local"},
-        "one": {"cpus": 1},
-        "two": {"cpus": 2},
-    }.items():
-        results = capbench.run(path, seeds=70, trial_runs=False, project=name, **options)
-        found.append((numbers(results.trials), results.rounds.to_csv(), results.arms.to_csv()))
-    assert found[0] == found[1] == found[2]
+    options_by_project = {"local": {"backend": "local"}, "one": {"cpus": 1}, "two": {"cpus": 2}}
+    tables = {}
+    for project, options in options_by_project.items():
+        results = capbench.run(path, seeds=70, trial_runs=False, project=project, **options)
+        tables[project] = [numbers(results.trials), results.rounds.to_csv(), results.arms.to_csv()]
+    assert tables["local"] == tables["one"] == tables["two"]
     regrets = results.trials.pivot(index="seed", columns="policy", values="regret")
     assert regrets["Stepped"].tolist() == regrets["orch"].tolist()
 
@@ -57,8 +55,8 @@ def test_one_back_end_plays_any_number_of_times_in_one_process():
     outcomes = []
     with closing(open_backend(options, [])) as backend:
         for level in (0, 1, 2):
-            asked = Overrides(policies=[f"mine.py(level={level})"], only=True)
-            (plan,) = plans_of(load_all(["tiny.yaml"], asked), options)
+            overrides = Overrides(policies=[f"mine.py(level={level})"], only=True)
+            (plan,) = plans_of(load_all(["tiny.yaml"], overrides), options)
             tasks = [entry.task(plan.request.seeds) for entry in plan.entries]
             for batch in batches(backend, tasks, Reporter()):
                 outcomes += batch.outcomes
@@ -66,10 +64,21 @@ def test_one_back_end_plays_any_number_of_times_in_one_process():
     assert len({outcome.values["diagnostics.pid"] for outcome in outcomes}) == 1
 
 
+def listening_addresses(processes):
+    addresses = []
+    for process in processes:
+        for connection in process.net_connections():
+            if connection.status in ("LISTEN", "NONE"):  # A UDP socket has no status.
+                addresses.append(connection.laddr)
+    return addresses
+
+
 @pytest.mark.slow
 def test_it_is_silent_stays_on_loopback_and_leaves_nothing_behind(tmp_path):
-    home, scratch = tmp_path / "home", Path(os.environ["HOME"]).parent / "t"
-    home.mkdir(), scratch.mkdir()
+    home = tmp_path / "home"
+    home.mkdir()
+    scratch = Path(os.environ["HOME"]).parent / "t"  # Ray uses it only if its path is short.
+    scratch.mkdir()
     init = """
 print("my own print", os.environ["HOME"], os.environ["OMP_NUM_THREADS"])
 open("started", "w").close()
@@ -81,14 +90,14 @@ while not os.path.exists("seen"): time.sleep(0.05)
     until(Path("started").exists)
     family = run.family()
     names = {process.name() for process in family}
-    listeners = [c for p in family for c in p.net_connections() if c.status in ("LISTEN", "NONE")]
+    addresses = listening_addresses(family)
     Path("seen").touch()
     done = run.wait()
     assert {"raylet", "gcs_server"} <= names
-    assert {c.laddr.ip.removeprefix("::ffff:") for c in listeners} <= {"127.0.0.1", "::1"}
-    assert 52365 not in {c.laddr.port for c in listeners}  # a head on this machine needs it
-    said = done.notices.splitlines()
-    assert said == ["Running 2 trials on an embedded Ray.", f"my own print {home} 1"]
+    assert {address.ip.removeprefix("::ffff:") for address in addresses} <= {"127.0.0.1", "::1"}
+    assert 52365 not in {address.port for address in addresses}  # A head here would need it.
+    notices = done.notices.splitlines()
+    assert notices == ["Running 2 trials on an embedded Ray.", f"my own print {home} 1"]
     assert done.out.startswith("tiny (1 seed")
     assert run.family() == []
     assert set(os.listdir(home)) <= {".cache"}
@@ -106,8 +115,8 @@ def test_a_trial_that_hangs_or_dies_takes_no_other_with_it(cli, store):
         21: "sys.exit(0)",
         23: "import signal as s; s.pthread_sigmask(s.SIG_BLOCK, s.valid_signals()); 9**9**9",
     }
-    select = "\n".join(f"if self.draw == {draw_of(s)}:\n    {fate}" for s, fate in fates.items())
-    plugin(select=select)
+    branches = [f"if self.draw == {draw_of(seed)}:\n    {fate}" for seed, fate in fates.items()]
+    plugin(select="\n".join(branches))
     # The time limit is for running: not for this import, nor for compiling.
     slow_start = "time.sleep(0 if 'pytest' in sys.modules else 2.5)"
     slow_start += "\nfrom numba.core.compiler_lock import global_compiler_lock as compiling"
@@ -119,16 +128,18 @@ def test_a_trial_that_hangs_or_dies_takes_no_other_with_it(cli, store):
     assert len(trials) == 60
     bad = trials[trials["status"] != "ok"].set_index("seed")
     assert set(bad["policy"]) == {"Mine"}
-    assert bad["status"].to_dict() == {s: "timeout" if s in (11, 23) else "failed" for s in fates}
-    causes = [
-        "time limit of 2 s",
-        "status 3",
-        "Segmentation",
-        "memory",
-        "MemoryError",
-        "SystemExit",
-    ]
-    assert all(cause in error for cause, error in zip(causes, bad["error"], strict=False))
+    statuses = {seed: "timeout" if seed in (11, 23) else "failed" for seed in fates}
+    assert bad["status"].to_dict() == statuses
+    causes = {
+        11: "time limit of 2 s",
+        13: "status 3",
+        15: "Segmentation",
+        17: "memory",
+        19: "MemoryError",
+        21: "SystemExit",
+    }
+    for seed, cause in causes.items():
+        assert cause in bad.loc[seed, "error"]
     assert all('mine.py", line' in bad.loc[seed, "error"] for seed in (11, 15))
     assert bad.loc[11, "error"].startswith("seed 11, round 1: ")
     assert "--seeds 13..13" in done.err
@@ -164,7 +175,11 @@ if "KILL" in os.environ:
 
 
 def draws_below(seed):
-    return str(list(map(draw_of, range(seed))))
+    return str([draw_of(lower_seed) for lower_seed in range(seed)])
+
+
+def count_parts(store):
+    return len(list(store.rglob("trials/*.parquet")))
 
 
 @pytest.mark.slow
@@ -175,22 +190,23 @@ def test_a_run_that_is_stopped_or_killed_resumes_to_the_same_numbers(cli, store)
         select="return self.rng.integers(0, 3, 3)",
     )
     flags = ["run", scenario("[mine.py]"), "--seeds", 40, "--cpus", 2]
-    stored = 0
-    stops = [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)]
-    for turn, (number, status) in enumerate(stops, 1):
-        parts = len(list(store.rglob("trials/*.parquet")))
+    stored_seeds = 0
+    exit_statuses = {signal.SIGINT: 130, signal.SIGTERM: 143, signal.SIGKILL: -9}
+    for turn, (stop_signal, status) in enumerate(exit_statuses.items(), 1):
+        parts = count_parts(store)
         run = Program(*flags, PASSING=draws_below(10 * turn))
-        until(lambda parts=parts: len(list(store.rglob("trials/*.parquet"))) > parts)
-        run.process.send_signal(number)
+        until(lambda parts=parts: count_parts(store) > parts)
+        run.process.send_signal(stop_signal)
         assert "Traceback" not in run.wait(status).err
-        until(lambda run=run: not run.family(), 120 if number == signal.SIGKILL else 0)
+        seconds_to_clean_up = 120 if stop_signal == signal.SIGKILL else 0
+        until(lambda run=run: not run.family(), seconds_to_clean_up)
         (row,) = cli("leaderboard", "--format", "json").json()
-        assert stored < row["seeds"] < 40
-        stored = row["seeds"]
+        assert stored_seeds < row["seeds"] < 40
+        stored_seeds = row["seeds"]
 
-    # Killed again while it writes the trials' own runs.
+    # It is killed again while it writes the trials' own runs.
     run = Program(*flags, "--backend", "local", KILL="yes")
-    assert f"Running {40 - stored} trials" in run.wait(-9).err
+    assert f"Running {40 - stored_seeds} trials" in run.wait(-9).err
     cli(*flags)
     cli(*flags[:-2], *QUICK, "--project", "unbroken")
     assert numbers(capbench.load().trials) == numbers(capbench.load(project="unbroken").trials)
@@ -220,7 +236,8 @@ def test_when_the_disk_takes_no_more_the_run_stops_and_a_rerun_resumes(cli, stor
     resource.prlimit(run.process.pid, resource.RLIMIT_FSIZE, (1000, 1000))
     write("open", "")
     error = run.wait(1).err
-    assert "File too large" in error and "Traceback" not in error
+    assert "File too large" in error
+    assert "Traceback" not in error
     assert run.family() == []
     assert "more are stored" in cli("run", "tiny.yaml", "--seeds", 30, *QUICK).err
     assert capbench.load().trials["status"].tolist() == ["ok"] * 30
@@ -261,8 +278,6 @@ else:
 
 @pytest.mark.slow
 def test_classes_from_a_script_or_a_cell_run_on_workers_of_any_ray(store):
-    from capbench.execution.ray.silence import embedded_environment, private_folder
-
     scenario()
     write("code/amounts.py", "def first(): return 1")
     write("code/lazily.py", "SECOND = 2")
@@ -283,7 +298,8 @@ def test_classes_from_a_script_or_a_cell_run_on_workers_of_any_ray(store):
 
 @pytest.mark.slow
 def test_nothing_that_a_plugin_does_to_its_process_reaches_another(store):
-    write("level", "1"), write("elsewhere/level", "0")
+    write("level", "1")
+    write("elsewhere/level", "0")
     vandal = "os.chdir('elsewhere'); np.seterr(all='raise'); np.kept = 5"
     plugin("a.py", top="import builtins; builtins.extra = 1", init=vandal, name="A")
     read = "self.level = int(open('level').read()) + getattr(np, 'kept', 0); np.float64(1) / 0"
@@ -293,7 +309,7 @@ def test_nothing_that_a_plugin_does_to_its_process_reaches_another(store):
         init=read + "; assert not hasattr(builtins, 'extra')",
         name="B",
     )
-    for name in "cdef":  # more plugins than a worker keeps sandboxes
+    for name in "cdef":  # These are more plugins than a worker keeps sandboxes.
         plugin(f"{name}.py", top=f"# {name}", init=read, name=name.upper())
     path = scenario(str([f"{name}.py" for name in "abcdef"]))
     trials = capbench.run(path, cpus=1, seeds=2, trial_runs=False).trials
@@ -328,8 +344,13 @@ def test_an_environment_that_hangs_or_dies_fails_its_own_trials(store):
                 os._exit(4)
             return super().step(action)
     """
-    keys = {"horizon": 20, "seeds": 1, "environment": str(write("moody.py", text))}
-    keys |= {"sweep": {"environment.delay": [0, 1, 2]}, "policies": "uniform"}
+    keys = {
+        "horizon": 20,
+        "seeds": 1,
+        "environment": str(write("moody.py", text)),
+        "sweep": {"environment.delay": [0, 1, 2]},
+        "policies": "uniform",
+    }
     fine, hung, dead = capbench.run(keys, timeout=3, trial_runs=False).trials.itertuples()
     assert (fine.status, hung.status, dead.status) == ("ok", "timeout", "failed")
     assert re.match(r'(?s)seed 0, round 7: passed the time .*moody.py", line 7', hung.error)

@@ -21,14 +21,16 @@ def test_the_port_of_its_agent_is_still_a_parameter():
 
 
 def test_memory_is_in_bytes():
-    used, total = private_api.memory()
-    assert psutil.Process().memory_info().rss / 2 < used < total <= psutil.virtual_memory().total
+    memory = private_api.node_memory()
+    assert psutil.Process().memory_info().rss / 2 < memory.used < memory.total
+    assert memory.total <= psutil.virtual_memory().total
 
 
-def test_the_store_of_statuses_takes_what_we_give_it():
+def test_the_key_value_store_takes_what_we_give_it():
     from ray.experimental import internal_kv
 
-    inspect.signature(internal_kv._internal_kv_put).bind(b"key", b"value")
+    put_signature = inspect.signature(internal_kv._internal_kv_put)
+    put_signature.bind(b"key", b"value")
+    assert put_signature.parameters["overwrite"].default is True
     for function in (internal_kv._internal_kv_get, internal_kv._internal_kv_del):
         inspect.signature(function).bind(b"key")
-    assert inspect.signature(internal_kv._internal_kv_put).parameters["overwrite"].default is True
