@@ -12,6 +12,7 @@ import capbench
 from capbench.common.folders import cache_folder
 from commands import ROOT, plugin, scenario, until, write
 from hosts import finish
+from unwatched import unwatched
 
 pytestmark = pytest.mark.slow
 
@@ -56,7 +57,7 @@ def test_a_job_gives_the_local_numbers_and_a_worker_that_is_cut_off_loses_none(n
     launch(net)
     assert "No module named" in head.run(f"{BIN}/python -c 'import capbench.cli'", status=1).err
 
-    plugin(init=WHERE, select="return self.rng.integers(0, 3, 3)")
+    plugin(init=unwatched(WHERE), select="return self.rng.integers(0, 3, 3)")
     scenario("[mine.py, uniform]")
     for name in ("mine.py", "tiny.yaml"):
         shutil.copy(name, laptop.home)

@@ -9,6 +9,7 @@ import capbench
 from capbench.common.folders import cache_folder
 from commands import ROOT, needed, numbers, plugin, scenario, until, write
 from hosts import PATH
+from unwatched import unwatched
 
 pytestmark = pytest.mark.alone
 
@@ -56,7 +57,7 @@ def test_the_script_plays_on_both_nodes_and_leaves_nothing(network, tmp_path, st
         host.start(enter + ("slurmctld -D" if host is login else "slurmd -D"), "slurm.log")
     until(lambda: login.run(enter + "sinfo -h -t idle -o %D", status=None).out.strip() == "2")
 
-    plugin(init=WAITS_FOR_BOTH)
+    plugin(init=unwatched(WAITS_FOR_BOTH))
     scenario("[mine.py, uniform]")
     shutil.copy(ROOT / "examples/clusters/slurm.sh", ".")
     flags = "--wait --cpus-per-task 1 --mem 1500 -o job.log"

@@ -19,10 +19,11 @@ if state.rounds[0] == 4:
 """
 
 
-def stopped(program, number, status):
+def stopped(program, signal_number, status):
+    """Send a signal to a program once it loops, and wait for it to exit with a status."""
     try:
         until(lambda: "looping" in program.said)
-        program.process.send_signal(number)
+        program.process.send_signal(signal_number)
         program.process.wait(60)
     finally:
         program.process.kill()
@@ -38,11 +39,11 @@ def test_sigterm_ends_an_endless_kernel_and_what_was_stored_stays(cli, store):
     assert set(capbench.load().trials["status"]) == {"ok"}
 
 
-@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGHUP, 143)])
-def test_other_signals_end_other_commands(number, status):
+@pytest.mark.parametrize(("signal_number", "status"), [(signal.SIGINT, 130), (signal.SIGHUP, 143)])
+def test_other_signals_end_other_commands(signal_number, status):
     compiled(ENDLESS)
     check = Program("run", scenario("[mine.py]"), "--debug", PYTHONUNBUFFERED="1")
-    assert "did not stop" in stopped(check, number, status).err
+    assert "did not stop" in stopped(check, signal_number, status).err
 
 
 def test_a_script_is_ended_by_sigterm():
@@ -69,4 +70,5 @@ def test_signals_to_a_debugger_or_to_a_child_end_nothing():
         text=True,
         env=users_environment(),
     )
-    assert (done.returncode, "seed 0: Trial(" in done.stdout) == (0, True), done.stderr
+    assert done.returncode == 0, done.stderr
+    assert "seed 0: Trial(" in done.stdout, done.stderr

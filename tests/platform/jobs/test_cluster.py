@@ -26,13 +26,15 @@ from commands import (
 )
 from kernels import copy_of_pc_capul
 from ray_cluster import RayCluster, free_port
+from unwatched import unwatched
 
 pytestmark = pytest.mark.slow
 
 # It says where it ran, and waits there while the file `hold` exists, so a test can act in mid-run.
 WHERE = """
-self.diagnostics = lambda: {{os.environ.get("TEST_NODE", "here"): 1}}
-open(os.path.join({folder!r}, "on-" + os.environ.get("TEST_NODE", "here")), "w").close()
+node = os.environ.get("TEST_NODE", "here")
+self.diagnostics = lambda: {{node: 1}}
+open(os.path.join({folder!r}, "on-" + node), "w").close()
 while os.path.exists(os.path.join({folder!r}, "hold")): time.sleep(0.05)
 self.level = amount.N
 """
@@ -49,7 +51,7 @@ def lab(cluster, server, tmp_path, monkeypatch):
     """A function that starts capbench as a member of a lab would, in this test's own project."""
     monkeypatch.setenv("MLFLOW_TRACKING_URI", server.url)
     monkeypatch.setenv("CAPBENCH_PROJECT", tmp_path.name)
-    plugin(top="import amount", init=WHERE.format(folder=str(tmp_path)))
+    plugin(top="import amount", init=unwatched(WHERE.format(folder=str(tmp_path))))
     write("amount.py", "N = 1")
     scenario("[pc-capul, mine.py]")
 

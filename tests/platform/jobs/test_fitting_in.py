@@ -23,6 +23,7 @@ from capbench.scenario.loading import Overrides, load_all
 from commands import Program, local_numbers, needed, numbers, plugin, scenario, until, write
 from proxy import LOST, proxy
 from ray_cluster import RayCluster
+from unwatched import unwatched
 
 pytestmark = pytest.mark.slow
 
@@ -62,7 +63,7 @@ def test_it_takes_no_harm_from_a_token(lab):
 
 def test_no_wait_returns_while_the_job_runs_behind_a_proxy_that_loses_a_request(lab, cluster):
     hold = write("hold", "").resolve()
-    plugin(init=f"while os.path.exists({str(hold)!r}): time.sleep(0.05)")
+    plugin(init=unwatched(f"while os.path.exists({str(hold)!r}): time.sleep(0.05)"))
     scenario("mine.py")
     test_is_over = threading.Event()
     swallowed_paths = []
@@ -179,21 +180,23 @@ def test_the_newest_client_submits_to_the_oldest_cluster(lab):
 REPORTS_ITS_RESOURCES = """
 from threadpoolctl import threadpool_info
 seen = os.environ.get("CUDA_VISIBLE_DEVICES", "0,1")
-self.diagnostics = lambda: {
+resources = {
     "gpus": len(seen.split(",")) if seen else 0,
     "threads": int(os.environ["OMP_NUM_THREADS"]),
     "blas": max(pool["num_threads"] for pool in threadpool_info()),
     "pid": os.getpid(),
 }
+self.diagnostics = lambda: resources
 """
 
 
 def test_a_task_gets_its_threads_and_only_its_gpus_and_frees_them_with_its_end(lab, cluster):
     cluster.add_node(num_cpus=2, num_gpus=2)
-    plugin(init=REPORTS_ITS_RESOURCES)
+    plugin(init=unwatched(REPORTS_ITS_RESOURCES))
     gpu = {"name": "mine.py(level=2)", "label": "gpu", "resources": {"gpus": 1, "cpus": 2}}
     # It takes the whole node, so it starts once Ray thinks that the GPU is free again.
-    plugin("next.py", init="self.diagnostics = lambda: {'others': others()}", top=OTHERS, name="N")
+    counts_others = unwatched("count = others()\nself.diagnostics = lambda: {'others': count}")
+    plugin("next.py", init=counts_others, top=OTHERS, name="N")
     last = {"name": "next.py", "resources": {"gpus": 2, "cpus": 2}}
     lab("run", scenario(json.dumps([gpu, "mine.py", last])), "--seeds", 2).wait()
     trials = capbench.load().trials.set_index("policy").filter(like="diagnostics.")
@@ -233,7 +236,7 @@ def has_ended(process):
 
 
 def test_no_child_of_a_policy_outlives_a_killed_worker(lab, tmp_path):
-    plugin(init=SPAWNS.format(folder=str(tmp_path)))
+    plugin(init=unwatched(SPAWNS.format(folder=str(tmp_path))))
     run = lab("run", scenario("mine.py"), "--cpus", 1)
     until(Path("pids").exists)
     worker, *family = (psutil.Process(int(pid)) for pid in Path("pids").read_text().split())

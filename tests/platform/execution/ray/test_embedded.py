@@ -29,6 +29,7 @@ from commands import (
     until,
     write,
 )
+from unwatched import unwatched
 
 STEPPED = "from capbench_policies.orch import Orch\nclass Stepped(Orch): pass\n"
 
@@ -84,7 +85,7 @@ print("my own print", os.environ["HOME"], os.environ["OMP_NUM_THREADS"])
 open("started", "w").close()
 while not os.path.exists("seen"): time.sleep(0.05)
 """
-    plugin(init=init)
+    plugin(init=unwatched(init))
     places = {"HOME": str(home), "TMPDIR": str(scratch), "MPLCONFIGDIR": ""}
     run = Program("run", scenario("[pc-capul, mine.py]"), "--seeds", 1, **places)
     until(Path("started").exists)
@@ -185,8 +186,8 @@ def count_parts(store):
 @pytest.mark.slow
 def test_a_run_that_is_stopped_or_killed_resumes_to_the_same_numbers(cli, store):
     plugin(
-        init=GATED,
-        top=KILLED_AMONG_TRIAL_RUNS,
+        init=unwatched(GATED),
+        top=unwatched(KILLED_AMONG_TRIAL_RUNS),
         select="return self.rng.integers(0, 3, 3)",
     )
     flags = ["run", scenario("[mine.py]"), "--seeds", 40, "--cpus", 2]
@@ -230,7 +231,7 @@ def test_ctrl_c_while_ray_starts_leaves_no_process():
 def test_when_the_disk_takes_no_more_the_run_stops_and_a_rerun_resumes(cli, store):
     import resource
 
-    plugin(init=GATED)
+    plugin(init=unwatched(GATED))
     run = Program("run", scenario("mine.py"), "--seeds", 30, "--cpus", 2, PASSING=draws_below(1))
     until(lambda: any(store.rglob("trials/*.parquet")))
     resource.prlimit(run.process.pid, resource.RLIMIT_FSIZE, (1000, 1000))
