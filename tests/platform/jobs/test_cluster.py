@@ -227,13 +227,13 @@ def test_a_job_checks_stored_trials_against_what_its_nodes_read(lab, cluster, tm
     def regret():
         return capbench.load().leaderboard()["regret"].item()
 
-    assert "has changed" not in log_of_job()
+    assert "was last played with other inputs" not in log_of_job()
     assert regret() == 10 * 4 * 10
     write(level, "3")
-    assert "has changed" in log_of_job()
+    assert "was last played with other inputs" in log_of_job()
     assert regret() == 10 * 2 * 10
     write(best, "7")
-    assert "has changed" in log_of_job()
+    assert "was last played with other inputs" in log_of_job()
     assert regret() == 10 * 2 * 7
 
 
