@@ -15,6 +15,7 @@ Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
 Bools = NDArray[np.bool_]
 Records = np.ndarray[Any, np.dtype[Any]]
+Record = Any  # one row of those, whose fields are read and written by name
 
 
 def _is_number(value: object) -> TypeGuard[float]:

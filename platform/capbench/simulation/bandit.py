@@ -3,10 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
-from capbench.common import limits
-from capbench.common.values import Floats, Ints
+from capbench.common.values import Floats, Ints, Record
 from capbench.compiling import global_generators
 from capbench.compiling.binding import Binding
 from capbench.compiling.clock import CLOCK
@@ -17,20 +14,12 @@ from capbench.contracts.environment import Environment
 from capbench.contracts.kernel_owner import bind, state_of
 from capbench.contracts.kernels import observing_program, policy_program
 from capbench.errors import InputError, PluginError
-from capbench.simulation import checking
-from capbench.simulation import ledger as ledgers
-from capbench.simulation.checking import checked_bounds
-from capbench.simulation.ledger import Ledger
-from capbench.simulation.players import own_row
-
-_NO_INTS, _NO_FLOATS = np.empty(0, np.int64), np.empty(0)
-_NO_TRACE = np.empty((0, 0), np.int64), np.empty((0, 0))
-
-
-def _trace(rounds: int, size: int) -> tuple[Ints, Floats]:
-    if rounds * size > limits.TRACE_VALUES:
-        raise InputError(f"a trace holds at most {limits.TRACE_VALUES:,} rounds × arms")
-    return np.zeros((rounds, size), np.int64), np.zeros((rounds, size))
+from capbench.simulation.checking import checked_bounds, whole_numbers
+from capbench.simulation.compiled_loop import PROGRAM, Task
+from capbench.simulation.from_worlds import checked_info, problem_of, write_step
+from capbench.simulation.ledger import NO_INTS, TOTALS, Keeping, new_ledger
+from capbench.simulation.players import players_part
+from capbench.simulation.refusals import Status, error_for, illegal_row
 
 
 def _check_names(world: Environment) -> None:
@@ -49,81 +38,31 @@ class Bandit:
         is_compiled: whether the world's rounds need no Python.
     """
 
-    def __init__(
-        self,
-        world: Environment,
-        horizon: int,
-        *,
-        trace: bool = False,
-        by_arm: bool = False,
-        rounds: int | None = None,
-    ) -> None:
-        """With `rounds`, it ends at the last checkpoint among so many. The policy is not told."""
+    def __init__(self, world: Environment, horizon: int, keeping: Keeping) -> None:
         if getattr(world, "_capbench_played", False):
             raise InputError("this environment has been played. Give its class, or a new object")
-        object.__setattr__(world, "_capbench_played", True)
-        self.world, self.problem = world, checking.problem_of(world, horizon)
+        object.__setattr__(world, "_capbench_played", True)  # which a frozen dataclass takes too
+        self.world = world
+        self.problem = problem_of(world, horizon)
         _check_names(world)
-        checkpoints = ledgers.blank_checkpoints(horizon)
-        if rounds is not None:
-            checkpoints = checkpoints[checkpoints["round"] <= rounds]
-        self.end: int = horizon if rounds is None else checkpoints[-1]["round"].item()
-        self.ledger = self._new_ledger(checkpoints, trace, by_arm)
-        self._info = checking.checked_info(world.first_info, "first_info is")
+        self.ledger = new_ledger(world, self.problem, keeping)
+        self.end = int(self.ledger.checkpoints["round"][-1])
+        self._info = checked_info(world.first_info, "first_info is")
         self._watches_draws = False
         self._attach()
 
-    def _new_ledger(self, checkpoints: Any, trace: bool, by_arm: bool) -> Ledger:
-        world, arms = self.world, self.problem.arms
-        groups = np.array(self.problem.groups or [self.problem.plays], np.int64)
-        summed, applied, capacity, last, lower, upper, since = np.zeros((7, arms), np.int64)
-        action, wanted = np.zeros((2, len(groups) * arms), np.int64)
-        players = np.zeros(len(groups) if self.problem.decentralised else 1, ledgers.PLAYER)
-        players["settled"] = True  # until `bind_policy` gives them kernels
-        changes, regret_by_arm = _NO_INTS, _NO_FLOATS
-        if isinstance(world, CompiledEnvironment):
-            capacity = checking.live_array(world, "capacity", np.int64, arms)
-            changes = checking.live_array(world, "changes", np.int64, 1)
-            if by_arm:
-                regret_by_arm = checking.live_array(world, "regret_by_arm", np.float64, arms)
-        totals = np.zeros(1, ledgers.TOTALS)
-        totals["plays"] = self.problem.plays
-        return Ledger(
-            totals,
-            checkpoints,
-            players,
-            np.zeros(len(global_generators.NAMES), ledgers.DRAWS),
-            groups,
-            action,
-            np.zeros(len(action)),
-            np.zeros(3),
-            np.zeros(1, np.int64),
-            wanted,
-            summed if len(groups) > 1 else action,
-            applied,
-            capacity,
-            last,
-            changes,
-            lower,
-            upper,
-            since,
-            regret_by_arm,
-            np.zeros(arms) if by_arm else _NO_FLOATS,
-            np.zeros(arms) if len(regret_by_arm) else _NO_FLOATS,
-            *(_trace(self.end, len(action)) if trace else _NO_TRACE),
-        )
-
     def _attach(self) -> None:
         """Make all that holds addresses, which a copy of this object cannot take over."""
-        world, ledger = self.world, self.ledger
-        self._totals, shape = ledger.totals[0], self.problem.shape
-        self._action, self._reward = ledger.action.reshape(shape), ledger.reward.reshape(shape)
-        given = ledger, CLOCK.shared_position(), global_generators.traces()
-        self._bindings = [Binding(ledgers.PROGRAM, given)]
-        self._run = self._bindings[0].run
+        ledger = self.ledger
+        self._totals = ledger.totals[0]
+        self._action = ledger.action.reshape(self.problem.shape)
+        self._reward = ledger.reward.reshape(self.problem.shape)
+        loop = Binding(PROGRAM, (ledger, CLOCK.shared_position(), global_generators.traces()))
+        self._run = loop.run  # it takes a `Task` and 0, and returns a `Status`
+        self._bindings = [loop]  # kept, because compiled code holds their addresses
         self.is_compiled = False
-        if isinstance(world, CompiledEnvironment):
-            self._attach_kernels(world)
+        if isinstance(self.world, CompiledEnvironment):
+            self._attach_kernels(self.world)
 
     def _attach_kernels(self, world: CompiledEnvironment) -> None:
         """Have the ledger call a world's kernels, unless its steps need Python."""
@@ -131,11 +70,14 @@ class Bandit:
         if self.is_compiled:
             outputs = self._action, self._reward, self.ledger.values, self.ledger.most_to_skip
             program = compiled_environment.program_of(world)
-            self._link(self._totals, "world", bind(world, program, (state_of(world), *outputs)))
+            binding = bind(world, program, (state_of(world), *outputs))
+            self._link(self._totals, "world", binding)
 
-    def _link(self, record: Any, name: str, binding: Binding) -> None:
+    def _link(self, record: Record, name: str, binding: Binding) -> None:
+        """Write the addresses of a plugin's code and arguments where the loop looks for them."""
         self._bindings.append(binding)
-        record[name], record[f"{name}_block"] = binding.address, binding.block
+        record[name] = binding.address
+        record[f"{name}_block"] = binding.block
 
     def __getstate__(self) -> dict[str, Any]:
         attached = "_totals", "_action", "_reward", "_bindings", "_run"
@@ -164,7 +106,8 @@ class Bandit:
     def value(self) -> float:
         """The sum of the values so far."""
         totals = self._totals
-        return float(totals["value_banked"] + totals["value"] * (self.round - totals["value_from"]))
+        rounds_at_value = self.round - totals["value_from"]
+        return float(totals["value_banked"] + totals["value"] * rounds_at_value)
 
     @property
     def is_at_fault(self) -> bool:
@@ -174,10 +117,10 @@ class Bandit:
     def watch_draws(self) -> None:
         """From now on, refuse a round whose noise a policy's global draws have shifted."""
         self._watches_draws = True
-        self._run(ledgers.START, 0)
+        self._run(Task.WATCH_DRAWS, 0)
 
     def info(self) -> Mapping[str, Any] | None:
-        """What the policy is told before the coming round."""
+        """Return what the policy is told before the coming round."""
         if isinstance(self.world, CompiledEnvironment) and (self.is_compiled or not self.round):
             return compiled_environment.current_info(self.world)
         return self._info
@@ -187,54 +130,54 @@ class Bandit:
         self._action[:] = action
         if self._watches_draws:
             global_generators.drop_spare_normals()
-        fault = self._run(ledgers.PLAY_ROUND, 0) if self.is_compiled else self._step_in_python()
-        if fault:
-            raise checking.error_for(fault, self.ledger)
+        status = self._run(Task.PLAY_ROUND, 0) if self.is_compiled else self._step_in_python()
+        if status != Status.OK:
+            raise error_for(status, self.ledger)
         action[:] = self._action
         return self._reward.copy()
 
     def _step_in_python(self) -> int:
-        ledger = self.ledger
-        rows = ledger.action.reshape(len(ledger.groups), -1).tolist()
-        for row, most in zip(rows, ledger.groups.tolist(), strict=True):
-            if min(row) < 0 or sum(row) > most:
-                return ledgers.ILLEGAL
+        if illegal_row(self.ledger):
+            return Status.ILLEGAL_ACTION
         self._totals["in_world"] = 1
         if self._watches_draws:
-            self._run(ledgers.BEGIN_ROUND, 0)
+            self._run(Task.BEGIN_ROUND, 0)
         step = self.world.step(self._action.copy())
-        checking.write_step(step, self._action, self._reward, ledger.values)
-        self._info = checking.checked_info(step.info, "step() returned an info that is")
+        write_step(step, self._action, self._reward, self.ledger.values)
+        self._info = checked_info(step.info, "step() returned an info that is")
         self._read_capacity()
-        fault = self._run(ledgers.RECORD_ROUND, 0)
-        self._totals["in_world"] = fault != ledgers.OK
-        return fault
+        status = self._run(Task.COUNT_ROUND, 0)
+        self._totals["in_world"] = status != Status.OK
+        return status
 
     def _read_capacity(self) -> None:
-        given = self.world.capacity
-        if given is None and len(self.ledger.capacity) and not self.round:
-            self.ledger = self.ledger._replace(capacity=_NO_INTS)
+        """Copy a Python world's capacities. Its first round shows whether it has any."""
+        capacity = self.world.capacity
+        if capacity is None and not self.round and len(self.ledger.capacity):
+            self.ledger = self.ledger._replace(capacity=NO_INTS)
             self._attach()
-        if (given is not None) != bool(len(self.ledger.capacity)):
+        had_capacity = len(self.ledger.capacity) > 0
+        if had_capacity != (capacity is not None):
             raise PluginError("capacity must be set in every round or in none")
-        if given is not None:
-            self.ledger.capacity[:] = checking.whole_by_arm(
-                given, (self.problem.arms,), "capacity is"
-            )
+        if capacity is not None:
+            shape = (self.problem.arms,)
+            self.ledger.capacity[:] = whole_numbers(capacity, shape, "capacity is", PluginError)
 
-    def record_bounds(self, bounds: Any) -> None:
+    def record_bounds(self, bounds: object) -> None:
         """Take the bounds, or None, that the policy reports after a round."""
         self._totals["has_bounds"] = bounds is not None
         if bounds is None:
             self.ledger.since[:] = 0
         else:
-            self.ledger.lower[:], self.ledger.upper[:] = checked_bounds(bounds, self.problem.arms)
-            self._run(ledgers.RECORD_BOUNDS, 0)
+            lower, upper = checked_bounds(bounds, self.problem.arms)
+            self.ledger.lower[:] = lower
+            self.ledger.upper[:] = upper
+            self._run(Task.COUNT_BOUNDS, 0)
 
     def repeat_bounds(self) -> None:
         """Take the last bounds again, for the round just played."""
         if self._totals["has_bounds"]:
-            self._run(ledgers.RECORD_BOUNDS, 0)
+            self._run(Task.COUNT_BOUNDS, 0)
 
     def bind_policy(self, policy: CompiledPolicy, player: int | None) -> None:
         """Have `loop` call a policy's kernels: on a player's row, or else on the whole action."""
@@ -256,7 +199,7 @@ class Bandit:
         info = self.world.info if isinstance(self.world, CompiledEnvironment) else None
         if kernels.observe and info:
             if player is not None:
-                players_rows = own_row(info._asdict(), player, len(self.ledger.groups))
+                players_rows = players_part(info._asdict(), player, len(self.ledger.groups))
                 info = info._make(players_rows.values())
             observer = bind(policy, observing_program(kernels), (state, read_only(info)))
             self._link(record, "observer", observer)
@@ -264,22 +207,24 @@ class Bandit:
     def loop(self, until: int) -> None:
         """Run the compiled loop up to a round."""
         self._totals["until"] = until
-        while (outcome := self._run(ledgers.LOOP, 0)) == ledgers.PAUSED:
-            pass
-        if outcome != ledgers.OK:
-            raise checking.error_for(outcome, self.ledger)
+        status: int = Status.PAUSED
+        while status == Status.PAUSED:
+            status = self._run(Task.LOOP, 0)
+        if status != Status.OK:
+            raise error_for(status, self.ledger)
 
     def hold(self, until: int, *, stop_at_change: bool) -> bool:
-        """Repeat the last action and bounds up to a round. Says whether a change stopped that."""
+        """Repeat the last action and bounds up to a round. Say whether a change stopped that."""
         episodes = int(self._totals["episodes"])
-        self._totals["settled"], self._totals["stop_at_change"] = True, stop_at_change
+        self._totals["settled"] = True
+        self._totals["stop_at_change"] = stop_at_change
         self.loop(until)
         return stop_at_change and bool(self._totals["episodes"] != episodes)
 
     def finish(self) -> dict[str, Any]:
-        """The totals by name, after the last round."""
-        self._run(ledgers.FINISH, 0)
-        return dict(zip(ledgers.TOTALS.names or (), self._totals.item(), strict=True))
+        """Return the totals by name, after the last round."""
+        self._run(Task.FINISH, 0)
+        return dict(zip(TOTALS.names or (), self._totals.item(), strict=True))
 
     def uncompile(self) -> None:
         """From now on step the world from Python, in the mode that kernels then run in."""

@@ -1,29 +1,27 @@
-"""The ledger of regret, convergence and metrics, and the compiled loop over rounds.
+"""The ledger: the arrays in which a trial's regret, convergence and metrics are counted.
 
-The stepped loop records its rounds with the same functions, which is why both give identical
-numbers. A change to any result here must raise `SIMULATOR_VERSION`.
+Compiled code writes to them, so single numbers are fields of NumPy records, and flags are 0 or 1.
 """
 
 import math
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from capbench.common import limits
 from capbench.common.values import Floats, Ints, Records
-from capbench.compiling.binding import Program
-from capbench.compiling.clock import ROUND
-from capbench.compiling.global_generators import Traces, Words
-from capbench.compiling.jit import jit
-from capbench.compiling.numba_internals import call
-from capbench.contracts.environment import TIE
-from capbench.contracts.kernels import BEST_VALUE, BOUNDS, REGRET, SELECT, SKIP, STEP, UPDATE, VALUE
+from capbench.compiling import global_generators
+from capbench.contracts.compiled_environment import CompiledEnvironment
+from capbench.contracts.environment import Environment
+from capbench.contracts.policy import Problem
+from capbench.errors import InputError
+from capbench.simulation.from_worlds import live_array
 from capbench_tracking.measures import ROUND_ROW
 
 TOTALS = np.dtype(
     [
-        ("plays", "i8"),
+        ("plays", "i8"),  # the most that the problem allows in a round
         ("round", "i8"),  # the rounds played so far
         ("checkpoint", "i8"),  # the next row of the rounds table to fill
         # Regret is `banked + gap × streak`, so skipped rounds give the same float as played ones.
@@ -45,54 +43,87 @@ TOTALS = np.dtype(
         ("changed_at", "i8"),  # the last round in which an arm changed
         ("episodes", "i8"),  # the number of such rounds
         ("recovering", "i8"),  # the rounds since the first of them that fell short
-        ("last_overload", "i8"),
-        ("overload", "f8"),
-        ("moves", "f8"),
+        ("last_overload", "i8"),  # the plays beyond capacity in the last round
+        ("overload", "f8"),  # and in all rounds
+        ("moves", "f8"),  # the plays that have moved between arms
         # These three are worked out at the end, if there are both bounds and capacities.
         ("is_judged", "i8"),
         ("all_met_since", "i8"),  # the round from which all bounds have met, else 0
         ("wrong", "i8"),  # the arms whose bounds exclude their capacity
         # The rest steers the compiled loop.
         ("until", "i8"),  # the last round to play
-        ("stop_at_change", "i8"),
-        ("settled", "i8"),
-        ("has_bounds", "i8"),
+        ("stop_at_change", "i8"),  # whether to return after a round in which an arm changed
+        ("settled", "i8"),  # whether all players have promised to repeat their action
+        ("has_bounds", "i8"),  # whether the policy's bounds are to be counted after each round
         ("watches_draws", "i8"),  # whether it is noted who draws from the global generators
         ("in_world", "i8"),  # whether an error would be the environment's
-        ("world", "i8"),
-        ("world_block", "i8"),
+        ("world", "i8"),  # the address of a compiled world's code
+        ("world_block", "i8"),  # and that of its arguments
     ]
 )
 
-# A compiled policy: there is one for each player of a decentralised problem, or else just one.
+# A compiled policy. There is one for each player of a decentralised problem, or else just one.
 PLAYER = np.dtype(
-    [(name, "i8") for name in ("policy", "policy_block", "observer", "observer_block", "settled")]
+    [
+        ("policy", "i8"),  # the address of its code
+        ("policy_block", "i8"),  # and that of its arguments
+        ("observer", "i8"),  # likewise for its `observe` kernel, or 0
+        ("observer_block", "i8"),
+        ("settled", "i8"),
+    ]
 )
-# What has been seen of one global random generator.
-DRAWS = np.dtype([("mark", "i8"), ("by_policy", "i8"), ("by_both", "i8")])
-SHORTFALL = 0.01  # of the best value: a round that loses more has not recovered
-LARGEST = limits.MAGNITUDE * limits.PLAYS * limits.ARMS  # of a reward or a value
-_ROUNDING = 1e-9  # relative: how far a value may pass the best before that is a mistake
-_STEPS_A_CALL = 2**15  # rounds × arms, so that Ctrl-C and progress get their turn
 
-PLAY_ROUND, BEGIN_ROUND, RECORD_ROUND, RECORD_BOUNDS, LOOP, START, FINISH = range(7)  # the tasks
-OK, ILLEGAL, BAD_REWARD, BAD_VALUE, ABOVE_BEST, BAD_CAPACITY, BAD_SKIP, SOME_BEST = range(8)
-SHARED_GENERATOR = 8
-PAUSED = -1
+# What has been seen of one global random generator.
+DRAWS = np.dtype(
+    [
+        ("mark", "i8"),  # a number that changes with each draw
+        ("by_policy", "i8"),  # whether the policy has drawn from it
+        ("by_both", "i8"),  # whether the world has done so after that
+    ]
+)
+
+NO_INTS = np.empty(0, np.int64)
+_NO_FLOATS = np.empty(0)
+
+# A short trial has every round as a checkpoint. A longer one has its first rounds, and then rounds
+# that suit a logarithmic axis and a linear one.
+_SHORT_TRIAL = 256
+_FIRST_ROUNDS = 48
+_GEOMETRIC_CHECKPOINTS = 80
+_EVEN_CHECKPOINTS = 128
+
+
+class Keeping(NamedTuple):
+    """What a ledger keeps besides its totals, and for how long.
+
+    Attributes:
+        trace: whether to keep every round's action and rewards.
+        by_arm: whether to keep each arm's plays and regret, for a replay.
+        rounds: if given, the trial ends at the last checkpoint among so many rounds.
+    """
+
+    trace: bool = False
+    by_arm: bool = False
+    rounds: int | None = None
 
 
 class Ledger(NamedTuple):
     """A trial's running totals. Without a trace, its size does not depend on the horizon.
 
     Attributes:
-        action, reward, values, most_to_skip: what passes between a policy and a world. The
-            rows of an action and of a reward are laid end to end.
-        draws: a row for each of the global random generators.
-        groups: the most plays of each row.
-        wanted: the last action as it was asked for.
+        totals: one `TOTALS` record.
+        checkpoints: the rows of the rounds table.
+        players: a `PLAYER` record for each compiled policy.
+        draws: a `DRAWS` record for each of the global random generators.
+        groups: the most plays of each row of an action. A plain problem has one row.
+        action, reward: those of the present round, with their rows laid end to end.
+        values: the round's value, best value and regret, as the world gives them.
+        most_to_skip: one number, the rounds that a world is asked to pass over.
+        wanted: the last action as it was asked for. A world may apply another.
         by_arm, applied: the sum of the rows as they were played, in this round and the last.
         capacity, changes, regret_by_arm: the world's own arrays, or empty ones.
         last_capacity: the capacities of the round before.
+        lower, upper: the policy's bounds on each capacity.
         since: the round from which an arm's bounds have met at its capacity, else 0.
         played, lost: each arm's plays and regret so far. They are kept only for a replay.
         actions, rewards: the trace, or empty arrays.
@@ -123,366 +154,73 @@ class Ledger(NamedTuple):
     rewards: Floats
 
 
+def new_ledger(world: Environment, problem: Problem, keeping: Keeping) -> Ledger:
+    """Return the ledger of a trial that has not begun."""
+    arms = problem.arms
+    groups = np.array(problem.groups or [problem.plays], np.int64)
+    action = np.zeros(len(groups) * arms, np.int64)
+
+    totals = np.zeros(1, TOTALS)
+    totals["plays"] = problem.plays
+    players = np.zeros(len(groups) if problem.decentralised else 1, PLAYER)
+    players["settled"] = True  # so that none is called until it has been given kernels
+    checkpoints = np.frombuffer(bytearray(_empty_checkpoints(problem.horizon)), ROUND_ROW)
+    if keeping.rounds is not None:
+        checkpoints = checkpoints[checkpoints["round"] <= keeping.rounds]
+
+    capacity = np.zeros(arms, np.int64)  # a Python world's is copied here in each round
+    changes = NO_INTS
+    regret_by_arm = _NO_FLOATS
+    if isinstance(world, CompiledEnvironment):
+        capacity = live_array(world, "capacity", np.int64, arms)
+        changes = live_array(world, "changes", np.int64, 1)
+        if keeping.by_arm:
+            regret_by_arm = live_array(world, "regret_by_arm", np.float64, arms)
+
+    trace_shape = (0, 0)
+    if keeping.trace:
+        trace_shape = (int(checkpoints[-1]["round"]), len(action))
+        if math.prod(trace_shape) > limits.TRACE_VALUES:
+            raise InputError(f"a trace holds at most {limits.TRACE_VALUES:,} rounds × arms")
+
+    return Ledger(
+        totals=totals,
+        checkpoints=checkpoints,
+        players=players,
+        draws=np.zeros(len(global_generators.NAMES), DRAWS),
+        groups=groups,
+        action=action,
+        reward=np.zeros(len(action)),
+        values=np.zeros(3),
+        most_to_skip=np.zeros(1, np.int64),
+        wanted=np.zeros(len(action), np.int64),
+        by_arm=np.zeros(arms, np.int64) if len(groups) > 1 else action,
+        applied=np.zeros(arms, np.int64),
+        capacity=capacity,
+        last_capacity=np.zeros(arms, np.int64),
+        changes=changes,
+        lower=np.zeros(arms, np.int64),
+        upper=np.zeros(arms, np.int64),
+        since=np.zeros(arms, np.int64),
+        regret_by_arm=regret_by_arm,
+        played=np.zeros(arms) if keeping.by_arm else _NO_FLOATS,
+        lost=np.zeros(arms) if len(regret_by_arm) else _NO_FLOATS,
+        actions=np.zeros(trace_shape, np.int64),
+        rewards=np.zeros(trace_shape),
+    )
+
+
 @lru_cache(maxsize=64)
-def _blank_checkpoints(horizon: int) -> bytes:
-    if horizon <= 256:
+def _empty_checkpoints(horizon: int) -> bytes:
+    """Return the rounds table with only its rounds filled in, as bytes that are quick to copy."""
+    if horizon <= _SHORT_TRIAL:
         rounds = np.arange(1, horizon + 1)
     else:
-        dense = np.geomspace(48, horizon, 80, endpoint=False).round().astype(np.int64)
-        rounds = np.unique([*range(1, 49), *dense, *(horizon * np.arange(1, 129) // 128)])
+        first = np.arange(1, _FIRST_ROUNDS + 1)
+        geometric = np.geomspace(_FIRST_ROUNDS, horizon, _GEOMETRIC_CHECKPOINTS, endpoint=False)
+        even = horizon * np.arange(1, _EVEN_CHECKPOINTS + 1) // _EVEN_CHECKPOINTS
+        rounds = np.unique([*first, *geometric.round().astype(np.int64), *even])
     checkpoints = np.zeros(len(rounds), ROUND_ROW)
     checkpoints["round"] = rounds
     checkpoints[["regret", "lower", "upper", "best_total"]] = np.nan
     return checkpoints.tobytes()
-
-
-def blank_checkpoints(horizon: int) -> Records:
-    """The rows of the rounds table, with only their rounds filled in."""
-    return np.frombuffer(bytearray(_blank_checkpoints(horizon)), ROUND_ROW)
-
-
-@jit(fast=True, inline=False)
-def _fill_checkpoints(
-    totals: Any, checkpoints: Records, lower: Ints, upper: Ints, until: int
-) -> None:
-    for row in checkpoints[totals["checkpoint"] :]:
-        if row["round"] > until:
-            break
-        streak = totals["streak"] + row["round"] - totals["round"]
-        same_value = row["round"] - totals["value_from"]
-        same_best = row["round"] - totals["best_from"]
-        row["value"] = totals["value_banked"] + totals["value"] * same_value
-        if totals["has_best"]:
-            row["regret"] = totals["banked"] + totals["gap"] * streak
-            row["best_total"] = totals["best_banked"] + totals["best"] * same_best
-        row["changed_at"] = totals["changed_at"] if totals["changed_at"] else np.nan
-        if totals["bounded"]:
-            _sum_bounds(row, lower, upper)
-        totals["checkpoint"] += 1
-
-
-@jit(fast=True)
-def _pass_rounds(ledger: Ledger, rounds: int) -> None:
-    """Count some rounds that are all like the last."""
-    totals, checkpoints = ledger.totals[0], ledger.checkpoints
-    until = totals["round"] + rounds
-    coming = totals["checkpoint"]
-    if coming < len(checkpoints) and checkpoints[coming]["round"] <= until:
-        _fill_checkpoints(totals, checkpoints, ledger.lower, ledger.upper, until)
-    if totals["episodes"] and totals["gap"] > SHORTFALL * abs(totals["best"]):
-        totals["recovering"] += rounds
-    if totals["gap"] > 0:
-        totals["last_miss"] = until
-    totals["overload"] += float(totals["last_overload"]) * rounds
-    for k in range(len(ledger.played)):
-        ledger.played[k] += float(ledger.applied[k]) * rounds
-    for k in range(len(ledger.lost)):
-        ledger.lost[k] += ledger.regret_by_arm[k] * rounds
-    totals["streak"] += rounds
-    totals["round"] = until
-
-
-@jit(fast=True, inline=False)
-def _sum_bounds(row: Any, lower: Ints, upper: Ints) -> None:
-    row["lower"] = row["upper"] = 0.0
-    for k in range(len(lower)):
-        row["lower"] += lower[k]
-        row["upper"] += upper[k]
-
-
-@jit(fast=True)
-def _has_moved(draws: Any, words: Words) -> bool:
-    """Whether anything has drawn from a global generator since this was last asked."""
-    mark = (np.int64(words[1]) << 32) + (np.int64(words[-1]) << 10) + words[0]
-    has_moved: bool = mark != draws["mark"]
-    draws["mark"] = mark
-    return has_moved
-
-
-@jit(fast=True)
-def _note_policys_draws(ledger: Ledger, traces: Traces) -> None:
-    """Before the world is called, all draws since its last call are the policy's."""
-    if ledger.totals[0]["watches_draws"]:
-        for place in range(len(traces)):
-            draws = ledger.draws[place]
-            draws["by_policy"] |= _has_moved(draws, traces[place])
-
-
-@jit(fast=True)
-def _worlds_draws_fault(ledger: Ledger, traces: Traces) -> int:
-    """After the world is called, it must not have drawn numbers that the policy had shifted."""
-    if ledger.totals[0]["watches_draws"]:
-        for place in range(len(traces)):
-            draws = ledger.draws[place]
-            if _has_moved(draws, traces[place]) and draws["by_policy"]:
-                draws["by_both"] = True
-                return SHARED_GENERATOR
-    return OK
-
-
-@jit(fast=True)
-def _start_watching_draws(ledger: Ledger, traces: Traces) -> None:
-    ledger.totals[0]["watches_draws"] = True
-    for place in range(len(traces)):
-        _has_moved(ledger.draws[place], traces[place])
-
-
-@jit(fast=True)
-def _fault(ledger: Ledger) -> int:
-    """What is wrong with the step that the world has given, or `OK`."""
-    value, best, regret = ledger.values[VALUE], ledger.values[BEST_VALUE], ledger.values[REGRET]
-    is_finite, least = True, 0
-    for k in range(len(ledger.reward)):
-        is_finite &= abs(ledger.reward[k]) <= LARGEST
-    for k in range(len(ledger.capacity)):
-        least = min(least, ledger.capacity[k])
-    if not is_finite:
-        return BAD_REWARD
-    if not abs(value) <= LARGEST or abs(best) > LARGEST:
-        return BAD_VALUE
-    if ledger.totals[0]["round"] and ledger.totals[0]["has_best"] == math.isnan(best):
-        return SOME_BEST
-    allowed = max(_ROUNDING * max(abs(value), abs(best)), 1e-12)
-    if (
-        value - best > allowed
-        or regret < 0
-        or abs(best - value - regret) > allowed + _ROUNDING * regret
-    ):
-        return ABOVE_BEST
-    return BAD_CAPACITY if least < 0 else OK
-
-
-@jit(fast=True)
-def _sum_rows(ledger: Ledger) -> None:
-    """Add up each arm's plays over the groups. With one group, the two are one array."""
-    arms = len(ledger.by_arm)
-    if len(ledger.groups) > 1:
-        for k in range(arms):
-            ledger.by_arm[k] = 0
-            for place in range(k, len(ledger.action), arms):
-                ledger.by_arm[k] += ledger.action[place]
-
-
-@jit(fast=True)
-def _record_values(ledger: Ledger) -> None:
-    """Take the round's value, best value and regret. Where one differs, bank its last stretch."""
-    totals = ledger.totals[0]
-    value = ledger.values[VALUE]
-    best = ledger.values[BEST_VALUE]
-    gap = ledger.values[REGRET]
-    if value != totals["value"]:
-        totals["value_banked"] += totals["value"] * (totals["round"] - totals["value_from"])
-        totals["value"] = value
-        totals["value_from"] = totals["round"]
-    totals["has_best"] = not math.isnan(best)
-    if math.isnan(best):
-        best = 0.0
-        gap = 0.0
-    elif math.isnan(gap):
-        gap = best - value if best - value > TIE * (abs(best) + abs(value)) else 0.0
-    if gap != totals["gap"]:
-        totals["banked"] += totals["gap"] * totals["streak"]
-        totals["gap"] = gap
-        totals["streak"] = 0
-    if best != totals["best"]:
-        totals["best_banked"] += totals["best"] * (totals["round"] - totals["best_from"])
-        totals["best"] = best
-        totals["best_from"] = totals["round"]
-
-
-@jit(fast=True)
-def _record_arms(ledger: Ledger) -> None:
-    """Count the round's overload, and any change of the arms since the round before."""
-    totals = ledger.totals[0]
-    has_changed = False
-    overload = 0
-    for k in range(len(ledger.capacity)):
-        has_changed |= ledger.capacity[k] != ledger.last_capacity[k]
-        overload += max(ledger.by_arm[k] - ledger.capacity[k], 0)
-    totals["last_overload"] = overload
-    if has_changed:
-        for k in range(len(ledger.capacity)):
-            ledger.last_capacity[k] = ledger.capacity[k]
-    if len(ledger.changes):
-        has_changed |= ledger.changes[0] != totals["changes_seen"]
-        totals["changes_seen"] = ledger.changes[0]
-    if has_changed and totals["round"]:  # The first round only sets the start.
-        totals["episodes"] += 1
-        totals["changed_at"] = totals["round"] + 1
-
-
-@jit(fast=True)
-def _record_moves(ledger: Ledger) -> None:
-    """Count the plays that arms have gained or those that they have lost, whichever are more."""
-    totals = ledger.totals[0]
-    gained = 0
-    net_change = 0
-    for k in range(len(ledger.by_arm)):
-        change = ledger.by_arm[k] - ledger.applied[k]
-        gained += max(change, 0)
-        net_change += change
-        ledger.applied[k] = ledger.by_arm[k]
-    if totals["round"]:  # The first round only sets the start.
-        totals["moves"] += max(gained, gained - net_change)
-
-
-@jit(fast=True)
-def _record_round(ledger: Ledger, traces: Traces) -> int:
-    """Count the round that the world has just played."""
-    fault = _worlds_draws_fault(ledger, traces) or _fault(ledger)
-    if fault:
-        return fault
-    totals = ledger.totals[0]
-    _sum_rows(ledger)
-    _record_values(ledger)
-    _record_arms(ledger)
-    _record_moves(ledger)
-    if len(ledger.actions):
-        for k in range(len(ledger.action)):
-            ledger.actions[totals["round"], k] = ledger.action[k]
-            ledger.rewards[totals["round"], k] = ledger.reward[k]
-    totals["bounded"] = 0
-    _pass_rounds(ledger, 1)
-    return OK
-
-
-@jit(fast=True)
-def _record_bounds(ledger: Ledger) -> None:
-    """Count the bounds that the policy has reported after the round just played."""
-    totals, since = ledger.totals[0], ledger.since
-    totals["bounded"], now, plays = 1, totals["round"], totals["plays"]
-    for k in range(len(ledger.capacity)):
-        capacity = min(ledger.capacity[k], plays)
-        have_met = (ledger.lower[k] == capacity) & (ledger.upper[k] == capacity)
-        since[k] = (since[k] if since[k] else now) if have_met else 0
-    if ledger.checkpoints[totals["checkpoint"] - 1]["round"] == now:
-        _sum_bounds(ledger.checkpoints[totals["checkpoint"] - 1], ledger.lower, ledger.upper)
-
-
-@jit(fast=True)
-def _play_round(ledger: Ledger, traces: Traces) -> int:
-    """Have a compiled world play the action, and count the round."""
-    totals, action = ledger.totals[0], ledger.action
-    arms = len(ledger.by_arm)
-    for row, plays in enumerate(ledger.groups):
-        total, is_legal = 0, True
-        for k in range(np.uint64(row * arms), np.uint64(row * arms + arms)):  # these index faster
-            is_legal &= (action[k] >= 0) & (action[k] <= plays)
-            total += action[k]
-            ledger.wanted[k] = action[k]
-        if not is_legal or total > plays:
-            return ILLEGAL
-    totals["in_world"] = 1
-    _note_policys_draws(ledger, traces)
-    call(totals["world"], totals["world_block"], STEP)
-    fault = _record_round(ledger, traces)
-    totals["in_world"] = fault != OK
-    return fault
-
-
-@jit(fast=True)
-def _skip_rounds(ledger: Ledger, traces: Traces) -> int:
-    """Have a compiled world pass over the rounds in which a settled action keeps its value."""
-    totals = ledger.totals[0]
-    ledger.most_to_skip[0] = totals["until"] - totals["round"]
-    totals["in_world"] = 1
-    _note_policys_draws(ledger, traces)
-    skipped = call(totals["world"], totals["world_block"], SKIP)
-    if not 0 <= skipped <= ledger.most_to_skip[0]:
-        return BAD_SKIP
-    fault = _worlds_draws_fault(ledger, traces)
-    if fault:
-        return fault
-    totals["in_world"] = 0
-    _pass_rounds(ledger, skipped)
-    return OK
-
-
-@jit(fast=True)
-def _select_actions(ledger: Ledger) -> None:
-    """Have each player fill its row of the action. A settled one's stays as it was asked for."""
-    totals = ledger.totals[0]
-    for k in range(len(ledger.action)):
-        ledger.action[k] = ledger.wanted[k]
-    totals["settled"] = True
-    for player in ledger.players:
-        if not player["settled"]:
-            if player["observer"]:
-                call(player["observer"], player["observer_block"], 0)
-            player["settled"] = call(player["policy"], player["policy_block"], SELECT)
-            totals["settled"] &= player["settled"]
-
-
-@jit(fast=True)
-def _update_players(ledger: Ledger, was_asked: bool) -> None:
-    """Have the players learn from the round. Bounds stay those of the first settled round."""
-    for player in ledger.players:
-        if not player["settled"]:
-            call(player["policy"], player["policy_block"], UPDATE)
-    if ledger.totals[0]["has_bounds"]:
-        if was_asked:
-            call(ledger.players[0]["policy"], ledger.players[0]["policy_block"], BOUNDS)
-        _record_bounds(ledger)
-
-
-@jit(fast=True)
-def _loop(ledger: Ledger, position: Ints, traces: Traces) -> int:
-    """Play a compiled pair up to a round. A settled policy, of any kind, only repeats itself."""
-    totals = ledger.totals[0]
-    episodes = totals["episodes"]
-    for _ in range(1 + _STEPS_A_CALL // len(ledger.action)):
-        if totals["round"] >= totals["until"]:
-            return OK
-        position[ROUND] = totals["round"] + 1
-        is_asked = not totals["settled"]
-        _select_actions(ledger)
-        fault = _play_round(ledger, traces)
-        if fault:
-            return fault
-        _update_players(ledger, is_asked)
-        if totals["stop_at_change"] and totals["episodes"] != episodes:
-            return OK
-        if totals["settled"] and not len(ledger.actions):  # a trace needs every round's rewards
-            fault = _skip_rounds(ledger, traces)
-            if fault:
-                return fault
-    return PAUSED
-
-
-@jit(fast=True)
-def _finish(ledger: Ledger) -> None:
-    """Compare the last bounds with the capacities."""
-    totals, have_all_met = ledger.totals[0], True
-    totals["is_judged"] = totals["bounded"] > 0 and len(ledger.capacity) > 0
-    for k in range(len(ledger.capacity) if totals["is_judged"] else 0):
-        capacity = min(ledger.capacity[k], totals["plays"])
-        totals["wrong"] += ledger.lower[k] > capacity or ledger.upper[k] < capacity
-        have_all_met &= ledger.since[k] > 0
-        totals["all_met_since"] = max(totals["all_met_since"], ledger.since[k])
-    if not have_all_met:
-        totals["all_met_since"] = 0
-
-
-@jit(fast=True)
-def _entry(task: int, given: Any) -> int:
-    ledger, position, traces = given
-    if task == PLAY_ROUND:
-        return _play_round(ledger, traces)
-    if task == BEGIN_ROUND:
-        _note_policys_draws(ledger, traces)
-        return OK
-    if task == RECORD_ROUND:
-        return _record_round(ledger, traces)
-    if task == START:
-        _start_watching_draws(ledger, traces)
-        return OK
-    if task == RECORD_BOUNDS:
-        _record_bounds(ledger)
-        return OK
-    if task == FINISH:
-        _finish(ledger)
-        return OK
-    return _loop(ledger, position, traces)
-
-
-PROGRAM = Program(_entry)

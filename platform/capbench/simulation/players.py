@@ -18,11 +18,12 @@ from capbench.simulation.checking import checked_numbers, whole_numbers
 Maker = Callable[[Problem, np.random.Generator], Policy]
 
 
-def own_row(info: Any, player: int, players: int, name: str = "info") -> Any:
-    """A player's part of an info. A lone number or text is the same for all."""
+def players_part(info: Any, player: int, players: int, name: str = "info") -> Any:
+    """Return a player's part of an info. A lone number or text is the same for all."""
     if isinstance(info, Mapping):
-        return {key: own_row(item, player, players, key) for key, item in info.items()}
-    if not isinstance(info, list | tuple | np.ndarray) or getattr(info, "shape", None) == ():
+        return {key: players_part(item, player, players, key) for key, item in info.items()}
+    is_lone_number = isinstance(info, np.ndarray) and info.ndim == 0
+    if is_lone_number or not isinstance(info, list | tuple | np.ndarray):
         return info
     if len(info) != players:
         raise PluginError(
@@ -32,9 +33,11 @@ def own_row(info: Any, player: int, players: int, name: str = "info") -> Any:
     return info[player, ...] if isinstance(info, np.ndarray) else info[player]
 
 
-def _apart(value: Any) -> Any:
-    """A copy, since a row of an array would lead to the other rows."""
-    return value.item() if isinstance(value, np.ndarray) and not value.ndim else deepcopy(value)
+def _detached(value: object) -> object:
+    """Return a copy, since a row of an array would lead to the other rows."""
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        return value.item()
+    return deepcopy(value)
 
 
 class Team(Policy):
@@ -54,26 +57,31 @@ class Team(Policy):
                 players=len(groups),
                 extra=deepcopy(problem.extra),
             )
-            self.players.append(_checked(make(players_problem, stream(seed, f"policy/{row}"))))
+            player = make(players_problem, stream(seed, f"policy/{row}"))
+            self.players.append(_checked(player))
 
     def observe(self, info: Mapping[str, Any]) -> None:
         for row, player in enumerate(self.players):
-            own = own_row(info, row, len(self.players))
-            player.observe({name: _apart(value) for name, value in own.items()})
+            part = players_part(info, row, len(self.players))
+            player.observe({name: _detached(value) for name, value in part.items()})
 
     def select(self) -> list[Ints]:
         shape = (self.problem.arms,)
-        return [whole_numbers(each.select(), shape, "select() returned") for each in self.players]
+        what = "select() returned"
+        return [whole_numbers(player.select(), shape, what) for player in self.players]
 
     def update(self, action: Ints, reward: Floats) -> None:
         for player, plays, rewards in zip(self.players, action, reward, strict=True):
             player.update(plays.copy(), rewards.copy())
 
     def diagnostics(self) -> dict[str, float]:
-        """The mean over the players."""
-        each = [checked_numbers(player.diagnostics()) for player in self.players]
-        shared = [name for name in each[0] if all(name in own for own in each)]
-        return {name: fmean(own[name] for own in each) for name in shared}
+        """Return the mean of each diagnostic that all players have."""
+        by_player = [checked_numbers(player.diagnostics()) for player in self.players]
+        means = {}
+        for name in by_player[0]:
+            if all(name in diagnostics for diagnostics in by_player):
+                means[name] = fmean(diagnostics[name] for diagnostics in by_player)
+        return means
 
 
 def _checked(policy: Policy) -> Policy:
@@ -87,7 +95,7 @@ def _checked(policy: Policy) -> Policy:
 def policy_for(make: Maker, problem: Problem, seed: int) -> Policy:
     """Make who plays a problem. A policy of the wrong kind for it raises `NotApplicable`."""
     if problem.decentralised:
-        policy_class = getattr(make, "func", make)
+        policy_class = getattr(make, "func", make)  # a maker may be a `functools.partial`
         if getattr(policy_class, "grouped", False) is True:
             raise NotApplicable("it places the plays of all groups, and these players cannot talk")
         return Team(make, problem, seed)

@@ -1,8 +1,9 @@
 """One trial from start to end. A compiled pair has the compiled loop; any other is stepped."""
 
 import reprlib
+import traceback
 from collections.abc import Callable
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,7 +18,9 @@ from capbench.contracts.policy import Policy
 from capbench.contracts.quantities import check_may_have_regret
 from capbench.errors import CapbenchError, IllegalAction, NotApplicable, PluginError, PolicyError
 from capbench.simulation.bandit import Bandit
-from capbench.simulation.checking import checked_numbers, measures_in
+from capbench.simulation.checking import checked_numbers
+from capbench.simulation.from_worlds import measures_in
+from capbench.simulation.ledger import Keeping
 from capbench.simulation.players import Maker, Team, policy_for
 from capbench.simulation.stepping import Stepper
 from capbench.simulation.timeline import Timeline
@@ -29,6 +32,8 @@ World = Instance | Environment
 Worlds = Callable[[int], World]
 """Gives the world that a seed meets."""
 
+_TOTALS_ONLY = Keeping()
+_IN_THE_ENVIRONMENT = ", in the environment"
 _CALLERS_OF_KERNELS = (
     "capbench.contracts.compiled_",
     "capbench.simulation.bandit",
@@ -36,8 +41,8 @@ _CALLERS_OF_KERNELS = (
 )
 
 
-def worlds_of(environment: Any, make: Callable[..., Any], horizon: int) -> Worlds:
-    """The worlds of an environment, which `make` calls with its parameters.
+def worlds_of(environment: object, make: Callable[..., object], horizon: int) -> Worlds:
+    """Return the worlds of an environment, which `make` calls with its parameters.
 
     A class draws its own noise, so it gets the stream that an instance's noise comes from.
     """
@@ -54,46 +59,90 @@ def worlds_of(environment: Any, make: Callable[..., Any], horizon: int) -> World
 
 
 def open_bandit(
-    worlds: World | Worlds, horizon: int, seed: int, **options: Any
+    worlds: World | Worlds, horizon: int, seed: int, keeping: Keeping = _TOTALS_ONLY
 ) -> tuple[World, Bandit]:
-    """What a seed meets, and the bandit that plays it. The `options` are those of `Bandit`."""
-    CLOCK.position[SEED], CLOCK.position[ROUND] = seed, 0
+    """Return the world that a seed meets, and the bandit that plays it."""
+    CLOCK.position[SEED] = seed
+    CLOCK.position[ROUND] = 0
     try:
         world = worlds if isinstance(worlds, World) else worlds(seed)
         if isinstance(world, Instance):
-            played = InstanceWorld(stream(seed, "noise"), horizon, instance=world)
-            return world, Bandit(played, horizon, **options)
-        return world, Bandit(world, horizon, **options)
+            environment = InstanceWorld(stream(seed, "noise"), horizon, instance=world)
+            return world, Bandit(environment, horizon, keeping)
+        return world, Bandit(world, horizon, keeping)
     except BaseException as error:
-        raise _placed(error, f"seed {seed}, making the environment") from error.__cause__
+        raise _with_place(error, f"seed {seed}, making the environment") from error.__cause__
 
 
-def _open_trial(
-    worlds: World | Worlds, horizon: int, seed: int, **options: Any
-) -> tuple[World, Bandit]:
-    """Open a bandit, and seed the global generators for the policy and the rounds."""
-    world, bandit = open_bandit(worlds, horizon, seed, **options)
-    global_generators.seed_all(seed, "rounds")
-    if not isinstance(world, Instance):  # An instance is data, and its noise has its own stream.
-        bandit.watch_draws()
-    return world, bandit
+class _Recipe(NamedTuple):
+    """All that it takes to play a trial from its start."""
+
+    make: Maker
+    worlds: World | Worlds
+    horizon: int
+    seed: int
 
 
-def _player(policy: Policy, bandit: Bandit) -> Stepper | None:
-    """Return what calls the policy from Python, or None if the compiled loop will call it."""
-    by_row: dict[int | None, Policy] = {None: policy}
-    if isinstance(policy, Team):
-        by_row = dict(enumerate(policy.players))
-    compiled = {
-        row: player
-        for row, player in by_row.items()
-        if isinstance(player, CompiledPolicy) and kernels_decide_rounds(player)
-    }
-    if not bandit.is_compiled or len(compiled) < len(by_row):
-        return Stepper(policy, bandit)
-    for row, player in compiled.items():
-        bandit.bind_policy(player, row)
-    return None
+class _Play:
+    """A trial whose world and policy have been made.
+
+    Attributes:
+        stepper: after `begin`, what calls the policy from Python. None in the compiled loop.
+    """
+
+    def __init__(self, recipe: _Recipe, keeping: Keeping) -> None:
+        self.world, self.bandit = open_bandit(recipe.worlds, recipe.horizon, recipe.seed, keeping)
+        global_generators.seed_all(recipe.seed, "rounds")
+        if not isinstance(self.world, Instance):  # whose noise has a stream of its own
+            self.bandit.watch_draws()
+        try:
+            self.policy = policy_for(recipe.make, self.bandit.problem, recipe.seed)
+        except BaseException as error:
+            error.add_note(f"seed {recipe.seed}, in the constructor")
+            raise
+        self.stepper: Stepper | None = None
+
+    def begin(self) -> None:
+        """Choose the loop. The compiled one needs kernels for the world and for every player."""
+        players: dict[int | None, Policy] = {None: self.policy}  # None is the whole action
+        if isinstance(self.policy, Team):
+            players = dict(enumerate(self.policy.players))
+        compiled_players = {
+            row: player
+            for row, player in players.items()
+            if isinstance(player, CompiledPolicy) and kernels_decide_rounds(player)
+        }
+        if self.bandit.is_compiled and len(compiled_players) == len(players):
+            for row, player in compiled_players.items():
+                self.bandit.bind_policy(player, row)
+        else:
+            self.stepper = Stepper(self.policy, self.bandit)
+
+    def play_until(self, last_round: int) -> None:
+        if self.stepper is None:
+            self.bandit.loop(last_round)
+        else:
+            self.stepper.play(last_round)
+
+    def play_to_end(self, timeline: Timeline | None) -> None:
+        if timeline is None:
+            self.play_until(self.bandit.end)
+            return
+        for stop in timeline.rounds.tolist():
+            self.play_until(stop)
+            timeline.note(self.bandit)
+
+    def diagnostics(self) -> dict[str, float]:
+        """Return those of the round in which the policy settled, or else of the last."""
+        if self.stepper is not None and self.stepper.diagnostics is not None:
+            return self.stepper.diagnostics
+        return checked_numbers(self.policy.diagnostics())
+
+    def measures_of_world(self) -> dict[str, float | None]:
+        measures = measures_in(self.bandit.world)
+        if self.bandit.regret is not None:
+            check_may_have_regret(self.bandit.world)
+        return measures
 
 
 @WATCHDOG.watching_trial(CLOCK)
@@ -113,74 +162,74 @@ def run_trial(
     global random generators, so call it under `random_state_kept` in a process that is not ours.
     """
     start = CLOCK.now()
-    world, bandit = _open_trial(
-        worlds, horizon, seed, trace=trace, by_arm=timeline is not None, rounds=rounds
-    )
+    recipe = _Recipe(make, worlds, horizon, seed)
+    play = _Play(recipe, Keeping(trace=trace, by_arm=timeline is not None, rounds=rounds))
     try:
-        policy = policy_for(make, bandit.problem, seed)
+        play.begin()
+        play.play_to_end(timeline)
     except BaseException as error:
-        error.add_note(f"seed {seed}, in the constructor")
-        raise
-    place = ""
+        failure = _failure_in_round(error, recipe, play.bandit)
+        raise failure from failure.__cause__
+    place = "after the last round"
     try:
-        stepper = _player(policy, bandit)
-        for stop in [bandit.end] if timeline is None else timeline.rounds.tolist():
-            (stepper.play if stepper else bandit.loop)(stop)
-            if timeline is not None:
-                timeline.note(bandit)
-        place = "after the last round"
-        diagnostics = stepper.diagnostics if stepper else None
-        if diagnostics is None:
-            diagnostics = checked_numbers(policy.diagnostics())
-        place = "after the last round, in the environment"
-        measures = measures_in(bandit.world)
-        if bandit.regret is not None:
-            check_may_have_regret(bandit.world)
+        diagnostics = play.diagnostics()
+        place += _IN_THE_ENVIRONMENT
+        measures = play.measures_of_world()
     except BaseException as error:
-        failed_in = CLOCK.position[ROUND]
-        if not place and _may_be_a_kernels(error) and not isinstance(worlds, Environment):
-            error = _with_its_line(error, make, worlds, horizon, seed, failed_in)
-        is_the_worlds = bandit.is_at_fault and not isinstance(error, IllegalAction)
-        place = place or f"round {failed_in}{', in the environment' if is_the_worlds else ''}"
-        raise _placed(error, f"seed {seed}, {place}") from error.__cause__
-    return trial_of(bandit, world, CLOCK.now() - start, measures, diagnostics)
+        raise _with_place(error, f"seed {seed}, {place}") from error.__cause__
+    return trial_of(play.bandit, play.world, CLOCK.now() - start, measures, diagnostics)
+
+
+def _failure_in_round(error: BaseException, recipe: _Recipe, bandit: Bandit) -> BaseException:
+    """Return an error with its seed and its round, and if it is a kernel's, with its line."""
+    failed_round = CLOCK.position[ROUND]
+    can_play_again = not isinstance(recipe.worlds, Environment)  # an object plays only once
+    if can_play_again and _may_be_a_kernels(error):
+        error = _raised_uncompiled(error, recipe, failed_round)
+    place = f"seed {recipe.seed}, round {failed_round}"
+    if bandit.is_at_fault and not isinstance(error, IllegalAction):
+        place += _IN_THE_ENVIRONMENT
+    return _with_place(error, place)
 
 
 def _may_be_a_kernels(error: BaseException) -> bool:
     """Whether an error came straight out of compiled code, and so has no line."""
-    last = error.__traceback__
-    while last is not None and last.tb_next is not None:
-        last = last.tb_next
-    caller = last.tb_frame.f_globals.get("__name__", "") if last else ""
-    is_plugins_error = isinstance(error, Exception) and not isinstance(error, CapbenchError)
-    return is_plugins_error and caller.startswith(_CALLERS_OF_KERNELS)
+    if isinstance(error, CapbenchError) or not isinstance(error, Exception):
+        return False
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    innermost_module: str = frames[-1].f_globals.get("__name__", "")
+    return innermost_module.startswith(_CALLERS_OF_KERNELS)
 
 
-def _with_its_line(
-    error: BaseException, make: Maker, worlds: World | Worlds, horizon: int, seed: int, t: int
-) -> BaseException:
-    """Play the seed again, and its round t uncompiled. Gives that error, if it is the same."""
+def _raised_uncompiled(error: BaseException, recipe: _Recipe, failed_round: int) -> BaseException:
+    """Play the seed again, with the failed round as plain Python, whose errors have lines.
+
+    Return the error that this raises if it is of the same type, and else the first.
+    """
     try:
-        _, bandit = _open_trial(worlds, horizon, seed)
-        policy = policy_for(make, bandit.problem, seed)
-        stepper = _player(policy, bandit)
-        (stepper.play if stepper else bandit.loop)(t - 1)
-        bandit.uncompile()
+        play = _Play(recipe, _TOTALS_ONLY)
+        play.begin()
+        play.play_until(failed_round - 1)
+        play.bandit.uncompile()
         with running(Mode.UNCOMPILED), np.errstate(all="ignore"):
-            (stepper or Stepper(policy, bandit)).play(t)
-    except Exception as again:
-        if type(again) is type(error):
-            again.__suppress_context__ = True
-            return again
+            stepper = play.stepper or Stepper(play.policy, play.bandit)
+            stepper.play(failed_round)
+    except Exception as repeated:
+        if type(repeated) is type(error):
+            repeated.__suppress_context__ = True
+            return repeated
     return error
 
 
-def _placed(error: BaseException, place: str) -> BaseException:
+def _with_place(error: BaseException, place: str) -> BaseException:
+    """Note where an error was raised. A late `NotApplicable` becomes a failure.
+
+    A plugin that could withdraw after seeing rewards would choose its own seeds.
+    """
     if isinstance(error, NotApplicable):
-        # A plugin that could withdraw after seeing rewards would choose its own seeds.
-        late = PolicyError(f"only a constructor may raise NotApplicable: {error}")
+        failure: PluginError = PolicyError(f"only a constructor may raise NotApplicable: {error}")
         if place.endswith("environment"):
-            late = PluginError(f"only a policy may raise NotApplicable: {error}")  # type: ignore[assignment]
-        error = late.with_traceback(error.__traceback__)
+            failure = PluginError(f"only a policy may raise NotApplicable: {error}")
+        error = failure.with_traceback(error.__traceback__)
     error.add_note(place)
     return error
