@@ -22,6 +22,14 @@ from capbench.simulation.players import players_part
 from capbench.simulation.refusals import Status, error_for, illegal_row
 
 
+# Looking up a member of an enum would add a fifth to the time of a stepped round.
+_PLAY_ROUND = Task.PLAY_ROUND.value
+_BEGIN_ROUND = Task.BEGIN_ROUND.value
+_COUNT_ROUND = Task.COUNT_ROUND.value
+_COUNT_BOUNDS = Task.COUNT_BOUNDS.value
+_OK = Status.OK.value
+
+
 def _check_names(world: Environment) -> None:
     clash = names.first_clash(world, names.OF_ENVIRONMENT_OBJECT)
     if clash:
@@ -130,8 +138,8 @@ class Bandit:
         self._action[:] = action
         if self._watches_draws:
             global_generators.drop_spare_normals()
-        status = self._run(Task.PLAY_ROUND, 0) if self.is_compiled else self._step_in_python()
-        if status != Status.OK:
+        status = self._run(_PLAY_ROUND, 0) if self.is_compiled else self._step_in_python()
+        if status != _OK:
             raise error_for(status, self.ledger)
         action[:] = self._action
         return self._reward.copy()
@@ -141,13 +149,13 @@ class Bandit:
             return Status.ILLEGAL_ACTION
         self._totals["in_world"] = 1
         if self._watches_draws:
-            self._run(Task.BEGIN_ROUND, 0)
+            self._run(_BEGIN_ROUND, 0)
         step = self.world.step(self._action.copy())
         write_step(step, self._action, self._reward, self.ledger.values)
         self._info = checked_info(step.info, "step() returned an info that is")
         self._read_capacity()
-        status = self._run(Task.COUNT_ROUND, 0)
-        self._totals["in_world"] = status != Status.OK
+        status = self._run(_COUNT_ROUND, 0)
+        self._totals["in_world"] = status != _OK
         return status
 
     def _read_capacity(self) -> None:
@@ -172,12 +180,12 @@ class Bandit:
             lower, upper = checked_bounds(bounds, self.problem.arms)
             self.ledger.lower[:] = lower
             self.ledger.upper[:] = upper
-            self._run(Task.COUNT_BOUNDS, 0)
+            self._run(_COUNT_BOUNDS, 0)
 
     def repeat_bounds(self) -> None:
         """Take the last bounds again, for the round just played."""
         if self._totals["has_bounds"]:
-            self._run(Task.COUNT_BOUNDS, 0)
+            self._run(_COUNT_BOUNDS, 0)
 
     def bind_policy(self, policy: CompiledPolicy, player: int | None) -> None:
         """Have `loop` call a policy's kernels: on a player's row, or else on the whole action."""
@@ -210,7 +218,7 @@ class Bandit:
         status: int = Status.PAUSED
         while status == Status.PAUSED:
             status = self._run(Task.LOOP, 0)
-        if status != Status.OK:
+        if status != _OK:
             raise error_for(status, self.ledger)
 
     def hold(self, until: int, *, stop_at_change: bool) -> bool:
