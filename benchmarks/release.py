@@ -17,7 +17,7 @@ from capbench_tracking.pages.mlflow_server import serving
 from capbench_tracking.store.location import Location
 from capbench_tracking.store.store import Store
 
-LATEST = "13ca22b"
+LATEST = "ff08345"
 
 
 @contextmanager
@@ -33,39 +33,44 @@ def _importing_from(folder: str) -> dict[str, str]:
     return {"PYTHONPATH": os.pathsep.join(f"{folder}/{part}" for part in parts)}
 
 
-ROUND = """
+# For each line with a policy and a horizon, this prints the seconds of a trial.
+TIMER = """
 import sys, capbench
 instance = capbench.instance_of("quickstart", set={"instance.sigma": 50})
-for name in sys.stdin:
-    trials = [capbench.simulate(name.strip(), instance, horizon=4000, seed=s) for s in range(3)]
-    print(sum(trial.seconds for trial in trials) / 12_000, flush=True)
+for line in sys.stdin:
+    name, horizon = line.split()
+    trials = [capbench.simulate(name, instance, horizon=int(horizon), seed=s) for s in range(3)]
+    print(sum(trial.seconds for trial in trials) / 3, flush=True)
 """
+POLICIES = (
+    "pc-capul pc-capul-old orch mp-se-sa etc-ucb cap-ts curve-ts aimd vegas gradient2 "
+    "adaptive-cap-ts adaptive-curve-ts"
+)
 
 
 def built_ins() -> Iterator[Row]:
     """Two processes take turns. No policy settles at σ = 50."""
-    names = "pc-capul pc-capul-old orch mp-se-sa etc-ucb cap-ts curve-ts aimd vegas gradient2"
     with clone(LATEST) as old, ExitStack() as stack:
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        sides = [
-            stack.enter_context(
-                subprocess.Popen([sys.executable, "-c", ROUND], env=os.environ | side, **pipes)
-            )
-            for side in ({}, _importing_from(old))
-        ]
+        sides = []
+        for variables in ({}, _importing_from(old)):
+            command = [sys.executable, "-c", TIMER]
+            process = subprocess.Popen(command, env=os.environ | variables, **pipes)
+            sides.append(stack.enter_context(process))
 
-        def seconds(side: subprocess.Popen, name: str) -> float:
-            print(name, file=side.stdin, flush=True)
-            return float(side.stdout.readline())
+        def seconds_a_round(name: str, horizon: int, turns: int) -> list[float]:
+            least = [float("inf")] * len(sides)
+            for _ in range(turns):
+                for place, side in enumerate(sides):
+                    print(name, horizon, file=side.stdin, flush=True)
+                    least[place] = min(least[place], float(side.stdout.readline()))
+            return [seconds / horizon for seconds in least]
 
-        for name in (*names.split(), "adaptive-cap-ts", "adaptive-curve-ts"):
-            turns = [[seconds(side, name) for side in sides] for _ in range(12)]
-            yield Row(
-                f"a round of `{name}`, against {LATEST}",
-                *map(min, zip(*turns, strict=True)),
-                1.5 if name in ("cap-ts", "curve-ts") else 1,
-                True,
-            )
+        for name in POLICIES.split():
+            yield Row(f"a round of `{name}`", *seconds_a_round(name, 4000, 12), 1, True)
+        yield Row(
+            "a trial of one round, of `pc-capul`", *seconds_a_round("pc-capul", 1, 200), 1, True
+        )
 
 
 def _until_the_table(folder: str, side: dict[str, str]) -> float:
@@ -94,12 +99,12 @@ def waiting() -> Iterator[Row]:
             return fastest(*calls, repeats=repeats) if repeats else [call()[0] for call in calls]
 
         both("new-policy", "idea")
-        yield Row("the first `run quickstart`", *both("run", "quickstart"), 1.5, True)
-        yield Row("a rerun with nothing to play", *both("run", "quickstart", repeats=4), 1.5, True)
-        yield Row("`leaderboard`", *both("leaderboard", repeats=4), 1.5, True)
+        yield Row("the first `run quickstart`", *both("run", "quickstart"), 1, True)
+        yield Row("a rerun with nothing to play", *both("run", "quickstart", repeats=4), 1, True)
+        yield Row("`leaderboard`", *both("leaderboard", repeats=4), 1, True)
         turns = [[_until_the_table(*side) for side in sides] for _ in range(3)]
         times = map(min, zip(*turns, strict=True))
-        yield Row("from an edit of a Python policy to the table", *times, 1.5, True)
+        yield Row("from an edit of a Python policy to the table", *times, 1, True)
         both("run", "paper", "--set", "horizon=50", "--no-trial-runs", "--backend", "local")
         yield Row("the leaderboard of `paper`", *both("leaderboard", "paper", repeats=2), 1, True)
 
@@ -125,4 +130,4 @@ def writer() -> Iterator[Row]:
         Store(location := Location.of(folder), print, create=True)
         with serving(location, None) as (url, _):
             times = seconds(url, "current", {}), seconds(url, "released", _importing_from(old))
-    yield Row("storing a trial of 0.1 s through a server", *times, 10, True)
+    yield Row("storing a trial of 0.1 s through a server", *times, 1, True)

@@ -12,6 +12,9 @@ import time
 
 import numpy as np
 
+from capbench.execution.tasks import Batch, Outcome
+from capbench.runs.writer import columns_of
+from capbench_tracking.measures import ARM_ROW, ROUND_ROW
 from capbench_tracking.records import PolicyRecord, Request, SettingRecord
 from capbench_tracking.store.location import Location
 from capbench_tracking.store.store import Store
@@ -20,39 +23,45 @@ RNG = np.random.default_rng(0)
 OFFERS = ((n % 20, range(10 * n, 10 * n + 10)) for n in itertools.count())
 
 
-def current():
-    from capbench.execution.ray.outbox import Outbox
-    from capbench.execution.tasks import Batch, Outcome, TrialStatus
-    from capbench.runs.writer import columns_of
-    from capbench_tracking.measures import ARM_ROW, ROUND_ROW
+def _tables() -> tuple[bytes, bytes]:
+    """Return the rounds and the arms of one made-up trial."""
+    rounds = np.zeros(256, ROUND_ROW)
+    rounds["round"] = np.arange(256)
+    rounds["regret"] = RNG.random(256)
+    arms = np.zeros(20, ARM_ROW)
+    arms["arm"] = np.arange(20)
+    return rounds.tobytes(), arms.tobytes()
 
-    def outcome(seed):
-        rounds, arms = np.zeros(256, ROUND_ROW), np.zeros(20, ARM_ROW)
-        rounds["round"], rounds["regret"], arms["arm"] = np.arange(256), RNG.random(256), range(20)
-        values = {"regret": 1.0}
-        return Outcome(seed, TrialStatus.OK, values, None, rounds.tobytes(), arms.tobytes())
+
+def _offer(put, status) -> None:
+    """Start a thread that puts batches for ever."""
 
     def offer():
         for task, seeds in OFFERS:
-            outbox.put(Batch(task, [*seeds], [*map(outcome, seeds)]))
+            outcomes = [Outcome(seed, status, {"regret": 1.0}, None, *_tables()) for seed in seeds]
+            put(Batch(task, list(seeds), outcomes))
+
+    threading.Thread(target=offer, daemon=True).start()
+
+
+def current():
+    from capbench.execution.ray.outbox import Outbox
+    from capbench.execution.tasks import TrialStatus
 
     outbox = Outbox()
-    threading.Thread(target=offer, daemon=True).start()
+    _offer(outbox.put, TrialStatus.OK)
     while True:
-        batch = pickle.loads(pickle.dumps(outbox.get()))
-        yield batch.task, columns_of(batch.outcomes)
+        yield outbox.get()
 
 
 def released():
-    from capbench.backends.work import Outcome
-    from capbench.runs.targets import tables_of
+    from capbench.execution.ray.driver import Outbox
 
-    def outcome(seed):
-        rounds = {"round": np.arange(256), "regret": RNG.random(256)}
-        return Outcome(seed, "ok", 1.0, details={"rounds": rounds, "arms": {"arm": np.arange(20)}})
-
-    for task, seeds in OFFERS:
-        yield task, tables_of(pickle.loads(pickle.dumps([*map(outcome, seeds)])))
+    outbox = Outbox()
+    _offer(lambda batch: outbox.put("event", batch), "ok")
+    while True:
+        _, batch = outbox.get()
+        yield batch
 
 
 if __name__ == "__main__":
@@ -66,10 +75,13 @@ if __name__ == "__main__":
         PolicyRecord(label="p", version=f"v{n}", name="p", summary="", params={}) for n in range(20)
     )
     entries = [experiment.add_entry(request, setting, policy, {}) for policy in policies]
-    start, count = time.perf_counter(), 0
-    for task, tables in {"current": current, "released": released}[which]():
-        entries[task].add(tables)
-        count += len(tables["trials"]["seed"])
-        if (seconds := time.perf_counter() - start) > 8:
-            print(count / seconds)
+    start = time.perf_counter()
+    trials = 0
+    for sent in {"current": current, "released": released}[which]():
+        batch = pickle.loads(pickle.dumps(sent))  # as between Ray's driver and the run
+        entries[batch.task].add(columns_of(batch.outcomes))
+        trials += len(batch.outcomes)
+        seconds = time.perf_counter() - start
+        if seconds > 8:
+            print(trials / seconds)
             break
