@@ -1,9 +1,34 @@
 """Stores filled with figures that a test chooses, so that it can work out what a board must say."""
 
+import capbench
+from capbench_tracking.boards.board import Selection
+from capbench_tracking.boards.reading import read_boards
 from capbench_tracking.records import PolicyRecord, Request, SettingRecord
 from capbench_tracking.store.location import Location
 from capbench_tracking.store.parts import COLUMNS
 from capbench_tracking.store.store import Store
+
+AWKWARD_LABELS = [
+    "ucb(c=0.5,a=1)",
+    "<script>alert(1)</script>",
+    "=1+1",
+    "a_b & 50% $x$",
+    "[bold]",
+    "it's",
+    "../x",
+    "策略",
+    "_a|b\\ #{~^} *é*",
+]
+
+
+def bounded(regret, convergence_time, wrong=0):
+    """Return the columns of a trial of a policy with bounds. A time of None is never."""
+    return {
+        "regret": regret,
+        "converged": convergence_time is not None,
+        "convergence_time": convergence_time,
+        "wrong_capacities": wrong,
+    }
 
 
 def trials(values, first_seed=0):
@@ -52,3 +77,18 @@ def put(settings, *, seeds=4, owner="tester", scenario="s", versions=None):
                 entry = entry or experiment.add_entry(request, setting, policy, {})
                 entry.add({"trials": trials(values)})
     return experiment
+
+
+def boards(**selection):
+    """Return the tester's boards of all scenarios."""
+    return read_boards(Store(Location.of(), print), None, Selection(owner="tester", **selection))
+
+
+def leaderboard_rows(*columns, **selection):
+    """Return some columns of each row of the leaderboard, with None for empty."""
+    table = capbench.load(**selection).leaderboard()[list(columns)]
+    return table.astype(object).where(table.notna(), None).to_numpy().tolist()
+
+
+def labels_shown(scenario=None, **selection):
+    return sorted(set(capbench.load(scenario, **selection).leaderboard()["policy"]))

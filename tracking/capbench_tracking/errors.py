@@ -25,14 +25,18 @@ class Forbidden(StoreError):
 
 
 def nearest(word: str, known: Iterable[str]) -> str:
-    """The end of a message about an unknown word: the closest known one, or all of them."""
-    choices = {choice.lower(): choice for choice in sorted(known)}
-    if close := difflib.get_close_matches(word.lower(), choices, n=1):
-        return f"Did you mean {choices[close[0]]!r}?"
-    return f"Choose from: {', '.join(choices.values())}." if choices else "There are none."
+    """Return the end of a message about an unknown word: the closest known one, or all of them."""
+    by_lower_case = {choice.lower(): choice for choice in sorted(known)}
+    if not by_lower_case:
+        return "There are none."
+    closest = difflib.get_close_matches(word.lower(), by_lower_case, n=1)
+    if closest:
+        return f"Did you mean {by_lower_case[closest[0]]!r}?"
+    return f"Choose from: {', '.join(by_lower_case.values())}."
 
 
 def check_known(what: str, name: str, known: Iterable[str]) -> None:
     """Refuse an unknown name. `what` begins the message, as in "there is no setting"."""
-    if name not in (known := list(known)):
-        raise InputError(f"{what} {name!r}. {nearest(str(name), known)}")
+    choices = list(known)
+    if name not in choices:
+        raise InputError(f"{what} {name!r}. {nearest(str(name), choices)}")

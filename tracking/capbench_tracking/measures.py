@@ -6,7 +6,8 @@ show it and can rank by it. It stands in this package because the boards may imp
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from enum import Enum, auto
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +22,15 @@ Totals = Mapping[str, Any]
 """What the simulator has counted in a trial: see `TOTALS` in its ledger."""
 
 
+class OverSeeds(Enum):
+    """How a board makes one figure of a measure's values on the seeds."""
+
+    MEAN = auto()  # It is empty if any trial's value is.
+    MEAN_OF_KNOWN = auto()  # It is over the trials that have a value.
+    # This is for a round that may never come. A board that ranks by it counts those as T + 1.
+    MEDIAN = auto()
+
+
 @dataclass(frozen=True)
 class Measure:
     """A column of the trials.
@@ -29,8 +39,8 @@ class Measure:
         of: its value for one trial, or None for empty.
         better: which way a board ranks by it. None if it describes the world, not the policy,
             or if it is a user's and nobody has said.
-        over_seeds: a board's figure. A `mean` is empty if any trial's value is. A `median` is of
-            rounds that may never come, and a board that ranks by it counts those as T + 1.
+        kind: the type of its column in the store.
+        over_seeds: how a board sums it up.
         heading, meaning: for a table's column, and the report's key to it. Without a heading, the
             tables lay it out by themselves.
         quantity: what the environment declares about it.
@@ -39,10 +49,10 @@ class Measure:
 
     column: str
     unit: str = ""
-    of: Callable[[Totals], Any] = lambda totals: None
+    of: Callable[[Totals], float | None] = lambda totals: None
     kind: type = float
     better: Direction | None = "lower"
-    over_seeds: Literal["mean", "mean of those that have it", "median"] = "mean"
+    over_seeds: OverSeeds = OverSeeds.MEAN
     heading: str = ""
     meaning: str = ""
     quantity: Quantity | None = None
@@ -71,52 +81,71 @@ class Measure:
 
     @property
     def direction(self) -> str:
+        """Which way is better, in words."""
         return f"{self.better} is better" if self.better else "no direction is declared"
 
     @property
     def may_be_never(self) -> bool:
-        return self.over_seeds == "median"
+        """Whether it is a round that a trial may never reach."""
+        return self.over_seeds is OverSeeds.MEDIAN
 
 
-REGRET = Measure("regret", "reward", lambda t: t["regret"])
-VALUE = Measure("value", "reward", lambda t: t["total_value"], better="higher")
+def _converged(totals: Totals) -> bool | None:
+    if not totals["is_judged"]:
+        return None
+    return bool(totals["all_met_since"] > 0)
+
+
+def _optimal_from(totals: Totals) -> int | None:
+    if totals["has_best"] and totals["last_miss"] < totals["round"]:
+        return int(totals["last_miss"] + 1)
+    return None
+
+
+def _recovery_time(totals: Totals) -> float | None:
+    if totals["has_best"] and totals["episodes"]:
+        return float(totals["recovering"] / totals["episodes"])
+    return None
+
+
+REGRET = Measure("regret", "reward", lambda totals: totals["regret"])
+VALUE = Measure("value", "reward", lambda totals: totals["total_value"], better="higher")
 MEASURES = (
     REGRET,
     Measure(
         "converged",
         "share",
-        lambda t: t["all_met_since"] > 0 if t["is_judged"] else None,
+        _converged,
         kind=bool,
         better="higher",
-        over_seeds="mean of those that have it",
+        over_seeds=OverSeeds.MEAN_OF_KNOWN,
     ),
     Measure(
         "convergence_time",
         "rounds",
-        lambda t: t["all_met_since"] or None,
+        lambda totals: totals["all_met_since"] or None,
         kind=int,
-        over_seeds="median",
+        over_seeds=OverSeeds.MEDIAN,
     ),
+    Measure("optimal_from", "rounds", _optimal_from, kind=int, over_seeds=OverSeeds.MEDIAN),
     Measure(
-        "optimal_from",
-        "rounds",
-        lambda t: t["last_miss"] + 1 if t["has_best"] and t["last_miss"] < t["round"] else None,
+        "wrong_capacities",
+        "arms",
+        lambda totals: totals["wrong"] if totals["is_judged"] else None,
         kind=int,
-        over_seeds="median",
     ),
-    Measure("wrong_capacities", "arms", lambda t: t["wrong"] if t["is_judged"] else None, int),
     Measure(
         "best_value",
         "reward a round",
-        lambda t: t["best_value"] if t["has_best"] else None,
+        lambda totals: totals["best_value"] if totals["has_best"] else None,
         better=None,
     ),
-    Measure("seconds", "seconds", lambda t: t["seconds"]),
+    Measure("seconds", "seconds", lambda totals: totals["seconds"]),
     Measure(
         "recovery_time",
         "rounds",
-        lambda t: t["recovering"] / t["episodes"] if t["episodes"] and t["has_best"] else None,
-        over_seeds="mean of those that have it",
+        _recovery_time,
+        over_seeds=OverSeeds.MEAN_OF_KNOWN,
         heading="recovery",
         meaning="After an arm changes, the rounds up to the next change whose value is below 99% "
         "of the best: the mean over changes and trials.",
@@ -124,33 +153,43 @@ MEASURES = (
     VALUE,
 )
 SUMMARISED = [measure for measure in MEASURES if measure.better and measure is not REGRET]
-"""Those that have one figure on a leaderboard. Regret has several."""
+"""The measures that have one figure on a leaderboard. Regret has several."""
 HEADED = [measure for measure in SUMMARISED if measure.heading]
+"""The measures that a table shows under their own heading."""
 
 
 def _could_mean_another(name: str) -> bool:
-    """Whether a user's name for a measure reads as one of our columns, or as another's in full."""
+    """Return whether a user's name for a measure reads as one of our columns, or as a full name."""
     is_ours = any(name == measure.column for measure in MEASURES)
     return is_ours or name.startswith((METRICS, DIAGNOSTICS, OURS))
 
 
 def with_note(columns: Sequence[str], note: str) -> list[str]:
-    """A table's columns, with the one for text where every release has had it."""
+    """Return a table's columns with `note` after `seconds`, where every release has had it."""
     place = columns.index("seconds") + 1
     return [*columns[:place], note, *columns[place:]]
 
 
-def _row(first: str, *rest: str) -> np.dtype[Any]:
-    return np.dtype([(first, "i8"), *((name, "f8") for name in rest)])
+def _row_type(key: str, *float_columns: str) -> np.dtype[np.void]:
+    fields = [(key, "i8")]
+    fields += [(name, "f8") for name in float_columns]
+    return np.dtype(fields)
 
 
 # The rows of a trial's two tables. NaN stands for empty.
-ROUND_ROW = _row("round", "regret", "lower", "upper", "best_total", "changed_at", "value")
-ARM_ROW = _row("arm", "capacity", "utility", "best_plays", "lower", "upper", "convergence_time")
+ROUND_ROW = _row_type("round", "regret", "lower", "upper", "best_total", "changed_at", "value")
+ARM_ROW = _row_type(
+    "arm", "capacity", "utility", "best_plays", "lower", "upper", "convergence_time"
+)
 
 
 def result_of(trials: Any) -> Any:
-    """What tells one play of a trial from another: its regret, or without one its value."""
-    if isinstance(trials, Mapping):
-        return trials.get("value") if trials.get("regret") is None else trials["regret"]
-    return trials["regret"].fillna(trials["value"])
+    """Return what tells one play of a trial from another: its regret, or without one its value.
+
+    It takes one trial as a mapping and gives a number, or a table of trials and gives a column.
+    """
+    if not isinstance(trials, Mapping):
+        return trials["regret"].fillna(trials["value"])
+    if trials.get("regret") is None:
+        return trials.get("value")
+    return trials["regret"]

@@ -87,7 +87,8 @@ class Declarations:
 
     def _declared(self, column: str) -> Measure:
         name = column.removeprefix(METRICS)
-        if column == VALUE.column and (quantity := self.quantities.get(column)):
+        if column == VALUE.column and column in self.quantities:
+            quantity = self.quantities[column]
             return replace(VALUE, better=quantity.better or VALUE.better, quantity=quantity)
         if column in RANKABLE:
             return RANKABLE[column]

@@ -8,7 +8,7 @@ import json
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cache, cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,26 +26,36 @@ DETAILED_SEEDS = 1_000  # a request's first seeds keep their rounds and arms
 Seeds = NDArray[np.int64]
 
 
-def check_format(found: object, what: str) -> None:
+def check_format(stored_format: object, what: str) -> None:
     """Refuse what a later capbench wrote."""
-    if int(str(found)) > FORMAT:
+    if int(str(stored_format)) > FORMAT:
         raise StoreError(
-            f"{what} is in format {found}, and this capbench reads up to format {FORMAT}. "
+            f"{what} is in format {stored_format}, and this capbench reads up to format {FORMAT}. "
             "Upgrade capbench to open it"
         )
 
 
 def spans_of(seeds: Sequence[int] | Seeds) -> list[list[int]]:
-    """Rising seeds as inclusive ranges."""
+    """Return the first and the last seed of each unbroken range in some rising seeds."""
     array = np.asarray(seeds, np.int64)
-    breaks = np.flatnonzero(np.diff(array) != 1)
-    return np.column_stack([array[np.r_[0, breaks + 1]], array[np.r_[breaks, -1]]]).tolist()  # type: ignore[no-any-return]
+    before_gaps = np.flatnonzero(np.diff(array) != 1)
+    firsts = array[np.r_[0, before_gaps + 1]]
+    lasts = array[np.r_[before_gaps, -1]]
+    spans: list[list[int]] = np.column_stack([firsts, lasts]).tolist()
+    return spans
 
 
 def spelled_seeds(seeds: Sequence[int] | Seeds) -> str:
-    """Rising seeds as `--seeds` takes them."""
+    """Return some rising seeds as `--seeds` takes them."""
     spans = spans_of(seeds)
-    return ",".join(str(a) if a == b and len(spans) > 1 else f"{a}..{b}" for a, b in spans)
+    words = []
+    for first, last in spans:
+        # A number that stands alone would be read as a count of seeds.
+        if first == last and len(spans) > 1:
+            words.append(str(first))
+        else:
+            words.append(f"{first}..{last}")
+    return ",".join(words)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,8 +70,9 @@ class Bound:
 
 @dataclass(frozen=True, kw_only=True)
 class SettingRecord:
-    """`swept` has a number or a text for each swept key; `instance` is as in a scenario.
+    """A setting as a request stores it.
 
+    `swept` has a number or a text for each swept key, and `instance` is as in a scenario.
     With an `environment`, which has a name, parameters and a version, `instance` is empty.
     """
 
@@ -82,11 +93,12 @@ class SettingRecord:
     @property
     def values(self) -> dict[str, Any]:
         """All that defines it but the horizon, by the keys of a sweep."""
-        world = {f"instance.{key}": value for key, value in self.instance.items()}
-        if self.environment:
-            world = {"environment": self.environment["name"]}
-            world |= {f"environment.{k}": v for k, v in self.environment["params"].items()}
-        return world
+        if not self.environment:
+            return {f"instance.{key}": value for key, value in self.instance.items()}
+        values = {"environment": self.environment["name"]}
+        for key, value in self.environment["params"].items():
+            values[f"environment.{key}"] = value
+        return values
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,19 +123,21 @@ class PolicyRecord:
     @property
     def tuned_values(self) -> dict[str, Any]:
         """If it was tuned, the parameters that were searched or given, with their values."""
-        if not (tuned := self.item.get("tuned")):
+        tuned = self.item.get("tuned")
+        if not tuned:
             return {}
         names = {name.partition(".")[0] for name in tuned.get("over", ())}
         names |= self.item.get("params", {}).keys()
         return {name: value for name, value in self.params.items() if name in names}
 
     def is_one_policy_with(self, other: "PolicyRecord") -> bool:
-        return (
-            self.origin == other.origin if self.origin and other.origin else self.name == other.name
-        )
+        """Return whether both are versions of the same policy."""
+        if self.origin and other.origin:
+            return self.origin == other.origin
+        return self.name == other.name
 
     def has_code_of(self, other: "PolicyRecord") -> bool:
-        """Whether both ran the same source and files, as far as their records tell."""
+        """Return whether both ran the same source and files, as far as their records tell."""
         if not other.source:
             return True
         if not self.source and other.converts:
@@ -131,8 +145,10 @@ class PolicyRecord:
         if not self.source:  # the first release kept only this hash of source and parameters
             identity = json.dumps([other.source, self.params], sort_keys=True)
             return hashlib.sha256(identity.encode()).hexdigest()[:16] == self.version
-        same_files = all(other.files.get(path, own) == own for path, own in self.files.items())
-        return self.source == other.source and same_files
+        if self.source != other.source:
+            return False
+        shared_paths = self.files.keys() & other.files.keys()
+        return all(self.files[path] == other.files[path] for path in shared_paths)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -149,20 +165,24 @@ class MetricRecord:
         return f"metrics.{self.label}"
 
 
-_adapter: Callable[[Any], Any] = cache(TypeAdapter)
+# Making a validator is slow, so each type of record keeps its own.
+_validator: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 @dataclass(frozen=True)
 class _Stored:
+    """A record that is stored as JSON, with the number of its format."""
+
     def to_json(self) -> str:
         return json.dumps({"format": FORMAT, **asdict(self)}, indent=1, allow_nan=False)
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
-        """Keys that a later release adds are passed over, and those it lacks get their defaults."""
+        """Read a record. Unknown keys are passed over, and missing ones get their defaults."""
         data = json.loads(text)
         check_format(data["format"], "a stored request")
-        return _adapter(cls).validate_python(data)  # type: ignore[no-any-return]
+        record: Self = _validator(cls).validate_python(data)
+        return record
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -172,7 +192,7 @@ class Request(_Stored):
     scenario: str
     description: str
     owner: str
-    spans: list[list[int]]
+    spans: list[list[int]]  # its seeds, as `spans_of` gives them
     settings: list[SettingRecord]
     policies: list[PolicyRecord]
     provenance: dict[str, str]
@@ -193,12 +213,19 @@ class Request(_Stored):
     @property
     def swept_keys(self) -> list[str]:
         """The keys that take more than one value."""
-        swept = [setting.swept for setting in self.settings]
-        keys = dict.fromkeys(key for values in swept for key in values)
-        return [key for key in keys if len({each[key] for each in swept if key in each}) > 1]
+        values_by_key: dict[str, set[object]] = {}
+        for setting in self.settings:
+            for key, value in setting.swept.items():
+                values_by_key.setdefault(key, set()).add(value)
+        return [key for key, values in values_by_key.items() if len(values) > 1]
 
     def policies_on(self, setting_id: str) -> list[PolicyRecord]:
-        return [each for each in self.policies if setting_id in (each.settings or [setting_id])]
+        """Return the policies that it asks for on one of its settings."""
+        return [
+            policy
+            for policy in self.policies
+            if not policy.settings or setting_id in policy.settings
+        ]
 
     def declarations(self, setting: SettingRecord) -> Declarations:
         """Return all that it says about the measures of one of its settings."""
@@ -228,18 +255,30 @@ class Request(_Stored):
 
     @property
     def seeds(self) -> Seeds:
-        return np.concatenate([a + np.arange(b - a + 1, dtype=np.int64) for a, b in self.spans])
+        # `last + 1` could be past the largest integer.
+        ranges = [first + np.arange(last - first + 1, dtype=np.int64) for first, last in self.spans]
+        return np.concatenate(ranges)
+
+
+ANY_OWNER = ""
+
+
+class OwnedLabel(NamedTuple):
+    """A label among the rows of one owner, or of `ANY_OWNER`."""
+
+    owner: str
+    label: str
 
 
 @dataclass(frozen=True, kw_only=True)
 class Forgetting(_Stored):
-    """Rows that an owner took off their boards, by owner (empty for any) and label.
+    """Rows that an owner took off their boards.
 
     It hides only what was requested before it.
     """
 
     owner: str
-    rows: list[tuple[str, str]]
+    rows: list[OwnedLabel]
 
 
 @dataclass(frozen=True, kw_only=True)

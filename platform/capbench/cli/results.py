@@ -33,7 +33,7 @@ def _print(
 ) -> None:
     """Print `table` as CSV or JSON, and `sheets` in the forms that are for people."""
     from capbench_tracking.boards.places import TOO_FEW_SEEDS
-    from capbench_tracking.formats import data, latex, markdown, summaries, terminal
+    from capbench_tracking.formats import data, latex, markdown, print_names, terminal
 
     if caption and (form != "latex" or len(sheets) > 1):
         raise InputError("--caption is for one table, as of --matrix, with --format latex")
@@ -42,9 +42,9 @@ def _print(
     elif form == "markdown":
         print(markdown.as_markdown(sheets), end="")
     elif form == "latex":
-        print(latex.as_latex(summaries.for_print(sheets, boards), caption), end="")
+        print(latex.as_latex(print_names.for_print(sheets, boards), caption), end="")
     else:
-        data.write_table(table, "csv" if form == "csv" else "json", sys.stdout.buffer)
+        data.write_table(table, data.DataFormat(form), sys.stdout.buffer)
         if any(TOO_FEW_SEEDS in sheet.notes for sheet in sheets):
             print(TOO_FEW_SEEDS, file=sys.stderr)
 
@@ -62,7 +62,8 @@ def leaderboard(
     from capbench_tracking.boards.overall import overall as across_settings
     from capbench_tracking.boards.places import TOO_FEW_SEEDS
     from capbench_tracking.boards.tables import leaderboard_table, matrix_table
-    from capbench_tracking.formats.summaries import leaderboard_sheets, matrix_sheet, overall_sheet
+    from capbench_tracking.formats.matrix import matrix_sheet
+    from capbench_tracking.formats.summaries import leaderboard_sheets, overall_sheet
 
     if overall and matrix:
         raise InputError("give --overall or --matrix, not both")
@@ -90,7 +91,7 @@ def compare(
     caption: str | None = _CAPTION,
 ) -> None:
     """Compare two policies seed by seed, on each setting."""
-    from capbench_tracking.formats.summaries import comparison_sheet
+    from capbench_tracking.formats.comparison import comparison_sheet
 
     if flags.policies:
         flags.policies = [*flags.policies, a, b]
@@ -101,12 +102,15 @@ def compare(
 
 def _export_format(asked: str | None, output: Path | None) -> "DataFormat":
     """Return the format that was asked for, else that of the file's ending, else CSV."""
+    from capbench_tracking.formats.data import DataFormat
+
     ending = output.suffix.lower().removeprefix(".") if output else ""
-    formats: dict[str, DataFormat] = {"csv": "csv", "json": "json", "parquet": "parquet"}
-    name = asked or ending or "csv"
-    if name not in formats:
-        raise InputError(f"cannot tell the format of {output}. Give --format csv, json or parquet")
-    return formats[name]
+    try:
+        return DataFormat(asked or ending or DataFormat.CSV)
+    except ValueError:
+        raise InputError(
+            f"cannot tell the format of {output}. Give --format csv, json or parquet"
+        ) from None
 
 
 @command
@@ -120,10 +124,10 @@ def export(
     output: Path | None = Option(None, "-o", "--output", metavar="FILE", help="Default: print it."),
 ) -> None:
     """Write the stored trials, rounds or arms as a table."""
-    from capbench_tracking.formats.data import write_file, write_table
+    from capbench_tracking.formats.data import DataFormat, write_file, write_table
 
     data_format = _export_format(form, output)
-    if output is None and data_format == "parquet" and sys.stdout.isatty():
+    if output is None and data_format is DataFormat.PARQUET and sys.stdout.isatty():
         raise InputError("Parquet is not text: give -o FILE")
     if output is not None and (output.is_dir() or not output.parent.is_dir()):
         raise InputError(f"-o must name a file in a folder that exists, not {output}")

@@ -38,10 +38,10 @@ def publish_trials(writers: Sequence[Writer], options: Options, reporter: Report
         plan = writer.plan
         for entry in plan.entries:
             setting, policy = plan.records(entry)
-            stored = writer.stored(entry)
-            trial_runs.publish_trials(
-                writer.experiment, stored, setting, policy, plan.request, reporter.advance
+            requested = trial_runs.RequestedEntry(
+                stored=writer.stored(entry), request=plan.request, setting=setting, policy=policy
             )
+            trial_runs.publish_trials(writer.experiment, requested, reporter.advance)
     for writer in writers:
         writer.experiment.close_leftovers()
         writer.experiment.check_kept(writer.plan.request)

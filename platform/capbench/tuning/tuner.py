@@ -18,7 +18,8 @@ from capbench.runs.watching import batches
 from capbench.tuning.proposals import GENERATION
 from capbench.tuning.search import Attempt, Search
 from capbench.tuning.search_options import SearchOptions, Winners, trials_of, with_winners
-from capbench_tracking.formats.sheets import Sheet, number
+from capbench_tracking.formats.numbers import number
+from capbench_tracking.formats.sheets import Sheet
 from capbench_tracking.plots.names import file_name
 from capbench_tracking.plots.rendering import rendered
 from capbench_tracking.plots.tuning import Heights, candidates_by_parameter

@@ -35,7 +35,7 @@ def page(window):
 
 @pytest.fixture
 def publish(cli, server, monkeypatch, request):
-    """Runs a scenario on the server, and gives the link that `ui` prints."""
+    """It runs a scenario on the server, and returns the link that `ui` prints."""
     monkeypatch.setenv("MLFLOW_TRACKING_URI", server.url)
     monkeypatch.setenv("CAPBENCH_PROJECT", request.node.name[5:25])
 
@@ -47,17 +47,22 @@ def publish(cli, server, monkeypatch, request):
 
 
 def expected(**selection):
+    """Return the place, the policy and the regret of each ranked row, as the store has them."""
     board = capbench.load(**selection).leaderboard().dropna(subset="place")
-    return [(str(r.place), r.policy, pytest.approx(r.regret, rel=5e-3)) for r in board.itertuples()]
+    return [
+        (str(row.place), row.policy, pytest.approx(row.regret, rel=5e-3))
+        for row in board.itertuples()
+    ]
 
 
 def shown(page):
+    """Return the same as a page shows them."""
     rows = [row for row in described(page) if row["place"] != "-"]
     return [(row["place"], row["policy"], float(row["regret"].replace(",", ""))) for row in rows]
 
 
 def follow(page, words):
-    """MLflow would open it in another tab."""
+    """Follow a link in this tab, though MLflow would open it in another."""
     page.goto(page.get_by_text(words, exact=True).first.evaluate("a => a.href"))
 
 
@@ -72,14 +77,17 @@ def test_the_link_shows_the_winner_and_the_table_stays_after_a_reload_and_compar
     assert shown(page) == expected()
     follow(page, "Compare the rows")
     names = listed(page, 3)
-    assert [name.partition(":")[0] for name in names] == [f"{n}. {p}" for n, p, _ in expected()]
+    beginnings = [f"{place}. {policy}" for place, policy, _ in expected()]
+    assert [name.partition(":")[0] for name in names] == beginnings
     page.locator(".ag-header input[type=checkbox]").first.click()
     page.get_by_role("button", name="Compare", exact=True).click()
     page.get_by_text("Comparing 3 Runs").first.wait_for()
     page.go_back()
-    assert listed(page, 3) == names and shown(page) == expected()
+    assert listed(page, 3) == names
+    assert shown(page) == expected()
     page.reload()
-    assert listed(page, 3) == names and shown(page) == expected()
+    assert listed(page, 3) == names
+    assert shown(page) == expected()
 
 
 def test_an_edited_policy_shows_after_a_reload(page, publish, cli):
@@ -107,14 +115,16 @@ def test_a_colleague_finds_a_ranked_table_from_the_plain_address(page, publish, 
 
 
 def test_my_link_keeps_my_numbers(page, publish, monkeypatch):
-    mine, numbers = publish(scenario("[uniform, orch]")), expected()
+    mine = publish(scenario("[uniform, orch]"))
+    numbers = expected()
     monkeypatch.setenv("CAPBENCH_OWNER", "other")
     theirs = publish("tiny.yaml", "--only", "--policy", "orch", "--seeds", "50..59")
     page.goto(mine)
     assert shown(page) == numbers
     page.goto(theirs)
     page.reload()
-    assert shown(page) == expected() and shown(page)[0] not in numbers
+    assert shown(page) == expected()
+    assert shown(page)[0] not in numbers
     with mlflow_client(mine.partition("/#")[0]) as client:
         runs = client.search_runs([re.search(r"experiments/(\d+)", mine)[1]])
     assert [run.data.metrics["regret"] for run in runs] == [regret for *_, regret in numbers]
@@ -148,9 +158,9 @@ def test_regret_and_convergence_time_are_in_sight_on_a_laptop(page, publish):
 def test_a_sweep_has_its_overall_table_and_a_table_for_each_setting(page, publish):
     page.goto(publish(scenario("[uniform, pc-capul]", "sweep: {cost: [0, 0.5]}")))
     overall = capbench.load().overall()
-    assert [(row["policy"], float(row["mean place"])) for row in described(page)] == list(
-        zip(overall["policy"], overall["mean_place"], strict=True)
-    )
+    rows = described(page)
+    assert [row["policy"] for row in rows] == overall["policy"].tolist()
+    assert [float(row["mean place"]) for row in rows] == overall["mean_place"].tolist()
     follow(page, "cost=0.5")
     page.reload()
     assert shown(page) == expected()[2:]

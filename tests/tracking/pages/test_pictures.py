@@ -44,7 +44,8 @@ def test_the_front_page_redraws_when_only_its_trials_change():
     assert first_figure(page) == (address, png)
     experiment.entries()["x", "a"].add({"trials": made_up.trials([1, 2, 3, 40])}, replacing=True)
     new_address, new_png = first_figure(page)
-    assert new_address != address and new_png != png
+    assert new_address != address
+    assert new_png != png
     assert first_figure(FrontPage(read, "")) == (new_address, new_png)
 
 

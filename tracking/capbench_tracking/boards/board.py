@@ -1,7 +1,7 @@
 """A scenario's leaderboards: their settings, their rows and the trials of each."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
 from weakref import WeakKeyDictionary
@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from capbench_tracking.boards.sign_flips import LEAST_SEEDS
-from capbench_tracking.measures import Measure
+from capbench_tracking.boards.statistics import Floats
+from capbench_tracking.measures import METRICS, Measure
 from capbench_tracking.ranking import Declarations
 from capbench_tracking.records import MetricRecord, PolicyRecord, Request, Seeds, SettingRecord
 from capbench_tracking.store import parts
@@ -19,11 +20,12 @@ from capbench_tracking.store.experiment import Experiment
 
 T = TypeVar("T")
 OLD_CODE = " (old code)"
+_WORDS_FOR_STATUS = {"failed": "failed", "timeout": "timed out", "skipped": "skipped"}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Selection:
-    """Whose board, and what narrows or widens it.
+    """A selection says whose board to read, and what narrows or widens it.
 
     Two files may share a scenario's name, so requests made from `files` come before others.
     """
@@ -71,33 +73,46 @@ class Row:
         """Why it cannot be ranked, if it cannot."""
         if self.in_other_world:
             return "its environment had other inputs"
-        counts, total = self.trials["status"].value_counts(), len(self.seeds)
-        words = {"failed": "failed", "timeout": "timed out", "skipped": "skipped"}
-        reasons = [f"{counts[s]:,} of {total:,} {w}" for s, w in words.items() if s in counts]
+        counts = self.trials["status"].value_counts()
+        total = len(self.seeds)
+        reasons = []
+        for status, words in _WORDS_FOR_STATUS.items():
+            if status in counts:
+                reasons.append(f"{counts[status]:,} of {total:,} {words}")
         if len(self.trials) < total:
             reasons.append(f"lacks {total - len(self.trials):,} of {total:,} seeds")
         if not reasons:
             return None
-        errors = self.trials["error"].dropna()
-        return ", ".join(reasons) + (f": {errors.iloc[0].splitlines()[0]}" if len(errors) else "")
+        return _with_first_error(", ".join(reasons), self.trials["error"].dropna())
 
     @property
     def failures(self) -> pd.DataFrame:
         """The trials that failed or timed out."""
         return self.trials[self.trials["status"].isin(["failed", "timeout"])]
 
-    def column(self, name: str) -> np.ndarray:
-        """A column of the trials as floats, NaN for empty."""
+    def column(self, name: str) -> Floats:
+        """Return a column of the trials as floats, with NaN for empty."""
         return np.asarray(self.trials[name].to_numpy(np.float64, na_value=np.nan))
 
     def details(self, table: parts.Table) -> pd.DataFrame:
-        """The `rounds` or `arms` of those of its `ok` trials that have them."""
+        """Return the `rounds` or `arms` of those of its `ok` trials that have them."""
         rows = self.entry.read(table) if self.entry else parts.merge(table, [])
-        return rows[rows["seed"].isin(self.trials["seed"][self.trials["status"] == "ok"])]
+        ok_seeds = self.trials["seed"][self.trials["status"] == "ok"]
+        return rows[rows["seed"].isin(ok_seeds)]
+
+
+def _with_first_error(problem: str, errors: Iterable[str]) -> str:
+    """Add the first line of the first error, if there is one."""
+    error = next(iter(errors), None)
+    if error is None:
+        return problem
+    return f"{problem}: {error.splitlines()[0]}"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class SettingBoard:
+    """The leaderboard of one setting. Its rows are ranked by `measure` on the same `seeds`."""
+
     scenario: str
     setting: SettingRecord
     seeds: Seeds
@@ -114,8 +129,10 @@ class SettingBoard:
     @cached_property
     def metric_columns(self) -> list[str]:
         """The scenario's metrics, and then its environment's own measures."""
-        stored = (name for row in self.rows for name in row.trials if name.startswith("metrics."))
-        return list(dict.fromkeys([*(metric.column for metric in self.metrics), *stored]))
+        columns = [metric.column for metric in self.metrics]
+        for row in self.rows:
+            columns += [name for name in row.trials if name.startswith(METRICS)]
+        return list(dict.fromkeys(columns))
 
     @property
     def has_too_few_seeds(self) -> bool:
@@ -127,27 +144,31 @@ class SettingBoard:
         """The rows that have an `ok` trial, with the measure, for every seed."""
         return [row for row in self.rows if self.problem(row) is None]
 
-    def values(self, row: Row) -> np.ndarray:
-        """A row's measure by seed, NaN for empty."""
+    def values(self, row: Row) -> Floats:
+        """Return a row's measure by seed. NaN is empty, and a round that never came is T + 1."""
         name = self.measure.column
         values = row.column(name) if name in row.trials else np.full(len(row.trials), np.nan)
         if not self.measure.may_be_never:
             return values
-        could = ~np.isnan(row.column("converged" if name == "convergence_time" else "regret"))
-        return np.where(np.isnan(values) & could, self.setting.horizon + 1, values)
+        # Only a trial with bounds could converge, and only one with a regret could become optimal.
+        needed_column = "converged" if name == "convergence_time" else "regret"
+        could_have_come = ~np.isnan(row.column(needed_column))
+        return np.where(np.isnan(values) & could_have_come, self.setting.horizon + 1, values)
 
-    def scores(self, rows: Sequence[Row]) -> np.ndarray:
-        """The measure by row and seed, with its sign such that less is better."""
+    def scores(self, rows: Sequence[Row]) -> Floats:
+        """Return the measure by row and seed, with its sign such that less is better."""
         values = np.array([self.values(row) for row in rows])
         return -values if self.measure.better == "higher" else values
 
     def problem(self, row: Row) -> str | None:
-        """Why a row cannot be ranked, if it cannot."""
-        if row.problem or not (empty := np.isnan(self.values(row)).sum()):
+        """Return why a row cannot be ranked, if it cannot."""
+        if row.problem:
             return row.problem
-        errors = row.metric_errors.get(self.measure.column, ())
-        cause = f": {next(iter(errors)).splitlines()[0]}" if len(errors) else ""
-        return f"has no {self.measure.title} on {empty:,} of {len(self.seeds):,} seeds{cause}"
+        empty = np.isnan(self.values(row)).sum()
+        if not empty:
+            return None
+        problem = f"has no {self.measure.title} on {empty:,} of {len(self.seeds):,} seeds"
+        return _with_first_error(problem, row.metric_errors.get(self.measure.column, ()))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -164,11 +185,32 @@ class Board:
         return [row for setting in self.settings for row in setting.rows]
 
     def is_latest(self, row: Row) -> bool:
-        """Whether `request` asked for a row."""
+        """Return whether `request` asked for a row."""
         return (row.policy.label, row.policy.version) in self.request.versions
+
+    def with_rows(self, new_rows: Callable[[SettingBoard], list[Row]]) -> "Board":
+        """Return a copy in which each setting has the rows that `new_rows` gives for it."""
+        settings = [replace(setting, rows=new_rows(setting)) for setting in self.settings]
+        return replace(self, settings=settings)
+
+
+def settings_of(boards: Iterable[Board]) -> list[SettingBoard]:
+    """Return the settings of some boards, board by board."""
+    return [setting for board in boards for setting in board.settings]
+
+
+def rows_of(boards: Iterable[Board]) -> list[Row]:
+    """Return the rows of some boards, setting by setting."""
+    return [row for board in boards for row in board.rows]
 
 
 def once(work: Callable[[SettingBoard], T]) -> Callable[[SettingBoard], T]:
     """Keep what `work` makes of a setting's board for as long as that board lives."""
-    known: WeakKeyDictionary[SettingBoard, T] = WeakKeyDictionary()
-    return lambda board: known[board] if board in known else known.setdefault(board, work(board))
+    results: WeakKeyDictionary[SettingBoard, T] = WeakKeyDictionary()
+
+    def cached(board: SettingBoard) -> T:
+        if board not in results:
+            results[board] = work(board)
+        return results[board]
+
+    return cached

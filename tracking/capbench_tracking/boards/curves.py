@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from capbench_tracking.boards.board import Row, SettingBoard, once
 from capbench_tracking.boards.standings import standings
@@ -13,8 +14,9 @@ from capbench_tracking.records import Seeds
 
 @dataclass(frozen=True)
 class Curve:
-    """Means by round. `band` is half the 95% interval of the regret; NaN stands for empty.
+    """A row's means over seeds, by round. NaN stands for empty.
 
+    `band` is half the 95% interval of the regret. `lower` and `upper` are the bounds on capacity.
     `best` is the cumulative best value, which only worlds other than a static instance keep.
     """
 
@@ -40,35 +42,67 @@ class Curves:
 
 @once
 def curves_of(board: SettingBoard) -> Curves:
-    """Over the seeds whose rounds the ranked entries have kept. One that has none is left out."""
-    tables = {s.row: s.row.details("rounds") for s in standings(board) if s.stats["rank"]}
-    kept = {row: table["seed"].unique() for row, table in tables.items()}
+    """Return the curves over the seeds whose rounds all ranked rows have kept.
+
+    A row that has none of the seeds that the better-stocked rows share is left out.
+    """
+    rows = [standing.row for standing in standings(board) if standing.place]
+    tables = {row: row.details("rounds") for row in rows}
+    kept_seeds = {row: table["seed"].unique() for row, table in tables.items()}
     seeds = board.seeds
-    for row in sorted(kept, key=lambda row: -len(kept[row])):
-        if len(shared := np.intersect1d(seeds, kept[row])):
+    for row in sorted(rows, key=lambda row: -len(kept_seeds[row])):
+        shared = np.intersect1d(seeds, kept_seeds[row])
+        if len(shared):
             seeds = shared
         else:
             del tables[row]
     if not tables:
-        return Curves(seeds[:0], [], None)
-    curves = []
-    for row, table in tables.items():
-        table = table[table["seed"].isin(seeds)]
-        rounds, regret, lower, upper, best, value, changed = (
-            table[name].to_numpy(np.float64).reshape(len(seeds), -1)
-            for name in ("round", "regret", "lower", "upper", "best_total", "value", "changed_at")
-        )
-        means = (values.mean(axis=0) for values in (lower, upper, best, value))
-        curves.append(Curve(row, rounds[0], regret.mean(axis=0), half_width(regret), *means))
-    if np.isfinite(changed).any():
-        rounds, counts = np.unique(
-            np.concatenate(list(map(np.unique, changed))), return_counts=True
-        )
-        return Curves(
-            seeds, curves, None, rounds[(2 * counts > len(seeds)) & (rounds > 0)].tolist()
-        )
-    for arms in (row.details("arms") for row in tables):
+        return Curves(seeds[:0], [], capacity=None)
+
+    tables = {row: table[table["seed"].isin(seeds)] for row, table in tables.items()}
+    curves = [_curve(row, table, seeds) for row, table in tables.items()]
+    # All rows met the same changes, so any one's table will do.
+    changed_at = _by_seed_and_round(tables[curves[-1].row], "changed_at", seeds)
+    if np.isfinite(changed_at).any():
+        return Curves(seeds, curves, capacity=None, changes=_common_changes(changed_at))
+    return Curves(seeds, curves, capacity=_mean_total_capacity(list(tables), seeds))
+
+
+def _by_seed_and_round(table: pd.DataFrame, column: str, seeds: Seeds) -> Floats:
+    values: Floats = table[column].to_numpy(np.float64)
+    return values.reshape(len(seeds), -1)
+
+
+def _curve(row: Row, table: pd.DataFrame, seeds: Seeds) -> Curve:
+    def values(column: str) -> Floats:
+        return _by_seed_and_round(table, column, seeds)
+
+    regret = values("regret")
+    return Curve(
+        row=row,
+        rounds=values("round")[0],
+        regret=regret.mean(axis=0),
+        band=half_width(regret),
+        lower=values("lower").mean(axis=0),
+        upper=values("upper").mean(axis=0),
+        best=values("best_total").mean(axis=0),
+        value=values("value").mean(axis=0),
+    )
+
+
+def _common_changes(changed_at: Floats) -> list[float]:
+    """Return the rounds in which an arm changes on most seeds, given the last change by round."""
+    changes = np.concatenate([np.unique(of_one_seed) for of_one_seed in changed_at])
+    rounds, seed_counts = np.unique(changes, return_counts=True)
+    is_common = 2 * seed_counts > len(changed_at)
+    return list(rounds[is_common & (rounds > 0)].tolist())
+
+
+def _mean_total_capacity(rows: Sequence[Row], seeds: Seeds) -> float | None:
+    """Return it from the first row that has kept its arms on all the seeds, if they have any."""
+    for row in rows:
+        arms = row.details("arms")
         if np.isin(seeds, arms["seed"]).all():
-            capacity = float(arms["capacity"][arms["seed"].isin(seeds)].sum()) / len(seeds)
-            return Curves(seeds, curves, capacity or None)
-    return Curves(seeds, curves, None)
+            total = float(arms["capacity"][arms["seed"].isin(seeds)].sum())
+            return total / len(seeds) or None
+    return None

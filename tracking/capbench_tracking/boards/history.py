@@ -7,10 +7,15 @@ from functools import cached_property
 from typing import NamedTuple
 
 from capbench_tracking.inputs import EntryInputs, are_comparable
-from capbench_tracking.records import Forgetting, PolicyRecord, Request, SettingRecord
+from capbench_tracking.records import (
+    ANY_OWNER,
+    Forgetting,
+    OwnedLabel,
+    PolicyRecord,
+    Request,
+    SettingRecord,
+)
 from capbench_tracking.store.experiment import Experiment
-
-_ANY_OWNER = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,14 +33,14 @@ class Asked:
         return self.experiment.inputs_for(self.request, self.policy, self.setting)
 
     def is_in_world_of(self, other: Request) -> bool:
-        """Whether its environment read the same as it did in the run of another request."""
+        """Return whether its environment read the same as it did in the run of another request."""
         if self.setting is None or not self.setting.environment:
             return True
         others = self.experiment.inputs_for(other, self.policy, self.setting)
         return are_comparable(self.inputs.environment, others.environment)
 
     def is_covered_by(self, other: "Asked") -> bool:
-        """Whether a row of the same version has the same inputs, and so stands for this one."""
+        """Return whether a row of the same version has the same inputs, and so stands for it."""
         has_same_policy = are_comparable(self.inputs.policy, other.inputs.policy)
         return has_same_policy and self.is_in_world_of(other.request)
 
@@ -44,10 +49,12 @@ class _Asking(NamedTuple):
     """A request, with the owner and the label of each row that was forgotten after it."""
 
     request: Request
-    forgotten: frozenset[tuple[str, str]]
+    forgotten: frozenset[OwnedLabel]
 
     def is_forgotten(self, label: str) -> bool:
-        return not self.forgotten.isdisjoint([(self.request.owner, label), (_ANY_OWNER, label)])
+        if OwnedLabel(ANY_OWNER, label) in self.forgotten:
+            return True
+        return OwnedLabel(self.request.owner, label) in self.forgotten
 
 
 class History:
@@ -63,7 +70,7 @@ class History:
         """The `events` are newest first."""
         self._experiment = experiment
         askings = []
-        forgotten = frozenset[tuple[str, str]]()
+        forgotten = frozenset[OwnedLabel]()
         for event in events:
             if isinstance(event, Request):
                 askings.append(_Asking(event, forgotten))
@@ -84,7 +91,7 @@ class History:
         A version that has been given a new label loses its old one. With `everything`, older
         versions and inputs and forgotten rows are there too.
         """
-        used_labels: set[tuple[str, str]] = set()  # by owner and label
+        used_labels: set[OwnedLabel] = set()
         newer = defaultdict[tuple[str, str], list[Asked]](list)  # by owner and version
         shown = defaultdict[tuple[str, str], list[Asked]](list)  # by label and version
         for asking in self._by_setting[setting.id]:
@@ -95,7 +102,8 @@ class History:
             for row in rows:
                 label = row.policy.label
                 version = row.policy.version
-                is_gone = (request.owner, label) in used_labels or asking.is_forgotten(label)
+                has_newer = OwnedLabel(request.owner, label) in used_labels
+                is_gone = has_newer or asking.is_forgotten(label)
                 if is_gone and not everything:
                     continue
                 rivals = [*newer[request.owner, version], *shown[label, version]]
@@ -103,5 +111,5 @@ class History:
                     shown[label, version].append(row)
                     yield row
             for row in rows:
-                used_labels.add((request.owner, row.policy.label))
+                used_labels.add(OwnedLabel(request.owner, row.policy.label))
                 newer[request.owner, row.policy.version].append(row)

@@ -33,9 +33,10 @@ class Project:
         return sorted(listed, key=lambda item: (item.run.started, item.run.id), reverse=True)
 
     def is_outdated(self, row: Asked, board_owner: str) -> bool:
-        """Whether a row's policy was last run with other code, or by its owner with other inputs.
+        """Return whether a row's policy was last run with other code or other inputs.
 
-        The code may also have been run by the owner of the board that shows the row.
+        The code is that which the row's owner or the board's last ran. The inputs are those of the
+        row's owner alone.
         """
         owner = row.request.owner
         newest = next(self._later_runs(row, {owner, board_owner}), [row])
@@ -59,7 +60,7 @@ class Project:
         return False
 
     def _was_seen_to_change(self, row: Asked, owners: set[str]) -> bool:
-        """A request in format 1 has no inputs, but names the policies whose results had changed."""
+        """Return whether a later request in format 1 names the policy as giving other results."""
         for versions in self._later_runs(row, owners):
             request = versions[0].request
             if request.scenario != row.request.scenario:
@@ -77,7 +78,9 @@ class Project:
         for experiment, run in self._newest_first:
             if run.started <= since:
                 return
-            request = experiment.request_in(run) if run.tags["mlflow.user"] in owners else None
+            if run.tags["mlflow.user"] not in owners:
+                continue
+            request = experiment.request_in(run)
             if request is None:
                 continue
             policies = filter(row.policy.is_one_policy_with, request.policies)

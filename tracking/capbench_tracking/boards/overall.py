@@ -2,124 +2,227 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from capbench_tracking.boards.board import Board, Row, SettingBoard
-from capbench_tracking.boards.places import TOO_FEW_SEEDS, places, round_seeds
+from capbench_tracking.boards.board import Board, Row, SettingBoard, settings_of
+from capbench_tracking.boards.places import TOO_FEW_SEEDS, Place, places, seeds_to_narrow
 from capbench_tracking.boards.ranked_by import captions_of
 from capbench_tracking.boards.standings import standings
+from capbench_tracking.boards.statistics import Floats
 from capbench_tracking.measures import REGRET
 
-_OVERALL = [
-    *("policy", "settings", "mean_rank", "wins", "regret_ratio", "outdated"),
-    *("place", "mean_place", "mean_place_best", "mean_place_worst", "clear_wins"),
+_COLUMNS = [
+    "policy",
+    "settings",
+    "mean_rank",
+    "wins",
+    "regret_ratio",
+    "outdated",
+    "place",
+    "mean_place",
+    "mean_place_best",
+    "mean_place_worst",
+    "clear_wins",
 ]
+_MOST_NAMES = 10  # in a note
 
 
 @dataclass(frozen=True)
 class Overall:
-    """`table` has the columns of `_OVERALL`, and is in order of `place`."""
+    """The table across settings, in order of `place`, and the notes that go under it."""
 
     table: pd.DataFrame
     notes: list[str]
 
 
-def _settings(boards: Sequence[Board]) -> list[SettingBoard]:
-    return [setting for board in boards for setting in board.settings]
+@dataclass(frozen=True)
+class _Contest:
+    """A setting, with the ranked rows of the policies that are compared on it, by name."""
+
+    setting: SettingBoard
+    rows: dict[str, Row]
+
+    def among(self, names: Sequence[str]) -> "_Contest":
+        """Return the contest of only some policies, in the order of their names."""
+        return _Contest(self.setting, {name: self.rows[name] for name in names})
+
+    @cached_property
+    def places(self) -> dict[str, Place]:
+        """Each policy's place among these rows alone."""
+        scores = self.setting.scores(list(self.rows.values()))
+        return dict(zip(self.rows, places(scores), strict=True))
+
+    @cached_property
+    def mean_regrets(self) -> Floats:
+        regrets = np.array([row.column("regret") for row in self.rows.values()])
+        return np.asarray(regrets.mean(axis=1))
+
+    @cached_property
+    def clear_winner(self) -> str | None:
+        """The row that the test puts ahead of all on the setting, even those not compared here."""
+        ranked = [standing for standing in standings(self.setting) if standing.place]
+        first = ranked[0]
+        if len(ranked) > 1 and first.place and first.place.worst == 1:
+            return first.row.name
+        return None
 
 
 def overall(boards: Sequence[Board]) -> Overall:
-    """Policies over the settings on which all of them are ranked.
-
-    Policies ranked on the fewest settings are left out until the rest share at least half of the
-    settings that the best-covered one has: otherwise one guest would decide what is compared.
-    """
-    settings = _settings(boards)
-    ranked = [
-        (setting.setting.id, {row.name: row for row in setting.ranked}) for setting in settings
+    """Compare policies over the settings on which all of them are ranked."""
+    settings = settings_of(boards)
+    everyone = [
+        _Contest(setting, {row.name: row for row in setting.ranked}) for setting in settings
     ]
-    home = {row: setting for setting in settings for row in setting.rows}
-    coverage = Counter(name for _, name in {(key, name) for key, rows in ranked for name in rows})
-    names = sorted(coverage, key=lambda name: (-coverage[name], name))
-    while True:
-        # A setting that stands in two scenarios counts once.
-        shared = {key: rows for key, rows in reversed(ranked) if rows.keys() >= set(names)}
-        if not names or 2 * len(shared) >= coverage[names[0]]:
-            break
-        fewest = coverage[names[-1]]
-        names = [name for name in names if coverage[name] > fewest] or names[:-1]
+    names = _policies_to_compare(everyone)
     if not names:
-        return Overall(pd.DataFrame(columns=_OVERALL), ["No policy is ranked on any setting."])
+        return Overall(pd.DataFrame(columns=_COLUMNS), ["No policy is ranked on any setting."])
+    contests = [contest.among(names) for contest in _shared_by(names, everyone)]
 
-    regrets = [
-        np.array([rows[name].column("regret") for name in names]) for rows in shared.values()
-    ]
-    chosen = [[rows[name] for name in names] for rows in shared.values()]
-    scores = [home[rows[0]].scores(rows) for rows in chosen]
-    placed = np.array([[astuple(p) for p in places(each)] for each in scores], np.float64)
-    place, best, worst, seeds, ranks = placed.transpose(2, 0, 1)
-    means = np.array([regret.mean(axis=1) for regret in regrets])
-    positive = means[means.min(axis=1) > 0]
-    logs = np.log(positive / positive.min(axis=1, keepdims=True))
-    ratios = np.exp(logs.mean(axis=0)) if len(logs) else np.nan
-    table = pd.DataFrame({"policy": names, "settings": len(shared)}).assign(
-        mean_rank=ranks.mean(axis=0), wins=(ranks == 1).sum(axis=0), regret_ratio=ratios
-    )
-    table["outdated"] = [any(rows[name].outdated for rows in shared.values()) for name in names]
-    table = table.assign(
-        place=pd.Series(place.sum(axis=0)).rank(method="min").astype(int),
-        mean_place=place.mean(axis=0),
-        mean_place_best=best.mean(axis=0),
-        mean_place_worst=worst.mean(axis=0),
-        clear_wins=np.sum(
-            [[_wins_clearly(home[row], row) for row in rows] for rows in chosen], axis=0
-        ),
-    )
+    table = pd.DataFrame([_figures_of(name, contests) for name in names])
+    table["regret_ratio"] = _regret_ratios(contests)
+    table["place"] = table["mean_place"].rank(method="min").astype(int)
+    table = table[_COLUMNS].sort_values(["place", "regret_ratio", "policy"], ignore_index=True)
+    return Overall(table, _notes_on_places(contests) + _notes_on_scope(names, contests, settings))
 
-    notes = [TOO_FEW_SEEDS] if any(home[rows[0]].has_too_few_seeds for rows in chosen) else []
-    if unclear := int((worst.min(axis=1) > 1).sum()):
-        needed = round_seeds(seeds[(place == 1) & (worst > 1)])
-        hint = f" About {needed:,} seeds would narrow half of those." if needed else ""
-        notes.append(f"The tests leave first place open on {unclear} of the settings.{hint}")
-    compared = [home[rows[0]] for rows in reversed(chosen)]
-    if any(setting.measure is not REGRET for setting in compared):
-        notes.append(f"Places and wins are by {captions_of(compared)}.")
-    if len(shared) < (distinct := len({key for key, _ in ranked})):
-        notes.append(f"These policies are all ranked on {len(shared)} of {distinct} settings.")
-    if left_out := sorted({row.name for s in settings for row in s.rows} - set(names)):
+
+def _policies_to_compare(contests: Sequence[_Contest]) -> list[str]:
+    """Return the names of the table's policies.
+
+    Those ranked on the fewest settings are left out until the rest share at least half of the
+    settings that the best-covered one has. Otherwise one guest would decide what is compared.
+    """
+    appearances = {
+        (name, contest.setting.setting.id) for contest in contests for name in contest.rows
+    }
+    coverage = Counter(name for name, _ in appearances)
+    names = sorted(coverage, key=lambda name: (-coverage[name], name))
+    while names and 2 * len(_shared_by(names, contests)) < coverage[names[0]]:
+        fewest = coverage[names[-1]]
+        better_covered = [name for name in names if coverage[name] > fewest]
+        names = better_covered or names[:-1]
+    return names
+
+
+def _shared_by(names: Sequence[str], contests: Sequence[_Contest]) -> list[_Contest]:
+    """Return the contests that have all of some policies, last first.
+
+    A setting that stands in two scenarios counts once, as the first of them has it.
+    """
+    wanted = set(names)
+    by_setting_id = {}
+    for contest in reversed(contests):
+        if contest.rows.keys() >= wanted:
+            by_setting_id[contest.setting.setting.id] = contest
+    return list(by_setting_id.values())
+
+
+def _figures_of(name: str, contests: Sequence[_Contest]) -> dict[str, object]:
+    """Return those of a policy's columns that follow from its own place on each setting."""
+    count = len(contests)
+    its_places = [contest.places[name] for contest in contests]
+    return {
+        "policy": name,
+        "settings": count,
+        "mean_rank": sum(place.rank for place in its_places) / count,
+        "wins": sum(place.rank == 1 for place in its_places),
+        "outdated": any(contest.rows[name].outdated for contest in contests),
+        "mean_place": sum(place.place for place in its_places) / count,
+        "mean_place_best": sum(place.best for place in its_places) / count,
+        "mean_place_worst": sum(place.worst for place in its_places) / count,
+        "clear_wins": sum(contest.clear_winner == name for contest in contests),
+    }
+
+
+def _regret_ratios(contests: Sequence[_Contest]) -> Floats:
+    """Return each policy's mean regret over the least, as a geometric mean over settings.
+
+    It leaves out the settings where the least is 0 or unknown, and is NaN if that is all of them.
+    """
+    regrets = np.array([contest.mean_regrets for contest in contests])  # by setting and policy
+    usable = regrets[regrets.min(axis=1) > 0]
+    if not len(usable):
+        return np.full(regrets.shape[1], np.nan)
+    ratios = usable / usable.min(axis=1, keepdims=True)
+    return np.asarray(np.exp(np.log(ratios).mean(axis=0)))
+
+
+def _notes_on_places(contests: Sequence[_Contest]) -> list[str]:
+    """Return the notes on how sure the places are, and what they are by."""
+    notes = []
+    settings = [contest.setting for contest in reversed(contests)]
+    if any(setting.has_too_few_seeds for setting in settings):
+        notes.append(TOO_FEW_SEEDS)
+
+    undecided = 0
+    unsure_leaders = []
+    for contest in contests:
+        row_places = contest.places.values()
+        if all(place.worst > 1 for place in row_places):
+            undecided += 1
+        unsure_leaders += [place for place in row_places if place.place == 1 and place.worst > 1]
+    if undecided:
+        note = f"The tests leave first place open on {undecided} of the settings."
+        needed = seeds_to_narrow(unsure_leaders)
+        if needed:
+            note += f" About {needed:,} seeds would narrow half of those."
+        notes.append(note)
+
+    if any(setting.measure is not REGRET for setting in settings):
+        notes.append(f"Places and wins are by {captions_of(settings)}.")
+    return notes
+
+
+def _notes_on_scope(
+    names: Sequence[str], contests: Sequence[_Contest], settings: Sequence[SettingBoard]
+) -> list[str]:
+    """Return the notes on which settings, policies and versions the table covers."""
+    notes = []
+    distinct = len({setting.setting.id for setting in settings})
+    if len(contests) < distinct:
+        notes.append(f"These policies are all ranked on {len(contests)} of {distinct} settings.")
+
+    all_names = {row.name for setting in settings for row in setting.rows}
+    left_out = sorted(all_names - set(names))
+    if left_out:
         notes.append(f"Left out, as ranked on too few of them: {some(left_out)}.")
         notes.append("Places and ratios are among the rest, but a clear win is against all.")
-    if mixed := [n for n in names if len({rows[n].policy.version for rows in shared.values()}) > 1]:
+
+    mixed = [name for name in names if len(_versions_of(name, contests)) > 1]
+    if mixed:
         notes.append(f"Not the same version on every setting: {some(mixed)}.")
-    if zero := int((means.min(axis=1) == 0).sum()):
+
+    perfect = sum(contest.mean_regrets.min() == 0 for contest in contests)
+    if perfect:
         notes.append(
-            f"The ratio leaves out {zero} of the settings, where the leader has no regret."
+            f"The ratio leaves out {perfect} of the settings, where the leader has no regret."
         )
-    return Overall(table.sort_values(["place", "regret_ratio", "policy"], ignore_index=True), notes)
+    return notes
 
 
-def _wins_clearly(setting: SettingBoard, row: Row) -> bool:
-    """Against all that are ranked on that setting, whether or not the overall table has them."""
-    first = standings(setting)[0]
-    return first.row is row and first.stats["place_worst"] == 1 and len(setting.ranked) > 1
+def _versions_of(name: str, contests: Sequence[_Contest]) -> set[str]:
+    return {contest.rows[name].policy.version for contest in contests}
 
 
 def some(names: Sequence[str]) -> str:
-    """The first few of some names."""
-    return ", ".join(names[:10]) + (f" and {len(names) - 10:,} more" if len(names) > 10 else "")
+    """List the first few of some names, and count the rest."""
+    listed = ", ".join(names[:_MOST_NAMES])
+    if len(names) > _MOST_NAMES:
+        return f"{listed} and {len(names) - _MOST_NAMES:,} more"
+    return listed
 
 
 def ratios_by_setting(boards: Sequence[Board]) -> pd.DataFrame:
-    """Mean regret over the least, by setting and title. Infinite where a row is not ranked."""
-    regrets = pd.DataFrame(
-        {
-            setting.setting.id: {row.title: row.column("regret").mean() for row in setting.ranked}
-            for setting in reversed(_settings(boards))
-            if setting.ranked and not np.isnan(setting.ranked[0].column("regret")).any()
-        }
-    )
-    ratios = (regrets / regrets.min()).mask(regrets == regrets.min(), 1)
+    """Return mean regret over the least, by setting and title. A row not ranked has infinity."""
+    means = {}
+    for setting in reversed(settings_of(boards)):
+        ranked = setting.ranked
+        if ranked and not np.isnan(ranked[0].column("regret")).any():
+            means[setting.setting.id] = {row.title: row.column("regret").mean() for row in ranked}
+    regrets = pd.DataFrame(means)
+    least = regrets.min()
+    ratios = (regrets / least).mask(regrets == least, 1)  # also where the least is 0
     return ratios.fillna(np.inf).T

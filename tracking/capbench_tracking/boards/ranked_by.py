@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from capbench_tracking.boards.board import Board, SettingBoard
+from capbench_tracking.boards.board import Board, SettingBoard, settings_of
 from capbench_tracking.errors import check_known
 from capbench_tracking.measures import DIAGNOSTICS, METRICS, OURS, REGRET, VALUE, Measure
 from capbench_tracking.ranking import RANKABLE, check_unambiguous, without_direction
@@ -31,11 +31,15 @@ def with_measures(
 
 
 def _lacks_regret(setting: SettingBoard) -> bool:
-    tables = (row.trials for row in setting.rows)
-    return any((trials["regret"].isna() & trials["value"].notna()).any() for trials in tables)
+    """Return whether a trial has a value but no regret, as in a world with no best action."""
+    for row in setting.rows:
+        if (row.trials["regret"].isna() & row.trials["value"].notna()).any():
+            return True
+    return False
 
 
 def _measure(setting: SettingBoard, name: str, latest: Request) -> Measure:
+    """Return the measure that a name stands for on one setting."""
     measure = setting.declarations.measure(name)
     if setting.setting not in latest.settings:
         measure = _as_declared_since(measure, name, latest)
@@ -72,7 +76,7 @@ def directions_of(settings: Sequence[SettingBoard]) -> str:
 
 def check_metric(boards: Sequence[Board], metric: str) -> None:
     """Refuse to rank by a name that is unknown, has two meanings, or has no direction."""
-    settings = [setting for board in boards for setting in board.settings]
+    settings = settings_of(boards)
     columns = {column for setting in settings for column in users_columns(setting)}
     name = without_direction(metric)
     if name.removeprefix(OURS) not in RANKABLE:

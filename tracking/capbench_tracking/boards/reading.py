@@ -1,22 +1,19 @@
 """Which settings, entries and seeds a leaderboard shows, after all that was asked and forgotten."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from capbench_tracking.boards.board import Board, Row, Selection, SettingBoard
+from capbench_tracking.boards.board import Board, Row, Selection, SettingBoard, rows_of
 from capbench_tracking.boards.history import Asked, History
 from capbench_tracking.boards.old_code import Project
 from capbench_tracking.boards.ranked_by import check_metric, with_measures
+from capbench_tracking.boards.row_names import with_distinct_names
 from capbench_tracking.errors import InputError, check_known
 from capbench_tracking.inputs import EntryInputs, are_comparable
 from capbench_tracking.measures import REGRET
-from capbench_tracking.records import (
-    Request,
-    Seeds,
-)
+from capbench_tracking.records import Forgetting, Request, Seeds, SettingRecord
 from capbench_tracking.store import parts
 from capbench_tracking.store.entry import StoredEntry
 from capbench_tracking.store.experiment import Experiment
@@ -24,141 +21,166 @@ from capbench_tracking.store.store import Store
 
 
 def read_boards(store: Store, scenarios: Sequence[str] | None, selection: Selection) -> list[Board]:
-    """The boards of some scenarios or suites by name; of all of them for None."""
+    """Return the boards of some scenarios or suites by name, or of all of them for None."""
     stored = store.scenarios()
-    names = stored if scenarios is None else []
-    for wanted in scenarios or ():
-        suite = [name for name in stored if name.startswith(wanted.rstrip("/") + "/")]
-        names += [wanted] if wanted in stored else suite
+    names = stored if scenarios is None else _scenarios_named(scenarios, stored)
     project = Project(store)
-    experiments = map(store.experiment, dict.fromkeys(names))
-    found = (read_board(project, experiment, selection) for experiment in experiments)
-    read = [board for board in found if board is not None]
-    boards = _named([board for board in read if board.settings])
-    if read and not boards:
+    boards = []
+    for name in names:
+        board = read_board(project, store.experiment(name), selection)
+        if board is not None:
+            boards.append(board)
+    if not boards:
+        raise _no_results(store, scenarios, others=[name for name in stored if name not in names])
+
+    boards = with_distinct_names([board for board in boards if board.settings])
+    if not boards:
         raise InputError(
             "you have forgotten every row. Running a policy brings it back, and "
             "`capbench leaderboard --all` shows them"
         )
-    if not boards:
-        which = f" for {', '.join(scenarios)}" if scenarios else ""
-        where = f" in the project {store.location.project}" if store.location.project else ""
-        others = [name for name in stored if name not in names]
-        hint = f"Stored: {', '.join(others)}." if others else "Make some with `capbench run`."
-        raise InputError(f"{store.location} has no results{which}{where}. {hint}")
     if selection.metric:
         check_metric(boards, selection.metric)
-    check_labels(boards, wanted_labels := selection.policies)
-    if wanted_labels:
-        return narrowed(boards, lambda _, row: not row.names.isdisjoint(wanted_labels))
-    return boards
+    if not selection.policies:
+        return boards
+    check_labels(boards, selection.policies)
+    return narrowed(boards, lambda _, row: not row.names.isdisjoint(selection.policies))
+
+
+def _scenarios_named(wanted: Sequence[str], stored: Sequence[str]) -> list[str]:
+    """Return the stored scenarios that some names stand for, each once. A name may be a suite's."""
+    names = []
+    for name in wanted:
+        if name in stored:
+            names.append(name)
+        else:
+            suite = name.rstrip("/") + "/"
+            names += [scenario for scenario in stored if scenario.startswith(suite)]
+    return list(dict.fromkeys(names))
+
+
+def _no_results(store: Store, wanted: Sequence[str] | None, others: Sequence[str]) -> InputError:
+    message = f"{store.location} has no results"
+    if wanted:
+        message += f" for {', '.join(wanted)}"
+    if store.location.project:
+        message += f" in the project {store.location.project}"
+    hint = f"Stored: {', '.join(others)}." if others else "Make some with `capbench run`."
+    return InputError(f"{message}. {hint}")
 
 
 def check_labels(boards: Sequence[Board], policies: Sequence[str]) -> None:
     """Refuse a name that no row has."""
-    known = {name for board in boards for row in board.rows for name in row.names}
+    known = {name for row in rows_of(boards) for name in row.names}
     for policy in policies:
         check_known("no entry has the label", policy, known)
 
 
 def narrowed(boards: Sequence[Board], keep: Callable[[Board, Row], bool]) -> list[Board]:
-    """With only some rows, and without the settings and boards that this leaves empty."""
-    found = []
+    """Return boards with only some rows, and without the settings and boards left empty."""
+    kept_boards = []
     for board in boards:
-        settings = [replace(s, rows=[r for r in s.rows if keep(board, r)]) for s in board.settings]
-        found.append(replace(board, settings=[s for s in settings if s.rows]))
-    return [board for board in found if board.settings]
+        kept_settings = []
+        for setting in board.settings:
+            rows = [row for row in setting.rows if keep(board, row)]
+            if rows:
+                kept_settings.append(replace(setting, rows=rows))
+        if kept_settings:
+            kept_boards.append(replace(board, settings=kept_settings))
+    return kept_boards
 
 
 def read_board(
     project: Project, experiment: Experiment, selection: Selection, request: Request | None = None
 ) -> Board | None:
-    """The board of a request: by default the owner's latest, or anyone's if they have none.
+    """Return the board of a request: by default the owner's latest, or anyone's if they have none.
 
     A setting whose rows are all forgotten is left out.
     """
     events = experiment.history()
-    if request is not None:  # even if another has been made while it ran
+    if request is not None:  # It counts as the newest, even if another was made while it ran.
         events = [request, *(other for other in events if other is not request)]
     requests = [event for event in events if isinstance(event, Request)]
     if not requests:
         return None
-    latest = min(
-        requests,
-        key=lambda r: (
-            r.provenance.get("scenario") not in selection.files,
-            r.owner != selection.owner,
-        ),
-    )
-    settings: dict[str, SettingBoard] = {}
-    history = History(experiment, events, latest.owner, selection.owner)
-    entries = experiment.entries()
-    for source in [latest, *(requests if selection.everything else [])]:
-        seeds = source.seeds if selection.seeds is None else np.array(selection.seeds, np.int64)
-        for setting in source.settings:
-            if setting.id in settings:
+    latest = _latest_request(requests, selection)
+    reader = _SettingReader(project, experiment, selection, events, latest)
+    settings = reader.read_all([latest, *requests] if selection.everything else [latest])
+    settings = [setting for setting in settings if setting.rows]
+    settings = with_measures(settings, latest, selection.metric)
+    board = Board(experiment=experiment, request=latest, settings=settings, selection=selection)
+    return with_distinct_names([board])[0]
+
+
+def _latest_request(newest_first: Sequence[Request], selection: Selection) -> Request:
+    """Return the newest request, preferring the selection's files, and then its owner."""
+    files = selection.files
+    of_files = [request for request in newest_first if request.provenance.get("scenario") in files]
+    candidates = of_files or newest_first
+    of_owner = [request for request in candidates if request.owner == selection.owner]
+    return (of_owner or candidates)[0]
+
+
+class _SettingReader:
+    """It reads the rows of each setting for the board of the request `latest`."""
+
+    def __init__(
+        self,
+        project: Project,
+        experiment: Experiment,
+        selection: Selection,
+        events: Sequence[Request | Forgetting],
+        latest: Request,
+    ) -> None:
+        self._project = project
+        self._scenario = experiment.scenario
+        self._selection = selection
+        self._latest = latest
+        self._history = History(experiment, events, latest.owner, selection.owner)
+        self._entries = experiment.entries()
+
+    def read_all(self, sources: Sequence[Request]) -> list[SettingBoard]:
+        """Return each setting of some requests once, as the first that has it asked for it."""
+        by_id: dict[str, SettingBoard] = {}
+        used_names = set()
+        for source in sources:
+            seeds = self._seeds(source)
+            for setting in source.settings:
+                if setting.id in by_id:
+                    continue
+                if setting.name in used_names:
+                    setting = replace(setting, name=f"{setting.name} @{setting.id[:6]}")
+                used_names.add(setting.name)
+                by_id[setting.id] = SettingBoard(
+                    scenario=self._scenario,
+                    setting=setting,
+                    seeds=seeds,
+                    rows=self._rows(setting, source, seeds),
+                    measure=REGRET,  # until `with_measures` has seen the trials of all settings
+                    declarations=source.declarations(setting),
+                    metrics=source.metrics,
+                )
+        return list(by_id.values())
+
+    def _seeds(self, source: Request) -> Seeds:
+        if self._selection.seeds is None:
+            return source.seeds
+        return np.array(self._selection.seeds, np.int64)
+
+    def _rows(self, setting: SettingRecord, source: Request, seeds: Seeds) -> list[Row]:
+        rows = []
+        for asked in self._history.standing(setting, source, everything=self._selection.everything):
+            policy = asked.policy
+            entry = self._entries.get((setting.id, policy.version))
+            # Deleting an entry in MLflow removes its row, unless it is still asked for.
+            if entry is None and policy not in source.policies:
                 continue
-            if any(setting.name == other.setting.name for other in settings.values()):
-                setting = replace(setting, name=f"{setting.name} @{setting.id[:6]}")
-            rows = []
-            for asked in history.standing(setting, source, everything=selection.everything):
-                policy = asked.policy
-                entry = entries.get((setting.id, policy.version))
-                # Deleting an entry in MLflow removes its row, unless it is still asked for.
-                if entry is None and policy not in source.policies:
-                    continue
-                if selection.latest and (policy.label, policy.version) not in latest.versions:
-                    continue
-                outdated = project.is_outdated(asked, latest.owner)
-                rows.append(_row(asked, entry, seeds, source, outdated))
-            settings[setting.id] = SettingBoard(
-                scenario=experiment.scenario,
-                setting=setting,
-                seeds=seeds,
-                rows=rows,
-                measure=REGRET,
-                declarations=source.declarations(setting),
-                metrics=source.metrics,
-            )
-    filled = [setting for setting in settings.values() if setting.rows]
-    filled = with_measures(filled, latest, selection.metric)
-    return _named(
-        [Board(experiment=experiment, request=latest, settings=filled, selection=selection)]
-    )[0]
-
-
-def _named(boards: Sequence[Board]) -> list[Board]:
-    """Add the owner or the version to a label that needs it on any setting.
-
-    It gets that on all of them, since tables across settings know a policy by its name.
-    """
-    by_owner: set[str] = set()
-    by_version: set[tuple[str, str]] = set()
-    by_inputs: set[tuple[str, str, str]] = set()
-    for setting in (setting for board in boards for setting in board.settings):
-        rows = Counter((row.policy.label, row.owner, row.policy.version) for row in setting.rows)
-        versions = Counter((label, owner) for label, owner, _ in rows)
-        owners = Counter(label for label, _ in versions)
-        by_inputs.update(key for key, count in rows.items() if count > 1)
-        by_version.update(key for key, count in versions.items() if count > 1)
-        by_owner.update(label for label, count in owners.items() if count > 1)
-
-    def named(row: Row) -> Row:
-        label = row.policy.label
-        name = label
-        if label in by_owner:
-            name += f" ({row.owner})"
-        if (label, row.owner) in by_version:
-            name += f" @{row.policy.version[:6]}"
-        if row.entry and (label, row.owner, row.policy.version) in by_inputs:
-            mark = parts.checksum(row.entry.inputs.to_json().encode())[:6]
-            return replace(row, name=f"{name} #{mark}", inputs_mark=mark)
-        return replace(row, name=name)
-
-    return [
-        replace(board, settings=[replace(s, rows=[*map(named, s.rows)]) for s in board.settings])
-        for board in boards
-    ]
+            is_latest = (policy.label, policy.version) in self._latest.versions
+            if self._selection.latest and not is_latest:
+                continue
+            outdated = self._project.is_outdated(asked, self._latest.owner)
+            rows.append(_row(asked, entry, seeds, source, outdated))
+        return rows
 
 
 def _row(
@@ -166,7 +188,8 @@ def _row(
 ) -> Row:
     """Make a row of the board whose setting, world and metrics are those of `source`."""
     assert asked.setting is not None
-    entry = entry and entry.played_with(_with_metrics_of(source, asked))
+    if entry:
+        entry = entry.played_with(_with_metrics_of(source, asked))
     trials = entry.read("trials") if entry else parts.merge("trials", [])
     trials = trials[np.isin(trials["seed"], seeds)].reset_index(drop=True)
     # Trials of 13ca22b and before have no value, but it follows from what they have.

@@ -1,33 +1,49 @@
-"""A setting's leaderboard: each row's figures and place, and the rows to show if room is short."""
+"""A setting's leaderboard: each row's figures and place."""
 
-from collections import Counter
-from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
-from capbench_tracking.boards import statistics
-from capbench_tracking.boards.board import Board, Row, SettingBoard, once
+from capbench_tracking.boards.board import Row, SettingBoard, once
 from capbench_tracking.boards.places import Place, places
-from capbench_tracking.measures import REGRET, SUMMARISED, Measure, with_note
+from capbench_tracking.boards.statistics import (
+    Interval,
+    censored_median,
+    mean_interval,
+    median_interval,
+)
+from capbench_tracking.measures import REGRET, SUMMARISED, Measure, OverSeeds, with_note
 
-_OF_REGRET = ("regret", "regret_low", "regret_high", "regret_median", "regret_worst")
 OF_PLACE = ("place", "place_best", "place_worst", "seeds_to_narrow")
 COUNTS = ("rank", "seeds", "failed", *OF_PLACE)
 COLUMNS = [
-    *("rank", "seeds", "failed", *_OF_REGRET, "ratio", "share_of_best"),
+    "rank",
+    "seeds",
+    "failed",
+    "regret",
+    "regret_low",
+    "regret_high",
+    "regret_median",
+    "regret_worst",
+    "ratio",
+    "share_of_best",
     *with_note([measure.column for measure in SUMMARISED], "note"),
-    *(*OF_PLACE, "convergence_time_low", "convergence_time_high"),
+    *OF_PLACE,
+    "convergence_time_low",
+    "convergence_time_high",
 ]
-
-RowStats = dict[str, Any]
-"""A value or None for each of `COLUMNS`. A row that is not ranked has only counts and a note."""
+"""The columns of a leaderboard, in the order in which it is exported."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class MeasureStats:
-    """The figures of the measure that ranks a board. `never` is the share of such trials."""
+    """A row's figures in the measure that ranks its board.
+
+    Attributes:
+        low, high: the 95% interval of the mean, which one seed does not have.
+        median: None if it is later than the horizon.
+        never: for a round that may never come, the share of trials in which it did not.
+    """
 
     mean: float
     low: float | None
@@ -36,122 +52,172 @@ class MeasureStats:
     never: float | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
+class RegretStats:
+    """A row's figures in regret.
+
+    Attributes:
+        low, high: the 95% interval of the mean, which one seed does not have.
+        ratio: the mean over the least on the board. It is None if only that is 0.
+        share_of_best: the value earned over the best value, if that is positive.
+    """
+
+    mean: float
+    low: float | None
+    high: float | None
+    median: float | None
+    worst: float
+    ratio: float | None
+    share_of_best: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Standing:
-    """`means` has each diagnostic and metric that all of its trials have."""
+    """A row's line on a leaderboard. A row that is not ranked has only its counts and a note.
+
+    Attributes:
+        seeds, failed: how many of its trials are `ok`, and how many failed or timed out.
+        note: why it is not ranked.
+        regret: None also in a world with no best action.
+        summaries: the figure of each of `SUMMARISED`, by its column.
+        convergence_interval: that of the median convergence time.
+        means: the mean of each diagnostic and metric that all of its trials have, by its column.
+        measured: None also if the board is ranked by regret.
+    """
 
     row: Row
-    stats: RowStats
+    seeds: int
+    failed: int = 0
+    note: str | None = None
+    place: Place | None = None
+    regret: RegretStats | None = None
+    summaries: dict[str, float | None] = field(default_factory=dict)
+    convergence_interval: Interval = field(default_factory=Interval)
     means: dict[str, float] = field(default_factory=dict)
-    measured: MeasureStats | None = None  # unless the board is ranked by regret
+    measured: MeasureStats | None = None
+
+    @property
+    def has_convergence(self) -> bool:
+        """Whether it is ranked, and reports bounds on arms that have a true capacity."""
+        return self.summaries.get("converged") is not None
+
+    def columns(self) -> dict[str, float | str | None]:
+        """Return a value or None for each of `COLUMNS`."""
+        columns: dict[str, float | str | None] = dict.fromkeys(COLUMNS)
+        columns.update(self.summaries)
+        columns["seeds"] = self.seeds
+        columns["failed"] = self.failed
+        columns["note"] = self.note
+        columns["convergence_time_low"] = self.convergence_interval.low
+        columns["convergence_time_high"] = self.convergence_interval.high
+        if self.place:
+            columns["rank"] = self.place.rank
+            columns["place"] = self.place.place
+            columns["place_best"] = self.place.best
+            columns["place_worst"] = self.place.worst
+            columns["seeds_to_narrow"] = self.place.seeds_to_narrow
+        if self.regret:
+            columns["regret"] = self.regret.mean
+            columns["regret_low"] = self.regret.low
+            columns["regret_high"] = self.regret.high
+            columns["regret_median"] = self.regret.median
+            columns["regret_worst"] = self.regret.worst
+            columns["ratio"] = self.regret.ratio
+            columns["share_of_best"] = self.regret.share_of_best
+        return columns
 
 
 @once
 def standings(board: SettingBoard) -> list[Standing]:
-    """The ranked rows by the mean of the measure, then the others."""
-    rows = sorted(board.ranked, key=lambda row: (board.scores([row]).mean(), row.name))
-    leader = min((float(row.column("regret").mean()) for row in rows), default=0)
-    placed = zip(rows, places(board.scores(rows)) if rows else (), strict=True)
-    found = [_ranked(board, row, place, leader) for row, place in placed]
+    """Return the ranked rows by the mean of the measure, and then the others."""
+    return _ranked_standings(board) + _unranked_standings(board)
+
+
+def _unranked_standings(board: SettingBoard) -> list[Standing]:
+    unranked = []
     for row in board.rows:
-        if why := board.problem(row):
-            counts = {
-                "seeds": int((row.trials["status"] == "ok").sum()),
-                "failed": len(row.failures),
-            }
-            found.append(Standing(row, {**dict.fromkeys(COLUMNS), **counts, "note": why}))
-    return found
+        problem = board.problem(row)
+        if problem:
+            ok_trials = int((row.trials["status"] == "ok").sum())
+            unranked.append(
+                Standing(row=row, seeds=ok_trials, failed=len(row.failures), note=problem)
+            )
+    return unranked
 
 
-def _measured(values: statistics.Floats, measure: Measure, horizon: int) -> MeasureStats:
-    mean, half = float(values.mean()), float(statistics.half_width(values))
-    never = (values > horizon) & measure.may_be_never
-    return MeasureStats(
+def _ranked_standings(board: SettingBoard) -> list[Standing]:
+    rows = sorted(board.ranked, key=lambda row: (board.scores([row]).mean(), row.name))
+    if not rows:
+        return []
+    least_regret = min(float(row.column("regret").mean()) for row in rows)
+    ranked = []
+    for row, place in zip(rows, places(board.scores(rows)), strict=True):
+        standing = Standing(
+            row=row,
+            seeds=len(row.trials),
+            place=place,
+            regret=_regret_stats(row, board.setting.horizon, least_regret),
+            summaries={measure.column: _summary(row, measure) for measure in SUMMARISED},
+            convergence_interval=median_interval(row.column("convergence_time")),
+            means=_users_means(row),
+            measured=None if board.measure is REGRET else _measure_stats(board, row),
+        )
+        ranked.append(standing)
+    return ranked
+
+
+def _regret_stats(row: Row, horizon: int, least_regret: float) -> RegretStats | None:
+    regrets = row.column("regret")
+    if np.isnan(regrets).any():
+        return None
+    mean = float(regrets.mean())
+    interval = mean_interval(regrets)
+    best_total = row.column("best_value").mean() * horizon
+    return RegretStats(
         mean=mean,
-        low=max(mean - half, 0.0 if values.min() >= 0 else -np.inf) if len(values) > 1 else None,
-        high=mean + half if len(values) > 1 else None,
-        median=statistics.censored_median(np.where(never, np.nan, values)),
-        never=float(never.mean()) if measure.may_be_never else None,
+        low=interval.low,
+        high=interval.high,
+        median=censored_median(regrets),
+        worst=float(regrets.max()),
+        ratio=_ratio(mean, least_regret),
+        share_of_best=float(1 - mean / best_total) if best_total > 0 else None,
     )
 
 
-def _over_seeds(measure: Measure, values: statistics.Floats) -> float | None:
-    if measure.may_be_never:
-        return statistics.censored_median(values)
+def _ratio(regret: float, least_regret: float) -> float | None:
+    if regret == least_regret:
+        return 1.0
+    if least_regret == 0:
+        return None
+    return regret / least_regret
+
+
+def _measure_stats(board: SettingBoard, row: Row) -> MeasureStats:
+    values = board.values(row)
+    may_be_never = board.measure.may_be_never
+    is_never = (values > board.setting.horizon) & may_be_never
+    interval = mean_interval(values)
+    return MeasureStats(
+        mean=float(values.mean()),
+        low=interval.low,
+        high=interval.high,
+        median=censored_median(np.where(is_never, np.nan, values)),
+        never=float(is_never.mean()) if may_be_never else None,
+    )
+
+
+def _summary(row: Row, measure: Measure) -> float | None:
+    """Return a row's one figure for a measure, in the way that `OverSeeds` describes."""
+    values = row.column(measure.column)
+    if measure.over_seeds is OverSeeds.MEDIAN:
+        return censored_median(values)
     known = values[~np.isnan(values)]
-    is_enough = len(known) == len(values) or (len(known) and measure.over_seeds != "mean")
-    return float(known.mean()) if is_enough else None
+    if measure.over_seeds is OverSeeds.MEAN and len(known) < len(values):
+        return None
+    return float(known.mean()) if len(known) else None
 
 
-def _of_regret(row: Row, horizon: int, leader: float) -> RowStats:
-    regrets, best = row.column("regret"), row.column("best_value").mean() * horizon
-    if np.isnan(regrets).any():
-        return dict.fromkeys((*_OF_REGRET, "ratio", "share_of_best"))
-    regret = _measured(regrets, REGRET, horizon)
-    return {
-        "regret": regret.mean,
-        "regret_low": regret.low,
-        "regret_high": regret.high,
-        "regret_median": regret.median,
-        "regret_worst": float(regrets.max()),
-        "ratio": 1.0 if regret.mean == leader else regret.mean / leader if leader else None,
-        "share_of_best": float(1 - regret.mean / best) if best > 0 else None,
-    }
-
-
-def _ranked(board: SettingBoard, row: Row, place: Place, leader: float) -> Standing:
-    horizon = board.setting.horizon
-    earliest, latest = statistics.median_interval(row.column("convergence_time"))
-    stats = {
-        "rank": place.rank,
-        "seeds": len(row.trials),
-        "failed": 0,
-        **_of_regret(row, horizon, leader),
-        **{m.column: _over_seeds(m, row.column(m.column)) for m in SUMMARISED},
-        "note": None,
-        "place": place.place,
-        "place_best": place.best,
-        "place_worst": place.worst,
-        "seeds_to_narrow": place.seeds,
-        "convergence_time_low": earliest,
-        "convergence_time_high": latest,
-    }
+def _users_means(row: Row) -> dict[str, float]:
     # A mean over only some seeds could not be compared with another row's.
-    own = row.trials.filter(regex=r"^(diagnostics|metrics)\.").mean(skipna=False)
-    means = {name: float(mean) for name, mean in own.dropna().items()}
-    if board.measure is REGRET:
-        return Standing(row, stats, means)
-    return Standing(row, stats, means, _measured(board.values(row), board.measure, horizon))
-
-
-def _family_of(title: str) -> str:
-    """The same for labels that differ only in their parameters, as those of a sweep do."""
-    stem, bracket, _ = title.partition("(")
-    return stem + bracket
-
-
-def shortlist(
-    boards: Sequence[Board],
-    most: int,
-    most_of_latest: int = 0,
-    among: Collection[str] | None = None,
-) -> set[str]:
-    """Up to `most` titles, or all of the latest requests' if those are at most `most_of_latest`.
-
-    The latest requests' policies come first. Within those and within the older ones, the best of
-    each family comes before the second best of any, so that a sweep does not crowd out the rest.
-    """
-    shares: dict[str, list[float]] = {}
-    for setting in (setting for board in boards for setting in board.settings):
-        for place, standing in enumerate(standings(setting), 1):
-            if among is None or standing.row.title in among:
-                shares.setdefault(standing.row.title, []).append(place / len(setting.rows))
-    latest = {r.title for board in boards for r in board.rows if board.is_latest(r)}
-    seen, turns = Counter[tuple[bool, str]](), {}
-    for title in sorted(shares, key=lambda title: sum(shares[title]) / len(shares[title])):
-        group = title not in latest, _family_of(title)
-        turns[title] = title not in latest, seen[group]
-        seen[group] += 1
-    wanted = len(latest & shares.keys())
-    room = wanted if most < wanted <= most_of_latest else most
-    return set(sorted(turns, key=turns.__getitem__)[:room])
+    means = row.trials.filter(regex=r"^(diagnostics|metrics)\.").mean(skipna=False)
+    return {column: float(mean) for column, mean in means.dropna().items()}

@@ -1,132 +1,152 @@
 """Boards as DataFrames, with the columns that `export` and `leaderboard` promise."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from dataclasses import fields
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from capbench_tracking.boards.board import Board, Row, SettingBoard
+from capbench_tracking.boards.board import Board, Row, SettingBoard, settings_of
 from capbench_tracking.boards.standings import COLUMNS, COUNTS, MeasureStats, Standing, standings
-from capbench_tracking.measures import REGRET
+from capbench_tracking.measures import DIAGNOSTICS, METRICS, REGRET
 from capbench_tracking.records import SettingRecord
 from capbench_tracking.store import parts
 
+_Cells = dict[str, object]
+"""One line of a table, by column."""
+
 _IDENTITY = ["scenario", "setting", "setting_id", "policy", "version", "owner"]
-
-
-def _rows(boards: Sequence[Board]) -> Iterator[tuple[SettingBoard, Row]]:
-    return ((s, row) for board in boards for s in board.settings for row in s.rows)
-
-
-def _described(boards: Sequence[Board]) -> dict[Row, dict[str, Any]]:
-    """Each row's identity, swept values and parameters. No column mixes numbers and text."""
-    described = {}
-    for board, row in _rows(boards):
-        setting, policy = board.setting, row.policy
-        described[row] = {
-            "scenario": board.scenario,
-            "setting": setting.name,
-            "setting_id": setting.id,
-            "policy": policy.label,
-            "version": policy.version,
-            "owner": row.owner,
-            "outdated": row.outdated,
-            **({"inputs": row.inputs_mark} if row.inputs_mark else {}),
-            **setting.swept,
-            **{f"params.{name}": value for name, value in policy.params.items()},
-        }
-    kinds: dict[str, set[type]] = {}
-    for values in described.values():
-        for key, value in values.items():
-            kinds.setdefault(key, set()).update([] if value is None else [type(value)])
-    for values in described.values():
-        for key, value in values.items():
-            mixed = not (kinds[key] <= {int, float} or kinds[key] == {bool})
-            if mixed and not isinstance(value, str | None):
-                values[key] = json.dumps(value, ensure_ascii=False)
-    return described
-
-
-def _frame(records: list[dict[str, Any]]) -> pd.DataFrame:
-    """Whole numbers stay whole beside empty cells."""
-    columns: dict[str, Any] = {}
-    for name in dict.fromkeys(key for record in records for key in record):
-        values = [record.get(name) for record in records]
-        given = [value for value in values if value is not None]
-        whole = given and all(type(v) is int and abs(v) < 2**63 for v in given)
-        columns[name] = pd.array(values, "Int64") if whole else values
-    return pd.DataFrame(columns)
-
-
-def _ordered(frame: pd.DataFrame, own: Sequence[str]) -> pd.DataFrame:
-    rest = [name for name in frame if name not in (*own, *_IDENTITY, "outdated")]
-    named = [name for name in rest if name.startswith(("params.", "diagnostics.", "metrics."))]
-    swept = [name for name in rest if name not in named]
-    named.sort(key=lambda name: (not name.startswith("params."), name))
-    return frame[[*_IDENTITY, *swept, *own, *named, "outdated"]]
-
-
-def _measured(setting: SettingBoard, standing: Standing) -> dict[str, Any]:
-    if setting.measure is REGRET:
-        return {}
-    figures = {
-        f"metric_{f.name}": getattr(standing.measured, f.name, None) for f in fields(MeasureStats)
-    }
-    return {"metric": setting.measure.column, **figures}
+_PARAMS = "params."
 
 
 def leaderboard_table(boards: Sequence[Board]) -> pd.DataFrame:
-    """One row an entry, setting by setting, in rank order."""
-    described = _described(boards)
-    records = [
-        {
-            **described[standing.row],
-            **standing.stats,
-            **standing.means,
-            **_measured(setting, standing),
-        }
-        for board in boards
-        for setting in board.settings
-        for standing in standings(setting)
-    ]
-    kinds = {name: "Int64" if name in COUNTS else np.float64 for name in COLUMNS if name != "note"}
-    measured = [name for name in records[0] if name.startswith("metric_") or name == "metric"]
-    return _ordered(_frame(records), COLUMNS + measured).astype(kinds)
+    """Return a line for each row, setting by setting, in rank order."""
+    descriptions = _descriptions(boards)
+    lines = []
+    for setting in settings_of(boards):
+        for standing in standings(setting):
+            line = dict(descriptions[standing.row])
+            line.update(standing.columns())
+            line.update(standing.means)
+            line.update(_metric_cells(setting, standing))
+            lines.append(line)
+    metric_columns = [name for name in lines[0] if name == "metric" or name.startswith("metric_")]
+    types = {name: "Int64" if name in COUNTS else np.float64 for name in COLUMNS if name != "note"}
+    return _in_column_order(_frame(lines), COLUMNS + metric_columns).astype(types)
 
 
-def with_arm_names(arms: pd.DataFrame, setting: SettingRecord) -> pd.DataFrame:
-    """Rows of the arms table with the column `name`, which only curves fill."""
-    named = arms.copy()
-    names = arms["arm"].map(dict(enumerate(setting.instance.get("curves", {}))))
-    named.insert(arms.columns.get_loc("arm") + 1, "name", names.astype("string"))
-    return named
+def _metric_cells(setting: SettingBoard, standing: Standing) -> _Cells:
+    """Return the columns that a board has only if it is not ranked by regret."""
+    if setting.measure is REGRET:
+        return {}
+    cells: _Cells = {"metric": setting.measure.column}
+    for figure in fields(MeasureStats):
+        cells[f"metric_{figure.name}"] = getattr(standing.measured, figure.name, None)
+    return cells
 
 
 def table_of(boards: Sequence[Board], table: parts.Table) -> pd.DataFrame:
-    """The trials, rounds or arms of every row."""
-    own = list(parts.COLUMNS[table])
+    """Return the trials, rounds or arms of every row, each line with its row's description."""
     pieces = []
-    for board, row in _rows(boards):
-        piece = row.trials if table == "trials" else row.details(table)
-        if table == "arms":
-            piece = with_arm_names(piece, board.setting)
-        pieces.append(piece.drop(columns="written"))
+    for setting in settings_of(boards):
+        for row in setting.rows:
+            piece = row.trials if table == "trials" else row.details(table)
+            if table == "arms":
+                piece = with_arm_names(piece, setting.setting)
+            pieces.append(piece.drop(columns="written"))
+    stored = pd.concat(pieces, ignore_index=True)
+
+    descriptions = _frame(list(_descriptions(boards).values()))
+    row_of_line = np.repeat(np.arange(len(pieces)), [len(piece) for piece in pieces])
+    repeated = descriptions.take(row_of_line).reset_index(drop=True)
+
+    main_columns = list(parts.COLUMNS[table])
     if table == "arms":
-        own.insert(own.index("arm") + 1, "name")
-    described = _frame(list(_described(boards).values()))
-    repeated = described.take(np.repeat(np.arange(len(pieces)), list(map(len, pieces))))
-    rows = pd.concat(pieces, ignore_index=True)
-    return _ordered(pd.concat([repeated.reset_index(drop=True), rows], axis=1), own)
+        main_columns.insert(main_columns.index("arm") + 1, "name")
+    return _in_column_order(pd.concat([repeated, stored], axis=1), main_columns)
+
+
+def with_arm_names(arms: pd.DataFrame, setting: SettingRecord) -> pd.DataFrame:
+    """Return rows of the arms table with the column `name`, which only curves fill."""
+    name_by_arm = dict(enumerate(setting.instance.get("curves", {})))
+    names = arms["arm"].map(name_by_arm).astype("string")
+    named = arms.copy()
+    named.insert(arms.columns.get_loc("arm") + 1, "name", names)
+    return named
 
 
 def matrix_table(boards: Sequence[Board]) -> pd.DataFrame:
-    """The mean of the measure, with a row for each policy and a column for each setting."""
-    means = {
-        setting.title: {row.title: setting.values(row).mean() for row in setting.ranked}
-        for board in boards
-        for setting in board.settings
-    }
+    """Return the mean of the measure, with a row for each policy and a column for each setting."""
+    means = {}
+    for setting in settings_of(boards):
+        means[setting.title] = {row.title: setting.values(row).mean() for row in setting.ranked}
     return pd.DataFrame(means).reset_index(names="policy", allow_duplicates=True)
+
+
+def _descriptions(boards: Sequence[Board]) -> dict[Row, _Cells]:
+    """Return each row's identity, swept values and parameters."""
+    descriptions = {}
+    for setting in settings_of(boards):
+        for row in setting.rows:
+            descriptions[row] = _description(setting, row)
+    _turn_mixed_columns_into_text(descriptions.values())
+    return descriptions
+
+
+def _description(setting: SettingBoard, row: Row) -> _Cells:
+    cells: _Cells = {
+        "scenario": setting.scenario,
+        "setting": setting.setting.name,
+        "setting_id": setting.setting.id,
+        "policy": row.policy.label,
+        "version": row.policy.version,
+        "owner": row.owner,
+        "outdated": row.outdated,
+    }
+    if row.inputs_mark:
+        cells["inputs"] = row.inputs_mark
+    cells.update(setting.setting.swept)
+    for name, value in row.policy.params.items():
+        cells[_PARAMS + name] = value
+    return cells
+
+
+def _turn_mixed_columns_into_text(lines: Collection[_Cells]) -> None:
+    """Write values as JSON, in place, in each column that is not all numbers or all Booleans."""
+    types: defaultdict[str, set[type]] = defaultdict(set)
+    for line in lines:
+        for column, value in line.items():
+            if value is not None:
+                types[column].add(type(value))
+    for line in lines:
+        for column, value in line.items():
+            is_uniform = types[column] <= {int, float} or types[column] == {bool}
+            if not is_uniform and not isinstance(value, str | None):
+                line[column] = json.dumps(value, ensure_ascii=False)
+
+
+def _frame(lines: Sequence[_Cells]) -> pd.DataFrame:
+    """Return some lines as a table in which whole numbers stay whole beside empty cells."""
+    columns = {}
+    for name in dict.fromkeys(name for line in lines for name in line):
+        values = [line.get(name) for line in lines]
+        given = [value for value in values if value is not None]
+        is_whole = given and all(map(_fits_int64, given))
+        columns[name] = pd.array(values, "Int64") if is_whole else values
+    return pd.DataFrame(columns)
+
+
+def _fits_int64(value: object) -> bool:
+    return type(value) is int and abs(value) < 2**63
+
+
+def _in_column_order(frame: pd.DataFrame, main_columns: Sequence[str]) -> pd.DataFrame:
+    """Put the identity first, then swept keys, the main columns, parameters and users' measures."""
+    placed = {*_IDENTITY, *main_columns, "outdated"}
+    others = [name for name in frame if name not in placed]
+    parameters = sorted(name for name in others if name.startswith(_PARAMS))
+    measures = sorted(name for name in others if name.startswith((DIAGNOSTICS, METRICS)))
+    swept = [name for name in others if name not in parameters and name not in measures]
+    return frame[[*_IDENTITY, *swept, *main_columns, *parameters, *measures, "outdated"]]

@@ -1,189 +1,242 @@
 """One setting's leaderboard as a sheet."""
 
-import itertools
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
 from capbench_tracking.boards.board import Row, SettingBoard
-from capbench_tracking.boards.places import TOO_FEW_SEEDS, round_seeds
-from capbench_tracking.boards.standings import MeasureStats, RowStats, Standing, standings
-from capbench_tracking.boards.statistics import Floats, half_width
-from capbench_tracking.formats.sheets import (
-    DASH,
-    Sheet,
-    column_format,
+from capbench_tracking.boards.places import TOO_FEW_SEEDS, seeds_to_narrow
+from capbench_tracking.boards.standings import MeasureStats, RegretStats, Standing, standings
+from capbench_tracking.formats.numbers import (
+    NumberFormat,
     duration,
+    format_of_means,
     interval,
     number,
-    parameter_list,
     percent,
     round_or_later,
     seeds_counted,
     span,
 )
+from capbench_tracking.formats.sheets import DASH, RunAddress, Sheet, parameter_list
 from capbench_tracking.measures import HEADED, REGRET, VALUE
 
-Formats = Mapping[str, Callable[[Any], str]]
-"""By column, how its numbers are written."""
-
+LONGEST_CAUSE = 300  # characters of an error in a note
 _OLD_CODE_NOTE = "Old code: that policy, or what it reads, has changed since. Run the row again."
-_LEAST_FOR_MEDIAN = 6  # seeds, for an interval
+_LEAST_SEEDS_FOR_MEDIAN_INTERVAL = 6
+
+_Cells = dict[str, str]
 
 
-def convergence(stats: RowStats, horizon: int) -> str:
-    """The median convergence time, `>T` if it lies past the horizon, a dash with no bounds."""
-    return (
-        DASH if stats["converged"] is None else round_or_later(stats["convergence_time"], horizon)
+@dataclass(frozen=True)
+class _Formats:
+    """How a board's numbers are written: those of each column, and of the measure that ranks it."""
+
+    by_column: dict[str, NumberFormat]
+    of_measure: NumberFormat
+
+
+def setting_sheet(board: SettingBoard, only: Collection[str] | None = None) -> Sheet:
+    """Return one setting's leaderboard. With `only` some titles, places are still among all."""
+    shown = [
+        standing for standing in standings(board) if only is None or standing.row.title in only
+    ]
+    formats = _formats(board, [standing.row for standing in shown if standing.place])
+    rows = [_cells(board, standing, formats) for standing in shown]
+    filled = {name for row in rows for name in row}
+
+    title = f"{board.title} ({seeds_counted(len(board.seeds))}, horizon {board.setting.horizon:,})"
+    if board.measure is REGRET:
+        main_columns, *other_groups = _column_groups_by_regret(board, filled)
+    else:
+        title += f", by {board.measure.caption}: {board.measure.direction}"
+        main_columns, *other_groups = _column_groups_by_measure(board, filled)
+    first_part = ["place", "range", "policy", *main_columns]
+    other_parts = [["policy", *group] for group in other_groups if group]
+    return Sheet(
+        title=title,
+        header=first_part + [name for group in other_groups for name in group],
+        rows=rows,
+        notes=list(_notes(board, shown)),
+        text_columns=["policy"],
+        parts=(first_part, *other_parts),
+        key=board.title,
+        runs=_runs(shown),
     )
 
 
-def _stats_cells(stats: RowStats, horizon: int, formats: Formats) -> dict[str, str]:
-    regret = formats["regret"]
-    cells = {
-        "place": str(stats["place"]),
-        "range": span(stats["place_best"] or 0, stats["place_worst"] or 0),
-        "95% interval": interval(stats["regret_low"], stats["regret_high"], regret),
-        "ratio": number(stats["ratio"], 1e6),
-        "value": formats["value"](stats["value"]),
-        "median": regret(stats["regret_median"]),
-        "worst": regret(stats["regret_worst"]),
-        "time": duration(stats["seconds"] or 0),
-    }
-    if stats["regret"] is not None:
-        cells |= {"regret": regret(stats["regret"]), "of best": percent(stats["share_of_best"], 1)}
-    if stats["regret"] is not None and stats["regret_high"] is not None:
-        cells["±"] = regret(stats["regret_high"] - stats["regret"])  # for where room is short
-    cells |= {
-        m.heading: formats[m.column](stats[m.column]) for m in HEADED if stats[m.column] is not None
-    }
-    if stats["converged"] is not None:
-        cells["converged"] = percent(stats["converged"], 0)
-        cells["conv. time"] = convergence(stats, horizon)
-    if stats["wrong_capacities"] is not None:
-        cells["wrong"] = f"{stats['wrong_capacities']:.2g}"
-    if stats["converged"] is not None and stats["seeds"] >= _LEAST_FOR_MEDIAN:
-        ends = stats["convergence_time_low"], stats["convergence_time_high"]
-        cells["its interval"] = " to ".join(dict.fromkeys(round_or_later(e, horizon) for e in ends))
-    return cells
+def _column_groups_by_regret(board: SettingBoard, filled: Collection[str]) -> list[list[str]]:
+    """Return the columns in the groups that stay together, given those that some row has."""
+    of_convergence = ["conv. time", "its interval", "converged", "wrong"]
+    headings = [measure.heading for measure in HEADED if measure.heading in filled]
+    return [
+        ["regret", "95% interval", "ratio", "of best"],
+        [name for name in of_convergence if name in filled],
+        ["median", "worst", "time", *headings, *board.metric_columns],
+    ]
 
 
-def _measured_cells(
-    measured: MeasureStats, horizon: int, written: Callable[[Any], str]
-) -> dict[str, str]:
-    """Where some trials never got there, the true mean is at least the one that we know."""
-    cells = {
-        "mean": (">=" if measured.never else "") + written(measured.mean),
-        "95% interval": interval(
-            None if measured.never == 1 else measured.low, measured.high, written
-        ),
-        "median": written(measured.median),
-        "±": written(measured.high and measured.high - measured.mean),
-    }
-    if measured.never is not None:
-        cells |= {
-            "median": round_or_later(measured.median, horizon),
-            "never": percent(measured.never, 0),
-        }
-    return cells
+def _column_groups_by_measure(board: SettingBoard, filled: Collection[str]) -> list[list[str]]:
+    """Return the groups of columns of a board that is ranked by another measure than regret."""
+    of_measure = ["mean", "95% interval", "median"]
+    if board.measure.may_be_never:
+        of_measure.append("never")
+    of_reward = [name for name in ("regret", "of best") if name in filled]
+    if not of_reward and board.measure.column != VALUE.column:
+        of_reward = ["value"]
+    of_metrics = [name for name in board.metric_columns if name != board.measure.column]
+    return [of_measure, of_reward, of_metrics]
 
 
-def format_of(columns: Sequence[Floats]) -> Callable[[Any], str]:
-    """How to write the means of some rows, given each one's values by seed."""
-    return column_format((values.mean(), half_width(values)) for values in columns)
+def _runs(shown: Sequence[Standing]) -> dict[int, RunAddress]:
+    runs = {}
+    for index, standing in enumerate(shown):
+        entry = standing.row.entry
+        if entry:
+            runs[index] = RunAddress(entry.run.experiment, entry.run.id)
+    return runs
 
 
-def _formats(board: SettingBoard, shown: Sequence[Standing]) -> Formats:
-    rows = [standing.row for standing in shown if standing.stats["place"]]
-    names = ["regret", "value", *(m.column for m in HEADED), *board.metric_columns]
-    formats = {n: format_of([row.column(n) for row in rows if n in row.trials]) for n in names}
-    return formats | {"mean": format_of([board.values(row) for row in rows])}
+def _formats(board: SettingBoard, rows: Sequence[Row]) -> _Formats:
+    columns = ["regret", "value", *(measure.column for measure in HEADED), *board.metric_columns]
+    by_column = {}
+    for name in columns:
+        by_column[name] = format_of_means([row.column(name) for row in rows if name in row.trials])
+    return _Formats(by_column, of_measure=format_of_means([board.values(row) for row in rows]))
 
 
-def _cells(board: SettingBoard, standing: Standing, formats: Formats) -> dict[str, str]:
-    cells, horizon = {"policy": standing.row.title}, board.setting.horizon
-    if standing.stats["place"] is None:
+def _cells(board: SettingBoard, standing: Standing, formats: _Formats) -> _Cells:
+    """Return a row's cells. They include `±`, which stands for the interval where room is short."""
+    cells = {"policy": standing.row.title}
+    if standing.place is None:
         return cells
-    cells |= _stats_cells(standing.stats, horizon, formats)
-    cells |= {name: formats[name](standing.means.get(name)) for name in board.metric_columns}
-    if standing.measured:
-        cells |= _measured_cells(standing.measured, horizon, formats["mean"])
+    horizon = board.setting.horizon
+    cells["place"] = str(standing.place.place)
+    cells["range"] = span(standing.place.best, standing.place.worst)
+    cells |= _regret_cells(standing.regret, formats.by_column["regret"])
+    cells |= _summary_cells(standing, formats)
+    if standing.has_convergence:
+        cells |= _convergence_cells(standing, horizon)
+    for name in board.metric_columns:
+        cells[name] = formats.by_column[name](standing.means.get(name))
+    if standing.measured:  # Its interval and median take the place of the regret's.
+        cells |= _measure_cells(standing.measured, horizon, formats.of_measure)
     return cells
 
 
-def tuned_notes(rows: Iterable[Row]) -> list[str]:
-    """The values that each tuned row runs with. Each note begins with the row's title."""
-    values = {row.title: parameter_list(row.policy.tuned_values) for row in rows}
-    return [f"{title} runs with {own}." for title, own in values.items() if own]
+def _regret_cells(regret: RegretStats | None, write: NumberFormat) -> _Cells:
+    if regret is None:
+        return dict.fromkeys(["95% interval", "ratio", "median", "worst"], DASH)
+    cells = {
+        "regret": write(regret.mean),
+        "95% interval": interval(regret.low, regret.high, write),
+        "ratio": number(regret.ratio, longest=1e6),
+        "of best": percent(regret.share_of_best, 1),
+        "median": write(regret.median),
+        "worst": write(regret.worst),
+    }
+    if regret.high is not None:
+        cells["±"] = write(regret.high - regret.mean)
+    return cells
+
+
+def _summary_cells(standing: Standing, formats: _Formats) -> _Cells:
+    summaries = standing.summaries
+    cells = {
+        "value": formats.by_column["value"](summaries["value"]),
+        "time": duration(summaries["seconds"] or 0),
+    }
+    for measure in HEADED:
+        if summaries[measure.column] is not None:
+            cells[measure.heading] = formats.by_column[measure.column](summaries[measure.column])
+    if summaries["wrong_capacities"] is not None:
+        cells["wrong"] = f"{summaries['wrong_capacities']:.2g}"
+    return cells
+
+
+def convergence(standing: Standing, horizon: int) -> str:
+    """Write the median convergence time: `>T` if it is past the horizon, a dash with no bounds."""
+    if not standing.has_convergence:
+        return DASH
+    return round_or_later(standing.summaries["convergence_time"], horizon)
+
+
+def _convergence_cells(standing: Standing, horizon: int) -> _Cells:
+    cells = {
+        "converged": percent(standing.summaries["converged"], 0),
+        "conv. time": convergence(standing, horizon),
+    }
+    if standing.seeds >= _LEAST_SEEDS_FOR_MEDIAN_INTERVAL:
+        low = round_or_later(standing.convergence_interval.low, horizon)
+        high = round_or_later(standing.convergence_interval.high, horizon)
+        cells["its interval"] = low if low == high else f"{low} to {high}"
+    return cells
+
+
+def _measure_cells(measured: MeasureStats, horizon: int, write: NumberFormat) -> _Cells:
+    cells = {
+        "mean": write(measured.mean),
+        "95% interval": interval(measured.low, measured.high, write),
+        "median": write(measured.median),
+        "±": DASH if measured.high is None else write(measured.high - measured.mean),
+    }
+    if measured.never is None:
+        return cells
+    cells["median"] = round_or_later(measured.median, horizon)
+    cells["never"] = percent(measured.never, 0)
+    if measured.never > 0:  # The true mean is then at least the one that we know.
+        cells["mean"] = ">=" + cells["mean"]
+    if measured.never == 1:
+        cells["95% interval"] = DASH
+    return cells
 
 
 def _notes(board: SettingBoard, shown: Sequence[Standing]) -> Iterator[str]:
     for standing in shown:
-        if standing.stats["place"] is None:
-            yield f"{standing.row.title} is not ranked: {str(standing.stats['note'])[:300]}"
-            continue
-        for column, errors in standing.row.metric_errors.items():
-            empty = int(standing.row.trials[column].isna().sum())
-            if len(errors) and board.measure is REGRET:
-                cause = errors.iloc[0].splitlines()[0][:300]
-                yield f"{standing.row.title} has no {column}: {cause}"
-            elif 0 < empty < len(board.seeds) and board.measure is REGRET:
-                seeds = f"{empty:,} of {len(board.seeds):,} seeds"
-                yield f"{standing.row.title} has no mean of {column}: it is empty on {seeds}."
+        if standing.note:
+            yield f"{standing.row.title} is not ranked: {standing.note[:LONGEST_CAUSE]}"
+        elif board.measure is REGRET:
+            yield from _notes_on_missing_metrics(standing.row, len(board.seeds))
     yield from tuned_notes(standing.row for standing in shown)
     if any(standing.row.outdated for standing in shown):
         yield _OLD_CODE_NOTE
     if any(standing.measured and standing.measured.never for standing in shown):
         yield f"A trial that never got there counts as round {board.setting.horizon + 1:,}."
-    wide = [s.stats for s in shown if s.stats["place_best"] != s.stats["place_worst"]]
+    yield from _notes_on_seeds(board, shown)
+    if len(shown) < len(board.rows):
+        yield more_rows(len(board.rows) - len(shown))
+
+
+def _notes_on_missing_metrics(row: Row, seeds: int) -> Iterator[str]:
+    for column, errors in row.metric_errors.items():
+        empty = int(row.trials[column].isna().sum())
+        if len(errors):
+            cause = errors.iloc[0].splitlines()[0]
+            yield f"{row.title} has no {column}: {cause[:LONGEST_CAUSE]}"
+        elif 0 < empty < seeds:
+            where = f"{empty:,} of {seeds:,} seeds"
+            yield f"{row.title} has no mean of {column}: it is empty on {where}."
+
+
+def _notes_on_seeds(board: SettingBoard, shown: Sequence[Standing]) -> Iterator[str]:
     if len(board.seeds) == 1:
         yield "One seed gives no interval."
+    open_places = [
+        standing.place for standing in shown if standing.place and standing.place.is_open
+    ]
     if board.has_too_few_seeds:
         yield TOO_FEW_SEEDS
-    elif wide:
-        needed = round_seeds([f["seeds_to_narrow"] for f in wide if f["seeds_to_narrow"]])
+    elif open_places:
+        needed = seeds_to_narrow(open_places)
         hint = f"About {needed:,} seeds would narrow it." if needed else "Some means are equal."
         yield f"The range has the places that the tests leave open. {hint}"
-    if hidden := len(board.rows) - len(shown):
-        yield more_rows(hidden)
+
+
+def tuned_notes(rows: Iterable[Row]) -> list[str]:
+    """Return notes with the values that each tuned row runs with. Each begins with its title."""
+    by_title = {row.title: parameter_list(row.policy.tuned_values) for row in rows}
+    return [f"{title} runs with {values}." for title, values in by_title.items() if values]
 
 
 def more_rows(count: int) -> str:
+    """Return the note for rows that there was no room for."""
     return f"Not shown: {count:,} more. `capbench leaderboard` has all rows."
-
-
-def setting_sheet(board: SettingBoard, only: Collection[str] | None = None) -> Sheet:
-    """One setting's leaderboard. With `only` some titles, their places are still among all."""
-    horizon, seeds, measure = board.setting.horizon, len(board.seeds), board.measure
-    shown = [s for s in standings(board) if only is None or s.row.title in only]
-    formats = _formats(board, shown)
-    rows = [_cells(board, standing, formats) for standing in shown]
-    title = f"{board.title} ({seeds_counted(seeds)}, horizon {horizon:,})"
-
-    def filled(*names: str) -> list[str]:
-        return [name for name in names if any(name in row for row in rows)]
-
-    first, headings = ["regret", "95% interval", "ratio", "of best"], (m.heading for m in HEADED)
-    others = [
-        filled("conv. time", "its interval", "converged", "wrong"),
-        ["median", "worst", "time", *filled(*headings), *board.metric_columns],
-    ]
-    if measure is not REGRET:
-        title += f", by {measure.caption}: {measure.direction}"
-        first = ["mean", "95% interval", "median", *(["never"] if measure.may_be_never else [])]
-        rest = filled("regret", "of best") or ([] if measure.column == VALUE.column else ["value"])
-        others = [rest, [name for name in board.metric_columns if name != measure.column]]
-    first = ["place", "range", "policy", *first]
-    return Sheet(
-        title,
-        [*first, *itertools.chain(*others)],
-        rows,
-        list(_notes(board, shown)),
-        ["policy"],
-        (first, *(["policy", *group] for group in others if group)),
-        key=board.title,
-        runs={
-            place: (standing.row.entry.run.experiment, standing.row.entry.run.id)
-            for place, standing in enumerate(shown)
-            if standing.row.entry
-        },
-    )

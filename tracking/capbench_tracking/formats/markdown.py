@@ -1,35 +1,42 @@
 """Sheets as Markdown, in which users' text stays text."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from capbench_tracking.formats.sheets import Sheet, printable
+from capbench_tracking.formats.sheets import Sheet, one_line
 
-
-def one_line(text: str) -> str:
-    return " ".join(printable(text).split())
-
-
-def _markdown(text: str) -> str:
-    text = re.sub(r"[\\`*_\[\]|$~#]", r"\\\g<0>", one_line(text))
-    return text.replace("&", "&amp;").replace("<", "&lt;")
+_MARKUP = re.compile(r"[\\`*_\[\]|$~#]")
 
 
 def as_markdown(sheets: Sequence[Sheet]) -> str:
-    """Tables in GitHub's Markdown."""
+    """Return some sheets as tables in GitHub's Markdown."""
     blocks = []
     for sheet in sheets:
-        rule = ["---" if name in sheet.text_columns else "--:" for name in sheet.header]
-        header = list(map(_markdown, sheet.header))
-        body = [
-            [
-                f"**{_markdown(cell)}**" if (place, name) in sheet.best else _markdown(cell)
-                for name, cell in zip(sheet.header, cells, strict=True)
-            ]
-            for place, cells in enumerate(sheet.cells(sheet.header))
-        ]
-        blocks.append(f"### {_markdown(sheet.title)}")
-        blocks.append("\n".join(f"| {' | '.join(row)} |" for row in [header, rule, *body]))
+        blocks.append(f"### {_escaped(sheet.title)}")
+        blocks.append(_table(sheet))
         # A note begins with a label, which must not start a list or a quotation.
-        blocks += [f"Note: {_markdown(note)}" for note in sheet.notes]
+        blocks += [f"Note: {_escaped(note)}" for note in sheet.notes]
     return "\n\n".join(blocks) + "\n"
+
+
+def _table(sheet: Sheet) -> str:
+    lines = [
+        _line(_escaped(name) for name in sheet.header),
+        _line("---" if name in sheet.text_columns else "--:" for name in sheet.header),
+    ]
+    for index, cells in enumerate(sheet.cells(sheet.header)):
+        marked_up = []
+        for name, cell in zip(sheet.header, cells, strict=True):
+            text = _escaped(cell)
+            marked_up.append(f"**{text}**" if sheet.is_best(index, name) else text)
+        lines.append(_line(marked_up))
+    return "\n".join(lines)
+
+
+def _line(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def _escaped(text: str) -> str:
+    text = _MARKUP.sub(r"\\\g<0>", one_line(text))
+    return text.replace("&", "&amp;").replace("<", "&lt;")

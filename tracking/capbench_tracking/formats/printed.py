@@ -2,6 +2,16 @@
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
+
+_UNESCAPED_DOLLAR = re.compile(r"(?<!\\)\$")
+
+
+class Piece(NamedTuple):
+    """A stretch of plain text, or of mathematics without its dollars."""
+
+    text: str
+    is_math: bool
 
 
 class Printed(str):
@@ -9,21 +19,29 @@ class Printed(str):
 
     @classmethod
     def of(cls, *parts: object) -> "Printed":
-        """Some parts in a row, of which the plain ones stay plain."""
-        return cls("".join(p if isinstance(p, cls) else str(p).replace("$", r"\$") for p in parts))
+        """Join some parts, of which the plain ones stay plain."""
+        texts = []
+        for part in parts:
+            texts.append(part if isinstance(part, cls) else str(part).replace("$", r"\$"))
+        return cls("".join(texts))
 
     @property
-    def pieces(self) -> list[str]:
-        """Plain text and mathematics by turns, beginning and ending with text."""
-        pieces = re.split(r"(?<!\\)\$", self)
-        return [p if place % 2 else p.replace(r"\$", "$") for place, p in enumerate(pieces)]
+    def pieces(self) -> list[Piece]:
+        """Plain text and mathematics by turns. They end in text if every dollar is closed."""
+        pieces = []
+        for index, text in enumerate(_UNESCAPED_DOLLAR.split(self)):
+            if index % 2:
+                pieces.append(Piece(text, is_math=True))
+            else:
+                pieces.append(Piece(text.replace(r"\$", "$"), is_math=False))
+        return pieces
 
 
 def short(key: str) -> str:
-    """A key of a setting as its name shows it."""
+    """Return a key of a setting as the setting's name shows it."""
     return key.removeprefix("instance.").removeprefix("environment.")
 
 
 def assignments(pairs: Sequence[tuple[str, object]]) -> Printed:
-    """As in `η = 1, arms = 5`."""
+    """Write some names and their values as in `η = 1, arms = 5`."""
     return Printed(", ".join(Printed.of(name, " = ", value) for name, value in pairs))

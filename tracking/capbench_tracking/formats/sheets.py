@@ -1,118 +1,90 @@
-"""A table as cells of text, and how numbers are written in those."""
+"""A table as cells of text, which each format then lays out in its own way."""
 
 import json
-import math
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import NamedTuple
 
-import numpy as np
-import pandas as pd
+DASH = "-"  # stands in an empty cell
+
+
+class CellAddress(NamedTuple):
+    """The index of a cell's row, and the name of its column."""
+
+    row: int
+    column: str
+
+
+class RunAddress(NamedTuple):
+    """The ids of a run in MLflow and of its experiment."""
+
+    experiment: str
+    run: str
 
 
 @dataclass(frozen=True)
 class Sheet:
-    """A table of plain text. A row has its cells by the names in `header`, and lacks the empty."""
+    """A table of plain text.
+
+    Attributes:
+        rows: each has its cells by the names in `header`, and lacks the empty ones.
+        text_columns: the columns that are set flush left.
+        parts: the columns of narrower tables, for where the whole does not fit.
+        best: the cells to set in bold.
+        runs: the run that a row links to, by the row's index.
+        printed: for LaTeX, names for print by the text that they stand for.
+        key: for LaTeX, the key to refer to the table by.
+        spanning: for LaTeX, a head over all the columns but the first.
+    """
 
     title: str
     header: Sequence[str]
     rows: list[dict[str, str]]
     notes: list[str] = field(default_factory=list)
-    text_columns: Sequence[str] = ()  # the columns that are set flush left
-    # The columns of narrower tables, for where the whole does not fit.
+    text_columns: Sequence[str] = ()
     parts: tuple[Sequence[str], ...] = ()
-    best: frozenset[tuple[int, str]] = frozenset()  # the cells to set in bold, by row and column
-    # By row, the ids of its MLflow experiment and run.
-    runs: dict[int, tuple[str, str]] = field(default_factory=dict)
-
-    # For LaTeX: names for print by the text that they stand for, the key to refer to the table by,
-    # and a head over all the columns but the first.
+    best: frozenset[CellAddress] = frozenset()
+    runs: dict[int, RunAddress] = field(default_factory=dict)
     printed: Mapping[str, str] = field(default_factory=dict)
     key: str = ""
     spanning: str = ""
 
     def cells(self, columns: Sequence[str]) -> list[list[str]]:
+        """Return each row's cells in some columns."""
         return [[row.get(name, DASH) for name in columns] for row in self.rows]
 
+    def column(self, name: str) -> list[str]:
+        """Return the cells of one column."""
+        return [row.get(name, DASH) for row in self.rows]
 
-DASH = "-"
+    def is_best(self, row: int, column: str) -> bool:
+        return CellAddress(row, column) in self.best
 
 
 def printable(text: str) -> str:
-    """Text with its control characters spelled out, so that it cannot steer a terminal."""
-    return "".join(
-        repr(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cs") and c not in "\n\t" else c
-        for c in text
-    )
+    """Return text with its control characters spelled out, so that it cannot steer a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(map(_printable_character, text))
 
 
-def parameter_list(values: Mapping[str, Any]) -> str:
-    """As in `c=0.5, rule=greedy`."""
-    return ", ".join(f"{k}={v if isinstance(v, str) else json.dumps(v)}" for k, v in values.items())
+def _printable_character(character: str) -> str:
+    is_control_or_surrogate = unicodedata.category(character) in ("Cc", "Cs")
+    if is_control_or_surrogate and character not in "\n\t":
+        return repr(character)[1:-1]
+    return character
 
 
-def number(value: Any, longest: float = 1e9) -> str:
-    """At least three significant digits, and all the whole ones."""
-    if pd.isna(value) or math.isinf(value):
-        return DASH
-    size = abs(value)
-    if size >= longest or 0 < size < 1e-3:
-        return f"{value:.2e}"
-    decimals = max(0, 2 - math.floor(math.log10(size))) if size else 0
-    return f"{value:,.{decimals}f}"
+def one_line(text: str) -> str:
+    """Return text that is `printable`, with one space for each stretch of white space."""
+    return " ".join(printable(text).split())
 
 
-def percent(share: float | None, decimals: int) -> str:
-    """Only all is 100%, and only none is 0%."""
-    if share is None:
-        return DASH
-    if share < -9.99:  # plays that cost far more than they earn
-        return "<-999%"
-    step, shown = 10**-decimals, round(100 * share, decimals)
-    if shown == 100 and share < 1:
-        return f">{100 - step:.{decimals}f}%"
-    return f"<{step}%" if shown == 0 < share else f"{shown:.{decimals}f}%"
-
-
-def round_or_later(median: float | None, horizon: int) -> str:
-    return f">{horizon}" if median is None else f"{median:.1f}".removesuffix(".0")
-
-
-def duration(seconds: float) -> str:
-    return f"{number(seconds)} s" if seconds >= 1 else f"{seconds * 1000:.3g} ms"
-
-
-def column_format(estimates: Iterable[tuple[Any, Any]]) -> Callable[[Any], str]:
-    """How to write a column of means, given each with half its interval, if it has one.
-
-    All get the same decimals: enough for the first digit of the narrowest interval, or for two if
-    it begins with a 1 or a 2. Without any interval, the least mean gets three digits.
-    """
-    means, halves = np.abs(np.array([*estimates], np.float64).reshape(-1, 2)).T
-    halves, means = halves[halves > 1e-9 * means], means[means > 0]  # less is rounding error
-    least = halves.min() / 3 if len(halves) else means.min() / 100 if len(means) else 1
-    decimals = max(0, -math.floor(math.log10(least) + 1e-9))
-
-    def written(value: Any) -> str:
-        if pd.isna(value) or not abs(value) < 1e12 or decimals > 6:
-            return number(value)
-        return f"{value:z,.{decimals}f}"
-
-    return written
-
-
-def interval(low: Any, high: Any, written: Callable[[Any], str]) -> str:
-    return DASH if pd.isna(low) else f"{written(low)} to {written(high)}"
-
-
-def span(best: float, worst: float, decimals: int = 0) -> str:
-    """A range of places."""
-    return "-".join(dict.fromkeys(f"{end:.{decimals}f}" for end in (best, worst)))
-
-
-def seeds_counted(least: int, most: int | None = None) -> str:
-    """`1 seed`, `1,200 seeds` or `5-20 seeds`."""
-    if most not in (None, least):
-        return f"{least}-{most} seeds"
-    return "1 seed" if least == 1 else f"{least:,} seeds"
+def parameter_list(values: Mapping[str, object]) -> str:
+    """Write some parameters as in `c=0.5, rule=greedy`."""
+    assignments = []
+    for name, value in values.items():
+        text = value if isinstance(value, str) else json.dumps(value)
+        assignments.append(f"{name}={text}")
+    return ", ".join(assignments)

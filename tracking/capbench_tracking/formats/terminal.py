@@ -1,7 +1,7 @@
 """Sheets for a terminal."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from rich.box import Box
@@ -12,75 +12,110 @@ from rich.text import Text
 
 from capbench_tracking.formats.sheets import Sheet, printable
 
-_RULED = Box("    \n    \n -- \n" + "    \n" * 5, ascii=True)
-_LEAST_TEXT = 8
-_FAIR_TEXT = 16  # rather than fold text narrower, move columns to another table
+_RULE_UNDER_HEADER = Box("    \n    \n -- \n" + "    \n" * 5, ascii=True)
+_GAP = 2  # characters between two columns
+_LEAST_TEXT = 8  # the width below which text is never folded
+_FAIR_TEXT = 16  # Rather than fold text narrower than this, move columns to another table.
+_PIPE_WIDTH = 80  # In a pipe, a wider sheet is printed in its parts.
+_UNLIMITED = 10**6
+
+
+def print_sheets(sheets: Sequence[Sheet]) -> None:
+    """Print some sheets, each in its parts if it is too wide. In a pipe nothing folds."""
+    console = Console(highlight=False)
+    for index, sheet in enumerate(sheets):
+        if index > 0:
+            console.line()
+        _print_sheet(console, _starred(sheet))
+
+
+def _print_sheet(console: Console, sheet: Sheet) -> None:
+    has_width = console.is_terminal or "COLUMNS" in os.environ
+    room = console.width if has_width else _UNLIMITED
+    whole_width = _total(_widths(sheet, sheet.header).values())
+    fits = whole_width <= (room if has_width else _PIPE_WIDTH)
+    first_part, *other_parts = _parts(sheet, room) if sheet.parts and not fits else [sheet.header]
+
+    console.print(Text(printable(sheet.title), "bold"), soft_wrap=not has_width)
+    _print_table(_table(sheet, first_part, room, keeps_empty_rows=True))
+    for part in other_parts:
+        table = _table(sheet, part, room, keeps_empty_rows=False)
+        if table.row_count:
+            console.line()
+            _print_table(table)
+    for note in sheet.notes:
+        console.print(Text(printable(note)), soft_wrap=not has_width)
+
+
+def _print_table(table: Table) -> None:
+    Console(width=table.width).print(table)  # A narrower console would cut its numbers.
+
+
+def _starred(sheet: Sheet) -> Sheet:
+    """Mark the best cells with a star, since a pipe would lose bold type."""
+    rows = [dict(row) for row in sheet.rows]
+    for cell in sheet.best:
+        rows[cell.row][cell.column] = "*" + rows[cell.row][cell.column]
+    return replace(sheet, rows=rows)
 
 
 def _widths(sheet: Sheet, columns: Sequence[str]) -> dict[str, int]:
-    cells = zip(columns, *sheet.cells(columns), strict=True)
-    return {column[0]: max(cell_len(printable(cell)) for cell in column) for column in cells}
+    widths = {}
+    for name in columns:
+        widths[name] = max(cell_len(printable(cell)) for cell in [name, *sheet.column(name)])
+    return widths
 
 
-def _total(widths: dict[str, int]) -> int:
-    return sum(widths.values()) + 2 * (len(widths) - 1)
+def _total(widths: Iterable[int]) -> int:
+    """Return the width of a table, given those of its columns."""
+    return sum(width + _GAP for width in widths) - _GAP
 
 
 def _parts(sheet: Sheet, room: int) -> Iterator[Sequence[str]]:
-    """The sheet's own parts, each split again where its numbers are too long for the room."""
+    """Give the sheet's own parts, each split again where its numbers are too long for the room."""
     widths = _widths(sheet, sheet.header)
-    widths |= {name: min(widths[name], _FAIR_TEXT) for name in sheet.text_columns}
+    for name in sheet.text_columns:
+        widths[name] = min(widths[name], _FAIR_TEXT)
+    repeated = sheet.text_columns[:1]  # The column that names the rows begins every further table.
     for part in sheet.parts:
         columns: list[str] = []
         for name in part:
-            too_wide = _total({each: widths[each] for each in (*columns, name)}) > room
-            if too_wide and set(columns) > set(sheet.text_columns[:1]):
+            is_too_wide = _total(widths[column] for column in {*columns, name}) > room
+            if is_too_wide and set(columns) > set(repeated):
                 yield columns
-                columns = list(sheet.text_columns[:1])
+                columns = list(repeated)
             columns.append(name)
         yield columns
 
 
-def _table(sheet: Sheet, columns: Sequence[str], room: int, is_first: bool) -> Table:
-    """Text folds to fit the room. A number is never cut or folded, whatever the room."""
+def _table(sheet: Sheet, columns: Sequence[str], room: int, *, keeps_empty_rows: bool) -> Table:
+    """Lay out some columns. Text folds to fit the room, but a number is never cut or folded."""
     widths = _widths(sheet, columns)
-    widest = max(widths.keys() & sheet.text_columns, key=widths.__getitem__)
-    widths[widest] = min(widths[widest], max(widths[widest] + room - _total(widths), _LEAST_TEXT))
-    table = Table(box=_RULED, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
-    table.width, table.header_style, table.border_style = _total(widths), "", "dim"
+    text_columns = [name for name in columns if name in sheet.text_columns]
+    widest_text = max(text_columns, key=lambda name: widths[name])
+    excess = _total(widths.values()) - room
+    folded_width = max(widths[widest_text] - excess, _LEAST_TEXT)
+    widths[widest_text] = min(widths[widest_text], folded_width)
+
+    table = Table(
+        box=_RULE_UNDER_HEADER,
+        show_edge=False,
+        pad_edge=False,
+        padding=(0, 1, 0, 0),
+        width=_total(widths.values()),
+        header_style="",
+        border_style="dim",
+    )
     for name, width in widths.items():
-        table.add_column(Text(name), width=width, overflow="fold")
-        table.columns[-1].justify = "left" if name in sheet.text_columns else "right"
+        table.add_column(
+            Text(name),
+            width=width,
+            overflow="fold",
+            justify="left" if name in sheet.text_columns else "right",
+        )
     for row, cells in zip(sheet.rows, sheet.cells(columns), strict=True):
-        if len(row.keys() & columns) > 1 or is_first:
+        has_more_than_its_name = len(row.keys() & columns) > 1
+        if has_more_than_its_name or keeps_empty_rows:
             style = "bold" if row.get("place") == "1" else ""
             table.add_row(*(Text(printable(cell)) for cell in cells), style=style)
     return table
-
-
-def _starred(sheet: Sheet) -> Sheet:
-    """A star for bold, which a pipe would lose."""
-    rows = [
-        {name: f"*{cell}" if (place, name) in sheet.best else cell for name, cell in row.items()}
-        for place, row in enumerate(sheet.rows)
-    ]
-    return replace(sheet, rows=rows)
-
-
-def print_sheets(sheets: Sequence[Sheet]) -> None:
-    """A sheet too wide for the terminal is printed in its parts. In a pipe nothing folds."""
-    console = Console(highlight=False)
-    has_width = console.is_terminal or "COLUMNS" in os.environ
-    room = console.width if has_width else 10**6
-    for place, sheet in enumerate(map(_starred, sheets)):
-        console.line(min(place, 1))
-        console.print(Text(printable(sheet.title), "bold"), soft_wrap=not has_width)
-        fits = _total(_widths(sheet, sheet.header)) <= (room if has_width else 80)
-        parts = _parts(sheet, room) if sheet.parts and not fits else [sheet.header]
-        for part, columns in enumerate(parts):
-            table = _table(sheet, columns, room, is_first=not part)
-            if table.row_count or not part:
-                console.line(min(part, 1))
-                Console(width=table.width).print(table)
-        for note in sheet.notes:
-            console.print(Text(printable(note)), soft_wrap=not has_width)

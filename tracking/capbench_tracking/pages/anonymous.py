@@ -10,112 +10,161 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
-from capbench_tracking.boards.board import Board, Row
-from capbench_tracking.pages.report import paths_in
-from capbench_tracking.records import PolicyRecord, Request, SettingRecord
+from capbench_tracking.boards.board import Board, Row, SettingBoard
+from capbench_tracking.pages.folders import CUT_FOLDER, folders_named_in, requests_behind
+from capbench_tracking.records import MetricRecord, PolicyRecord, Request, SettingRecord
 
 # These tell nobody apart, and "square root" must stay what it is.
-_COMMON = {"root", "user", "admin", "ubuntu", "home", "localhost", "127.0.0.1", "anonymous"}
-_VERSIONS = ("capbench", "python", "numpy", "numba", "ray")
-_FOLDERS = r"(?<![\w.:/~…])(?:~|\.\.)?(?:/[^\s/'\"]+)+/"
+_COMMON_NAMES = {"root", "user", "admin", "ubuntu", "home", "localhost", "127.0.0.1", "anonymous"}
+_HARMLESS_PROVENANCE = ("capbench", "python", "numpy", "numba", "ray")  # their versions
+_ANY_FOLDER = r"(?<![\w.:/~…])(?:~|\.\.)?(?:/[^\s/'\"]+)+/"
+_SUBFOLDERS = r"(?:[^\s/'\"]+/)*"
+_GIT_KEYS = r"^(user\.(name|email)|remote\..*\.(push)?url)$"
+_END_OF_REMOTE = re.compile(r"(?P<account>[\w.-]+)/[\w.-]+$")
+
+_Record = TypeVar("_Record", Request, SettingRecord, PolicyRecord, MetricRecord)
 
 
-def _requests(boards: Sequence[Board]) -> Iterator[Request]:
-    for board in boards:
-        yield from (board.request, *(row.request for row in board.rows))
+def _git_configuration() -> list[str]:
+    """Return the lines of git's settings that name a person or a remote, if git answers."""
+    command = ["git", "config", "--get-regexp", _GIT_KEYS]
+    try:
+        output = subprocess.run(command, capture_output=True, timeout=10).stdout
+    except (OSError, subprocess.SubprocessError):
+        return []
+    return output.decode(errors="replace").splitlines()
 
 
-def _of_git() -> Iterator[str]:
-    """The author's name and address, and each remote with its account."""
-    command = ["git", "config", "--get-regexp", r"^(user\.(name|email)|remote\..*\.(push)?url)$"]
-    with suppress(OSError, subprocess.SubprocessError):
-        said = subprocess.run(command, capture_output=True, timeout=10).stdout
-        for line in said.decode(errors="replace").splitlines():
-            key, _, value = line.partition(" ")
-            yield value
-            path = re.search(r"[\w.-]+/[\w.-]+$", value.rstrip("/"))
-            if key.startswith("remote.") and path:
-                yield from (path[0].removesuffix(".git"), path[0].partition("/")[0])
-            elif key == "user.name":
-                yield from (part for part in value.split() if len(part) > 2)
+def _identities_in_git() -> Iterator[str]:
+    """Give the author's name and address, and each remote with its account and repository."""
+    for line in _git_configuration():
+        key, _, value = line.partition(" ")
+        yield value
+        repository = _END_OF_REMOTE.search(value.rstrip("/"))
+        if key.startswith("remote.") and repository:
+            yield repository[0].removesuffix(".git")
+            yield repository["account"]
+        elif key == "user.name":
+            yield from (part for part in value.split() if len(part) > 2)
 
 
-def _identities(boards: Sequence[Board]) -> Iterator[str]:
+def _identities_of_machine() -> list[str]:
+    """Return the names of this host and of its user."""
     host = socket.gethostname()
-    yield from (host, host.partition(".")[0], Path.home().name, *_of_git())
-    with suppress(KeyError, OSError):  # a container's user may have no name
-        yield from (getpass.getuser(), pwd.getpwuid(os.getuid()).pw_gecos.partition(",")[0])
-    for request in _requests(boards):
-        commit = request.provenance.get("git_commit", "")
-        yield from (commit, commit[:7])
-        addresses = re.findall(r"\w+://\S+", request.provenance.get("command", ""))
-        yield from (urlsplit(address).hostname or "" for address in addresses)
+    names = [host, host.partition(".")[0], Path.home().name]
+    with suppress(KeyError, OSError):  # A container's user may have no name.
+        names.append(getpass.getuser())
+        full_name, _, _ = pwd.getpwuid(os.getuid()).pw_gecos.partition(",")
+        names.append(full_name)
+    return names
+
+
+def _identities_in(request: Request) -> Iterator[str]:
+    """Give a request's owner, its commit, and the hosts that its command names."""
+    yield request.owner
+    commit = request.provenance.get("git_commit", "")
+    yield commit
+    yield commit[:7]
+    for address in re.findall(r"\w+://\S+", request.provenance.get("command", "")):
+        yield urlsplit(address).hostname or ""
+
+
+def _identifying_words(boards: Sequence[Board]) -> set[str]:
+    words = {*_identities_of_machine(), *_identities_in_git()}
+    for request in requests_behind(boards):
+        words.update(_identities_in(request))
+    return {word for word in words if len(word) > 1 and word.casefold() not in _COMMON_NAMES}
 
 
 def _any_of(texts: Iterable[str]) -> str:
-    """A pattern for the longest of some texts. Without any, it never matches."""
-    return "|".join(map(re.escape, sorted(texts, key=len, reverse=True))) or "(?!)"
+    """Return a pattern for the longest of some texts. Without any, it never matches."""
+    longest_first = sorted(texts, key=len, reverse=True)
+    return "|".join(map(re.escape, longest_first)) or "(?!)"
+
+
+def _last_part(path: str) -> str:
+    return path.rpartition("/")[2]
 
 
 class Disguise:
-    """Knows the words and folders that would give away the authors of some boards."""
+    """A disguise hides the words and folders that would give away the authors of some boards."""
 
     def __init__(self, boards: Sequence[Board]) -> None:
-        owners = dict.fromkeys(request.owner for request in _requests(boards))
-        # Two owners' rows may differ in nothing else.
-        self._owners = {name.casefold(): f"author {n}" for n, name in enumerate(owners, 1)}
-        words = {*owners, *_identities(boards)}
-        words = {word for word in words if len(word) > 1 and word.casefold() not in _COMMON}
-        # Also within ada_ucb and AdaUCB, but not within adaptive.
-        self._words = re.compile(rf"(?:(?<![A-Za-z])|(?=[A-Z]))(?i:{_any_of(words)})(?![a-z])")
-        folders = {Path(path).parent for path in paths_in(boards) if path.startswith("/")}
-        known = {f"{folder}/" for folder in (*folders, Path.cwd(), Path.home())} - {"//"}
-        self._folders = _any_of(known)
+        owners = dict.fromkeys(request.owner for request in requests_behind(boards))
+        # Owners are numbered, since two owners' rows may differ in nothing else.
+        self._stand_ins = {
+            owner.casefold(): f"author {number}" for number, owner in enumerate(owners, 1)
+        }
+        words = _any_of(_identifying_words(boards))
+        # The name Ada is found within ada_ucb and AdaUCB, but not within adaptive.
+        self._words = re.compile(rf"(?:(?<![A-Za-z])|(?=[A-Z]))(?i:{words})(?![a-z])")
+        folders = {*folders_named_in(boards), Path.cwd(), Path.home()} - {Path("/")}
+        self._known_folders = _any_of(f"{folder}/" for folder in folders)
+        self._all_folders = re.compile(f"(?:{self._known_folders}){_SUBFOLDERS}|{_ANY_FOLDER}")
 
     def found_in(self, text: str) -> str | None:
-        """A word or a folder in some text that gives an author away."""
-        found = re.search(self._folders, text) or self._words.search(text)
-        return found[0] if found else None
+        """Return a folder or a word in some text that gives an author away, if there is one."""
+        match = re.search(self._known_folders, text) or self._words.search(text)
+        return match[0] if match else None
 
     def hidden(self, value: Any) -> Any:
-        """Plain data, with its paths cut to their last parts and the authors' words replaced."""
+        """Return plain data with its paths cut to their last parts, and authors' words replaced."""
         if isinstance(value, dict):
             return {self.hidden(key): self.hidden(item) for key, item in value.items()}
         if isinstance(value, list):
-            return list(map(self.hidden, value))
+            return [self.hidden(item) for item in value]
         if not isinstance(value, str):
             return value
-        value = re.sub(rf"(?:{self._folders})(?:[^\s/'\"]+/)*|{_FOLDERS}", "…/", value)
-        return self._words.sub(lambda word: self._owner(word[0]), value)
+        without_folders = self._all_folders.sub(CUT_FOLDER, value)
+        return self._words.sub(lambda word: self._stand_in(word[0]), without_folders)
 
-    def _owner(self, name: str) -> str:
-        """Each word has a stand-in of its own, so that two labels never become one."""
-        return self._owners.setdefault(name.casefold(), f"name {len(self._owners) + 1}")
+    def board(self, board: Board) -> Board:
+        """Return a board to show. Its numbers are the same."""
+        # Many rows share a request, so each is disguised once. They are kept by `id`.
+        distinct = {id(request): request for request in requests_behind([board])}
+        requests = {key: self._request(request) for key, request in distinct.items()}
+        settings = [self._setting_board(setting, requests) for setting in board.settings]
+        return replace(board, request=requests[id(board.request)], settings=settings)
 
-    def _fields(self, record: Any, *names: str) -> Any:
-        return replace(record, **{name: self.hidden(getattr(record, name)) for name in names})
+    def _stand_in(self, word: str) -> str:
+        """Give each word a stand-in of its own, so that two labels never become one."""
+        return self._stand_ins.setdefault(word.casefold(), f"name {len(self._stand_ins) + 1}")
 
-    def _policy(self, policy: PolicyRecord) -> Any:
-        policy = replace(policy, name=policy.name.rpartition("/")[2])
-        return self._fields(policy, "label", "name", "summary", "params", "item")
+    def _with_hidden(self, record: _Record, *fields: str) -> _Record:
+        return replace(record, **{name: self.hidden(getattr(record, name)) for name in fields})
 
-    def _setting(self, setting: SettingRecord) -> Any:
-        if name := setting.environment.get("name"):
-            world = {**setting.environment, "name": name.rpartition("/")[2]}
-            setting = replace(setting, environment=world)
-        return self._fields(setting, "name", "swept", "instance", "environment")
+    def _policy(self, policy: PolicyRecord) -> PolicyRecord:
+        policy = replace(policy, name=_last_part(policy.name))
+        return self._with_hidden(policy, "label", "name", "summary", "params", "item")
+
+    def _setting(self, setting: SettingRecord) -> SettingRecord:
+        name = setting.environment.get("name")
+        if name:
+            setting = replace(
+                setting, environment={**setting.environment, "name": _last_part(name)}
+            )
+        return self._with_hidden(setting, "name", "swept", "instance", "environment")
 
     def _request(self, request: Request) -> Request:
-        plain: Request = self._fields(request, "scenario", "description", "printed")
+        provenance = request.provenance
         return replace(
-            plain,
-            owner=self._owner(request.owner),
-            settings=list(map(self._setting, request.settings)),
-            policies=list(map(self._policy, request.policies)),
-            provenance={k: v for k, v in request.provenance.items() if k in _VERSIONS},
+            self._with_hidden(request, "scenario", "description", "printed"),
+            owner=self._stand_in(request.owner),
+            settings=[self._setting(setting) for setting in request.settings],
+            policies=[self._policy(policy) for policy in request.policies],
+            provenance={key: provenance[key] for key in provenance if key in _HARMLESS_PROVENANCE},
+        )
+
+    def _setting_board(self, setting: SettingBoard, requests: dict[int, Request]) -> SettingBoard:
+        return replace(
+            setting,
+            scenario=self.hidden(setting.scenario),
+            setting=self._setting(setting.setting),
+            rows=[self._row(row, requests[id(row.request)]) for row in setting.rows],
+            metrics=[self._with_hidden(metric, "summary") for metric in setting.metrics],
         )
 
     def _row(self, row: Row, request: Request) -> Row:
@@ -125,21 +174,7 @@ class Disguise:
             request=request,
             policy=self._policy(row.policy),
             trials=row.trials.assign(error=row.trials["error"].map(self.hidden, "ignore")),
-            metric_errors={name: own.map(self.hidden) for name, own in row.metric_errors.items()},
+            metric_errors={
+                column: errors.map(self.hidden) for column, errors in row.metric_errors.items()
+            },
         )
-
-    def board(self, board: Board) -> Board:
-        """A board to show. Its numbers are the same."""
-        distinct = {id(request): request for request in _requests([board])}
-        requests = {key: self._request(request) for key, request in distinct.items()}
-        settings = [
-            replace(
-                each,
-                scenario=self.hidden(each.scenario),
-                setting=self._setting(each.setting),
-                rows=[self._row(row, requests[id(row.request)]) for row in each.rows],
-                metrics=[self._fields(metric, "summary") for metric in each.metrics],
-            )
-            for each in board.settings
-        ]
-        return replace(board, request=requests[id(board.request)], settings=settings)

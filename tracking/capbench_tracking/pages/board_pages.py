@@ -17,7 +17,8 @@ from capbench_tracking.boards.board import OLD_CODE, Board, Selection, SettingBo
 from capbench_tracking.boards.old_code import Project
 from capbench_tracking.boards.overall import overall
 from capbench_tracking.boards.reading import read_board
-from capbench_tracking.boards.standings import Standing, shortlist, standings
+from capbench_tracking.boards.shortlist import shortlist
+from capbench_tracking.boards.standings import Standing, standings
 from capbench_tracking.errors import StoreError
 from capbench_tracking.formats.leaderboard import setting_sheet
 from capbench_tracking.formats.sheets import Sheet
@@ -65,8 +66,8 @@ class _Row:
 def _row_name(setting: SettingBoard, standing: Standing, cells: Mapping[str, str]) -> str:
     """The main figure comes early in the name, since MLflow's list cuts a name short."""
     title = cells["policy"][:120]
-    if standing.stats["note"]:
-        return f"{title}: {standing.stats['note']}"
+    if standing.note:
+        return f"{title}: {standing.note}"
     figures = f"{cells.get('mean') or cells.get('regret')} {setting.measure.title}"
     if "conv. time" in cells:
         figures += f", converges at {cells['conv. time']}"
@@ -101,8 +102,8 @@ def _overall_metrics(board: Board) -> dict[str, dict[str, Any]]:
         key = f"{setting.measure.title} on {setting.setting.name.replace('=', ' ')}"
         for standing in standings(setting):
             if standing.row.title in by_title:
-                mean = standing.measured.mean if standing.measured else standing.stats["regret"]
-                by_title[standing.row.title][key] = mean
+                stats = standing.measured or standing.regret
+                by_title[standing.row.title][key] = stats.mean if stats else None
     return by_title
 
 

@@ -28,6 +28,7 @@ def fingerprint(board: Board) -> str:
 
 
 def _inputs(board: Board) -> Iterator[str]:
+    """Give a text for each thing that a board's figures could depend on."""
     yield _code_version()
     yield replace(board.request, provenance={}).to_json()
     for setting in board.settings:

@@ -9,6 +9,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import IO, NamedTuple
 
 import psutil
 import requests
@@ -20,17 +21,27 @@ from capbench_tracking.store.quiet import OFFLINE
 
 HOST = "127.0.0.1"
 _USUAL_PORT = 5000
+_ANY_PORT = 0
 _START_SECONDS = 180
+
+
+class Server(NamedTuple):
+    """A running server's address and process."""
+
+    url: str
+    process: subprocess.Popen[bytes]
 
 
 @contextmanager
 def claimed_port(wanted: int | None, usual: int, flag: str) -> Iterator[int]:
-    """The port that a flag asks for; without one the usual port, or else any.
+    """Give the port that a flag asks for; without one the usual port, or else any.
 
     MLflow takes seconds to listen. Meanwhile another `ui` would find the port free, and link to
     this one's store. So each holds the UDP port of the same number, which leaves TCP to the server.
     """
-    for port in [usual, 0, 0, 0] if wanted is None else [wanted]:
+    # A free TCP port may be taken as a UDP port, so any port is tried a few times.
+    attempts = [usual, _ANY_PORT, _ANY_PORT, _ANY_PORT] if wanted is None else [wanted]
+    for port in attempts:
         with socket.socket(type=socket.SOCK_DGRAM) as claim:
             try:
                 with socket.socket() as probe:
@@ -39,59 +50,68 @@ def claimed_port(wanted: int | None, usual: int, flag: str) -> Iterator[int]:
                     claim.bind(probe.getsockname())
             except OSError:
                 continue
-            yield claim.getsockname()[1]
+            _, claimed = claim.getsockname()
+            yield claimed
             return
     raise InputError(f"port {wanted} is in use. Leave {flag} out to get a free one")
 
 
 @contextmanager
-def serving(location: Location, port: int | None) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
-    """Run a server for a store that has none. Gives its URL, once it answers, and its process."""
+def serving(location: Location, port: int | None) -> Iterator[Server]:
+    """Run a server for a store that has none, and give it once it answers."""
+    with claimed_port(port, _USUAL_PORT, "--port") as port, tempfile.TemporaryFile() as log:
+        server = Server(f"http://{HOST}:{port}", _start(location, port, log))
+        try:
+            _wait_until_ready(server, port, log)
+            yield server
+        finally:
+            # It only reads and holds nothing to save, and its own children must go too.
+            with suppress(ProcessLookupError):
+                os.killpg(server.process.pid, signal.SIGKILL)
+            server.process.wait()
+
+
+def _start(location: Location, port: int, log: IO[bytes]) -> subprocess.Popen[bytes]:
     environment = {
-        **{k: v for k, v in os.environ.items() if k != "MLFLOW_TRACKING_URI"},
+        **os.environ,
         **OFFLINE,
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # saves 2 GB and most of the start
         "MLFLOW_BACKEND_STORE_URI": location.uri,  # a command line is there for all to read
     }
+    environment.pop("MLFLOW_TRACKING_URI", None)
     command = [sys.executable, "-P", "-m", "mlflow", "server", "--workers", "1"]
-    with (
-        claimed_port(port, _USUAL_PORT, "--port") as port,
-        tempfile.TemporaryFile() as log,
-        requests.Session() as session,
-    ):
-        url = f"http://{HOST}:{port}"
-        command += ["--host", HOST, "--port", str(port)]
+    command += ["--host", HOST, "--port", str(port)]
+    return subprocess.Popen(
+        command, env=environment, stdout=log, stderr=log, start_new_session=True
+    )
+
+
+def _wait_until_ready(server: Server, port: int, log: IO[bytes]) -> None:
+    deadline = time.monotonic() + _START_SECONDS
+    with requests.Session() as session:
         session.trust_env = False  # no proxy for loopback
-        server = subprocess.Popen(
-            command, env=environment, stdout=log, stderr=log, start_new_session=True
-        )
-        try:
-            deadline = time.monotonic() + _START_SECONDS
-            while not (_listens(server, port) and _answers(session, url)):
-                if server.poll() is not None or time.monotonic() > deadline:
-                    log.seek(0)
-                    said = redacted(log.read().decode(errors="replace")[-1500:])
-                    if "address already in use" in said.lower():
-                        raise StoreError(
-                            f"another program has just taken port {port}. Run it again"
-                        )
-                    raise StoreError(f"MLflow's server did not start:\n{said}")
-                time.sleep(0.2)
-            yield url, server
-        finally:
-            # It only reads and holds nothing to save, and its own children must go too.
-            with suppress(ProcessLookupError):
-                os.killpg(server.pid, signal.SIGKILL)
-            server.wait()
+        while not (_listens(server.process, port) and _answers(session, server.url)):
+            if server.process.poll() is not None or time.monotonic() > deadline:
+                raise _failure_to_start(log, port)
+            time.sleep(0.2)
+
+
+def _failure_to_start(log: IO[bytes], port: int) -> StoreError:
+    log.seek(0)
+    last_output = redacted(log.read().decode(errors="replace")[-1500:])
+    if "address already in use" in last_output.lower():
+        return StoreError(f"another program has just taken port {port}. Run it again")
+    return StoreError(f"MLflow's server did not start:\n{last_output}")
 
 
 def _listens(server: subprocess.Popen[bytes], port: int) -> bool:
-    """Whether the port is our server's. Another program may have taken it while that started."""
+    """Return whether the port is our server's. Another program may have taken it meanwhile."""
     with suppress(psutil.Error):
         parent = psutil.Process(server.pid)
-        family = (parent, *parent.children(recursive=True))
-        sockets = (each for process in family for each in process.net_connections("tcp"))
-        return any(s.status == psutil.CONN_LISTEN and s.laddr.port == port for s in sockets)
+        for process in (parent, *parent.children(recursive=True)):
+            for connection in process.net_connections("tcp"):
+                if connection.status == psutil.CONN_LISTEN and connection.laddr.port == port:
+                    return True
     return False
 
 

@@ -3,10 +3,11 @@
 import json
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from capbench_tracking.boards.board import Board
 from capbench_tracking.pages.fingerprint import fingerprint
-from capbench_tracking.pages.report import Picture, embedded
+from capbench_tracking.pages.sections import Picture, Size, embedded
 from capbench_tracking.store.experiment import Experiment
 from capbench_tracking.store.parts import checksum
 from capbench_tracking.store.runs import Run
@@ -18,14 +19,14 @@ _RECENT_REQUESTS = 3
 
 @dataclass(frozen=True)
 class Drawing:
-    """A figure as a PNG file, with its width and height in pixels on a page."""
+    """A figure as a PNG file, with its size on a page."""
 
     png: bytes
-    size: tuple[int, int]
+    size: Size
 
     @property
     def picture(self) -> Picture:
-        """It as a page embeds it."""
+        """The figure as a page embeds it."""
         return Picture(embedded(self.png), self.size)
 
 
@@ -45,14 +46,21 @@ class Drawings:
         return {self.fingerprint: figures}
 
 
-def ever_drawn(experiment: Experiment) -> set[tuple[str, str]]:
-    """Return the name and the checksum of each figure that a request has stored."""
+class DrawnFigure(NamedTuple):
+    """A figure's name, and the checksum of its PNG file."""
+
+    name: str
+    checksum: str
+
+
+def ever_drawn(experiment: Experiment) -> set[DrawnFigure]:
+    """Return each figure that a request has stored."""
     drawn = set()
     for run, _ in experiment.known_events():
         with suppress(KeyError, ValueError):
             for figures in json.loads(run.tags[TAG]).values():
                 for name, (png_checksum, _width, _height) in figures.items():
-                    drawn.add((name, png_checksum))
+                    drawn.add(DrawnFigure(name, png_checksum))
     return drawn
 
 
@@ -74,7 +82,7 @@ def _stored(run: Run, key: str) -> dict[str, Drawing] | None:
             png = run.get(f"plots/{name}.png")
             if checksum(png) != png_checksum:
                 return None
-            drawings[name] = Drawing(png, (width, height))
+            drawings[name] = Drawing(png, Size(width, height))
     except (KeyError, ValueError):
         return None
     return drawings
@@ -88,5 +96,5 @@ def _draw(board: Board) -> dict[str, Drawing]:
     drawings = {}
     for name, figure in figures_of(board).items():
         png = rendered(figure, "png")
-        drawings[name] = Drawing(png, Picture.of(figure, png).size)
+        drawings[name] = Drawing(png, Size.of(figure))
     return drawings

@@ -61,7 +61,7 @@ def _request_to_repeat(board: Board, setting: SettingBoard, row: Row) -> Request
     """Return the board's own request if that asks for the row, and else the last one that did."""
     for asked in board.request.policies_on(setting.setting.id):
         is_row = asked.label == row.policy.label and asked.version == row.policy.version
-        if is_row and any(setting.setting.id == own.id for own in board.request.settings):
+        if is_row and any(setting.setting.id == asked.id for asked in board.request.settings):
             return board.request
     return row.request
 

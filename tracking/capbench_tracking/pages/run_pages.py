@@ -17,7 +17,7 @@ from capbench_tracking.boards.curves import Curve, curves_of
 from capbench_tracking.boards.standings import OF_PLACE, Standing, standings
 from capbench_tracking.boards.tables import leaderboard_table
 from capbench_tracking.errors import Forbidden
-from capbench_tracking.formats.data import plain_rows, write_table
+from capbench_tracking.formats.data import DataFormat, plain_rows, write_table
 from capbench_tracking.formats.leaderboard import convergence
 from capbench_tracking.pages.descriptions import DESCRIPTION, text
 from capbench_tracking.pages.pictures import TAG, drawings_of
@@ -54,9 +54,9 @@ def _as_metric(curve: Curve, seeds: Seeds) -> dict[str, list[tuple[int, float]]]
 
 def metrics_of(standing: Standing) -> dict[str, Any]:
     """Return a row's figures as MLflow's metrics. A row that is not ranked has none."""
-    if standing.stats["place"] is None:
+    if standing.place is None:
         return {}
-    return standing.stats | standing.means
+    return standing.columns() | standing.means
 
 
 def _rows_shown_by_run(setting: SettingBoard, row: Row, owner: str) -> list[Row]:
@@ -81,14 +81,12 @@ def _entry_metrics(setting: SettingBoard, standing: Standing) -> dict[str, Any]:
 
 
 def _entry_tags(setting: SettingBoard, standing: Standing, rows: list[Row]) -> dict[str, str]:
-    stats = standing.stats
-    is_ranked = stats["place"] is not None
     return {
         RUN_NAME: " = ".join(row.title for row in rows)[:NAME_WIDTH],
         "setting": setting.setting.name,
         "seeds": spelled_seeds(setting.seeds),
-        "note": stats["note"] or "",
-        "convergence": convergence(stats, setting.setting.horizon) if is_ranked else "",
+        "note": standing.note or "",
+        "convergence": convergence(standing, setting.setting.horizon) if standing.place else "",
     }
 
 
@@ -125,7 +123,7 @@ def _leaderboard_files(board: Board) -> dict[str, bytes]:
     logged = {"columns": list(table.columns), "data": plain_rows(table) if len(table) else []}
     csv = io.BytesIO()
     if board.settings:
-        write_table(table, "csv", csv)
+        write_table(table, DataFormat.CSV, csv)
     return {"leaderboard.csv": csv.getvalue(), _JSON: json.dumps(logged).encode()}
 
 

@@ -2,11 +2,13 @@
 
 import io
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
 
 from capbench_tracking.boards.tables import with_arm_names
-from capbench_tracking.formats.data import plain_rows, write_table
+from capbench_tracking.formats.data import DataFormat, plain_rows, write_table
 from capbench_tracking.records import PolicyRecord, Request, SettingRecord
 from capbench_tracking.store.backend import Deleted
 from capbench_tracking.store.entry import StoredEntry
@@ -15,85 +17,140 @@ from capbench_tracking.store.parts import Table, checksum
 from capbench_tracking.store.runs import KIND, Run
 from capbench_tracking.store.values import NewRun
 
+_SEED = "capbench.seed"
+# A line break is inside a name if an odd number of quotes comes before it.
+_CSV_LINE = re.compile(rb'(?:[^"\n]++|"[^"]*+")*+\n')
+
+
+@dataclass(frozen=True, kw_only=True)
+class RequestedEntry:
+    """A stored entry, with the request that asks for it and that request's records of it."""
+
+    stored: StoredEntry
+    request: Request
+    setting: SettingRecord
+    policy: PolicyRecord
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Trial:
+    """A stored trial.
+
+    Attributes:
+        stamp: changes whenever its run must be written again. It is the tag `READY` of a whole run.
+        measures: all its other columns.
+    """
+
+    seed: int
+    status: str
+    error: str | None
+    stamp: str
+    measures: Mapping[str, Any]
+
 
 def publish_trials(
-    experiment: Experiment,
-    entry: StoredEntry,
-    setting: SettingRecord,
-    policy: PolicyRecord,
-    request: Request,
-    advance: Callable[[int], None],
+    experiment: Experiment, entry: RequestedEntry, advance: Callable[[int], None]
 ) -> None:
-    """Give each stored trial one run, nested in its entry."""
-    parent = entry.run
-    trials = entry.read("trials")
-    trials = trials[trials["seed"].isin(seeds := request.seeds)]
-    measured = entry.measured(trials, request.metrics)
-    trials = trials.assign(**{column: found["value"] for column, found in measured.items()})
-    runs = _trial_runs(experiment, parent)
-    records = [dict(zip(trials.columns, row, strict=True)) for row in plain_rows(trials)]
-    metrics = "".join(f" {metric.label} {metric.version}" for metric in request.metrics)
-    state = checksum(metrics.encode()) if metrics else ""  # other metrics need no new trial
-    stale = [
-        trial
-        for trial in records
-        if trial["seed"] not in runs
-        or runs[trial["seed"]].tags.get(READY) != f"{trial['written']}{state}"
-    ]
-    advance(len(seeds) - len(stale))
+    """Give each stored trial one run, nested in its entry. `advance` counts the finished seeds."""
+    parent = entry.stored.run
+    trials = _requested_trials(entry)
+    runs = _one_run_for_each_seed(experiment, parent)
+    stamps = {seed: run.tags.get(READY) for seed, run in runs.items()}
+    stale = [trial for trial in trials if stamps.get(trial.seed) != trial.stamp]
+    advance(len(entry.request.seeds) - len(stale))
     if not stale:
         return
-    wanted = [trial["seed"] for trial in stale]
-    details = {table: _by_seed(entry, table, wanted, setting) for table in ("arms", "rounds")}
-    new, params = [], entry_params(setting, policy)
-    for trial in stale:
-        seed, status, error, written = map(trial.pop, ("seed", "status", "error", "written"))
-        tags = {KIND: "trial", "mlflow.parentRunId": parent.id, "capbench.seed": seed}
-        files = {f"{table}.csv": found[seed] for table, found in details.items() if seed in found}
-        run = NewRun(
-            f"{policy.label[:200]}, seed {seed}",
-            tags={**tags, "mlflow.user": parent.tags.get("mlflow.user", "")},
-            last={"status": status, READY: f"{written}{state}"},
-            params={**params, "seed": seed},
-            metrics=trial,
-            files=files | ({"error.txt": error.encode()} if error else {}),
-            status="FINISHED" if status in ("ok", "skipped") else "FAILED",
-        )
-        if seed in runs:
+
+    to_add = []
+    for trial, new_run in zip(stale, _new_runs(entry, stale), strict=True):
+        if trial.seed in runs:
             with suppress(Deleted):  # Another writer has made one too, and kept that.
-                runs[seed].fill(run)
+                runs[trial.seed].fill(new_run)
             advance(1)
         else:
-            new.append(run)
+            to_add.append(new_run)
     step = experiment.connection.backend.runs_per_call
-    for some in (new[start : start + step] for start in range(0, len(new), step)):
-        advance(len(experiment.add_children(parent, some)))
-    _trial_runs(experiment, parent)
+    for start in range(0, len(to_add), step):
+        added = experiment.add_children(parent, to_add[start : start + step])
+        advance(len(added))
+    _one_run_for_each_seed(experiment, parent)  # Another writer may have added the same meanwhile.
 
 
-def _by_seed(
-    entry: StoredEntry, table: Table, seeds: list[int], setting: SettingRecord
-) -> dict[int, bytes]:
-    """Each seed's rows as a CSV file. They are written together, since each call is slow."""
-    rows = entry.read(table)
+def _requested_trials(entry: RequestedEntry) -> list[_Trial]:
+    metrics = entry.request.metrics
+    table = entry.stored.read("trials")
+    table = table[table["seed"].isin(entry.request.seeds)]
+    measured = entry.stored.measured(table, metrics)
+    table = table.assign(**{column: rows["value"] for column, rows in measured.items()})
+
+    # Other metrics need no new trial, but they do change its run.
+    versions = "".join(f" {metric.label} {metric.version}" for metric in metrics)
+    metrics_stamp = checksum(versions.encode()) if metrics else ""
+    trials = []
+    for row in plain_rows(table):
+        columns = dict(zip(table.columns, row, strict=True))
+        seed = columns.pop("seed")
+        status = columns.pop("status")
+        error = columns.pop("error")
+        stamp = f"{columns.pop('written')}{metrics_stamp}"
+        trials.append(_Trial(seed=seed, status=status, error=error, stamp=stamp, measures=columns))
+    return trials
+
+
+def _new_runs(entry: RequestedEntry, trials: Sequence[_Trial]) -> Iterator[NewRun]:
+    parent = entry.stored.run
+    params = entry_params(entry.setting, entry.policy)
+    seeds = [trial.seed for trial in trials]
+    tables = {
+        "arms.csv": _csv_by_seed(entry, "arms", seeds),
+        "rounds.csv": _csv_by_seed(entry, "rounds", seeds),
+    }
+    for trial in trials:
+        seed = trial.seed
+        files = {name: by_seed[seed] for name, by_seed in tables.items() if seed in by_seed}
+        if trial.error:
+            files["error.txt"] = trial.error.encode()
+        yield NewRun(
+            f"{entry.policy.label[:200]}, seed {seed}",
+            tags={
+                KIND: "trial",
+                "mlflow.parentRunId": parent.id,
+                _SEED: str(seed),
+                "mlflow.user": parent.tags.get("mlflow.user", ""),
+            },
+            last={"status": trial.status, READY: trial.stamp},
+            params={**params, "seed": seed},
+            metrics=trial.measures,
+            files=files,
+            status="FINISHED" if trial.status in ("ok", "skipped") else "FAILED",
+        )
+
+
+def _csv_by_seed(entry: RequestedEntry, table: Table, seeds: list[int]) -> dict[int, bytes]:
+    """Return each seed's rows as a CSV file. They are written together, since each call is slow."""
+    rows = entry.stored.read(table)
     rows = rows[rows["seed"].isin(seeds)]
-    if table == "arms" and "curves" in setting.instance:
-        rows = with_arm_names(rows, setting)
-    content, files = io.BytesIO(), dict[int, list[bytes]]()
-    write_table(rows.drop(columns="written"), "csv", content)
-    # A line break is inside a name if an odd number of quotes comes before it.
-    header, *lines = re.findall(rb'(?:[^"\n]++|"[^"]*+")*+\n', content.getvalue())
+    if table == "arms" and "curves" in entry.setting.instance:
+        rows = with_arm_names(rows, entry.setting)
+    content = io.BytesIO()
+    write_table(rows.drop(columns="written"), DataFormat.CSV, content)
+    header, *lines = _CSV_LINE.findall(content.getvalue())
+    lines_by_seed: dict[int, list[bytes]] = {}
     for seed, line in zip(rows["seed"].tolist(), lines, strict=True):
-        files.setdefault(seed, [header]).append(line)
-    return {seed: b"".join(own) for seed, own in files.items()}
+        lines_by_seed.setdefault(seed, [header]).append(line)
+    return {seed: b"".join(its_lines) for seed, its_lines in lines_by_seed.items()}
 
 
-def _trial_runs(experiment: Experiment, parent: Run) -> dict[int, Run]:
-    """An entry's trial runs by seed. Where two writers each made one, a whole one is kept."""
-    found = experiment.runs({"mlflow.parentRunId": parent.id, KIND: "trial"})
+def _one_run_for_each_seed(experiment: Experiment, parent: Run) -> dict[int, Run]:
+    """Return an entry's trial runs by seed, and delete the finished duplicates.
+
+    Where two writers each made one, a whole one is kept.
+    """
+    children = experiment.runs({"mlflow.parentRunId": parent.id, KIND: "trial"})
+    whole_first = sorted(children, key=lambda run: READY not in run.tags)
     runs: dict[int, Run] = {}
-    for run in sorted(found, key=lambda run: READY not in run.tags):
-        kept = runs.setdefault(int(run.tags["capbench.seed"]), run)
+    for run in whole_first:
+        kept = runs.setdefault(int(run.tags[_SEED]), run)
         if kept.id != run.id and READY in run.tags and run.status != "RUNNING":
             run.delete()
     return runs

@@ -17,21 +17,22 @@ _CAPTIONS = {
     "profile": "For each multiple, the share of settings on which a policy's mean regret is at "
     "most that multiple of the least. Higher is better.",
 }
+_LONGEST_NAME = 60
 
 
 def file_name(text: str) -> str:
-    """A user's name as one safe part of a path. Names that had to change stay distinct."""
-    safe = re.sub(r"[^\w.-]+", "-", text).strip(".-")[:60]
-    if re.fullmatch(r"[\w-]+(/[\w-]+)?", text) and len(text) <= 60 and "--" not in text:
+    """Return a user's name as one safe part of a path. Names that had to change stay distinct."""
+    is_plain = re.fullmatch(r"[\w-]+(/[\w-]+)?", text)  # It may be a scenario in a suite.
+    if is_plain and len(text) <= _LONGEST_NAME and "--" not in text:
         return text.replace("/", "--")
-    return text if safe == text and "--" not in text else f"{safe}-{_tag(text)}".lstrip("-")
-
-
-def _tag(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:6]
+    safe = re.sub(r"[^\w.-]+", "-", text).strip(".-")[:_LONGEST_NAME]
+    if safe == text and "--" not in text:
+        return text
+    digest = hashlib.sha256(text.encode()).hexdigest()[:6]
+    return f"{safe}-{digest}".lstrip("-")
 
 
 def caption(name: str) -> str:
-    """What a figure shows, in a sentence."""
+    """Return a sentence that says what the figure of some name shows."""
     stem, by, key = name.partition("-by-")
     return _CAPTIONS[stem + by].format(key)

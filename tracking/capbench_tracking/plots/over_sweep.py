@@ -1,185 +1,292 @@
-"""Final regret and convergence time against a swept value, beside the bounds that speak of them."""
+"""Final regret, convergence time or a metric against a swept value, beside the theorems' bounds."""
 
-from typing import Any, Literal
+import math
+from collections.abc import Mapping, Sequence
+from enum import Enum
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.transforms import offset_copy
+from numpy.typing import NDArray
 
 from capbench_tracking.boards.board import Board, SettingBoard
 from capbench_tracking.boards.ranked_by import captions_of, directions_of
 from capbench_tracking.boards.standings import Standing, standings
-from capbench_tracking.boards.statistics import Floats, log_interval
+from capbench_tracking.boards.statistics import log_interval
 from capbench_tracking.formats.printed import assignments, short
-from capbench_tracking.plots.panels import Canvas
+from capbench_tracking.plots.panels import Canvas, Handles
 from capbench_tracking.plots.scales import log_scale, tick_label
 from capbench_tracking.plots.style import plain_text
 
-Shown = Literal["regret", "convergence_time", "metric"]
 _HOLLOW = Line2D([], [], ls="", marker="o", c="k", mfc="none")
-_MOST_TICKS = 12
+_MOST_TICKS = 12  # of text, and the most markers on a line
+_MOST_NUMBER_TICKS = 8
 _ABREAST = 4  # hollow markers, before the next row of them
+_MARKER_GAP = 7  # points between hollow markers
 
 
-def _panel_keys(settings: list[SettingBoard], key: str) -> list[str]:
-    """The other swept keys, but for those that go together with `key`."""
-    values = [setting.setting.swept for setting in settings]
-    count = len({each[key] for each in values})
-    others = dict.fromkeys(other for each in values for other in each if other != key)
-    return [o for o in others if len({(each[key], each.get(o)) for each in values}) > count]
+class Shown(Enum):
+    """What the vertical axis shows. The value is the column that a bound or a label names."""
+
+    REGRET = "regret"
+    CONVERGENCE = "convergence_time"
+    METRIC = "metric"
 
 
-def _series(rows: list[Standing | None], measure: Shown) -> Floats:
-    """By setting, the value, the ends of its interval, and the share of trials that never came."""
+class _Point(NamedTuple):
+    """A row's value on a setting, its interval, and the share of trials that never got there."""
 
-    def figures(row: Standing) -> list[float | None]:
-        if measure == "metric" and row.measured:
-            return [row.measured.mean, row.measured.low, row.measured.high, row.measured.never]
-        value, low, high = (row.stats[measure + end] for end in ("", "_low", "_high"))
-        return [value, low, value if high is None else high, value is None]
-
-    return np.array([figures(row) if row else [None] * 4 for row in rows], np.float64).T
+    value: float | None = None
+    low: float | None = None
+    high: float | None = None
+    never: float | None = None
 
 
-def _x_axis(axes: Axes, values: list[Any]) -> list[float]:
-    """Numbers stand at their values, anything else in its order."""
-    if any(isinstance(value, str) for value in values):
-        every = -(-len(values) // _MOST_TICKS)
-        labels = [plain_text(str(value)[:24]) for value in values[::every]]
-        slant: Any = {"rotation": 25, "ha": "right"} if sum(map(len, labels)) > 40 else {}
-        axes.set_xticks(range(0, len(values), every), labels, **slant)
-        return list(range(len(values)))
+def against(board: Board, key: str, shown: Shown, canvas: Canvas) -> Figure | None:
+    """Draw one panel for each combination of the other swept keys."""
+    requested = {setting.id for setting in board.request.settings if key in setting.swept}
+    settings = [setting for setting in board.settings if setting.setting.id in requested]
+    points = {setting: _points_by_title(setting, shown, canvas) for setting in settings}
+    if not any(points.values()):
+        return None
+
+    groups = _settings_by_panel_title(settings, key, canvas)
+    figure, panels = canvas.panels(
+        f"{board.request.scenario}: {_description(shown, settings)}",
+        list(groups),
+        canvas.name(short(key)),
+        _y_label(shown, settings, canvas),
+    )
+    drawing = _Drawing(key, shown, canvas, points)
+    for axes, group in zip(panels, groups.values(), strict=False):
+        drawing.draw_panel(axes, group)
+    if shown is not Shown.METRIC or _suits_log_scale(drawing.heights):
+        _share_log_scale(panels, drawing.heights)
+    canvas.legend(figure, drawing.row_handles | drawing.other_handles)
+    return figure
+
+
+def _description(shown: Shown, settings: Sequence[SettingBoard]) -> str:
+    if shown is Shown.REGRET:
+        return "mean final regret with its 95% interval"
+    if shown is Shown.CONVERGENCE:
+        return "median convergence time with its 95% interval"
+    return f"mean {captions_of(settings)} with its 95% interval ({directions_of(settings)})"
+
+
+def _y_label(shown: Shown, settings: Sequence[SettingBoard], canvas: Canvas) -> str:
+    if shown is Shown.REGRET:
+        return canvas.name(shown.value)
+    if shown is Shown.CONVERGENCE:
+        return canvas.name(shown.value, "rounds")
+    return canvas.name(settings[0].measure.title, captions_of(settings))
+
+
+def _points_by_title(setting: SettingBoard, shown: Shown, canvas: Canvas) -> dict[str, _Point]:
+    points = {}
+    for standing in standings(setting):
+        point = _point(standing, shown)
+        if point is not None and standing.row.title in canvas.styles:
+            points[standing.row.title] = point
+    return points
+
+
+def _point(standing: Standing, shown: Shown) -> _Point | None:
+    if shown is Shown.METRIC and standing.measured:
+        measured = standing.measured
+        return _Point(measured.mean, measured.low, measured.high, measured.never)
+    if shown is Shown.CONVERGENCE:
+        if not standing.has_convergence:
+            return None
+        median = standing.summaries["convergence_time"]
+        low, high = standing.convergence_interval
+        return _Point(median, low, median if high is None else high, never=median is None)
+    # A setting that is ranked by regret has that as its metric, too.
+    regret = standing.regret
+    if regret is None:
+        return None
+    return _Point(regret.mean, regret.low, regret.mean if regret.high is None else regret.high, 0)
+
+
+def _settings_by_panel_title(
+    settings: Sequence[SettingBoard], key: str, canvas: Canvas
+) -> dict[str, list[SettingBoard]]:
+    panel_keys = _panel_keys(settings, key)
+    groups: dict[str, list[SettingBoard]] = {}
+    for setting in settings:
+        swept = setting.setting.swept
+        pairs = [
+            (canvas.name(short(other)), swept[other]) for other in panel_keys if other in swept
+        ]
+        groups.setdefault(assignments(pairs), []).append(setting)
+    return groups
+
+
+def _panel_keys(settings: Sequence[SettingBoard], key: str) -> list[str]:
+    """Return the other swept keys, but for those whose value follows from that of `key`."""
+    sweeps = [setting.setting.swept for setting in settings]
+    values = {swept[key] for swept in sweeps}
+    panel_keys = []
+    for other in dict.fromkeys(other for swept in sweeps for other in swept):
+        combinations = {(swept[key], swept.get(other)) for swept in sweeps}
+        if len(combinations) > len(values):
+            panel_keys.append(other)
+    return panel_keys
+
+
+class _Drawing:
+    """It draws the panels of one figure, and collects what their scale and their legend need.
+
+    Attributes:
+        heights: all that the shared vertical axis must have room for.
+        row_handles, other_handles: the legend's entries for the rows, and for all else.
+    """
+
+    def __init__(
+        self,
+        key: str,
+        shown: Shown,
+        canvas: Canvas,
+        points: Mapping[SettingBoard, Mapping[str, _Point]],
+    ) -> None:
+        self._key = key
+        self._shown = shown
+        self._canvas = canvas
+        self._points = points
+        self.heights: list[float] = []
+        self.row_handles: Handles = {}
+        self.other_handles: Handles = {}
+
+    def draw_panel(self, axes: Axes, settings: list[SettingBoard]) -> None:
+        """Draw a line for each row across some settings."""
+
+        def swept_value(setting: SettingBoard) -> Any:
+            """Return a number or a text."""
+            return setting.setting.swept[self._key]
+
+        if any(isinstance(swept_value(setting), str) for setting in settings):
+            x = _text_axis(axes, [str(swept_value(setting)) for setting in settings])
+        else:
+            settings = sorted(settings, key=swept_value)
+            x = _number_axis(axes, [swept_value(setting) for setting in settings])
+
+        late_by_title = {}
+        titles = dict.fromkeys(title for setting in settings for title in self._points[setting])
+        for title in titles:
+            points = [self._points[setting].get(title, _Point()) for setting in settings]
+            self._draw_row(axes, x, title, points)
+            is_late = np.array([point.never == 1 for point in points])
+            if is_late.any():
+                late_by_title[title] = is_late
+        self._draw_past_horizon(axes, x, settings, late_by_title)
+        # Bounds on regret are statements about T, and elsewhere would only flatten the picture.
+        if self._shown is Shown.CONVERGENCE or self._key == "horizon":
+            self._draw_bounds(axes, x, settings)
+
+    def _draw_row(self, axes: Axes, x: list[float], title: str, points: Sequence[_Point]) -> None:
+        self.row_handles[title] = Line2D([], [], **self._canvas.styles[title])
+        style = {**self._canvas.styles[title], "markevery": _tick_step(x)}
+        value, low, high, never = np.array(points, np.float64).T
+        if self._shown is Shown.REGRET and self._canvas.look.yscale != "linear":
+            low, high = log_interval(value, high - value)
+        value[never == 1] = np.nan  # Those stand side by side at the horizon.
+        axes.plot(x, value, **style)
+        axes.vlines(x, low, high, color=style["color"], lw=1)
+
+        is_too_low = never > 0
+        if self._shown is Shown.METRIC and is_too_low.any():
+            hollow = {**style, "linestyle": "", "markerfacecolor": "white", "markersize": 7}
+            axes.plot(np.array(x)[is_too_low], value[is_too_low], **hollow)
+            self.other_handles["hollow: some trials never got there"] = _HOLLOW
+        self.heights += value[np.isfinite(value)].tolist()
+        if self._shown is Shown.CONVERGENCE:
+            self.heights += low[np.isfinite(value) & np.isfinite(low)].tolist()
+
+    def _draw_past_horizon(
+        self,
+        axes: Axes,
+        x: list[float],
+        settings: Sequence[SettingBoard],
+        late_by_title: Mapping[str, NDArray[np.bool_]],
+    ) -> None:
+        """Draw hollow markers at the horizon, side by side, for what lies past it."""
+        horizons = np.array([setting.setting.horizon for setting in settings], np.float64)
+        figure = axes.get_figure(root=True)
+        for index, (title, is_late) in enumerate(late_by_title.items()):
+            row, column = divmod(index, _ABREAST)
+            markers_in_row = min(len(late_by_title) - row * _ABREAST, _ABREAST)
+            right = _MARKER_GAP * (column - (markers_in_row - 1) / 2)
+            shifted = offset_copy(axes.transData, figure, right, -_MARKER_GAP * row, "points")
+            style = self._canvas.styles[title]
+            hollow = {**style, "linestyle": "", "markerfacecolor": "white", "ms": 5.5}
+            markers = np.column_stack([x, horizons])[is_late][:: _tick_step(x)]
+            axes.plot(*markers.T, **hollow, transform=shifted, clip_on=False)
+            axes.update_datalim(markers)
+            self.heights += horizons[is_late].tolist()
+        if late_by_title and self._shown is not Shown.METRIC:
+            self.other_handles["hollow: past the horizon"] = _HOLLOW
+
+    def _draw_bounds(self, axes: Axes, x: list[float], settings: Sequence[SettingBoard]) -> None:
+        """Draw a line for each theorem that bounds what is shown, marked with its number."""
+        lines: dict[tuple[str, str], list[float]] = {}  # by the bound's key and label
+        for index, setting in enumerate(settings):
+            for bound in setting.setting.bounds:
+                if bound.measure == self._shown.value and bound.value > 0:
+                    values = lines.setdefault((bound.key, bound.label), [np.nan] * len(settings))
+                    values[index] = bound.value
+                    self.heights.append(bound.value)
+        for key, label in sorted(lines):
+            theorem = key.rpartition("_")[2]
+            self.other_handles[label] = axes.plot(
+                x,
+                lines[key, label],
+                marker=f"${theorem}$",
+                color="#aaaaaa",
+                linewidth=0.8,
+                markersize=7,
+                markerfacecolor="#222222",
+                markeredgewidth=0,
+            )[0]
+
+
+def _tick_step(values: Sequence[object]) -> int:
+    """Return n such that every n-th value makes at most `_MOST_TICKS`."""
+    return math.ceil(len(values) / _MOST_TICKS)
+
+
+def _text_axis(axes: Axes, texts: Sequence[str]) -> list[float]:
+    """Label the horizontal axis with some texts in their order, and return their positions."""
+    step = _tick_step(texts)
+    ticks = range(0, len(texts), step)
+    labels = [plain_text(text[:24]) for text in texts[::step]]
+    if sum(map(len, labels)) > 40:
+        axes.set_xticks(ticks, labels, rotation=25, ha="right")
+    else:
+        axes.set_xticks(ticks, labels)
+    return list(range(len(texts)))
+
+
+def _number_axis(axes: Axes, values: list[float]) -> list[float]:
+    """Scale the horizontal axis for some numbers, and return their positions."""
     if min(values) > 0 and max(values) >= 15 * min(values):
         log_scale(axes, "x", values)
-    if len(values) <= 8:
+    if len(values) <= _MOST_NUMBER_TICKS:
         axes.set_xticks(values, [tick_label(value, max(values)) for value in values])
     return values
 
 
-def _past_horizon(
-    axes: Axes,
-    x: list[float],
-    settings: list[SettingBoard],
-    late: dict[str, list[bool]],
-    canvas: Canvas,
-) -> list[float]:
-    """Hollow markers at the horizon, side by side, for what lies past it. Gives their heights."""
-    names = [name for name, where in late.items() if any(where)]
-    horizons = np.array([setting.setting.horizon for setting in settings], np.float64)
-    figure = axes.get_figure(root=True)
-    for place, name in enumerate(names):
-        row, column = divmod(place, _ABREAST)
-        across = column - (min(len(names) - row * _ABREAST, _ABREAST) - 1) / 2
-        shift = offset_copy(axes.transData, figure, 7 * across, -7 * row, "points")
-        style = {**canvas.styles[name], "linestyle": "", "markerfacecolor": "white", "ms": 5.5}
-        points = np.column_stack([x, horizons])[late[name]][:: -(-len(x) // _MOST_TICKS)]
-        axes.plot(*points.T, **style, transform=shift, clip_on=False)
-        axes.update_datalim(points)
-    return [height for name in names for height in horizons[late[name]]]
+def _suits_log_scale(heights: Sequence[float]) -> bool:
+    """A metric may be negative, or span too little for a logarithm to help."""
+    least_positive = min((height for height in heights if height > 0), default=1)
+    return min(heights) >= 0 and max(heights) >= 20 * least_positive
 
 
-def _theory(
-    axes: Axes, x: list[float], settings: list[SettingBoard], measure: Shown
-) -> tuple[dict[str, Any], list[float]]:
-    bounds = [
-        {
-            (b.key, b.label): b.value
-            for b in s.setting.bounds
-            if b.measure == measure and b.value > 0
-        }
-        for s in settings
-    ]
-    handles = {}
-    for key, label in sorted({bound for found in bounds for bound in found}):
-        values = [found.get((key, label), np.nan) for found in bounds]
-        number = f"${key.rpartition('_')[2]}$"  # each line is marked with its theorem's number
-        style: Any = {"color": "#aaaaaa", "lw": 0.8, "ms": 7, "mfc": "#222222", "mew": 0}
-        handles[label] = axes.plot(x, values, marker=number, **style)[0]
-    return handles, [value for found in bounds for value in found.values()]
-
-
-def _shared_log_scale(panels: list[Axes], drawn: list[float]) -> None:
+def _share_log_scale(panels: Sequence[Axes], heights: Sequence[float]) -> None:
     for axes in panels:
-        log_scale(axes, "y", drawn)
-        if min(drawn, default=0) > 0:
-            margin = max(1.5, (max(drawn) / min(drawn)) ** 0.04)
-            axes.set_ylim(min(drawn) / margin, max(drawn) * margin)
-
-
-def against(board: Board, key: str, measure: Shown, canvas: Canvas) -> Figure | None:
-    """One panel for each combination of the other swept keys."""
-    requested = {setting.id for setting in board.request.settings if key in setting.swept}
-    shown = [setting for setting in board.settings if setting.setting.id in requested]
-    others, groups = _panel_keys(shown, key), dict[str, list[SettingBoard]]()
-    for setting in shown:
-        swept = setting.setting.swept
-        title = assignments([(canvas.name(short(o)), swept[o]) for o in others if o in swept])
-        groups.setdefault(title, []).append(setting)
-    needed = {"convergence_time": "converged", "regret": "regret", "metric": "place"}[measure]
-    measured = {
-        setting: {
-            s.row.title: s
-            for s in standings(setting)
-            if s.stats[needed] is not None and s.row.title in canvas.styles
-        }
-        for setting in shown
-    }
-    if not any(measured.values()):
-        return None
-
-    caption = captions_of(shown)
-    what, y_label = {
-        "regret": ("mean final regret with its 95% interval", "regret"),
-        "convergence_time": ("median convergence time with its 95% interval", "rounds"),
-        "metric": (f"mean {caption} with its 95% interval ({directions_of(shown)})", caption),
-    }[measure]
-    figure, found = canvas.panels(
-        f"{board.request.scenario}: {what}",
-        list(groups),
-        canvas.name(short(key)),
-        canvas.name(shown[0].measure.title if measure == "metric" else measure, y_label),
-    )
-    handles: dict[str, Any] = {}
-    notes: dict[str, Any] = {}
-    drawn: list[float] = []
-    for axes, settings in zip(found, groups.values(), strict=False):
-        if not any(isinstance(setting.setting.swept[key], str) for setting in settings):
-            settings.sort(key=lambda setting: setting.setting.swept[key])
-        x = _x_axis(axes, [setting.setting.swept[key] for setting in settings])
-        late: dict[str, Any] = {}
-        for name in dict.fromkeys(name for setting in settings for name in measured[setting]):
-            style = {**canvas.styles[name], "markevery": -(-len(x) // _MOST_TICKS)}
-            rows = [measured[setting].get(name) for setting in settings]
-            handles[name] = Line2D([], [], **canvas.styles[name])
-            value, low, high, never = _series(rows, measure)
-            if measure == "regret" and canvas.look.yscale != "linear":
-                low, high = log_interval(value, high - value)
-            late[name] = (never == 1).tolist()  # those stand side by side at the horizon
-            value[never == 1] = np.nan
-            axes.plot(x, value, **style)
-            axes.vlines(x, low, high, color=style["color"], lw=1)
-            if measure == "metric" and (never > 0).any():
-                hollow = {**style, "linestyle": "", "markerfacecolor": "white", "markersize": 7}
-                axes.plot(np.array(x)[never > 0], value[never > 0], **hollow)
-                notes["hollow: some trials never got there"] = _HOLLOW
-            drawn += value[np.isfinite(value)].tolist()
-            if measure == "convergence_time":
-                drawn += low[np.isfinite(value + low)].tolist()
-        drawn += (heights := _past_horizon(axes, x, settings, late, canvas))
-        if heights and measure != "metric":
-            notes["hollow: past the horizon"] = _HOLLOW
-        # Bounds on regret are statements about T, and elsewhere would only flatten the picture.
-        if measure == "convergence_time" or key == "horizon":
-            lines, values = _theory(axes, x, settings, measure)
-            notes |= lines
-            drawn += values
-    # A metric may be negative, or span too little for a logarithm to help.
-    is_linear = measure == "metric" and (
-        min(drawn) < 0 or max(drawn) < 20 * min(filter(None, drawn), default=1)
-    )
-    if not is_linear:
-        _shared_log_scale(found, drawn)
-    canvas.legend(figure, handles | notes)
-    return figure
+        log_scale(axes, "y", heights)
+        if min(heights, default=0) > 0:
+            margin = max(1.5, (max(heights) / min(heights)) ** 0.04)
+            axes.set_ylim(min(heights) / margin, max(heights) * margin)

@@ -4,10 +4,12 @@ import io
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.backend_bases import RendererBase
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
@@ -21,6 +23,9 @@ from capbench_tracking.plots.style import check_printed, house_style, plain_text
 MOST_PANELS = 24
 _LEAST_PANEL = 1.6  # inches, in a paper
 _MARKS = 4  # on a line
+
+Handles = dict[str, Artist]
+"""What a legend shows, by the name that it has there."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,11 +59,12 @@ class Look:
 
     @property
     def paper_font(self) -> float | None:
+        """The size of all text in points, if the figure is for a paper."""
         return self.width and (self.font_size or 9)
 
 
 class _Figure(Figure):
-    """It is saved in the style that it was made in, so that a PDF has its fonts embedded."""
+    """A figure that is saved in the style that it was made in, so that a PDF embeds its fonts."""
 
     paper_font: float | None = None
 
@@ -74,16 +80,56 @@ class _Figure(Figure):
 
 
 class _Line(Line2D):
-    """Its markers are spread evenly across the panel as it is drawn, and so on any scale."""
+    """A line that spreads its markers evenly across the panel when it is drawn, on any scale."""
 
     offset = 0.5  # the first marker's place, as a share of the gap between two
 
-    def draw(self, renderer: Any) -> None:
-        x = self.get_transform().transform(self.get_xydata())[:, 0]
-        box = cast(Axes, self.axes).bbox
-        wanted = box.x0 + box.width * (np.arange(_MARKS) + self.offset) / _MARKS
-        self.set_markevery(np.unique(np.searchsorted(x, wanted).clip(max=len(x) - 1)).tolist())
+    def draw(self, renderer: RendererBase) -> None:
+        x_pixels = self.get_transform().transform(self.get_xydata())[:, 0]
+        panel = cast(Axes, self.axes).bbox
+        wanted_pixels = panel.x0 + panel.width * (np.arange(_MARKS) + self.offset) / _MARKS
+        next_points = np.searchsorted(x_pixels, wanted_pixels).clip(max=len(x_pixels) - 1)
+        self.set_markevery(np.unique(next_points).tolist())
         super().draw(renderer)
+
+
+class _Grid(NamedTuple):
+    """How a figure's panels are arranged, and its size in inches."""
+
+    columns: int
+    rows: int
+    width: float
+    height: float
+
+
+def _grid(panels: int, paper_width: float | None) -> _Grid:
+    columns = _usual_columns(panels)
+    if paper_width:
+        columns = max(1, min(columns, int(paper_width / _LEAST_PANEL)))
+    rows = math.ceil(panels / columns)
+    if paper_width:
+        row_height = max(0.62 * paper_width / columns, 1.5)
+        return _Grid(columns, rows, width=paper_width, height=rows * row_height)
+    if panels == 1:
+        return _Grid(columns, rows, width=6.8, height=4.0)
+    return _Grid(columns, rows, width=3.4 * columns, height=2.6 * rows + 0.5)
+
+
+def _usual_columns(panels: int) -> int:
+    if panels <= 3:
+        return panels
+    if panels == 4:
+        return 2
+    return 3 if panels <= 9 else 4
+
+
+def _label_users_axes(axes: Axes, titles: Sequence[str], x_label: str, y_label: str) -> None:
+    if len(titles) > 1:
+        raise InputError(
+            f"that figure has {len(titles)} panels, and `ax` holds one. Choose with `setting`"
+        )
+    axes.set(xlabel=plain_text(x_label), ylabel=plain_text(y_label))
+    axes.set_title(plain_text(titles[0]))
 
 
 @dataclass(frozen=True)
@@ -96,19 +142,20 @@ class Canvas:
     names: Mapping[str, str] = field(default_factory=dict)  # for print, by what they stand for
 
     def name(self, word: str, otherwise: str | None = None) -> str:
-        """A row, a setting, a swept key or a column, as it is printed."""
+        """Return the name for print of a row, a setting, a swept key or a column."""
         return self.names.get(word) or (word if otherwise is None else otherwise)
 
     def title(self, board: SettingBoard) -> str:
+        """Return the title of a setting's panel."""
         return "" if board.setting.name == "default" else self.name(board.setting.name)
 
     def in_order(self, titles: Iterable[str]) -> list[str]:
-        """In the order that the user gave, if any. What is no row comes last."""
+        """Put titles in the order that the user gave, if any. What is no row comes last."""
         order = {title: place for place, title in enumerate(self.look.policies)}
         return sorted(titles, key=lambda title: order.get(title, len(order)))
 
     def line(self, axes: Axes, x: Floats, y: Floats, title: str, **more: Any) -> Line2D:
-        """A row's line. Markers are staggered, so that lines which coincide can be told apart."""
+        """Draw a row's line. Markers are staggered, to tell apart lines that coincide."""
         line = _Line(x, y, **self.styles[title], **more)
         line.offset = (list(self.styles).index(title) + 0.5) / len(self.styles)
         axes.add_line(line)
@@ -118,50 +165,53 @@ class Canvas:
     def panels(
         self, heading: str, titles: Sequence[str], x_label: str, y_label: str
     ) -> tuple[Figure, list[Axes]]:
-        """A figure with a panel for each of the first titles."""
-        if (ax := self.look.ax) is not None:
-            if len(titles) > 1:
-                cause = f"that figure has {len(titles)} panels, and `ax` holds one"
-                raise InputError(f"{cause}. Choose with `setting`")
-            ax.set(xlabel=plain_text(x_label), ylabel=plain_text(y_label))
-            ax.set_title(plain_text(titles[0]))
-            return cast(Figure, ax.get_figure(root=True)), [ax]
-        left_out = []
-        if self.entries > len(self.styles):
-            left_out.append(f"({len(self.styles)} of {self.entries:,} entries)")
-        if len(titles) > MOST_PANELS:
-            left_out.append(f"(the first {MOST_PANELS} of {len(titles)} panels)")
-        count = len(titles := titles[:MOST_PANELS])
-        columns, rows, size = self._grid(count)
-        figure = _Figure(figsize=size, layout="constrained")
+        """Make a figure with a panel for each of the first `MOST_PANELS` titles."""
+        if self.look.ax is not None:
+            _label_users_axes(self.look.ax, titles, x_label, y_label)
+            return cast(Figure, self.look.ax.get_figure(root=True)), [self.look.ax]
+
+        count = min(len(titles), MOST_PANELS)
+        grid = _grid(count, self.look.width)
+        figure = _Figure(figsize=(grid.width, grid.height), layout="constrained")
         figure.paper_font = self.look.paper_font
-        # A paper has a caption for the heading, but must still say what is left out.
-        if heading := " ".join(left_out if self.look.width else [heading, *left_out]):
+        heading = self._full_heading(heading, len(titles))
+        if heading:
             font_size = self.look.paper_font or 10.5
-            figure.suptitle(plain_text(heading, int(size[0] * 12)), fontsize=font_size)
-        found = [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
-        for place, (axes, title) in enumerate(zip(found, titles, strict=True)):
-            axes.set_title(plain_text(title, min(int(12.5 * size[0] / columns), 42)))
-            if place >= count - columns:
-                axes.set_xlabel(plain_text(x_label, int(16 * size[0] / columns)))
-            if place % columns == 0:
+            figure.suptitle(plain_text(heading, int(grid.width * 12)), fontsize=font_size)
+
+        # Text is folded at about as many characters as a panel has room for.
+        title_length = min(int(12.5 * grid.width / grid.columns), 42)
+        x_label_length = int(16 * grid.width / grid.columns)
+        panels = []
+        for index, title in enumerate(titles[:count]):
+            axes = figure.add_subplot(grid.rows, grid.columns, index + 1)
+            axes.set_title(plain_text(title, title_length))
+            is_lowest_of_its_column = index >= count - grid.columns
+            if is_lowest_of_its_column:
+                axes.set_xlabel(plain_text(x_label, x_label_length))
+            if index % grid.columns == 0:
                 axes.set_ylabel(plain_text(y_label, 40))
-        return figure, found
+            panels.append(axes)
+        return figure, panels
 
-    def _grid(self, count: int) -> tuple[int, int, tuple[float, float]]:
-        """The columns, the rows and the size in inches."""
-        columns = count if count <= 3 else 2 if count == 4 else 3 if count <= 9 else 4
-        if width := self.look.width:
-            columns = max(1, min(columns, int(width / _LEAST_PANEL)))
-        rows = math.ceil(count / columns)
-        if width:
-            return columns, rows, (width, rows * max(0.62 * width / columns, 1.5))
-        return columns, rows, (6.8, 4.0) if count == 1 else (3.4 * columns, 2.6 * rows + 0.5)
+    def _full_heading(self, heading: str, panels: int) -> str:
+        """Add what is left out. A paper's figure says only that, since it has a caption."""
+        parts = [] if self.look.width else [heading]
+        if self.entries > len(self.styles):
+            parts.append(f"({len(self.styles)} of {self.entries:,} entries)")
+        if panels > MOST_PANELS:
+            parts.append(f"(the first {MOST_PANELS} of {panels} panels)")
+        return " ".join(parts)
 
-    def legend(self, figure: Figure, handles: Mapping[str, Any]) -> None:
+    def legend(self, figure: Figure, handles: Mapping[str, Artist]) -> None:
+        """Add a legend below the panels, or within the user's own axes."""
+        if not handles:
+            return
         titles = self.in_order(handles)
-        shown, names = [handles[title] for title in titles], list(map(self.name, titles))
-        if handles and self.look.ax is None:
-            add_legend(figure, shown, names)
-        elif handles and self.look.ax is not None:
-            set_labels(self.look.ax.legend(shown, [""] * len(shown)), map(plain_text, names))
+        artists = [handles[title] for title in titles]
+        names = [self.name(title) for title in titles]
+        if self.look.ax is None:
+            add_legend(figure, artists, names)
+        else:
+            legend = self.look.ax.legend(artists, [""] * len(artists))
+            set_labels(legend, map(plain_text, names))

@@ -12,12 +12,13 @@ _METADATA = {"png": {"Software": None}, "pdf": {"CreationDate": None}}
 
 
 def rendered(figure: Figure, form: str, dpi: int | None = None) -> bytes:
-    """As ``png``, ``pdf`` or ``svg``. The figure's layout is final from then on."""
+    """Return a figure as ``png``, ``pdf`` or ``svg``. Its layout is final from then on."""
     content = io.BytesIO()
     with house_style(getattr(figure, "paper_font", None)):
         dpi = dpi or rcParams["savefig.dpi"]
         # Left to itself, `savefig` would draw the figure once more for its layout, in each format.
-        if layout := figure.get_layout_engine():
+        layout = figure.get_layout_engine()
+        if layout:
             figure.set_dpi(dpi)
             layout.execute(figure)
             figure.set_layout_engine(None)

@@ -22,14 +22,21 @@ _OTHER_FONTS = (
 def check_printed(text: str) -> None:
     """Refuse a name whose mathematics Matplotlib cannot draw. LaTeX then gets no other command."""
     pieces = Printed(text).pieces
-    if len(pieces) % 2 == 0:
+    if pieces[-1].is_math:
         raise InputError(r"has a $ that is not closed. Write a dollar sign as \$")
-    for formula in pieces[1::2]:
+    for formula in [piece.text for piece in pieces if piece.is_math]:
         try:
             MathTextParser("path").parse(f"${formula}$")
         except ValueError as error:
-            cause = str(error).strip().splitlines()[-1].partition(": ")[2].partition("  (at")[0]
-            raise InputError(f"${formula}$ cannot be drawn: {cause}") from None
+            raise InputError(f"${formula}$ cannot be drawn: {_cause_of(error)}") from None
+
+
+def _cause_of(error: ValueError) -> str:
+    """Return the cause from a last line such as `ParseError: CAUSE  (at char 3)`."""
+    last_line = str(error).strip().splitlines()[-1]
+    _, _, cause_and_position = last_line.partition(": ")
+    cause, _, _ = cause_and_position.partition("  (at")
+    return cause
 
 
 @cache
@@ -44,25 +51,34 @@ def _has_glyph(character: str) -> bool:
     return any(font.get_char_index(ord(character)) for font in fonts)
 
 
+def _drawable(character: str) -> str:
+    if character == "\n" or _has_glyph(character):
+        return character
+    return f"[U+{ord(character):04X}]"
+
+
 def plain_text(text: str, width: int = 0) -> str:
-    """A user's text for Matplotlib, with a code point where no font has a glyph.
+    """Return a user's text for Matplotlib, with a code point where no font has a glyph.
 
     Only a `Printed` has mathematics. Other text is folded at `width` characters.
     """
-    shown = "".join(c if c == "\n" or _has_glyph(c) else f"[U+{ord(c):04X}]" for c in text)
-    if isinstance(text, Printed) and len(text.pieces) > 1:
-        return shown
-    shown = shown.replace(r"\$", "$") if isinstance(text, Printed) else shown
-    return Printed.of(textwrap.fill(shown, width) if width else shown)
+    shown = "".join(map(_drawable, text))
+    if isinstance(text, Printed):
+        if any(piece.is_math for piece in text.pieces):
+            return shown
+        shown = shown.replace(r"\$", "$")
+    if width:
+        shown = textwrap.fill(shown, width)
+    return Printed.of(shown)
 
 
 @contextmanager
 def house_style(paper_font: float | None = None) -> Iterator[None]:
-    """Our settings for Matplotlib while a figure is made or saved, whatever the user's are.
+    """Use our settings for Matplotlib while a figure is made or saved, whatever the user's are.
 
     With a size in points, all text has that size and a typeface like Times.
     """
-    ours: Any = {
+    ours: dict[Any, Any] = {
         "font.family": list(_fonts()),
         "font.size": 9,
         "axes.titlesize": 9.5,

@@ -5,14 +5,17 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from capbench_tracking.plots.panels import Canvas
+from capbench_tracking.boards.statistics import Floats
+from capbench_tracking.plots.panels import Canvas, Handles
 from capbench_tracking.plots.scales import log_scale
 from capbench_tracking.plots.style import house_style, plain_text
 from capbench_tracking.records import Candidate
+
+Range = Mapping[str, Sequence[Any]]
+"""What is searched for one parameter, as a scenario gives it, such as `{uniform: [0, 1]}`."""
 
 
 @dataclass(frozen=True)
@@ -32,22 +35,20 @@ class Heights:
 
 @house_style()
 def candidates_by_parameter(
-    label: str, ranges: Mapping[str, Any], candidates: Sequence[Candidate], heights: Heights
+    label: str, ranges: Mapping[str, Range], candidates: Sequence[Candidate], heights: Heights
 ) -> Figure:
-    """Draw a panel for each of `ranges`, which are as a scenario gives them.
-
-    The first candidate has the defaults.
-    """
+    """Draw a panel for each of `ranges`. The first candidate has the defaults."""
     canvas = Canvas({})
     heading = f"{label}: {len(candidates):,} candidates on the tuning seeds"
     figure, panels = canvas.panels(heading, [""] * len(ranges), "", heights.name)
-    handles: dict[str, Artist] = {}
+    handles: Handles = {}
     for axes, (name, written) in zip(panels, ranges.items(), strict=False):
         ((kind, values),) = written.items()
         positions = [candidate.params[name] for candidate in candidates[1:]]
         if kind == "choice":
             positions = [values.index(value) for value in positions]
-            axes.set_xticks(range(len(values)), [plain_text(str(v)[:16]) for v in values])
+            labels = [plain_text(str(value)[:16]) for value in values]
+            axes.set_xticks(range(len(values)), labels)
         elif kind == "loguniform":
             log_scale(axes, "x", values)
         axes.set_xlabel(plain_text(name))
@@ -56,12 +57,12 @@ def candidates_by_parameter(
     return figure
 
 
-def _draw_candidates(axes: Axes, x: np.ndarray, heights: Heights) -> dict[str, Artist]:
+def _draw_candidates(axes: Axes, x: Floats, heights: Heights) -> Handles:
     """Draw the defaults as a line and the others at `x`. Return the legend's entries."""
     defaults = heights.values[0]
     y = np.array(heights.values[1:], float)
     lost = np.isnan(y)
-    handles: dict[str, Artist] = {}
+    handles: Handles = {}
     handles["a candidate"] = axes.plot(x[~lost], y[~lost], "o", c="#0072B2", alpha=0.7)[0]
     if defaults is not None:
         handles["the defaults"] = axes.axhline(defaults, color="#666666", ls="--", lw=1)

@@ -7,9 +7,6 @@ import os
 import re
 import shutil
 import subprocess
-import threading
-import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -22,15 +19,12 @@ from matplotlib.text import Text
 
 import capbench
 from browsing import browsing, described
-from capbench_tracking.pages.front import FrontPage, serving
-from capbench_tracking.plots.line_styles import line_styles
 from capbench_tracking.plots.names import file_name
 from capbench_tracking.plots.rendering import rendered
 from commands import TINY, all_runs, mlflow_client, needed, plugin, until, write
+from made_up import AWKWARD_LABELS
 
-LABELS = ["ucb(c=0.5,a=1)", "<script>alert(1)</script>", "=1+1", "a_b & 50% $x$", "[bold]", "it's"]
-LABELS += ["../x", "策略", "_a|b\\ #{~^} *é*"]
-NASTY = " ".join(LABELS)
+NASTY = " ".join(AWKWARD_LABELS)
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +35,7 @@ def folder(tmp_path_factory, empty_store):
     # One more play is better each time, so the rank order is the reverse of the list.
     policies = [
         {"name": "fixed", "label": label, "params": {"allocation": [plays, 0]}}
-        for plays, label in enumerate(LABELS)
+        for plays, label in enumerate(AWKWARD_LABELS)
     ]
     more = {
         "name": "../it's <b>策略",
@@ -63,31 +57,29 @@ def _in_that_store(folder, monkeypatch):
 
 def test_the_terminal(cli):
     table = cli("leaderboard").out
-    assert all(f" {label} " in table for label in LABELS)
-    assert NASTY in table and "\x1b" not in table
+    assert all(f" {label} " in table for label in AWKWARD_LABELS)
+    assert NASTY in table
+    assert "\x1b" not in table
 
 
 def test_csv_json_and_mlflow(cli):
-    assert [row["policy"] for row in cli("leaderboard", "--format", "json").json()[:9]] == LABELS[
-        ::-1
-    ]
-    rows = csv.DictReader(io.StringIO(cli("leaderboard", "--format", "csv").out))
-    assert [row["policy"] for row in rows][:9] == [re.sub("^=", "'=", s) for s in LABELS[::-1]]
+    json_rows = cli("leaderboard", "--format", "json").json()
+    assert [row["policy"] for row in json_rows[:9]] == AWKWARD_LABELS[::-1]
+    csv_rows = list(csv.DictReader(io.StringIO(cli("leaderboard", "--format", "csv").out)))
+    without_formulas = [re.sub("^=", "'=", label) for label in AWKWARD_LABELS[::-1]]
+    assert [row["policy"] for row in csv_rows[:9]] == without_formulas
     with mlflow_client(os.environ["MLFLOW_TRACKING_URI"]) as client:
-        assert {run.info.run_name for run in all_runs(client, "entry")} == {*LABELS, "Mine"}
-    for label in LABELS:
+        assert {run.info.run_name for run in all_runs(client, "entry")} == {*AWKWARD_LABELS, "Mine"}
+    for label in AWKWARD_LABELS:
         assert set(capbench.load(policies=label).trials["policy"]) == {label}
 
 
 def test_markdown(cli):
-    tokens = (
-        MarkdownIt("commonmark")
-        .enable("table")
-        .parse(cli("leaderboard", "--format", "markdown").out)
-    )
+    parser = MarkdownIt("commonmark").enable("table")
+    tokens = parser.parse(cli("leaderboard", "--format", "markdown").out)
     inline = [token.children for token in tokens if token.children]
     assert {child.type for children in inline for child in children} == {"text"}
-    assert set(LABELS) <= {children[0].content for children in inline}
+    assert set(AWKWARD_LABELS) <= {children[0].content for children in inline}
 
 
 def test_latex_compiles_with_booktabs(cli):
@@ -112,13 +104,17 @@ def test_export_gives_every_table_in_every_format(cli, table, rows):
     for form, read in readers.items():
         cli("export", "--table", table, "--format", form, "-o", f"out.{form}")
         frames.append(read(f"out.{form}"))
-    assert [frame.shape for frame in frames] == [(rows, len(frames[0].columns))] * 3
-    assert {"instance.cost", "params.allocation", "seed"} <= set(frames[0])
+    from_csv, _, from_parquet = frames
+    assert [frame.shape for frame in frames] == [(rows, len(from_csv.columns))] * 3
+    assert {"instance.cost", "params.allocation", "seed"} <= set(from_csv)
     number = "best_plays" if table == "arms" else "regret"
-    assert [frame[number].sum() for frame in frames] == pytest.approx([frames[2][number].sum()] * 3)
+    assert [frame[number].sum() for frame in frames] == pytest.approx(
+        [from_parquet[number].sum()] * 3
+    )
     assert cli("export", "--table", table).out == Path("out.csv").read_text()
     if table == "arms":
-        assert (set(frames[2]["name"]), set(frames[0]["name"])) == ({"=A1", "$b_"}, {"'=A1", "$b_"})
+        assert set(from_parquet["name"]) == {"=A1", "$b_"}
+        assert set(from_csv["name"]) == {"'=A1", "$b_"}
 
 
 @pytest.mark.filterwarnings("error")
@@ -126,7 +122,7 @@ def test_plots_show_text_as_it_is():
     results = capbench.load()
     for name, wanted in (
         ("regret", "a_b & 50% $x$"),
-        ("regret-by-cost", LABELS[-1]),
+        ("regret-by-cost", AWKWARD_LABELS[-1]),
         ("arms", "$b_"),
     ):
         figure = results.plot(name)
@@ -135,24 +131,17 @@ def test_plots_show_text_as_it_is():
 
 
 def test_file_names_are_safe_and_distinct(folder):
-    names = [*LABELS, "a/b", "a--b", "a b", "a-b", "..", ".", "x" * 200, "x" * 199]
+    names = [*AWKWARD_LABELS, "a/b", "a--b", "a b", "a-b", "..", ".", "x" * 200, "x" * 199]
     assert len({file_name(name) for name in names}) == len(names)
     assert all(re.fullmatch(r"\w[\w.-]{0,70}", file_name(name)) for name in names)
     assert sorted(os.listdir(folder)) == ["fails.py", "results", "s.yaml"]
 
 
-def test_a_policy_keeps_its_style_and_no_two_look_alike_in_grey():
-    names = ["cap-ts", "pc-capul", "pc-capul-old", "orch", "mp-se-sa", "uniform", *LABELS]
-    styles = line_styles([names])
-    assert len({(style["linestyle"], style["marker"]) for style in styles.values()}) == len(names)
-    assert all(line_styles([[name]])[name] == styles[name] for name in names[:6])
-    assert line_styles([["Mine"]])["Mine"] == line_styles([["Mine"], names])["Mine"]
-
-
 def watched(page):
+    """Return a list that collects all that a page logs, throws, asks or fails to load."""
     trouble = []
-    for event in ("console", "pageerror", "dialog", "requestfailed"):
-        page.on(event, lambda found: trouble.append(found))
+    for kind in ("console", "pageerror", "dialog", "requestfailed"):
+        page.on(kind, lambda event: trouble.append(event))
     return trouble
 
 
@@ -162,8 +151,9 @@ def policies_in(table):
 
 @pytest.fixture
 def report(cli, folder):
-    """Written once for all the tests that only read it."""
-    if not (page := folder / "out" / "report.html").exists():
+    """The report is written once, for all the tests that only read it."""
+    page = folder / "out" / "report.html"
+    if not page.exists():
         assert cli("report", "-o", page.parent).out == f"{page}\n"
     return page
 
@@ -172,15 +162,17 @@ def test_the_report_opens_offline_with_no_console_error(report, browser):
     page = browser.new_page(offline=True)
     trouble = watched(page)
     page.goto(report.as_uri())
-    assert policies_in(page.locator("section table").first) == [*LABELS[::-1], "Mine"]
+    assert policies_in(page.locator("section table").first) == [*AWKWARD_LABELS[::-1], "Mine"]
     assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 4
-    pdfs = [unquote(a.get_attribute("href")) for a in page.locator("figcaption a").all()]
-    assert sorted(pdfs) == sorted(path.name for path in report.parent.glob("*.pdf")) and pdfs
+    pdfs = [unquote(link.get_attribute("href")) for link in page.locator("figcaption a").all()]
+    assert sorted(pdfs) == sorted(path.name for path in report.parent.glob("*.pdf"))
+    assert pdfs
     for link in page.locator("nav a").all():
         assert page.locator(f"[id='{link.get_attribute('href')[1:]}']").count() == 1
     assert page.locator("script").count() == 1
     text = page.inner_text("body")
-    assert all(p in text for p in ("overall", f"ValueError: {NASTY}", "capbench run ", "numba"))
+    for part in ("overall", f"ValueError: {NASTY}", "capbench run ", "numba"):
+        assert part in text
     setting = yaml.safe_load(page.locator("details pre").first.text_content())
     assert setting["instance"]["curves"] == {"=A1": {20: 40}, "$b_": {1: 1}}
     assert capbench.instance_of(setting).best_value == 40
@@ -192,7 +184,10 @@ def test_tables_sort_and_the_policy_stays_in_sight_on_a_phone(report, browser):
     page.goto(report.as_uri())
     assert page.evaluate("document.documentElement.scrollWidth") == 375
     table = page.locator("section table").nth(1)
-    for order in (LABELS[::-1], LABELS):  # 1,440 to 2,400; the row without figures stays last
+    for order in (
+        AWKWARD_LABELS[::-1],
+        AWKWARD_LABELS,
+    ):  # 1,440 to 2,400; the row without figures stays last
         table.get_by_role("button", name=re.compile("^worst")).click()
         assert policies_in(table) == [*order, "Mine"]
     assert table.locator("..").evaluate("box => box.scrollLeft") > 150
@@ -202,13 +197,14 @@ def test_tables_sort_and_the_policy_stays_in_sight_on_a_phone(report, browser):
 @pytest.mark.slow
 def test_the_front_page_and_mlflow_show_text_as_it_is(browser):
     with browsing() as (ui, (front, board)):
-        listeners = [c for p in ui.family() for c in p.net_connections() if c.status == "LISTEN"]
+        connections = [item for process in ui.family() for item in process.net_connections()]
+        listeners = [connection for connection in connections if connection.status == "LISTEN"]
         assert {listener.laddr.ip for listener in listeners} == {"127.0.0.1"}
         assert requests.get(front, headers={"Host": "elsewhere.test"}).status_code == 403
         page = browser.new_page()
         trouble = watched(page)
         page.goto(front)
-        assert policies_in(page.locator("section table").first) == [*LABELS[::-1], "Mine"]
+        assert policies_in(page.locator("section table").first) == [*AWKWARD_LABELS[::-1], "Mine"]
         assert NASTY in page.inner_text("body")
         for image in page.locator("img").all():
             image.scroll_into_view_if_needed()
@@ -219,22 +215,7 @@ def test_the_front_page_and_mlflow_show_text_as_it_is(browser):
 
         page.goto(board)
         shown = [row["policy"].replace(" ", "") for row in described(page)]
-        assert shown == [label.replace(" ", "") for label in [*LABELS[::-1], "Mine"]]
+        assert shown == [label.replace(" ", "") for label in [*AWKWARD_LABELS[::-1], "Mine"]]
         assert f"ValueError: {NASTY}" in page.inner_text("body")
         assert page.locator("table script, table em, table a[href^=http]").count() == 0
     until(lambda: not ui.family())
-
-
-def test_the_front_page_does_not_stop_in_the_middle_of_a_request():
-    """A thread that is in Matplotlib or Arrow when Python leaves aborts the process."""
-    begun, steps = threading.Event(), []
-
-    def read(warn):
-        begun.set(), time.sleep(1), steps.append("read")
-        raise capbench.CapbenchError("nothing")
-
-    with ThreadPoolExecutor() as pool:
-        with serving(FrontPage(read, ""), 0) as url:
-            pool.submit(requests.get, url), begun.wait()
-        steps.append("stopped")
-    assert steps == ["read", "stopped"]

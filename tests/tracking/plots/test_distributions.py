@@ -1,0 +1,37 @@
+"""Figures of shares that rise in steps."""
+
+import numpy as np
+import pytest
+
+import capbench
+from made_up import bounded, put
+
+pytestmark = pytest.mark.usefixtures("store")
+
+
+def steps(axes):
+    """Return each line's ends, and the points at which it rises."""
+    corners = []
+    for line in axes.lines:
+        if line.get_drawstyle() == "steps-post":
+            rises = np.diff(line.get_ydata())[:-1] != 0
+            corners.append(line.get_xydata()[np.r_[True, rises, True]].tolist())
+    return corners
+
+
+def test_the_profile_and_the_share_converged_by_hand():
+    x = {"a": [bounded(1, time) for time in (5, 5, 20, None)], "b": [bounded(4, None)] * 4}
+    y = {"a": [6] * 4, "b": [3] * 4}
+    z = {"a": [0] * 4, "b": [1] * 4}
+    w = {"a": ["failed"], "b": [1] * 4}
+    put({"x": x, "y": y}, scenario="suite/one")
+    put({"z": z, "w": w}, scenario="suite/two")
+    results = capbench.load("suite")
+    assert sorted(steps(results.plot("profile").axes[0])) == [
+        [[1, 0.5], [2, 0.75], [6, 0.75]],
+        [[1, 0.5], [4, 0.75], [6, 0.75]],
+    ]
+    assert steps(results.plot("converged").axes[0]) == [
+        [[1, 0], [5, 0.5], [20, 0.75], [100, 0.75]],
+        [[1, 0], [100, 0]],
+    ]
