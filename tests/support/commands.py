@@ -123,10 +123,8 @@ class Program:
 
     def __init__(self, *arguments, python=False, cwd=None, via=("capbench",), **environment):
         self.mark = uuid.uuid4().hex
-        self._out, self._err = (
-            Path(f"{self.mark}.out").resolve(),
-            Path(f"{self.mark}.err").resolve(),
-        )
+        self._out = Path(f"{self.mark}.out").resolve()
+        self._err = Path(f"{self.mark}.err").resolve()
         start = [sys.executable] if python else via
         with self._out.open("w") as out, self._err.open("w") as err:
             self.process = subprocess.Popen(
@@ -152,12 +150,12 @@ class Program:
         return done
 
     def family(self):
-        found = []
+        members = []
         for process in psutil.process_iter():
             with suppress(psutil.Error):
                 if process.environ().get("CAPBENCH_TEST_MARK") == self.mark:
-                    found.append(process)
-        return found
+                    members.append(process)
+        return members
 
 
 def until(condition, seconds=600):
