@@ -22,6 +22,7 @@ import numpy as np
 import capbench
 
 CONNECTIONS = 10_000
+MOST_WEIGHT = 256  # that HAProxy takes
 SAMPLES = 20  # of the requests in flight, in each round
 CONFIG = """
 global
@@ -52,7 +53,10 @@ class Proxy(asyncio.DatagramProtocol):
     """Sets HAProxy's limits, and reads its report. Only its log can count what met a target."""
 
     async def start(self, ports, queue_timeout, health_check):
-        self.folder, self.log, self.count = tempfile.mkdtemp(), [], len(ports)
+        """Start HAProxy in front of the servers at some ports, and wait until it answers."""
+        self.folder = tempfile.mkdtemp()
+        self.log = []
+        self.server_count = len(ports)
         loop = asyncio.get_running_loop()
         self.inbox, _ = await loop.create_datagram_endpoint(lambda: self, ("127.0.0.1", 0))
         with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
@@ -63,8 +67,9 @@ class Proxy(asyncio.DatagramProtocol):
                 listener=listener.fileno(),
                 timeout="1h" if queue_timeout is None else f"{max(1000 * queue_timeout, 1):.0f}ms",
             )
-            for k, port in enumerate(ports):
-                config += f"    server {k} 127.0.0.1:{port} check inter {1000 * health_check:.0f}\n"
+            check = f"check inter {1000 * health_check:.0f}"
+            for server, port in enumerate(ports):
+                config += f"    server {server} 127.0.0.1:{port} {check}\n"
             Path(self.folder, "haproxy.cfg").write_text(config)
             # The shell ends HAProxy once its input closes, which it does however we end.
             script = '"$0" -db -f "$1/haproxy.cfg" & read _; kill $!; wait; rm -r "$1"'
@@ -96,44 +101,66 @@ class Proxy(asyncio.DatagramProtocol):
 
     async def set_limits(self, limits):
         """To HAProxy `maxconn 0` means no limit, so a server that gets nothing has no weight."""
-        weights = np.ceil(limits * min(256 / max(limits.max(), 1), 1) - 1e-9)
-        for k, (limit, weight) in enumerate(zip(limits, weights, strict=True)):
-            await self.ask(f"set maxconn server servers/{k} {max(limit, 1)}")
-            await self.ask(f"set weight servers/{k} {weight:.0f}")
+        scale = min(MOST_WEIGHT / max(limits.max(), 1), 1)
+        weights = np.ceil(limits * scale - 1e-9)
+        for server, (limit, weight) in enumerate(zip(limits, weights, strict=True)):
+            await self.ask(f"set maxconn server servers/{server} {max(limit, 1)}")
+            await self.ask(f"set weight servers/{server} {weight:.0f}")
 
     async def watch(self, seconds, target):
-        """Wait for a round. Gives each server's goodput, the report, and the answers' latencies."""
-        loop, loads = asyncio.get_running_loop(), []
+        """Wait for a round. Return each server's goodput, the report and the answers' latencies."""
+        loop = asyncio.get_running_loop()
         start = loop.time()
+        in_flight = []
+        queued = []
         for sample in range(1, SAMPLES + 1):
             await asyncio.sleep(start + seconds * sample / SAMPLES - loop.time())
-            table = csv.DictReader((await self.ask("show stat servers 6 -1")).splitlines())
-            *servers, backend = table
-            loads.append([*(int(row["scur"]) for row in servers), int(backend["qcur"])])
-        lasted, log, self.log = loop.time() - start, self.log, []
-        good, answered, failures, busy = np.zeros((4, self.count))
-        rejected, latencies = 0, []
-        for server, status, waited, took in log:
-            if not server.isdigit():
-                rejected += 1
-            elif status != "200":
-                failures[int(server)] += 1
-            else:
-                latencies.append(int(took) / 1000)
-                answered[int(server)] += 1
-                good[int(server)] += latencies[-1] <= target
-                busy[int(server)] += latencies[-1] - int(waited) / 1000
-        *in_flight, queue = np.mean(loads, axis=0)
+            table = await self.ask("show stat servers 6 -1")  # 6 is the back end and its servers
+            *servers, backend = csv.DictReader(table.splitlines())
+            in_flight.append([int(row["scur"]) for row in servers])
+            queued.append(int(backend["qcur"]))
+        lasted = loop.time() - start
+        tally = Tally(self.server_count, target)
+        for fields in self.log:
+            tally.add(*fields)
+        self.log = []
         report = {
-            "in_flight": np.array(in_flight),
-            "latency": busy / np.where(answered, answered, np.nan),
-            "answered": answered / lasted,
-            "failures": failures / lasted,
+            "in_flight": np.mean(in_flight, axis=0),
+            "latency": tally.seconds_served / np.where(tally.answered, tally.answered, np.nan),
+            "answered": tally.answered / lasted,
+            "failures": tally.failures / lasted,
             "healthy": np.array([int(row["status"].startswith("UP")) for row in servers]),
-            "queue": float(queue),
-            "rejected": rejected / lasted,
+            "queue": float(np.mean(queued)),
+            "rejected": tally.rejected / lasted,
         }
-        return good / lasted, report, latencies
+        return tally.within_target / lasted, report, tally.latencies
+
+
+class Tally:
+    """The requests of one round, as HAProxy has logged them."""
+
+    def __init__(self, server_count, target):
+        self.target = target
+        self.answered = np.zeros(server_count)
+        self.within_target = np.zeros(server_count)
+        self.failures = np.zeros(server_count)
+        self.seconds_served = np.zeros(server_count)
+        self.rejected = 0
+        self.latencies = []
+
+    def add(self, server_name, status, queued_ms, total_ms):
+        if not server_name.isdigit():  # it never left the queue
+            self.rejected += 1
+            return
+        server = int(server_name)
+        if status != "200":
+            self.failures[server] += 1
+            return
+        latency = int(total_ms) / 1000
+        self.latencies.append(latency)
+        self.answered[server] += 1
+        self.within_target[server] += latency <= self.target
+        self.seconds_served[server] += latency - int(queued_ms) / 1000
 
 
 class Server:
@@ -141,34 +168,52 @@ class Server:
 
     def __init__(self, curve=None, seconds=None, slots=CONNECTIONS, backlog=CONNECTIONS):
         points = curve or {slots: slots / seconds}
-        self.loads, self.rates = zip(
-            (0, 0), *sorted((int(n), x) for n, x in points.items()), strict=True
-        )
-        self.slots, self.most, self.held = asyncio.Semaphore(slots), slots + backlog, 0
-        self.speed, self.work, self.pace, self.since = 1.0, 0.0, 0.0, 0.0
-        self.serving, self.timer = [], None
+        rate_by_load = {0: 0} | {int(load): rate for load, rate in points.items()}
+        self.loads = sorted(rate_by_load)
+        self.rates = [rate_by_load[load] for load in self.loads]
+        self.slots = asyncio.Semaphore(slots)
+        self.most_held = slots + backlog
+        self.held = 0
+        self.speed = 1.0
+        # All requests in service advance alike. `work` is how far, and grows by `pace` a second.
+        self.work = 0.0
+        self.pace = 0.0
+        self.updated_at = 0.0
+        self.serving = []  # a heap of (the work at which it ends, a tie-breaker, its future)
+        self.timer = None
 
     def advance(self, size=None):
-        """Bring the work up to now, and add a request if there is one."""
+        """Bring the work up to now. Given a size, add a request and return a future of its end."""
         loop = asyncio.get_running_loop()
-        self.work, self.since = self.work + (loop.time() - self.since) * self.pace, loop.time()
+        now = loop.time()
+        self.work += (now - self.updated_at) * self.pace
+        self.updated_at = now
         done = loop.create_future()
         if size is not None:
             heapq.heappush(self.serving, (self.work + size, id(done), done))
-        while self.serving and (self.serving[0][0] <= self.work + 1e-9 or not self.speed):
+        while self.serving and (self.work_left() <= 1e-9 or not self.speed):
+            _, _, ended = heapq.heappop(self.serving)
             with suppress(asyncio.InvalidStateError):  # it was cancelled, as the trial ended
-                heapq.heappop(self.serving)[-1].set_result(None)
+                ended.set_result(None)
         if self.timer:
             self.timer.cancel()
-        if count := len(self.serving):
-            self.pace = self.speed * np.interp(count, self.loads, self.rates) / count
-            self.timer = loop.call_later((self.serving[0][0] - self.work) / self.pace, self.advance)
+        if self.serving:
+            load = len(self.serving)
+            self.pace = self.speed * np.interp(load, self.loads, self.rates) / load
+            self.timer = loop.call_later(self.work_left() / self.pace, self.advance)
         return done
 
+    def work_left(self):
+        """Return the work until the next request ends."""
+        ends_at, _, _ = self.serving[0]
+        return ends_at - self.work
+
     async def handle(self, reader, writer):
+        """Answer one request, whose path is its size or `health`."""
         with suppress(OSError, asyncio.IncompleteReadError, asyncio.CancelledError):
-            path = (await reader.readuntil(b"\r\n\r\n")).split()[1][1:]
-            is_taken = path == b"health" or self.held < self.most
+            head = await reader.readuntil(b"\r\n\r\n")
+            path = head.split()[1].removeprefix(b"/")
+            is_taken = path == b"health" or self.held < self.most_held
             if is_taken and path != b"health":
                 self.held += 1
                 async with self.slots:
@@ -218,19 +263,30 @@ class HAProxy(capbench.Environment):
         # As `queues` seeds its arrivals, so that a seed has the same requests in both worlds.
         self.rng = np.random.default_rng(rng.integers(2**63, size=2)[0])
         self.servers = {str(name): Server(**keys) for name, keys in servers.items()}
-        self.load, self.spread = load, (sizes or {}).get("lognormal", 0.2)
-        self.timeouts, self.changes = (queue_timeout, health_check), changes or []
-        self.round, self.latencies, self.failed, self.tasks = 0, [], 0.0, set()
-        zeros = np.zeros(len(servers))
-        self.first_info = dict.fromkeys(["in_flight", "answered", "failures"], zeros) | {
-            "latency": zeros + math.nan,
+        self.load = load
+        self.spread = (sizes or {}).get("lognormal", 0.2)
+        self.interval = interval
+        self.latency_target = latency_target
+        self.queue_timeout = queue_timeout
+        self.health_check = health_check
+        self.changes = changes or []
+        self.round = 0
+        self.latencies = []
+        self.failed = 0.0
+        self.tasks = set()  # asyncio itself keeps no hold on them
+        self.first_info = {
+            "in_flight": np.zeros(len(servers)),
+            "answered": np.zeros(len(servers)),
+            "failures": np.zeros(len(servers)),
+            "latency": np.full(len(servers), math.nan),
             "healthy": np.ones(len(servers), np.int64),
             "queue": 0.0,
             "rejected": 0.0,
         }
 
     def spawn(self, coroutine):
-        self.tasks.add(task := asyncio.create_task(coroutine))
+        task = asyncio.create_task(coroutine)
+        self.tasks.add(task)
         task.add_done_callback(self.tasks.discard)
 
     def size(self):
@@ -256,38 +312,50 @@ class HAProxy(capbench.Environment):
             due += self.rng.standard_exponential() / self.load["rate"]
             await asyncio.sleep(due - asyncio.get_running_loop().time())
 
+    async def start_servers(self):
+        self.listeners = [
+            await asyncio.start_server(server.handle, "127.0.0.1", 0, backlog=1024)
+            for server in self.servers.values()
+        ]
+        ports = [listener.sockets[0].getsockname()[1] for listener in self.listeners]
+        self.proxy = Proxy()
+        await self.proxy.start(ports, self.queue_timeout, self.health_check)
+
+    def start_load(self):
+        if "rate" in self.load:
+            self.spawn(self.arrivals())
+        for _ in range(self.load.get("users", 0)):
+            self.spawn(self.user())
+
     async def play(self, limits):
-        if self.round == 1:
-            self.listeners = [
-                await asyncio.start_server(server.handle, "127.0.0.1", 0, backlog=1024)
-                for server in self.servers.values()
-            ]
-            self.proxy = Proxy()
-            ports = [each.sockets[0].getsockname()[1] for each in self.listeners]
-            await self.proxy.start(ports, *self.timeouts)
-        for change in (change for change in self.changes if change["at"] == self.round):
-            server = self.servers[str(change["server"])]
-            server.speed = change["speed"]
-            server.advance()
+        for change in self.changes:
+            if change["at"] == self.round:
+                server = self.servers[str(change["server"])]
+                server.speed = change["speed"]
+                server.advance()
         await self.proxy.set_limits(limits)
-        for _ in range(self.load.get("users", 1) if self.round == 1 else 0):
-            self.spawn(self.user() if "users" in self.load else self.arrivals())
-        told = self.problem.extra
-        return await self.proxy.watch(told["interval"], told["latency_target"])
+        if self.round == 1:
+            self.start_load()
+        return await self.proxy.watch(self.interval, self.latency_target)
+
+    def stop(self):
+        for listener in self.listeners:
+            listener.close()
+        self.proxy.inbox.close()
+        self.runner.close()
+        self.proxy.stop()
 
     def step(self, action):
         self.round += 1
         if self.round == 1:
             self.runner = asyncio.Runner()
+            self.runner.run(self.start_servers())
         goodput, report, latencies = self.runner.run(self.play(action))
         self.latencies += latencies
-        failures = report["failures"].sum() + report["rejected"]
-        self.failed += failures * self.problem.extra["interval"]
+        failures_a_second = report["failures"].sum() + report["rejected"]
+        self.failed += failures_a_second * self.interval
         if self.round == self.problem.horizon:
-            for each in (*self.listeners, self.proxy.inbox):
-                each.close()
-            self.runner.close()
-            self.proxy.stop()
+            self.stop()
         return capbench.Step(reward=goodput, value=goodput.sum(), info=report)
 
     def measures(self):

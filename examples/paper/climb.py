@@ -17,7 +17,8 @@ class Climb(capbench.Policy):
 
     def select(self):
         near = np.maximum(self.plays[:, None] + [-1, 0, 1], 0)
-        count, total = self.count[self.arms, near], self.total[self.arms, near]
+        count = self.count[self.arms, near]
+        total = self.total[self.arms, near]
         hope = (total + self.bonus * np.sqrt(count)) / np.maximum(count, 1)
         hope[count == 0] = np.inf
         # Only as many arms may rise as there are plays to spare.

@@ -11,7 +11,8 @@ class ProbeDown(capbench.Policy):
 
     def __init__(self, problem, rng, *, samples: int = 8, z: float = 2.0):
         super().__init__(problem, rng)
-        self.samples, self.z = samples, z
+        self.samples = samples
+        self.z = z
         self.plays = np.full(problem.arms, problem.plays // problem.arms)
         self.found_limit = np.zeros(problem.arms, dtype=bool)
         self.drop = np.zeros(problem.arms)
