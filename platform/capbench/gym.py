@@ -13,7 +13,8 @@ except ModuleNotFoundError as error:
     error.add_note("Install capbench with its extra: pip install '.[gym]'")
     raise
 
-from capbench.api.direct import Named, setting_of, world_of
+from capbench.api.given import GivenScenario
+from capbench.api.settings import setting_of, world_of
 from capbench.common import limits
 from capbench.common.values import Floats, Ints
 from capbench.errors import CapbenchError, InputError, PolicyError
@@ -35,7 +36,7 @@ class _BanditEnv(gymnasium.Env[Observation, Ints]):
 
     def __init__(
         self,
-        scenario: Named,
+        scenario: GivenScenario,
         setting: str | None = None,
         set: Mapping[str, Any] | None = None,
         render_mode: None = None,

@@ -1,27 +1,21 @@
 """Stored results in Python."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 import pandas as pd
 
+from capbench.api.reading import selection_of, stored_boards
 from capbench.common import limits
 from capbench.common.values import whole
-from capbench.errors import InputError, nearest
-from capbench.parsing.notation import GivenSeeds, parse_seeds
-from capbench.runs.progress import Reporter
-from capbench.scenario import catalog
-from capbench.scenario.loading import name_of
+from capbench.parsing.notation import GivenSeeds
 from capbench_tracking.boards import comparison, overall, tables
-from capbench_tracking.boards.board import Board, Selection
-from capbench_tracking.boards.reading import narrowed, read_boards
-from capbench_tracking.errors import check_known
-from capbench_tracking.store.location import Location, current_owner
+from capbench_tracking.boards.board import Board
+from capbench_tracking.boards.reading import narrowed
+from capbench_tracking.store.location import Location
 from capbench_tracking.store.parts import Table
-from capbench_tracking.store.store import Store
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -35,7 +29,6 @@ class Results:
 
     def __init__(self, _boards: Sequence[Board]) -> None:
         self._boards = list(_boards)
-        self._scenarios = [board.request.scenario for board in _boards]
 
     @cached_property
     def latest(self) -> "Results":
@@ -104,7 +97,8 @@ class Results:
             font_size: with a `width`, that of all text in points. By default 9.
             ax: draw into these axes, and return their figure. They hold one panel.
         """
-        from capbench_tracking.plots.figures import figures_of, profile_of
+        # Matplotlib is imported only when something is drawn.
+        from capbench.api.plotting import draw_figure
         from capbench_tracking.plots.panels import Look
 
         look = Look(
@@ -117,20 +111,8 @@ class Results:
             font_size=font_size,
             ax=ax,
         )
-        boards = [board for board in self._boards if scenario in (None, board.request.scenario)]
-        if not boards:
-            check_known("there is no scenario", scenario or "", self._scenarios)
-        boards = _on_settings(boards if name == "profile" else boards[:1], setting)
-        if name == "profile":
-            found = profile_of(boards, self._boards, look)
-        else:
-            found = figures_of(boards[0], self._boards, name, look)
-        if name in found:
-            return found[name]
-        if not any(each.ranked for each in boards[0].settings):
-            measure = boards[0].settings[0].measure.title
-            raise InputError(f"there is nothing to draw: no entry is ranked by {measure}")
-        raise InputError(f"there is no figure {name!r}. {nearest(name, figures_of(boards[0]))}")
+        setting_names = [setting] if isinstance(setting, str) else list(setting)
+        return draw_figure(name, self._boards, scenario, setting_names, look)
 
     def replay(
         self, policy: str, *, seed: int, setting: str | None = None, trust: bool = False
@@ -152,7 +134,8 @@ class Results:
         """
         from capbench.runs.sharing.replay import replay
 
-        return replay(self._boards, policy, whole("seed", seed, 0, limits.SEED), setting, trust)
+        seed = whole("seed", seed, 0, limits.SEED)
+        return replay(self._boards, policy, seed, setting, trust)
 
     def _repr_html_(self) -> str | None:
         from capbench_tracking.formats.summaries import end_of_run
@@ -161,16 +144,8 @@ class Results:
         return tables_html(end_of_run(self._boards)) if self._boards else None
 
     def __repr__(self) -> str:
-        return f"<Results of {', '.join(self._scenarios) or 'nothing'}>"
-
-
-def _on_settings(boards: list[Board], setting: str | Sequence[str]) -> list[Board]:
-    names = [setting] if isinstance(setting, str) else list(setting)
-    known = [each.setting.name for board in boards for each in board.settings]
-    for name in names:
-        check_known("there is no setting", name, known)
-    kept = ([s for s in b.settings if not names or s.setting.name in names] for b in boards)
-    return [replace(board, settings=own) for board, own in zip(boards, kept, strict=True) if own]
+        scenarios = ", ".join(board.request.scenario for board in self._boards)
+        return f"<Results of {scenarios or 'nothing'}>"
 
 
 def load(
@@ -200,40 +175,7 @@ def load(
         InputError: if there are no such results.
         CapbenchError: if the store cannot be read.
     """
-    selection = selection_of(policies, seeds, all, latest, metric)
-    _, boards = stored_boards(scenario, Location.of(tracking_uri, project), selection)
+    selection = selection_of(policies, seeds, everything=all, latest=latest, metric=metric)
+    location = Location.of(tracking_uri, project)
+    _, boards = stored_boards(scenario, location, selection)
     return Results(boards)
-
-
-def selection_of(
-    policies: str | Sequence[str],
-    seeds: GivenSeeds | None,
-    everything: bool,
-    latest: bool,
-    metric: str | None,
-) -> Selection:
-    """Return the current owner's selection, from the arguments of `load` or a command's flags."""
-    return Selection(
-        owner=current_owner(),
-        policies=[policies] if isinstance(policies, str) else list(policies or ()),
-        seeds=None if seeds is None else parse_seeds(seeds),
-        everything=everything,
-        latest=latest,
-        metric=metric,
-    )
-
-
-def stored_boards(
-    scenario: str | Path | None,
-    location: Location,
-    selection: Selection,
-    notify: Callable[[str], None] | None = None,
-) -> tuple[Store, list[Board]]:
-    """A store, and the boards of a scenario or a suite that is given by name, file or folder."""
-    files = [] if scenario is None else catalog.local_files(scenario)
-    selection = replace(selection, files=[str(path.resolve()) for path in files])
-    store = Store(location, notify or Reporter().warn)
-    names = None if scenario is None else [str(scenario)]
-    if scenario is not None and str(scenario) not in store.scenarios():
-        names = [name_of(path) for path in files] or names
-    return store, read_boards(store, names, selection)

@@ -2,50 +2,28 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import capbench
-from capbench.contracts.policy import Policy
-from capbench.errors import InputError, called_from_python
-from capbench.parsing.notation import GivenSeeds, parse_seeds
+from capbench.api.arguments import RunArguments, prepare_run
+from capbench.api.given import GivenPolicy, GivenScenario
+from capbench.errors import called_from_python
+from capbench.parsing.notation import GivenSeeds
 from capbench.plugins.versions.surroundings import remembering
 from capbench.runs.options import Options, open_backend
-from capbench.scenario.loading import Overrides, load_all
-from capbench.scenario.overrides import parse_overrides
 from capbench.scenario.scenario import Scenario
-from capbench.tuning import search_options
-from capbench_tracking.store.location import Location
+from capbench.tuning.search_options import (
+    DEFAULT_BUDGET,
+    DEFAULT_SEED_COUNT,
+    SearchArguments,
+    search_options_of,
+)
+from capbench.tuning.tuned_scenario import with_winners, write_tuned
+from capbench.tuning.winners import Winners
 
 if TYPE_CHECKING:
     from capbench.runs.runner import Finished, Show
-
-Given = str | Path | Mapping[str, Any]
-Named = str | Path | type[Policy] | Mapping[str, Any]
-
-
-def prepared(given: Any, arguments: Mapping[str, Any]) -> tuple[list[Scenario], Options]:
-    """The scenarios and options of a run, from its arguments by the names that `run` has."""
-    own = {f.name: arguments[f.name] for f in fields(Options) if f.name in arguments}
-    if arguments.get("debug"):
-        own["backend"] = "local"
-    options = Options(location=Location.of(arguments["tracking_uri"], arguments["project"]), **own)
-    names, seeds = _several(given), arguments["seeds"]
-    if not names or not all(isinstance(name, str | Path | Mapping) for name in names):
-        raise InputError("name a scenario: a file, a folder, a bundled name or a mapping")
-    policies = _several(arguments["policies"] or ())
-    asked = Overrides(
-        policies=[dict(p) if isinstance(p, Mapping) else p for p in policies],
-        only=arguments["only"],
-        seeds=None if seeds is None else parse_seeds(seeds),
-        values=parse_overrides(arguments["set"]),
-    )
-    return load_all(names, asked), options
-
-
-def _several(given: Any) -> list[Any]:
-    return list(given) if isinstance(given, Sequence) and not isinstance(given, str) else [given]
 
 
 def execute(scenarios: list[Scenario], options: Options, show: "Show | None" = None) -> "Finished":
@@ -53,21 +31,22 @@ def execute(scenarios: list[Scenario], options: Options, show: "Show | None" = N
     with closing(open_backend(options, scenarios)) as backend:
         from capbench.runs import plan, runner
 
-        return runner.execute(plan.plans_of(scenarios, options), options, backend, show)
+        plans = plan.plans_of(scenarios, options)
+        return runner.execute(plans, options, backend, show)
 
 
 @contextmanager
 def _as_a_command() -> Iterator[None]:
-    """Plugins are imported anew, as they are by each command, and messages name keywords."""
+    """Import plugins anew, as each command does, and name keywords in place of flags in errors."""
     with called_from_python(), remembering({}):
         yield
 
 
 @_as_a_command()
 def run(
-    scenarios: Given | Sequence[Given],
+    scenarios: GivenScenario | Sequence[GivenScenario],
     *,
-    policies: Named | Sequence[Named] = (),
+    policies: GivenPolicy | Sequence[GivenPolicy] = (),
     only: bool = False,
     seeds: GivenSeeds | None = None,
     set: Mapping[str, Any] | Sequence[str] | None = None,
@@ -109,26 +88,42 @@ def run(
         InputError: for a mistake in the input, before anything starts.
         CapbenchError: if the run cannot finish. Running it again resumes.
     """
-    loaded, options = prepared(scenarios, locals())
+    arguments = RunArguments(
+        policies=policies,
+        only=only,
+        seeds=seeds,
+        set=set,
+        backend=backend,
+        address=address,
+        cpus=cpus,
+        timeout=timeout,
+        force=force,
+        trial_runs=trial_runs,
+        dry_run=dry_run,
+        debug=debug,
+        tracking_uri=tracking_uri,
+        project=project,
+    )
+    loaded_scenarios, options = prepare_run(scenarios, arguments)
     if debug:
         from capbench.runs import debugging
 
-        debugging.debug(loaded)
+        debugging.debug(loaded_scenarios)
         return capbench.Results([])
-    boards = execute(loaded, options).boards
-    return capbench.Results(boards)
+    finished = execute(loaded_scenarios, options)
+    return capbench.Results(finished.boards)
 
 
 @_as_a_command()
 def tune(
-    scenario: Given,
+    scenario: GivenScenario,
     *,
-    budget: int = search_options.BUDGET,
-    tuning_seeds: GivenSeeds = search_options.SEEDS,
+    budget: int = DEFAULT_BUDGET,
+    tuning_seeds: GivenSeeds = DEFAULT_SEED_COUNT,
     output: str | Path | None = None,
     metric: str | None = None,
     per_setting: bool = False,
-    policies: Named | Sequence[Named] = (),
+    policies: GivenPolicy | Sequence[GivenPolicy] = (),
     only: bool = False,
     seeds: GivenSeeds | None = None,
     set: Mapping[str, Any] | Sequence[str] | None = None,
@@ -159,15 +154,36 @@ def tune(
     from capbench.runs.plan import plans_of
     from capbench.tuning import tuner
 
-    loaded, options = prepared(scenario, locals())
-    path = Path(output) if output else None
-    agreed = search_options.search_options_of(
-        loaded, budget, tuning_seeds, path, metric, per_setting
+    arguments = RunArguments(
+        policies=policies,
+        only=only,
+        seeds=seeds,
+        set=set,
+        backend=backend,
+        address=address,
+        cpus=cpus,
+        timeout=timeout,
+        force=force,
+        trial_runs=trial_runs,
+        dry_run=dry_run,
+        tracking_uri=tracking_uri,
+        project=project,
     )
+    scenarios, options = prepare_run(scenario, arguments)
+    output_path = Path(output) if output else None
+    search_arguments = SearchArguments(
+        budget=budget,
+        seeds=tuning_seeds,
+        output=output_path,
+        metric=metric,
+        per_setting=per_setting,
+    )
+    search_options = search_options_of(scenarios, search_arguments)
 
-    def keep(winners: search_options.Winners) -> None:
-        if path:
-            search_options.write(search_options.with_winners(loaded[0], agreed, winners), path)
+    def write_output(winners: Winners) -> None:
+        if output_path:
+            write_tuned(with_winners(scenarios[0], search_options, winners), output_path)
 
-    (plan,) = plans_of(loaded, options)
-    return capbench.Results(tuner.tune(plan, options, agreed, keep).boards)
+    (plan,) = plans_of(scenarios, options)
+    finished = tuner.tune(plan, options, search_options, announce=write_output)
+    return capbench.Results(finished.boards)

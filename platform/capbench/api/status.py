@@ -1,83 +1,76 @@
 """How a capbench program ends: a message in place of a traceback, and the exit status."""
 
 import gc
-import io
-import os
 import signal
-import stat
 import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NoReturn, TextIO
+from typing import NoReturn
 
+from capbench.api.standard_streams import make_streams_robust
 from capbench.compiling.watchdog import WATCHDOG
 from capbench.errors import CapbenchError, InputError
 from capbench_tracking.credentials import redacted
 
-if TYPE_CHECKING:
-    from _typeshed import ReadableBuffer
+_COULD_NOT_FINISH = 1
+_BAD_INPUT = 2
+_INTERRUPTED = 130
+_TERMINATED = 143
 
 
-class _Pipe(io.FileIO):
-    """The writing end of a pipe. Once its reader has gone, as `head` does, it discards the rest."""
+class _StopSignals:
+    """Turns SIGTERM and SIGHUP into `KeyboardInterrupt`, so that they clean up as Ctrl-C does.
 
-    def write(self, content: "ReadableBuffer") -> int:
-        try:
-            return super().write(content)
-        except (BrokenPipeError, ConnectionResetError):
-            # The descriptor itself is replaced, for the sake of all else that writes to it.
-            with open(os.devnull, "wb") as nowhere:
-                os.dup2(nowhere.fileno(), self.fileno())
-            return super().write(content)
+    Attributes:
+        status: the exit status for the latest signal that came.
+    """
+
+    def __init__(self) -> None:
+        self.status = _INTERRUPTED
+
+    def install(self) -> None:
+        signal.signal(signal.SIGINT, self._interrupt)
+        signal.signal(signal.SIGTERM, self._interrupt)
+        if signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:  # Under nohup it stays ignored.
+            signal.signal(signal.SIGHUP, self._interrupt)
+
+    def _interrupt(self, number: int, frame: object) -> NoReturn:
+        self.status = _INTERRUPTED if number == signal.SIGINT else _TERMINATED
+        raise KeyboardInterrupt
 
 
-def _outliving_its_reader(stream: TextIO) -> TextIO:
-    """Return a stream to the same place, with which a command goes on if nobody reads it."""
-    mode = os.fstat(stream.fileno()).st_mode
-    if not (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)):
-        return stream
-    stream.flush()
-    pipe = _Pipe(stream.fileno(), "w", closefd=False)
-    return io.TextIOWrapper(io.BufferedWriter(pipe), stream.encoding, line_buffering=True)
+def exit_with_status(program: Callable[[], object]) -> None:
+    """Run a program as the whole of this process, and exit if it raises an error that we expect.
+
+    The status is 2 for bad input, 1 if it could not finish, 130 after Ctrl-C, and 143 after SIGTERM
+    or SIGHUP. A program that exits by itself keeps its status.
+    """
+    signals = _StopSignals()
+    signals.install()
+    make_streams_robust()
+    gc.set_threshold(100_000)  # Collecting is a third of the time that MLflow takes to import.
+    try:
+        _run_and_flush(program)
+    except InputError as error:
+        _fail(error, _BAD_INPUT)
+    except (CapbenchError, OSError) as error:
+        _fail(error, _COULD_NOT_FINISH)
+    except KeyboardInterrupt:
+        sys.exit(signals.status)
+    except SystemExit as stop:
+        # Typer turns every `KeyboardInterrupt` into the status of Ctrl-C.
+        sys.exit(signals.status if stop.code == _INTERRUPTED else stop.code)
+    finally:
+        gc.freeze()  # Skip the final collection: it dominates the time to exit.
+
+
+def _run_and_flush(program: Callable[[], object]) -> None:
+    try:
+        with WATCHDOG.on_duty():
+            program()
+    finally:
+        sys.stdout.flush()  # If Python flushed it on exit, a full disk would give a traceback.
 
 
 def _fail(error: BaseException, status: int) -> NoReturn:
     print(f"error: {redacted(str(error))}", file=sys.stderr)
     sys.exit(status)
-
-
-def exit_with_status(program: Callable[[], object]) -> None:
-    """2 for bad input, 1 if it could not finish, 130 after Ctrl-C and 143 after SIGTERM."""
-    terminated = False
-
-    def interrupt(number: int, frame: object) -> None:
-        nonlocal terminated
-        terminated = number != signal.SIGINT
-        raise KeyboardInterrupt
-
-    signal.signal(signal.SIGINT, interrupt)
-    signal.signal(signal.SIGTERM, interrupt)
-    if signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:  # not under nohup
-        signal.signal(signal.SIGHUP, interrupt)
-    for name in ("stdin", "stdout", "stderr"):
-        if getattr(sys, name) is None:  # closed; in this order, each gets its own number back
-            setattr(sys, name, open(os.devnull, "r" if name == "stdin" else "w"))  # noqa: SIM115
-    sys.stdout = _outliving_its_reader(sys.stdout)
-    sys.stderr = _outliving_its_reader(sys.stderr)
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[attr-defined]
-    gc.set_threshold(100_000)  # collecting is a third of the time that MLflow takes to import
-    try:
-        try:
-            with WATCHDOG.on_duty():
-                program()
-        finally:
-            sys.stdout.flush()  # here, where a full disk gives no traceback
-    except InputError as error:
-        _fail(error, 2)
-    except (CapbenchError, OSError) as error:
-        _fail(error, 1)
-    except (KeyboardInterrupt, SystemExit) as stop:
-        status = getattr(stop, "code", 130)
-        sys.exit(143 if terminated and status == 130 else status)
-    finally:
-        gc.freeze()  # Skip the final collection: it dominates the time to exit.

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from capbench.api.direct import opened
+from capbench.api.opening import opened
 from capbench.authoring.comparison.comparer import Comparer, summary
 from capbench.authoring.findings import (
     Finding,

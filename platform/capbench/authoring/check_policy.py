@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from capbench.api.direct import opened, opened_worlds, world_of
+from capbench.api.opening import opened, opened_worlds
+from capbench.api.settings import world_of
 from capbench.authoring.comparison.comparer import Comparer, summary
 from capbench.authoring.corners import Corner, corners_for
 from capbench.authoring.findings import (

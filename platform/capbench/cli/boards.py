@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 def chosen_boards(scenario: str | None, flags: RankingFlags) -> "list[Board]":
     """Return the boards that `capbench.load` would give for the same arguments."""
-    from capbench.api.results import selection_of, stored_boards
+    from capbench.api.reading import selection_of, stored_boards
     from capbench_tracking.store.location import Location
 
     policies = flags.policies or ()

@@ -37,10 +37,10 @@ def submit(
     pip: list[str] | None = PIP,
 ) -> None:
     """Run scenarios as a job on a Ray cluster."""
-    from capbench.api.running import prepared
+    from capbench.api.arguments import RunArguments, prepare_run
     from capbench.jobs.submission import submission_of
 
-    loaded_scenarios, options = prepared(scenarios, vars(flags))
+    loaded_scenarios, options = prepare_run(scenarios, RunArguments(**vars(flags)))
     submission = submission_of(loaded_scenarios, options, flags.tracking_uri)
     dashboard = _dashboard(address)
     job_id = dashboard.submit(submission, pip)

@@ -148,7 +148,7 @@ def forget(
     ),
 ) -> None:
     """Take rows off your boards. No trial is deleted, and running a policy brings it back."""
-    from capbench.api.results import stored_boards
+    from capbench.api.reading import stored_boards
     from capbench_tracking.boards import forgetting
     from capbench_tracking.boards.board import Selection
     from capbench_tracking.boards.overall import some

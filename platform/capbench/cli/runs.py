@@ -1,6 +1,5 @@
 """The commands that take scenarios: `run`, `tune`, `validate` and `scenarios`."""
 
-import json
 import shutil
 import sys
 import textwrap
@@ -31,9 +30,11 @@ def run(
     debug: bool = Option(False, "--debug", help="Play here, store nothing, and open pdb on error."),
 ) -> None:
     """Run scenarios and print their leaderboards."""
-    from capbench.api.running import execute, prepared
+    from capbench.api.arguments import RunArguments, prepare_run
+    from capbench.api.running import execute
 
-    loaded, options = prepared(scenarios, {**vars(flags), "address": address, "debug": debug})
+    arguments = RunArguments(**vars(flags), address=address, debug=debug)
+    loaded, options = prepare_run(scenarios, arguments)
     if debug:
         from capbench.runs import debugging
 
@@ -57,31 +58,37 @@ def tune(
     per_setting: bool = Option(False, "--per-setting", help="Search on each setting apart."),
 ) -> None:
     """Search each policy's parameters, and run the scenario with the winners."""
-    from capbench.api.running import prepared
+    from capbench.api.arguments import RunArguments, prepare_run
     from capbench.jobs.dashboard import Dashboard
     from capbench.jobs.submission import WINNERS, submission_of
     from capbench.runs.plan import plans_of
-    from capbench.tuning import search_options, tuner
+    from capbench.tuning import tuner
+    from capbench.tuning.search_options import SearchArguments, search_options_of
+    from capbench.tuning.summary import winners_sheet
+    from capbench.tuning.tuned_scenario import with_winners, write_tuned
+    from capbench.tuning.winners import Winners, winners_from_json
     from capbench_tracking.formats.terminal import print_sheets
 
     is_job = (address or "").startswith(("http://", "https://"))
     if pip and not is_job:
         raise InputError("--pip is for a job: give the dashboard's URL as --address")
-    loaded, options = prepared(scenario, {**vars(flags), "address": None if is_job else address})
-    search = search_options.search_options_of(
-        loaded, budget, tuning_seeds, output, metric, per_setting
+    arguments = RunArguments(**vars(flags), address=None if is_job else address)
+    loaded, options = prepare_run(scenario, arguments)
+    search_arguments = SearchArguments(
+        budget=budget, seeds=tuning_seeds, output=output, metric=metric, per_setting=per_setting
     )
+    search = search_options_of(loaded, search_arguments)
 
-    def announce(winners: search_options.Winners) -> None:
-        search_options.write(search_options.with_winners(loaded[0], search, winners), output)
-        print_sheets([tuner.winners_sheet(search, winners)])
+    def announce(winners: Winners) -> None:
+        write_tuned(with_winners(loaded[0], search, winners), output)
+        print_sheets([winners_sheet(search, winners)])
         print(f"Wrote {output}.\n", flush=True)
 
     def print_job_log(log: str) -> None:
         """Print a job's log, in which one line carries the winners as JSON."""
         for line in log.splitlines(keepends=True):
             if line.startswith(WINNERS):
-                announce(json.loads(line.removeprefix(WINNERS)))
+                announce(winners_from_json(line.removeprefix(WINNERS)))
             else:
                 print(line, end="", flush=True)
 

@@ -28,7 +28,7 @@ def ui(
     browser: bool = Option(True, help="Open the front page in a browser."),
 ) -> None:
     """Browse the leaderboards, on one front page and in MLflow."""
-    from capbench.api.results import stored_boards
+    from capbench.api.reading import stored_boards
     from capbench.runs.progress import Reporter
     from capbench_tracking.boards.board import Selection
     from capbench_tracking.pages import board_pages, front, mlflow_server

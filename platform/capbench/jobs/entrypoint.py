@@ -1,6 +1,5 @@
 """The program of a submitted job. It runs on the head, from the submitter's copy of capbench."""
 
-import json
 import os
 import sys
 import tempfile
@@ -17,7 +16,7 @@ from capbench.jobs.upload import read_upload
 from capbench.runs import runner
 from capbench.runs.options import Options, open_backend
 from capbench.runs.progress import Reporter
-from capbench.tuning.search_options import Winners
+from capbench.tuning.winners import Winners, winners_to_json
 from capbench_tracking.boards.board import Board
 from capbench_tracking.errors import StoreError
 from capbench_tracking.formats.summaries import end_of_run
@@ -85,7 +84,7 @@ def _with_reachable_server(options: Options, reporter: Reporter) -> Options:
 
 def _print_winners(winners: Winners) -> None:
     """Print the line of the log from which the submitter takes a search's winners."""
-    print(f"\n{WINNERS}{json.dumps(winners)}")
+    print(f"\n{WINNERS}{winners_to_json(winners)}")
 
 
 def _main() -> None:

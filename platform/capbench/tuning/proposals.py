@@ -4,51 +4,28 @@ import itertools
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 
+from capbench.plugins.parameters import Params
 from capbench.worlds.draws import Draw, DrawKind
 
-with warnings.catch_warnings(
-    action="ignore"
-):  # in a notebook it asks for widgets, which we do not use
+# In a notebook, Optuna warns that it lacks widgets, which we do not use.
+with warnings.catch_warnings(action="ignore"):
     import optuna
 
-# Candidates that are asked for at once. It is fixed, so that no winner depends on the back end.
-GENERATION = 8
-_TRIES = 10  # of the sampler to find a new candidate, before one is taken at random
+# How many candidates are proposed before Optuna is told their scores. It does not follow the
+# number of CPUs, so that no winner depends on the back end.
+GENERATION_SIZE = 8
+# How often the sampler may repeat an earlier point, before a new one is taken from a grid.
+_SAMPLER_TRIES = 10
 
-
-def _is_whole(draw: Draw) -> bool:
-    return isinstance(draw.values[0], int)
-
-
-def _suggested(trial: optuna.Trial, name: str, draw: Draw) -> Any:
-    """A value, or for a choice its place."""
-    if draw.kind is DrawKind.CHOICE:
-        return trial.suggest_categorical(name, range(len(draw.values)))
-    low, high = draw.values
-    if _is_whole(draw):
-        return trial.suggest_int(name, low, high, log=draw.kind is DrawKind.LOGUNIFORM)
-    value = trial.suggest_float(name, low, high, log=draw.kind is DrawKind.LOGUNIFORM)
-    # Few digits read well, and are the same on every processor.
-    digits = 3 if high - low > 0.1 * max(abs(low), abs(high)) else 8
-    return min(max(float(f"{value:.{digits}g}"), low), high)
-
-
-def _grid(draw: Draw, count: int) -> Sequence[Any]:
-    """All its values as `_suggested` gives them, or at least `count` that are spread over it."""
-    if draw.kind is DrawKind.CHOICE:
-        return range(len(draw.values))
-    low, high = draw.values
-    if _is_whole(draw):
-        return range(low, high + 1, max(1, (high - low) // count))
-    return sorted(set(np.linspace(low, high, count).tolist()))
+_Point = tuple[float, ...]
+"""A coordinate for each range: the parameter's value, or for a choice the index of the value."""
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
+def _optuna_silenced() -> Iterator[None]:
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     try:
@@ -59,53 +36,111 @@ def _quietly() -> Iterator[None]:
 
 
 class Proposals:
-    """No set of parameters is proposed twice."""
+    """Proposes sets of parameters within some ranges, and never the same set twice.
 
-    @_quietly()
+    Call `ask` any number of times, and then `tell` once for each proposal, in the same order.
+    """
+
+    @_optuna_silenced()
     def __init__(self, ranges: Mapping[str, Draw]) -> None:
         sampler = optuna.samplers.TPESampler(
-            seed=0, n_startup_trials=GENERATION, multivariate=True, constant_liar=True
+            seed=0, n_startup_trials=GENERATION_SIZE, multivariate=True, constant_liar=True
         )
-        self._ranges, self._study = ranges, optuna.create_study(sampler=sampler)
-        self._asked: list[optuna.Trial] = []
-        self._seen: set[tuple[Any, ...]] = set()
+        self._study = optuna.create_study(sampler=sampler)
+        self._ranges = ranges
+        self._unscored_trials: list[optuna.Trial] = []
+        self._proposed_points: set[_Point] = set()
         self._rng = np.random.default_rng(0)
 
-    def _suggest(self) -> tuple[optuna.Trial, tuple[Any, ...]]:
-        trial = self._study.ask()
-        return trial, tuple(_suggested(trial, name, draw) for name, draw in self._ranges.items())
-
-    def _try(self) -> tuple[Any, ...] | None:
-        trial, point = self._suggest()
-        if point in self._seen:
-            self._study.tell(trial, state=optuna.trial.TrialState.FAIL)  # which TPE ignores
-            return None
-        self._seen.add(point)
-        self._asked.append(trial)
-        return point
-
-    def _untried(self) -> tuple[Any, ...] | None:
-        """Any point that is left. Among more points than were tried, there must be one."""
-        enough = len(self._seen) + 1
-        axes = [
-            self._rng.permutation(_grid(draw, enough)).tolist() for draw in self._ranges.values()
-        ]
-        return next((point for point in itertools.product(*axes) if point not in self._seen), None)
-
-    @_quietly()
-    def ask(self) -> dict[str, Any] | None:
-        """The next parameters, or None if all have been proposed."""
-        point = next(filter(None, (self._try() for _ in range(_TRIES))), None)
+    @_optuna_silenced()
+    def ask(self) -> Params | None:
+        """Return the next parameters to try, or None if all have been proposed."""
+        point = self._new_point_from_sampler()
         if point is None:
-            if (point := self._untried()) is None:
-                return None
-            self._study.enqueue_trial(dict(zip(self._ranges, point, strict=True)))
-            self._seen.add(point)
-            self._asked.append(self._suggest()[0])
-        pairs = zip(self._ranges.items(), point, strict=True)
-        return {n: draw.values[v] if draw.kind is DrawKind.CHOICE else v for (n, draw), v in pairs}
+            point = self._new_point_from_grid()
+        if point is None:
+            return None
+        self._proposed_points.add(point)
+        return self._params_at(point)
 
-    @_quietly()
+    @_optuna_silenced()
     def tell(self, score: float) -> None:
-        """The score of the earliest that has none yet. Less is better."""
-        self._study.tell(self._asked.pop(0), score)
+        """Give the earliest proposal that has no score its score. Lower is better."""
+        self._study.tell(self._unscored_trials.pop(0), score)
+
+    def _new_point_from_sampler(self) -> _Point | None:
+        """Start a trial at a point that TPE chooses. Return None if it only repeats itself."""
+        for _ in range(_SAMPLER_TRIES):
+            trial = self._study.ask()
+            point = self._suggest_point(trial)
+            if point not in self._proposed_points:
+                self._unscored_trials.append(trial)
+                return point
+            self._study.tell(trial, state=optuna.trial.TrialState.FAIL)  # TPE ignores such trials.
+        return None
+
+    def _new_point_from_grid(self) -> _Point | None:
+        """Start a trial at a random point that is new. Return None if no point is left."""
+        # A grid with more points than were proposed must have a new one.
+        count = len(self._proposed_points) + 1
+        grids = [_grid(draw, count) for draw in self._ranges.values()]
+        shuffled_grids = [self._rng.permutation(grid).tolist() for grid in grids]
+        for point in itertools.product(*shuffled_grids):
+            if point not in self._proposed_points:
+                self._start_trial_at(point)
+                return point
+        return None
+
+    def _start_trial_at(self, point: _Point) -> None:
+        self._study.enqueue_trial(dict(zip(self._ranges, point, strict=True)))
+        trial = self._study.ask()
+        self._suggest_point(trial)  # A trial records its values only when they are asked for.
+        self._unscored_trials.append(trial)
+
+    def _suggest_point(self, trial: optuna.Trial) -> _Point:
+        return tuple(_suggest_coordinate(trial, name, draw) for name, draw in self._ranges.items())
+
+    def _params_at(self, point: _Point) -> Params:
+        params = {}
+        for name, coordinate in zip(self._ranges, point, strict=True):
+            draw = self._ranges[name]
+            if draw.kind is DrawKind.CHOICE:
+                params[name] = draw.values[int(coordinate)]
+            else:
+                params[name] = coordinate
+        return params
+
+
+def _is_of_whole_numbers(draw: Draw) -> bool:
+    return isinstance(draw.values[0], int)
+
+
+def _suggest_coordinate(trial: optuna.Trial, name: str, draw: Draw) -> float:
+    """Return Optuna's value for a parameter, or for a choice the index of the value."""
+    if draw.kind is DrawKind.CHOICE:
+        return trial.suggest_categorical(name, range(len(draw.values)))
+    low, high = draw.values
+    is_logarithmic = draw.kind is DrawKind.LOGUNIFORM
+    if _is_of_whole_numbers(draw):
+        return trial.suggest_int(name, low, high, log=is_logarithmic)
+    value = trial.suggest_float(name, low, high, log=is_logarithmic)
+    return _rounded_within(value, low, high)
+
+
+def _rounded_within(value: float, low: float, high: float) -> float:
+    """Round a value to few digits, which read well and are the same on every processor."""
+    is_wide_range = high - low > 0.1 * max(abs(low), abs(high))
+    digits = 3 if is_wide_range else 8
+    rounded = float(f"{value:.{digits}g}")
+    return min(max(rounded, low), high)
+
+
+def _grid(draw: Draw, count: int) -> Sequence[float]:
+    """Return at least `count` coordinates that are spread over a range, or all that it has."""
+    if draw.kind is DrawKind.CHOICE:
+        return range(len(draw.values))
+    low, high = draw.values
+    if _is_of_whole_numbers(draw):
+        step = max(1, (high - low) // count)
+        return range(low, high + 1, step)
+    return sorted(set(np.linspace(low, high, count).tolist()))

@@ -18,8 +18,10 @@ def score(
     sign. So for regret, the score is the mean ratio to the reference's.
     """
     sizes = [abs(mean) for mean in reference_means]
-    smallest = _SMALLEST_SCALE * max(sizes) or 1.0
-    scales = [max(size, smallest) for size in sizes]
+    smallest_scale = _SMALLEST_SCALE * max(sizes)
+    if smallest_scale == 0:
+        smallest_scale = 1.0
+    scales = [max(size, smallest_scale) for size in sizes]
     sign = -1 if better == "higher" else 1
 
     def loss(values: Sequence[float]) -> float:

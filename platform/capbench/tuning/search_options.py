@@ -1,9 +1,9 @@
-"""The options of a search, checked before anything starts, and the scenario that it ends in."""
+"""The options of a tuning, which are checked before anything starts."""
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,80 +12,143 @@ import numpy as np
 from capbench.common import limits
 from capbench.common.values import whole
 from capbench.errors import FieldError, InputError, argument
-from capbench.parsing.notation import parse_seeds
-from capbench.plugins.configured import variants
-from capbench.plugins.plugin import Plugin
+from capbench.parsing.notation import GivenSeeds, parse_seeds
 from capbench.scenario.checks import check_column
-from capbench.scenario.policies import PolicyEntry, ablated
+from capbench.scenario.policies import PolicyEntry
 from capbench.scenario.ranges import usual_ranges
 from capbench.scenario.scenario import Scenario
 from capbench.scenario.setting import Setting
-from capbench.scenario.writing import scenario_text
 from capbench.worlds.draws import Draw
 from capbench_tracking.records import spelled_seeds
 
-BUDGET, SEEDS = 40, 20
-_FIRST_SEED = 10**9  # far from any that a scenario would count up to
-_HEADING = "# Written by `capbench tune`, which may write it again.\n"
+DEFAULT_BUDGET = 40
+DEFAULT_SEED_COUNT = 20
+# The first line of a tuned scenario. Only a file that starts with it may be overwritten.
+OUTPUT_HEADING = "# Written by `capbench tune`, which may write it again.\n"
+_FIRST_SEED = 10**9  # It is far from any seed that a scenario would count up to.
 
-Winners = Mapping[str, Mapping[str, Any]]
-"""By search, the winner's `params`, `mean`, `score` and `wrong_capacities`.
 
-`defaults` has the same figures for the defaults, and `metric` says what the mean is of. `settings`,
-`tried` and `lost` are counts. The mean and the score are None if no candidate could play.
-"""
+@dataclass(frozen=True, kw_only=True)
+class SearchArguments:
+    """The arguments that `tune` has beyond those of `run`, as the user gave them."""
+
+    budget: int
+    seeds: GivenSeeds
+    output: Path | None
+    metric: str | None
+    per_setting: bool
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What one search is for: a policy, and the settings on which it looks for one winner."""
+
+    name: str
+    policy: PolicyEntry
+    settings: list[Setting]
 
 
 @dataclass(frozen=True, kw_only=True)
 class SearchOptions:
-    """`ranges` are by label. `output` is the file as it was typed, and `source` its full path."""
+    """The checked options of a tuning.
+
+    Attributes:
+        budget: the most candidates that one search tries, the defaults among them.
+        ranges: the range of each parameter, by the label of each policy that is tuned.
+        output: the file for the tuned scenario as it was typed, or empty if there is none.
+        absolute_output: the full path of that file.
+        metric: the column to tune for, or empty for the scenario's objective.
+        per_setting: whether each setting has a search of its own.
+    """
 
     budget: int
     seeds: Sequence[int]
     ranges: dict[str, dict[str, Draw]]
     output: str
-    source: str
-    metric: str  # empty for the scenario's objective
+    absolute_output: str
+    metric: str
     per_setting: bool
 
-    def groups(self, scenario: Scenario, policy: PolicyEntry) -> dict[str, list[Setting]]:
-        """The settings of each of a policy's searches, by the search's name."""
-        own = [s for s in scenario.settings if policy.plays(s.name)]
-        if not (self.per_setting or policy.settings):
-            return {policy.label: own}
-        groups = [[setting] for setting in own] if self.per_setting else [own]
-        return {f"{policy.label} on {'; '.join(s.name for s in each)}": each for each in groups}
+    def scopes(self, scenario: Scenario, policy: PolicyEntry) -> list[Scope]:
+        """Return the scope of each of a policy's searches."""
+        settings = [setting for setting in scenario.settings if policy.plays(setting.name)]
+        if self.per_setting:
+            return [_scope_named_by_settings(policy, [setting]) for setting in settings]
+        if policy.settings:
+            return [_scope_named_by_settings(policy, settings)]
+        return [Scope(policy.label, policy, settings)]
 
-    def written(self, label: str) -> dict[str, Any]:
-        """A policy's `tuned`."""
-        over = {name: draw.written() for name, draw in self.ranges[label].items()}
-        found = {"over": over, "budget": self.budget, "seeds": spelled_seeds(self.seeds)}
-        return found | ({"metric": self.metric} if self.metric else {})
+    def record_of_tuning(self, label: str) -> dict[str, Any]:
+        """Return how a policy is tuned, as a scenario's file has it under the key `tuned`."""
+        record = {
+            "over": {name: draw.written() for name, draw in self.ranges[label].items()},
+            "budget": self.budget,
+            "seeds": spelled_seeds(self.seeds),
+        }
+        if self.metric:
+            record["metric"] = self.metric
+        return record
+
+    def most_trials(self, scenario: Scenario) -> int:
+        """Return the most trials that the searches can take together."""
+        return len(self.ranges) * self.budget * len(self.seeds) * len(scenario.settings)
 
 
-def _seeds(given: Any, scenario: Scenario) -> Sequence[int]:
-    flag = argument("--tuning-seeds")
-    try:
-        seeds = parse_seeds(given)
-    except FieldError as error:
-        raise InputError(f"{flag}: {error.cause}") from None
-    if isinstance(given, int) or (
-        isinstance(given, str) and not {",", "["} & set(given) and ".." not in given
-    ):
-        seeds = range(_FIRST_SEED, _FIRST_SEED + len(seeds))
-    if len(shared := np.intersect1d(seeds, scenario.seeds)):
+def _scope_named_by_settings(policy: PolicyEntry, settings: list[Setting]) -> Scope:
+    setting_names = "; ".join(setting.name for setting in settings)
+    return Scope(f"{policy.label} on {setting_names}", policy, settings)
+
+
+def tuned_label(label: str) -> str:
+    """Return the label of a policy's winner. A long one is cut, so that it stays a legal label."""
+    return f"{label.removesuffix(' (tuned)')[:190]} (tuned)"
+
+
+def search_options_of(scenarios: Sequence[Scenario], given: SearchArguments) -> SearchOptions:
+    """Check the user's arguments against the one scenario that is to be tuned."""
+    if len(scenarios) > 1:
+        raise InputError(f"tune one scenario at a time, not {len(scenarios)}")
+    scenario = scenarios[0]
+    ranges = _ranges_by_label(scenario)
+    if given.output is not None:
+        _check_output(given.output, scenario)
+    if given.metric:
+        check_column(scenario, given.metric)
+    _check_labels_stay_distinct(scenario, labels_to_tune=ranges)
+    options = SearchOptions(
+        budget=whole(argument("--budget"), given.budget, 1, limits.ENTRIES),
+        seeds=_tuning_seeds(given.seeds, scenario),
+        ranges=ranges,
+        output=str(given.output or ""),
+        absolute_output=str(given.output.resolve()) if given.output else "",
+        metric=given.metric or "",
+        per_setting=given.per_setting and len(scenario.settings) > 1,
+    )
+    if options.most_trials(scenario) > limits.TRIALS:
+        raise InputError(f"this search makes more than {limits.TRIALS:,} trials, the limit")
+    return options
+
+
+def _ranges_by_label(scenario: Scenario) -> dict[str, dict[str, Draw]]:
+    """Return the ranges of each policy that has any, in the scenario or else in its class."""
+    ranges_by_label = {}
+    for policy in scenario.policies:
+        ranges = usual_ranges(policy.plugin) if policy.ranges is None else policy.ranges
+        if ranges:
+            ranges_by_label[policy.label] = ranges
+    if not ranges_by_label:
         raise InputError(
-            f"{flag} overlap the scenario's own, in {spelled_seeds(shared)[:80]}. A policy that "
-            "is tuned on the seeds that rank it looks better than it is"
+            "no policy has ranges to search. Give one some, as in "
+            "{name: mine.py, tune: {window: {integers: [5, 200]}}}"
         )
-    return seeds
+    return ranges_by_label
 
 
 def _check_output(output: Path, scenario: Scenario) -> None:
     flag = argument("--output")
     if output.is_dir() or not os.access(output.parent, os.W_OK):
         raise InputError(f"{flag} must name a file in a folder that you can write to, not {output}")
-    if output.exists() and not output.read_bytes().startswith(_HEADING.encode()):
+    if output.exists() and not output.read_bytes().startswith(OUTPUT_HEADING.encode()):
         raise InputError(f"{output} exists, and was not written by tune. Name another file")
     if str(output.resolve()) == scenario.source:
         raise InputError(f"{flag} names the scenario itself. Name another file")
@@ -96,95 +159,35 @@ def _check_output(output: Path, scenario: Scenario) -> None:
             )
 
 
-def search_options_of(
-    scenarios: Sequence[Scenario],
-    budget: int,
-    seeds: Any,
-    output: Path | None,
-    metric: str | None,
-    per_setting: bool,
-) -> SearchOptions:
-    scenario, *others = scenarios
-    if others:
-        raise InputError(f"tune one scenario at a time, not {len(scenarios)}")
-    ranges = {
-        each.label: found
-        for each in scenario.policies
-        if (found := usual_ranges(each.plugin) if each.ranges is None else each.ranges)
-    }
-    if not ranges:
-        raise InputError(
-            "no policy has ranges to search. Give one some, as in "
-            "{name: mine.py, tune: {window: {integers: [5, 200]}}}"
-        )
-    if output is not None:
-        _check_output(output, scenario)
-    if metric:
-        check_column(scenario, metric)
-    by_label = {policy.label: policy for policy in scenario.policies}.values()
-    after = [_tuned_label(c) if c.label in ranges else c.label for c in by_label]
-    for label, count in Counter(after).items():
+def _check_labels_stay_distinct(scenario: Scenario, labels_to_tune: Collection[str]) -> None:
+    # Policies that play different settings may share a label already. They count as one.
+    labels = dict.fromkeys(policy.label for policy in scenario.policies)
+    new_labels = [tuned_label(label) if label in labels_to_tune else label for label in labels]
+    for label, count in Counter(new_labels).items():
         if count > 1:
             raise InputError(f"two policies would be labelled {label!r}. Give one another label")
-    options = SearchOptions(
-        budget=whole(argument("--budget"), budget, 1, limits.ENTRIES),
-        seeds=_seeds(seeds, scenario),
-        ranges=ranges,
-        output=str(output or ""),
-        source=str(output.resolve()) if output else "",
-        metric=metric or "",
-        per_setting=per_setting and len(scenario.settings) > 1,
-    )
-    if trials_of(options, scenario) > limits.TRIALS:
-        raise InputError(f"this search makes more than {limits.TRIALS:,} trials, the limit")
-    return options
 
 
-def _tuned_label(policy: PolicyEntry) -> str:
-    return f"{policy.label.removesuffix(' (tuned)')[:190]} (tuned)"
+def _tuning_seeds(given: GivenSeeds, scenario: Scenario) -> Sequence[int]:
+    """Return the seeds to search on. A count gives seeds that start at `_FIRST_SEED`."""
+    flag = argument("--tuning-seeds")
+    try:
+        seeds = parse_seeds(given)
+    except FieldError as error:
+        raise InputError(f"{flag}: {error.cause}") from None
+    if _is_count(given):
+        seeds = range(_FIRST_SEED, _FIRST_SEED + len(seeds))
+    shared_seeds = np.intersect1d(seeds, scenario.seeds)
+    if len(shared_seeds):
+        raise InputError(
+            f"{flag} overlap the scenario's own, in {spelled_seeds(shared_seeds)[:80]}. A policy "
+            "that is tuned on the seeds that rank it looks better than it is"
+        )
+    return seeds
 
 
-def trials_of(options: SearchOptions, scenario: Scenario) -> int:
-    """The most trials that the search can take."""
-    return len(options.ranges) * options.budget * len(options.seeds) * len(scenario.settings)
-
-
-def with_winners(scenario: Scenario, options: SearchOptions, winners: Winners) -> Scenario:
-    """As the file that `write` gives would load."""
-
-    def tuned(policy: PolicyEntry) -> Iterator[PolicyEntry]:
-        listed = replace(policy, listed=bool(options.output), labelled=True, ranges=None)
-        groups = options.groups(scenario, policy)
-        if all(winners.get(name, {}).get("mean") is None for name in groups):
-            yield listed
-            return
-        for name, settings in groups.items():
-            (plugin,) = variants(policy.plugin, [winners[name]["params"]])
-            names = [] if name == policy.label else [setting.name for setting in settings]
-            label, how = _tuned_label(policy), options.written(policy.label)
-            yield replace(listed, label=label, plugin=plugin, tuned=how, settings=names)
-
-    after: dict[str, list[PolicyEntry]] = {}  # by the label that each had before
-    for policy in scenario.policies:
-        if policy.ablation and policy.ablation.base in after:
-            own = replace(policy, listed=bool(options.output))
-            after[policy.label] = [ablated(own, base) for base in after[policy.ablation.base]]
-        else:
-            after.setdefault(policy.label, []).extend(tuned(policy))
-    policies = [policy for own in after.values() for policy in own]
-    where = {"reference": options.output, "source": options.source}
-    return replace(scenario, policies=policies, only=False, overrides={}, **where)  # type: ignore[arg-type]
-
-
-def write(scenario: Scenario, output: Path) -> None:
-    """Write a scenario with winners. It names files by their way from its own folder."""
-
-    def way_to(path: str | Path) -> str:
-        return os.path.relpath(path, output.resolve().parent)
-
-    def name(plugin: Plugin) -> str:
-        reference = plugin.code.reference
-        return way_to(reference) if ".py:" in reference else reference
-
-    text = scenario_text(scenario, spelled_seeds(scenario.seeds), name, way_to)
-    output.write_text(_HEADING + text, "utf-8")
+def _is_count(given: GivenSeeds) -> bool:
+    """Whether the seeds are given as a number, and not as a list or a range."""
+    if isinstance(given, str):
+        return not any(sign in given for sign in (",", "[", ".."))
+    return isinstance(given, int)

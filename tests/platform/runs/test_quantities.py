@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 import capbench
-from capbench.tuning import tuner
+from capbench.tuning import publishing
 from capbench_tracking.store.location import Location
 from capbench_tracking.store.store import Store
 from commands import QUICK, all_runs, mlflow_client, plugin, write
@@ -225,13 +225,13 @@ def test_a_clash_is_refused_as_soon_as_it_is_known(cli):
 def search_figures(monkeypatch):
     """The figures that searches draw."""
     figures = []
-    draw = tuner.candidates_by_parameter
+    draw = publishing.candidates_by_parameter
 
     def draw_and_keep(*arguments):
         figures.append(draw(*arguments))
         return figures[-1]
 
-    monkeypatch.setattr(tuner, "candidates_by_parameter", draw_and_keep)
+    monkeypatch.setattr(publishing, "candidates_by_parameter", draw_and_keep)
     return figures
 
 
