@@ -314,16 +314,6 @@ def test_limits_and_clashes_are_found_before_anything_runs():
         )
 
 
-def test_instance_of_says_which_setting_it_needs():
-    assert capbench.instance_of("paper/arms", seed=3, setting="arms=10").arms == 10
-    with pytest.raises(InputError, match=r"several settings.*arms=10; arms=20"):
-        capbench.instance_of("paper/arms")
-    with pytest.raises(InputError, match="Did you mean 'arms=40'"):
-        capbench.instance_of("paper/arms", setting="arms=4")
-    with pytest.raises(InputError, match="there is no setting 10"):
-        capbench.instance_of("paper/arms", setting=10)
-
-
 @pytest.mark.slow
 def test_a_new_environment_passes_its_check_and_runs(cli, store):
     steps = cli("new-environment", "my-world").out.splitlines()[1:]

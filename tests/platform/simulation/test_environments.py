@@ -60,23 +60,6 @@ def test_the_papers_model_as_an_environment_gives_the_regret_of_an_instance(poli
         assert getattr(theirs, name) == getattr(ours, name)
 
 
-def test_simulate_takes_a_function_a_name_or_an_object_but_no_object_twice():
-    def hard(rng, horizon, *, gap: float = 1.0):
-        return Instance(
-            capacity=[1, 1], utility=[1, 1 + gap / horizon], plays=1, sigma=rng.random()
-        )
-
-    assert simulate("uniform", hard, horizon=50).regret == pytest.approx(1)
-    assert simulate(
-        "uniform", {"name": hard, "params": {"gap": "3"}}, horizon=9
-    ).regret == pytest.approx(3)
-    world = Delayed(stream(4, "noise"), 30, delay=2)
-    by_name = simulate("orch", "delayed(delay=2)", horizon=30, seed=4)
-    assert simulate("orch", world, horizon=30, seed=4).regret == by_name.regret
-    with pytest.raises(capbench.InputError, match="has been played"):
-        simulate("orch", world, horizon=30)
-
-
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [

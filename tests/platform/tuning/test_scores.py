@@ -26,7 +26,8 @@ def test_scores_worked_out_by_hand(means, reference, better, expected):
 @pytest.mark.parametrize(("better", "step"), [("lower", -1), ("higher", 1)])
 def test_a_gain_on_any_setting_lowers_the_score_whatever_the_signs(better, step):
     pairs = list(itertools.product([-300, -2, 0, 0.5, 40], repeat=2))
-    for reference, (first, second) in itertools.product(pairs, pairs):
-        before = score([first, second], reference, better)
+    for reference, means in itertools.product(pairs, pairs):
+        first, second = means
+        before = score(means, reference, better)
         assert score([first + step, second], reference, better) < before
         assert score([first, second + step], reference, better) < before

@@ -20,9 +20,8 @@ def status_of(*arguments, errors_too=True):
     with open(writing, "wb") as pipe:
         command = ["capbench", *map(str, arguments)]
         errors = pipe if errors_too else subprocess.DEVNULL
-        return subprocess.run(
-            command, stdout=pipe, stderr=errors, env=users_environment()
-        ).returncode
+        process = subprocess.run(command, stdout=pipe, stderr=errors, env=users_environment())
+    return process.returncode
 
 
 def rows_in_mlflow():
@@ -50,9 +49,9 @@ def test_failures_keep_their_status():
 
 
 def test_tune_merge_and_forget(empty_store):
-    there = ["--tracking-uri", shutil.copytree(empty_store, "theirs")]
+    other_store = ["--tracking-uri", shutil.copytree(empty_store, "theirs")]
     tune = ["tune", scenario("[orch, uniform]"), "--budget", 2, "-o", "tuned.yaml", *QUICK]
-    assert status_of(*tune, *there) == 0
+    assert status_of(*tune, *other_store) == 0
     assert Path("tuned.yaml").exists()
     assert status_of("merge", "theirs") == 0
     assert rows_in_mlflow() == {"orch", "uniform"}
