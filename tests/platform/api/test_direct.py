@@ -2,6 +2,7 @@
 
 import pytest
 
+from bandits import installed
 from capbench import InputError, Instance, instance_of, simulate
 from capbench.common.streams import stream
 
@@ -24,7 +25,8 @@ def test_simulate_takes_a_mapping_with_parameters():
 
 
 def test_simulate_takes_a_name_or_an_object_but_no_object_twice():
-    world = Delayed(stream(4, "noise"), 30, delay=2)
+    delayed_class = installed("delayed", "environments")
+    world = delayed_class(stream(4, "noise"), 30, delay=2)
     by_name = simulate("orch", "delayed(delay=2)", horizon=30, seed=4)
     by_object = simulate("orch", world, horizon=30, seed=4)
     assert by_object.regret == by_name.regret
