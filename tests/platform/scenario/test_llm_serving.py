@@ -1,3 +1,5 @@
+"""The bundled scenarios of LLM servers show what they say that they show."""
+
 import re
 
 import pytest
@@ -8,32 +10,37 @@ from capbench.scenario.loading import Overrides, load_file
 
 
 def shares_of_best(name):
-    scenario = load_file(bundled()[f"llm-serving/{name}"], Overrides())
+    """Return the share of the best value that each policy of a scenario gets on seed 0."""
+    scenario = load_file(bundled()[name], Overrides())
     (setting,) = scenario.settings
-    instance, horizon = setting.family.instance(0), setting.horizon
-    return {
-        c.label: 1
-        - simulate(c.code.name, instance, horizon=horizon, seed=0, params=c.plugin.given).regret
-        / (horizon * instance.best_value)
-        for c in scenario.policies
-    }
+    instance = instance_of(name)
+    best_value = setting.horizon * instance.best_value
+    shares = {}
+    for policy in scenario.policies:
+        trial = simulate(
+            policy.code.name, instance, horizon=setting.horizon, seed=0, params=policy.plugin.given
+        )
+        shares[policy.label] = 1 - trial.regret / best_value
+    return shares
 
 
 @pytest.mark.slow
 def test_idealising_the_curves_reverses_the_ranking():
-    curves, idealised = shares_of_best("curves"), shares_of_best("idealised")
+    curves = shares_of_best("llm-serving/curves")
+    assert curves["best-split"] == 1
     assert curves["curve-ts"] > 0.99 > curves["uniform"] > curves["pc-capul"]
+    idealised = shares_of_best("llm-serving/idealised")
+    assert idealised["fixed-at-fit"] == 1
     assert idealised["pc-capul"] > idealised["uniform"]
-    assert idealised["fixed-at-fit"] == curves["best-split"] == 1
 
 
-def test_the_curves_follow_the_laws_in_their_comments():
-    path = bundled()["llm-serving/curves"]
-    laws = re.findall(r"λ = (\S+), α = (\S+), β = (\S+);", path.read_text("utf-8"))
+def test_the_curves_follow_the_laws_in_their_comments(cli):
+    text = cli("scenarios", "llm-serving/curves").out
+    laws = re.findall(r"λ = (\S+), α = (\S+), β = (\S+);", text)
     curves = instance_of("llm-serving/curves").curves
     assert len(curves) == 14
     for law, curve in zip(laws, curves.values(), strict=True):
         rate, alpha, beta = map(float, law)
-        for n, mean in curve.items():
-            expected = rate * n / (1 + alpha * (n - 1) + beta * n * (n - 1))
+        for plays, mean in curve.items():
+            expected = rate * plays / (1 + alpha * (plays - 1) + beta * plays * (plays - 1))
             assert mean == pytest.approx(expected, abs=0.051)
