@@ -1,7 +1,7 @@
 """The policies keep their state in arrays. This file has their types and the common operations."""
 
 from functools import cache
-from typing import Any, NamedTuple, Protocol, TypeVar, cast, get_args, get_type_hints
+from typing import NamedTuple, Protocol, TypeVar, cast, get_args, get_type_hints
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,6 @@ from capbench import jit
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
 Bools = NDArray[np.bool_]
-Records = np.ndarray[Any, np.dtype[Any]]
 
 NO_ARM = -1
 
