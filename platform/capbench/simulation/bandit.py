@@ -21,7 +21,6 @@ from capbench.simulation.ledger import NO_INTS, TOTALS, Keeping, new_ledger
 from capbench.simulation.players import players_part
 from capbench.simulation.refusals import Status, error_for, illegal_row
 
-
 # Looking up a member of an enum would add a fifth to the time of a stepped round.
 _PLAY_ROUND = Task.PLAY_ROUND.value
 _BEGIN_ROUND = Task.BEGIN_ROUND.value

@@ -52,6 +52,7 @@ class Row:
     outdated: bool  # whether it has been run with other code or inputs since
     metric_errors: dict[str, pd.Series]  # by column, for the trials that lack its value
     in_other_world: bool = False  # whether its environment had other inputs than the board's
+    is_latest: bool = False  # whether the board's own request asked for it, with these inputs
     inputs_mark: str = ""  # tells it from rows that differ from it only in their inputs
 
     @property
@@ -183,10 +184,6 @@ class Board:
     @property
     def rows(self) -> list[Row]:
         return [row for setting in self.settings for row in setting.rows]
-
-    def is_latest(self, row: Row) -> bool:
-        """Return whether `request` asked for a row."""
-        return (row.policy.label, row.policy.version) in self.request.versions
 
     def with_rows(self, new_rows: Callable[[SettingBoard], list[Row]]) -> "Board":
         """Return a copy in which each setting has the rows that `new_rows` gives for it."""

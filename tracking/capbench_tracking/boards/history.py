@@ -39,6 +39,12 @@ class Asked:
         others = self.experiment.inputs_for(other, self.policy, self.setting)
         return are_comparable(self.inputs.environment, others.environment)
 
+    def is_asked_for_by(self, other: Request) -> bool:
+        """Return whether another request has this label and version too, with the same inputs."""
+        if (self.policy.label, self.policy.version) not in other.versions:
+            return False
+        return self.is_covered_by(Asked(self.experiment, other, self.policy, self.setting))
+
     def is_covered_by(self, other: "Asked") -> bool:
         """Return whether a row of the same version has the same inputs, and so stands for it."""
         has_same_policy = are_comparable(self.inputs.policy, other.inputs.policy)

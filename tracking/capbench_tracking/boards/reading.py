@@ -175,11 +175,12 @@ class _SettingReader:
             # Deleting an entry in MLflow removes its row, unless it is still asked for.
             if entry is None and policy not in source.policies:
                 continue
-            is_latest = (policy.label, policy.version) in self._latest.versions
+            is_latest = asked.is_asked_for_by(self._latest)
             if self._selection.latest and not is_latest:
                 continue
             outdated = self._project.is_outdated(asked, self._latest.owner)
-            rows.append(_row(asked, entry, seeds, source, outdated))
+            row = _row(asked, entry, seeds, source, outdated)
+            rows.append(replace(row, is_latest=is_latest))
         return rows
 
 

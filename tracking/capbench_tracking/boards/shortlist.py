@@ -29,7 +29,7 @@ def shortlist(
     titles = [title for title in _best_first(boards) if among is None or title in among]
     latest: set[str] = set()
     for board in boards:
-        latest.update(row.title for row in board.rows if board.is_latest(row))
+        latest.update(row.title for row in board.rows if row.is_latest)
 
     family_sizes: Counter[tuple[bool, str]] = Counter()
     turns = {}
