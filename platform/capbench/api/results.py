@@ -33,7 +33,7 @@ class Results:
     @cached_property
     def latest(self) -> "Results":
         """Only the policies of the latest request: after `run`, those of that run."""
-        return Results(narrowed(self._boards, lambda _, row: row.is_latest))
+        return Results(narrowed(self._boards, lambda row: row.is_latest))
 
     def _table(self, table: Table) -> pd.DataFrame:
         return tables.table_of(self._boards, table) if self._boards else pd.DataFrame()

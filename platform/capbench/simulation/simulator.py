@@ -146,7 +146,7 @@ class _Play:
 
 
 @WATCHDOG.watching_trial(CLOCK)
-def run_trial(
+def run_trial(  # noqa: PLR0913 (the last three are keywords that few callers need)
     make: Maker,
     worlds: World | Worlds,
     horizon: int,

@@ -44,7 +44,7 @@ def read_boards(store: Store, scenarios: Sequence[str] | None, selection: Select
     if not selection.policies:
         return boards
     check_labels(boards, selection.policies)
-    return narrowed(boards, lambda _, row: not row.names.isdisjoint(selection.policies))
+    return narrowed(boards, lambda row: not row.names.isdisjoint(selection.policies))
 
 
 def _scenarios_named(wanted: Sequence[str], stored: Sequence[str]) -> list[str]:
@@ -76,13 +76,13 @@ def check_labels(boards: Sequence[Board], policies: Sequence[str]) -> None:
         check_known("no entry has the label", policy, known)
 
 
-def narrowed(boards: Sequence[Board], keep: Callable[[Board, Row], bool]) -> list[Board]:
+def narrowed(boards: Sequence[Board], keep: Callable[[Row], bool]) -> list[Board]:
     """Return boards with only some rows, and without the settings and boards left empty."""
     kept_boards = []
     for board in boards:
         kept_settings = []
         for setting in board.settings:
-            rows = [row for row in setting.rows if keep(board, row)]
+            rows = [row for row in setting.rows if keep(row)]
             if rows:
                 kept_settings.append(replace(setting, rows=rows))
         if kept_settings:
