@@ -43,8 +43,11 @@ def trials(values, first_seed=0):
     return {name: [row.get(name) for row in rows] for name in COLUMNS["trials"]}
 
 
-def put(settings, *, seeds=4, owner="tester", scenario="s", versions=None):
-    """Store a request. `settings` maps each setting to each label's trials."""
+def put(settings, *, seeds=4, owner="tester", scenario="s", versions=None, swept=None):
+    """Store a request. `settings` maps each setting to each label's trials.
+
+    With `swept`, each setting has its own name as the value of that key.
+    """
     experiment = Store(Location.of(), print).experiment(scenario)
     labels = dict.fromkeys(label for entries in settings.values() for label in entries)
     request = Request(
@@ -53,7 +56,14 @@ def put(settings, *, seeds=4, owner="tester", scenario="s", versions=None):
         owner=owner,
         spans=[[0, seeds - 1]],
         settings=[
-            SettingRecord(id=name, name=name, horizon=100, swept={}, instance={}, bounds=[])
+            SettingRecord(
+                id=name,
+                name=name,
+                horizon=100,
+                swept={swept: name} if swept else {},
+                instance={},
+                bounds=[],
+            )
             for name in settings
         ],
         policies=[

@@ -88,13 +88,13 @@ def _y_label(shown: Shown, settings: Sequence[SettingBoard], canvas: Canvas) -> 
 def _points_by_title(setting: SettingBoard, shown: Shown, canvas: Canvas) -> dict[str, _Point]:
     points = {}
     for standing in standings(setting):
-        point = _point(standing, shown)
+        point = _point(standing, shown, setting.setting.horizon)
         if point is not None and standing.row.title in canvas.styles:
             points[standing.row.title] = point
     return points
 
 
-def _point(standing: Standing, shown: Shown) -> _Point | None:
+def _point(standing: Standing, shown: Shown, horizon: int) -> _Point | None:
     if shown is Shown.METRIC and standing.measured:
         measured = standing.measured
         return _Point(measured.mean, measured.low, measured.high, measured.never)
@@ -103,7 +103,9 @@ def _point(standing: Standing, shown: Shown) -> _Point | None:
             return None
         median = standing.summaries["convergence_time"]
         low, high = standing.convergence_interval
-        return _Point(median, low, median if high is None else high, never=median is None)
+        if high is None and median is not None:  # the interval ends past the horizon
+            high = horizon
+        return _Point(median, low, high, never=median is None)
     # A setting that is ranked by regret has that as its metric, too.
     regret = standing.regret
     if regret is None:
@@ -203,7 +205,8 @@ class _Drawing:
             self.other_handles["hollow: some trials never got there"] = _HOLLOW
         self.heights += value[np.isfinite(value)].tolist()
         if self._shown is Shown.CONVERGENCE:
-            self.heights += low[np.isfinite(value) & np.isfinite(low)].tolist()
+            has_interval = np.isfinite(value) & np.isfinite(low)
+            self.heights += [*low[has_interval].tolist(), *high[has_interval].tolist()]
 
     def _draw_past_horizon(
         self,
