@@ -1,163 +1,33 @@
-"""Checking that a policy keeps its contract: one function for each rule."""
+"""Checking that a policy keeps its contract: which trials are played, and the verdicts."""
 
-import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from capbench.api.opening import opened, opened_worlds
-from capbench.api.settings import world_of
+from capbench.authoring import policy_rules as rules
 from capbench.authoring.comparison.comparer import Comparer, summary
-from capbench.authoring.corners import Corner, corners_for
-from capbench.authoring.findings import (
-    Finding,
-    fixed_seed_fault,
-    generator_marks,
-    insist,
-    verdicts,
-)
-from capbench.common.values import Floats, Ints
-from capbench.compiling.jit import Mode, running
-from capbench.contracts import names
+from capbench.authoring.corners import Corner, GivenScenario, corners_for, corners_of_scenario
+from capbench.authoring.findings import Check, Finding, raise_failures, verdicts
+from capbench.authoring.generator_marks import fixed_seed_fault
+from capbench.authoring.policy_trials import Maker, play_recorded
 from capbench.contracts.kernel_owner import intercepting
-from capbench.contracts.policy import Policy, Problem
+from capbench.contracts.policy import Policy
 from capbench.errors import InputError, NotApplicable, PolicyError
 from capbench.plugins.kinds import POLICY
-from capbench.plugins.parameters import maker, signature
+from capbench.plugins.parameters import signature
 from capbench.plugins.versions.surroundings import random_state_kept
-from capbench.scenario.loading import Overrides, load_all
-from capbench.simulation.checking import checked_bounds
 from capbench.simulation.failures import described
 from capbench.simulation.simulator import run_trial
 
-_ROUNDS = 1000  # of a trial in an environment
-_MOST_ROUNDS = 5000  # that are played of a scenario's horizon
+_ROUNDS_IN_ENVIRONMENT = 1000
 _NEVER_FILLED = (
     "`action` stayed zeros in every round. If a function that select calls assigns to the name, "
     "as in `action = ...`, write `action[:] = ...`"
 )
-
-
-class _RecordingPolicy(Policy):
-    """Plays a policy to the horizon whatever it promises, and keeps all that it said."""
-
-    def __init__(self, policy: Policy, problem: Problem) -> None:
-        clash = names.first_clash(policy, names.OF_POLICY_OBJECT)
-        if clash:
-            raise PolicyError(clash)
-        self.problem = problem
-        self.grouped = policy.grouped
-        self.marks_at_start = generator_marks()
-        self.promises: list[bool] = []
-        self.actions: list[list[int]] = []
-        self.bounds: list[object] = []
-        self._policy = policy
-
-    def select(self) -> ArrayLike:
-        settled = self._policy.settled
-        if not names.SETTLED.accepts(settled):
-            raise PolicyError(names.SETTLED.clash(type(self._policy).__name__, settled))
-        self.promises.append(settled)
-        self._selected = self._policy.select()
-        return self._selected
-
-    def update(self, action: Ints, reward: Floats) -> None:
-        # Demand may have cut `action`, so this keeps what the policy asked for.
-        self.actions.append(np.asarray(self._selected, np.int64).tolist())
-        self._policy.update(action, reward)
-        self.bounds.append(copy.deepcopy(self._policy.capacity_bounds()))
-
-    def observe(self, info: Mapping[str, Any]) -> None:
-        self._policy.observe(info)
-
-    def diagnostics(self) -> Mapping[str, float]:
-        return self._policy.diagnostics()
-
-
-class _Maker:
-    """Makes the policy under test, and keeps the problems that it was given."""
-
-    def __init__(self, policy: type[Policy], params: Mapping[str, Any]) -> None:
-        self.func = policy  # as a `partial` has it
-        self.problems: list[Problem] = []
-        self._params = params
-
-    def __call__(self, problem: Problem, rng: np.random.Generator) -> Policy:
-        self.problems.append(problem)
-        policy: Policy = maker(POLICY, self.func, copy.deepcopy(self._params))(problem, rng)
-        return policy
-
-
-_Players = list[_RecordingPolicy]
-"""The policy of one trial, or each of the players of a decentralised one."""
-
-
-def _play(make: _Maker, corner: Corner, seed: int) -> _Players:
-    """Play a trial with every index checked."""
-    players: _Players = []
-
-    def make_recording(problem: Problem, rng: np.random.Generator) -> Policy:
-        players.append(_RecordingPolicy(make(problem, rng), problem))
-        return players[-1]
-
-    make_recording.func = make.func  # type: ignore[attr-defined]
-    with running(Mode.CHECKED):
-        run_trial(make_recording, corner.worlds, corner.horizon, seed, rounds=_MOST_ROUNDS)
-    return players
-
-
-def _broken_promise(player: _RecordingPolicy) -> str | None:
-    promises = player.promises[: len(player.actions)]
-    if not any(promises):
-        return None
-    first = promises.index(True)
-    promised = player.actions[first]
-    for t, action in enumerate(player.actions[first:], first + 1):
-        if action != promised:
-            return (
-                f"it was settled in round {first + 1} and played {promised}, but in round {t} it "
-                f"plays {action}. Set `settled` only once select() can never "
-                "change, or the regret will be wrong"
-            )
-    return None
-
-
-def _malformed_bounds(player: _RecordingPolicy) -> str | None:
-    advice = "Return two arrays of whole numbers with 0 ≤ lower ≤ upper, or None"
-    for t, bounds in enumerate(player.bounds, 1):
-        if bounds is None:
-            continue
-        try:
-            lower, upper = checked_bounds(bounds, player.problem.arms)
-        except PolicyError as error:
-            return f"round {t}: {error}. {advice}"
-        is_malformed = (lower < 0) | (lower > upper)
-        if is_malformed.any():
-            arm = is_malformed.argmax()
-            return f"round {t}: arm {arm} has the bounds {lower[arm]} and {upper[arm]}. {advice}"
-    return None
-
-
-def _unrepeatable(one_trial: _Players, same_seed: _Players) -> str | None:
-    if [player.actions for player in one_trial] == [player.actions for player in same_seed]:
-        return None
-    return (
-        "two trials with one seed played different actions. Draw from self.rng and not from a "
-        "generator of your own, and keep no state in the class or the module"
-    )
-
-
-def _first_fault(rule: Callable[[_RecordingPolicy], str | None], players: _Players) -> str | None:
-    for player in players:
-        fault = rule(player)
-        if fault:
-            return fault
-    return None
 
 
 class _Timing(NamedTuple):
@@ -167,123 +37,132 @@ class _Timing(NamedTuple):
 
 @dataclass
 class _Result:
-    """What came of one corner. It has a `timing` if the policy played it to the end."""
+    """What came of one corner.
 
-    faults: dict[str, str | None] = field(default_factory=dict)  # by check
+    Attributes:
+        place: the corner and its problem, as the words that a fault begins with.
+        faults: the fault that each check found, or None.
+        timing: the policy's speed, if it played the corner to the end.
+        why_declined: the policy's reason, if it raised `NotApplicable`.
+        has_used_plays: whether any action of the first trial was not all zeros.
+    """
+
+    place: str = ""
+    faults: dict[Check, str | None] = field(default_factory=dict)
     timing: _Timing | None = None
     why_declined: str = ""
     has_used_plays: bool = False
     comparer: Comparer = field(default_factory=Comparer)
 
 
-def _apply_rules(make: _Maker, corner: Corner, result: _Result) -> None:
+def _apply_rules(make: Maker, corner: Corner, result: _Result) -> None:
+    """Play a corner several times. `result` keeps what is known if a later trial fails."""
     with intercepting(Policy, result.comparer):
-        first = _play(make, corner, seed=0)
-    again = _play(make, corner, seed=0)
-    other_seed = _play(make, corner, seed=1)
-    after_other_seed = _play(make, corner, seed=0)
-    result.faults["seed"] = (
-        _unrepeatable(first, again)
-        or _unrepeatable(first, after_other_seed)
+        first = play_recorded(make, corner, seed=0)
+    again = play_recorded(make, corner, seed=0)
+    other_seed = play_recorded(make, corner, seed=1)
+    after_other_seed = play_recorded(make, corner, seed=0)
+    result.faults[Check.SEED] = (
+        rules.unrepeatable(first, again)
+        or rules.unrepeatable(first, after_other_seed)
         or fixed_seed_fault(first[0].marks_at_start, other_seed[0].marks_at_start)
     )
-    result.faults["bounds"] = _first_fault(_malformed_bounds, first + other_seed)
-    result.faults["settled"] = _first_fault(_broken_promise, first + other_seed)
-
+    result.faults[Check.BOUNDS] = rules.first_fault(rules.malformed_bounds, first + other_seed)
+    result.faults[Check.SETTLED] = rules.first_fault(rules.broken_promise, first + other_seed)
     result.has_used_plays = any(np.any(player.actions) for player in first)
 
     rounds = len(first[0].actions)
     seconds = 0.0
-    if not result.faults["bounds"]:  # Else this trial would only fail on them.
-        seconds = run_trial(make, corner.worlds, corner.horizon, 0, rounds=rounds).seconds
+    if not result.faults[Check.BOUNDS]:  # Else this trial would only fail on them.
+        seconds = run_trial(make, corner.worlds, corner.horizon, seed=0, rounds=rounds).seconds
     result.timing = _Timing(make.problems[0].arms, seconds / rounds)
 
 
-def _check_corner(policy: type[Policy], params: Mapping[str, Any], corner: Corner) -> _Result:
-    make = _Maker(policy, params)
-    result = _Result()
+def _check_corner(policy: type[Policy], params: Mapping[str, object], corner: Corner) -> _Result:
+    make = Maker(policy, params)
+    result = _Result(place=f"with {corner.name}")
     try:
         _apply_rules(make, corner, result)
     except NotApplicable as reason:
         result.why_declined = str(reason)
     except (Exception, SystemExit) as error:
-        result.faults["actions"] = (
+        result.faults[Check.ACTIONS] = (
             f"{described(error, policy)}\nMake it play this case, or raise "
             "capbench.NotApplicable in the constructor to skip such problems"
         )
-    result.faults["kernels"] = result.comparer.difference
-    where = f"with {corner.name}"
+    result.faults[Check.KERNELS] = result.comparer.difference
     if make.problems:
-        where += f" ({make.problems[0]})"
-    result.faults = {check: f"{where}, {fault}" for check, fault in result.faults.items() if fault}
+        result.place += f" ({make.problems[0]})"
     return result
 
 
-def _summarise(results: list[_Result], cases: str) -> list[Finding]:
-    """Give each check the fault of the first corner that has one. `cases` names the corners."""
-    faults: dict[str, str] = {}
+def _first_faults(results: list[_Result]) -> dict[Check, str]:
+    """Give each check the fault of the first corner that has one."""
+    faults: dict[Check, str] = {}
     for result in results:
         for check, fault in result.faults.items():
             if fault:
-                faults.setdefault(check, fault)
+                faults.setdefault(check, f"{result.place}, {fault}")
+    return faults
 
+
+def _summarise(results: list[_Result], corners_noun: str) -> list[Finding]:
+    """Return one verdict for each check, over all the corners."""
+    faults = _first_faults(results)
     timings = [result.timing for result in results if result.timing]
     if not timings:
         declined = (
             f"it declined every instance ({results[-1].why_declined}). Raise NotApplicable only "
             "where it cannot play, or name its own world with --environment or --scenario"
         )
-        faults.setdefault("actions", declined)
-        return [Finding(check, False, fault) for check, fault in faults.items()]
+        faults.setdefault(Check.ACTIONS, declined)
+        return [Finding(check, passed=False, detail=fault) for check, fault in faults.items()]
 
-    largest = max(timings, key=lambda timing: timing.arms)
-    rest = ", and it declines the rest" if len(timings) < len(results) else ""
+    legal = f"legal on {len(timings)} of {len(results)} {corners_noun}"
+    if len(timings) < len(results):
+        legal += ", and it declines the rest"
     passes = {
-        "actions": f"legal on {len(timings)} of {len(results)} {cases}{rest}",
-        "seed": "the same seed gives the same actions",
-        "bounds": "well formed wherever it reports any",
-        "settled": "its action never changed once it was settled",
+        Check.ACTIONS: legal,
+        Check.SEED: "the same seed gives the same actions",
+        Check.BOUNDS: "well formed wherever it reports any",
+        Check.SETTLED: "its action never changed once it was settled",
     }
     comparison = summary([result.comparer for result in results])
     if comparison:
-        passes["kernels"] = comparison
+        passes[Check.KERNELS] = comparison
         if not any(result.has_used_plays for result in results):
-            faults.setdefault("kernels", _NEVER_FILLED)
-    passes["time"] = f"{largest.seconds_per_round * 1e6:,.1f} µs a round with K = {largest.arms}"
+            faults.setdefault(Check.KERNELS, _NEVER_FILLED)
+    largest = max(timings, key=lambda timing: timing.arms)
+    microseconds = largest.seconds_per_round * 1e6
+    passes[Check.TIME] = f"{microseconds:,.1f} µs a round with K = {largest.arms}"
     return verdicts(passes, faults)
 
 
-def _settings_of(scenario: Any) -> list[Corner]:
-    corners = []
-    for loaded in load_all([scenario], Overrides(no_policies=True)):
-        for setting in loaded.settings:
-            worlds = partial(world_of, setting)
-            corners.append(Corner(f"the setting {setting.name}", worlds, setting.horizon))
-    return corners
-
-
 def findings(
-    policy: str | type[Policy], params: Mapping[str, Any] | None, environment: Any, scenario: Any
+    policy: str | type[Policy],
+    params: Mapping[str, object] | None,
+    environment: object,
+    scenario: GivenScenario | None,
 ) -> list[Finding]:
     """Return the verdict of every check, and leave the global random generators as they were."""
     if environment is not None and scenario is not None:
         raise InputError("give an environment or a scenario, not both")
     with random_state_kept(), ExitStack() as stack:
-        policy_class, given = stack.enter_context(opened(POLICY, policy, params))
-        given = signature(POLICY, policy_class).checked(given)
+        policy_class, all_params = stack.enter_context(opened(POLICY, policy, params))
+        all_params = signature(POLICY, policy_class).checked(all_params)
         if policy_class.grouped is True and environment is None and scenario is None:
             environment = "priorities"  # The corners have no groups.
-        cases = "settings"
+        corners_noun = "settings"
         if environment is not None:
-            worlds = stack.enter_context(opened_worlds(environment, _ROUNDS))
-            corners = [Corner(f"the environment {environment}", worlds, _ROUNDS)]
+            worlds = stack.enter_context(opened_worlds(environment, _ROUNDS_IN_ENVIRONMENT))
+            corners = [Corner(f"the environment {environment}", worlds, _ROUNDS_IN_ENVIRONMENT)]
         elif scenario is not None:
-            corners = _settings_of(scenario)
+            corners = corners_of_scenario(scenario)
         else:
-            corners = corners_for(given)
-            cases = "corner instances"
-        results = [_check_corner(policy_class, given, corner) for corner in corners]
-        return _summarise(results, cases)
+            corners = corners_for(all_params)
+            corners_noun = "corner instances"
+        results = [_check_corner(policy_class, all_params, corner) for corner in corners]
+        return _summarise(results, corners_noun)
 
 
 def check_policy(
@@ -304,4 +183,4 @@ def check_policy(
         PolicyError: listing each failure and what to change.
     """
     __tracebackhide__ = True
-    insist(findings(policy, params, environment, scenario), PolicyError)
+    raise_failures(findings(policy, params, environment, scenario), PolicyError)

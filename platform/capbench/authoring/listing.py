@@ -1,4 +1,4 @@
-"""The installed plugins, described."""
+"""The list of installed plugins that the commands print."""
 
 import textwrap
 from importlib.metadata import EntryPoint
@@ -17,10 +17,10 @@ def _parameter_text(name: str, default: object) -> str:
     return f"{name}={spelled(plain(default))}"
 
 
-def _summary_and_parameters(kind: Kind, point: EntryPoint) -> list[str]:
+def _summary_and_parameters(kind: Kind, entry_point: EntryPoint) -> list[str]:
     """Return two lines on a plugin, or one on why it cannot be loaded."""
     try:
-        with registry.from_entry_point(kind, point).loaded() as plugin:
+        with registry.from_entry_point(kind, entry_point).loaded() as plugin:
             summary = summary_of(plugin)
             by_name = parameters.signature(kind, plugin).parameters
     except InputError as error:
@@ -33,12 +33,13 @@ def listing(kind: Kind, width: int) -> str:
     """Return each plugin's name, summary, parameters and source. A broken one stops nothing."""
     wrapper = textwrap.TextWrapper(max(width, 40), initial_indent="  ", subsequent_indent="    ")
     lines = []
-    for _, points in sorted(registry.installed(kind).items()):
-        for point in points:
-            details = _summary_and_parameters(kind, point)
-            details.append(f"source: {point.value} ({registry.provider(point)})")
-            if len(points) > 1:
+    by_name = registry.installed(kind)
+    for name in sorted(by_name):
+        for entry_point in by_name[name]:
+            details = _summary_and_parameters(kind, entry_point)
+            details.append(f"source: {entry_point.value} ({registry.provider(entry_point)})")
+            if len(by_name[name]) > 1:
                 details.append("another plugin has this name too: use module:Class")
-            lines.append(point.name)
+            lines.append(entry_point.name)
             lines.extend(wrapper.fill(detail) for detail in details)
     return "\n".join(lines)

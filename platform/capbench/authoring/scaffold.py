@@ -4,6 +4,7 @@ import keyword
 import re
 import shlex
 import sys
+from dataclasses import dataclass
 from importlib import resources
 from importlib.util import find_spec
 from pathlib import Path
@@ -26,6 +27,7 @@ class _Names(NamedTuple):
 
 
 def _is_taken_by_python(names: _Names) -> bool:
+    """Tell whether a name is a keyword, or the module would hide one that is installed."""
     if keyword.iskeyword(names.module) or keyword.iskeyword(names.class_name):
         return True
     if names.module in sys.stdlib_module_names or names.module.startswith("capbench"):
@@ -35,6 +37,7 @@ def _is_taken_by_python(names: _Names) -> bool:
 
 
 def _names_for(kind: Kind, given: str) -> _Names:
+    """Return the forms of the name that the author gave, unless one of them would not work."""
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9]*([-_ ][A-Za-z0-9]+)*", given):
         raise InputError(
             f"{given!r} cannot name a plugin. Start with a letter, and use letters, digits and -"
@@ -68,44 +71,68 @@ def _write_template(template: str, file: Path, variables: dict[str, str]) -> Non
         output.write(text)
 
 
+@dataclass
+class _Scaffold:
+    """The files to write, and the commands that their author runs next.
+
+    Attributes:
+        paths: the files and folders to tell the author of. None of them may exist yet.
+        reference: what commands and scenarios call the plugin.
+        templates: the name of each file's template.
+    """
+
+    paths: list[Path]
+    reference: str
+    templates: dict[Path, str]
+    commands: list[list[str]]
+
+
+def _single_file(names: _Names, folder: Path, source_template: str) -> _Scaffold:
+    file = folder / f"{names.module}.py"
+    return _Scaffold([file], reference=str(file), templates={file: source_template}, commands=[])
+
+
+def _project(kind: Kind, names: _Names, folder: Path, source_template: str) -> _Scaffold:
+    project = folder / names.entry_point
+    templates = {
+        project / "pyproject.toml": "pyproject.toml",
+        project / "src" / names.module / "__init__.py": source_template,
+        project / "tests" / f"test_{names.module}.py": f"{kind.noun}-test.py",
+    }
+    # Without the dot, pip would take a bare name for that of a package to download.
+    path_for_pip = str(project) if project.is_absolute() else f"./{project}"
+    install = ["pip", "install", "-e", path_for_pip]
+    return _Scaffold([project], names.entry_point, templates, commands=[install])
+
+
 def write(kind: Kind, target: Path, *, package: bool, compiled: bool) -> str:
     """Write the files beside `target`, overwriting nothing, and return what to do next."""
     names = _names_for(kind, target.name.removesuffix(".py"))
     source_template = f"{kind.noun}-compiled.py" if compiled else f"{kind.noun}.py"
-    commands = []
     if package:
-        path = target.parent / names.entry_point
-        reference = names.entry_point
-        templates = {
-            path / "pyproject.toml": "pyproject.toml",
-            path / "src" / names.module / "__init__.py": source_template,
-            path / "tests" / f"test_{names.module}.py": f"{kind.noun}-test.py",
-        }
-        commands.append(["pip", "install", "-e", str(path) if path.is_absolute() else f"./{path}"])
+        scaffold = _project(kind, names, target.parent, source_template)
     else:
-        path = target.parent / f"{names.module}.py"
-        reference = str(path)
-        templates = {path: source_template}
+        scaffold = _single_file(names, target.parent, source_template)
 
-    commands.append(["capbench", f"check-{kind.noun}", reference])
+    scaffold.commands.append(["capbench", f"check-{kind.noun}", scaffold.reference])
     if kind is POLICY:
-        written = str(path)
-        commands.append(["capbench", "run", "quickstart", "--policy", reference])
+        scaffold.commands.append(["capbench", "run", "quickstart", "--policy", scaffold.reference])
     else:  # An environment needs a scenario to be run in.
         scenario = target.parent / f"{names.entry_point}.yaml"
-        templates[scenario] = "scenario.yaml"
-        written = f"{path} and {scenario}"
-        commands.append(["capbench", "run", str(scenario)])
+        scaffold.paths.append(scenario)
+        scaffold.templates[scenario] = "scenario.yaml"
+        scaffold.commands.append(["capbench", "run", str(scenario)])
 
     variables = {
         "name": names.entry_point,
         "module": names.module,
         "cls": names.class_name,
-        "reference": Path(reference).name,
+        "reference": Path(scaffold.reference).name,
         "noun": kind.noun,
         "group": kind.group,
     }
-    _refuse_existing([path, *templates])
-    for file, template in templates.items():
+    _refuse_existing([*scaffold.paths, *scaffold.templates])
+    for file, template in scaffold.templates.items():
         _write_template(template, file, variables)
-    return "\n  ".join([f"Wrote {written}. Next:", *map(shlex.join, commands)])
+    written = " and ".join(map(str, scaffold.paths))
+    return "\n  ".join([f"Wrote {written}. Next:", *map(shlex.join, scaffold.commands)])

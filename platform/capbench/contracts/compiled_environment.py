@@ -11,6 +11,7 @@ from capbench.compiling.binding import Program
 from capbench.compiling.jit import MODE
 from capbench.contracts import names
 from capbench.contracts.environment import Environment, Step
+from capbench.contracts.info import InfoTuple
 from capbench.contracts.kernel_owner import (
     KernelOwner,
     Runner,
@@ -18,7 +19,7 @@ from capbench.contracts.kernel_owner import (
     kernels_of,
     state_of,
 )
-from capbench.contracts.kernels import STEP, environment_program
+from capbench.contracts.programs import STEP, environment_program
 from capbench.errors import PluginError
 
 _BOUND_KEY = "capbench.bound_kernels"  # It is no Python name, so no subclass can meet it.
@@ -27,7 +28,7 @@ _BOUND_KEY = "capbench.bound_kernels"  # It is no Python name, so no subclass ca
 class _BoundKernels:
     """A world's kernels with one state and the arrays that they fill, to call from Python.
 
-    It holds addresses, so a copy of it is None, and is made again.
+    It holds addresses, which a copy could not use. So it is copied as None, and then made anew.
     """
 
     def __init__(self, world: "CompiledEnvironment") -> None:
@@ -45,7 +46,7 @@ class _BoundKernels:
         }
         self.runner = Runner(world, program_of(world), arguments)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type[None], tuple[()]]:
         return NoneType, ()
 
 
@@ -90,7 +91,7 @@ class CompiledEnvironment(KernelOwner, Environment):
         )
 
 
-def _is_info(info: Any) -> bool:
+def _is_info(info: InfoTuple) -> bool:
     if info is None:
         return True
     return names.is_named_tuple(info) and all(type(part) is np.ndarray for part in info)

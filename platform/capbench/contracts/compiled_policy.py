@@ -1,9 +1,7 @@
 """A policy whose rounds are compiled."""
 
 import math
-from collections import namedtuple
 from collections.abc import Mapping
-from functools import cache
 from types import NoneType
 from typing import Any
 
@@ -12,52 +10,21 @@ from numpy.typing import ArrayLike, NDArray
 
 from capbench.common.values import Floats, Ints
 from capbench.compiling.jit import MODE
+from capbench.contracts.info import named_copies, numeric_arrays, read_only
 from capbench.contracts.kernel_owner import KernelOwner, Runner, kernels_of, state_of
-from capbench.contracts.kernels import (
-    BOUNDS,
-    SELECT,
-    UPDATE,
-    Kernels,
-    observing_program,
-    policy_program,
-)
+from capbench.contracts.kernels import Kernels
 from capbench.contracts.policy import Policy
+from capbench.contracts.programs import BOUNDS, SELECT, UPDATE, observing_program, policy_program
 from capbench.errors import InputError
 
 _STEPPED_IF_OVERRIDDEN = ("select", "update", "observe", "capacity_bounds", "settled")
 _STEPPER_KEY = "capbench.stepper"  # It is no Python name, so no subclass can meet it.
 
 
-@cache
-def _info_class(names: tuple[str, ...]) -> Any:
-    return namedtuple("Info", names, rename=True)
-
-
-def read_only(info: Any) -> Any:
-    """Return a named tuple of views, through which nothing can be written."""
-    views = [array.view() for array in info]
-    for view in views:
-        view.flags.writeable = False
-    return _info_class(info._fields)._make(views)
-
-
-def _numeric_arrays(info: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
-    """Return the part of a mapping that compiled code can take, as arrays."""
-    arrays = {}
-    for name, value in info.items():
-        try:
-            array = np.asarray(value)
-        except ValueError:  # It is a ragged list.
-            continue
-        if array.dtype.kind in "biuf":
-            arrays[str(name)] = array
-    return arrays
-
-
 class _BoundKernels:
     """A policy's kernels with one state and the arrays that they fill, to call from Python.
 
-    It holds addresses, so a copy of it is None, and is made again.
+    It holds addresses, which a copy could not use. So it is copied as None, and then made anew.
     """
 
     def __init__(self, policy: "CompiledPolicy") -> None:
@@ -84,7 +51,7 @@ class _BoundKernels:
         """Call the kernel `observe`. It is bound anew when the info has other names or types."""
         layout = [(name, array.dtype, array.shape) for name, array in arrays.items()]
         if layout != self._info_layout:
-            self._info = _info_class(tuple(arrays))._make(array.copy() for array in arrays.values())
+            self._info = named_copies(arrays)
             arguments = {"state": self.state, "info": read_only(self._info)}
             self._observer = Runner(policy, observing_program(self.kernels), arguments)
             self._info_layout = layout
@@ -92,12 +59,12 @@ class _BoundKernels:
             target[...] = array
         self._observer.run(0, 0)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type[None], tuple[()]]:
         return NoneType, ()
 
 
 class _Stepper:
-    """How far a policy has come that is called from Python.
+    """The progress of a compiled policy whose methods are called from Python.
 
     Attributes:
         planned: the action of the coming round, once the kernel has chosen it.
@@ -129,6 +96,7 @@ class _Stepper:
 
 
 def _stepper_of(policy: "CompiledPolicy") -> _Stepper:
+    """Return a policy's stepper, which is made on first use."""
     stepper: _Stepper | None = policy.__dict__.get(_STEPPER_KEY)
     if stepper is None:
         stepper = _Stepper()
@@ -166,10 +134,11 @@ class CompiledPolicy(KernelOwner, Policy):
         bound = stepper.bound(self)
         if not bound.kernels.observe or stepper.is_final:
             return
-        arrays = _numeric_arrays(info)
+        arrays = numeric_arrays(info)
         if info.get("plays") is not None and "plays" not in arrays:
-            most = self.problem.plays
-            raise InputError(f"observe() needs whole plays from 0 to {most}, not {info['plays']!r}")
+            raise InputError(
+                f"observe() needs whole plays from 0 to {self.problem.plays}, not {info['plays']!r}"
+            )
         if arrays:
             bound.observe(self, arrays)
             stepper.planned = None
@@ -208,11 +177,11 @@ def _check_round(policy: CompiledPolicy, plays: NDArray[Any], rewards: Floats) -
             f"not shapes {plays.shape} and {rewards.shape}"
         )
     # On a few numbers, Python's own functions are several times as fast as NumPy's.
-    listed = plays.ravel().tolist()
-    most = policy.problem.plays
+    flat_plays = plays.ravel().tolist()
+    most_plays = policy.problem.plays
     is_whole = plays.dtype.kind in "iu" or not (plays % 1).any()
-    if not (is_whole and min(listed) >= 0 and max(listed) <= most):
-        raise InputError(f"update() needs whole plays from 0 to {most}, not {listed}")
+    if not (is_whole and min(flat_plays) >= 0 and max(flat_plays) <= most_plays):
+        raise InputError(f"update() needs whole plays from 0 to {most_plays}, not {flat_plays}")
     if math.isfinite(sum(rewards.ravel().tolist())):
         return
     has_forbidden_nan = np.isnan(rewards).any() and not policy_kernels(policy).takes_nan

@@ -1,12 +1,11 @@
-"""The compiled functions of a policy or an environment, and the entry points that call them."""
+"""The compiled functions of a policy or an environment, and the checks of their form."""
 
 import inspect
 from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
 
-from capbench.compiling.binding import Program
-from capbench.compiling.jit import Jitted, jit
+from capbench.compiling.jit import Jitted
 from capbench.contracts.rebinding import where_rebound
 from capbench.errors import PluginError
 
@@ -68,92 +67,19 @@ def check_kernels(kernels: Kernels, owner: str, needed: tuple[str, ...]) -> None
 
 
 def _check_kernel(kernel: object, title: str, form: _Form) -> None:
+    """Refuse a kernel that is not ours, has other parameters, or rebinds one that it must fill."""
     if not isinstance(kernel, Jitted):
         raise PluginError(
             f"{title} must be under @capbench.jit. Numba's own decorators check no index"
         )
-    its_names = list(inspect.signature(kernel).parameters)
-    if len(its_names) != len(form.parameters):
+    parameter_names = list(inspect.signature(kernel).parameters)
+    if len(parameter_names) != len(form.parameters):
         raise PluginError(f"{title} must take ({', '.join(form.parameters)})")
     for output in form.outputs:
-        name = its_names[form.parameters.index(output)]
+        name = parameter_names[form.parameters.index(output)]
         line = where_rebound(kernel.py_func, name)
         if line:
             raise PluginError(
                 f"{title} assigns to the name `{name}`, which leaves the array that capbench reads "
                 f"as it was. Write `{name}[:] = ...` to fill it, or use another name\n{line}"
             )
-
-
-SELECT, UPDATE, BOUNDS = range(3)  # a policy's tasks
-STEP, SKIP = range(2)  # an environment's
-VALUE, BEST_VALUE, REGRET = range(3)  # places in what a step gives
-
-
-@jit(fast=True)
-def _nothing(*arguments: Any) -> int:
-    return 0
-
-
-@cache
-def policy_program(kernels: Kernels) -> Program:
-    """Return the program for the tuple (state, action, reward, lower, upper)."""
-    from capbench.compiling.answers import is_true
-
-    select = kernels.select
-    update = kernels.update
-    bounds = kernels.bounds or _nothing
-    assert select is not None and update is not None
-
-    @jit(fast=True)
-    def entry(task: int, given: Any) -> int:
-        state, action, reward, lower, upper = given
-        if task == SELECT:
-            for place in range(action.size):
-                action.flat[place] = 0
-            return 1 if is_true(select(state, action)) else 0
-        if task == UPDATE:
-            update(state, action, reward)
-        else:
-            bounds(state, lower, upper)
-        return 0
-
-    return Program(entry, select, update, bounds)
-
-
-@cache
-def observing_program(kernels: Kernels) -> Program:
-    """Return the program for (state, info). It is apart, as each world has its own type of info."""
-    from capbench.compiling.answers import numbers_in
-
-    observe = kernels.observe
-    assert observe is not None
-
-    @jit(fast=True)
-    def entry(task: int, given: Any) -> int:
-        observe(given[0], numbers_in(given[1]))
-        return 0
-
-    return Program(entry, observe, kernels.select, kernels.update, kernels.bounds)
-
-
-@cache
-def environment_program(kernels: Kernels) -> Program:
-    """Return the program for (state, action, reward, what a step gives, most rounds to skip)."""
-    from capbench.compiling.answers import values_of
-
-    step = kernels.step
-    skip = kernels.skip or _nothing
-    assert step is not None
-
-    @jit(fast=True)
-    def entry(task: int, given: Any) -> int:
-        state, action, reward, values, most = given
-        if task == SKIP:
-            return int(skip(state, most[0]))
-        for place in range(reward.size):
-            reward.flat[place] = 0.0
-        values[VALUE], values[BEST_VALUE], values[REGRET] = values_of(step(state, action, reward))
-        return 0
-
-    return Program(entry, step, skip)

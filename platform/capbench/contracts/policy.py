@@ -71,7 +71,8 @@ class Problem:
         elif self.decentralised and self.player is None:
             raise FieldError("decentralised", "needs `groups`: the plays of each player")
 
-    def _check_groups(self, given: Any) -> None:
+    def _check_groups(self, given: Sequence[int]) -> None:
+        """Refuse groups that do not add up to the plays, and keep them as a tuple."""
         if np.ndim(given) != 1 or not 1 <= len(given) * self.arms <= limits.ARMS:
             cause = f"must list each group's plays, with groups × arms at most {limits.ARMS:,}"
             raise FieldError("groups", cause)

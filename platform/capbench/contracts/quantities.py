@@ -7,13 +7,19 @@ from capbench.errors import InputError, PluginError
 from capbench_tracking.quantity import Quantity
 
 
+def _is_quantities(declared: object) -> bool:
+    if not isinstance(declared, Mapping):
+        return False
+    for name, quantity in declared.items():
+        if not (isinstance(name, str) and isinstance(quantity, Quantity)):
+            return False
+    return True
+
+
 def quantities_of(environment: object) -> dict[str, Quantity]:
     """Return the quantities of an environment's class, or of a function that makes environments."""
     declared = getattr(environment, "quantities", {})
-    if isinstance(declared, Mapping) and all(
-        isinstance(name, str) and isinstance(quantity, Quantity)
-        for name, quantity in declared.items()
-    ):
+    if _is_quantities(declared):
         return dict(declared)
     owner = getattr(environment, "__name__", "the environment")
     raise InputError(
@@ -23,7 +29,7 @@ def quantities_of(environment: object) -> dict[str, Quantity]:
 
 
 def _is_value_a_cost(quantities: Mapping[str, Quantity]) -> bool:
-    """Whether they say that the value is better when lower."""
+    """Tell whether the quantities say that the value is better when lower."""
     return "value" in quantities and quantities["value"].better == "lower"
 
 

@@ -9,10 +9,11 @@ from capbench.compiling.binding import Binding
 from capbench.compiling.clock import CLOCK
 from capbench.contracts import compiled_environment, names
 from capbench.contracts.compiled_environment import CompiledEnvironment
-from capbench.contracts.compiled_policy import CompiledPolicy, policy_kernels, read_only
+from capbench.contracts.compiled_policy import CompiledPolicy, policy_kernels
 from capbench.contracts.environment import Environment
+from capbench.contracts.info import read_only
 from capbench.contracts.kernel_owner import bind, state_of
-from capbench.contracts.kernels import observing_program, policy_program
+from capbench.contracts.programs import observing_program, policy_program
 from capbench.errors import InputError, PluginError
 from capbench.simulation.checking import checked_bounds, whole_numbers
 from capbench.simulation.compiled_loop import PROGRAM, Task

@@ -14,7 +14,7 @@ from capbench.compiling.clock import ROUND
 from capbench.compiling.global_generators import Traces
 from capbench.compiling.jit import jit
 from capbench.compiling.numba_internals import call
-from capbench.contracts.kernels import BOUNDS, SELECT, SKIP, STEP, UPDATE
+from capbench.contracts.programs import BOUNDS, SELECT, SKIP, STEP, UPDATE
 from capbench.simulation.counting import count_bounds, count_round, judge_bounds, pass_rounds
 from capbench.simulation.ledger import Ledger
 from capbench.simulation.refusals import Status, status_of_step

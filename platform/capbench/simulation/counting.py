@@ -11,7 +11,7 @@ import numpy as np
 from capbench.common.values import Ints, Record, Records
 from capbench.compiling.jit import jit
 from capbench.contracts.environment import TIE
-from capbench.contracts.kernels import BEST_VALUE, REGRET, VALUE
+from capbench.contracts.programs import BEST_VALUE, REGRET, VALUE
 from capbench.simulation.ledger import Ledger
 
 SHORTFALL = 0.01  # of the best value: a round that loses more has not recovered

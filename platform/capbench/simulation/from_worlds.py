@@ -11,8 +11,8 @@ import numpy as np
 
 from capbench.common.values import Floats, Ints, set_checked
 from capbench.contracts.environment import Environment, Step
-from capbench.contracts.kernels import BEST_VALUE, REGRET, VALUE
 from capbench.contracts.policy import Problem
+from capbench.contracts.programs import BEST_VALUE, REGRET, VALUE
 from capbench.errors import PluginError
 from capbench.simulation.checking import (
     array_of,

@@ -10,7 +10,7 @@ from enum import IntEnum
 from capbench.common import limits
 from capbench.compiling import global_generators
 from capbench.compiling.jit import jit
-from capbench.contracts.kernels import BEST_VALUE, REGRET, VALUE
+from capbench.contracts.programs import BEST_VALUE, REGRET, VALUE
 from capbench.errors import PluginError, PolicyError
 from capbench.simulation.from_worlds import bad_reward, bad_value
 from capbench.simulation.ledger import Ledger

@@ -19,14 +19,15 @@ instance: {arms: 20, capacity: 5, utility: 1, plays: 120, cost: 0.1, sigma: 0.5}
 """
 
 
-def checked(cli, select, status, **parts):
+def output_of_check(cli, select, status, **parts):
+    """Write a compiled policy with the given `select`, and return what `check-policy` prints."""
     compiled(select, top="import math", **parts)
-    output = cli("check-policy", "mine.py", "--scenario", write("s.yaml", SCENARIO), status=status)
-    return output.out
+    scenario = write("s.yaml", SCENARIO)
+    return cli("check-policy", "mine.py", "--scenario", scenario, status=status).out
 
 
 @pytest.mark.parametrize(
-    ("mistake", "rest", "in_round", "cause"),
+    ("mistake", "next_line", "in_round", "cause"),
     [
         ("share = (state.rounds[0] + 2) ** -1", "action[0] = 9 * share", 1, "2 to the power -1"),
         ("share = len(action) ** -1", "action[0] = 40 * share", 1, "20 to the power -1"),
@@ -44,8 +45,8 @@ def checked(cli, select, status, **parts):
         ),
     ],
 )
-def test_the_first_difference_is_named_with_its_line(cli, mistake, rest, in_round, cause):
-    output = checked(cli, f"{mistake}\n{rest}", status=1)
+def test_the_first_difference_is_named_with_its_line(cli, mistake, next_line, in_round, cause):
+    output = output_of_check(cli, f"{mistake}\n{next_line}", status=1)
     place = rf"FAIL  kernels: .*seed 0, round {in_round}: .*{cause}"
     assert re.search(rf'{place}.*\n.*mine.py", line 13\n +{re.escape(mistake)}', output), output
 
@@ -61,11 +62,12 @@ def test_the_first_difference_is_named_with_its_line(cli, mistake, rest, in_roun
     ],
 )
 def test_rounding_ties_infinities_and_global_draws_are_no_difference(cli, select):
-    assert "ok    kernels" in checked(cli, select, status=0)
+    assert "ok    kernels" in output_of_check(cli, select, status=0)
 
 
 def test_every_call_of_a_short_kernel_is_compared_also_in_a_wrapper(cli):
-    assert "80 of 80 calls" in checked(cli, "action[0] = state.rng.integers(0, 9)", status=0)
+    output = output_of_check(cli, "action[0] = state.rng.integers(0, 9)", status=0)
+    assert "80 of 80 calls" in output
     compiled("action[0] = 9 * len(action) ** -1")
     with pytest.raises(PluginError, match="FAIL  kernels"):
         capbench.check_policy("restart(policy=mine.py)", scenario="s.yaml")
@@ -77,13 +79,13 @@ def test_an_environments_difference_is_named_with_its_line(cli):
     source = Path("shared.py").read_text()
     write("wrong.py", source.replace("state.sigma * noise", "len(action) ** -1 * noise"))
     output = cli("check-environment", "wrong.py", "--horizon", 20, status=1).out
-    assert re.search(r'FAIL  kernels: .*5 to the power -1.*\n.*wrong.py", line 39', output), output
+    assert re.search(r'FAIL  kernels: .*5 to the power -1.*\n.*wrong.py", line 40', output), output
 
 
 def test_a_records_field_may_have_the_name_of_a_method(cli):
     table = "np.ones(2, [('size', 'i8'), ('inner', [('mean', 'f8')])])"
     select = "row = state.table[0]\nrow.inner.mean += 1\naction[0] = row.size + row.inner.mean"
-    assert "80 of 80 calls" in checked(cli, select, status=0, table=table)
+    assert "80 of 80 calls" in output_of_check(cli, select, status=0, table=table)
 
 
 def test_a_helper_that_rebinds_the_action_is_noticed():

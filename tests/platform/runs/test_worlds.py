@@ -335,12 +335,12 @@ def test_a_new_environment_passes_its_check_and_runs(cli, store):
         ("horizon=horizon", "horizon=5", "steps", "its problem has the horizon 5"),
         ("self.rng = rng", "self.rng = np.random.default_rng()", "seed", "differed"),
         ("self.rng = rng", "self.rng = rng; np.random.seed(1)", "seed", "global random"),
-        ("own, common =", "self.rng.random(action.sum()); own, common =", "noise", "other random"),
+        ("arm_noise =", "self.rng.random(action.sum()); arm_noise =", "noise", "other random"),
         ("self.rng = rng", "self.rng = rng = np.random.default_rng(0)", "seed", "the same trial"),
         (
-            "own, common =",
+            "arm_noise =",
             "vars(self).setdefault('more', {0: [np.random.RandomState(1)]})[0][0].rand(sum(action))"
-            "; own, common =",
+            "; arm_noise =",
             "noise",
             "other random",
         ),

@@ -13,16 +13,10 @@ from typing import Any
 
 import numpy as np
 
+from capbench.authoring.comparison.arithmetic import without_arithmetic_errors
 from capbench.authoring.comparison.integers import IntegerInspector
 from capbench.authoring.comparison.memory import Contents, Element, Memory, first_difference, jiggle
-from capbench.authoring.comparison.plain import (
-    Line,
-    OnLine,
-    PlainProgram,
-    PlainRun,
-    line_of,
-    without_arithmetic_errors,
-)
+from capbench.authoring.comparison.plain import Line, OnLine, PlainProgram, PlainRun, line_of
 
 _JIGGLED_RUNS = 24
 _NOT_A_WHOLE_NUMBER = "it makes NaN, an infinity or too large a number into an integer"
@@ -73,14 +67,14 @@ class Call:
 
     def difference(self, compiled: Contents, compiled_result: int) -> str | None:
         """Return how plain Python differs from what the compiled form left and returned."""
-        powers = IntegerInspector(exponents_only=True)
-        run = self._run_plain(powers)
+        power_inspector = IntegerInspector(exponents_only=True)
+        run = self._run_plain(power_inspector)
         if isinstance(run.error, _ARITHMETIC_ERRORS) and not _mistake_in(run):
             self._has_arithmetic_errors = True
-            run = self._run_plain(powers)
+            run = self._run_plain(power_inspector)
         plain = self._memory.save()
 
-        mistake = powers.fault or _mistake_in(run)
+        mistake = power_inspector.fault or _mistake_in(run)
         if mistake:
             return self._integer_fault() or mistake
         if run.error is not None:
@@ -107,28 +101,31 @@ class Call:
         )
 
     def _run_plain(self, *listeners: OnLine, start: Contents | None = None) -> PlainRun:
+        """Run the call as plain Python, from `start` or else from where the compiled form did."""
         self._memory.restore(start or self._before)
         with ExitStack() as stack:
             if self._has_arithmetic_errors:
-                listeners = (stack.enter_context(without_arithmetic_errors()), *listeners)
+                error_remover = stack.enter_context(without_arithmetic_errors())
+                listeners = (error_remover, *listeners)
             run = self._plain.run(self._task, *listeners)
         self.lines += run.lines
         return run
 
     def _integer_fault(self) -> str | None:
+        """Return the first integer operation of the call that compiled code gets wrong."""
         inspector = IntegerInspector(exponents_only=False)
         self._run_plain(inspector)
         return inspector.fault
 
     def _sorts_ties(self) -> bool:
         """Tell whether it sorts in a way whose order NumPy and Numba each choose for themselves."""
-        open_orders: list[str] = []
+        ambiguous_sorts: list[str] = []
 
         def on_event(frame: FrameType, event: str, function: Any) -> None:
             if event == "c_call" and function.__name__ in _UNSTABLE_SORTS:
                 array = np.asarray(function.__self__)
                 if function.__name__ != "argsort" or len(np.unique(array)) < array.size:
-                    open_orders.append(function.__name__)
+                    ambiguous_sorts.append(function.__name__)
 
         earlier_profiler = sys.getprofile()
         sys.setprofile(on_event)
@@ -136,7 +133,7 @@ class Call:
             self._run_plain()
         finally:
             sys.setprofile(earlier_profiler)
-        return bool(open_orders)
+        return bool(ambiguous_sorts)
 
     def _depends_on_rounding(self, plain: Contents, plain_result: int) -> bool:
         """Tell whether plain Python does something else when its floats move by a few bits."""
@@ -157,7 +154,7 @@ class Call:
                 return True
         return False
 
-    def _line_that_sets(self, element: Element) -> Line | None:
+    def _line_that_sets(self, element: Element) -> Line:
         """Return the last line that changes an element, or else the last that may assign to it."""
         lines: list[Line] = []
         values: list[str] = []  # before each line, and at the end
@@ -168,7 +165,9 @@ class Call:
 
         self._run_plain(on_line)
         values.append(repr(element.value_in(self._memory.arrays)))
-        changing = [line for place, line in enumerate(lines) if values[place] != values[place + 1]]
-        name = re.escape(element.array.rpartition(".")[2])
-        assigning = [line for line in lines if re.search(rf"\b{name}\b.*=", str(line))]
-        return (changing or assigning or lines)[-1]
+        changing = [line for index, line in enumerate(lines) if values[index] != values[index + 1]]
+        if changing:
+            return changing[-1]
+        field_name = re.escape(element.array.split(".")[-1])
+        assigning = [line for line in lines if re.search(rf"\b{field_name}\b.*=", str(line))]
+        return assigning[-1] if assigning else lines[-1]

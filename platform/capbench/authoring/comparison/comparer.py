@@ -7,7 +7,7 @@ from typing import Any
 from capbench.authoring.comparison.calls import Call, CannotCompare
 from capbench.authoring.comparison.memory import Memory
 from capbench.authoring.comparison.plain import PlainProgram
-from capbench.authoring.findings import generator_marks
+from capbench.authoring.generator_marks import generator_marks
 from capbench.compiling.binding import Program
 from capbench.compiling.clock import CLOCK, ROUND, SEED
 from capbench.contracts.kernel_owner import Run
@@ -25,7 +25,7 @@ class Comparer:
     Attributes:
         difference: the first difference, with its round and its line.
         calls, compared: how many calls there were, and how many of them were compared.
-        obstacle: why the last call that could not be compared could not.
+        obstacle: the latest reason for which a call could not be compared.
     """
 
     def __init__(self) -> None:
@@ -36,6 +36,7 @@ class Comparer:
         self._allowances: dict[tuple[Program, int], int] = defaultdict(lambda: _LINES_AT_START)
 
     def __call__(self, program: Program, arguments: Mapping[str, Any], run_compiled: Run) -> Run:
+        """Return a function that runs a task compiled, and compares it if the allowance lasts."""
         memory = Memory(arguments)
         plain = PlainProgram(program, tuple(arguments.values()))
         copying_lines = sum(array.nbytes for array in memory.arrays.values()) // _BYTES_FOR_A_LINE
@@ -58,6 +59,7 @@ class Comparer:
         return run
 
     def _judge(self, call: Call, memory: Memory, compiled_result: int) -> None:
+        """Compare a call that has just run, and put back what the compiled code left."""
         compiled = memory.save()
         try:
             difference = call.difference(compiled, compiled_result)
@@ -80,4 +82,6 @@ def summary(comparers: list[Comparer]) -> str | None:
     compared = sum(comparer.compared for comparer in comparers)
     text = f"the same compiled and as plain Python, in the {compared:,} of {calls:,} calls compared"
     obstacles = [comparer.obstacle for comparer in comparers if comparer.obstacle]
-    return f"{text}. Some cannot be: {obstacles[0]}" if obstacles else text
+    if obstacles:
+        text += f". Some cannot be: {obstacles[0]}"
+    return text

@@ -47,7 +47,10 @@ def _unconditional_nodes(node: ast.AST) -> Iterator[ast.AST]:
 
 
 def _can_be_evaluated(operation: ast.AST) -> bool:
-    """Tell whether it has no effects. One of constants is worked out before Numba sees it."""
+    """Tell whether an operation has no effects, and has a variable in it.
+
+    Python works out an operation on constants before Numba sees it.
+    """
     nodes = list(ast.walk(operation))
     for node in nodes:
         if isinstance(node, ast.Call) and ast.unparse(node.func) not in _HARMLESS_FUNCTIONS:
@@ -59,6 +62,22 @@ def _can_be_evaluated(operation: ast.AST) -> bool:
 
 def _compiled(operand: ast.expr) -> CodeType:
     return compile(ast.unparse(operand), "<operand>", "eval")
+
+
+def _operation_of(node: ast.BinOp | ast.AugAssign) -> _Operation:
+    if isinstance(node, ast.BinOp):
+        left = node.left
+        right = node.right
+    else:
+        left = node.target
+        right = node.value
+    return _Operation(
+        left=_compiled(left),
+        operator=type(node.op),
+        right=_compiled(right),
+        is_in_place=isinstance(node, ast.AugAssign) and not isinstance(left, ast.Name),
+        text=ast.unparse(node),
+    )
 
 
 @lru_cache(maxsize=32)
@@ -74,21 +93,11 @@ def _operations_in(source: str) -> dict[int, list[_Operation]]:
             continue
         if type(node.op) not in _OPERATORS or not _can_be_evaluated(node):
             continue
-        left, right = (
-            (node.left, node.right) if isinstance(node, ast.BinOp) else (node.target, node.value)
-        )
-        operation = _Operation(
-            left=_compiled(left),
-            operator=type(node.op),
-            right=_compiled(right),
-            is_in_place=isinstance(node, ast.AugAssign) and not isinstance(left, ast.Name),
-            text=ast.unparse(node),
-        )
-        by_line.setdefault(node.lineno, []).append(operation)
+        by_line.setdefault(node.lineno, []).append(_operation_of(node))
     return by_line
 
 
-def _integer_value(operand: CodeType, frame: FrameType) -> Any:
+def _integer_value(operand: CodeType, frame: FrameType) -> int | np.integer[Any] | None:
     """Return an operand's value, or None if it is no integer."""
     try:
         value = eval(operand, frame.f_globals, frame.f_locals)
@@ -98,8 +107,11 @@ def _integer_value(operand: CodeType, frame: FrameType) -> Any:
 
 
 def _fault(operation: _Operation, frame: FrameType) -> str | None:
+    """Return what compiled code gets wrong in an operation, with the frame's present values."""
     left = _integer_value(operation.left, frame)
-    right = None if left is None else _integer_value(operation.right, frame)
+    if left is None:
+        return None
+    right = _integer_value(operation.right, frame)
     if right is None:
         return None
     if isinstance(left, np.unsignedinteger) or isinstance(right, np.unsignedinteger):
@@ -113,21 +125,23 @@ def _fault(operation: _Operation, frame: FrameType) -> str | None:
     if operation.operator in _WITH_EXPONENT:
         operand = min(max(operand, 0), _LARGEST_EXPONENT)
     exact = _OPERATORS[operation.operator](int(left), operand)
-    is_stored_in_array = operation.is_in_place and isinstance(left, np.integer)
-    room = np.iinfo(left.dtype if is_stored_in_array else np.int64)
-    if room.min <= exact <= room.max:
+    result_type: np.dtype[np.integer[Any]] = np.dtype(np.int64)
+    if operation.is_in_place and isinstance(left, np.integer):  # It is stored in an array.
+        result_type = left.dtype
+    limits = np.iinfo(result_type)
+    if limits.min <= exact <= limits.max:
         return None
     return (
-        f"`{operation.text}` overflows for {left} and {right}, since it has {room.bits} bits in "
+        f"`{operation.text}` overflows for {left} and {right}, since it has {limits.bits} bits in "
         "compiled code. Use floats, or np.uint64 if it is meant to wrap around"
     )
 
 
 class IntegerInspector:
-    """Looks at each line before it runs.
+    """A listener that checks the integer operations of each line before it runs.
 
     Attributes:
-        fault: the first that it has found, with its line.
+        fault: the first wrong operation that it has found, with its line.
     """
 
     def __init__(self, *, exponents_only: bool) -> None:

@@ -51,8 +51,9 @@ class Memory:
             self._generators.append(value.bit_generator)
         elif isinstance(value, tuple):
             fields = getattr(value, "_fields", None)
-            for place, item in enumerate(value):
-                self._add(f"{name}.{fields[place]}" if fields else f"{name}[{place}]", item)
+            for index, item in enumerate(value):
+                item_name = f"{name}.{fields[index]}" if fields else f"{name}[{index}]"
+                self._add(item_name, item)
         elif isinstance(value, np.ndarray) and value.dtype.names:
             for field in value.dtype.names:
                 self._add(f"{name}.{field}", value[field])
@@ -71,7 +72,7 @@ class Memory:
 
 
 def first_difference(one: Contents, other: Contents) -> Element | None:
-    """Return the first number that differs. Floats count by the first half of their digits."""
+    """Return the first number that differs. Floats need agree in only half their digits."""
     for name, array in one.arrays.items():
         other_array = other.arrays[name]
         if array.tobytes() == other_array.tobytes():

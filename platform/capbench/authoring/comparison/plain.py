@@ -1,13 +1,12 @@
 """Running a kernel as plain Python, line by line."""
 
 import io
-import math
 import sys
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, field
-from types import FrameType, SimpleNamespace
+from types import FrameType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +28,8 @@ _NOT_THE_PLUGINS = (
 
 OnLine = Callable[[FrameType], None]
 """Hears of each line of the plugin's code before it runs."""
+
+_Tracer = Callable[[FrameType, str, object], Any]
 
 
 class Line(NamedTuple):
@@ -65,11 +66,14 @@ class TooLong(Exception):
     """A call has more lines than plain Python has time for."""
 
 
-def _with_numpys_numbers(value: Any) -> Any:
-    """Compiled code divides by zero and overflows as NumPy's numbers do, and not as Python's."""
+def with_numpys_numbers(value: Any) -> Any:
+    """Return a number or a tuple with NumPy's numbers in place of Python's.
+
+    Compiled code divides by zero and overflows as NumPy's numbers do.
+    """
     if isinstance(value, tuple):
         make_tuple = getattr(type(value), "_make", tuple)
-        return make_tuple(_with_numpys_numbers(item) for item in value)
+        return make_tuple(with_numpys_numbers(item) for item in value)
     if type(value) is float:
         return np.float64(value)
     if type(value) is int:
@@ -82,18 +86,18 @@ class PlainProgram:
 
     def __init__(self, program: Program, arguments: tuple[Any, ...]) -> None:
         self._entry = program.entry.py_func
-        self._arguments = _with_numpys_numbers(for_plain_python(arguments))
+        self._arguments = with_numpys_numbers(for_plain_python(arguments))
 
     def run(self, task: int, *listeners: OnLine) -> PlainRun:
         """Run a task. It changes the arrays and generators, as the compiled form does."""
         run = PlainRun()
 
-        def on_call(frame: FrameType, event: str, argument: object) -> Any:
+        def on_call(frame: FrameType, event: str, argument: object) -> _Tracer | None:
             module = frame.f_globals.get("__name__", "")
             is_library = f"{module}.".startswith(_NOT_THE_PLUGINS)
             return None if is_library else on_event
 
-        def on_event(frame: FrameType, event: str, argument: object) -> Any:
+        def on_event(frame: FrameType, event: str, argument: object) -> _Tracer | None:
             if event == "line":
                 run.lines += 1
                 if run.lines > _MOST_LINES:
@@ -120,6 +124,7 @@ class PlainProgram:
 
 @contextmanager
 def _as_plain_python(on_warning: Callable[..., None]) -> Iterator[None]:
+    """Within a block, kernels run uncompiled and silent, and `on_warning` hears each warning."""
     with (
         running(Mode.UNCOMPILED),
         np.errstate(over="warn", invalid="warn", divide="ignore", under="ignore"),
@@ -128,43 +133,3 @@ def _as_plain_python(on_warning: Callable[..., None]) -> Iterator[None]:
     ):
         warnings.showwarning = on_warning
         yield
-
-
-# Where these functions of `math` raise an error, their compiled forms give NaN or an infinity.
-_WITHOUT_ERRORS = {
-    "sqrt": np.sqrt,
-    "exp": np.exp,
-    "log": np.log,
-    "log2": np.log2,
-    "log10": np.log10,
-    "log1p": np.log1p,
-    "pow": np.float_power,
-}
-_REPLACEMENTS: dict[int, object] = {
-    id(math): SimpleNamespace(**(vars(math) | _WITHOUT_ERRORS)),
-    **{id(getattr(math, name)): function for name, function in _WITHOUT_ERRORS.items()},
-}
-
-
-@contextmanager
-def without_arithmetic_errors() -> Iterator[OnLine]:
-    """Give a listener under which `1 / 0.0` and `math.log(0)` have their compiled values."""
-    patched_modules: set[int] = set()
-
-    def on_line(frame: FrameType) -> None:
-        variables = frame.f_locals  # Python copies changes back, since this is called by a tracer.
-        for name, value in list(variables.items()):
-            if type(value) in (int, float) and abs(value) < 2**63:
-                variables[name] = _with_numpys_numbers(value)
-        if id(frame.f_globals) not in patched_modules:
-            patched_modules.add(id(frame.f_globals))
-            replaced = {
-                name: _REPLACEMENTS[id(value)]
-                for name, value in frame.f_globals.items()
-                if id(value) in _REPLACEMENTS
-            }
-            patches.callback(frame.f_globals.update, {n: frame.f_globals[n] for n in replaced})
-            frame.f_globals.update(replaced)
-
-    with ExitStack() as patches:
-        yield on_line
