@@ -1,3 +1,5 @@
+"""The paper's bounds, against calculations by hand."""
+
 import dataclasses
 
 import pytest
@@ -8,6 +10,13 @@ from capbench import Instance, NotApplicable, theory
 # Σ m²/μ² = 9/16 + 1 = 1.5625; Σ (μ − c)·m = 11.7 + 3.8 = 15.5; S = 4·12 + 4·4 = 64.
 # The term for united explorations is 1152·¼·0.1·6·1.5625·L = 270·L.
 SMALL = Instance(capacity=[3, 2], utility=[4, 2], plays=6, cost=0.1, sigma=0.5)
+BOUNDS_ON_REGRET = [
+    theory.theorem_3,
+    theory.theorem_4,
+    theory.theorem_5,
+    theory.theorem_6,
+    theory.theorem_7,
+]
 
 
 def test_theorem_1():
@@ -29,9 +38,6 @@ def test_theorem_1():
 )
 def test_the_bounds_on_regret(theorem, expected):
     assert theorem(SMALL, 100) == pytest.approx(expected, rel=1e-7)
-    for change in ({"plays": 4}, {"cost": 2}, {"reward": "per-play"}):
-        with pytest.raises(NotApplicable):
-            theorem(dataclasses.replace(SMALL, **change), 100)
 
 
 @pytest.mark.parametrize(
@@ -45,4 +51,25 @@ def test_the_bounds_on_regret(theorem, expected):
 )
 def test_a_theorem_keeps_to_its_conditions(theorem, change):
     with pytest.raises(NotApplicable):
+        theorem(dataclasses.replace(SMALL, **change), 100)
+
+
+@pytest.mark.parametrize("theorem", BOUNDS_ON_REGRET)
+@pytest.mark.parametrize("change", [{"plays": 4}, {"cost": 2}, {"reward": "per-play"}])
+def test_the_bounds_need_scarce_capacity_arms_that_pay_and_additive_noise(theorem, change):
+    with pytest.raises(NotApplicable):
+        theorem(dataclasses.replace(SMALL, **change), 100)
+
+
+@pytest.mark.parametrize("theorem", BOUNDS_ON_REGRET)
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"changes": [{"at": 5, "arm": 0, "utility": 3}]},
+        {"demand": {"every": 1, "plays": [6]}},
+        {"sigma": [0.1, 0.5]},
+    ],
+)
+def test_the_bounds_decline_changes_demand_and_a_sigma_by_arm(theorem, change):
+    with pytest.raises(NotApplicable, match="never change"):
         theorem(dataclasses.replace(SMALL, **change), 100)

@@ -7,10 +7,9 @@ import pytest
 
 import capbench
 from bandits import installed, stepped
-from capbench import InputError, Instance, PluginError, simulate
+from capbench import InputError, PluginError, simulate
 from commands import QUICK, plugin, scenario, write
-
-THREE = Instance(capacity=[3, 5, 2], utility=[3, 2, 1], plays=12, cost=0.1, sigma=0.5)
+from small_worlds import THREE_ARMS
 
 
 class Tally(NamedTuple):
@@ -18,6 +17,8 @@ class Tally(NamedTuple):
 
 
 def subclass(base, *, in_class=None, on_object=None):
+    """Return a subclass `Child` with some more attributes in its class, or on each object."""
+
     def __init__(self, *arguments):
         base.__init__(self, *arguments)
         for name, value in (on_object or {}).items():
@@ -27,7 +28,7 @@ def subclass(base, *, in_class=None, on_object=None):
 
 
 def regret(policy):
-    return simulate(policy, THREE, horizon=100).regret
+    return simulate(policy, THREE_ARMS, horizon=100).regret
 
 
 @pytest.mark.parametrize(
@@ -85,10 +86,15 @@ def test_a_worlds_clash_is_an_error_that_names_it(name, value):
 
 
 def test_names_that_its_base_class_lacks_are_a_plugins_own():
-    plain = regret(str(plugin()))
-    assert regret(str(plugin(init="self.state, self.kernels, self.ranges = 'a', 2, 3"))) == plain
+    usual_regret = regret(str(plugin()))
+    with_names = plugin(init="self.state = 'a'\nself.kernels = 2\nself.ranges = 3")
+    assert regret(str(with_names)) == usual_regret
+
+
+def test_private_names_are_a_plugins_own():
     private = dict.fromkeys(["_planned", "_stepping", "_is_final", "_kernel_state", "_parts"], 1)
-    assert regret(subclass(stepped("pc-capul"), on_object=private)) == regret("pc-capul")
+    child = subclass(stepped("pc-capul"), on_object=private)
+    assert regret(child) == regret("pc-capul")
 
 
 @pytest.mark.slow
@@ -113,7 +119,8 @@ def test_a_subclass_may_bring_kernels_with_a_state_of_their_own():
         in_class={"kernels": capbench.Kernels(select, update), "diagnostics": lambda self: {}},
         on_object={"state": Tally(np.zeros(1, np.int64))},
     )
-    assert simulate(child, THREE, horizon=5, trace=True).actions[:, 0].tolist() == [0, 1, 2, 3, 3]
+    trial = simulate(child, THREE_ARMS, horizon=5, trace=True)
+    assert trial.actions[:, 0].tolist() == [0, 1, 2, 3, 3]
 
 
 def test_a_world_may_replace_its_state_between_steps():
@@ -124,4 +131,5 @@ def test_a_world_may_replace_its_state_between_steps():
             return step
 
     rewards = simulate("uniform", Silenced, horizon=4, trace=True).rewards.tolist()
-    assert rewards[0] != rewards[1] == rewards[2] == rewards[3]
+    assert rewards[0] != rewards[1]
+    assert rewards[1] == rewards[2] == rewards[3]

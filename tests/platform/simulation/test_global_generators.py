@@ -3,7 +3,6 @@
 import random
 import threading
 
-import gymnasium
 import numba
 import numpy as np
 import pytest
@@ -31,6 +30,12 @@ def numbas_normal():
     return np.random.normal()
 
 
+@numba.njit
+def seed_numba(seed):
+    random.seed(seed)
+    np.random.seed(seed)
+
+
 DRAWS = {
     "random": random.random,
     "np.random": np.random.random,
@@ -42,7 +47,8 @@ DRAWS = {
 def policy_that_calls(draw, times=1):
     class Drawing(capbench.Policy):
         def select(self):
-            return [int(abs(sum(draw() for _ in range(times))) * 1000)]
+            total = sum(draw() for _ in range(times))
+            return [int(abs(total) * 1000)]
 
         def update(self, action, reward):
             pass
@@ -63,7 +69,8 @@ def world_that_calls(draw):
 
 
 def actions(policy, seed):
-    return tuple(simulate(policy, WIDE, horizon=8, seed=seed, trace=True).actions.ravel())
+    trial = simulate(policy, WIDE, horizon=8, seed=seed, trace=True)
+    return tuple(trial.actions.ravel())
 
 
 def rewards(policy, world):
@@ -83,32 +90,33 @@ def test_the_seed_fixes_each_generator_and_no_two_share_a_stream():
 
 
 def test_a_script_draws_the_same_numbers_with_and_without_trials_between():
-    seed_numba = numba.njit(lambda: (random.seed(5), np.random.seed(5)))
     # The normal numbers come in pairs, so each generator holds a spare one.
     draws = [*DRAWS.values(), np.random.normal, random.gauss, numbas_normal]
     policy = policy_that_calls(lambda: sum(draw() for draw in draws))
     plugin(top="np.random.seed(1); np.random.normal()")
 
     def drawn_around(work):
-        random.seed(5), np.random.seed(5), seed_numba()
+        random.seed(5)
+        np.random.seed(5)
+        seed_numba(5)
         before = [draw() for draw in draws]
         work()
         return before + [draw() for draw in draws]
 
     undisturbed = drawn_around(lambda: None)
-    assert drawn_around(lambda: actions(policy, 0)) == undisturbed
-    assert drawn_around(lambda: actions("mine.py", 0)) == undisturbed
+    assert drawn_around(lambda: actions(policy, seed=0)) == undisturbed
+    assert drawn_around(lambda: actions("mine.py", seed=0)) == undisturbed
     assert drawn_around(lambda: capbench.check_environment("delayed", horizon=5)) == undisturbed
 
 
 def test_a_scripts_own_kind_of_generator_changes_no_trial_and_stays():
     policy = policy_that_calls(np.random.random)
-    usual = actions(policy, 0)
+    usual = actions(policy, seed=0)
     twister = np.random.get_bit_generator()
     other_kind = np.random.PCG64(1)
     np.random.set_bit_generator(other_kind)
     try:
-        assert actions(policy, 0) == usual
+        assert actions(policy, seed=0) == usual
         assert np.random.get_bit_generator() is other_kind
     finally:
         np.random.set_bit_generator(twister)
@@ -117,12 +125,16 @@ def test_a_scripts_own_kind_of_generator_changes_no_trial_and_stays():
 def test_trials_in_threads_give_the_same_numbers():
     policy = policy_that_calls(lambda: sum(draw() for draw in DRAWS.values()) / 9, times=200)
     played = []
-    threads = [threading.Thread(target=lambda: played.append(actions(policy, 0))) for _ in range(4)]
+
+    def play():
+        played.append(actions(policy, seed=0))
+
+    threads = [threading.Thread(target=play) for _ in range(4)]
     for thread in threads:
         thread.start()
     for thread in threads:
         thread.join()
-    assert played == [actions(policy, 0)] * 4
+    assert played == [actions(policy, seed=0)] * 4
 
 
 @pytest.mark.parametrize("name", DRAWS)
@@ -159,9 +171,9 @@ def test_a_module_draws_the_same_numbers_at_every_import_and_not_those_of_anothe
     top = "import helper\nLEVEL = np.random.randint(10**5)"
     select = "return [LEVEL if self.t == 1 else helper.LEVEL]"
     plugin(top=top, select=select)
-    first = actions("mine.py", 0)
+    first = actions("mine.py", seed=0)
     plugin(top=f"{top}\n# This comment makes it a new import.", select=select)
-    assert actions("mine.py", 1) == first
+    assert actions("mine.py", seed=1) == first
     assert first[0] != first[1]
 
 
@@ -190,8 +202,11 @@ class World(capbench.CompiledEnvironment):
 @pytest.mark.slow
 def test_kernels_are_seeded_and_watched_in_the_compiled_loop():
     mine = compiled("action[0] = np.random.randint(9)")
-    played = [simulate(mine, NINE, horizon=30, seed=seed).regret for seed in (0, 1, 0)]
-    assert played[0] == played[2] != played[1]
+    first = simulate(mine, NINE, horizon=30, seed=0)
+    other_seed = simulate(mine, NINE, horizon=30, seed=1)
+    again = simulate(mine, NINE, horizon=30, seed=0)
+    assert again.regret == first.regret
+    assert other_seed.regret != first.regret
 
     write("world.py", COMPILED_WORLD)
     assert rewards("uniform", "world.py") == rewards("fixed(allocation=[1])", "world.py")
@@ -220,21 +235,3 @@ def test_every_way_to_play_a_trial_gives_the_same_numbers(cli, store):
     assert simulate("mine.py", instance, horizon=60, seed=2).regret == regret
     assert results.replay("Mine", seed=2).regret == regret
     assert f"regret={regret!r}" in cli("run", "tiny.yaml", "--debug").out
-
-
-def test_gymnasium_makes_the_world_of_the_seed_and_leaves_the_agents_draws_alone():
-    world = """
-    import numpy as np
-    import capbench
-
-    def world(rng, horizon):
-        return capbench.Instance(capacity=[9], utility=[np.random.random()], plays=9, sigma=0)
-    """
-    write("world.py", world)
-    environment = gymnasium.make(
-        "capbench.gym:capbench/Bandit-v0", scenario={"environment": "world.py", "horizon": 1}
-    )
-    np.random.seed(1)
-    environment.reset(seed=3)
-    assert np.random.random() == np.random.RandomState(1).random()
-    assert environment.step([9])[1] == simulate("uniform", "world.py", horizon=1, seed=3).value

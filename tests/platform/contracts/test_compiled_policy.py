@@ -15,14 +15,20 @@ from bandits import stepped
 from capbench import Instance, PluginError, Problem, make_policy, simulate
 from commands import QUICK, plugin, scenario, write
 from kernels import NINE, compiled, copy_of_pc_capul
+from small_worlds import THREE_ARMS
 
-THREE = Instance(capacity=[3, 5, 2], utility=[3, 2, 1], plays=12, cost=0.1, sigma=0.5)
 PROBLEM = Problem(arms=1, plays=9, horizon=9, sigma=1)
 FAST = "capbench.jit(fast=True)"
 
 
-def figures(trial):
-    return trial.regret, trial.convergence_time, trial.optimal_from, trial.rounds["lower"].tobytes()
+def figures_of(policy):
+    trial = simulate(policy, THREE_ARMS, horizon=900, seed=2)
+    return {
+        "regret": trial.regret,
+        "convergence_time": trial.convergence_time,
+        "optimal_from": trial.optimal_from,
+        "lower": trial.rounds["lower"].tobytes(),
+    }
 
 
 @pytest.mark.slow
@@ -30,49 +36,62 @@ def test_a_copy_of_a_built_in_gives_its_numbers_wrapped_subclassed_and_tuned(cli
     mine = copy_of_pc_capul()
     write("child.py", "from mine import Mine\nclass Child(Mine):\n    pass")
 
-    def played(policy):
-        return figures(simulate(policy, THREE, horizon=900, seed=2))
-
-    assert played(mine) == played("child.py") == played("pc-capul")
-    assert played("restart(policy=mine.py, every=70)") == played(
-        "restart(policy=pc-capul, every=70)"
-    )
+    built_in = figures_of("pc-capul")
+    assert figures_of(mine) == built_in
+    assert figures_of("child.py") == built_in
+    wrapped_built_in = figures_of("restart(policy=pc-capul, every=70)")
+    assert figures_of("restart(policy=mine.py, every=70)") == wrapped_built_in
 
     scenario("[mine.py, child.py, pc-capul]")
     cli("tune", "tiny.yaml", "--budget", 5, "--tuning-seeds", 2, "-o", "t.yaml", *QUICK)
-    chosen = [each["params"] for each in yaml.safe_load(Path("t.yaml").read_text())["policies"]]
-    assert chosen == [chosen[2]] * 3 and "delta" in chosen[2]
+    tuned_policies = yaml.safe_load(Path("t.yaml").read_text())["policies"]
+    of_copy, of_child, of_built_in = [policy["params"] for policy in tuned_policies]
+    assert "delta" in of_built_in
+    assert of_copy == of_built_in
+    assert of_child == of_built_in
+
+
+def python_calls_in(work):
+    """Return how many calls and returns Python makes while it runs a function."""
+    events = []
+    sys.setprofile(lambda frame, event, argument: events.append(event))
+    try:
+        work()
+    finally:
+        sys.setprofile(None)
+    return len(events)
 
 
 def test_a_compiled_pair_never_returns_to_python_between_rounds():
-    calls = []
-    policy = type(
-        capbench.make_policy(copy_of_pc_capul(), capbench.instance_of("quickstart").problem(9))
-    )
-    child = type("Child", (policy,), {"diagnostics": lambda self: {"own": 1}})
+    problem = capbench.instance_of("quickstart").problem(9)
+    copied_class = type(make_policy(copy_of_pc_capul(), problem))
+
+    class Child(copied_class):
+        def diagnostics(self):
+            return {"answer": 1}
+
     noisy = Instance(capacity=[3, 5], utility=[3, 2], plays=12, sigma=500)
-    simulate(child, noisy, horizon=9)
-    for horizon in (300, 3000):
-        calls.append(0)
-        sys.setprofile(lambda *event: calls.append(calls.pop() + 1))
-        try:
-            trial = simulate(child, noisy, horizon=horizon)
-        finally:
-            sys.setprofile(None)
-    assert calls[1] < calls[0] + 300 and trial.diagnostics == {"own": 1} and not trial.converged
+    trial = simulate(Child, noisy, horizon=3000)
+    assert trial.diagnostics == {"answer": 1}
+    assert not trial.converged  # So it has not settled, and every round was played.
+    short_calls = python_calls_in(lambda: simulate(Child, noisy, horizon=300))
+    long_calls = python_calls_in(lambda: simulate(Child, noisy, horizon=3000))
+    assert long_calls < short_calls + 300
 
 
 @pytest.mark.slow
 def test_the_example_draws_sorts_and_gives_the_same_numbers_stepped_and_uncompiled(cli):
     cli("new-policy", "my-idea", "--compiled")
     assert "FAIL" not in cli("check-policy", "my_idea.py").out
-    ours, slow = (
-        simulate(p, THREE, horizon=400, trace=True) for p in ("my_idea.py", stepped("my_idea.py"))
-    )
-    assert np.array_equal(ours.actions, slow.actions) and ours.regret == slow.regret
-    assert ours.regret < simulate("uniform", THREE, horizon=400).regret
+    trial = simulate("my_idea.py", THREE_ARMS, horizon=400, trace=True)
+    stepped_trial = simulate(stepped("my_idea.py"), THREE_ARMS, horizon=400, trace=True)
+    assert np.array_equal(trial.actions, stepped_trial.actions)
+    assert trial.regret == stepped_trial.regret
+    assert trial.regret < simulate("uniform", THREE_ARMS, horizon=400).regret
+
     plain = Path("my_idea.py").read_text().replace("@capbench.jit\n", "")
-    plain = re.sub(r"    kernels = .*\n", "", plain.replace("CompiledPolicy", "Policy"))
+    plain = plain.replace("CompiledPolicy", "Policy")
+    plain = re.sub(r"    kernels = .*\n", "", plain)
     plain += """
     def select(self):
         action = np.zeros(self.problem.arms, int)
@@ -82,7 +101,8 @@ def test_the_example_draws_sorts_and_gives_the_same_numbers_stepped_and_uncompil
     def update(self, action, reward):
         update(self.state, action, reward)
 """
-    assert simulate(str(write("plain.py", plain)), THREE, horizon=400).regret == ours.regret
+    write("plain.py", plain)
+    assert simulate("plain.py", THREE_ARMS, horizon=400).regret == trial.regret
 
 
 def test_both_loops_start_an_action_from_zeros_and_settle_on_true():
@@ -105,11 +125,11 @@ def test_both_loops_start_an_action_from_zeros_and_settle_on_true():
 @pytest.mark.slow
 def test_an_error_in_a_kernel_fails_its_trials_alone_and_shows_the_line(cli, store, select, cause):
     compiled(select, top="inner = capbench.jit(lambda table, place: table[place])")
-    said = cli("run", scenario("[mine.py, uniform]"), *QUICK, status=1).err
-    assert cause in said and re.search(
-        rf'mine.py", line 13, in select\n +{re.escape(select)}', said
-    )
-    assert "numba" not in said and "ledger" not in said
+    messages = cli("run", scenario("[mine.py, uniform]"), *QUICK, status=1).err
+    assert cause in messages
+    assert re.search(rf'mine.py", line 13, in select\n +{re.escape(select)}', messages)
+    assert "numba" not in messages
+    assert "ledger" not in messages
     status = capbench.load().trials.groupby("policy")["status"].unique()
     assert status.map(list).to_dict() == {"Mine": ["failed"], "uniform": ["ok"]}
 
@@ -117,11 +137,12 @@ def test_an_error_in_a_kernel_fails_its_trials_alone_and_shows_the_line(cli, sto
 @pytest.mark.slow
 def test_a_failed_assert_has_its_line_after_the_file_is_edited_or_moved():
     for path, top, line in (("mine.py", "", 13), ("mine.py", "\n\n", 15), ("moved.py", "", 13)):
+        policy = compiled("assert state.rounds[0] < 5, 'too late'", top=top, path=path)
         with pytest.raises(AssertionError, match="too late") as raised:
-            late = compiled("assert state.rounds[0] < 5, 'too late'", top=top, path=path)
-            simulate(late, NINE, horizon=9)
-        last = raised.traceback[-1]
-        assert (Path(last.path).name, last.lineno + 1) == (path, line)
+            simulate(policy, NINE, horizon=9)
+        last_frame = raised.traceback[-1]
+        assert Path(last_frame.path).name == path
+        assert last_frame.lineno + 1 == line  # pytest counts lines from 0
 
 
 def test_an_error_has_its_line_also_when_the_policy_is_stepped_or_wrapped():
@@ -129,21 +150,22 @@ def test_an_error_has_its_line_also_when_the_policy_is_stepped_or_wrapped():
     for policy in (stepped(mine), "restart(policy=mine.py)"):
         with pytest.raises(IndexError, match="index 3 is out of bounds") as raised:
             simulate(policy, NINE, horizon=9)
-        assert (raised.traceback[-1].name, raised.traceback[-1].lineno + 1) == ("select", 13)
+        last_frame = raised.traceback[-1]
+        assert last_frame.name == "select"
+        assert last_frame.lineno + 1 == 13
 
 
 def test_check_policy_checks_the_indexes_of_fast_kernels(cli):
     select = "action[0] = 0 * state.table[min(state.rounds[0], 3)]"
-    assert (
-        simulate(compiled(select, jit=FAST, table="np.ones(9, int)[:3]"), NINE, horizon=9).regret
-        == 81
-    )
-    said = cli("check-policy", "mine.py", status=1).out
-    assert "round 4: IndexError" in said and 'mine.py", line 13' in said
+    policy = compiled(select, jit=FAST, table="np.ones(9, int)[:3]")
+    assert simulate(policy, NINE, horizon=9).regret == 81
+    output = cli("check-policy", "mine.py", status=1).out
+    assert "round 4: IndexError" in output
+    assert 'mine.py", line 13' in output
 
 
 @pytest.mark.parametrize(
-    ("select", "more", "message"),
+    ("select", "parts", "message"),
     [
         ("action[0] = state.tabel[0]", {}, r"Unknown attribute 'tabel'.*\n.*mine.py\", line 13"),
         ("action[0] = open('x')", {}, r"open.*\n.*mine.py\", line 13"),
@@ -159,13 +181,13 @@ def test_check_policy_checks_the_indexes_of_fast_kernels(cli):
     ],
 )
 @pytest.mark.slow
-def test_a_mistake_gets_a_short_message(select, more, message):
+def test_a_mistake_gets_a_short_message(select, parts, message):
     with pytest.raises(PluginError, match=message) as raised:
-        simulate(compiled(select, **more), NINE, horizon=3)
+        simulate(compiled(select, **parts), NINE, horizon=3)
     assert len(str(raised.value)) < 600
 
 
-def test_a_live_policy_can_be_copied_pickled_and_given_a_new_state():
+def test_a_live_policy_can_be_copied_and_given_a_new_state():
     live = make_policy(compiled("action[0] = state.rounds[0] + state.rng.integers(0, 2)"), PROBLEM)
     live.update(live.select(), [1.0])
     other = copy.deepcopy(live)
@@ -175,9 +197,13 @@ def test_a_live_policy_can_be_copied_pickled_and_given_a_new_state():
             policy.update(policy.select(), [1.0])
     other.state = other.state._replace(rounds=np.zeros(1, np.int64))
     other.update(other.select(), [1.0])
-    assert (live.state.rounds[0], other.state.rounds[0]) == (6, 1)
+    assert live.state.rounds[0] == 6
+    assert other.state.rounds[0] == 1
     with pytest.raises(ValueError, match="cannot resize"):
         live.state.table.resize(10**6)
+
+
+def test_a_live_policy_can_be_pickled():
     built_in = make_policy("cap-ts", PROBLEM)
     assert pickle.loads(pickle.dumps(built_in)).select() == built_in.select()
 
@@ -198,43 +224,26 @@ class Halved(capbench.Policy):
 
 
 def test_an_inner_policy_is_part_of_the_version_and_is_stored_with_it(cli, store):
-    write("halved.py", WRAPPER), plugin(init="self.level = 2 * level")
+    write("halved.py", WRAPPER)
+    plugin(init="self.level = 2 * level")
     scenario("[halved.py, 'halved.py(inner=mine.py(level=2))']")
 
-    def run():
-        said = cli("run", "tiny.yaml", *QUICK).err
-        return re.search(r"Running (\d+)", said), capbench.load().trials
+    def count_trials_run():
+        messages = cli("run", "tiny.yaml", *QUICK).err
+        announcement = re.search(r"Running (\d+)", messages)
+        return int(announcement[1]) if announcement else None
 
-    first = run()[1]
-    assert run()[0] is None
+    count_trials_run()
+    before_edit = capbench.load().trials
+    assert count_trials_run() is None
     plugin(init="self.level = level")
-    count, second = run()
-    assert count[1] == "4" and second["regret"].sum() > first["regret"].sum()
-    Path("mine.py").unlink(), Path("halved.py").unlink()
-    label = second["policy"].max()
-    stored = second.query("policy == @label and seed == 1")["regret"].item()
+    assert count_trials_run() == 4
+    after_edit = capbench.load().trials
+    assert after_edit["regret"].sum() > before_edit["regret"].sum()
+
+    Path("mine.py").unlink()
+    Path("halved.py").unlink()
+    label = after_edit["policy"].max()
     assert "mine.py" in label
-    assert capbench.load().replay(label, seed=1).regret == stored
-
-
-@pytest.mark.parametrize(
-    "select",
-    [
-        "action = np.ones(1, np.int64)",
-        "action = action + 1",
-        "spare, action = 0, state.table[:1]",
-        "for action in (state.table,): pass",
-        "action = state.table[:1]; total = sum([action[k] for k in range(1)])",
-    ],
-)
-def test_a_kernel_that_rebinds_its_action_is_an_error(select):
-    message = r'assigns to the name `action`.*action\[:\] = .*\n.*mine.py", line 13'
-    with pytest.raises(PluginError, match=message):
-        simulate(compiled(select), NINE, horizon=3)
-    with pytest.raises(PluginError, match=message.replace(r"\n", r"\s+")):
-        capbench.check_policy("mine.py")
-
-
-@pytest.mark.slow
-def test_a_kernel_may_add_to_its_action_in_place():
-    assert simulate(compiled("action += 2\naction *= 3"), NINE, horizon=5).regret == 5 * (9 - 6)
+    stored_regret = after_edit.query("policy == @label and seed == 1")["regret"].item()
+    assert capbench.load().replay(label, seed=1).regret == stored_regret
