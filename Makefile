@@ -11,7 +11,7 @@ PARALLEL ?= -n 2 --dist loadfile --no-loadscope-reorder
 # The slow tests often wait for other processes, so a third worker finds room on two cores.
 SLOW_PARALLEL ?= $(PARALLEL) -n 3
 
-.PHONY: demo install test test-slow lint docs bench test-lowest constraints
+.PHONY: demo install test test-slow lint docs bench histories test-lowest constraints
 
 demo: install
 	$(BIN)/capbench run quickstart
@@ -38,6 +38,9 @@ docs: $(VENV)/.installed-dev
 
 bench: install
 	$(BIN)/python benchmarks/run.py
+
+histories: $(VENV)/.installed-dev
+	$(BIN)/python benchmarks/long_histories.py $(OPTIONS)
 
 # The lower bounds are pinned by name: left to itself, a resolver raises one to keep another low.
 # The newest capbench also submits to a cluster of these.
