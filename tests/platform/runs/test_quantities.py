@@ -31,6 +31,7 @@ class World(capbench.Environment):
         return {"goodput": self.used + self.offset, "seconds": 1000 - self.used}
 """
 GOODPUT = '{"goodput": Quantity("good answers", unit="req/s", better="higher")}'
+COST = '{"value": Quantity("cost", better="lower")}'
 LEVELS = '["mine.py(level=1)", "mine.py(level=2)", "mine.py(level=4)"]'
 TUNABLE = "[{name: mine.py, tune: {level: {integers: [0, 3]}}}]"
 TUNE = ("tune", "s.yaml", "-o", "t.yaml", "--tuning-seeds", 2, *QUICK)
@@ -43,8 +44,8 @@ def world(quantities="{}", more="", policies=LEVELS):
     return write("s.yaml", text)
 
 
-def levels(**keys):
-    return capbench.load(**keys).leaderboard()["params.level"].tolist()
+def levels(**selection):
+    return capbench.load(**selection).leaderboard()["params.level"].tolist()
 
 
 def tuned_level():
@@ -64,7 +65,8 @@ def test_a_declared_measure_ranks_compares_and_is_drawn_by_its_direction_and_nam
 
 def test_the_scenario_overrules_the_environment_and_a_command_overrules_both(cli):
     cli("run", world(GOODPUT, "objective: {name: goodput, better: lower}"), *QUICK)
-    assert levels() == levels(metric="metrics.goodput") == [1, 2, 4]
+    assert levels() == [1, 2, 4]
+    assert levels(metric="metrics.goodput") == [1, 2, 4]
     assert levels(metric="goodput:higher") == [4, 2, 1]
 
 
@@ -75,9 +77,6 @@ def test_the_value_may_be_a_cost_and_a_sum_is_called_a_sum(cli):
     assert capbench.load().leaderboard()["value"].tolist() == [10, 20, 40]
 
 
-COST = '{"value": Quantity("cost", better="lower")}'
-
-
 def test_a_cost_has_no_best_value(cli):
     world(COST)
     with_best = Path("world.py").read_text().replace("value=action[0]", "value=1, best_value=9")
@@ -86,7 +85,7 @@ def test_a_cost_has_no_best_value(cli):
 
 
 def test_a_function_must_declare_that_the_world_it_makes_has_a_cost(cli):
-    text = Path(world(COST)).read_text().replace("world.py", "world.py:make")
+    text = world(COST).read_text().replace("world.py", "world.py:make")
     write("s.yaml", text)
     source = Path("world.py").read_text() + "def make(rng, horizon): return World(rng, horizon)\n"
     write("world.py", source)
@@ -98,10 +97,8 @@ def test_a_function_must_declare_that_the_world_it_makes_has_a_cost(cli):
 
 def test_quantities_on_the_object_are_an_error(cli):
     world()
-    source = (
-        Path("world.py").read_text().replace("self.used = 0", "self.used = self.quantities = 0")
-    )
-    write("world.py", source)
+    source = Path("world.py").read_text()
+    write("world.py", source.replace("self.used = 0", "self.used = self.quantities = 0"))
     assert "it sets self.quantities" in cli("run", "s.yaml", *QUICK, status=1).err
 
 
@@ -109,7 +106,8 @@ def test_a_table_of_several_objectives_names_each(cli):
     cli("run", world(GOODPUT, "objective: goodput"), *QUICK)
     cli("run", world(GOODPUT, "name: t\nobjective: moves\nmetrics: moves"), *QUICK)
     matrix = cli("leaderboard", "--matrix", "--format", "markdown").out
-    assert "Mean good answers (req/s) or moves" in matrix and "By moves: t." in matrix
+    assert "Mean good answers (req/s) or moves" in matrix
+    assert "By moves: t." in matrix
     assert "for moves, lower is better" in matrix
     compared = cli("compare", "Mine(level=1)", "Mine(level=2)").out
     assert "difference in good answers (req/s) or moves" in compared
@@ -120,7 +118,8 @@ def test_a_name_for_print_goes_to_one_column(cli):
     names = "print: {median: MOVES, value: OURS, metrics.value: THEIRS}"
     cli("run", world(GOODPUT, f"{metrics}\n{names}\nobjective: goodput"), *QUICK)
     table = cli("leaderboard", "--format", "latex").out
-    assert [table.count(name) for name in ("MOVES", "OURS", "THEIRS", "median")] == [1, 1, 1, 1]
+    for name in ("MOVES", "OURS", "THEIRS", "median"):
+        assert table.count(name) == 1, name
 
 
 def test_a_quantity_stays_text_in_figures_and_reports(cli):
@@ -239,7 +238,8 @@ def test_a_search_on_one_setting_shows_the_mean(cli, search_figures):
     world(GOODPUT, policies=TUNABLE)
     shown = cli(*TUNE, "--metric", "goodput").out
     assert tuned_level() == 3
-    assert "mean good answers (req/s)" in shown and "score" not in shown
+    assert "mean good answers (req/s)" in shown
+    assert "score" not in shown
     (axes,) = search_figures[0].axes
     assert axes.get_ylabel() == "mean good answers (req/s)"
     assert sorted(axes.lines[0].get_ydata()) == [0, 20, 30]
