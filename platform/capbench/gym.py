@@ -58,8 +58,9 @@ class _BanditEnv(gymnasium.Env[Observation, Ints]):
     def _survey(self) -> tuple[tuple[int, ...], Ints]:
         """Return the shape of an action, and the most plays that each group has on any seed."""
         family = self._setting.family
-        if not isinstance(family, Plugin):
-            return (family.arms,), np.array([family.extreme(max).plays])
+        if not isinstance(family, Plugin):  # It is a family of instances, and no environment.
+            largest_instance = family.extreme(max)
+            return (family.arms,), np.array([largest_instance.plays])
         # Only an environment's seeds can tell how many plays it may have.
         problems = [self._open(seed).problem for seed in range(_SURVEYED_SEEDS)]
         plays_by_seed = [problem.groups or [problem.plays] for problem in problems]
@@ -109,9 +110,11 @@ def _is_over(bandit: Bandit) -> bool:
 
 def _allowed_plays(bandit: Bandit) -> Sequence[int]:
     """Return the most plays that each group has in the coming round."""
-    demand = bandit.info() if isinstance(bandit.world, InstanceWorld) else None
     if bandit.problem.groups:
         return bandit.problem.groups
+    # An instance whose demand varies announces each round's plays. An environment's news is free
+    # in form, and sets no limit.
+    demand = bandit.info() if isinstance(bandit.world, InstanceWorld) else None
     return [demand["plays"] if demand else bandit.problem.plays]
 
 

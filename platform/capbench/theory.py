@@ -1,5 +1,8 @@
 """The bounds of "Multi-play Multi-armed Bandits with Scarce Shareable Arm Capacities".
 
+There are K arms, N plays a round at a cost of c each, and T rounds. Arm k has the capacity m_k and
+the utility μ_k, and M is Σ m_k. "From below" marks a lower bound, and "from above" an upper one.
+
 L is ln T, and S = Σ 2K·max(μ_k·m_k, N·c). The bounds on regret hold for additive rewards, scarce
 capacity and c < min μ. Each function raises `capbench.NotApplicable` where its theorem does not.
 """
@@ -120,9 +123,12 @@ def _opening_regret(instance: Instance, m: Floats, mu: Floats) -> float:
 
 
 def _upper_bound(rounds: Floats | float, instance: Instance, horizon: int) -> float:
-    """Return Theorem 5 or 7, given its bound on each arm's rounds of individual exploration."""
+    """Return Theorem 5 or 7, given its bound on each arm's rounds of individual exploration.
+
+    An individual exploration plays an arm within its capacity, to learn its utility. A united one
+    plays it beyond, to learn its capacity.
+    """
     m, mu, sigma, log_t = _terms(instance, horizon)
-    united = 1152 * sigma**2 * m**2 * log_t * instance.cost * instance.plays / mu**2
-    return float(np.sum(rounds * (mu - instance.cost) * m + united)) + _opening_regret(
-        instance, m, mu
-    )
+    individual_regret = rounds * (mu - instance.cost) * m
+    united_regret = 1152 * sigma**2 * m**2 * log_t * instance.cost * instance.plays / mu**2
+    return float(np.sum(individual_regret + united_regret)) + _opening_regret(instance, m, mu)

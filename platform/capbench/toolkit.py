@@ -84,6 +84,7 @@ def apply_override(scenario: dict[str, object], key: str, value: object) -> None
     from capbench.scenario import overrides
 
     if key == "seeds" and isinstance(value, str):
+        # `--set` keeps seeds as text, for the sake of `1..5`. A file has a count as a number.
         value = number_in(value) or value
     overrides.apply(scenario, key, value)
 

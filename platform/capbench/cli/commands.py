@@ -78,7 +78,8 @@ class _StrictCommand(TyperCommand):
                 continue
             parameter = parameters[flag]
             if getattr(parameter, "is_flag", False):
-                yield flag, parameter, flag in parameter.opts  # which `--no-browser` is not
+                is_switched_on = flag in parameter.opts  # `--no-browser` is in `secondary_opts`.
+                yield flag, parameter, is_switched_on
             elif attached_value is not None:
                 yield flag, parameter, attached_value
             else:

@@ -1,4 +1,7 @@
-"""The commands that read stored results: `leaderboard`, `compare`, `export` and `forget`."""
+"""The commands that read stored results: `leaderboard`, `compare`, `export` and `forget`.
+
+A *board* holds the rankings of one scenario. A *sheet* is a table laid out for people to read.
+"""
 
 import sys
 from pathlib import Path
@@ -93,7 +96,7 @@ def compare(
     """Compare two policies seed by seed, on each setting."""
     from capbench_tracking.formats.comparison import comparison_sheet
 
-    if flags.policies:
+    if flags.policies:  # --policy narrows the boards, but must not leave out the two to compare.
         flags.policies = [*flags.policies, a, b]
     boards = chosen_boards(scenario, flags)
     table = capbench.Results(boards).compare(a, b)

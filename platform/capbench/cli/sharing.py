@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _FIGURE = Option(..., "-o", "--output", metavar="FIGURE", help="A .png, .pdf or .svg.")
 _SCALE = Option(None, help="In place of the figure's own.")
 _SCENARIO = Argument(metavar="SCENARIO", help="A stored scenario, by its name or file.")
-_MOST_SENTENCES = 50
+_MOST_LEFT_BEHIND_SHOWN = 50  # `merge` names this many of the things that did not come in.
 
 
 def _figure_format(output: Path) -> str:
@@ -128,7 +128,7 @@ def merge(
     with source_store(there, reporter.warn) as theirs:
         ours = Store(here, reporter.warn, create=True)
         left_behind = _merge_stores(theirs, ours, reporter)
-    for sentence in left_behind[:_MOST_SENTENCES]:
+    for sentence in left_behind[:_MOST_LEFT_BEHIND_SHOWN]:
         reporter.say(sentence, "red")
     if left_behind:
         count = counted(len(left_behind), "thing")

@@ -12,6 +12,6 @@ def cache_folder() -> Path:
 
 
 def keep_matplotlib_in_cache() -> None:
-    """Importing Matplotlib would make a folder in the user's home. Our plots use none of it."""
+    """Have Matplotlib make its folder in our cache, and not in the user's home, when imported."""
     if not os.environ.get("MPLCONFIGDIR"):
         os.environ["MPLCONFIGDIR"] = str(cache_folder() / "matplotlib")

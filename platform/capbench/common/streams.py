@@ -12,4 +12,5 @@ def stream(seed: int, purpose: str) -> np.random.Generator:
     must not lead to the others.
     """
     digest = hashlib.sha256(f"capbench/{purpose}/{seed}".encode()).digest()
-    return np.random.Generator(np.random.PCG64(np.frombuffer(digest, "<u4", 4)))
+    first_128_bits = np.frombuffer(digest, dtype="<u4", count=4)
+    return np.random.Generator(np.random.PCG64(first_128_bits))

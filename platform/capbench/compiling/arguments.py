@@ -10,8 +10,14 @@ from capbench.errors import PluginError
 
 _SIMPLE_TYPES = (bool, int, float, NoneType, np.random.Generator)
 _ARRAY_KINDS = "biufcV"  # of a dtype: booleans, numbers and records
-_LAYOUT_FLAGS = 0x503  # of an array: contiguous in either order, aligned, writeable
 _INT64 = range(-(2**63), 2**63)
+
+# These bits of an array's `flags.num` decide its type in Numba.
+_C_CONTIGUOUS = 0x1
+_F_CONTIGUOUS = 0x2
+_ALIGNED = 0x100
+_WRITEABLE = 0x400
+_LAYOUT_FLAGS = _C_CONTIGUOUS | _F_CONTIGUOUS | _ALIGNED | _WRITEABLE
 
 
 class Layout:

@@ -11,6 +11,8 @@ the function reads. These values are *understood*, which means that their descri
 
 Code that reads anything else is never saved, and shares no compiled code with other functions.
 Such a value is still looked into, so that a later change to it in this process is noticed.
+
+A *stranger* is any code but Numba's and capbench's: a user's, or another library's.
 """
 
 import builtins
@@ -66,7 +68,7 @@ def identify(function: Declaration) -> Identity:
     survey = _Survey()
     survey.watch.add_value(extensions.count)
     description = (settings.current(survey.watch), survey.describe(function))
-    is_all_fast = survey.is_all_fast
+    is_all_fast = survey.is_all_fast  # Extensions that it may never use must not change this.
     if any(extension.affects_all_code for extension in extensions.foreign()):
         survey.is_understood = False
     if not survey.is_understood:
@@ -148,6 +150,7 @@ class _Survey:
         if isinstance(value, np.dtype) or foreign.is_type_of_numbers(value):
             return type(value).__name__, repr(value)
         if isinstance(value, Declaration) and value in self._callers[:-1]:
+            # It calls itself through another function; the last caller would be plain recursion.
             # Numba links such functions only as they run, by addresses in this process.
             self.has_mutual_recursion = True
             self.is_understood = False
@@ -206,7 +209,8 @@ class _Survey:
 
     def _describe_code(self, code: CodeType) -> object:
         place = None
-        if _RAISE in code.co_code[::2]:
+        opcodes = code.co_code[::2]  # Each is followed by one byte of argument.
+        if _RAISE in opcodes:
             # Numba compiles the function, file and line of a `raise` or `assert` into the code.
             place = code.co_name, code.co_filename, list(code.co_lines())
         return self.describe(behaviour_of_code(code)), place
@@ -221,10 +225,10 @@ class _Survey:
             members = [(name, member.value) for name, member in kind.__members__.items()]
             bases = [base.__name__ for base in kind.__mro__]
             return "enum", bases, self._describe_all(members)
-        if issubclass(kind, tuple) and origins.package_of(kind.__new__).startswith("namedtuple_"):
+        if _is_plain_named_tuple(kind):
             defaults = self.watch.add_attribute(kind.__new__, "__defaults__")
             return "named tuple", kind.__name__, kind._fields, self.describe(defaults)
-        is_in_a_script = kind.__module__ == "__main__"
+        is_in_a_script = kind.__module__ == "__main__"  # Another process has another script.
         if issubclass(kind, BaseException) and origins.is_importable(kind) and not is_in_a_script:
             return "exception", kind.__module__, kind.__qualname__  # as it is pickled in the code
         return self._look_into(kind)
@@ -293,6 +297,11 @@ def _value_read(function: FunctionType, read: Read, watch: Watch) -> object:
         if isinstance(value, ModuleType):
             value = watch.add_attribute(value, name)
     return value
+
+
+def _is_plain_named_tuple(kind: type) -> bool:
+    """Tell whether a class has the constructor that `namedtuple` writes, by its made-up module."""
+    return issubclass(kind, tuple) and origins.package_of(kind.__new__).startswith("namedtuple_")
 
 
 def _form_of(array: Any) -> tuple[object, ...]:

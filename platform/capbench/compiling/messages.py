@@ -27,6 +27,10 @@ _UNDEFINED_NAME = re.compile(r"NameError: name '(\w+)' is not defined")
 _UNUSABLE_GLOBAL = re.compile(r"Untyped global name '(\w+)'")
 _UNUSABLE_ATTRIBUTE = re.compile(r"Unknown attribute '(\w+)' of type Module\(<module '([\w.]+)'")
 _UNKNOWN_FIELD = re.compile(r"(Unknown attribute '\w+' of type \w+)\(.*")
+# Numba calls this function of its own to size the array in `np.array([... for x in zip(...)])`.
+_SIGN_OF_COMPREHENSION = "length_of_iterator"
+# In Numba's frames, these variables hold the instruction or the typing rule that is being handled.
+_LOCALS_WITH_A_PLACE = ("inst", "constraint")
 
 
 class _Place(NamedTuple):
@@ -38,7 +42,7 @@ def shortened(error: Exception, functions: Sequence[FunctionType]) -> PluginErro
     """Return a short error for one of Numba's. `functions` are all that it was to compile."""
     text = _COLOUR.sub("", str(error))
     place = _place_of_undefined_name(text, functions) or _users_place(error, text)
-    if place and "length_of_iterator" in text:
+    if place and _SIGN_OF_COMPREHENSION in text:
         place = _place_of_comprehension(place)
     code = linecache.getline(*place).strip() if place else ""
     cause = advice_for(text) or _advice_on_a_name(text, functions) or _first_line(text)
@@ -121,7 +125,7 @@ def _places_in_frames(error: Exception) -> Iterator[_Place]:
     """Yield what Numba's own frames were working on, innermost first."""
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     for frame in reversed(frames):
-        for name in ("inst", "constraint"):
+        for name in _LOCALS_WITH_A_PLACE:
             location = getattr(frame.f_locals.get(name), "loc", None)
             if location:
                 yield _Place(location.filename, location.line)
@@ -168,9 +172,9 @@ def _is_array_of_comprehension(node: ast.AST) -> TypeGuard[ast.Call]:
             args=[ast.ListComp() as comprehension, *_],
         ):
             iterables = [loop.iter for loop in comprehension.generators]
-            return any(map(_is_a_call_but_of_range, iterables))
+            return any(map(_is_call_other_than_range, iterables))
     return False
 
 
-def _is_a_call_but_of_range(node: ast.expr) -> bool:
+def _is_call_other_than_range(node: ast.expr) -> bool:
     return isinstance(node, ast.Call) and ast.unparse(node.func) != "range"

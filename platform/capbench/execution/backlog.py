@@ -1,4 +1,8 @@
-"""The trials still to run: how they are cut into batches, retried and given up."""
+"""The trials still to run: how they are cut into batches, retried and given up.
+
+An *entry* is one policy on one setting, and a *task* is some seeds of an entry. A *slot* is room
+for one batch to run.
+"""
 
 import math
 from collections import Counter, deque
@@ -7,6 +11,10 @@ from dataclasses import dataclass, field
 
 from capbench.execution.tasks import Batch, Needs, Outcome, Task, TrialStatus
 
+_SHORTEST_BATCH_SECONDS = 1.0
+_LONGEST_BATCH_SECONDS = 30.0
+_BATCHES_PER_SECOND = 20  # All slots together should return no more, since one process stores them.
+_MOST_SHRINKAGE = 5  # A task's last batches are smaller than a full one by at most this factor.
 _MOST_SEEDS = 20_000  # No batch has more.
 _TRIAL_OVERHEAD = 2e-5  # These seconds around a trial do not show in its own time.
 _MOST_PIECES = 8  # The seeds that a batch has left unplayed go back in at most this many batches.
@@ -21,10 +29,10 @@ _CHEAP_FAILURES = 500  # Otherwise it takes this many.
 
 
 def batch_seconds(slots: int, needs: Needs) -> float:
-    """Return how long a batch should take: little to lose, yet few enough for the one writer."""
+    """Return how long a batch should take: short, as it may be lost, but not too many to store."""
     if needs.gpus or needs.memory:
-        return 30.0  # Each such batch starts a new sandbox.
-    return min(max(1.0, slots / 20), 30.0)
+        return _LONGEST_BATCH_SECONDS  # Each such batch starts a new sandbox.
+    return min(max(_SHORTEST_BATCH_SECONDS, slots / _BATCHES_PER_SECOND), _LONGEST_BATCH_SECONDS)
 
 
 def batch_budget(slots: int, needs: Needs) -> float:
@@ -78,7 +86,8 @@ class _TaskProgress:
             return max(1, min(self.failures, trials_in_a_second))
         full_size = batch_seconds(slots, self.task.needs) / trial_seconds
         # Towards the end batches shrink, so that no worker is left alone with a long one.
-        shrunk_size = max(self.fresh_seeds / (2 * slots), full_size / 5)
+        half_a_slots_share = self.fresh_seeds / (2 * slots)
+        shrunk_size = max(half_a_slots_share, full_size / _MOST_SHRINKAGE)
         return math.ceil(min(full_size, shrunk_size, _MOST_SEEDS))
 
 
@@ -150,6 +159,7 @@ class Backlog:
             next_seed = unplayed_seeds.pop(0)
             left_out = {**batch.dead_metrics, **dead_metrics}
             self.give_back(Batch(batch.task, [next_seed], dead_metrics=left_out))
+        # As many seeds as have just been played should fit in a batch again.
         piece_size = max(len(outcomes), math.ceil(len(unplayed_seeds) / _MOST_PIECES), 1)
         for seeds in _pieces(unplayed_seeds, piece_size):
             self.give_back(batch._replace(seeds=seeds, losses=0, alone=False))

@@ -21,7 +21,8 @@ class ThisProcess:
     """Plays trials one by one, where a debugger can stop in them.
 
     On Ray, tasks with different code get different processes. Here each such process is stood in
-    for by a memory, which holds the plugins' modules and the changes that they have made.
+    for by a memory, which holds the plugins' modules and the changes that they have made. The
+    memories are kept by `Task.process`, a key that tasks with the same code share.
     """
 
     description = "this process"

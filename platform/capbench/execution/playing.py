@@ -90,7 +90,8 @@ def loading(entry: Entry, folders: Sequence[str] = ()) -> Iterator[Loaded]:
         else:
             worlds = family.instance
             if family.shared["curves"]:
-                family.instance(0).best_value  # noqa: B018 (they are solved off the clock)
+                # The best action on curves is slow to find. Find it before any trial is timed.
+                family.instance(0).best_value  # noqa: B018
         metrics = {}
         for metric, (_, measure) in zip(entry.metrics, loaded_plugins, strict=True):
             metrics[metric.version] = measure
@@ -101,6 +102,8 @@ def loading(entry: Entry, folders: Sequence[str] = ()) -> Iterator[Loaded]:
 def play(entry: Entry, seeds: Sequence[int], terms: BatchTerms) -> Generator[Outcome, None, None]:
     """Play seeds in order, and give the outcome of each until the budget is spent."""
     if entry.inputs_to_look_at:
+        # No trial is wanted. The run asks what some files or variables that the plugins once read
+        # hold now, on the machine that would play them. The outcome only carries the answer.
         readings = look_at(entry.plugins, entry.inputs_to_look_at)
         yield Outcome(seeds[0], TrialStatus.OK, readings=readings)
         return
@@ -118,6 +121,7 @@ def play(entry: Entry, seeds: Sequence[int], terms: BatchTerms) -> Generator[Out
                 text += _IMPORT_ADVICE
             yield from (Outcome(seed, TrialStatus.FAILED, error=text) for seed in seeds)
             return
+        # The files that parameters name are in a plugin's version already, and need no watching.
         for plugin, folder in zip(entry.plugins, terms.folders, strict=True):
             plugins.pass_over_parameters(plugin, folder)
         next_trial = stack.enter_context(surroundings.own(entry.process))
@@ -167,8 +171,9 @@ def _outcome_of(loaded: Loaded, seed: int, is_detailed: bool, terms: BatchTerms)
 
 
 def _described(error: BaseException, policy: type[Policy] | None) -> str:
+    """Return the text to store for an error. If the user has quit a debugger, stop the run."""
     if isinstance(error, BdbQuit):
-        raise KeyboardInterrupt from None  # Quitting a debugger stops the run.
+        raise KeyboardInterrupt from None
     return described(error, policy)
 
 

@@ -45,6 +45,7 @@ class Connection:
         self._url = _dashboard_url(address)
         self._headers = _users_headers()
         self.shown_url = redacted(self._url)
+        # From now on, `redacted` hides the secrets in these wherever they turn up.
         learn_address(self._url)
         for value in self._headers.values():
             learn_header(value)
@@ -156,7 +157,8 @@ def _client_class(auth: _Auth) -> "type[JobSubmissionClient]":
             reraise=True,
         )
         def _do_request(self, method: str, *args: Any, **kwargs: Any) -> requests.Response:
-            seconds = _UPLOAD_SECONDS if method == "PUT" else _ANSWER_SECONDS
+            is_upload = method == "PUT"
+            seconds = _UPLOAD_SECONDS if is_upload else _ANSWER_SECONDS
             return super()._do_request(method, *args, auth=auth, timeout=seconds, **kwargs)
 
     return Client

@@ -30,9 +30,12 @@ _OWNER_KEY = "capbench.owner"
 _SCENARIOS_KEY = "capbench.scenarios"
 
 _LEAST_SETUP_SECONDS = 600  # This is Ray's own limit for --pip.
-_MOST_SETUP_SECONDS = 10**9
+_MOST_SETUP_SECONDS = 10**9  # Ray keeps the limit in 32 bits.
 _STOP_SECONDS = 60  # A job that is stopped gets this long to end.
 _AWAY_SECONDS = 60  # While we follow a job, the dashboard may be away this long.
+_SHORTEST_POLL_SECONDS = 0.3
+_LONGEST_POLL_SECONDS = 5
+_MOST_CAUSE_CHARACTERS = 1500  # An error quotes this much of the end of Ray's message.
 _RAYS_FIRST_LINES = re.compile(r"\A(.*(Runtime env is setting up|Running entrypoint for job).*\n)+")
 
 
@@ -108,7 +111,8 @@ class Dashboard:
             metadata = job.metadata or {}
             if not job.submission_id or _OWNER_KEY not in metadata:
                 continue
-            started = datetime.fromtimestamp((job.start_time or 0) / 1000)
+            start_milliseconds = job.start_time or 0
+            started = datetime.fromtimestamp(start_milliseconds / 1000)
             row = JobRow(
                 job=job.submission_id,
                 status=job.status.value,
@@ -143,7 +147,7 @@ class Dashboard:
             self._client.stop_job(job_id)
         deadline = time.monotonic() + _STOP_SECONDS
         while not self._status(job_id).is_terminal() and time.monotonic() < deadline:
-            time.sleep(0.3)
+            time.sleep(_SHORTEST_POLL_SECONDS)
         return self.status(job_id)
 
     def follow(self, job_id: str, write: Callable[[str], None] = _print_at_once) -> int:
@@ -177,11 +181,12 @@ class Dashboard:
             written_length = max(written_length, whole_lines_length)
             # Each request fetches the whole log, so we ask less often as the job goes on.
             minutes = (time.monotonic() - began_at) / 60
-            time.sleep(min(0.3 + minutes, 5))
+            time.sleep(min(_SHORTEST_POLL_SECONDS + minutes, _LONGEST_POLL_SECONDS))
 
 
 def _runtime_env(folder: str, pip: Sequence[str] | None) -> dict[str, object]:
     """Return Ray's description of a job's working folder and packages."""
+    # The user can give --pip longer through CAPBENCH_PATIENCE.
     setup_seconds = min(max(patience(), _LEAST_SETUP_SECONDS), _MOST_SETUP_SECONDS)
     runtime_env: dict[str, object] = {
         "working_dir": folder,
@@ -203,5 +208,5 @@ def _exit_status(job_id: str, details: "JobDetails") -> int:
     message = details.message or ""
     # Of a failed `--pip`, Ray reports its own traceback too.
     pips_errors = re.findall(r"(?m)^\s*ERROR: (.*)", message)
-    cause = " ".join(pips_errors) or message[-1500:]
+    cause = " ".join(pips_errors) or message[-_MOST_CAUSE_CHARACTERS:]
     raise CapbenchError(f"the job {job_id} is {details.status.value}: {cause}")

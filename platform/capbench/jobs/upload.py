@@ -33,7 +33,8 @@ def write_upload(submission: Submission, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / _SUBMISSION_FILE).open("wb") as file:
         _PiecePickler(file, folder).dump(submission)
-    code_file = _write_piece(folder, submission.options.shipped or b"")
+    code_archive = submission.options.shipped or b""
+    code_file = _write_piece(folder, code_archive)
     needs = _needs_of(submission, code_file)
     (folder / start.NEEDS_FILE).write_text(json.dumps(needs._asdict()))
     shutil.copyfile(start.__file__, folder / start.SCRIPT_FILE)
@@ -121,6 +122,7 @@ def _why_too_large(submission: Submission, total_bytes: int) -> str:
             bytes_by_part[", ".join(plugin.data.files)] = len(plugin.data.archive)
     bytes_by_part["the code with its packages"] = len(submission.options.shipped or b"")
     largest_parts = sorted(bytes_by_part, key=lambda part: bytes_by_part[part], reverse=True)[:3]
+    # A plugin without files makes a part without a name.
     sizes = [f"{part}, {bytes_by_part[part] / _MEBIBYTE:.0f} MiB" for part in largest_parts if part]
     return (
         f"the job would upload {total_bytes / _MEBIBYTE:.0f} MiB, and Ray takes at most 100: "

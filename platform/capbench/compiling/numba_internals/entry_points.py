@@ -1,9 +1,10 @@
 """Entry points: the native functions through which Python and other compiled code run kernels.
 
-An entry point takes three whole numbers: the address of a *block* of memory, a task, and the
-address of a Python tuple. The task `PACK` copies that tuple into the block, in the form that
-compiled code uses. Any other runs a function on the block. So a call costs nothing for each array
-of a state, and one compiled loop can call any plugin by its address.
+An entry point takes three whole numbers: the address of a *block* of memory, a *task* that
+selects what to do, and the address of a Python tuple. The task `PACK` copies that tuple into the
+block, in the form that compiled code uses. Any task but that and `SIZE` is passed to a function,
+with the tuple in the block. So a call costs nothing for each array of a state, and one compiled
+loop can call any plugin by its address.
 """
 
 import pickle
@@ -90,7 +91,8 @@ def compile_entry_point(
     with _jit_enabled(), warnings.catch_warnings(action="ignore", category=numba.NumbaWarning):
         dispatcher.compile(ENTRY_SIGNATURE)
     result = dispatcher.overloads[ENTRY_ARGUMENTS]
-    for environment in result._find_referenced_environments():  # its parts need them to `print`
+    # The functions that it calls need their environments in order to `print`.
+    for environment in result._find_referenced_environments():
         result.library.codegen.set_env(environment.env_name, environment)
     return EntryPoint(result)
 

@@ -1,7 +1,9 @@
 """What has been registered with Numba in this process, by `overload` and its relatives.
 
 An extension can stand anywhere, and no function that it changes need mention it. So we read
-Numba's own lists of them.
+Numba's own lists of them. In its terms, a *typing* or *template* says which types a call takes and
+returns, and a *lowering* generates the call's code. An extension is *foreign*, or a *stranger's*,
+if it comes from neither Numba nor capbench.
 """
 
 from collections.abc import Iterator

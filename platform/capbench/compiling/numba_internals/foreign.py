@@ -76,9 +76,10 @@ def options_of(value: Any) -> list[str]:
         options.append(vars(value)["class_type"].struct)
     elif isinstance(value, DUFunc | GUFunc):
         states = value._reduce_states()
-        is_fixed = states.get("frozen") or not states.get("is_dynamic", True)
+        # A ufunc that compiles on demand has signatures too, but only from the calls so far.
+        has_declared_signatures = states.get("frozen") or not states.get("is_dynamic", True)
         options += [states["identity"], states.get("signature")]
-        options += _dispatchers_in(value)[0].overloads if is_fixed else []
+        options += _dispatchers_in(value)[0].overloads if has_declared_signatures else []
     for dispatcher in _dispatchers_in(value):
         options += [sorted(map(_as_text, dispatcher.targetoptions.items())), dispatcher.locals]
         if isinstance(dispatcher, Dispatcher) and not dispatcher._can_compile:

@@ -1,5 +1,7 @@
 """Following a batch in a sandbox to its end: the time limit, and reports on long trials.
 
+A *sandbox* is the child process in which a Ray worker has the plugins' code played.
+
 This module travels to the workers by value, and so imports only Ray, the standard library and the
 other modules that do.
 """
@@ -82,7 +84,7 @@ class BatchFollower:
         self._sandbox = sandbox
         self._order = order
         self._clock = _TrialClock(order.timeout or math.inf)
-        self._last_trial_end = 0.0
+        self._last_trial_end = 0.0  # It is 0 until the sandbox has finished a trial.
         self._position: Position | None = None
         self._moved_at = time.monotonic()  # The sandbox last showed a sign of progress then.
         self._stuck_at = ""  # This is its stack, once it has stood still for long.
@@ -135,7 +137,7 @@ class BatchFollower:
             self._clock.pause(message.moment)
         elif message.news is News.COMPILED:
             self._clock.resume(message.moment)
-        else:
+        else:  # The trials have started, or a metric has.
             self._clock.restart(message.moment, message.metric)
 
     def _report_long_trial(self, now: float, position: Position) -> None:

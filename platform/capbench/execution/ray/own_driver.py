@@ -31,6 +31,9 @@ _PROGRAM = (
     "main(int(sys.argv[1]))"
 )
 _ANSWER_SECONDS = 60  # A cluster gets this long to let the driver in, or out.
+_LAST_LOG_LINES = 3  # An error quotes this much of the log of a driver that has died.
+_MOST_LOG_CHARACTERS = 600
+_MOST_ERROR_CHARACTERS = 500  # An error quotes this much of Ray's reason for not connecting.
 # If the versions do not match, Ray's error has the cluster's in this form, and then ours.
 _VERSIONS = re.compile(r"Ray: (\S+)\s+Python: (\S+)")
 
@@ -53,7 +56,7 @@ class _DriverProcess:
         variables = {**silence.QUIET, "OPENBLAS_NUM_THREADS": "1", **auth_variables}
         if not address:
             variables |= silence.embedded_environment(self._folder)
-            # The sandboxes inherit those from Ray, and must get the user's own values back.
+            # The sandboxes inherit these variables through Ray, and must get the user's values.
             users_values = {name: os.environ.get(name) for name in variables}
             setup = replace(setup, site=setup.site._replace(environment=users_values))
 
@@ -81,13 +84,18 @@ class _DriverProcess:
         """Wait a limited time for a message, and return whether one has come."""
         return self._channel.poll(_ANSWER_SECONDS)
 
+    def leave_cluster(self) -> None:
+        """Say that no more tasks will come, and give the driver some time to disconnect."""
+        self.send(None)
+        self._channel.poll(_ANSWER_SECONDS)
+
     def receive(self) -> DriverMessage:
         """Wait for the next message. A driver's death is a failure with its log's last lines."""
         try:
             message: DriverMessage = self._channel.recv()
         except (EOFError, OSError):
             log_lines = self._log_path.read_text(errors="replace").strip().splitlines()
-            last_words = " ".join(log_lines[-3:])[-600:]
+            last_words = " ".join(log_lines[-_LAST_LOG_LINES:])[-_MOST_LOG_CHARACTERS:]
             return DriverFailure(f"Ray's driver died. {last_words}")
         return message
 
@@ -201,7 +209,7 @@ class OwnDriver:
                 "versions here, or use `capbench submit`, which needs no match"
             )
         if not was_connected:
-            text = " ".join(text.split())[:500]
+            text = " ".join(text.split())[:_MOST_ERROR_CHARACTERS]
         return CapbenchError(f"{self.description}: {text}")
 
     def close(self) -> None:
@@ -210,8 +218,7 @@ class OwnDriver:
             return
         if self._address and self._driver.is_ready and not self._is_busy:
             # It leaves in good order, so that the cluster does not list a driver that died.
-            self._driver.send(None)
-            self._driver.answers_in_time()
+            self._driver.leave_cluster()
         self._driver.end()
         self._driver = None
 
