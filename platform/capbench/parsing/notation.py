@@ -10,13 +10,14 @@ from capbench.common.values import whole
 from capbench.errors import FieldError
 
 _NUMBER = re.compile(r"[+-]?(\d+(_\d+)*(\.\d*(_\d+)*)?|\.\d+)([eE][+-]?\d{1,4})?", re.ASCII)
+_LONGEST_NUMBER = 400  # characters, which is enough to write out the largest float
 _WITH_COMMA = re.compile(r"[+-]?[\d.]+(,[\d.]+)+")
 
 
 def number_in(text: str) -> int | float | None:
     """Return the decimal number that a text spells (`2_000`, `1e-3`, `010`, `−1`), or None."""
     text = text.strip().replace("−", "-")
-    if len(text) > 400 or not _NUMBER.fullmatch(text):
+    if len(text) > _LONGEST_NUMBER or not _NUMBER.fullmatch(text):
         return None
     is_whole = text.lstrip("+-").replace("_", "").isdigit()
     try:
@@ -38,6 +39,7 @@ def counted(count: float, one: str, many: str = "") -> str:
     return f"{count:,.12g} {one if 0 < count <= 1 else plural}"
 
 
+# The zero tells a count from a list: `1,200` may be two seeds, but nobody writes a seed as `000`.
 _COUNT_WITH_COMMAS = re.compile(r"\d{1,3}(,0\d\d)(,\d{3})*")  # such as 1,000
 _FORMS = "give a count (20), an inclusive range (1000..1199) or a list ([3, 5])"
 

@@ -30,6 +30,10 @@ _WORDS = {
 }
 # Under these keys a plain value is text as typed: the label 1.10 is not the number 1.1.
 _TEXT_KEYS = ("name", "label", "description", "from", "print")
+# PyYAML's parser stacks up to two states for each level. With a few to spare, `_Builder` meets a
+# document that is only just too deep, and can name the key.
+_MOST_PARSER_STATES = 2 * limits.NESTING + 5
+_PARTS_SHOWN_OF_A_DEEP_KEY = 3
 
 
 def dotted(key: Key) -> str:
@@ -124,7 +128,7 @@ class _Loader(yaml.BaseLoader):
 
     def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
         """Stop early in deep nesting, since PyYAML's time grows with the square of the depth."""
-        if len(self.states) > 2 * limits.NESTING + 5:
+        if len(self.states) > _MOST_PARSER_STATES:
             raise RecursionError
         return super().compose_node(parent, index)
 
@@ -152,7 +156,8 @@ class _Builder:
         """Return the value of the node at a key. With `as_text`, `1.10` is not a number."""
         self._count(1, key)
         if len(key) > limits.NESTING:
-            raise self.error(node, key[:3], f"is nested more than {limits.NESTING} deep")
+            shown_key = key[:_PARTS_SHOWN_OF_A_DEEP_KEY]
+            raise self.error(node, shown_key, f"is nested more than {limits.NESTING} deep")
         if node.tag not in (None, "tag:yaml.org,2002:str"):
             raise self.error(node, key, f"YAML tags such as {node.tag} are not allowed")
         if not isinstance(node, yaml.ScalarNode):
@@ -170,7 +175,10 @@ class _Builder:
             raise self._document.error(key[:1], cause)
 
     def _collection(self, node: yaml.Node, key: Key) -> object:
-        """What an alias stands for is built only once, but counts towards the limit every time."""
+        """What an alias stands for is built only once, but counts towards the limit every time.
+
+        At another depth it is built again, since there it may be nested too deeply.
+        """
         built = self._built.get((node, len(key)))
         if built is not None:
             self._count(built.size, key)
@@ -209,7 +217,8 @@ class _Builder:
         for name_node, value_node in node.value:
             if not isinstance(name_node, yaml.ScalarNode):
                 raise self.error(name_node, key, "a key must be a word or a number")
-            name = self.value(name_node, key, as_text=key[-1:] == ("curves",))
+            is_name_of_an_arm = key[-1:] == ("curves",)
+            name = self.value(name_node, key, as_text=is_name_of_an_arm)
             full_key = (*key, name)
             if name in lines:
                 raise self.error(

@@ -46,9 +46,9 @@ def configured(
     """
     # The parameters go through a pickle, so that a member of the plugin's own enum, for one, comes
     # out as the member that the loaded class sees.
-    importable = [] if code.pickled else [source.name for source in code.snapshot.sources]
+    importable_modules = [] if code.pickled else [source.name for source in code.snapshot.sources]
     pickles = [
-        pickle.dumps(params) if _is_plain(params) else by_value(params, importable)
+        pickle.dumps(params) if _is_plain(params) else by_value(params, importable_modules)
         for params in grid
     ]
     with code.loaded() as function:
@@ -70,7 +70,7 @@ def variants(
     with plugin.code.loaded() as function:
         given = pickle.loads(plugin.arguments)
         signature = parameters.signature(plugin.kind, function)
-        every = signature.filled(signature.checked(given))
+        with_defaults = signature.filled(signature.checked(given))
         inner = dict(plugin.inner)
         grid = []
         for change in changes:
@@ -80,7 +80,7 @@ def variants(
                 if wrapped is None:
                     raise FieldError(name, f"is no policy among {plugin.code.name}'s parameters")
                 (changed,) = variants(wrapped, [wrapped_change])
-                params[name] = {"name": every[name].name_or_class, "params": changed.given}
+                params[name] = {"name": with_defaults[name].name_or_class, "params": changed.given}
                 inner[repr(PolicyMaker(params[name]))] = changed.bare()
             grid.append(params)
         earlier = replace(plugin, inner=inner)
@@ -115,27 +115,29 @@ class _Versions:
         """Return the version for some pickled parameters."""
         kind = self._kind
         function = self._function
-        typed = pickle.loads(arguments)
-        given = self._signature.checked(typed)
-        every = self._signature.filled(given)
+        as_written = pickle.loads(arguments)
+        given = self._signature.checked(as_written)
+        with_defaults = self._signature.filled(given)
         inner = {
             repr(maker): self._wrapped(name, maker)
-            for name, value in every.items()
+            for name, value in with_defaults.items()
             for maker in items_in(value, PolicyMaker)
         }
-        data = self._data_for(every, inner)
+        data = self._data_for(with_defaults, inner)
         if vars(function).get("is_cheap_to_make") is True:  # It is not inherited.
-            _try_to_make(kind, function, self._signature.passed(given) | _located(every, data))
+            passed = self._signature.passed(given) | _located(with_defaults, data)
+            _try_to_make(kind, function, passed)
+        has_array_or_enum = plain(with_defaults) != plain(with_defaults, exact=True)
         return Plugin(
             kind=kind,
             code=self._code,
-            version=_version(self._code, every, data, inner),
+            version=_version(self._code, with_defaults, data, inner),
             summary=summary_of(function),
-            given=_shown(given, typed),
-            params=_shown(every, typed),
+            given=_shown(given, as_written),
+            params=_shown(with_defaults, as_written),
             arguments=arguments,
             data=data,
-            converts=bool(data.files) or plain(every) != plain(every, exact=True),
+            converts=bool(data.files) or has_array_or_enum,
             inner=inner,
             ranges=_ranges_of(function, self._signature) if kind is POLICY else {},
             needs_rounds=kind is not METRIC or bool(getattr(function, "needs_rounds", True)),
@@ -156,7 +158,7 @@ class _Versions:
 
     def _data_for(self, params: Params, inner: Mapping[str, Plugin]) -> Data:
         """Return the files of some parameters and of their policies. Each set is read once."""
-        of_policies = [Path(typed) for plugin in inner.values() for typed in plugin.data.files]
+        of_policies = [Path(name) for plugin in inner.values() for name in plugin.data.files]
         paths = tuple(dict.fromkeys([*paths_in(params), *of_policies]))
         if self._earlier and self._earlier.data.files.keys() == set(map(str, paths)):
             return self._earlier.data
@@ -185,10 +187,10 @@ def _version(code: Code, params: Params, data: Data, inner: Mapping[str, Plugin]
     return hashed(json.dumps(identity, sort_keys=True))[:16]
 
 
-def _shown(params: Params, typed: Params) -> Params:
-    """Return parameters as plain data. Where a value has no plain form, it is what was typed."""
+def _shown(params: Params, as_written: Params) -> Params:
+    """Return parameters as plain data. Where a value has no plain form, it is shown as written."""
     shown = {name: plain(value) for name, value in params.items()}
-    for name, value in typed.items():
+    for name, value in as_written.items():
         if has_opaque_part(shown[name]):
             shown[name] = plain(value)
     return shown

@@ -3,6 +3,9 @@
 pydantic does the work, in two attempts. The first takes a value that has the right type already.
 The second reads it as a scenario or a command line gives it: a number as text, an array as a list,
 a member of an enum by its name.
+
+capbench imports a plugin's file afresh, so a caller who imported it too holds a second copy of each
+class in it. Such a copy is called a *twin* here.
 """
 
 import math
@@ -41,6 +44,8 @@ Converter = Callable[[Any], Any]
 
 _CONFIG = ConfigDict(arbitrary_types_allowed=True)
 _PATH_TYPES = (Path, PurePath, PosixPath, os.PathLike)
+_TEXT_OR_OBJECT_KINDS = "UO"  # NumPy's codes for `dtype.kind`
+_NUMBER_KINDS = "biuf"
 _TRUTHS = {"yes": True, "on": True, "true": True, "no": False, "off": False, "false": False}
 # What was wanted, by the first word of the type of pydantic's error.
 _WANTED = {
@@ -76,7 +81,7 @@ def converter(annotation: Annotation) -> Converter:
 
 def _new_converter(annotation: Annotation) -> Converter:
     if "ArrayLike" in repr(annotation) or "_SupportsArray" in repr(annotation):
-        return converter(Any)
+        return converter(Any)  # NumPy's `ArrayLike` admits nearly anything.
     if typing.is_typeddict(annotation):
         return partial(_as_typed_dict, annotation)
     try:
@@ -92,8 +97,8 @@ class _PydanticConverter:
     """Converts values to the type of one annotation."""
 
     def __init__(self, annotation: Annotation) -> None:
-        self._as_it_is = self._adapter(_for_pydantic(annotation, reads_text=False))
-        self._as_typed = self._adapter(_for_pydantic(annotation, reads_text=True))
+        self._strict = self._adapter(_for_pydantic(annotation, reads_text=False))
+        self._from_text = self._adapter(_for_pydantic(annotation, reads_text=True))
         self._alternatives = (annotation, *typing.get_args(annotation))
         self._takes_arrays = annotation is Any or "ndarray" in repr(annotation).lower()
 
@@ -112,9 +117,9 @@ class _PydanticConverter:
         if not isinstance(value, Enum) and self._is_of_a_twin_class(value):
             return value
         with suppress(ValidationError):
-            return self._as_it_is.validate_python([value], strict=True)[0]
+            return self._strict.validate_python([value], strict=True)[0]
         try:
-            return self._as_typed.validate_python([value])[0]
+            return self._from_text.validate_python([value])[0]
         except ValidationError as error:
             wanted = [_wanted_by(details) for details in error.errors()]
             if types.NoneType in self._alternatives:
@@ -188,10 +193,11 @@ def _reading_text(annotation: Annotation) -> Annotation:
     return annotation
 
 
-# Each of the next five returns a value that it cannot read as it is, for pydantic to refuse.
+# None of the next four raises an error. What they cannot read, pydantic then refuses.
 
 
 def _as_number(value: object) -> Any:
+    """Return the number that a text spells, or None if it spells none. Other values pass."""
     return number_in(value) if isinstance(value, str) else value
 
 
@@ -215,6 +221,7 @@ def _as_member(enum: type[Enum], value: object) -> object:
 
 
 def _marked_if_a_file(value: object) -> object:
+    """Mark text that names a file, so that the file's content counts in the plugin's version."""
     return NamedFile(value) if isinstance(value, str) and os.path.isfile(value) else value
 
 
@@ -231,10 +238,10 @@ def _as_array(dtype: str, value: object) -> NDArray[Any]:
     """Return numbers, which may be given as text, as an array of a type that can hold them."""
     with suppress(ValueError, TypeError, OverflowError), np.errstate(all="ignore"):
         numbers = np.array(value)
-        if numbers.dtype.kind in "UO":
+        if numbers.dtype.kind in _TEXT_OR_OBJECT_KINDS:
             read = np.vectorize(_as_number, otypes=[object])
             numbers = np.array(read(np.array(value, object)).tolist())
-        if numbers.ndim and numbers.dtype.kind in "biuf" and not np.isnan(numbers).any():
+        if numbers.ndim and numbers.dtype.kind in _NUMBER_KINDS and not np.isnan(numbers).any():
             converted = numbers.astype(dtype)
             if _is_faithful(converted, numbers):
                 return converted

@@ -89,7 +89,10 @@ def from_module(kind: Kind, module: str, qualname: str, folders: Sequence[Path] 
 def _from_source(
     kind: Kind, root: Source, folders: Sequence[Path], qualname: str | None, shown_name: str
 ) -> Code:
-    """Return the plugin in the module `root`. Messages call that module `shown_name`."""
+    """Return the plugin in the module `root`. Messages call that module `shown_name`.
+
+    The caller fills in `reference`, which depends on how the plugin was named.
+    """
     modules = with_imports_as_they_run(root, folders, shown_name)
     snapshot = snapshot_of(modules)
     module = imported(snapshot, root.name, shown_name)
@@ -108,7 +111,10 @@ def _from_source(
 
 
 def _hash_of(kind: Kind, modules: Sequence[Source], root_name: str) -> str:
-    """For an environment, comments between statements do not count, so they make no new setting."""
+    """Hash a plugin's modules. For an environment, comments between statements do not count.
+
+    Its version is part of a setting's id, so a new one would have every policy played again.
+    """
     if kind is ENVIRONMENT:
         modules = [sources.statements_of(module) for module in modules]
     return sources.digest(modules, root_name)
@@ -180,16 +186,16 @@ def _as_importable(kind: Kind, plugin: Any, path: Path) -> Code | None:
     qualname = plugin.__qualname__
     if module == "__main__" or "<locals>" in qualname:
         return None
-    depth = module.count(".") + (path.name == "__init__.py")
+    package_depth = module.count(".") + (path.name == "__init__.py")
     is_installed = sources.is_installed(path)
     try:
-        import_folder = path.parents[depth]
+        import_folder = path.parents[package_depth]
         code = from_module(kind, module, qualname, [] if is_installed else [import_folder])
         with code.loaded() as freshly_imported:
             behaviour_in_file = behaviour(freshly_imported)
         if behaviour_in_file != behaviour(plugin):
             return None
-    except (InputError, IndexError):
+    except (InputError, IndexError):  # The import fails, or the path is too short for the name.
         return None
     if "." in module or is_installed:
         return code

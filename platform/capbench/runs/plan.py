@@ -1,4 +1,7 @@
-"""A plan: a scenario together with the request that the store keeps of it."""
+"""A plan: a scenario together with the request that the store keeps of it.
+
+A *request* records who asked for which policies, on which settings and seeds.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -51,6 +54,7 @@ class Plan:
         scenario = self.scenario
         metrics_by_version = {metric.plugin.version: metric.plugin for metric in scenario.metrics}
         metrics = list(metrics_by_version.values())
+        # Trials up to this seed are stored with their rounds and arms.
         last_detailed = scenario.seeds[:DETAILED_SEEDS][-1]
         return [
             Entry(policy.label, policy.plugin, setting, metrics, needs_of(policy), last_detailed)
@@ -72,7 +76,10 @@ def needs_of(policy: PolicyEntry) -> Needs:
 
 
 def plans_of(scenarios: Sequence[Scenario], options: Options) -> list[Plan]:
-    """Make the plans for some scenarios, in the name of the current owner."""
+    """Make the plans for some scenarios, in the name of the current owner.
+
+    Their sources are noted as the user's own, so that a replay need not ask before it runs them.
+    """
     origin = provenance.origin()
     owner = current_owner()
     plans = [plan_of(scenario, owner, origin) for scenario in scenarios]

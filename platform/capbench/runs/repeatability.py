@@ -13,8 +13,9 @@ from capbench.runs.progress import Reporter
 from capbench.runs.watching import batches
 
 # All repeated plays together may take this long, and this share of the trials' time besides.
-_SECONDS = 2.0
-_SHARE = 0.05
+_BUDGET_SECONDS = 2.0
+_BUDGET_SHARE = 0.05
+_PLAYS_OF_A_SAMPLE = 2  # with the modules as they are, and imported afresh
 
 
 class _Sample(NamedTuple):
@@ -70,9 +71,9 @@ class Repeatability:
         return list(unrepeatable.values())
 
     def _affordable(self) -> Iterator[_Sample]:
-        seconds_left = _SECONDS + _SHARE * self._seconds_played
+        seconds_left = _BUDGET_SECONDS + _BUDGET_SHARE * self._seconds_played
         for sample in sorted(self._samples.values(), key=lambda sample: sample.outcome.seconds):
-            seconds_left -= 2 * sample.outcome.seconds
+            seconds_left -= _PLAYS_OF_A_SAMPLE * sample.outcome.seconds
             if seconds_left >= 0:
                 yield sample
 

@@ -81,7 +81,11 @@ def execute(
 def _begin_early(
     plans: Sequence[Plan], options: Options, backend: Backend, reporter: Reporter
 ) -> Iterator[Batch] | None:
-    """Start all trials while the store is still opening, if nothing in it can matter to them."""
+    """Start all trials while the store is still opening, if nothing in it can matter to them.
+
+    Even with `--force`, the stored inputs of users' plugins must be looked at first. The tasks are
+    in the order that `_play_missing` gives them, since a batch names its task by position.
+    """
     if options.location.is_server:  # it may yet refuse us
         return None
     has_users_code = any(plugin.is_users for plan in plans for plugin in plan.scenario.plugins)
@@ -157,7 +161,8 @@ def _report_failures(writers: Sequence[Writer], boards: list[Board], reporter: R
     if unmeasured := sum(writer.unmeasured for writer in writers):
         kept = "Their regret and other metrics are stored. The same command tries it again."
         reporter.say(f"A metric failed on {counted(unmeasured, 'trial')}. {kept}", "red")
-    if failed > sum(len(row.failures) for board in boards for row in board.rows):
+    failures_on_boards = sum(len(row.failures) for board in boards for row in board.rows)
+    if failed > failures_on_boards:
         reporter.warn(
             "Some of them had succeeded before, and the leaderboard still shows those earlier "
             "results. Delete the entry in MLflow to be rid of them."

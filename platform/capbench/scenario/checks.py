@@ -72,7 +72,7 @@ def _arms_of(setting: Setting, seed: int) -> int:
         suppress(Exception, SystemExit),
         random_state_kept(),
         redirect_stdout(sys.stderr),
-        setting.family.loaded("") as (_, make),
+        setting.family.loaded(unpacked="") as (_, make),
     ):
         world = make(stream(seed, "environment"), setting.horizon)
         return int(world.arms if isinstance(world, Instance) else math.prod(world.problem.shape))
@@ -125,8 +125,9 @@ def check_column(scenario: Scenario, name: str) -> None:
     bare_name = without_direction(name)
     has_environment = any(setting.plugins for setting in scenario.settings)
     may_be_measured = has_environment and not _looks_mistyped(bare_name, known)
-    is_in_full = column_of(name) in (bare_name, bare_name.removeprefix(OURS))
-    if not (may_be_measured or is_in_full or column_of(name) in declared):
+    # It is a column of capbench's, or has a prefix such as `metrics.` that says whose it is.
+    names_a_column_outright = column_of(name) in (bare_name, bare_name.removeprefix(OURS))
+    if not (may_be_measured or names_a_column_outright or column_of(name) in declared):
         check_known("there is no measured column", bare_name, known)
     check_unambiguous(name, declared)
     directions = set()

@@ -1,4 +1,7 @@
-"""From a scenario's `settings` and `sweep` to its settings."""
+"""From a scenario's `settings` and `sweep` to its settings.
+
+A *full key* is a key with its section, as `instance.arms` is for `arms`.
+"""
 
 import itertools
 import math
@@ -22,6 +25,7 @@ from capbench_tracking.formats.printed import short
 
 WORLD_KEYS = ("horizon", "instance", "environment")
 _LONGEST_PART = 60  # of a setting's name
+_LARGEST_EXACT_FLOAT = 2**53  # Above it, a float cannot hold every whole number.
 
 
 class _Given(NamedTuple):
@@ -49,9 +53,9 @@ def settings_of(
         overrides: the values of `--set`. Each replaces its key in `listed` and in `sweep`.
         folder: where an environment's file is looked for.
     """
-    fixed = {key: value for key, value in overrides.items() if is_setting_key(key)}
-    rows = [_without(fixed, row) for row in _listed_points(listed)]
-    axes = _without(fixed, _axes(sweep, overrides))
+    overridden = {key: value for key, value in overrides.items() if is_setting_key(key)}
+    rows = [_without(overridden, row) for row in _listed_points(listed)]
+    axes = _without(overridden, _axes(sweep, overrides))
     for row in rows:
         for key, given in row.items():
             if _overlaps_any(key, axes):
@@ -64,9 +68,9 @@ def settings_of(
     by_id: dict[str, Setting] = {}
     for row, *swept in itertools.product(rows, *axes.values()):
         point = row | dict(zip(axes, swept, strict=True))
-        setting = _setting_at(data, point, fixed, folder)
+        setting = _setting_at(data, point, overridden, folder)
         if setting.id in by_id:
-            if listed and fixed:
+            if listed and overridden:
                 continue  # Two listed settings differed only in what is now overridden.
             raise Fault(section, f"gives the setting {setting.name} twice")
         if any(setting.name == other.name for other in by_id.values()):
@@ -126,10 +130,10 @@ def _axes(
 
 
 def _setting_at(
-    data: Mapping[str, Any], point: _Point, fixed: Mapping[str, object], folder: Path | None
+    data: Mapping[str, Any], point: _Point, overridden: Mapping[str, object], folder: Path | None
 ) -> Setting:
     """Return the setting at a point, or raise a fault at the value that is to blame."""
-    values = {key: given.value for key, given in point.items()} | dict(fixed)
+    values = {key: given.value for key, given in point.items()} | dict(overridden)
     try:
         return _setting(data, values, folder)
     except Fault as fault:
@@ -192,13 +196,16 @@ def readable(value: object) -> int | float | str:
     if isinstance(value, str):
         number = number_in(value)
         return value if number is None else readable(number)
-    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+    if isinstance(value, float) and value.is_integer() and abs(value) < _LARGEST_EXACT_FLOAT:
         return int(value)
     return value if isinstance(value, int | float) else spelled(value)
 
 
 def _short_form(mapping: dict[Any, Any]) -> str | None:
-    """Spell a plugin as `name(key=value)`, a ratio as `1.1M`, and a draw as `2..5` or a call."""
+    """Spell a plugin as `name(key=value)`, a ratio as `1.1M`, and a draw as `2..5` or a call.
+
+    M is the paper's symbol for the total capacity, and does not mean a million.
+    """
     if "name" in mapping and mapping.keys() <= {"name", "params"}:
         return call_form(str(readable(mapping["name"])), plain(mapping.get("params") or {}))
     if len(mapping) != 1:

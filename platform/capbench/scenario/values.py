@@ -23,8 +23,9 @@ from capbench_tracking.formats.printed import short
 
 T = TypeVar("T")
 
-_LONGEST_NAME = 200
+LONGEST_NAME = 200
 _LARGEST_DRAWN_INTEGER = 10**15
+_CONTROL_OR_SURROGATE = ("Cc", "Cs")  # Unicode's categories
 _RANGE_AS_TEXT = re.compile(r"(\d+) *(?:\.\.|-) *(\d+)")
 
 
@@ -83,9 +84,9 @@ def read_word(value: object) -> str:
 def read_name(value: object) -> str:
     """Read a name or a label: one short line, in the one form that Unicode has for it."""
     name = value.strip() if isinstance(value, str) else ""
-    if not 1 <= len(name) <= _LONGEST_NAME:
-        raise FieldError("", f"must be text of 1 to {_LONGEST_NAME} characters")
-    if any(unicodedata.category(character) in ("Cc", "Cs") for character in name):
+    if not 1 <= len(name) <= LONGEST_NAME:
+        raise FieldError("", f"must be text of 1 to {LONGEST_NAME} characters")
+    if any(unicodedata.category(character) in _CONTROL_OR_SURROGATE for character in name):
         raise FieldError("", "must be one line, without control characters")
     return unicodedata.normalize("NFC", name)
 
@@ -161,7 +162,7 @@ def _read_ends(quantity: str, kind: str, items: object) -> tuple[float, float]:
 
 
 def read_ranges(value: object) -> dict[str, Draw]:
-    """Read a `tune`, which has a draw for each parameter."""
+    """Read a policy's `tune`: for each parameter, the range in which it is searched."""
     if not isinstance(value, dict):
         raise FieldError("", "must be a mapping, as in {window: {integers: [5, 200]}}, or {}")
     return {str(name): below(name, _read_range, given) for name, given in value.items()}
@@ -192,7 +193,7 @@ def read_changes(value: object) -> list[Any]:
 def _read_part_of_change(key: str, value: object) -> object:
     if key in ("at", "every"):
         return _as_number(value)
-    if key not in VALUES:
+    if key not in VALUES:  # Only a capacity, a utility or a scale can be drawn.
         return value
     if isinstance(value, list):
         raise FieldError("", f"must be one value. To draw among several write {{choice: {value}}}")

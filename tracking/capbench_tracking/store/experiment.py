@@ -1,4 +1,8 @@
-"""A scenario's experiment: its requests and its entries."""
+"""A scenario's experiment: its requests and its entries.
+
+A *request* records what one command asked to be played, and a *forgetting* the rows that an owner
+took off their boards. An *entry* holds the trials of one version of a policy on one setting.
+"""
 
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -60,6 +64,7 @@ def entry_params(setting: SettingRecord, policy: PolicyRecord) -> dict[str, Any]
 class Experiment(MlflowExperiment):
     """A scenario's record: all of its MLflow experiments, which are read as one.
 
+    There are several if a user deleted one, ran the scenario again and then restored the first.
     `infos` has them oldest first. New requests and entries go to the newest.
     """
 
@@ -100,7 +105,7 @@ class Experiment(MlflowExperiment):
         active = {run.id for run in self.runs({KIND: "entry"})}
         for run in self._entry_runs.values():
             if run.id not in active and _key_of(run) in asked:
-                run.check_not_deleted()
+                run.check_not_deleted()  # Its error says whether the run or its experiment is gone.
 
     def _event_runs(self) -> list[Run]:
         """Return the runs of all events that were written whole, oldest first."""

@@ -1,4 +1,8 @@
-"""Copying one store's trials, requests and searches into another. Doing it again adds nothing."""
+"""Copying one store's trials, requests and searches into another. Doing it again adds nothing.
+
+*Theirs* is the source, and *ours* the store that is added to. A *part* is one Parquet file of an
+entry's table. A *search* is a run of `tune`, and a *candidate* one set of parameters that it tried.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -35,6 +39,7 @@ class Merged:
 
 def _copy(run: Run, into: Experiment, paths: Iterable[str], parent: Run | None = None) -> Run:
     """Copy a run with its owner, time, tags and parameters. It counts only once it is whole."""
+    # These tags name parts, so `_copy_files` sets them once the parts are there.
     tags = {key: value for key, value in run.tags.items() if not key.startswith(REPLACING)}
     last = {READY: tags.pop(READY)} if READY in tags else {}
     if parent:
@@ -92,7 +97,7 @@ def _has_users_code(entry: StoredEntry) -> bool:
 
 def _count_new_trials(theirs: StoredEntry, ours: StoredEntry) -> int:
     """Count their trials for which we have none of the same seed and inputs."""
-    new_trials: set[tuple[int, int]] = set()
+    new_trials: set[tuple[int, int]] = set()  # each as its seed and the time it was written
     for inputs in theirs.all_inputs():
         there = theirs.played_with(inputs).read("trials")
         here = ours.played_with(inputs).read("trials")
@@ -115,8 +120,8 @@ def _copy_file(path: str, content: bytes, holder: Run | None, ours: StoredEntry)
         ours.run.put({path: content})
         return
     stored = holder.get(path)
-    # A kill may have cut ours short. A part's name vouches for theirs, so a part always replaces
-    # ours. Any other file does so only if ours is its beginning.
+    # A kill may have cut ours short. Their part was checked above, so it always replaces ours.
+    # Any other file does so only if ours is its beginning.
     if stored != content and (table or content.startswith(stored)):
         holder.put({path: content})
 
@@ -136,7 +141,11 @@ def _copy_files(theirs: StoredEntry, ours: StoredEntry) -> None:
 
 
 def _other_worlds(theirs: Experiment, ours: Experiment) -> bool:
-    """Whether the probes of requests in format 1 show that one setting was another world there."""
+    """Whether one setting's id stands for different worlds in the two stores.
+
+    The store's format 1 kept no inputs. Its requests have a *probe* of each setting instead: the
+    numbers that a fixed policy got there. Only probes of equal length can be compared.
+    """
     here = {}
     for request in ours.requests():
         here.update(request.probes)

@@ -1,5 +1,6 @@
 """All that one plugin has read in this process.
 
+A *reading* is an input's name with the fingerprint that it had when the plugin read it.
 A module may keep what it has read, so a trial counts as having read all that came before it.
 """
 
@@ -59,6 +60,7 @@ class ReadingLog:
         self._in_this_trial[name] = value
         if earlier == value:
             return
+        # The input has changed within one trial. If a path came or went, the plugin is polling it.
         if kind_of(name) is InputKind.EXISTENCE:
             self.note_unseen(f"waits for {subject_of(name)}")
         else:
@@ -79,7 +81,7 @@ class ReadingLog:
             return
         self.note(kind.named(spelling))
         if not self._folders.is_portable(path):
-            self.note(PLACE)
+            self.note(PLACE)  # From other folders, the plugin might have built another path.
 
     def note_written(self, path: Path) -> None:
         """Note a path that the plugin is about to write, make or remove."""
@@ -128,7 +130,7 @@ def _unseen_in_source(code: Code) -> Iterator[str]:
         imported = {name.partition(".")[0] for name in imported_names(source.text)}
         if "multiprocessing" in imported:
             yield "starts a process"
-        if "linecache" in imported:
+        if "linecache" in imported:  # What it reads is passed over, since tracebacks use it too.
             yield "uses linecache"
         if source.folder and any(source.folder.glob("*.so")):
             yield "has a compiled extension"

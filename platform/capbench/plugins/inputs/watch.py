@@ -2,6 +2,9 @@
 
 Python's audit hook tells of the files that are opened and the folders that are listed. It has no
 event for some other calls, such as reading a variable, so those functions are wrapped meanwhile.
+
+Each call goes to a handler with its `Callers`: the logs of the plugins behind it, and the functions
+`between` the plugin's code and the call. A library is *understood* if we see all that it reads.
 """
 
 import importlib.util
@@ -64,7 +67,7 @@ def watching(readers: list[Reader]) -> Iterator[None]:
             for owner, name, handle in _WRAPPED:
                 original = getattr(owner, name)
                 stack.callback(setattr, owner, name, original)
-                setattr(owner, name, _told(original, handle))
+                setattr(owner, name, _watched(original, handle))
         stack.callback(setattr, _WATCH, "readers", _WATCH.readers)
         _WATCH.readers = readers
         yield
@@ -81,10 +84,10 @@ def reads_only(*paths: str | os.PathLike[str]) -> None:
     Args:
         paths: the files and folders that are read in such a way, if there are any.
     """
-    _tell(_on_promise, paths)
+    _handle_call(_on_promise, paths)
 
 
-def _tell(handle: Handler, arguments: Sequence[Any]) -> None:
+def _handle_call(handle: Handler, arguments: Sequence[Any]) -> None:
     """Have a call handled, if a watched plugin is behind it."""
     readers = _WATCH.readers
     if not readers:
@@ -104,17 +107,17 @@ def _add_audit_hook() -> None:
 
     def hook(event: str, arguments: tuple[Any, ...]) -> None:
         if event in _AUDITED:
-            _tell(_AUDITED[event], arguments)
+            _handle_call(_AUDITED[event], arguments)
 
     sys.addaudithook(hook)
 
 
-def _told(function: Callable[..., Any], handle: Handler) -> Callable[..., Any]:
+def _watched(function: Callable[..., Any], handle: Handler) -> Callable[..., Any]:
     """Wrap a function so that its calls are handled like audit events."""
 
     @wraps(function)
     def wrapper(*arguments: Any, **named: Any) -> Any:
-        _tell(handle, [*arguments, *named.values()])
+        _handle_call(handle, [*arguments, *named.values()])
         return function(*arguments, **named)
 
     return wrapper
@@ -154,7 +157,7 @@ def _on_open(callers: Callers, arguments: Sequence[Any]) -> None:
     path = _path_in(arguments[0])
     if path is None:
         return
-    flags = arguments[2]
+    _, _, flags = arguments  # The event has the path, the mode and the flags.
     access = flags & os.O_ACCMODE
     starts_empty = flags & (os.O_TRUNC | os.O_EXCL)
     is_read = access != os.O_WRONLY and not starts_empty
@@ -210,6 +213,7 @@ def _on_stat(callers: Callers, arguments: Sequence[Any]) -> None:
 
 
 def _on_access(callers: Callers, arguments: Sequence[Any]) -> None:
+    """`os.access` tells no size or time, so it is handled as a `stat` on behalf of `exists`."""
     _on_stat(Callers(callers.logs, ["os.exists", *callers.between]), arguments)
 
 

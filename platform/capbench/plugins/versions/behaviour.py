@@ -105,7 +105,7 @@ class _Description:
     """One walk over all that a value reaches."""
 
     def __init__(self) -> None:
-        self._numbers: dict[int, int] = {}  # by `id`, in the order in which objects were met
+        self._positions: dict[int, int] = {}  # of each object in `_met`, by its `id`
         self._met: list[object] = []  # keeps them alive, so that no `id` is used twice
 
     def of(self, value: object) -> Iterator[str]:
@@ -113,12 +113,13 @@ class _Description:
         if type(value) in _CONSTANTS:
             yield repr(value)
             return
-        # Python may or may not share equal tuples, and none can hold itself.
+        # An object that is met again is only referred to, which ends cycles. A tuple is always
+        # written out, since it is chance whether Python makes one object of two equal ones.
         if not isinstance(value, tuple | frozenset):
-            if id(value) in self._numbers:
-                yield f"the same as {self._numbers[id(value)]}"
+            if id(value) in self._positions:
+                yield f"the same as {self._positions[id(value)]}"
                 return
-            self._numbers[id(value)] = len(self._met)
+            self._positions[id(value)] = len(self._met)
             self._met.append(value)
         parts = _parts_of(value)
         yield f"{type(value).__name__} of {len(parts)}"
@@ -149,7 +150,7 @@ def _parts_of_code(value: Any) -> Sequence[object] | None:
         return behaviour_of_code(value)
     if not isinstance(value, type | FunctionType):
         return None
-    if not is_local(value.__module__) and (is_importable(value) or _is_built_in(value)):
+    if not is_local(value.__module__) and (is_importable(value) or _is_written_in_c(value)):
         return [value.__module__, value.__qualname__]
     if isinstance(value, type):
         members = {name: item for name, item in vars(value).items() if name not in _BOOKKEEPING}
@@ -157,7 +158,7 @@ def _parts_of_code(value: Any) -> Sequence[object] | None:
     return _parts_of_function(value)
 
 
-def _is_built_in(value: object) -> bool:
+def _is_written_in_c(value: object) -> bool:
     """Tell whether a value is a class that is written in C. Not all of those can be imported."""
     return isinstance(value, type) and bool(value.__flags__ & _IMMUTABLE_TYPE)
 
@@ -176,7 +177,7 @@ def _parts_of_function(function: FunctionType) -> Sequence[object]:
 
 def _parts_of_wrapper(value: Any) -> Sequence[object] | None:
     """Return the parts of something that stands for a function, such as a method or a property."""
-    if isinstance(value, Declaration):
+    if isinstance(value, Declaration):  # a function under `capbench.jit`
         return [value.py_func, value.fast, value.inline]
     if isinstance(value, MethodType):
         return [value.__func__, value.__self__]

@@ -131,6 +131,7 @@ def _statement_for(name: str, value: Any) -> str:
     if is_in_a_module and getattr(sys.modules.get(str(module_name)), name_there, None) is value:
         return f"from {module_name} import {_renamed(name_there, name)}"
     if isinstance(value, np.ndarray | np.generic) and value.size <= _LARGEST_ARRAY:
+        # Indexing by `()` turns an array of no dimensions into a scalar, and leaves others alone.
         return f"import numpy\n{name} = numpy.array({value.tolist()}, {value.dtype.name!r})[()]"
     with suppress(ValueError, SyntaxError):
         ast.literal_eval(repr(value))

@@ -14,6 +14,7 @@ from capbench.plugins.versions.members import members
 from capbench.runs.inputs import in_words
 from capbench.runs.provenance import ALWAYS_RECORDED
 from capbench.scenario.texts import replaced, texts_in
+from capbench.scenario.values import LONGEST_NAME
 from capbench.scenario.writing import as_yaml
 from capbench_tracking.boards.board import Board, Row, SettingBoard
 from capbench_tracking.boards.overall import some
@@ -27,7 +28,8 @@ from capbench_tracking.store.experiment import Experiment
 from capbench_tracking.store.runs import Run
 
 FOLDER = "reproduce"
-_NEEDED_BESIDES = (
+# The inputs that a reader must supply, since the folder cannot hold them.
+_INPUTS_NOT_PACKED = (
     InputKind.FILE,
     InputKind.TREE,
     InputKind.LISTING,
@@ -113,14 +115,14 @@ def _inputs_note(rows: Iterable[Row]) -> list[str]:
         if row.entry is not None:
             inputs = row.entry.inputs
             names.update(inputs.policy or (), inputs.environment or (), *inputs.metrics.values())
-    listed = sorted({in_words(name) for name in names if kind_of(name) in _NEEDED_BESIDES})
+    listed = sorted({in_words(name) for name in names if kind_of(name) in _INPUTS_NOT_PACKED})
     return [f"Its plugins also read {some(listed)}, which it does not have."] if listed else []
 
 
-def _played_on(boards: Sequence[SettingBoard], everywhere: int) -> dict[Row, list[str]]:
+def _played_on(boards: Sequence[SettingBoard], setting_count: int) -> dict[Row, list[str]]:
     """Return one row for each title and version, with the names of the settings that show it.
 
-    A row that all of `everywhere` settings show gets no names, as in a scenario.
+    A row that every setting of the request shows gets no names, as in a scenario.
     """
     rows: dict[tuple[str, str], Row] = {}
     names: dict[Row, list[str]] = {}
@@ -128,7 +130,7 @@ def _played_on(boards: Sequence[SettingBoard], everywhere: int) -> dict[Row, lis
         for row in board.rows:
             first = rows.setdefault((row.title, row.policy.version), row)
             names.setdefault(first, []).append(board.setting.name)
-    return {row: [] if len(shown) == everywhere else shown for row, shown in names.items()}
+    return {row: [] if len(shown) == setting_count else shown for row, shown in names.items()}
 
 
 def scenario_of(
@@ -146,7 +148,7 @@ def scenario_of(
     data = yaml.safe_load(run.get("scenario.yaml"))
     if not isinstance(data, dict):
         raise CapbenchError(f"the store has lost the scenario.yaml of its run {run.id}")
-    data.pop("originals", None)
+    data.pop("originals", None)  # The author's own files must not stand in for the copies.
     _download(run, "environment", folder)
     _download(run, "metrics", folder)
     lacking: list[str] = []
@@ -156,7 +158,7 @@ def scenario_of(
         missing: list[str] = []
         item = _with_files(_downloaded_policy(row, folder), row.policy.files, folder, missing)
         lacking += [f"{sentence} So {row.title} is left out." for sentence in missing]
-        item["label"] = row.title[-200:]
+        item["label"] = row.title[-LONGEST_NAME:]
         item.pop("settings", None)
         if settings:
             item["settings"] = list(settings)
@@ -196,7 +198,8 @@ def _write_scenario(board: Board, folder: Path, shown: Callable[[Any], Any]) -> 
     if not rows:
         return lacking
     data, missing = scenario_of(board.experiment, request, rows, settings[0].seeds, folder)
-    # Rows that are left out may have chosen value, and a stored objective may lack its direction.
+    # Any ranking but by regret is spelled out. The board may rank by value only because of a row
+    # that is left out here, and a stored objective may lack its direction.
     if board.selection.metric or settings[0].measure is not REGRET:
         data["objective"] = _objective(settings[0])
     data |= {key: shown(data[key]) for key in ("name", "description", "print") if key in data}
@@ -225,7 +228,8 @@ def _requirements(boards: Sequence[Board]) -> str:
 def write_bundle(boards: Sequence[Board], report: Path, shown: Callable[[Any], Any]) -> list[str]:
     """Write the folder that reproduces a report. Return what it lacks, in sentences.
 
-    `shown` makes of a name or a description what the report has. No number depends on those.
+    `shown` gives a name or a description as the report shows it, which is disguised in an anonymous
+    one. No number depends on those.
     """
     folder = report / FOLDER
     folder.mkdir(parents=True, exist_ok=True)

@@ -35,6 +35,10 @@ from capbench_tracking.records import PolicyRecord, spelled_seeds
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+# How many characters of a list a message shows.
+_LONGEST_SETTINGS_TEXT = 600
+_LONGEST_SEEDS_TEXT = 80
+
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Replay(Trial):
@@ -75,7 +79,8 @@ def replay(
     """
     place = _place_of(boards, label, setting)
     stored = _stored_trial(place.row, seed)
-    with tempfile.TemporaryDirectory(prefix="capbench-") as folder, surroundings.remembering({}):
+    fresh_imports = surroundings.remembering({})
+    with tempfile.TemporaryDirectory(prefix="capbench-") as folder, fresh_imports:
         entry = _entry_from_store(place, Path(folder).resolve(), trusted)
         with loading(entry) as loaded, surroundings.random_state_kept():
             timeline = Timeline(loaded.horizon)
@@ -112,7 +117,8 @@ def _place_of(boards: Sequence[Board], label: str, setting_name: str | None) -> 
             hint = nearest(str(setting_name), choices)
             raise InputError(f"{label} has no setting {setting_name!r}. {hint}")
     if len(places) > 1:
-        raise InputError(f"{label} has several settings. Name one of: {'; '.join(choices)[:600]}")
+        listed = "; ".join(choices)[:_LONGEST_SETTINGS_TEXT]
+        raise InputError(f"{label} has several settings. Name one of: {listed}")
     return places[0]
 
 
@@ -124,7 +130,7 @@ def _stored_trial(row: Row, seed: int) -> pd.Series:
     """Return the stored result of a seed, which need not be one of those on the board."""
     trials = row.entry.read("trials") if row.entry else row.trials
     if seed not in trials["seed"].array:
-        seeds = spelled_seeds(trials["seed"])[:80] if len(trials) else "none"
+        seeds = spelled_seeds(trials["seed"])[:_LONGEST_SEEDS_TEXT] if len(trials) else "none"
         raise InputError(f"{row.title} has no stored trial of seed {seed}. Its seeds are: {seeds}")
     trial = trials[trials["seed"] == seed].iloc[0]
     if trial["status"] != "ok":
@@ -190,7 +196,11 @@ def _installed_policy(record: PolicyRecord, folder: Path) -> Plugin | None:
 
 
 def _may_be_imported(record: PolicyRecord, folder: Path) -> bool:
-    """Whether a stored name is an entry point, or a module whose downloaded copy we trust."""
+    """Whether a stored name is an entry point, or a module whose downloaded copy we trust.
+
+    An import runs code, and the name may be a stranger's. A module with a copy in `folder` has
+    passed the question of trust, and any other has not.
+    """
     module, colon, _ = record.name.partition(":")
     if not re.fullmatch(r"[\w.-]+", module) or module.endswith(".py"):
         return False
