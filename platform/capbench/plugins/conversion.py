@@ -214,8 +214,10 @@ def _as_member(enum: type[Enum], value: object) -> object:
     """Find a member by its value, else by its name. One of a twin enum goes by its name alone."""
     word = value.name if isinstance(value, Enum) else str(value)
     if not isinstance(value, Enum):
+        number = _as_number(value)
+        meanings = (value,) if number is None else (value, number)
         for member in enum:
-            if member.value in (value, _as_number(value)) or str(member.value) == word:
+            if member.value in meanings or str(member.value) == word:
                 return member
     return next((member for member in enum if member.name.lower() == word.lower()), value)
 

@@ -136,3 +136,11 @@ def test_a_value_that_cannot_be_converted_is_refused(kind, value, wanted):
 
 def test_an_array_has_another_version_than_the_list_that_the_first_release_passed():
     assert plain({"w": np.ones(1)}, exact=True) != plain({"w": [1.0]}, exact=True)
+
+
+def test_a_member_whose_value_is_none_is_not_taken_for_any_text():
+    Decay = enum.Enum("Decay", {"OFF": None, "FAST": "fast", "HALF": 0.5})
+    chosen = [received(Decay, value).name for value in ("fast", "half", "5e-1", "off")]
+    assert chosen == ["FAST", "HALF", "HALF", "OFF"]
+    with pytest.raises(InputError, match="must be"):
+        received(Decay, "fsat")
