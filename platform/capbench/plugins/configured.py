@@ -238,9 +238,12 @@ def _ranges_of(policy: type, signature: parameters.Signature) -> Params:
 
 
 def _is_plain(value: object) -> bool:
-    """Whether a value has only numbers, texts, lists and dicts, which `pickle` can take."""
-    if isinstance(value, dict):
-        return all(map(_is_plain, value.values()))
-    if isinstance(value, list | tuple):
+    """Whether a value has only numbers, texts, lists and dicts, which `pickle` can take.
+
+    A subclass, such as a named tuple, is not plain: a worker may be unable to import it.
+    """
+    if type(value) is dict:
+        return all(map(_is_plain, value.items()))
+    if type(value) is list or type(value) is tuple:
         return all(map(_is_plain, value))
     return type(value) in (bool, int, float, str, type(None))

@@ -107,3 +107,31 @@ def test_a_method_deleted_from_a_class_in_a_notebook_is_gone_from_the_next_run(s
     assert "diagnostics.old" in capbench.run(scenario(), **options).trials
     del cell["Mine"].diagnostics
     assert "diagnostics.old" not in capbench.run(scenario(), **options).trials
+
+
+@pytest.mark.parametrize(
+    ("table", "lookup"),
+    [
+        ("Pair(1, 7)", "table.high"),
+        ("{Mode.LOW: 7}", "table[Mode.LOW]"),
+        ("collections.defaultdict(lambda: 7)", "table['missing']"),
+    ],
+)
+def test_a_container_made_of_a_notebooks_own_code_can_be_a_parameter(store, table, lookup):
+    source = f"""
+import collections, enum
+Pair = collections.namedtuple("Pair", "low high")
+Mode = enum.Enum("Mode", "LOW HIGH")
+class Looks(Mine):
+    def __init__(self, problem, rng, *, table=None):
+        super().__init__(problem, rng)
+        self.entry = {lookup}
+    def diagnostics(self):
+        return dict(entry=self.entry)
+policy = dict(name=Looks, params=dict(table={table}), label="looks")
+"""
+    cell = {"__name__": "notebook"}
+    exec(plugin().read_text() + source, cell)
+    options = {"policies": [cell["policy"]], "only": True, "backend": "local", "trial_runs": False}
+    trials = capbench.run(scenario(), **options).trials
+    assert set(trials["diagnostics.entry"]) == {7}
