@@ -16,7 +16,7 @@ from capbench_tracking.quantity import Direction, Quantity
 # A user's columns begin with one of the first two. The third tells ours from theirs in a name.
 METRICS = "metrics."
 DIAGNOSTICS = "diagnostics."
-OURS = "capbench."
+OUR_PREFIX = "capbench."
 
 Totals = Mapping[str, Any]
 """What the simulator has counted in a trial: see `TOTALS` in its ledger."""
@@ -62,7 +62,7 @@ class Measure:
     def title(self) -> str:
         """The shortest name for it that could mean no other column."""
         if self.is_shadowed:
-            return OURS + self.column
+            return OUR_PREFIX + self.column
         name = self.column.removeprefix(METRICS)
         return self.column if _could_mean_another(name) else name
 
@@ -161,7 +161,7 @@ HEADED = [measure for measure in SUMMARISED if measure.heading]
 def _could_mean_another(name: str) -> bool:
     """Return whether a user's name for a measure reads as one of our columns, or as a full name."""
     is_ours = any(name == measure.column for measure in MEASURES)
-    return is_ours or name.startswith((METRICS, DIAGNOSTICS, OURS))
+    return is_ours or name.startswith((METRICS, DIAGNOSTICS, OUR_PREFIX))
 
 
 def with_note(columns: Sequence[str], note: str) -> list[str]:

@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 from capbench_tracking.errors import InputError, nearest
-from capbench_tracking.measures import DIAGNOSTICS, MEASURES, METRICS, OURS, VALUE, Measure
+from capbench_tracking.measures import DIAGNOSTICS, MEASURES, METRICS, OUR_PREFIX, VALUE, Measure
 from capbench_tracking.quantity import DIRECTIONS, Direction, Quantity
 
 RANKABLE = {measure.column: measure for measure in MEASURES if measure.better}
@@ -33,8 +33,8 @@ def _direction_in(name: str) -> Direction | None:
 def column_of(name: str) -> str:
     """Return the column of the trials that a name stands for."""
     name = without_direction(name)
-    if name.removeprefix(OURS) in RANKABLE:
-        return name.removeprefix(OURS)
+    if name.removeprefix(OUR_PREFIX) in RANKABLE:
+        return name.removeprefix(OUR_PREFIX)
     if name.startswith((METRICS, DIAGNOSTICS)):
         return name
     return METRICS + name
@@ -46,7 +46,7 @@ def check_unambiguous(name: str, columns: Collection[str]) -> None:
     if name in RANKABLE and METRICS + name in columns:
         raise InputError(
             f"{name!r} names both a measure of yours and a column of capbench's. Write "
-            f"{METRICS}{name} for yours, or {OURS}{name} for capbench's"
+            f"{METRICS}{name} for yours, or {OUR_PREFIX}{name} for capbench's"
         )
 
 

@@ -19,7 +19,7 @@ from capbench.scenario.setting import Family, Setting
 from capbench.worlds.instance import Instance
 from capbench_tracking.errors import check_known
 from capbench_tracking.formats.printed import short
-from capbench_tracking.measures import MEASURES, OURS
+from capbench_tracking.measures import MEASURES, OUR_PREFIX
 from capbench_tracking.ranking import RANKABLE, check_unambiguous, column_of, without_direction
 
 
@@ -111,7 +111,7 @@ def _clashing_module(one: Code, other: Code) -> str | None:
 def _check_objective(scenario: Scenario) -> None:
     if scenario.policies:
         # Without an objective, value ranks a scenario that turns out to have no regret.
-        check_column(scenario, scenario.objective.name or OURS + "value")
+        check_column(scenario, scenario.objective.name or OUR_PREFIX + "value")
 
 
 def check_column(scenario: Scenario, name: str) -> None:
@@ -126,7 +126,7 @@ def check_column(scenario: Scenario, name: str) -> None:
     has_environment = any(setting.plugins for setting in scenario.settings)
     may_be_measured = has_environment and not _looks_mistyped(bare_name, known)
     # It is a column of capbench's, or has a prefix such as `metrics.` that says whose it is.
-    names_a_column_outright = column_of(name) in (bare_name, bare_name.removeprefix(OURS))
+    names_a_column_outright = column_of(name) in (bare_name, bare_name.removeprefix(OUR_PREFIX))
     if not (may_be_measured or names_a_column_outright or column_of(name) in declared):
         check_known("there is no measured column", bare_name, known)
     check_unambiguous(name, declared)

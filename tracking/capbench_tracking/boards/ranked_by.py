@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from capbench_tracking.boards.board import Board, SettingBoard, settings_of
 from capbench_tracking.errors import check_known
-from capbench_tracking.measures import DIAGNOSTICS, METRICS, OURS, REGRET, VALUE, Measure
+from capbench_tracking.measures import DIAGNOSTICS, METRICS, OUR_PREFIX, REGRET, VALUE, Measure
 from capbench_tracking.ranking import RANKABLE, check_unambiguous, without_direction
 from capbench_tracking.records import Request
 
@@ -79,7 +79,7 @@ def check_metric(boards: Sequence[Board], metric: str) -> None:
     settings = settings_of(boards)
     columns = {column for setting in settings for column in users_columns(setting)}
     name = without_direction(metric)
-    if name.removeprefix(OURS) not in RANKABLE:
+    if name.removeprefix(OUR_PREFIX) not in RANKABLE:
         labels = {column.removeprefix(METRICS) for column in columns}
         check_known("there is no measured column", name, {*RANKABLE, *columns, *labels})
     check_unambiguous(name, columns)

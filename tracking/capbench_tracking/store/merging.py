@@ -21,6 +21,7 @@ from capbench_tracking.store.runs import KIND, Run
 from capbench_tracking.store.values import PARENT, NewRun
 
 _TABLES: tuple[parts.Table, ...] = ("rounds", "arms", "metrics", "trials")
+_LONGEST_LIST_OF_SEEDS = 80  # characters, in a message
 _ELSEWHERE = "To keep both, merge into another --project."
 _NO_FILES = (
     "Its database is there, but not its files. Put the server's --artifacts-destination beside "
@@ -72,8 +73,9 @@ def _disagreement(theirs: StoredEntry, ours: StoredEntry) -> str | None:
         if len(clashes):
             first = clashes.iloc[0]
             column = "value" if pd.isna(first["regret"]) else "regret"
+            seeds = spelled_seeds(clashes["seed"])[:_LONGEST_LIST_OF_SEEDS]
             return (
-                f"differs on the seeds {spelled_seeds(clashes['seed'])[:80]}. Seed {first['seed']} "
+                f"differs on the seeds {seeds}. Seed {first['seed']} "
                 f"has the {column} {first['result']:,.12g} here, and "
                 f"{first['result_theirs']:,.12g} there"
             )

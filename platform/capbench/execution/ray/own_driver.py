@@ -53,6 +53,7 @@ class _DriverProcess:
         self.is_ready = False
         self._folder = silence.private_folder()
         self._log_path = self._folder / "driver.log"
+        # The driver computes nothing, so NumPy need not start a thread for each core in it.
         variables = {**silence.QUIET, "OPENBLAS_NUM_THREADS": "1", **auth_variables}
         if not address:
             variables |= silence.embedded_environment(self._folder)

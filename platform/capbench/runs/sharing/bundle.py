@@ -20,7 +20,7 @@ from capbench_tracking.boards.board import Board, Row, SettingBoard
 from capbench_tracking.boards.overall import some
 from capbench_tracking.boards.ranked_by import users_columns
 from capbench_tracking.inputs import InputKind, kind_of
-from capbench_tracking.measures import METRICS, OURS, REGRET
+from capbench_tracking.measures import METRICS, OUR_PREFIX, REGRET
 from capbench_tracking.pages.reproducing import unfinished_note
 from capbench_tracking.plots.names import file_name
 from capbench_tracking.records import PolicyRecord, Request, Seeds, spelled_seeds
@@ -177,7 +177,7 @@ def _objective(setting: SettingBoard) -> dict[str, str | None]:
     """Return the objective that ranks a setting as it is, by a name with only one meaning."""
     name = setting.measure.column
     if METRICS + name in users_columns(setting):
-        name = OURS + name
+        name = OUR_PREFIX + name
     return {"name": name, "better": setting.measure.better}
 
 
