@@ -13,13 +13,18 @@ import numpy as np
 
 from capbench_tracking.quantity import Direction, Quantity
 
-# A user's columns begin with one of the first two. The third tells ours from theirs in a name.
+# The columns of a user's measures begin with one of these.
 METRICS = "metrics."
 DIAGNOSTICS = "diagnostics."
+# No column begins with this. In a name, it picks our measure where a user's is called the same.
 OUR_PREFIX = "capbench."
 
 Totals = Mapping[str, Any]
-"""What the simulator has counted in a trial: see `TOTALS` in its ledger."""
+"""What the simulator has counted in a trial. `TOTALS` in its ledger describes each key.
+
+A trial "is judged" if the policy reports bounds on the arms' capacities, and the world has true
+capacities to hold them against. It has converged once each arm's two bounds have met.
+"""
 
 
 class OverSeeds(Enum):

@@ -116,7 +116,7 @@ class PolicyRecord:
     files: dict[str, str] = field(default_factory=dict)
     converts: bool = False  # whether a parameter is an array, an enum or a path
     flag: str = ""  # what `--policy` takes to run it under this label
-    # As a scenario among the files of its entry would list it.
+    # Its item of `policies` in a scenario that lies beside the stored copy of its source.
     item: dict[str, Any] = field(default_factory=dict)
     settings: list[str] = field(default_factory=list)  # the ids of those it plays; empty for all
 
@@ -137,11 +137,11 @@ class PolicyRecord:
         return self.name == other.name
 
     def has_code_of(self, other: "PolicyRecord") -> bool:
-        """Return whether both ran the same source and files, as far as their records tell."""
+        """Return whether a later record has the same source and files, as far as the two tell."""
         if not other.source:
             return True
         if not self.source and other.converts:
-            return False  # the first release handed it lists and text in their place
+            return False  # the first release passed arrays, enums and paths as lists and text
         if not self.source:  # the first release kept only this hash of source and parameters
             identity = json.dumps([other.source, self.params], sort_keys=True)
             return hashlib.sha256(identity.encode()).hexdigest()[:16] == self.version
@@ -199,7 +199,7 @@ class Request(_Stored):
     metrics: list[MetricRecord] = field(default_factory=list)
     # The hash of each file that its environments and metrics name, by its path.
     files: dict[str, str] = field(default_factory=dict)
-    # The version of each that its plugins import.
+    # The version of each library that its plugins import.
     libraries: dict[str, str] = field(default_factory=dict)
     # Format 1 kept no inputs, and has these two in their place. The versions of the policies that
     # this request saw give other results than before:
@@ -236,7 +236,7 @@ class Request(_Stored):
             better=self.better,
         )
         if self.objective and declarations.measure(self.objective).better is None:
-            # Only ff08345 stored an objective without a direction, and by that it meant `lower`.
+            # Only the release ff08345 stored an objective with no direction. It meant `lower`.
             return replace(declarations, better="lower")
         return declarations
 
@@ -283,11 +283,11 @@ class Forgetting(_Stored):
 
 @dataclass(frozen=True, kw_only=True)
 class Candidate(_Stored):
-    """One set of parameters on the tuning seeds."""
+    """One set of parameters that a tuning has tried, and how it did on the tuning seeds."""
 
     version: str
     params: dict[str, Any]  # those that were searched; empty for the defaults
-    # The mean of `metric` on each setting; None where it was skipped.
+    # The mean of `metric`, regret or not, on each setting; None where it was skipped.
     regrets: list[float | None] = field(default_factory=list)
     metric: str = "regret"
     wrong_capacities: float | None = None

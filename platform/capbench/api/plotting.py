@@ -11,7 +11,7 @@ from capbench_tracking.errors import check_known
 from capbench_tracking.plots.figures import figures_of, profile_of
 from capbench_tracking.plots.panels import Look
 
-_PROFILE = "profile"  # This is the one figure that spans scenarios.
+_PROFILE = "profile"  # The performance profile is the one figure that spans scenarios.
 
 
 def draw_figure(
@@ -21,7 +21,10 @@ def draw_figure(
     setting_names: Sequence[str],
     look: Look,
 ) -> Figure:
-    """Draw a figure of one scenario, by default the first, on some settings or by default all."""
+    """Draw a figure of one scenario, by default the first, on some settings or by default all.
+
+    Styles are chosen among `all_boards`, so that a row looks the same in every figure.
+    """
     boards = _of_scenario(all_boards, scenario)
     if name == _PROFILE:
         boards = _on_settings(boards, setting_names)
@@ -45,19 +48,21 @@ def _of_scenario(all_boards: Sequence[Board], scenario: str | None) -> list[Boar
 
 def _on_settings(boards: Sequence[Board], names: Sequence[str]) -> list[Board]:
     """Narrow boards to the named settings, if any are named, and leave out the empty boards."""
-    known_names = [part.setting.name for board in boards for part in board.settings]
+    known_names = [setting.setting.name for board in boards for setting in board.settings]
     for name in names:
         check_known("there is no setting", name, known_names)
     narrowed_boards = []
     for board in boards:
-        parts = [part for part in board.settings if not names or part.setting.name in names]
-        if parts:
-            narrowed_boards.append(replace(board, settings=parts))
+        settings = [
+            setting for setting in board.settings if not names or setting.setting.name in names
+        ]
+        if settings:
+            narrowed_boards.append(replace(board, settings=settings))
     return narrowed_boards
 
 
 def _why_no_figure(name: str, board: Board) -> str:
-    if not any(part.ranked for part in board.settings):
+    if not any(setting.ranked for setting in board.settings):
         measure = board.settings[0].measure
         return f"there is nothing to draw: no entry is ranked by {measure.title}"
     return f"there is no figure {name!r}. {nearest(name, figures_of(board))}"

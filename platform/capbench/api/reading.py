@@ -45,6 +45,7 @@ def stored_boards(
         notify: gets the store's warnings, which otherwise go to standard error.
     """
     files = [] if scenario is None else catalog.local_files(scenario)
+    # Two files may share a scenario's name. The board is then that of the file that was named.
     selection = replace(selection, files=[str(path.resolve()) for path in files])
     store = Store(location, notify or Reporter().warn)
     names = None if scenario is None else _names_in_store(store, str(scenario), files)

@@ -27,7 +27,8 @@ from capbench_tracking.records import Candidate, spelled_seeds
 from capbench_tracking.store.candidates import StoredSearch
 from capbench_tracking.store.experiment import Experiment
 
-# A trial is taken to hang if it takes this many times as long as the reference's slowest trial.
+# A trial is taken to hang if it takes this many times as long as the slowest trial of the
+# reference: the first candidate that has a mean, which is usually the one with the defaults.
 _TIME_LIMIT_FACTOR = 100
 _LEAST_TIME_LIMIT_SECONDS = 10.0
 
@@ -110,7 +111,7 @@ class Search:
         while len(self._params_by_version) < wanted_total:
             is_first = not self._params_by_version
             params = {} if is_first else self._proposals.ask()
-            if params is None:
+            if params is None:  # The ranges have no new values left.
                 break
             plugin = None
             try:
@@ -118,7 +119,7 @@ class Search:
                 version = plugin.version
             except InputError as refusal:  # Each value is allowed, but not all of them together.
                 version = self._add_refused(params, refusal)
-            if not is_first:
+            if not is_first:  # Optuna waits for a score for all that it proposed, even a repeat.
                 self._unscored_versions.append(version)
             if version in self._params_by_version:  # It may have the values of the defaults.
                 continue
@@ -144,7 +145,11 @@ class Search:
         return stored
 
     def to_look_at(self, attempt: Attempt) -> list[tuple[Entry, InputsByVersion]]:
-        """Return each entry of a stored candidate, with the inputs that it was played with."""
+        """Return each entry of a stored candidate, with the inputs that it was played with.
+
+        Inputs are what users' plugins read, such as files. `CurrentInputs.look_at` takes this list,
+        and finds out what they are now.
+        """
         if attempt.stored is None:
             return []
         return [(entry, attempt.stored.inputs) for entry in self._entries(attempt.plugin)]
@@ -221,5 +226,5 @@ class Search:
             metric=standings.measure.caption,
             setting_count=len(self.scope.settings),
             tried_count=len(standings.candidates),
-            lost_count=standings.scores.count(math.inf),
+            lost_count=standings.scores.count(math.inf),  # failed, refused or skipped
         )

@@ -26,6 +26,7 @@ DEFAULT_SEED_COUNT = 20
 # The first line of a tuned scenario. Only a file that starts with it may be overwritten.
 OUTPUT_HEADING = "# Written by `capbench tune`, which may write it again.\n"
 _FIRST_SEED = 10**9  # It is far from any seed that a scenario would count up to.
+_LONGEST_LABEL_STEM = 190  # With " (tuned)" after it, it is within the 200 characters of a label.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,7 +102,7 @@ def _scope_named_by_settings(policy: PolicyEntry, settings: list[Setting]) -> Sc
 
 def tuned_label(label: str) -> str:
     """Return the label of a policy's winner. A long one is cut, so that it stays a legal label."""
-    return f"{label.removesuffix(' (tuned)')[:190]} (tuned)"
+    return f"{label.removesuffix(' (tuned)')[:_LONGEST_LABEL_STEM]} (tuned)"
 
 
 def search_options_of(scenarios: Sequence[Scenario], given: SearchArguments) -> SearchOptions:
@@ -153,7 +154,7 @@ def _check_output(output: Path, scenario: Scenario) -> None:
     if str(output.resolve()) == scenario.source:
         raise InputError(f"{flag} names the scenario itself. Name another file")
     for plugin in scenario.with_inner:
-        if not plugin.code.reference:
+        if not plugin.code.reference:  # It is from a script or a notebook.
             raise InputError(
                 f"{plugin.code.name} has no file for a scenario to name. Leave {flag} out"
             )

@@ -33,7 +33,12 @@ _MOST_NAMES = 10  # in a note
 
 @dataclass(frozen=True)
 class Overall:
-    """The table across settings, in order of `place`, and the notes that go under it."""
+    """The table across settings, in order of `place`, and the notes that go under it.
+
+    On each setting, a policy's place goes by its mean alone, while its rank is shared with those
+    that the paired test cannot tell from the leader of their group: see `Place`. So `wins` counts
+    shared first ranks too, and `clear_wins` only those that are certain.
+    """
 
     table: pd.DataFrame
     notes: list[str]
@@ -93,7 +98,8 @@ def _policies_to_compare(contests: Sequence[_Contest]) -> list[str]:
     """Return the names of the table's policies.
 
     Those ranked on the fewest settings are left out until the rest share at least half of the
-    settings that the best-covered one has. Otherwise one guest would decide what is compared.
+    settings that the best-covered one has. Otherwise a policy that was run on a single setting
+    would shrink the table to that setting.
     """
     appearances = {
         (name, contest.setting.setting.id) for contest in contests for name in contest.rows
@@ -114,7 +120,7 @@ def _shared_by(names: Sequence[str], contests: Sequence[_Contest]) -> list[_Cont
     """
     wanted = set(names)
     by_setting_id = {}
-    for contest in reversed(contests):
+    for contest in reversed(contests):  # so that an earlier one overwrites a later one
         if contest.rows.keys() >= wanted:
             by_setting_id[contest.setting.setting.id] = contest
     return list(by_setting_id.values())
@@ -153,7 +159,7 @@ def _regret_ratios(contests: Sequence[_Contest]) -> Floats:
 def _notes_on_places(contests: Sequence[_Contest]) -> list[str]:
     """Return the notes on how sure the places are, and what they are by."""
     notes = []
-    settings = [contest.setting for contest in reversed(contests)]
+    settings = [contest.setting for contest in reversed(contests)]  # in the boards' order
     if any(setting.has_too_few_seeds for setting in settings):
         notes.append(TOO_FEW_SEEDS)
 
@@ -218,7 +224,7 @@ def some(names: Sequence[str]) -> str:
 def ratios_by_setting(boards: Sequence[Board]) -> pd.DataFrame:
     """Return mean regret over the least, by setting and title. A row not ranked has infinity."""
     means = {}
-    for setting in reversed(settings_of(boards)):
+    for setting in reversed(settings_of(boards)):  # Of two with one id, the first one stays.
         ranked = setting.ranked
         if ranked and not np.isnan(ranked[0].column("regret")).any():
             means[setting.setting.id] = {row.title: row.column("regret").mean() for row in ranked}

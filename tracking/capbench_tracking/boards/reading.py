@@ -122,7 +122,11 @@ def _latest_request(newest_first: Sequence[Request], selection: Selection) -> Re
 
 
 class _SettingReader:
-    """It reads the rows of each setting for the board of the request `latest`."""
+    """It reads the rows of each setting for the board of the request `latest`.
+
+    A setting's `source` is the request that gives it its seeds, metrics and environment. That is
+    `latest`, but for the older settings that `Selection.everything` adds.
+    """
 
     def __init__(
         self,
@@ -193,7 +197,7 @@ def _row(
         entry = entry.played_with(_with_metrics_of(source, asked))
     trials = entry.read("trials") if entry else parts.merge("trials", [])
     trials = trials[np.isin(trials["seed"], seeds)].reset_index(drop=True)
-    # Trials of 13ca22b and before have no value, but it follows from what they have.
+    # Releases up to 13ca22b stored no value. It is the best total less the regret.
     best_total = trials["best_value"] * asked.setting.horizon
     trials["value"] = trials["value"].fillna(best_total - trials["regret"])
     measured = entry.measured(trials, source.metrics) if entry else {}
@@ -216,5 +220,6 @@ def _with_metrics_of(source: Request, asked: Asked) -> EntryInputs:
     metrics = dict(asked.experiment.inputs_for(source, asked.policy, None).metrics)
     for version, inputs in asked.inputs.metrics.items():
         if are_comparable(inputs, metrics.get(version)):
-            metrics[version] = inputs  # they may differ in circumstances
+            # They differ at most in where they were played. The row's trials match only its own.
+            metrics[version] = inputs
     return replace(asked.inputs, metrics=metrics)

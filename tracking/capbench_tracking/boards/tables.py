@@ -55,7 +55,7 @@ def table_of(boards: Sequence[Board], table: parts.Table) -> pd.DataFrame:
             piece = row.trials if table == "trials" else row.details(table)
             if table == "arms":
                 piece = with_arm_names(piece, setting.setting)
-            pieces.append(piece.drop(columns="written"))
+            pieces.append(piece.drop(columns="written"))  # the store's own time stamp
     stored = pd.concat(pieces, ignore_index=True)
 
     descriptions = _frame(list(_descriptions(boards).values()))
@@ -69,7 +69,7 @@ def table_of(boards: Sequence[Board], table: parts.Table) -> pd.DataFrame:
 
 
 def with_arm_names(arms: pd.DataFrame, setting: SettingRecord) -> pd.DataFrame:
-    """Return rows of the arms table with the column `name`, which only curves fill."""
+    """Add the column `name` to rows of the arms table. Only an instance's `curves` name arms."""
     name_by_arm = dict(enumerate(setting.instance.get("curves", {})))
     names = arms["arm"].map(name_by_arm).astype("string")
     named = arms.copy()

@@ -58,7 +58,10 @@ def _float(sheet: Sheet, caption: str, label: str) -> Iterator[str]:
 
 
 def _sentence(text: str, sheet: Sheet) -> str:
-    """Return a title or a note, with names for print for what it begins with and each `key=`."""
+    """Return a title or a note as LaTeX, with the sheet's names for print put in.
+
+    They replace the name that it begins with, such as a row's title, and the key in each `key=`.
+    """
     openings = [name for name in sheet.printed if text.startswith(f"{name} ")]
     opening = max(openings, key=len, default="")
     pieces = re.split(r"(\w+)(?==)", text.removeprefix(opening))  # Every second one is a key.
@@ -109,7 +112,10 @@ def _margin_of(cell: str) -> str:
 
 
 def _figure(cell: str, widest_margin: str) -> str:
-    """Return a cell of figures, padded so that the signs ± of its column stand in line."""
+    """Return a cell of figures, padded so that the signs ± of its column stand in line.
+
+    In full, a cell is like `>=12.5 ± 0.3†`, where † points to a note. Only the value is needed.
+    """
     if cell == DASH:
         return "--"
     value = cell.partition(" ± ")[0].removeprefix(">=")

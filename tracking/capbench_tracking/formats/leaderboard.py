@@ -22,7 +22,7 @@ from capbench_tracking.measures import HEADED, REGRET, VALUE
 
 LONGEST_CAUSE = 300  # characters of an error in a note
 _OLD_CODE_NOTE = "Old code: that policy, or what it reads, has changed since. Run the row again."
-_LEAST_SEEDS_FOR_MEDIAN_INTERVAL = 6
+_LEAST_SEEDS_FOR_MEDIAN_INTERVAL = 6  # With fewer, even their whole range covers under 95%.
 
 _Cells = dict[str, str]
 

@@ -144,7 +144,7 @@ def _with_swept_key_on_top(sheet: Sheet, board: Board) -> Sheet:
     for setting in board.request.settings:
         if key in setting.swept:
             values[setting.name] = str(setting.swept[key])
-    # The column of policies has no value, so no setting may lack one, and no two may share one.
-    if len({values.get(name) for name in sheet.header}) < len(sheet.header):
+    heads = [values.get(name) for name in sheet.header if name != "policy"]
+    if None in heads or len(set(heads)) < len(heads):
         return sheet
     return replace(sheet, printed=values, spanning=name_of(board, key))

@@ -20,6 +20,7 @@ from capbench_tracking.records import MetricRecord, PolicyRecord, Request, Setti
 # These tell nobody apart, and "square root" must stay what it is.
 _COMMON_NAMES = {"root", "user", "admin", "ubuntu", "home", "localhost", "127.0.0.1", "anonymous"}
 _HARMLESS_PROVENANCE = ("capbench", "python", "numpy", "numba", "ray")  # their versions
+# The folders of a path that begins with `/`, `~/` or `../`, but not those in a URL or in `a/b/c`.
 _ANY_FOLDER = r"(?<![\w.:/~…])(?:~|\.\.)?(?:/[^\s/'\"]+)+/"
 _SUBFOLDERS = r"(?:[^\s/'\"]+/)*"
 _GIT_KEYS = r"^(user\.(name|email)|remote\..*\.(push)?url)$"

@@ -47,6 +47,12 @@ _SETTING = "capbench.setting"
 _MOST_RUNS = 40  # Each is written again when any figure changes.
 _TABLE_SIZES = (24, 20, 16, 12, 8, 4, 1)  # in rows; the first that fits in a description is used
 _MOST_LINKS = 12
+_MOST_SETTINGS_AS_METRICS = 100
+# Where text is cut, in characters.
+_LONGEST_TITLE = 120
+_LONGEST_ROW_DESCRIPTION = 500
+_LONGEST_SETTING_LINK = 60
+_LONGEST_OWNER_LINK = 40
 # These stand around our part of a description, so that people's own words there are kept. They are
 # Markdown's link definitions, which do not show.
 _BEGIN = "[Leaderboard]: # (capbench rewrites this)"
@@ -65,7 +71,7 @@ class _Row:
 
 def _row_name(setting: SettingBoard, standing: Standing, cells: Mapping[str, str]) -> str:
     """The main figure comes early in the name, since MLflow's list cuts a name short."""
-    title = cells["policy"][:120]
+    title = cells["policy"][:_LONGEST_TITLE]
     if standing.note:
         return f"{title}: {standing.note}"
     figures = f"{cells.get('mean') or cells.get('regret')} {setting.measure.title}"
@@ -81,7 +87,8 @@ def _setting_rows(setting: SettingBoard, sheet: Sheet) -> list[_Row]:
     for index, cells in enumerate(sheet.rows):
         standing = by_title[cells["policy"]]
         name = _row_name(setting, standing, cells)
-        description = text(name if len(name) < 500 else name[:500] + "…")
+        is_short = len(name) < _LONGEST_ROW_DESCRIPTION
+        description = text(name if is_short else name[:_LONGEST_ROW_DESCRIPTION] + "…")
         if index in sheet.runs:
             route = run_route(*sheet.runs[index])
             description += "\n\n" + link("Its trials, curves and source", route)
@@ -98,7 +105,8 @@ def _overall_metrics(board: Board) -> dict[str, dict[str, Any]]:
         if record.pop("outdated"):
             title += OLD_CODE
         by_title[title] = record
-    for setting in board.settings[:100]:
+    for setting in board.settings[:_MOST_SETTINGS_AS_METRICS]:
+        # MLflow takes no `=` in a metric's key.
         key = f"{setting.measure.title} on {setting.setting.name.replace('=', ' ')}"
         for standing in standings(setting):
             if standing.row.title in by_title:
@@ -116,7 +124,7 @@ def _overall_rows(board: Board, sheet: Sheet) -> list[_Row]:
         title = cells["policy"]
         name = why_unranked.get(title, title)
         if "place" in cells:
-            name = f"{cells['place']}. {title[:120]}: {cells['mean place']} mean place"
+            name = f"{cells['place']}. {title[:_LONGEST_TITLE]}: {cells['mean place']} mean place"
             if board.settings[0].measure is REGRET:
                 name += f", {cells['regret ratio']} regret ratio"
         description = text(why_unranked.get(title, name))
@@ -133,6 +141,7 @@ def _write_rows(page: MlflowExperiment, rows: list[_Row]) -> None:
     content = json.dumps([vars(row) for row in rows], sort_keys=True)
     digest = hashlib.sha256(content.encode()).hexdigest()[:16]
     earlier = page.runs({KIND: "row"})
+    # A run gets its digest last of all, so a batch that was cut short is written again.
     if [run.tags.get(READY) for run in earlier] == [digest] * len(rows):
         return
     # The new batch begins after all earlier ones, even if this machine's clock is behind.
@@ -145,7 +154,7 @@ def _write_rows(page: MlflowExperiment, rows: list[_Row]) -> None:
             last={READY: digest},
             params=row.params,
             metrics=row.metrics,
-            status="FINISHED" if row.metrics else "FAILED",
+            status="FINISHED" if row.metrics else "FAILED",  # how an unranked row is marked
             started=started - index,
         )
         for index, row in enumerate(rows)
@@ -248,7 +257,9 @@ def _write_page(page: MlflowExperiment, board: Board) -> None:
     settings = list(_write_settings(page, board).items())[:_MOST_LINKS]
     lines = [f"{_list_link(page, board)} · {_report_link(board)}"]
     if settings:
-        links = [link(name[:60], run_route(page.id, run.id)) for name, run in settings]
+        links = [
+            link(name[:_LONGEST_SETTING_LINK], run_route(page.id, run.id)) for name, run in settings
+        ]
         lines.insert(0, " · ".join(links))
     _describe(page, board, lines)
 
@@ -256,6 +267,7 @@ def _write_page(page: MlflowExperiment, board: Board) -> None:
 def publish_board(store: Store, board: Board, *, is_newest: bool = True) -> None:
     """Write a board's experiment. The newest board also stands in the scenario's description."""
     scenario = board.request.scenario
+    # There are several only if writers made them at the same time.
     pages = store.board_pages_of(scenario, board.request.owner)
     for page in pages:
         with suppress(Deleted):  # A page holds no results, so anyone may delete it at any time.
@@ -263,7 +275,9 @@ def publish_board(store: Store, board: Board, *, is_newest: bool = True) -> None
     if not is_newest:
         return
     by_owner = list(store.board_pages(scenario).items())[-_MOST_LINKS:]
-    owners = " · ".join(link(owner[:40], description_route(page.id)) for owner, page in by_owner)
+    owners = " · ".join(
+        link(owner[:_LONGEST_OWNER_LINK], description_route(page.id)) for owner, page in by_owner
+    )
     lines = [f"The board of: {owners}", f"{_list_link(pages[-1], board)} · {_report_link(board)}"]
     # They are read again, since someone may have edited a description during a long run.
     for page in store.scenario_pages(scenario):

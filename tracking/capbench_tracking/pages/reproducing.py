@@ -45,7 +45,10 @@ class _Rerun:
 
 
 def _words_of(request: Request) -> list[str]:
-    """Return the words of a request's `capbench run`, or none if only its program can run it."""
+    """Return the words of the `capbench run` that repeats a request.
+
+    There are none if no command line can name its scenario or a plugin, such as a script's class.
+    """
     command = request.provenance.get("reproduce", "")
     words = shlex.split(command) if command.startswith("capbench run ") else []
     return words if "--seeds" in words else []
@@ -59,9 +62,10 @@ def _before_policies(words: list[str]) -> list[str]:
 
 def _request_to_repeat(board: Board, setting: SettingBoard, row: Row) -> Request:
     """Return the board's own request if that asks for the row, and else the last one that did."""
-    for asked in board.request.policies_on(setting.setting.id):
-        is_row = asked.label == row.policy.label and asked.version == row.policy.version
-        if is_row and any(setting.setting.id == asked.id for asked in board.request.settings):
+    setting_id = setting.setting.id
+    for policy in board.request.policies_on(setting_id):
+        is_row = policy.label == row.policy.label and policy.version == row.policy.version
+        if is_row and any(requested.id == setting_id for requested in board.request.settings):
             return board.request
     return row.request
 
@@ -115,7 +119,8 @@ def commands_for(board: Board) -> list[str]:
     for rerun in reruns:
         command = rerun.command()
         owner = rerun.request.owner
-        if owner != board.request.owner:  # Or one label of two owners would be one row.
+        # Played under one name, two owners' rows of the same label would replace each other.
+        if owner != board.request.owner:
             command = f"CAPBENCH_OWNER={shlex.quote(owner)} {command}"
         commands.append(command)
     return [*commands, _report_command(board, reruns)]
@@ -142,14 +147,19 @@ def _newest_alike(board: Board, request: Request) -> list[Request]:
     return later
 
 
+def _needs_its_item_in_file(policy: PolicyRecord) -> bool:
+    """Whether its `--policy` flag is a label to which only the scenario's file gives a meaning."""
+    is_named_by_label = policy.flag == policy.label
+    is_plain_name = policy.label == policy.name and not policy.item.get("params")
+    return is_named_by_label and not is_plain_name
+
+
 def _is_edited_out(row: Row, setting: SettingBoard, later: list[Request]) -> bool:
     """Whether later requests show that the scenario's file no longer has the row or its setting."""
     if later and all(setting.setting.id != other.id for other in later[0].settings):
         return True
     policy = row.policy
-    is_named_by_label = policy.flag == policy.label
-    is_plain_name = policy.label == policy.name and not policy.item.get("params")
-    if not is_named_by_label or is_plain_name:
+    if not _needs_its_item_in_file(policy):
         return False
     with_whole_list = [request for request in later if "--only" not in _words_of(request)]
     if not with_whole_list:

@@ -26,6 +26,11 @@ _MOST_TICKS = 12  # of text, and the most markers on a line
 _MOST_NUMBER_TICKS = 8
 _ABREAST = 4  # hollow markers, before the next row of them
 _MARKER_GAP = 7  # points between hollow markers
+_LONGEST_TICK_TEXT = 24  # characters
+_MOST_LEVEL_CHARACTERS = 40  # in all labels of an axis together; more are set at a slant
+# An axis is logarithmic if its largest value is at least this many times its least.
+_LEAST_RATIO_FOR_LOG_X = 15
+_LEAST_RATIO_FOR_LOG_Y = 20
 
 
 class Shown(Enum):
@@ -37,7 +42,11 @@ class Shown(Enum):
 
 
 class _Point(NamedTuple):
-    """A row's value on a setting, its interval, and the share of trials that never got there."""
+    """A row's value on a setting, and its interval.
+
+    For a measure that is a round, `never` is the share of trials that did not reach it by the
+    horizon. At 1 the point has no value to draw, so it is 1 too for a median past the horizon.
+    """
 
     value: float | None = None
     low: float | None = None
@@ -198,10 +207,11 @@ class _Drawing:
         axes.plot(x, value, **style)
         axes.vlines(x, low, high, color=style["color"], lw=1)
 
-        is_too_low = never > 0
-        if self._shown is Shown.METRIC and is_too_low.any():
+        # A trial that never got there counts as round T + 1, so the true mean is higher.
+        is_underestimate = never > 0
+        if self._shown is Shown.METRIC and is_underestimate.any():
             hollow = {**style, "linestyle": "", "markerfacecolor": "white", "markersize": 7}
-            axes.plot(np.array(x)[is_too_low], value[is_too_low], **hollow)
+            axes.plot(np.array(x)[is_underestimate], value[is_underestimate], **hollow)
             self.other_handles["hollow: some trials never got there"] = _HOLLOW
         self.heights += value[np.isfinite(value)].tolist()
         if self._shown is Shown.CONVERGENCE:
@@ -264,8 +274,8 @@ def _text_axis(axes: Axes, texts: Sequence[str]) -> list[float]:
     """Label the horizontal axis with some texts in their order, and return their positions."""
     step = _tick_step(texts)
     ticks = range(0, len(texts), step)
-    labels = [plain_text(text[:24]) for text in texts[::step]]
-    if sum(map(len, labels)) > 40:
+    labels = [plain_text(text[:_LONGEST_TICK_TEXT]) for text in texts[::step]]
+    if sum(map(len, labels)) > _MOST_LEVEL_CHARACTERS:
         axes.set_xticks(ticks, labels, rotation=25, ha="right")
     else:
         axes.set_xticks(ticks, labels)
@@ -274,7 +284,7 @@ def _text_axis(axes: Axes, texts: Sequence[str]) -> list[float]:
 
 def _number_axis(axes: Axes, values: list[float]) -> list[float]:
     """Scale the horizontal axis for some numbers, and return their positions."""
-    if min(values) > 0 and max(values) >= 15 * min(values):
+    if min(values) > 0 and max(values) >= _LEAST_RATIO_FOR_LOG_X * min(values):
         log_scale(axes, "x", values)
     if len(values) <= _MOST_NUMBER_TICKS:
         axes.set_xticks(values, [tick_label(value, max(values)) for value in values])
@@ -284,12 +294,13 @@ def _number_axis(axes: Axes, values: list[float]) -> list[float]:
 def _suits_log_scale(heights: Sequence[float]) -> bool:
     """A metric may be negative, or span too little for a logarithm to help."""
     least_positive = min((height for height in heights if height > 0), default=1)
-    return min(heights) >= 0 and max(heights) >= 20 * least_positive
+    return min(heights) >= 0 and max(heights) >= _LEAST_RATIO_FOR_LOG_Y * least_positive
 
 
 def _share_log_scale(panels: Sequence[Axes], heights: Sequence[float]) -> None:
     for axes in panels:
         log_scale(axes, "y", heights)
         if min(heights, default=0) > 0:
+            # It is a factor: 4% of the logarithmic range, but at least 1.5.
             margin = max(1.5, (max(heights) / min(heights)) ** 0.04)
             axes.set_ylim(min(heights) / margin, max(heights) * margin)

@@ -17,6 +17,12 @@ from capbench_tracking.plots.panels import MOST_PANELS, Canvas, Handles
 from capbench_tracking.plots.scales import log_scale
 
 _MOST_MARKED_CHANGES = 50
+# The axis of shares reaches down to the lowest share, but to somewhere between these two.
+_HIGHEST_AXIS_FLOOR = 0.99
+_LOWEST_AXIS_FLOOR = -1
+# Matplotlib draws the rows' lines at a `zorder` of 2, and these lie under them.
+_CAPACITY_ZORDER = 1.9
+_CHANGE_ZORDER = 1.5
 
 
 def regret_over_time(board: Board, canvas: Canvas) -> Figure | None:
@@ -83,7 +89,7 @@ def value_over_time(board: Board, canvas: Canvas) -> Figure | None:
 
 
 def bounds_over_time(board: Board, canvas: Canvas) -> Figure | None:
-    """Draw the lower and upper bounds, summed over arms, as they close on the total capacity."""
+    """Draw the policies' bounds on capacity, summed over arms, as they close on the true total."""
     settings = [setting for setting in board.settings[:MOST_PANELS] if _bounded(setting, canvas)]
     if not settings:
         return None
@@ -104,7 +110,7 @@ def bounds_over_time(board: Board, canvas: Canvas) -> Figure | None:
                 bounds.append(bound)
         capacity = curves_of(setting).capacity
         if capacity:
-            line = axes.axhline(capacity, color="black", lw=0.7, zorder=1.9)
+            line = axes.axhline(capacity, color="black", lw=0.7, zorder=_CAPACITY_ZORDER)
             other_handles["true capacity"] = line
         log_scale(axes, "x", [1, setting.setting.horizon])
         log_scale(axes, "y", np.concatenate(bounds))
@@ -133,7 +139,7 @@ def share_over_time(board: Board, canvas: Canvas) -> Figure | None:
     row_handles: Handles = {}
     other_handles: Handles = {}
     for axes, setting in zip(panels, settings, strict=True):
-        lowest = 0.99
+        lowest = _HIGHEST_AXIS_FLOOR
         for curve in _drawn(setting, canvas):
             title = curve.row.title
             best = _increments(curve.best)
@@ -141,11 +147,11 @@ def share_over_time(board: Board, canvas: Canvas) -> Figure | None:
             row_handles[title] = canvas.line(
                 axes, curve.rounds, share, title, linewidth=1.2, drawstyle="steps-pre"
             )
-            # The first rounds' exploring would take up all the room.
+            # The exploring in the first twentieth of the rounds would take up all the room.
             after_exploring = share[curve.rounds > curve.rounds[-1] / 20]
             lowest = min(lowest, np.nanmin(after_exploring, initial=1))
         other_handles |= _mark_changes(axes, curves_of(setting).changes)
-        lowest = max(lowest, -1)
+        lowest = max(lowest, _LOWEST_AXIS_FLOOR)
         height = 1 - lowest
         axes.set_ylim(lowest - height * 0.08, 1 + height * 0.04)
         axes.set_xlim(0, setting.setting.horizon)
@@ -161,7 +167,8 @@ def _mark_changes(axes: Axes, rounds: Sequence[float]) -> Handles:
         axes.set_title(f"{axes.get_title()}\ntoo many changes to mark")
     else:
         for change in rounds:
-            handles["an arm changes"] = axes.axvline(change, color="#999999", lw=0.6, zorder=1.5)
+            line = axes.axvline(change, color="#999999", lw=0.6, zorder=_CHANGE_ZORDER)
+            handles["an arm changes"] = line
     return handles
 
 
@@ -203,6 +210,6 @@ def _seeds_drawn(setting: SettingBoard, canvas: Canvas) -> str:
     rows_lacking = len(setting.ranked) - len(curves.curves)
     if len(curves.seeds) and rows_lacking:
         text += f"; no rounds are stored for {rows_lacking} of the entries"
-    if canvas.look.width and text == all_seeds:
+    if canvas.look.is_for_paper and text == all_seeds:
         return ""
     return text

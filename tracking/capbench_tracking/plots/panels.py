@@ -23,6 +23,14 @@ from capbench_tracking.plots.style import check_printed, house_style, plain_text
 MOST_PANELS = 24
 _LEAST_PANEL = 1.6  # inches, in a paper
 _MARKS = 4  # on a line
+_PAPER_PANEL_SHAPE = 0.62  # its height over its width
+_LEAST_PAPER_ROW = 1.5  # inches
+# Text is folded at about as many characters as it has room for.
+_HEADING_CHARACTERS_PER_INCH = 12
+_TITLE_CHARACTERS_PER_INCH = 12.5
+_LABEL_CHARACTERS_PER_INCH = 16
+_LONGEST_TITLE_LINE = 42
+_LONGEST_Y_LABEL_LINE = 40
 
 Handles = dict[str, Artist]
 """What a legend shows, by the name that it has there."""
@@ -56,6 +64,11 @@ class Look:
                     check_printed(str(value))
             except InputError as error:
                 raise InputError(f"{name}: {error}") from None
+
+    @property
+    def is_for_paper(self) -> bool:
+        """Whether the figure is for a paper, which a user says by giving its width."""
+        return self.width is not None
 
     @property
     def paper_font(self) -> float | None:
@@ -108,7 +121,7 @@ def _grid(panels: int, paper_width: float | None) -> _Grid:
         columns = max(1, min(columns, int(paper_width / _LEAST_PANEL)))
     rows = math.ceil(panels / columns)
     if paper_width:
-        row_height = max(0.62 * paper_width / columns, 1.5)
+        row_height = max(_PAPER_PANEL_SHAPE * paper_width / columns, _LEAST_PAPER_ROW)
         return _Grid(columns, rows, width=paper_width, height=rows * row_height)
     if panels == 1:
         return _Grid(columns, rows, width=6.8, height=4.0)
@@ -177,11 +190,12 @@ class Canvas:
         heading = self._full_heading(heading, len(titles))
         if heading:
             font_size = self.look.paper_font or 10.5
-            figure.suptitle(plain_text(heading, int(grid.width * 12)), fontsize=font_size)
+            heading_length = int(grid.width * _HEADING_CHARACTERS_PER_INCH)
+            figure.suptitle(plain_text(heading, heading_length), fontsize=font_size)
 
-        # Text is folded at about as many characters as a panel has room for.
-        title_length = min(int(12.5 * grid.width / grid.columns), 42)
-        x_label_length = int(16 * grid.width / grid.columns)
+        title_room = int(_TITLE_CHARACTERS_PER_INCH * grid.width / grid.columns)
+        title_length = min(title_room, _LONGEST_TITLE_LINE)
+        x_label_length = int(_LABEL_CHARACTERS_PER_INCH * grid.width / grid.columns)
         panels = []
         for index, title in enumerate(titles[:count]):
             axes = figure.add_subplot(grid.rows, grid.columns, index + 1)
@@ -190,13 +204,13 @@ class Canvas:
             if is_lowest_of_its_column:
                 axes.set_xlabel(plain_text(x_label, x_label_length))
             if index % grid.columns == 0:
-                axes.set_ylabel(plain_text(y_label, 40))
+                axes.set_ylabel(plain_text(y_label, _LONGEST_Y_LABEL_LINE))
             panels.append(axes)
         return figure, panels
 
     def _full_heading(self, heading: str, panels: int) -> str:
         """Add what is left out. A paper's figure says only that, since it has a caption."""
-        parts = [] if self.look.width else [heading]
+        parts = [] if self.look.is_for_paper else [heading]
         if self.entries > len(self.styles):
             parts.append(f"({len(self.styles)} of {self.entries:,} entries)")
         if panels > MOST_PANELS:
