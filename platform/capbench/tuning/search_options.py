@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -191,4 +191,4 @@ def _is_count(given: GivenSeeds) -> bool:
     """Whether the seeds are given as a number, and not as a list or a range."""
     if isinstance(given, str):
         return not any(sign in given for sign in (",", "[", ".."))
-    return isinstance(given, int)
+    return not isinstance(given, Iterable)

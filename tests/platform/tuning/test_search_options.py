@@ -1,9 +1,12 @@
-"""The input that `capbench tune` refuses."""
+"""The input that `capbench tune` takes, and that it refuses."""
 
 from pathlib import Path
 
+import numpy as np
 import pytest
+import yaml
 
+import capbench
 from commands import QUICK, scenario
 from tunable import MINE, tunable
 
@@ -56,3 +59,12 @@ def test_a_range_that_a_built_in_does_not_take_is_refused(cli):
     scenario("[{name: orch, tune: {delta: {uniform: [0.1, 0.9]}}}]")
     done = cli("validate", "tiny.yaml", status=2)
     assert "at most 0.5, not 0.9" in done.err
+
+
+@pytest.mark.parametrize("count", [2, np.int64(2), 2.0])
+@pytest.mark.usefixtures("store")
+def test_any_whole_number_is_a_count_of_tuning_seeds(count):
+    options = {"backend": "local", "trial_runs": False}
+    capbench.tune(tunable(), budget=1, tuning_seeds=count, output="t.yaml", **options)
+    (policy,) = yaml.safe_load(Path("t.yaml").read_text())["policies"]
+    assert policy["tuned"]["seeds"] == "1000000000..1000000001"
