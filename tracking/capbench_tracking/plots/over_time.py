@@ -1,6 +1,6 @@
 """Regret, bounds and the share of the best value against the round, one panel a setting."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -90,7 +90,7 @@ def value_over_time(board: Board, canvas: Canvas) -> Figure | None:
 
 def bounds_over_time(board: Board, canvas: Canvas) -> Figure | None:
     """Draw the policies' bounds on capacity, summed over arms, as they close on the true total."""
-    settings = [setting for setting in board.settings[:MOST_PANELS] if _bounded(setting, canvas)]
+    settings = _settings_with(board, lambda setting: _bounded(setting, canvas))
     if not settings:
         return None
     figure, panels = canvas.panels(
@@ -101,7 +101,7 @@ def bounds_over_time(board: Board, canvas: Canvas) -> Figure | None:
     )
     row_handles: Handles = {}
     other_handles: Handles = {}
-    for axes, setting in zip(panels, settings, strict=True):
+    for axes, setting in zip(panels, settings, strict=False):
         bounds = []
         for curve in _bounded(setting, canvas):
             title = curve.row.title
@@ -123,11 +123,7 @@ def share_over_time(board: Board, canvas: Canvas) -> Figure | None:
 
     Its axes are linear, since the logarithm of cumulative regret hides all but the first change.
     """
-    settings = [
-        setting
-        for setting in board.settings[:MOST_PANELS]
-        if any(np.isfinite(curve.best).all() for curve in _drawn(setting, canvas))
-    ]
+    settings = _settings_with(board, lambda setting: _with_best_values(setting, canvas))
     if not settings:
         return None
     figure, panels = canvas.panels(
@@ -138,7 +134,7 @@ def share_over_time(board: Board, canvas: Canvas) -> Figure | None:
     )
     row_handles: Handles = {}
     other_handles: Handles = {}
-    for axes, setting in zip(panels, settings, strict=True):
+    for axes, setting in zip(panels, settings, strict=False):
         lowest = _HIGHEST_AXIS_FLOOR
         for curve in _drawn(setting, canvas):
             title = curve.row.title
@@ -188,6 +184,28 @@ def _drawn(setting: SettingBoard, canvas: Canvas) -> list[Curve]:
 def _bounded(setting: SettingBoard, canvas: Canvas) -> list[Curve]:
     """Return the curves of the drawn rows that report bounds."""
     return [curve for curve in _drawn(setting, canvas) if np.isfinite(curve.upper).any()]
+
+
+def _with_best_values(setting: SettingBoard, canvas: Canvas) -> list[Curve]:
+    """Return the curves of the drawn rows that have the best value of every round."""
+    return [curve for curve in _drawn(setting, canvas) if np.isfinite(curve.best).all()]
+
+
+def _settings_with(
+    board: Board, curves_to_draw: Callable[[SettingBoard], list[Curve]]
+) -> list[SettingBoard]:
+    """Return the settings that have curves to draw, and then those for which no panel is left.
+
+    Reading curves is slow, so the latter are only counted. And a figure for which none of the first
+    `MOST_PANELS` settings has a curve is not drawn.
+    """
+    if not any(map(curves_to_draw, board.settings[:MOST_PANELS])):
+        return []
+    settings: list[SettingBoard] = []
+    for setting in board.settings:
+        if len(settings) >= MOST_PANELS or curves_to_draw(setting):
+            settings.append(setting)
+    return settings
 
 
 def _titles(settings: Sequence[SettingBoard], canvas: Canvas) -> list[str]:
