@@ -7,6 +7,8 @@ Each arm has a posterior (`cap_ts_posterior.py`). A round has three steps:
 2. Each arm may change its bid, to probe its capacity or its utility (`cap_ts_probes.py`).
 3. If any did, a second auction gives the action to play.
 
+An arm's bid may *claim* some plays at a price of its own choosing, and *limit* how many it takes.
+
 No constant is a capacity or has the unit of a reward. They were tuned on seeds below 10,000. The
 one that matters most is the prior's exponent: 2, 3 and 4 give a regret of 363, 314 and 291 on the
 paper's default, and of 500, 594 and 700 with three times the plays (seeds 0 to 499).
@@ -44,6 +46,7 @@ from capbench_policies.cap_ts_posterior import (
 
 # A posterior is worked out again once an arm's samples, or the noise, have changed by this share.
 _STALE_SHARE = 1 / 8
+_NEGLIGIBLE_SHARE = 1e-4  # A posterior leaves out tails below this share of its bounds' risk.
 _LEAST_GREEDY_ROUNDS = 32  # The policy settles only after this many rounds without a probe.
 # With a median above the first of these, the prior all but rules out a small capacity. An arm that
 # loses money at its highest load may well have one. So such an arm gets a modest prior, which gives
@@ -180,8 +183,9 @@ def bid_for_probes(state: State, rounds_left: float) -> bool:
             taken_price=price_to_take(prices, arm),
             rounds_left=rounds_left,
         )
-        may_be_cut_short = situation.held == 0 or not state.is_scarce
-        if may_be_cut_short and probes.probe_utility(posterior, bid, situation):
+        # Scarce capacities all fit into the plays, so an arm that is played can then be filled.
+        may_be_below_capacity = situation.held == 0 or not state.is_scarce
+        if may_be_below_capacity and probes.probe_utility(posterior, bid, situation):
             is_probing = True
         elif situation.held:
             is_probing |= probes.probe_capacity(posterior, bid, situation)
@@ -241,7 +245,7 @@ def _renew_stale_posteriors(state: State) -> None:
     """Infer each posterior again whose samples or noise have changed enough, with its bounds."""
     clock = state.clock[0]
     noise = pooled_noise(state.posteriors, state.sigma, state.is_per_play)
-    delta = min(2 / state.horizon, 0.5)
+    delta = min(2 / state.horizon, 0.5)  # The risk that an arm's bounds miss its capacity.
     for arm in range(len(state.posteriors)):
         posterior = state.posteriors[arm]
         # Overrating a capacity underrates μ. That hides reward unless the arm is played anyway.
@@ -256,7 +260,7 @@ def _renew_stale_posteriors(state: State) -> None:
         highest_level = posterior.levels[posterior.level_count - 1]
         pays_at_highest_level = highest_level.mean >= state.cost * highest_level.plays
         prior = state.prior if pays_at_highest_level else state.modest_prior
-        infer(posterior, prior, noise.variance, freedom_below, negligible=1e-4 * delta)
+        infer(posterior, prior, noise.variance, freedom_below, negligible=_NEGLIGIBLE_SHARE * delta)
         lower, upper = credible_bounds(posterior, delta / 2)
         state.lower[arm] = lower
         state.credible_upper[arm] = upper

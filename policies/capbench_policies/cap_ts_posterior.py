@@ -28,6 +28,10 @@ DOWN = -1
 FEWEST_FREEDOM = 4.0
 MOST_FREEDOM = 16.0
 
+_TOLD_SAMPLES = 8  # The σ that the policy is told counts as this many samples at first.
+_SATURATION_SAMPLES = 8  # An arm's saturation is held in place as if by this many samples.
+_OUTLIER_RATIO = 4  # A level with more than this many times the expected scatter holds an outlier.
+
 
 class Level(Record):
     """This sums up an arm's rewards at one number of plays."""
@@ -76,7 +80,7 @@ class Posterior(Record):
 
     first: int  # The index of the smallest candidate in use.
     last: int  # The index of the largest.
-    levels: Annotated[RecordArray[Level], MOST_LEVELS + 1]
+    levels: Annotated[RecordArray[Level], MOST_LEVELS + 1]  # One is spare, until a merge.
     candidates: Annotated[RecordArray[Candidate], 2 * CENTRE + 1]
 
 
@@ -155,6 +159,7 @@ def _merge_closest_levels(posterior: Posterior) -> None:
     for index in range(posterior.level_count - 1):
         low = levels[index].plays
         high = levels[index + 1].plays
+        # Two levels around the capacity are all but infinitely far apart.
         distance = (high - low) / max(low - capacity, capacity - high, 1e-9)
         if distance < least_distance:
             closest = index
@@ -218,16 +223,18 @@ def fit(posterior: Posterior, is_per_play: bool) -> None:
     scatter = _weigh_levels(posterior)
     misfit = _fit_capacity(posterior)
     posterior.residual = scatter + misfit
-    freedom = posterior.samples - min(posterior.level_count, 2)
+    fitted_parameters = min(posterior.level_count, 2)  # μ, and with a second level also m.
+    freedom = posterior.samples - fitted_parameters
     posterior.residual_freedom = freedom
 
     if is_per_play and posterior.variance > 0:
         # Per-play noise stops growing at the capacity, long before the means show where that is.
         # So move the saturation to where the residual is half of what σ² says, to be safe. Move it
         # only as far as the samples justify: a few equal rewards are no proof of a quiet arm.
-        excess = (2 * posterior.residual / posterior.variance + 8) / (freedom + 8)
+        doubled_residual = 2 * posterior.residual / posterior.variance
+        excess = (doubled_residual + _SATURATION_SAMPLES) / (freedom + _SATURATION_SAMPLES)
         gap = posterior.saturation_gap - math.log(excess) / 2
-        posterior.saturation_gap = min(max(gap, 0.0), math.log1p(freedom / 8))
+        posterior.saturation_gap = min(max(gap, 0.0), math.log1p(freedom / _SATURATION_SAMPLES))
 
 
 @jit(fast=True)
@@ -240,7 +247,7 @@ def _weigh_levels(posterior: Posterior) -> float:
         level.weight = level.count / relative_variance
         scatter += level.scatter / relative_variance
         # The mean of a level that holds an outlier is only as good as its own scatter says.
-        plausible_scatter = 4 * posterior.variance * relative_variance * level.count
+        plausible_scatter = _OUTLIER_RATIO * posterior.variance * relative_variance * level.count
         if level.scatter > plausible_scatter > 0:
             level.weight *= plausible_scatter / level.scatter
     return scatter
@@ -286,7 +293,7 @@ def _fit_capacity(posterior: Posterior) -> float:
 def pooled_noise(posteriors: RecordArray[Posterior], sigma: float, is_per_play: bool) -> Noise:
     """Estimate the noise from the residuals of all arms.
 
-    The `sigma` that the policy was told counts as 8 samples at first, and fades. The degrees of
+    The `sigma` that the policy was told counts too, and fades as samples come. The degrees of
     freedom are those of Student's distribution with the same excess kurtosis κ, which is 4 + 6/κ.
     """
     residual = 0.0
@@ -299,7 +306,7 @@ def pooled_noise(posteriors: RecordArray[Posterior], sigma: float, is_per_play: 
         residual_freedom += posterior.residual_freedom
         repeats += posterior.repeats
         sum_of_squares += posterior.sum_of_squares
-    told_weight = 64 / (8 + residual_freedom)
+    told_weight = _TOLD_SAMPLES * _TOLD_SAMPLES / (_TOLD_SAMPLES + residual_freedom)
     variance = (told_weight * sigma**2 + residual) / (told_weight + residual_freedom)
     if is_per_play:  # Small residuals may mean small capacities, which `fit` allows for by arm.
         variance = max(variance, sigma**2)

@@ -13,6 +13,8 @@ from capbench import InputError
 if TYPE_CHECKING:
     from capbench_serving.loadtest.choices import Choices
 
+_ABSURD_LOAD = 1e9  # in requests a second, or in users
+
 
 @dataclass
 class ReadingFlags:
@@ -85,7 +87,7 @@ def _load_of(rate: float | None, users: int | None, is_needed: bool) -> dict[str
         load["rate"] = rate
     if users is not None:
         load["users"] = users
-    is_in_range = all(0 < amount < 1e9 for amount in load.values())
+    is_in_range = all(0 < amount < _ABSURD_LOAD for amount in load.values())
     if len(load) > 1 or (is_needed and not load) or not is_in_range:
         raise InputError("for a proxy's limits give one of --rate and --users, above 0")
     return load

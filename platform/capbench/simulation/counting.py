@@ -2,6 +2,10 @@
 
 The compiled loop and the stepped one both count with these functions, which is why they give
 identical numbers. A change to any result here must raise `SIMULATOR_VERSION`.
+
+The *gap* is one round's regret. A stretch of rounds with the same gap, value or best value is
+*banked*, that is added to its total as one product, only when it ends. So skipped rounds give the
+same floats as played ones. `ledger.py` explains each field.
 """
 
 import math
@@ -47,7 +51,8 @@ def pass_rounds(ledger: Ledger, rounds: int) -> None:
     next_row = totals["checkpoint"]
     if next_row < len(checkpoints) and checkpoints[next_row]["round"] <= until:
         _fill_checkpoints(totals, checkpoints, ledger.lower, ledger.upper, until)
-    if totals["episodes"] and totals["gap"] > SHORTFALL * abs(totals["best"]):
+    arms_have_changed = totals["episodes"] > 0
+    if arms_have_changed and totals["gap"] > SHORTFALL * abs(totals["best"]):
         totals["recovering"] += rounds
     if totals["gap"] > 0:
         totals["last_miss"] = until
@@ -70,7 +75,7 @@ def _sum_bounds(row: Record, lower: Ints, upper: Ints) -> None:
 
 
 @jit(fast=True)
-def _sum_rows(ledger: Ledger) -> None:
+def _sum_plays_by_arm(ledger: Ledger) -> None:
     """Add up each arm's plays over the groups. With one group, the two are one array."""
     arms = len(ledger.by_arm)
     if len(ledger.groups) > 1:
@@ -150,7 +155,7 @@ def _count_moves(ledger: Ledger) -> None:
 def count_round(ledger: Ledger) -> None:
     """Count the round that the world has just played."""
     totals = ledger.totals[0]
-    _sum_rows(ledger)
+    _sum_plays_by_arm(ledger)
     _count_values(ledger)
     _count_arms(ledger)
     _count_moves(ledger)

@@ -88,7 +88,10 @@ def bad_value(name: str, value: object) -> PluginError:
 
 
 def checked_info(info: object, what: str) -> Mapping[str, Any] | None:
-    """Return a copy of an info that shares nothing with the environment."""
+    """Return a copy of an info that shares nothing with the environment.
+
+    `what` begins the sentence of an error, as in "its problem's extra is".
+    """
     if info is not None and not isinstance(info, Mapping):
         raise PluginError(f"{what} {reprlib.repr(info)}; it must be a mapping or None")
     copied: Mapping[str, Any] | None = _copied(info, what)

@@ -1,4 +1,7 @@
-"""One trial from start to end. A compiled pair has the compiled loop; any other is stepped."""
+"""One trial from start to end.
+
+If both the world and the policy are compiled, so is the loop. Otherwise Python steps each round.
+"""
 
 import reprlib
 import traceback
@@ -34,6 +37,7 @@ Worlds = Callable[[int], World]
 
 _TOTALS_ONLY = Keeping()
 _IN_THE_ENVIRONMENT = ", in the environment"
+# The names of the modules that call compiled code begin with one of these.
 _CALLERS_OF_KERNELS = (
     "capbench.contracts.compiled_",
     "capbench.simulation.bandit",
@@ -93,7 +97,9 @@ class _Play:
     def __init__(self, recipe: _Recipe, keeping: Keeping) -> None:
         self.world, self.bandit = open_bandit(recipe.worlds, recipe.horizon, recipe.seed, keeping)
         global_generators.seed_all(recipe.seed, "rounds")
-        if not isinstance(self.world, Instance):  # whose noise has a stream of its own
+        # Any world but an instance may draw from the global generators, where a policy's draws
+        # would shift its noise.
+        if not isinstance(self.world, Instance):
             self.bandit.watch_draws()
         try:
             self.policy = policy_for(recipe.make, self.bandit.problem, recipe.seed)

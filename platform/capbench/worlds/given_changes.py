@@ -9,6 +9,8 @@ from capbench.errors import FieldError, below, nearest
 from capbench.worlds.changes import VALUES, Arms, Change, Rule, Schedule, Start
 from capbench.worlds.draws import Draw, DrawKind
 
+_LARGEST_INT64 = 2**63 - 1
+
 
 def schedule_of(items: object, arms: Arms, *, drawn: bool = False) -> Schedule:
     """Check some changes to some arms.
@@ -19,18 +21,20 @@ def schedule_of(items: object, arms: Arms, *, drawn: bool = False) -> Schedule:
         raise FieldError("changes", "must be a list, as in [{at: 100, arm: 0, capacity: 3}]")
     listed = []
     rules = []
-    latest = Start()
+    latest_start = Start()  # The schedule checks it against the horizon, once that is known.
     for position, item in enumerate(items):
         change = below(f"changes[{position}]", _checked_change, item, arms, drawn)
+        # Without `at`, a change that recurs first comes after one whole period.
         first_round = change.get("at", change.get("every", 0) + 1)
-        latest = max(latest, Start(first_round, position, "at" if "at" in change else "every"))
+        start = Start(first_round, position, "at" if "at" in change else "every")
+        latest_start = max(latest_start, start)
         has_draw = any(isinstance(value, Draw) for value in change.values())
         if has_draw or "every" in change or "arm" not in change:
             rules.append(_rule_of(change, first_round))
         else:
             listed.append(change)
     listed.sort(key=lambda change: change["at"])
-    return Schedule(arms, tuple(listed), tuple(rules), latest)
+    return Schedule(arms, tuple(listed), tuple(rules), latest_start)
 
 
 def _rule_of(change: Change, first_round: int) -> Rule:
@@ -97,7 +101,7 @@ def _arm_number(given: object, arms: Arms) -> int:
     if isinstance(given, str) and not given.isdecimal():
         hint = nearest(given, names) if names else "Only curves have names: give its number."
         raise FieldError("arm", f"there is no arm {given!r}. {hint}")
-    arm = whole("arm", int(given) if isinstance(given, str) else given, 0, limits.SEED)
+    arm = whole("arm", int(given) if isinstance(given, str) else given, 0, _LARGEST_INT64)
     if str(arm) in names and names.index(str(arm)) != arm:
         raise FieldError(
             "arm", f"could be a place or a name. For the name, write '{arm}' in quotes"

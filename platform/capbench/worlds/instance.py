@@ -19,6 +19,7 @@ from capbench.worlds.demand import always_covers, checked_demand
 from capbench.worlds.given_changes import schedule_of
 
 NOISES = ("gaussian", "uniform", "student-t", "bernoulli")
+_BERNOULLI_SIGMA = 0.5  # No reward from 0 to 1 has a larger standard deviation.
 _SCHEDULE_FIELDS = {field.name for field in fields(Schedule)}
 
 
@@ -89,14 +90,14 @@ class Instance:
         return sigmas if len(set(sigmas)) > 1 else sigmas[0]
 
     def _check_changes(self) -> None:
-        arms = self.arms if self.curves is None else tuple(self.curves)
+        count_or_names = self.arms if self.curves is None else tuple(self.curves)
         changes = self.changes
         if isinstance(changes, Mapping) and changes.keys() == _SCHEDULE_FIELDS:
             raise FieldError("changes", "were taken apart by asdict. Use dataclasses.replace")
         if changes is None or (isinstance(changes, Sequence) and not changes):
             changes = ()
-        elif not isinstance(changes, Schedule) or changes.arms != arms:
-            changes = schedule_of(changes, arms)
+        elif not isinstance(changes, Schedule) or changes.arms != count_or_names:
+            changes = schedule_of(changes, count_or_names)
         demand = None if self.demand is None else checked_demand(self.demand, self.plays)
         set_checked(self, changes=changes, demand=demand)
 
@@ -129,13 +130,13 @@ class Instance:
         schedule = schedule_in(self)
         if schedule and not all(0 <= utility <= 1 for utility in schedule.possible("utility")):
             raise FieldError("changes", "must keep utilities from 0 to 1 with bernoulli noise")
-        if self.sigma is not None and not np.array_equal(self.sigma, 0.5):
+        if self.sigma is not None and not np.array_equal(self.sigma, _BERNOULLI_SIGMA):
             raise FieldError(
                 "sigma",
                 "has no effect with bernoulli noise: leave it out, and set assumed_sigma "
-                "to tell policies another value than 0.5",
+                f"to tell policies another value than {_BERNOULLI_SIGMA}",
             )
-        set_checked(self, sigma=0.5)
+        set_checked(self, sigma=_BERNOULLI_SIGMA)
 
     @cached_property
     def _best_action(self) -> Ints:

@@ -28,7 +28,7 @@ from capbench.worlds.instance import (
     solved_curves,
 )
 
-_NEVER = limits.HORIZON + 2
+_NEVER = limits.HORIZON + 2  # `skip` stops before it, and can still pass the longest trial's end.
 _NO_ARM = -1
 _GAUSSIAN, _UNIFORM, _STUDENT_T, _BERNOULLI = range(len(NOISES))
 # The numbers that change from round to round.
@@ -180,7 +180,7 @@ def _draw_other_noise(rng: np.random.Generator, noise: int, values: Floats) -> N
         if noise == _UNIFORM:
             values[arm] = rng.uniform(-math.sqrt(3), math.sqrt(3))
         elif noise == _STUDENT_T:
-            values[arm] = rng.standard_t(3.0) / math.sqrt(3)
+            values[arm] = rng.standard_t(3.0) / math.sqrt(3)  # Its variance is 3.
         else:
             values[arm] = rng.random()
 
@@ -210,9 +210,9 @@ def _bring_up_to(state: State, t: int) -> None:
     """Bring the arms, the demand and the best action up to round t, and note when next to."""
     now = state.now[0]
     changing = state.changing
-    last_changed_arm = _make_changes(state, t)
+    highest_changed_arm = _make_changes(state, t)
     if t == 1:  # Nothing has been worked out yet.
-        last_changed_arm = len(state.best) - 1
+        highest_changed_arm = len(state.best) - 1
     now["due"] = _NEVER
     if now["next_change"] < len(changing.changes):
         now["due"] = changing.changes[now["next_change"]]["at"]
@@ -220,21 +220,22 @@ def _bring_up_to(state: State, t: int) -> None:
         next_level_from = ((t - 1) // changing.demand_every + 1) * changing.demand_every + 1
         now["due"] = min(now["due"], next_level_from)
     available = _demand_in(state, t)
-    if last_changed_arm != _NO_ARM or available != now["available"]:
+    if highest_changed_arm != _NO_ARM or available != now["available"]:
         now["available"] = available
-        _find_best_action(state, last_changed_arm)
+        _find_best_action(state, highest_changed_arm)
 
 
 @jit(fast=True)
-def _find_best_action(state: State, last_changed_arm: int) -> None:
+def _find_best_action(state: State, highest_changed_arm: int) -> None:
     now = state.now[0]
     if not len(state.means):
         capacities = Capacities(state.capacity, state.utility, state.order)
         best_action.best_on_capacities(capacities, now["available"], state.cost, state.best)
     elif len(state.changing.layers):  # Curves that never change come with their best action.
         curves = Curves(state.means, state.changing.layers, state.cost)
-        best_action.fill_layers(curves, last_changed_arm)
-        best_action.best_on_curves(curves, now["available"], state.best, False)
+        best_action.fill_layers(curves, highest_changed_arm)
+        first_arms_win_ties = False
+        best_action.best_on_curves(curves, now["available"], state.best, first_arms_win_ties)
     now["best_value"] = 0.0
     now["best_plays"] = 0
     for arm in range(len(state.best)):
@@ -246,17 +247,17 @@ def _find_best_action(state: State, last_changed_arm: int) -> None:
 
 @jit(fast=True)
 def _make_changes(state: State, t: int) -> int:
-    """Make the changes of round t, and return the greatest arm that they touch, or `_NO_ARM`."""
+    """Make the changes of round t, and return the highest arm that they touch, or `_NO_ARM`."""
     now = state.now[0]
     changing = state.changing
     first_change = now["next_change"]
-    last_arm = _NO_ARM
+    highest_arm = _NO_ARM
     for change in changing.changes[first_change:]:
         if change["at"] > t:
             break
         now["next_change"] += 1
         arm = change["arm"]
-        last_arm = max(last_arm, arm)
+        highest_arm = max(highest_arm, arm)
         if not math.isnan(change["capacity"]):
             state.capacity[arm] = change["capacity"]
         if not math.isnan(change["utility"]):
@@ -273,7 +274,7 @@ def _make_changes(state: State, t: int) -> int:
             has_changed |= changing.before[arm, column] != value
             changing.before[arm, column] = value
     state.change_count[0] += has_changed
-    return last_arm
+    return highest_arm
 
 
 @jit(fast=True, inline=False)

@@ -4,6 +4,7 @@
 has it forget an arm that has changed, and asks for probes of arms that may have grown. The guard
 (`guard.py`) keeps each action within the demand and the user's limits. Both act on the learner's
 auction by changing its bids. An arm *holds* the plays that it has in the learner's greedy action.
+It is *in doubt* after a surprising reward, until more rewards show whether it has changed.
 """
 
 import math
@@ -95,15 +96,16 @@ def _bid_for_the_watch(state: State) -> None:
     may_take_plays = spare_plays == 0
     free_plays_per_arm = spare_plays // arms if learner.cost == 0 else 0
 
-    value = 0.0
+    greedy_value = 0.0
     for turn in range(arms):
         arm = (world.rounds_played + turn) % arms
         posterior = learner.posteriors[arm]
         bid = learner.auction.bids[arm]
         held = learner.greedy_action[arm]
         mean = _forecast_reward(posterior, held).mean if posterior.samples else 0.0
-        value += mean - learner.cost * held
+        greedy_value += mean - learner.cost * held
 
+        # The learner has yet to try the arm, or is itself probing it with other plays.
         is_busy_learning = not (posterior.samples and bid.claim <= held <= bid.limit)
         if watch.arms[arm].plays_in_doubt:
             _insist_on(bid, watch.arms[arm].plays_in_doubt)
@@ -122,7 +124,7 @@ def _bid_for_the_watch(state: State) -> None:
                 watching.note_probe(watch, arm, held + step)
                 spare_plays = max(spare_plays - step, 0)
                 may_take_plays = False
-    watching.note_value(watch, value, learner.greedy_action)
+    watching.note_value(watch, greedy_value, learner.greedy_action)
 
 
 @jit(fast=True)

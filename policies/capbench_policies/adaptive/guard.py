@@ -123,7 +123,8 @@ def _limit_moves(guard: Guard, action: Ints) -> None:
         start_total += start
 
     demand_rise = max(demand.current - demand.previous, 0)
-    most_added = guard.max_moves + min(demand_rise, demand.current - start_total)
+    unused_demand = demand.current - start_total  # It is negative if plays must be given up.
+    most_added = guard.max_moves + min(demand_rise, unused_demand)
     scale_down(added, max(most_added, 0))
     excess_plays = start_total + added.sum() - demand.current
     scale_down(removed, max(guard.max_moves, excess_plays))

@@ -21,6 +21,7 @@ from capbench_policies.arrays import Floats, Ints, Record, RecordArray, new_reco
 _FAILED = math.inf  # This latency stands for a round in which requests failed.
 _NOT_REPORTED = math.inf  # `reported` gives this for a figure that the world does not tell.
 _FIRST_LIMIT_AT_PROXY = 20  # It is Netflix's. Behind a proxy, an even split would be no limit.
+_LEAST_GRADIENT = 0.5  # However high a latency is, `gradient2` aims for at least half its limit.
 _WARM_UP_SAMPLES = 10  # `gradient2` takes the plain mean of this many.
 
 
@@ -54,7 +55,9 @@ class Arm(Record):
     latency: float  # It is a running mean. For `vegas` it is the least since it last forgot.
     variance: float  # of the latency, for `aimd`
     samples: float
-    patience: float  # It is random from 0.5 to 1, so that the arms of `vegas` forget apart.
+    # This multiplies the samples after which `vegas` forgets. It is random from 0.5 to 1, so that
+    # the arms do not all forget at once.
+    patience: float
 
 
 class World(Record):
@@ -128,7 +131,7 @@ def _gradient2(constants: Constants, arm: Arm, plays: int, latency: float) -> No
         is_warming_up = arm.samples <= _WARM_UP_SAMPLES
         weight = 1 / arm.samples if is_warming_up else 2 / (constants.window + 1)
         arm.latency += weight * (latency - arm.latency)
-    gradient = min(max(constants.tolerance * arm.latency / latency, 0.5), 1.0)
+    gradient = min(max(constants.tolerance * arm.latency / latency, _LEAST_GRADIENT), 1.0)
     if arm.latency > 2 * latency:  # After a long overload, the mean comes down sooner.
         arm.latency *= 0.95
     if 2 * plays >= arm.limit:  # A limit that is hardly in use stays as it is.
@@ -151,12 +154,12 @@ def _take_sample(state: State, arm: Arm, plays: int, latency: float) -> None:
 def select(state: State, action: Ints) -> bool:
     """Play the limits, scaled down to the demand. If that allows, every arm keeps one play."""
     demand = state.world[0].demand
-    kept = 1 if demand >= len(action) else 0
+    least_plays = 1 if demand >= len(action) else 0
     for index in range(len(action)):
-        action[index] = int(state.arms[index].limit) - kept
-    scale_down(action, demand - kept * len(action))
+        action[index] = int(state.arms[index].limit) - least_plays
+    scale_down(action, demand - least_plays * len(action))
     for index in range(len(action)):
-        action[index] += kept
+        action[index] += least_plays
     return False
 
 

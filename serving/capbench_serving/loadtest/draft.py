@@ -110,7 +110,10 @@ def _check_overrides(overrides: Mapping[str, object]) -> None:
 
 
 def _usable_capacity(arm: Arm) -> int:
-    """Return the fitted capacity, or if that earns nothing, the most plays below it that do."""
+    """Return the fitted capacity, or if that earns nothing, the most plays below it that do.
+
+    A load earns nothing if it misses the latency target or has too many errors.
+    """
     if not arm.is_restricted or reward_at(arm.earned, arm.capacity) > 0:
         return arm.capacity
     earning = [plays for plays, mean in arm.earned.items() if mean > 0 and plays < arm.capacity]
@@ -133,7 +136,8 @@ def _default_scenario(arms: Sequence[Arm], noise: Noise, model: Model) -> _Scena
     for arm, capacity in zip(arms, capacities, strict=True):
         if capacity:
             total += max(capacity, min(arm.curve))
-    # A scenario takes a ratio of the capacities that fit its curves, which may not be this total.
+    # The plays are a tenth more than that total. A `ratio` multiplies the capacities that the
+    # scenario fits to its own curves, so it serves only where those add up to the same.
     if total == sum(capacities) and not any(arm.is_restricted for arm in arms):
         instance["plays"] = {"ratio": 1.1}
     else:

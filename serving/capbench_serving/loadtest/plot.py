@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_PANELS = 72
+_LOGARITHMIC_SPAN = 16  # The axis is logarithmic if every arm's loads span this factor.
+_SHADE_MARGIN = 0.05  # Shading reaches at most this share beyond the first and the last load.
 _MISSES_TARGET = "misses the target"  # The legend replaces this label by the target itself.
 _BLUE = "#0072B2"
 _ORANGE = "#E69F00"
@@ -31,7 +33,7 @@ def plot_fits(
     shown = _worst_fits(arms)
     columns = len(shown) if len(shown) <= 3 else min(6, math.ceil(math.sqrt(len(shown))))
     rows = math.ceil(len(shown) / columns)
-    is_logarithmic = all(max(arm.curve) >= 16 * min(arm.curve) for arm in shown)
+    is_logarithmic = all(max(arm.curve) >= _LOGARITHMIC_SPAN * min(arm.curve) for arm in shown)
     with toolkit.new_figure(max(3.3 * columns, 5.5), 2.6 * rows + 0.9) as figure:
         for position, arm in enumerate(shown, 1):
             axes = figure.add_subplot(rows, columns, position)
@@ -66,7 +68,7 @@ def _add_legend(figure: "Figure", target_label: str, title: str | None, is_narro
 
 
 def _label(text: str, width: int) -> str:
-    """Prepare a user's text for the figure, on at most two lines."""
+    """Prepare a user's text for the figure, on at most two lines of `width` characters."""
     # It is wrapped without its escapes, so that no line ends between a backslash and its dollar.
     drawn = toolkit.figure_text(printable(text)).replace("\\$", "$")
     lines = textwrap.wrap(drawn, width, max_lines=2, placeholder="…")
@@ -104,8 +106,8 @@ def _shade_missed_target(axes: "Axes", arm: Arm, first: int, last: int) -> None:
     edges = [plays + 0.5 for plays in crossings(arm.latency, arm.target) if plays < last]
     for start, end in pairwise([first - 0.5, *edges, last + 0.5]):
         if not meets(arm.latency, arm.target, math.ceil(start)):
-            left = max(start, first * 0.95)
-            right = min(end, last * 1.05)
+            left = max(start, first * (1 - _SHADE_MARGIN))
+            right = min(end, last * (1 + _SHADE_MARGIN))
             axes.axvspan(left, right, color=_RED, alpha=0.13, linewidth=0, label=_MISSES_TARGET)
 
 

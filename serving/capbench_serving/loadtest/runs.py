@@ -1,4 +1,7 @@
-"""From any tool's table to its runs: a load, a throughput, a latency and errors for each row."""
+"""From any tool's table to its runs: a load, a throughput, a latency and errors for each row.
+
+A run's *load* is its mean requests in flight. Its *cap* is the most that the tool was set to have.
+"""
 
 import re
 from dataclasses import replace
@@ -85,7 +88,8 @@ def runs_of(table: Table, tool: Tool, choices: Choices, warnings: list[str]) -> 
     figures, origins = _figures_of(table, chosen, choices, mark)
     figures["load"] = _load_or_cap(table, figures, warnings)
     _check_loads(table, figures, main_columns[0], columns_in(*chosen.reward)[0])
-    if not choices.decimal_mark and not tool.name:
+    is_from_unknown_tool = not tool.name
+    if is_from_unknown_tool and not choices.decimal_mark:
         _refuse_unclear_thousands(table, figures["load"], main_columns[0])
     if choices.needs_latency:
         table.refuse(origins.latency, figures["latency"] < 0, "is negative. Did the run fail?")
@@ -208,6 +212,7 @@ def _load_or_cap(table: Table, figures: pd.DataFrame, warnings: list[str]) -> pd
 
 
 def _check_loads(table: Table, figures: pd.DataFrame, load_column: str, reward_column: str) -> None:
+    # `refuse` puts the cell's text in place of the braces.
     cause = f"{{}} is not a number of plays from 0 to {toolkit.MOST_PLAYS:,}"
     table.refuse(load_column, ~figures["load"].between(0, toolkit.MOST_PLAYS), cause)
     cause = "is {} at no plays, where every arm gives 0. Delete the row"

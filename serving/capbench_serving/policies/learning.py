@@ -12,6 +12,12 @@ _WAIT_WEIGHT = 0.3
 _REJECTED_WEIGHT = 0.2
 _IN_TIME_WEIGHT = 0.1
 _STEADY_WITHIN = 0.005  # The share by which a fixed number of users may seem to vary.
+_PEAK_KEPT = 0.99  # The share of a server's recent peak load that is left after a round.
+
+# These make up the noise in the logarithm of a measured rate.
+_LEAST_LATENCY_VARIANCE = 0.01  # It is added to that of one answer, so that none counts as exact.
+_FULL_LOAD_ERROR = 0.015  # The deviation for a server that is always at its limit.
+_VARYING_LOAD_ERROR = 0.06  # This much more is reached once a third of the limit is unused.
 
 
 @jit(fast=True)
@@ -42,7 +48,8 @@ def _load_that_answers_met(
     busy_share = -math.expm1(-max(in_flight, 1e-9))
     load = max(in_flight / busy_share, 1.0)
     load = min(load, max(server.limit, in_flight, 1.0))
-    # The answers spent this share of their time in the round before.
+    # The answers spent this share of their time in the round before. A request that is in
+    # flight when a round begins has a mean age of ½·(1 + spread²)·latency, as in renewal theory.
     earlier_share = min(0.5 * (1 + server.latency_spread**2) * latency / interval, 0.5)
     earlier_load = server.last_load or load
     server.last_load = load
@@ -53,14 +60,14 @@ def _load_that_answers_met(
 def _noise_of_rate(server: ServerBelief, report: Report, index: int, answers: float) -> float:
     """Return the variance of the logarithm of the rate that a round shows."""
     in_flight = report.in_flight[index]
-    sampling_variance = (server.latency_spread**2 + 0.01) / answers
+    sampling_variance = (server.latency_spread**2 + _LEAST_LATENCY_VARIANCE) / answers
     # Little's law fails while the load moves.
     littles_error = math.log(
         max(in_flight, 1e-9) / (report.answered[index] * report.latency[index])
     )
     # Below its limit, a server's load varies within the round.
     unused_share = max(1 - in_flight / max(server.limit, 1.0), 0.0)
-    load_error = 0.015 + 0.06 * min(3 * unused_share, 1.0)
+    load_error = _FULL_LOAD_ERROR + _VARYING_LOAD_ERROR * min(3 * unused_share, 1.0)
     return float(sampling_variance + littles_error**2 + load_error**2)
 
 
@@ -77,7 +84,7 @@ def _learn_server(state: State, report: Report, index: int, wait: float) -> None
     load = _load_that_answers_met(server, in_flight, latency, state.interval)
     noise = _noise_of_rate(server, report, index, answers)
     throughput.learn(curve_belief(state, index), load, load / latency, noise)
-    server.recent_peak_load = max(0.99 * server.recent_peak_load, load)
+    server.recent_peak_load = max(_PEAK_KEPT * server.recent_peak_load, load)
 
     if not math.isnan(server.goodput):
         share_in_time = min(server.goodput / report.answered[index], 1.0)
@@ -111,7 +118,9 @@ def observe(state: State, report: Report) -> None:
     fleet = state.fleet[0]
     if sent:
         in_time_share = goodput / max(answered, 1e-12)
-        fleet.wait += _WAIT_WEIGHT * (min(wait, state.latency_target / 2) - fleet.wait)
+        # However long the queue is, the limits are planned with half the target left for servers.
+        planned_wait = min(wait, state.latency_target / 2)
+        fleet.wait += _WAIT_WEIGHT * (planned_wait - fleet.wait)
         fleet.rejected_share += _REJECTED_WEIGHT * (report.rejected / sent - fleet.rejected_share)
         fleet.in_time_share += _IN_TIME_WEIGHT * (in_time_share - fleet.in_time_share)
     is_steady = abs(requests_held - fleet.requests_held) < _STEADY_WITHIN * requests_held

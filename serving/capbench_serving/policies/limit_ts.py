@@ -1,4 +1,8 @@
-"""`limit-ts`: Thompson sampling of each server's curve, for the limit with the most goodput."""
+"""`limit-ts`: Thompson sampling of each server's curve, for the limit with the most goodput.
+
+A *limit* is the most requests in flight on a server. *Goodput* is the answers a second that meet
+the latency target.
+"""
 
 import math
 
@@ -14,7 +18,15 @@ _FIRST_LIMIT = 16
 _DRAW_WIDTH = 0.3  # in standard deviations
 _ROUNDS_PER_DRAW = 4  # A draw is kept for this long, so that the load settles at its limit.
 _TOLERANCE = 0.002  # Within this share of the best worth, a higher limit leaves room for bursts.
-_BLOCKING = 25.0  # One more request is rejected this many times as often as the average one.
+# A request that a full server passes on is rejected this many times as often as the average one.
+_OVERFLOW_REJECTION_RATIO = 25.0
+_OVERFLOW_DISCOUNT = 0.95  # If it finds room, it earns this share of what the average answer does.
+_MOST_GROWTH = 3  # A limit is at most this many times the recent peak load, plus the first limit.
+# A step of the search for a limit is 1 plus the limit over the first of these. A step down to a
+# fixed number of users is 1 plus the limit over the second.
+_SEARCH_DIVISOR = 40
+_CUT_DIVISOR = 20
+_USERS_SLACK = 0.01  # A mean of requests this far above a whole number is not one more user.
 _MOST_IDLE_ROUNDS = 20  # After these, a server that gets nothing is tried again.
 _ROUNDS_TO_NOTICE_USERS = 2  # A number of requests that never varies is a fixed number of users.
 _LEVEL_VARIANCE = 25.0  # At the start, the level of a curve is all but unknown.
@@ -35,7 +47,9 @@ def _worth(state: State, index: int, limit: int, worth_elsewhere: float) -> floa
 def _best_limit(state: State, index: int, worth_elsewhere: float) -> int:
     """Return the highest limit that is nearly the best, or 0 if none is worth anything."""
     server = state.servers[index]
-    highest = min(3 * server.recent_peak_load + _FIRST_LIMIT, server.ceiling, state.highest_limit)
+    within_reach = _MOST_GROWTH * server.recent_peak_load + _FIRST_LIMIT
+    # A server has a ceiling once it has refused requests.
+    highest = min(within_reach, server.ceiling, state.highest_limit)
     best_limit = 0
     best_worth = 0.0
     limit = 1
@@ -44,7 +58,7 @@ def _best_limit(state: State, index: int, worth_elsewhere: float) -> int:
         if worth > 0 and worth >= (1 - _TOLERANCE) * best_worth:
             best_limit = limit
             best_worth = max(best_worth, worth)
-        limit += 1 + limit // 40
+        limit += 1 + limit // _SEARCH_DIVISOR
     return best_limit
 
 
@@ -58,7 +72,7 @@ def _lower_to_users(state: State, action: Ints, users: int) -> None:
         least_loss = math.inf
         for index in range(len(action)):
             limit = action[index]
-            cut = min(1 + limit // 20, excess, limit)
+            cut = min(1 + limit // _CUT_DIVISOR, excess, limit)
             if not cut:
                 continue
             loss = (_worth(state, index, limit, 0.0) - _worth(state, index, limit - cut, 0.0)) / cut
@@ -104,8 +118,8 @@ def select(state: State, action: Ints) -> bool:
     # This is what a request earns if one server is full, and it goes to another.
     worth_elsewhere = 0.0
     if not has_users:
-        chance_of_room = max(1 - _BLOCKING * fleet.rejected_share, 0.0)
-        worth_elsewhere = 0.95 * fleet.in_time_share * chance_of_room
+        chance_of_room = max(1 - _OVERFLOW_REJECTION_RATIO * fleet.rejected_share, 0.0)
+        worth_elsewhere = _OVERFLOW_DISCOUNT * fleet.in_time_share * chance_of_room
     for index in range(len(action)):
         server = state.servers[index]
         _draw_curve(state, index)
@@ -114,7 +128,7 @@ def select(state: State, action: Ints) -> bool:
         elif server.is_healthy:
             action[index] = min(_FIRST_LIMIT, state.highest_limit)
     if has_users:
-        _lower_to_users(state, action, math.ceil(fleet.requests_held - 0.01))
+        _lower_to_users(state, action, math.ceil(fleet.requests_held - _USERS_SLACK))
     _keep_servers_in_play(state, action)
     return False
 

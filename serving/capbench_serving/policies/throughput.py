@@ -15,6 +15,7 @@ from capbench_serving.arrays import Floats
 
 KNOTS = 34
 _KNOT_SPACING = 0.28  # In ln(load), so that the knots reach 10,000 requests.
+_LAST_POSITION = KNOTS - 1.000001  # It is just short of the last knot, so that a next one exists.
 
 # The prior gives each slope this mean and deviation. Their correlation fades over this distance.
 _SLOPE_MEAN = 0.3
@@ -25,6 +26,7 @@ _SLOPE_DISTANCE = 0.9
 _LEVEL_DRIFT = 2e-5
 _SHAPE_DRIFT = 1e-4
 _SURPRISE = 4.0  # A measurement this many standard deviations off means that the server changed.
+_SHAPE_DRIFT_ON_SURPRISE = 0.1  # The shape then drifts by up to this share in one round.
 
 
 class CurveBelief(NamedTuple):
@@ -50,23 +52,32 @@ def prior() -> tuple[Floats, Floats]:
 
 @jit(fast=True)
 def _knot_below(load: float) -> tuple[int, float]:
-    """Return the knot below a load, and the weight that the knot above has there."""
-    position = min(math.log(load) / _KNOT_SPACING, KNOTS - 1.000001)
+    """Return the knot below a load, and the fraction of the way from there to the next knot."""
+    position = min(math.log(load) / _KNOT_SPACING, _LAST_POSITION)
     return int(position), position % 1
+
+
+@jit(fast=True)
+def _between(below: float, above: float, fraction: float) -> float:
+    """Interpolate linearly between the values at two neighbouring knots."""
+    return (1 - fraction) * below + fraction * above
 
 
 @jit(fast=True)
 def rate_at(curve: Floats, load: float) -> float:
     """Return a curve's answers a second at a load of 1 or more."""
-    knot, upper = _knot_below(load)
-    return math.exp((1 - upper) * curve[knot] + upper * curve[knot + 1])
+    knot, fraction = _knot_below(load)
+    return math.exp(_between(curve[knot], curve[knot + 1], fraction))
 
 
 @jit(fast=True)
-def _variance_at(covariance: Floats, knot: int, upper: float) -> float:
+def _variance_at(covariance: Floats, knot: int, fraction: float) -> float:
     """Return the variance of the curve between a knot and the next."""
-    variance = (1 - upper) ** 2 * covariance[knot, knot] + upper**2 * covariance[knot + 1, knot + 1]
-    return float(variance + 2 * upper * (1 - upper) * covariance[knot, knot + 1])
+    from_below = (1 - fraction) ** 2 * covariance[knot, knot]
+    from_above = fraction**2 * covariance[knot + 1, knot + 1]
+    return float(
+        from_below + from_above + 2 * fraction * (1 - fraction) * covariance[knot, knot + 1]
+    )
 
 
 @jit(fast=True)
@@ -85,19 +96,19 @@ def _drift(belief: CurveBelief, knot: int, level_variance: float, shape_share: f
 def learn(belief: CurveBelief, load: float, rate: float, noise: float) -> None:
     """Take a step of Kalman's filter, for a rate whose logarithm has the variance `noise`."""
     covariance = belief.covariance
-    knot, upper = _knot_below(load)
+    knot, fraction = _knot_below(load)
     error = math.log(rate / rate_at(belief.mean, load))
     level_variance = _LEVEL_DRIFT
     shape_share = _SHAPE_DRIFT
-    if error**2 > _SURPRISE**2 * (_variance_at(covariance, knot, upper) + noise):
+    if error**2 > _SURPRISE**2 * (_variance_at(covariance, knot, fraction) + noise):
         level_variance = error**2
-        shape_share = 0.1 * min(error**2, 1.0)
+        shape_share = _SHAPE_DRIFT_ON_SURPRISE * min(error**2, 1.0)
     _drift(belief, knot, level_variance, shape_share)
 
     with_measured = belief.scratch[0]  # Each knot's covariance with the curve at this load.
     for row in range(KNOTS):
-        with_measured[row] = (1 - upper) * covariance[row, knot] + upper * covariance[row, knot + 1]
-    error_variance = (1 - upper) * with_measured[knot] + upper * with_measured[knot + 1] + noise
+        with_measured[row] = _between(covariance[row, knot], covariance[row, knot + 1], fraction)
+    error_variance = _between(with_measured[knot], with_measured[knot + 1], fraction) + noise
     for row in range(KNOTS):
         belief.mean[row] += with_measured[row] * error / error_variance
         for column in range(KNOTS):

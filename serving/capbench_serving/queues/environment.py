@@ -123,7 +123,7 @@ class Queues(capbench.CompiledEnvironment):
             health_check=float(health_check),
         )
         # Policies are told the noise in the rate of one user's answers, as if they were Poisson.
-        rate_of_one_user = self.state.paces[:, 1].mean()
+        rate_of_one_user = self.state.paces[:, 1].mean()  # With one request in service.
         self.problem = capbench.Problem(
             arms=len(fleet),
             plays=len(fleet) * CONNECTIONS,

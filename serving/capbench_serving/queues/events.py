@@ -2,6 +2,9 @@
 
 A request arrives in the router's queue. It leaves for a server once one has room, or else it times
 out. The server refuses it, or lets it wait, or serves it. The clock jumps from event to event.
+
+The proxy *holds* a request from its arrival to its end, and at most `CONNECTIONS` at once. So each
+line of requests or users fits in a ring of that many places. `state.py` explains each field.
 """
 
 import math
@@ -25,6 +28,8 @@ from capbench_serving.queues.state import (
     Sizes,
     State,
 )
+
+_ROUNDING_SLACK = 1e-9  # An answer that takes just the target is in time, however the clock rounds.
 
 
 @jit(fast=True)
@@ -147,7 +152,7 @@ def _answer(state: State, index: int) -> None:
     update_peak_latency(server, proxy.now, server_latency)
     server.answered += 1
     server.total_latency += server_latency
-    server.answered_in_time += whole_latency <= state.latency_target * (1 + 1e-9)
+    server.answered_in_time += whole_latency <= state.latency_target * (1 + _ROUNDING_SLACK)
     proxy.held -= 1
     proxy.trial_answered += 1
     proxy.trial_latency += whole_latency

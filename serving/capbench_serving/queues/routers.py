@@ -2,6 +2,9 @@
 
 The rules follow HAProxy's `leastconn` and `roundrobin`, Envoy's two choices, and Finagle's peak
 EWMA.
+
+In round robin, a server's *turn* is a time on a virtual clock. Each pick puts its next turn
+1 / weight later, so servers are picked in proportion to their weights.
 """
 
 import math
@@ -14,6 +17,7 @@ from capbench_serving.queues.state import ProxyState, Router, ServerState
 
 _NO_SERVER = -1
 _PEAK_DECAY_SECONDS = 10.0
+_TINY_LATENCY = 1e-12  # With it, servers that have no latency yet still compare by their requests.
 
 
 @jit(fast=True)
@@ -52,7 +56,7 @@ def _burden(server: ServerState, now: float, by_latency: bool) -> float:
     burden = float(server.in_flight)
     if by_latency:
         update_peak_latency(server, now, 0.0)  # As in Finagle, every reading decays the estimate.
-        burden = (burden + 1) * (server.peak_latency + 1e-12)
+        burden = (burden + 1) * (server.peak_latency + _TINY_LATENCY)
     return burden / server.limit
 
 
@@ -75,7 +79,7 @@ def _score(server: ServerState, proxy: ProxyState, by_turn: bool) -> float:
         return max(server.next_turn, proxy.turn)  # A server that was full saves up no turns.
     if server.in_flight:
         return (server.in_flight + 1) / server.limit
-    return 0.0
+    return 0.0  # An idle server comes before any busy one, whatever their weights.
 
 
 @jit(fast=True)

@@ -1,4 +1,7 @@
-"""The readings of a file in each format: delimited text, Markdown, JSON and workbooks."""
+"""The readings of a file in each format: delimited text, Markdown, JSON and workbooks.
+
+A *reading* is one guess at how the file splits into rows of cells. `headers.py` picks among them.
+"""
 
 import csv
 import io

@@ -17,6 +17,7 @@ from capbench_serving.tables.text import listed, printable, quoted, tidy
 
 _LONGEST_PREAMBLE = 1000  # rows
 _NUMBER = re.compile(r"[-+\d.,eE ]*\d")
+# A row that ends as in `,1,234,` may hold the number 1,234, which has pushed an empty cell out.
 _ENDS_IN_THOUSANDS = re.compile(r",\d{1,3},\d{3}(\.\d+)?,+$")
 
 
@@ -142,7 +143,7 @@ def _why_no_table(headers: list[list[str]], wanted: WantedHeader) -> str:
             cause += f" {hint}"
     else:
         cause = wanted.if_unrecognised
-    return f"{cause} Its columns are {listed(header, 30)}"
+    return f"{cause} Its columns are {listed(header, most=30)}"
 
 
 def _sections(header: list[str], rows: Iterator[Row]) -> list[_Section]:

@@ -88,7 +88,10 @@ def _flattened(objects: list[_Object]) -> _Flattened:
 
 
 def _row_for_each_object(flat: _Flattened) -> list[Row]:
-    """Give a list two columns: `name[]` has its text, and `name[filled]` counts its true items."""
+    """Give a list two columns: `name[]` has its text, and `name[filled]` counts its true items.
+
+    A tool may list an error for each request, empty if it had none. The count is then its failures.
+    """
     summaries: dict[str, list[str] | list[int]] = {}
     for name, column in flat.lists.items():
         summaries[f"{name}[]"] = [str(items[:_ITEMS_SHOWN]) for items in column]
