@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice, takewhile
+from itertools import islice, pairwise, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -166,8 +166,9 @@ def _is_further_header(cells: list[str], first_column: int, first_key: str) -> b
     first_cell = cells[first_column]
     if first_cell[:1].isdigit() or column_key(first_cell) != first_key:
         return False
-    has_gap = "" in " ".join(cells[first_column:]).strip().split(" ")
-    return sum(map(bool, cells)) > 1 and not has_gap and not _has_number(cells)
+    names = [tidy(cell) for cell in cells]
+    has_gap = any(not left and right for left, right in pairwise(names[first_column:]))
+    return sum(map(bool, names)) > 1 and not has_gap and not _has_number(names)
 
 
 def _tables_of(

@@ -284,6 +284,14 @@ def test_a_second_table_is_read_by_its_own_header_or_left_out():
     assert test.warnings == ["t.csv:7: left out the table that starts here, with other columns"]
 
 
+@pytest.mark.parametrize("row", ["| {} | {} | {} |", "{} ,{} ,{}", "{}\t{} \t{}"])
+def test_a_second_header_may_have_spaces_around_its_names(row):
+    cells = [*CELLS, ["gpu", "tps", "users"], ["new", 7, 2]]
+    test = read("".join(row.format(*line) + "\n" for line in cells))
+    assert rewards(test) == ARMS | {"new": {2: [7]}}
+    assert not test.warnings
+
+
 def test_a_columns_name_may_have_braces():
     Path("k6.csv").write_text("vus{a},rps{ok:true},took{ok:true}\n1,10,100\n2,18,110\n")
     columns = {"plays_column": "vus{a}", "reward_column": "rps{ok:true}"}
