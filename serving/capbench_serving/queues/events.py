@@ -168,7 +168,7 @@ def _change_speed(state: State, index: int, speed: float) -> None:
     if speed == 0:
         for _ in range(server.in_flight):
             _fail(state)
-        server.failed = server.in_flight
+        server.failed += server.in_flight
         server.in_flight = 0
         server.in_service = 0
     schedule_answer(server, state.serving[index], state.paces[index])

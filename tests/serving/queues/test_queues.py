@@ -120,6 +120,16 @@ def test_a_dead_server_fails_requests_until_its_checks_take_it_out():
     assert steps[2].info["latency"] == pytest.approx([0.15, 0.3])
 
 
+@pytest.mark.parametrize("speeds", [[0], [0, 0], [0, 1, 0]])
+def test_a_server_reports_what_it_held_however_often_it_dies_at_once(speeds):
+    changes = [{"at": 2, "server": 0, "speed": speed} for speed in speeds]
+    slow = world([{"seconds": 100}], {"users": 3}, sizes="fixed", changes=changes, interval=1)
+    queues = capbench.instance_of({"horizon": 2, "environment": slow}, seed=0)
+    queues.step(np.array([3]))
+    # With a limit of 0 it gets no more requests, so only the three that it held can fail.
+    assert queues.step(np.array([0])).info["failures"].tolist() == [3]
+
+
 def test_all_limits_meet_the_same_requests():
     instant = world([{"seconds": 1e-9}] * 2, {"rate": 30}, router="two-choices", interval=1)
     on_both = [step.value for step in reports(instant, [1, 1], rounds=20, seed=4)]
