@@ -1,4 +1,8 @@
-"""Checking that an environment keeps its contract: which trials are played, and the verdicts."""
+"""Checking that an environment keeps its contract: which trials are played, and the verdicts.
+
+Each trial is played in one *way*: a simple rule for actions, such as an even split of the plays.
+An environment may refuse some ways as illegal, which is no fault.
+"""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -64,15 +68,17 @@ def _apply_rules(trials: Trials) -> list[Finding]:
     legal_ways = [way for way in seed_0 if way in seed_1]
     if not legal_ways:
         raise CannotPlay(f"it refused every way to play that we try: {trials.last_refusal}")
-    first_way = legal_ways[0]
-    last_way = legal_ways[-1]
-    again = trials.play(seed=0, way=last_way)
+    # The ways begin with fixed actions and end with random ones. Only fixed actions leave a
+    # difference between two seeds to the world alone.
+    plainest_way = legal_ways[0]
+    most_varied_way = legal_ways[-1]
+    again = trials.play(seed=0, way=most_varied_way)
     if again is None:
         raise CannotPlay(f"it refused a trial that it had allowed before: {trials.last_refusal}")
 
-    seed_fault = rules.unrepeatable(seed_0[last_way], again)
+    seed_fault = rules.unrepeatable(seed_0[most_varied_way], again)
     if seed_fault is None:
-        seed_fault = rules.same_for_all_seeds(seed_0[first_way], seed_1[first_way])
+        seed_fault = rules.same_for_all_seeds(seed_0[plainest_way], seed_1[plainest_way])
     noise_fault = None
     if seed_fault is None:  # Else the noise differs anyway.
         noise_fault = (

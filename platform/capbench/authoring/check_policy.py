@@ -1,4 +1,8 @@
-"""Checking that a policy keeps its contract: which trials are played, and the verdicts."""
+"""Checking that a policy keeps its contract: which trials are played, and the verdicts.
+
+A *corner* is one case to play: an instance at the edge of the model, or a world that the caller
+has named in place of those.
+"""
 
 from collections.abc import Mapping
 from contextlib import ExitStack
@@ -24,6 +28,7 @@ from capbench.simulation.failures import described
 from capbench.simulation.simulator import run_trial
 
 _ROUNDS_IN_ENVIRONMENT = 1000
+_ENVIRONMENT_WITH_GROUPS = "priorities"  # It stands in for the corners, which have no groups.
 _NEVER_FILLED = (
     "`action` stayed zeros in every round. If a function that select calls assigns to the name, "
     "as in `action = ...`, write `action[:] = ...`"
@@ -56,11 +61,15 @@ class _Result:
 
 
 def _apply_rules(make: Maker, corner: Corner, result: _Result) -> None:
-    """Play a corner several times. `result` keeps what is known if a later trial fails."""
+    """Play a corner several times. `result` keeps what is known if a later trial fails.
+
+    A recorded trial is a list of players, which has only one unless the policy is decentralised.
+    """
     with intercepting(Policy, result.comparer):
         first = play_recorded(make, corner, seed=0)
     again = play_recorded(make, corner, seed=0)
     other_seed = play_recorded(make, corner, seed=1)
+    # This shows a policy that keeps something from one trial to the next, as in its class.
     after_other_seed = play_recorded(make, corner, seed=0)
     result.faults[Check.SEED] = (
         rules.unrepeatable(first, again)
@@ -71,6 +80,7 @@ def _apply_rules(make: Maker, corner: Corner, result: _Result) -> None:
     result.faults[Check.SETTLED] = rules.first_fault(rules.broken_promise, first + other_seed)
     result.has_used_plays = any(np.any(player.actions) for player in first)
 
+    # Recording and checking indexes are slow, so the timing has a trial of its own.
     rounds = len(first[0].actions)
     seconds = 0.0
     if not result.faults[Check.BOUNDS]:  # Else this trial would only fail on them.
@@ -150,8 +160,9 @@ def findings(
     with random_state_kept(), ExitStack() as stack:
         policy_class, all_params = stack.enter_context(opened(POLICY, policy, params))
         all_params = signature(POLICY, policy_class).checked(all_params)
-        if policy_class.grouped is True and environment is None and scenario is None:
-            environment = "priorities"  # The corners have no groups.
+        needs_groups = policy_class.grouped is True  # A property would count as true too.
+        if needs_groups and environment is None and scenario is None:
+            environment = _ENVIRONMENT_WITH_GROUPS
         corners_noun = "settings"
         if environment is not None:
             worlds = stack.enter_context(opened_worlds(environment, _ROUNDS_IN_ENVIRONMENT))

@@ -127,7 +127,7 @@ def write(kind: Kind, target: Path, *, package: bool, compiled: bool) -> str:
         "name": names.entry_point,
         "module": names.module,
         "cls": names.class_name,
-        "reference": Path(scaffold.reference).name,
+        "reference": Path(scaffold.reference).name,  # as seen from the scenario beside it
         "noun": kind.noun,
         "group": kind.group,
     }

@@ -13,6 +13,7 @@ from capbench.contracts import names
 from capbench.contracts.environment import Environment, Step
 from capbench.contracts.info import InfoTuple
 from capbench.contracts.kernel_owner import (
+    NO_TUPLE,
     KernelOwner,
     Runner,
     interceptor_of,
@@ -33,16 +34,16 @@ class _BoundKernels:
 
     def __init__(self, world: "CompiledEnvironment") -> None:
         self.state = state_of(world)
-        self.mode = MODE.get()
+        self.mode = MODE.get()  # Each mode has its own code, such as with every index checked.
         self.action = np.zeros(world.problem.shape, np.int64)
         self.reward = np.zeros(world.problem.shape)
-        self.values = np.zeros(3)
+        self.values = np.zeros(3)  # the value, the best value and the regret
         arguments = {
             "state": self.state,
             "action": self.action,
             "reward": self.reward,
             "the result of step": self.values,
-            "rounds": np.zeros(1, np.int64),
+            "rounds": np.zeros(1, np.int64),  # for `skip`, which only the compiled loop calls
         }
         self.runner = Runner(world, program_of(world), arguments)
 
@@ -62,7 +63,7 @@ class CompiledEnvironment(KernelOwner, Environment):
         info: a `NamedTuple` of arrays for the policy to observe before each round, the first
             included. An array of no dimensions arrives as a number.
         capacity: as for any environment, with the type int64.
-        changes: one int64, to raise when arms change in a way that `capacity` does not show.
+        changes: one int64. Add 1 to it when arms change in a way that `capacity` does not show.
         utility, best_action: for the table of arms.
         regret_by_arm: each arm's share of the last round's regret, for a replay.
     """
@@ -79,7 +80,7 @@ class CompiledEnvironment(KernelOwner, Environment):
             bound = _BoundKernels(self)
             vars(self)[_BOUND_KEY] = bound
         bound.action[:] = action
-        bound.runner.run(STEP, 0)
+        bound.runner.run(STEP, NO_TUPLE)
         value, best_value, regret = bound.values.tolist()
         return Step(
             reward=bound.reward.copy(),

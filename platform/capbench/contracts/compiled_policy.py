@@ -11,14 +11,15 @@ from numpy.typing import ArrayLike, NDArray
 from capbench.common.values import Floats, Ints
 from capbench.compiling.jit import MODE
 from capbench.contracts.info import named_copies, numeric_arrays, read_only
-from capbench.contracts.kernel_owner import KernelOwner, Runner, kernels_of, state_of
+from capbench.contracts.kernel_owner import NO_TUPLE, KernelOwner, Runner, kernels_of, state_of
 from capbench.contracts.kernels import Kernels
 from capbench.contracts.policy import Policy
 from capbench.contracts.programs import BOUNDS, SELECT, UPDATE, observing_program, policy_program
 from capbench.errors import InputError
 
-_STEPPED_IF_OVERRIDDEN = ("select", "update", "observe", "capacity_bounds", "settled")
+_METHODS_OF_A_ROUND = ("select", "update", "observe", "capacity_bounds", "settled")
 _STEPPER_KEY = "capbench.stepper"  # It is no Python name, so no subclass can meet it.
+_OBSERVE = 0  # It is the only task of the observing program.
 
 
 class _BoundKernels:
@@ -31,7 +32,7 @@ class _BoundKernels:
         shape = policy.problem.shape
         self.kernels = policy_kernels(policy)
         self.state = state_of(policy)
-        self.mode = MODE.get()
+        self.mode = MODE.get()  # Each mode has its own code, such as with every index checked.
         self.action = np.zeros(shape, np.int64)
         self.reward = np.zeros(shape)
         self.lower = np.zeros(shape[-1], np.int64)
@@ -57,7 +58,7 @@ class _BoundKernels:
             self._info_layout = layout
         for target, array in zip(self._info, arrays.values(), strict=True):
             target[...] = array
-        self._observer.run(0, 0)
+        self._observer.run(_OBSERVE, NO_TUPLE)
 
     def __reduce__(self) -> tuple[type[None], tuple[()]]:
         return NoneType, ()
@@ -90,7 +91,7 @@ class _Stepper:
         """Return the coming action. The kernel runs once a round, however often we are asked."""
         if self.planned is None:
             bound = self.bound(policy)
-            self.is_final = bool(bound.run(SELECT, 0))
+            self.is_final = bool(bound.run(SELECT, NO_TUPLE))
             self.planned = bound.action.copy()
         return self.planned
 
@@ -135,6 +136,7 @@ class CompiledPolicy(KernelOwner, Policy):
         if not bound.kernels.observe or stepper.is_final:
             return
         arrays = numeric_arrays(info)
+        # What is not numeric is left out, but the demand for plays must not be lost in silence.
         if info.get("plays") is not None and "plays" not in arrays:
             raise InputError(
                 f"observe() needs whole plays from 0 to {self.problem.plays}, not {info['plays']!r}"
@@ -151,19 +153,19 @@ class CompiledPolicy(KernelOwner, Policy):
         rewards = np.asarray(reward, np.float64)
         _check_round(self, plays, rewards)
         stepper = _stepper_of(self)
-        stepper.plan(self)
+        stepper.plan(self)  # The kernel `select` comes first, even if nobody asked for an action.
         if not stepper.is_final:
             bound = stepper.bound(self)
             bound.action[:] = plays
             bound.reward[:] = rewards
-            bound.run(UPDATE, 0)
+            bound.run(UPDATE, NO_TUPLE)
             stepper.planned = None
 
     def capacity_bounds(self) -> tuple[Ints, Ints] | None:
         bound = _stepper_of(self).bound(self)
         if bound.kernels.bounds is None:
             return None
-        bound.run(BOUNDS, 0)
+        bound.run(BOUNDS, NO_TUPLE)
         return bound.lower.copy(), bound.upper.copy()
 
 
@@ -198,9 +200,10 @@ def kernels_decide_rounds(policy: CompiledPolicy) -> bool:
     """Tell whether the compiled loop would play the policy just as its methods do."""
     if _STEPPER_KEY in vars(policy):
         stepper = _stepper_of(policy)
+        # The loop would not know of an action that is chosen already, or of an assigned `settled`.
         if stepper.planned is not None or stepper.declared_settled is not None:
             return False
-    for name in _STEPPED_IF_OVERRIDDEN:
+    for name in _METHODS_OF_A_ROUND:
         if name in vars(policy) or getattr(type(policy), name) is not getattr(CompiledPolicy, name):
             return False
     return not policy_program(policy_kernels(policy)).is_uncompiled()

@@ -1,4 +1,9 @@
-"""What a compiled policy and a compiled environment share: kernels, a state, and calls to them."""
+"""What a compiled policy and a compiled environment share: kernels, a state, and calls to them.
+
+The kernels are called through a *program*: one compiled function that takes their arguments and a
+*task*, which is a number that chooses the kernel. A program is *uncompiled* while it runs as plain
+Python, as it does to find the line of an error.
+"""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -13,6 +18,8 @@ from capbench.errors import PluginError
 _KERNELS = names.Meaning("kernels", "a capbench.Kernels", lambda value: isinstance(value, Kernels))
 # The state is kept under a key that is no Python name, so that no subclass can meet it.
 _STATE_KEY = "capbench.state"
+# This is set when a state of another type takes the place of the first, so that `bind` can explain
+# the failure of a subclass that has used the name `state` for something of its own.
 _REPLACED_KEY = "capbench.has_replaced_state"
 
 
@@ -46,10 +53,10 @@ def kernels_of(owner: KernelOwner, needed: tuple[str, ...]) -> Kernels:
 
 def state_of(owner: KernelOwner) -> Any:
     """Return a plugin's state, which its constructor must have set."""
-    in_class = type(owner).state
-    if not isinstance(in_class, property):
+    class_attribute = type(owner).state
+    if not isinstance(class_attribute, property):  # A subclass has hidden our property.
         wanted = names.STATE._replace(wanted=f"{names.STATE.wanted}, set by the constructor")
-        raise PluginError(wanted.clash(type(owner).__name__, in_class))
+        raise PluginError(wanted.clash(type(owner).__name__, class_attribute))
     state = owner.state
     if state is None:
         raise PluginError("its constructor must set self.state to a NamedTuple")
@@ -72,7 +79,10 @@ def bind(owner: KernelOwner, program: Program, arguments: tuple[Any, ...]) -> Bi
 
 
 Run = Callable[[int, int], int]
-"""Runs a task of a program, given the task and 0."""
+"""Runs a task of a program, given the task and `NO_TUPLE`."""
+
+NO_TUPLE = 0
+"""In place of the address of a tuple of arguments, which a program reads only as it is bound."""
 
 Interceptor = Callable[[Program, Mapping[str, Any], Run], Run]
 """Given a program, its arguments by name and what runs it, returns what is to run it instead."""

@@ -2,7 +2,8 @@
 
 Both forms start from the same state, so rounding errors never add up. But a last bit or a tie can
 decide a branch, and then both are right. So values that differ count only if an integer operation
-explains it, or if plain Python gives its own answer again when the floats are jiggled.
+explains it, or if plain Python gives its own answer again when the floats are *jiggled*: moved
+at random by a little more than rounding does.
 """
 
 import re
@@ -18,6 +19,7 @@ from capbench.authoring.comparison.integers import IntegerInspector
 from capbench.authoring.comparison.memory import Contents, Element, Memory, first_difference, jiggle
 from capbench.authoring.comparison.plain import Line, OnLine, PlainProgram, PlainRun, line_of
 
+# If a tie between two floats decides a branch, each jiggled run has an even chance to show it.
 _JIGGLED_RUNS = 24
 _NOT_A_WHOLE_NUMBER = "it makes NaN, an infinity or too large a number into an integer"
 # What plain Python says of a mistake that compiled code goes on from, and what we say of it.
@@ -27,6 +29,7 @@ _MISTAKES = {
     r"too large to convert|out of bounds for u?int": "an integer overflows",
     r"cannot access local variable": "it reads a variable that has no value yet",
 }
+# Plain Python raises these where compiled code rightly gives NaN or an infinity, as for 1 / 0.0.
 _ARITHMETIC_ERRORS = (ZeroDivisionError, OverflowError, ValueError)
 _UNSTABLE_SORTS = ("argsort", "argpartition", "partition")
 
@@ -53,6 +56,9 @@ def _mistake_in(run: PlainRun) -> str | None:
 class Call:
     """A call that has been run compiled. Judging it leaves the memory in any state.
 
+    `task` is the number by which the program chooses a kernel, such as `SELECT`. A call's result
+    is 1 if `select` says that it has settled, and otherwise 0.
+
     Attributes:
         lines: how many lines plain Python has run for it so far.
     """
@@ -63,29 +69,32 @@ class Call:
         self._task = task
         self._memory = memory
         self._before = before
-        self._has_arithmetic_errors = False
+        self._removes_arithmetic_errors = False
 
     def difference(self, compiled: Contents, compiled_result: int) -> str | None:
         """Return how plain Python differs from what the compiled form left and returned."""
         power_inspector = IntegerInspector(exponents_only=True)
         run = self._run_plain(power_inspector)
         if isinstance(run.error, _ARITHMETIC_ERRORS) and not _mistake_in(run):
-            self._has_arithmetic_errors = True
+            self._removes_arithmetic_errors = True
             run = self._run_plain(power_inspector)
         plain = self._memory.save()
 
         mistake = power_inspector.fault or _mistake_in(run)
         if mistake:
-            return self._integer_fault() or mistake
+            return self._integer_fault() or mistake  # The former names the very operation.
         if run.error is not None:
             raise CannotCompare(f"{type(run.error).__name__}: {run.error}")
 
         element = first_difference(compiled, plain)
         is_different = element is not None or run.result != compiled_result
         has_overflowed = any("overflow" in complaint for complaint in run.complaints)
-        fault = self._integer_fault() if is_different or has_overflowed else None
-        if fault or not is_different:
-            return fault
+        if is_different or has_overflowed:
+            fault = self._integer_fault()
+            if fault:
+                return fault
+        if not is_different:
+            return None
         if self._sorts_ties() or self._depends_on_rounding(plain, run.result):
             return None
 
@@ -104,7 +113,7 @@ class Call:
         """Run the call as plain Python, from `start` or else from where the compiled form did."""
         self._memory.restore(start or self._before)
         with ExitStack() as stack:
-            if self._has_arithmetic_errors:
+            if self._removes_arithmetic_errors:
                 error_remover = stack.enter_context(without_arithmetic_errors())
                 listeners = (error_remover, *listeners)
             run = self._plain.run(self._task, *listeners)
@@ -124,7 +133,8 @@ class Call:
         def on_event(frame: FrameType, event: str, function: Any) -> None:
             if event == "c_call" and function.__name__ in _UNSTABLE_SORTS:
                 array = np.asarray(function.__self__)
-                if function.__name__ != "argsort" or len(np.unique(array)) < array.size:
+                is_partition = function.__name__ != "argsort"  # Its order is open without ties too.
+                if is_partition or len(np.unique(array)) < array.size:
                     ambiguous_sorts.append(function.__name__)
 
         earlier_profiler = sys.getprofile()

@@ -25,12 +25,17 @@ _HARMLESS_FUNCTIONS = ("len", "int", "abs", "min", "max", "round", "np.int64")
 
 
 class _Operation(NamedTuple):
-    """An operation whose operands can be evaluated without changing anything."""
+    """An operation whose operands can be evaluated without changing anything.
+
+    Attributes:
+        is_stored_in_array: whether it is like `count[arm] += 1`, whose result must fit the array's
+            type. That may have fewer than 64 bits.
+    """
 
     left: CodeType
     operator: type[ast.operator]
     right: CodeType
-    is_in_place: bool
+    is_stored_in_array: bool
     text: str
 
 
@@ -75,7 +80,7 @@ def _operation_of(node: ast.BinOp | ast.AugAssign) -> _Operation:
         left=_compiled(left),
         operator=type(node.op),
         right=_compiled(right),
-        is_in_place=isinstance(node, ast.AugAssign) and not isinstance(left, ast.Name),
+        is_stored_in_array=isinstance(node, ast.AugAssign) and not isinstance(left, ast.Name),
         text=ast.unparse(node),
     )
 
@@ -126,7 +131,7 @@ def _fault(operation: _Operation, frame: FrameType) -> str | None:
         operand = min(max(operand, 0), _LARGEST_EXPONENT)
     exact = _OPERATORS[operation.operator](int(left), operand)
     result_type: np.dtype[np.integer[Any]] = np.dtype(np.int64)
-    if operation.is_in_place and isinstance(left, np.integer):  # It is stored in an array.
+    if operation.is_stored_in_array and isinstance(left, np.integer):
         result_type = left.dtype
     limits = np.iinfo(result_type)
     if limits.min <= exact <= limits.max:
@@ -138,7 +143,7 @@ def _fault(operation: _Operation, frame: FrameType) -> str | None:
 
 
 class IntegerInspector:
-    """A listener that checks the integer operations of each line before it runs.
+    """Checks the integer operations of each line, when a `PlainProgram` is about to run it.
 
     Attributes:
         fault: the first wrong operation that it has found, with its line.

@@ -8,8 +8,11 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
-_ZERO = 1e-12  # Floats that differ by less than this count as equal, whatever their size.
-_JIGGLE_OF_ZERO = 1e-15
+_ABSOLUTE_TOLERANCE = 1e-12  # Floats this close count as equal, whatever their size.
+# A jiggle is more than rounding, and far less than `first_difference` tolerates. So it shows only
+# if a kernel magnifies it, as a branch does.
+_SHARE_OF_DIGITS_KEPT = 0.8
+_JIGGLE_OF_ZERO = 1e-15  # No factor would move a zero.
 
 
 class Contents(NamedTuple):
@@ -72,14 +75,19 @@ class Memory:
 
 
 def first_difference(one: Contents, other: Contents) -> Element | None:
-    """Return the first number that differs. Floats need agree in only half their digits."""
+    """Return the first number of the arrays that differs. The generators are not compared.
+
+    Floats need agree in only half their digits.
+    """
     for name, array in one.arrays.items():
         other_array = other.arrays[name]
         if array.tobytes() == other_array.tobytes():
             continue
         if array.dtype.kind in "fc":
             tolerance = np.sqrt(np.finfo(array.dtype).eps)
-            is_same = np.isclose(array, other_array, rtol=tolerance, atol=_ZERO, equal_nan=True)
+            is_same = np.isclose(
+                array, other_array, rtol=tolerance, atol=_ABSOLUTE_TOLERANCE, equal_nan=True
+            )
         else:
             is_same = array == other_array
         if not is_same.all():
@@ -92,5 +100,5 @@ def jiggle(value: object, rng: np.random.Generator) -> None:
     """Move each number in an array of floats by a little more than rounding does."""
     if isinstance(value, np.ndarray) and value.dtype.kind == "f" and value.flags.writeable:
         noise = rng.standard_normal(value.shape)
-        factor = 1 + noise * np.finfo(value.dtype).eps ** 0.8
+        factor = 1 + noise * np.finfo(value.dtype).eps ** _SHARE_OF_DIGITS_KEPT
         value[...] = np.where(value == 0, noise * _JIGGLE_OF_ZERO, value * factor)
