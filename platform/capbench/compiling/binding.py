@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from capbench.compiling.builds import Built
     from capbench.compiling.numba_internals.entry_points import EntryPoint
 
+NO_TUPLE = 0
+"""In place of the address of a tuple of arguments, which a program reads only as it is bound."""
+
 
 class Program:
     """A function of a task and a tuple. It is compiled once for each layout of the tuple.
@@ -59,7 +62,7 @@ class Binding:
     """A program with its arguments. A copy of it is None, since it holds addresses.
 
     Attributes:
-        run: runs a task, given the task and 0.
+        run: runs a task, given the task and `NO_TUPLE`.
         address, block: what compiled code needs to do the same. Both are 0 if it is uncompiled.
     """
 

@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 
 from capbench.common.values import Floats, Ints
-from capbench.compiling.binding import Program
+from capbench.compiling.binding import NO_TUPLE, Program
 from capbench.compiling.jit import MODE
 from capbench.contracts import names
 from capbench.contracts.environment import Environment, Step
 from capbench.contracts.info import InfoTuple
 from capbench.contracts.kernel_owner import (
-    NO_TUPLE,
     KernelOwner,
     Runner,
     interceptor_of,

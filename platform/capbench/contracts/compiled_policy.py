@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from capbench.common.values import Floats, Ints
+from capbench.compiling.binding import NO_TUPLE
 from capbench.compiling.jit import MODE
 from capbench.contracts.info import named_copies, numeric_arrays, read_only
-from capbench.contracts.kernel_owner import NO_TUPLE, KernelOwner, Runner, kernels_of, state_of
+from capbench.contracts.kernel_owner import KernelOwner, Runner, kernels_of, state_of
 from capbench.contracts.kernels import Kernels
 from capbench.contracts.policy import Policy
 from capbench.contracts.programs import BOUNDS, SELECT, UPDATE, observing_program, policy_program

@@ -81,9 +81,6 @@ def bind(owner: KernelOwner, program: Program, arguments: tuple[Any, ...]) -> Bi
 Run = Callable[[int, int], int]
 """Runs a task of a program, given the task and `NO_TUPLE`."""
 
-NO_TUPLE = 0
-"""In place of the address of a tuple of arguments, which a program reads only as it is bound."""
-
 Interceptor = Callable[[Program, Mapping[str, Any], Run], Run]
 """Given a program, its arguments by name and what runs it, returns what is to run it instead."""
 

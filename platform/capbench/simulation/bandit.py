@@ -5,7 +5,7 @@ from typing import Any
 
 from capbench.common.values import Floats, Ints, Record
 from capbench.compiling import global_generators
-from capbench.compiling.binding import Binding
+from capbench.compiling.binding import NO_TUPLE, Binding
 from capbench.compiling.clock import CLOCK
 from capbench.contracts import compiled_environment, names
 from capbench.contracts.compiled_environment import CompiledEnvironment
@@ -66,7 +66,7 @@ class Bandit:
         self._action = ledger.action.reshape(self.problem.shape)
         self._reward = ledger.reward.reshape(self.problem.shape)
         loop = Binding(PROGRAM, (ledger, CLOCK.shared_position(), global_generators.traces()))
-        self._run = loop.run  # it takes a `Task` and 0, and returns a `Status`
+        self._run = loop.run  # it takes a `Task`, and returns a `Status`
         self._bindings = [loop]  # kept, because compiled code holds their addresses
         self.is_compiled = False
         if isinstance(self.world, CompiledEnvironment):
@@ -125,7 +125,7 @@ class Bandit:
     def watch_draws(self) -> None:
         """From now on, refuse a round whose noise a policy's global draws have shifted."""
         self._watches_draws = True
-        self._run(Task.WATCH_DRAWS, 0)
+        self._run(Task.WATCH_DRAWS, NO_TUPLE)
 
     def info(self) -> Mapping[str, Any] | None:
         """Return what the policy is told before the coming round."""
@@ -138,7 +138,7 @@ class Bandit:
         self._action[:] = action
         if self._watches_draws:
             global_generators.drop_spare_normals()
-        status = self._run(_PLAY_ROUND, 0) if self.is_compiled else self._step_in_python()
+        status = self._run(_PLAY_ROUND, NO_TUPLE) if self.is_compiled else self._step_in_python()
         if status != _OK:
             raise error_for(status, self.ledger)
         action[:] = self._action
@@ -149,12 +149,12 @@ class Bandit:
             return Status.ILLEGAL_ACTION
         self._totals["in_world"] = 1
         if self._watches_draws:
-            self._run(_BEGIN_ROUND, 0)
+            self._run(_BEGIN_ROUND, NO_TUPLE)
         step = self.world.step(self._action.copy())
         write_step(step, self._action, self._reward, self.ledger.values)
         self._info = checked_info(step.info, "step() returned an info that is")
         self._read_capacity()
-        status = self._run(_COUNT_ROUND, 0)
+        status = self._run(_COUNT_ROUND, NO_TUPLE)
         self._totals["in_world"] = status != _OK
         return status
 
@@ -180,12 +180,12 @@ class Bandit:
             lower, upper = checked_bounds(bounds, self.problem.arms)
             self.ledger.lower[:] = lower
             self.ledger.upper[:] = upper
-            self._run(_COUNT_BOUNDS, 0)
+            self._run(_COUNT_BOUNDS, NO_TUPLE)
 
     def repeat_bounds(self) -> None:
         """Take the last bounds again, for the round just played."""
         if self._totals["has_bounds"]:
-            self._run(_COUNT_BOUNDS, 0)
+            self._run(_COUNT_BOUNDS, NO_TUPLE)
 
     def bind_policy(self, policy: CompiledPolicy, player: int | None) -> None:
         """Have `loop` call a policy's kernels: on a player's row, or else on the whole action."""
@@ -217,7 +217,7 @@ class Bandit:
         self._totals["until"] = until
         status: int = Status.PAUSED
         while status == Status.PAUSED:
-            status = self._run(Task.LOOP, 0)
+            status = self._run(Task.LOOP, NO_TUPLE)
         if status != _OK:
             raise error_for(status, self.ledger)
 
@@ -231,7 +231,7 @@ class Bandit:
 
     def finish(self) -> dict[str, Any]:
         """Return the totals by name, after the last round."""
-        self._run(Task.FINISH, 0)
+        self._run(Task.FINISH, NO_TUPLE)
         return dict(zip(TOTALS.names or (), self._totals.item(), strict=True))
 
     def uncompile(self) -> None:
