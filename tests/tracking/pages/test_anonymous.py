@@ -80,7 +80,11 @@ def test_an_anonymous_report_names_nobody_and_reproduces(cli, tmp_path, empty_st
     secrets = {*people, *folders, commit, host.lower()} - {"localhost"}
     cli("report", "-o", "out")
     assert len(secrets_in("out", secrets)) >= 8
-    assert "warning" not in cli("report", "--anonymous", "-o", "out").err
+    messages = cli("report", "--anonymous", "-o", "out").err
+    # Nothing gives the author away. The only warning is of what the failing policy read.
+    assert re.findall("warning: (.*)", messages) == [
+        "Its plugins also read <plugin>/qloginxy, the variable LOGNAME, which it does not have."
+    ]
     assert not secrets_in("out", secrets)
 
     with monkeypatch.context() as elsewhere:
@@ -96,3 +100,16 @@ def test_an_anonymous_report_names_nobody_and_reproduces(cli, tmp_path, empty_st
     cli("run", file, *QUICK)
     warnings = cli("report", "--anonymous", "-o", "out").err
     assert "source/fails.py:4 still holds 'Zyxavier'" in warnings
+
+
+@pytest.mark.slow
+def test_an_anonymous_report_names_no_input(cli, monkeypatch):
+    monkeypatch.setenv("DATA", str(write("qsmithlab/w.txt", "2")))
+    plugin(init="self.level = int(open(os.environ['DATA']).read())")
+    cli("run", scenario("[mine.py]"), *QUICK)
+    cli("report", "-o", "named")
+    assert secrets_in("named", {"qsmithlab"})
+
+    assert "qsmithlab/w.txt" in cli("report", "--anonymous", "-o", "out").err
+    assert not secrets_in("out", {"qsmithlab"})
+    assert "also read files or variables" in Path("out/report.html").read_text()

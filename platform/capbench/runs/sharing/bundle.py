@@ -1,7 +1,7 @@
 """A board's scenario and its plugins as they ran, written to a folder that needs nothing else."""
 
 import shutil
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,6 @@ from capbench.scenario.texts import replaced, texts_in
 from capbench.scenario.values import LONGEST_NAME
 from capbench.scenario.writing import as_yaml
 from capbench_tracking.boards.board import Board, Row, SettingBoard
-from capbench_tracking.boards.overall import some
 from capbench_tracking.boards.ranked_by import users_columns
 from capbench_tracking.inputs import InputKind, kind_of
 from capbench_tracking.measures import METRICS, OUR_PREFIX, REGRET
@@ -108,15 +107,14 @@ def _copy_into(folder: Path, path: Path) -> None:
         shutil.copyfile(file, folder / name)
 
 
-def _inputs_note(rows: Iterable[Row]) -> list[str]:
-    """Name what some rows' plugins read by themselves, which the folder cannot have."""
+def inputs_besides(boards: Sequence[Board]) -> list[str]:
+    """Name what some boards' plugins read by themselves, which the folder cannot have."""
+    entries = [row.entry for board in boards for row in board.rows if row.entry is not None]
     names: set[str] = set()
-    for row in rows:
-        if row.entry is not None:
-            inputs = row.entry.inputs
-            names.update(inputs.policy or (), inputs.environment or (), *inputs.metrics.values())
-    listed = sorted({in_words(name) for name in names if kind_of(name) in _INPUTS_NOT_PACKED})
-    return [f"Its plugins also read {some(listed)}, which it does not have."] if listed else []
+    for entry in entries:
+        inputs = entry.inputs
+        names.update(inputs.policy or (), inputs.environment or (), *inputs.metrics.values())
+    return sorted({in_words(name) for name in names if kind_of(name) in _INPUTS_NOT_PACKED})
 
 
 def _played_on(boards: Sequence[SettingBoard], setting_count: int) -> dict[Row, list[str]]:
@@ -207,7 +205,7 @@ def _write_scenario(board: Board, folder: Path, shown: Callable[[Any], Any]) -> 
         item |= {key: shown(item[key]) for key in ("label", "print", "tuned") if key in item}
     path = folder / f"{file_name(shown(request.scenario))}.yaml"
     path.write_text(f"# Written by `capbench report`.\n{as_yaml(data)}", "utf-8")
-    return lacking + missing + _inputs_note(rows)
+    return lacking + missing
 
 
 def _requirements(boards: Sequence[Board]) -> str:

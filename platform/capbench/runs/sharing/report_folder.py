@@ -15,14 +15,16 @@ from typing import NamedTuple
 
 from capbench.errors import InputError
 from capbench.plugins.versions.members import REPORT_LIST
-from capbench.runs.sharing.bundle import FOLDER, write_bundle
+from capbench.runs.sharing.bundle import FOLDER, inputs_besides, write_bundle
 from capbench_tracking.boards.board import Board
+from capbench_tracking.boards.overall import some
 from capbench_tracking.credentials import line_with_token
 from capbench_tracking.pages.anonymous import Disguise
 from capbench_tracking.pages.report import PAGE, write_report
 
 _SEARCHED_BYTES = 2**20  # A larger file is data, and not somebody's settings.
 _ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_READS_BESIDES = "Its plugins also read {}, which it does not have."
 
 
 class Written(NamedTuple):
@@ -46,7 +48,14 @@ def write(boards: Sequence[Board], folder: Path, anonymous: bool) -> Written:
         lacking = write_bundle(boards, draft, disguise.hidden if disguise else lambda text: text)
         packed = {name: (draft / name).stat().st_size for name in _file_names(draft, FOLDER)}
         _refuse_tokens(draft, [name for name, size in packed.items() if size <= _SEARCHED_BYTES])
+        inputs = inputs_besides(boards)
         warnings = list(lacking)
+        if inputs:
+            warnings.append(_READS_BESIDES.format(some(inputs)))
+            # The path of a file, or the name of a variable, could give its owner away.
+            lacking.append(
+                _READS_BESIDES.format("files or variables" if anonymous else some(inputs))
+            )
         if disguise:
             warnings += _giveaways(draft, disguise)
             boards = [disguise.board(board) for board in boards]
