@@ -17,11 +17,11 @@ Bools = NDArray[np.bool_]
 Records = np.ndarray[Any, np.dtype[Any]]
 Record = Any  # one row of those, whose fields are read and written by name
 
+_NUMBER_TYPES = (int, float, numbers.Real)  # the last covers the others, but is slow to check
+
 
 def _is_number(value: object) -> TypeGuard[float]:
-    if isinstance(value, bool):
-        return False
-    return isinstance(value, int | float | numbers.Real)  # the first two are quick to check
+    return isinstance(value, _NUMBER_TYPES) and not isinstance(value, bool)
 
 
 def whole(key: str, value: object, least: int, most: int) -> int:

@@ -93,7 +93,15 @@ class Row:
 
     def column(self, name: str) -> Floats:
         """Return a column of the trials as floats, with NaN for empty."""
-        return np.asarray(self.trials[name].to_numpy(np.float64, na_value=np.nan))
+        if name not in self._columns:
+            floats = self.trials[name].to_numpy(np.float64, na_value=np.nan)
+            self._columns[name] = np.asarray(floats)
+        return self._columns[name].copy()
+
+    @cached_property
+    def _columns(self) -> dict[str, Floats]:
+        """The columns asked for so far. A board asks for each often, and pandas is slow at it."""
+        return {}
 
     def details(self, table: parts.Table) -> pd.DataFrame:
         """Return the `rounds` or `arms` of those of its `ok` trials that have them."""
