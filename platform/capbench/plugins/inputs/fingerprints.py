@@ -114,14 +114,18 @@ def _of_tree(path: Path) -> str:
     return digest_now(path) if path.is_dir() else _of_file(path)
 
 
+def _members_of(folder: Path) -> list[Path]:
+    return [member for member in folder.iterdir() if member.name not in _MADE_BY_A_RUN]
+
+
 def _of_listing(path: Path) -> str:
-    members = [member for member in path.iterdir() if member.name not in _MADE_BY_A_RUN]
+    members = _members_of(path)
     listing = sorted((member.name, member.is_dir()) for member in members)
     return hashed(repr(listing))[:16]
 
 
 def _of_entries(path: Path) -> str:
-    members = [member for member in path.iterdir() if member.name not in _MADE_BY_A_RUN]
+    members = _members_of(path)
     statuses = sorted((member.name, _of_status(member)) for member in members if member.exists())
     return hashed(repr([_of_listing(path), statuses]))[:16]
 
